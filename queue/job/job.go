@@ -1,0 +1,200 @@
+// Package job defines a job: what was asked, the states it passes through, and
+// the errors that end it. The JSON form of these types is what the queue
+// stores, so a field may be added but never renamed.
+package job
+
+import (
+	"strconv"
+	"time"
+
+	"gridms/checksum"
+)
+
+// An ID names a job. IDs rise in the order of submission and are never reused.
+type ID int64
+
+func (id ID) String() string { return strconv.FormatInt(int64(id), 10) }
+
+// An Attempt is one start of a job. Numbers begin at 1.
+type Attempt struct {
+	Job ID  `json:"job"`
+	N   int `json:"n"`
+}
+
+// TempName is the hidden file that the attempt writes beside its destination.
+// Any DM can work it out, and so fence the attempt by removing the file.
+func (a Attempt) TempName() string {
+	return HiddenPrefix + "-" + a.Job.String() + "-" + strconv.Itoa(a.N) + ".tmp"
+}
+
+// A Kind says what a job does.
+type Kind string
+
+// The kinds of job.
+const (
+	Store    Kind = "store"
+	Restore  Kind = "restore"
+	Stage    Kind = "stage"
+	Verify   Kind = "verify"
+	Remove   Kind = "remove"
+	Undelete Kind = "undelete"
+)
+
+// Kinds lists every kind.
+func Kinds() []Kind { return []Kind{Store, Restore, Stage, Verify, Remove, Undelete} }
+
+// Reads reports whether jobs of this kind need the archived file on disk.
+func (k Kind) Reads() bool { return k == Restore || k == Stage || k == Verify }
+
+// Transfers reports whether jobs of this kind move data, and so take a slot.
+func (k Kind) Transfers() bool { return k == Store || k == Restore || k == Verify }
+
+// A Request is what a caller asks for. Paths are absolute, clean and already
+// checked against the caller's rights.
+type Request struct {
+	Kind    Kind   `json:"kind"`
+	User    string `json:"user"`
+	Path    string `json:"path"` // on the shared disk
+	FES     string `json:"fes,omitempty"`
+	FESPath string `json:"fes_path,omitempty"`
+
+	// What the caller expects of the file, where it said so.
+	WantSize *int64            `json:"want_size,omitempty"`
+	WantSum  *checksum.Adler32 `json:"want_sum,omitempty"`
+
+	UntilTape    bool          `json:"until_tape,omitempty"`
+	DeleteSource bool          `json:"delete_source,omitempty"`
+	Replace      bool          `json:"replace,omitempty"`
+	Keep         bool          `json:"keep,omitempty"`
+	Pin          time.Duration `json:"pin,omitempty"`
+	Entry        string        `json:"entry,omitempty"` // of the trash; empty for the newest
+	After        []ID          `json:"after,omitempty"`
+
+	Terms
+}
+
+// Terms are the parts of a request that cannot change its outcome. Requests
+// that differ only in these may share a job.
+type Terms struct {
+	Group string        `json:"group,omitempty"`
+	Class string        `json:"class,omitempty"`
+	Name  string        `json:"name,omitempty"`
+	Hold  bool          `json:"hold,omitempty"`
+	Lease time.Duration `json:"lease,omitempty"`
+
+	// Vacant says that the submitter saw no file at Path. A store whose size is
+	// given then needs no survey.
+	Vacant bool `json:"vacant,omitempty"`
+}
+
+// A Source is a file on a FES node as it was when it was copied.
+type Source struct {
+	FES     string    `json:"fes"`
+	Path    string    `json:"path"`
+	ModTime time.Time `json:"mtime"`
+
+	// CRC32C is a second opinion on the content, since Adler-32 collides easily.
+	CRC32C uint32 `json:"crc32c,omitempty"`
+
+	// Fresh says that the file was copied so soon after ModTime, which has whole
+	// seconds only, that a later change might not show in it.
+	Fresh bool `json:"fresh,omitempty"`
+}
+
+// A Result describes the file that a job delivered or checked.
+type Result struct {
+	Size    int64            `json:"size"`
+	Sum     checksum.Adler32 `json:"sum"`
+	ModTime time.Time        `json:"mtime"`           // of the archived file
+	Remote  Source           `json:"remote,omitzero"` // the copy on the FES node
+}
+
+// An Event is one line of a job's history.
+type Event struct {
+	At   time.Time `json:"at"`
+	What string    `json:"what"`
+}
+
+// A Job is an accepted request and what has become of it.
+type Job struct {
+	ID ID `json:"id"`
+	Request
+
+	State State `json:"state"`
+	Wait  Wait  `json:"wait,omitempty"`
+	Boost int   `json:"boost,omitempty"`
+
+	// Size is nil until it is known. Present says that a store found its name
+	// taken, so that it will compare and needs no space.
+	Size    *int64 `json:"size,omitempty"`
+	Present bool   `json:"present,omitempty"`
+
+	// Attempts counts starts, and Failures those setbacks that spend a retry.
+	// Node ran the last attempt. While Active, that attempt holds its slot, its
+	// space and its turn, even if the job was cancelled meanwhile.
+	Attempts int    `json:"attempts,omitempty"`
+	Failures int    `json:"failures,omitempty"`
+	Setbacks int    `json:"setbacks,omitempty"`
+	Node     string `json:"node,omitempty"`
+	Active   bool   `json:"active,omitempty"`
+
+	// Committed says that an attempt has won the right to publish. From then on
+	// the job cannot be cancelled or held.
+	Committed bool `json:"committed,omitempty"`
+
+	// Litter lists the attempts that may have left a temporary file.
+	Litter []int `json:"litter,omitempty"`
+
+	// Polled says that a caller polls for the outcome, Told that it has had it.
+	Polled bool `json:"polled,omitempty"`
+	Told   bool `json:"told,omitempty"`
+
+	Result  *Result `json:"result,omitempty"`
+	Error   *Error  `json:"error,omitempty"` // why it failed or was cancelled
+	Note    string  `json:"note,omitempty"`  // the last setback, or a remark on the outcome
+	History []Event `json:"history,omitempty"`
+
+	Submitted time.Time `json:"submitted"`
+	Started   time.Time `json:"started,omitzero"`
+	Finished  time.Time `json:"finished,omitzero"`
+	Due       time.Time `json:"due,omitzero"`     // when its backoff ends
+	Expires   time.Time `json:"expires,omitzero"` // when its lease ends
+}
+
+// Attempt returns the job's latest attempt.
+func (j *Job) Attempt() Attempt { return Attempt{j.ID, j.Attempts} }
+
+// Bytes returns the job's size, or 0 while that is unknown.
+func (j *Job) Bytes() int64 {
+	if j.Size == nil {
+		return 0
+	}
+	return *j.Size
+}
+
+// Space returns how much of the shared disk an attempt will fill.
+func (j *Job) Space() int64 {
+	if j.Kind != Store || j.Present {
+		return 0
+	}
+	return j.Bytes()
+}
+
+// Settled reports whether there is nothing left to wait for: the job is
+// finished, and its source is dealt with if that was asked.
+func (j *Job) Settled() bool { return j.State.Finished() && j.Wait != ForDeletion }
+
+// A Filter selects jobs. Empty fields select all.
+type Filter struct {
+	States []State
+	Kinds  []Kind
+	User   string
+	Group  string
+	Class  string
+	FES    string
+	Name   string
+	Path   string // this path on the shared disk, or any below it
+
+	// Limit keeps only the newest jobs that match; 0 keeps all.
+	Limit int
+}
