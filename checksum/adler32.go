@@ -1,0 +1,88 @@
+// Package checksum computes, combines, parses and prints Adler-32 sums, with
+// vector instructions where the processor has them.
+package checksum
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Adler32 is the RFC 1950 checksum of some bytes.
+type Adler32 uint32
+
+// Empty is the sum of no bytes. The zero Adler32 is not.
+const Empty Adler32 = 1
+
+const modulus = 65521
+
+// Of returns the sum of p.
+func Of(p []byte) Adler32 { return Empty.Update(p) }
+
+// Update returns the sum of the bytes that a covers, followed by p.
+func (a Adler32) Update(p []byte) Adler32 { return update(a, p) }
+
+// Combine returns the sum of two runs of bytes laid end to end, given the sum
+// of each and the length of the second.
+func Combine(a, b Adler32, lenB int64) Adler32 {
+	lowA, highA := a.halves()
+	lowB, highB := b.halves()
+	// Both sums started from 1, which must count only once.
+	carried := lowA + modulus - 1
+	return fromHalves(lowB+carried, highA+highB+uint64(lenB%modulus)*carried)
+}
+
+func (a Adler32) halves() (low, high uint64) { return uint64(a & 0xffff), uint64(a >> 16) }
+
+func fromHalves(low, high uint64) Adler32 { return Adler32((high%modulus)<<16 | low%modulus) }
+
+// Parse reads a sum as grid tools print it: always hexadecimal, in either case,
+// with or without leading zeros, "0x" or dCache's type prefix "1:".
+func Parse(s string) (Adler32, error) {
+	digits := strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(s), "1:"), "0x")
+	n, err := strconv.ParseUint(digits, 16, 32)
+	if err != nil || len(digits) > 8 {
+		return 0, fmt.Errorf("%.40q is not an Adler-32 sum: give up to 8 hex digits, such as 062c0215", s)
+	}
+	return Adler32(n), nil
+}
+
+// String returns 8 lower-case hex digits.
+func (a Adler32) String() string { return fmt.Sprintf("%08x", uint32(a)) }
+
+// MarshalText writes the sum as String does.
+func (a Adler32) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText reads the sum as Parse does.
+func (a *Adler32) UnmarshalText(text []byte) error {
+	sum, err := Parse(string(text))
+	if err != nil {
+		return err
+	}
+	*a = sum
+	return nil
+}
+
+// Writer sums what is written to it. The zero value is ready to use.
+type Writer struct {
+	sum Adler32
+	len int64
+}
+
+// Write adds p to the sum. It never fails.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.sum = w.Sum().Update(p)
+	w.len += int64(len(p))
+	return len(p), nil
+}
+
+// Sum returns the sum of all that was written.
+func (w *Writer) Sum() Adler32 {
+	if w.len == 0 {
+		return Empty
+	}
+	return w.sum
+}
+
+// Len returns the number of bytes written.
+func (w *Writer) Len() int64 { return w.len }

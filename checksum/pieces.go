@@ -1,0 +1,79 @@
+package checksum
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+)
+
+// maxRuns bounds the memory that a sender can tie up by leaving gaps.
+const maxRuns = 1 << 14
+
+// The reasons for which Pieces refuses a piece.
+var (
+	ErrOverlap   = errors.New("bytes were written twice")
+	ErrScattered = errors.New("too many gaps between the bytes written so far")
+	ErrOffset    = errors.New("offset out of range")
+)
+
+// Pieces sums a file whose parts arrive in any order. The zero value is ready
+// to use, from any number of goroutines.
+type Pieces struct {
+	mu   sync.Mutex
+	runs []run // in order, with a gap between each two
+}
+
+type run struct {
+	start, end int64
+	sum        Adler32
+}
+
+// Add takes in the bytes p at offset off. A refused piece changes nothing.
+func (s *Pieces) Add(off int64, p []byte) error {
+	if off < 0 || off > math.MaxInt64-int64(len(p)) {
+		return fmt.Errorf("%w: %d", ErrOffset, off)
+	}
+	if len(p) == 0 {
+		return nil
+	}
+	piece := run{off, off + int64(len(p)), Of(p)}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from, _ := slices.BinarySearchFunc(s.runs, off, func(r run, off int64) int { return cmp.Compare(r.start, off) })
+	to := from
+	if from > 0 && s.runs[from-1].end > piece.start || to < len(s.runs) && s.runs[to].start < piece.end {
+		return fmt.Errorf("%w: %d bytes at offset %d", ErrOverlap, len(p), off)
+	}
+	if from > 0 && s.runs[from-1].end == piece.start {
+		from--
+		piece = s.runs[from].join(piece)
+	}
+	if to < len(s.runs) && s.runs[to].start == piece.end {
+		piece = piece.join(s.runs[to])
+		to++
+	}
+	if from == to && len(s.runs) == maxRuns {
+		return fmt.Errorf("%w: the limit is %d", ErrScattered, maxRuns)
+	}
+	s.runs = slices.Replace(s.runs, from, to, piece)
+	return nil
+}
+
+func (r run) join(next run) run {
+	return run{r.start, next.end, Combine(r.sum, next.sum, next.end-next.start)}
+}
+
+// Sum returns the sum and size of the bytes from offset 0 up to the first gap,
+// and whether those are all the bytes that were added.
+func (s *Pieces) Sum() (sum Adler32, size int64, whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.runs) == 0 || s.runs[0].start != 0 {
+		return Empty, 0, len(s.runs) == 0
+	}
+	return s.runs[0].sum, s.runs[0].end, len(s.runs) == 1
+}

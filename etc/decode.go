@@ -1,0 +1,154 @@
+package etc
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// DecodeFile reads the TOML file at path over the defaults in v, a pointer to a
+// struct. An unknown key is an error. Errors name the file and the line.
+func DecodeFile(path string, v any) error {
+	text, err := ReadText(path)
+	if err != nil {
+		return err
+	}
+	if _, err := toml.Decode(string(text), new(any)); err != nil {
+		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+			return fmt.Errorf("%s, line %d: %s", path, syntax.Position.Line, Printable(syntax.Message))
+		}
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err = decode(string(text), v); err == nil {
+		return nil
+	}
+	// The library gives no line for an unknown key, and the wrong one within an
+	// array of tables. So find the first statement that fails by itself.
+	for line, statement := range statements(string(text)) {
+		if err := decode(statement, reflect.New(reflect.TypeOf(v).Elem()).Interface()); err != nil {
+			return fmt.Errorf("%s, line %d: %w", path, line, err)
+		}
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+// libraryPrefix matches how the library begins an error about a value.
+var libraryPrefix = regexp.MustCompile(`^toml: (?:line \d+ )?\(last key "(.*?)"\)`)
+
+func decode(text string, v any) error {
+	meta, err := toml.Decode(text, v)
+	if err != nil {
+		return errors.New(Printable(libraryPrefix.ReplaceAllString(err.Error(), "$1")))
+	}
+	if unknown := meta.Undecoded(); len(unknown) > 0 {
+		return unknownKey(reflect.TypeOf(v), unknown[0])
+	}
+	return nil
+}
+
+// statements yields the first line of each header and key of a well-formed
+// document, and a document of just that, below the headers that it needs.
+func statements(text string) iter.Seq2[int, string] {
+	type header struct {
+		key  toml.Key
+		text string
+	}
+	return func(yield func(int, string) bool) {
+		var headers []header
+		lines := strings.SplitAfter(text, "\n")
+		for start, end := 0, 1; end <= len(lines); end++ {
+			statement := strings.Join(lines[start:end], "")
+			meta, err := toml.Decode(statement, new(any))
+			if err != nil {
+				continue // the value goes on in the next line
+			}
+			if strings.HasPrefix(strings.TrimSpace(statement), "[") {
+				key := meta.Keys()[0]
+				headers = slices.DeleteFunc(headers, func(h header) bool {
+					return len(h.key) >= len(key) || !slices.Equal(h.key, key[:len(h.key)])
+				})
+				headers, statement = append(headers, header{key, statement}), ""
+			}
+			for _, h := range slices.Backward(headers) {
+				statement = h.text + statement
+			}
+			if !yield(start+1, statement) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+// unknownKey describes the first part of key for which t has no field.
+func unknownKey(t reflect.Type, key toml.Key) error {
+	root := t
+	for i, name := range key {
+		if t = element(t); t.Kind() == reflect.Map {
+			t = t.Elem()
+			continue
+		}
+		names, types := fields(t)
+		if at := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) }); at >= 0 {
+			t = types[at]
+			continue
+		}
+		where := ""
+		if i > 0 {
+			where = fmt.Sprintf(" in [%s]", key[:i])
+		}
+		return fmt.Errorf("unknown key %.80q%s%s", name, where, advice(root, name, names))
+	}
+	return fmt.Errorf("unknown key %.80q", key.String())
+}
+
+// advice suggests what was meant by name, in a table whose keys are known.
+func advice(root reflect.Type, name string, known []string) string {
+	if near := Nearest(name, known); near != "" {
+		return fmt.Sprintf(": did you mean %q?", near)
+	}
+	var homes []string
+	tables, types := fields(root)
+	for i, table := range tables {
+		if keys, _ := fields(types[i]); slices.Contains(keys, name) {
+			homes = append(homes, "["+table+"]")
+		}
+	}
+	if len(homes) > 0 {
+		return ": it belongs in " + strings.Join(homes, " or ")
+	}
+	return ": the keys here are " + strings.Join(known, ", ")
+}
+
+// fields lists the keys of the table that t decodes, and the type of each.
+func fields(t reflect.Type) (names []string, types []reflect.Type) {
+	if t = element(t); t.Kind() != reflect.Struct {
+		return nil, nil
+	}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
+		if field.Anonymous && name == "" {
+			innerNames, innerTypes := fields(field.Type)
+			names, types = append(names, innerNames...), append(types, innerTypes...)
+		} else if field.IsExported() && name != "-" {
+			if name == "" {
+				name = strings.ToLower(field.Name)
+			}
+			names, types = append(names, name), append(types, field.Type)
+		}
+	}
+	return names, types
+}
+
+func element(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	return t
+}

@@ -1,0 +1,10 @@
+// Package etc holds the annotated sample configuration, and reads what people
+// write by hand: sizes, times, TOML files and text from any editor.
+package etc
+
+import _ "embed" // for Sample
+
+// Sample is the annotated sample configuration.
+//
+//go:embed gridms.toml
+var Sample string

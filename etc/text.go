@@ -1,0 +1,91 @@
+package etc
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxText = 16 << 20
+
+// Text returns r without its byte order mark, decoded to UTF-8 if the mark says
+// UTF-16. Invalid UTF-8 passes unchanged, so that the reader can refuse it.
+func Text(r io.Reader) io.Reader { return &textReader{raw: bufio.NewReader(r)} }
+
+// textReader looks for the mark at the first Read, so that Text never blocks.
+type textReader struct {
+	raw  *bufio.Reader
+	text io.Reader
+}
+
+func (t *textReader) Read(p []byte) (int, error) {
+	if t.text == nil {
+		text, err := afterMark(t.raw)
+		if err != nil {
+			return 0, err
+		}
+		t.text = text
+	}
+	return t.text.Read(p)
+}
+
+func afterMark(r *bufio.Reader) (io.Reader, error) {
+	// Only what may be a mark waits for more: a short line must not block.
+	head, err := r.Peek(1)
+	if err != nil || head[0] < 0xef {
+		return r, err
+	}
+	if head, err = r.Peek(3); err != nil && err != io.EOF {
+		return nil, err
+	}
+	switch mark := string(head); {
+	case mark == "\xef\xbb\xbf":
+		_, err = r.Discard(len(mark))
+		return r, err
+	case strings.HasPrefix(mark, "\xff\xfe"), strings.HasPrefix(mark, "\xfe\xff"):
+		return transform.NewReader(r, unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder()), nil
+	}
+	return r, nil
+}
+
+// ReadText reads a file of at most 16 MiB through Text, and turns CRLF into LF.
+func ReadText(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(Text(f), maxText+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxText {
+		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a text file", path, maxText>>20)
+	}
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+}
+
+// Printable escapes what a terminal would act on or hide: control and
+// formatting characters, and invalid UTF-8.
+func Printable(s string) string {
+	var b strings.Builder
+	for s != "" {
+		r, n := utf8.DecodeRuneInString(s)
+		if strconv.IsGraphic(r) && (r != utf8.RuneError || n > 1) {
+			b.WriteString(s[:n])
+		} else {
+			quoted := strconv.Quote(s[:n])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[n:]
+	}
+	return b.String()
+}
