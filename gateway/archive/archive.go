@@ -1,0 +1,103 @@
+// Package archive decides what one caller may do, and does it. Every door of
+// the gateway goes through a Caller: no other part of it touches the queue,
+// the disk or the mover.
+package archive
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+
+	"gridms/mover"
+	"gridms/mover/disk"
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+// maxLooks bounds the goroutines that a hung disk can hold.
+const maxLooks = 32
+
+// An Archive is this DM's queue, disk and mover behind the site's rules.
+type Archive struct {
+	queue *queue.Queue
+	disk  *disk.Disk
+	mover *mover.Mover
+	site  atomic.Pointer[site]
+	looks chan struct{} // one token for each look at the disk that is under way
+}
+
+// New returns an Archive with the rules of cfg, as Reload takes them.
+func New(cfg Config, q *queue.Queue, d *disk.Disk, m *mover.Mover) (*Archive, error) {
+	a := &Archive{queue: q, disk: d, mover: m, looks: make(chan struct{}, maxLooks)}
+	a.site.Store(&site{})
+	if err := a.Reload(cfg); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Reload replaces the rules, also for callers that are connected. On an error
+// the old ones stay. It spends up to five seconds on resolving the addresses
+// of the FES nodes.
+func (a *Archive) Reload(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	a.site.Store(newSite(cfg, a.site.Load()))
+	return nil
+}
+
+// A Caller is somebody who has proved who they are. Its rights are looked up
+// at each use. It is safe for concurrent use.
+type Caller struct {
+	archive *Archive
+	name    string
+	from    netip.Addr
+	local   Role // set for a system account, which has no [[user]] table
+}
+
+// Caller returns the configured user who calls from the given address, or
+// ErrDenied if there is no such user.
+func (a *Archive) Caller(user string, from netip.Addr) (*Caller, error) {
+	c := &Caller{archive: a, name: user, from: plain(from)}
+	if _, err := c.rights(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Local returns a system account of this DM, which has the given role on the
+// whole disk and every FES node.
+func (a *Archive) Local(name string, role Role) *Caller {
+	return &Caller{archive: a, name: name, local: role}
+}
+
+// Name returns the caller's login name.
+func (c *Caller) Name() string { return c.name }
+
+// Role returns the caller's role, or ErrDenied if the user has been removed.
+func (c *Caller) Role() (Role, error) {
+	r, err := c.rights()
+	return r.Role, err
+}
+
+// look runs f, which reads the disk, and stops waiting for it when ctx ends. A
+// system call on a hung file system cannot be interrupted, so f may outlive the
+// call; it then keeps its token until the disk answers.
+func look[T any](ctx context.Context, a *Archive, f func() T) (result T, err error) {
+	select {
+	case a.looks <- struct{}{}:
+		done := make(chan T, 1)
+		go func() {
+			defer func() { <-a.looks }()
+			done <- f()
+		}()
+		select {
+		case result = <-done:
+			return result, nil
+		case <-ctx.Done():
+		}
+	case <-ctx.Done():
+	}
+	return result, job.Errorf(job.ErrUnavailable, "the shared disk does not answer on this DM; try another")
+}

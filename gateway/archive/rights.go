@@ -1,0 +1,204 @@
+package archive
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+const maxName = 200
+
+// rights are what the site allows one caller at one moment.
+type rights struct {
+	User
+	site *site
+	from netip.Addr
+}
+
+func (c *Caller) rights() (rights, error) {
+	s := c.archive.site.Load()
+	if c.local != "" {
+		u := s.complete(User{Name: c.name, Role: c.local, FES: []string{"*"}})
+		for _, g := range s.groups {
+			u.Groups = append(u.Groups, g.Name)
+		}
+		return rights{u, s, c.from}, nil
+	}
+	u, ok := s.users[c.name]
+	if !ok {
+		return rights{}, job.Errorf(job.ErrDenied, "there is no user %q here", c.name)
+	}
+	return rights{u, s, c.from}, nil
+}
+
+// as returns the caller's rights if it has one of the given roles.
+func (c *Caller) as(roles ...Role) (rights, error) {
+	r, err := c.rights()
+	switch {
+	case err != nil || slices.Contains(roles, r.Role):
+		return r, err
+	case r.Role == Viewer:
+		return r, job.Errorf(job.ErrDenied, "%s is a viewer, and may change nothing", r.Name)
+	}
+	return r, job.Errorf(job.ErrDenied, "only an admin may do this, and %s is a %s", r.Name, r.Role)
+}
+
+// sees reports whether the caller may know of the jobs of owner.
+func (r rights) sees(owner string) bool { return r.Role != Client || owner == r.Name }
+
+// absolute cleans p, which starts at the first of the user's paths if it is
+// relative. It does not use path.Join, which would hide a "..".
+func (r rights) absolute(p string) (string, error) {
+	if p == "" {
+		return "", job.Errorf(job.ErrUsage, "the path is empty")
+	}
+	if !path.IsAbs(p) {
+		p = r.Paths[0] + "/" + p
+	}
+	return job.CleanPath(p)
+}
+
+// diskPath returns the clean form of p, if it is one of the user's paths.
+func (r rights) diskPath(p string) (string, error) {
+	if name, _, ok := strings.Cut(p, ":/"); ok && r.site.fes[name] != nil {
+		return "", job.Errorf(job.ErrUsage, "%s names a FES node where a path in the archive belongs; if it is such a path, write ./%s", p, p)
+	}
+	p, err := r.absolute(p)
+	if err == nil && !within(p, r.Paths) {
+		return "", job.Errorf(job.ErrDenied, "%s is outside the paths of %s (%s)", p, r.Name, strings.Join(r.Paths, ", "))
+	}
+	return p, err
+}
+
+// fesPath returns the FES node, which is the caller's own if name is empty, and
+// the clean form of p, if the user may reach both.
+func (r rights) fesPath(name, p string) (_, _ string, err error) {
+	if p, err = job.CleanPath(p); err != nil {
+		return "", "", err
+	}
+	if name == "" {
+		switch here := r.site.fesAt[r.from]; {
+		case len(here) == 1:
+			name = here[0]
+		case len(here) > 1:
+			return "", "", job.Errorf(job.ErrUsage, "%d FES nodes have your address, %s; name one, as in %s:%s", len(here), r.from, here[0], p)
+		default:
+			return "", "", job.Errorf(job.ErrUsage, "you do not call from a FES node; name one, as in FES:%s", p)
+		}
+	}
+	if err := r.site.knowsFES(name); err != nil {
+		return "", "", err
+	}
+	if !r.mayName(name) {
+		allowed := cmp.Or(strings.Join(r.FES, ", "), "the one it calls from")
+		return "", "", job.Errorf(job.ErrDenied, "%s may not use the FES node %s, only %s", r.Name, name, allowed)
+	}
+	if open := r.site.fes[name].paths; !within(p, open) {
+		return "", "", job.Errorf(job.ErrDenied, "%s:%s is outside the paths of that node (%s)", name, p, strings.Join(open, ", "))
+	}
+	if len(r.FESPaths) > 0 && !within(p, r.FESPaths) {
+		return "", "", job.Errorf(job.ErrDenied, "%s:%s is outside the fes_paths of %s (%s)", name, p, r.Name, strings.Join(r.FESPaths, ", "))
+	}
+	return name, p, nil
+}
+
+func (r rights) mayName(fes string) bool {
+	if len(r.FES) == 0 {
+		return slices.Contains(r.site.fesAt[r.from], fes)
+	}
+	return slices.ContainsFunc(r.FES, func(pattern string) bool {
+		ok, _ := path.Match(pattern, fes) // Validate has seen the pattern
+		return ok
+	})
+}
+
+// group returns the group for which a job on p counts: the one asked for, else
+// the one with the longest path above p, else the user's first.
+func (r rights) group(asked, p string) (string, error) {
+	if asked != "" {
+		if !slices.Contains(r.Groups, asked) {
+			return "", job.Errorf(job.ErrDenied, "%s is not in the group %q, only in %s", r.Name, asked, strings.Join(r.Groups, ", "))
+		}
+		return asked, nil
+	}
+	group, longest := r.Groups[0], 0
+	for _, g := range r.site.groups {
+		for _, dir := range g.Paths {
+			if len(dir) > longest && job.Within(p, dir) {
+				group, longest = g.Name, len(dir)
+			}
+		}
+	}
+	return group, nil
+}
+
+func (r rights) class(asked string) (string, error) {
+	switch {
+	case asked == "" && !slices.Contains(r.Classes, defaultClass):
+		return r.Classes[0], nil
+	case asked == "":
+		return defaultClass, nil
+	case !slices.Contains(r.site.classes, asked):
+		return "", unknown("class", asked, r.site.classes)
+	case !slices.Contains(r.Classes, asked):
+		return "", job.Errorf(job.ErrDenied, "%s may not use the class %s, only %s", r.Name, asked, strings.Join(r.Classes, ", "))
+	}
+	return asked, nil
+}
+
+// check returns req as the queue takes it: in the caller's name, with clean
+// paths, and with the FES node, group and class filled in.
+func (r rights) check(req job.Request) (_ job.Request, err error) {
+	req.User, req.Vacant = r.Name, false
+	if req.Path, err = r.diskPath(req.Path); err != nil {
+		return req, err
+	}
+	if req.Kind == job.Store || req.Kind == job.Restore {
+		if req.FES, req.FESPath, err = r.fesPath(req.FES, req.FESPath); err != nil {
+			return req, err
+		}
+	}
+	if req.Group, err = r.group(req.Group, req.Path); err != nil {
+		return req, err
+	}
+	if req.Class, err = r.class(req.Class); err != nil {
+		return req, err
+	}
+	if req.Name != "" {
+		err = checkName("name", req.Name)
+	}
+	return req, err
+}
+
+func (s *site) knowsFES(name string) error {
+	if s.fes[name] == nil {
+		return unknown("FES node", name, slices.Sorted(maps.Keys(s.fes)))
+	}
+	return nil
+}
+
+func unknown(what, name string, known []string) error {
+	if near := etc.Nearest(name, known); near != "" {
+		return job.Errorf(job.ErrUsage, "there is no %s %q; did you mean %s?", what, name, near)
+	}
+	return job.Errorf(job.ErrUsage, "there is no %s %q", what, name)
+}
+
+func checkName(what, name string) error {
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return job.Errorf(job.ErrUsage, "the %s %.40q must be 1 to %d bytes of text without control characters", what, name, maxName)
+	}
+	return nil
+}
+
+func within(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return job.Within(p, dir) })
+}

@@ -1,0 +1,103 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"path"
+	"slices"
+	"sync"
+	"time"
+)
+
+const resolveTimeout = 5 * time.Second
+
+// A site is a Config made ready for use. It never changes.
+type site struct {
+	root    string
+	users   map[string]User // with clean paths, and defaults filled in
+	groups  []Group
+	classes []string
+	fes     map[string]*fesNode
+	fesAt   map[netip.Addr][]string // the names of the FES nodes at an address
+}
+
+type fesNode struct {
+	host  string
+	addrs []netip.Addr
+	paths []string
+}
+
+func newSite(cfg Config, old *site) *site {
+	s := &site{
+		root:    path.Clean(cfg.Root),
+		users:   map[string]User{},
+		classes: slices.Clone(cfg.Classes),
+		fes:     map[string]*fesNode{},
+		fesAt:   map[netip.Addr][]string{},
+	}
+	if !slices.Contains(s.classes, defaultClass) {
+		s.classes = append(s.classes, defaultClass)
+	}
+	for _, u := range cfg.Users {
+		s.users[u.Name] = s.complete(u)
+	}
+	for _, g := range cfg.Groups {
+		s.groups = append(s.groups, Group{g.Name, cleanAll(g.Paths)})
+	}
+	for _, n := range cfg.FES {
+		host, _, err := net.SplitHostPort(n.Address)
+		if err != nil {
+			host = n.Address
+		}
+		s.fes[n.Name] = &fesNode{host: host, paths: cleanAll(n.Paths)}
+	}
+	s.resolve(old)
+	for _, n := range cfg.FES {
+		for _, addr := range s.fes[n.Name].addrs {
+			if !slices.Contains(s.fesAt[addr], n.Name) {
+				s.fesAt[addr] = append(s.fesAt[addr], n.Name)
+			}
+		}
+	}
+	return s
+}
+
+func (s *site) complete(u User) User {
+	u.Role = cmp.Or(u.Role, Client)
+	u.Paths, u.FESPaths = cleanAll(u.Paths), cleanAll(u.FESPaths)
+	if len(u.Paths) == 0 {
+		u.Paths = []string{s.root}
+	}
+	if len(u.Groups) == 0 {
+		u.Groups = []string{u.Name}
+	}
+	if len(u.Classes) == 0 {
+		u.Classes = s.classes
+	}
+	return u
+}
+
+// resolve learns the addresses of the FES nodes. A name server that is down
+// must not stop the daemon, so a name without an answer keeps what it had.
+func (s *site) resolve(old *site) {
+	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for name, n := range s.fes {
+		wg.Go(func() {
+			addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", n.host)
+			if was := old.fes[name]; err != nil && was != nil && was.host == n.host {
+				addrs = was.addrs
+			}
+			for _, addr := range addrs {
+				n.addrs = append(n.addrs, plain(addr))
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// plain returns the one spelling of addr under which addresses are compared.
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }

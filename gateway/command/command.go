@@ -1,0 +1,132 @@
+// Package command holds the commands of GridMS: store, restore, status and the
+// rest. One table serves ssh's exec, the gridms subsystem and the prompt.
+package command
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+// Exit codes that belong to no job.Code.
+const (
+	exitUnfinished = 10
+	exitUnknown    = 127
+)
+
+// IO is where a command reads and writes.
+type IO struct {
+	// Stdin may be nil. It must end with an error other than io.EOF if the
+	// caller was cut off, or half a list would be taken for the whole.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Terminal       bool
+	Width          func() int // of the terminal; may be nil
+}
+
+// A command is a struct that kong fills in from the command line.
+type command interface {
+	run(ctx context.Context, s *session) error
+}
+
+type entry struct {
+	name, summary string
+	command       command
+}
+
+// table returns every command, unused, in the order in which help lists them.
+func table() []entry {
+	return []entry{
+		{"store", "Copy a file from a FES node into the archive.", &store{}},
+		{"restore", "Copy a file to a FES node, recalling it from tape if need be.", &restore{}},
+		{"stage", "Recall a file from tape to the disk.", &stage{}},
+		{"verify", "Read a file and check its sum, or record one if it has none.", &verify{}},
+		{"remove", "Move a file to the trash.", &remove{}},
+		{"undelete", "Bring a file back from the trash.", &undelete{}},
+		{"trash", "List what is in the trash.", &trash{}},
+		{"status", "Show the whole system, some jobs, or a named set of jobs.", &status{}},
+		{"jobs", "List jobs.", &jobs{}},
+		{"wait", "Wait for jobs, and exit 0 only if all of them are done.", &wait{}},
+		{"cancel", "Cancel jobs.", &act{action: job.Cancel}},
+		{"hold", "Keep jobs from running.", &act{action: job.Hold}},
+		{"resume", "Let held jobs run.", &act{action: job.Resume}},
+		{"retry", "Queue failed or cancelled jobs again.", &act{action: job.Retry}},
+		{"boost", "Raise the priority of jobs, or of a FES node.", &boost{}},
+		{"priority", "Show a waiting job's priority, term by term.", &priority{}},
+		{"shares", "Show each group's and user's use against its target.", &shares{}},
+		{"pause", "Start no jobs, or none of some sort.", &pause{on: true}},
+		{"unpause", "End a pause.", &pause{}},
+		{"nodes", "List the DMs, or add or remove one.", &nodes{}},
+		{"drain", "Give a DM no more work, so that it can be stopped.", &drain{}},
+		{"undrain", "Give a drained DM work again.", &undrain{}},
+		{"help", "List the commands, or explain one.", &help{}},
+	}
+}
+
+// Names lists the commands.
+func Names() (names []string) {
+	for _, e := range table() {
+		names = append(names, e.name)
+	}
+	return names
+}
+
+func lookup(name string) (entry, error) {
+	for _, e := range table() {
+		if e.name == name {
+			return e, nil
+		}
+	}
+	hint := `"help" lists them`
+	if near := etc.Nearest(name, Names()); near != "" {
+		hint = "did you mean " + near + "?"
+	}
+	return entry{}, job.Errorf(job.ErrUsage, "there is no command %.40q; %s", name, hint)
+}
+
+// An exitStatus ends a command that has already said what went wrong.
+type exitStatus int
+
+func (exitStatus) Error() string { return "not every job is done" }
+
+// Run runs the command args[0] for c and returns its exit code. The token is
+// the request's id: a command that is repeated with the same token, on any DM,
+// finds the jobs that it submitted before. It may be empty.
+//
+// When ctx ends, Run returns 75 and the jobs go on.
+func Run(ctx context.Context, c *archive.Caller, args []string, stdio IO, token string) (exit int) {
+	if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
+		args = []string{"help"}
+	}
+	s := newSession(c, stdio, token)
+	s.json = slices.Contains(flagWords(args), "--json") // until the line is parsed
+	e, err := lookup(args[0])
+	if err != nil {
+		s.refuse(err)
+		s.flush()
+		return exitUnknown
+	}
+	s.name = e.name
+	if _, err = c.Role(); err == nil {
+		err = e.execute(ctx, s, args[1:])
+	}
+	var status exitStatus
+	switch {
+	case err == nil:
+	case errors.As(err, &status):
+		exit = int(status)
+	case ctx.Err() != nil && !errors.Is(err, job.ErrUnavailable):
+		exit = s.refuse(job.Errorf(job.ErrUnavailable, "interrupted, or this DM is shutting down; repeat the command"))
+	default:
+		exit = s.refuse(err)
+	}
+	if s.flush(); exit == 0 && s.broken != nil {
+		return s.refuse(s.broken)
+	}
+	return exit
+}
