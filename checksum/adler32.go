@@ -4,6 +4,7 @@ package checksum
 
 import (
 	"fmt"
+	"hash/adler32"
 	"strconv"
 	"strings"
 )
@@ -21,6 +22,10 @@ func Of(p []byte) Adler32 { return Empty.Update(p) }
 
 // Update returns the sum of the bytes that a covers, followed by p.
 func (a Adler32) Update(p []byte) Adler32 { return update(a, p) }
+
+func updatePortable(a Adler32, p []byte) Adler32 {
+	return Combine(a, Adler32(adler32.Checksum(p)), int64(len(p)))
+}
 
 // Combine returns the sum of two runs of bytes laid end to end, given the sum
 // of each and the length of the second.

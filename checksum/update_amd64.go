@@ -4,7 +4,14 @@ package checksum
 
 import "golang.org/x/sys/cpu"
 
-const blockSize = 128
+const (
+	blockSize = 128
+
+	// maxRun is how many bytes are summed between reductions. It keeps every
+	// accumulator far from overflow, and the assembly, which cannot be
+	// preempted, short.
+	maxRun = 64 << 10
+)
 
 func update(a Adler32, p []byte) Adler32 {
 	for cpu.X86.HasAVX2 && len(p) >= blockSize {

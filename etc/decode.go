@@ -44,12 +44,33 @@ var libraryPrefix = regexp.MustCompile(`^toml: (?:line \d+ )?\(last key "(.*?)"\
 func decode(text string, v any) error {
 	meta, err := toml.Decode(text, v)
 	if err != nil {
+		if keys := meta.Keys(); len(keys) == 1 && len(keys[0]) == 1 {
+			if err := wrongBrackets(reflect.TypeOf(v), keys[0][0]); err != nil {
+				return err
+			}
+		}
 		return errors.New(Printable(libraryPrefix.ReplaceAllString(err.Error(), "$1")))
 	}
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return unknownKey(reflect.TypeOf(v), unknown[0])
 	}
 	return nil
+}
+
+// wrongBrackets says how to open the table name of t, if there is one.
+func wrongBrackets(t reflect.Type, name string) error {
+	names, types := fields(t)
+	at := slices.Index(names, name)
+	if at < 0 {
+		return nil
+	}
+	if keys, _ := fields(types[at]); len(keys) == 0 {
+		return nil
+	}
+	if types[at].Kind() == reflect.Slice {
+		return fmt.Errorf("%[1]s: write [[%[1]s]], with two brackets, before each", name)
+	}
+	return fmt.Errorf("%[1]s: write [%[1]s], with one bracket: there is only one", name)
 }
 
 // statements yields the first line of each header and key of a well-formed
