@@ -1,0 +1,86 @@
+package fes
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// Config is the [mover] table.
+type Config struct {
+	Identity     string       `toml:"identity"`      // the private key with which DMs log in
+	KnownHosts   string       `toml:"known_hosts"`   // the nodes' host keys, read at every login
+	StallTimeout etc.Duration `toml:"stall_timeout"` // how long a call may move no bytes
+	SyncTimeout  etc.Duration `toml:"sync_timeout"`  // how long an fsync on a node may take
+}
+
+// DefaultConfig returns the values of the keys that a config file leaves out.
+func DefaultConfig() Config {
+	return Config{StallTimeout: etc.Duration(5 * time.Minute), SyncTimeout: etc.Duration(time.Hour)}
+}
+
+// Validate checks the values, and looks at no file. The two files are needed
+// only by a site that has FES nodes, so it is NewPool that asks for them.
+func (c Config) Validate() error {
+	switch {
+	case c.StallTimeout <= 0:
+		return errors.New(`mover.stall_timeout must be above zero, such as "5m"`)
+	case c.SyncTimeout <= 0:
+		return errors.New(`mover.sync_timeout must be above zero, such as "1h"`)
+	}
+	return nil
+}
+
+// Node is a [[fes]] table.
+type Node struct {
+	Name      string   `toml:"name"`
+	Address   string   `toml:"address"`   // HOST:PORT of its sshd
+	Login     string   `toml:"login"`     // the account there
+	Paths     []string `toml:"paths"`     // the folders that may be read or written there
+	Transport string   `toml:"transport"` // empty means "sftp"
+	Agent     string   `toml:"agent"`     // for the direct transports: the program on the node
+}
+
+const transportSFTP = "sftp"
+
+var transports = []string{transportSFTP, "direct", "direct-clear", "gridftp"}
+
+// Validate checks the values. It passes every known transport; NewPool refuses
+// those that this version does not speak.
+func (n Node) Validate() error {
+	if n.Name == "" || strings.ContainsFunc(n.Name, unfitForName) {
+		return fmt.Errorf("fes %q: name must be a word of letters, digits, dots, dashes and underscores", n.Name)
+	}
+	host, port, err := net.SplitHostPort(n.Address)
+	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || number == 0 {
+		return fmt.Errorf(`fes %s: address %q must be HOST:PORT, such as "%s:22"`, n.Name, n.Address, n.Name)
+	}
+	if n.Login == "" {
+		return fmt.Errorf("fes %s: login must name the account on that node", n.Name)
+	}
+	if len(n.Paths) == 0 {
+		return fmt.Errorf("fes %s: paths must list the folders that may be used on that node", n.Name)
+	}
+	for _, p := range n.Paths {
+		if _, err := job.CleanPath(p); err != nil {
+			return fmt.Errorf("fes %s: paths: %w", n.Name, err)
+		}
+	}
+	if n.Transport != "" && !slices.Contains(transports, n.Transport) {
+		return fmt.Errorf("fes %s: transport %q is none of %s", n.Name, n.Transport, strings.Join(transports, ", "))
+	}
+	return nil
+}
+
+// unfitForName keeps out what would make NODE:PATH or a pattern ambiguous.
+func unfitForName(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-", r)
+}

@@ -1,0 +1,61 @@
+// Package fes reaches files on FES nodes, over pooled SSH connections with
+// pinned host keys. It keeps every call inside the node's configured paths,
+// and tells a slow copy from a stalled one.
+package fes
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// ErrUnreachable is wrapped in the error when a node could not be reached,
+// showed the wrong host key, refused the login, stalled or dropped the
+// connection. Such an error has no job.Code: trying again later may help.
+var ErrUnreachable = errors.New("the node is unreachable")
+
+// Info describes a regular file on a FES node.
+type Info struct {
+	Size    int64
+	ModTime time.Time // in whole seconds
+}
+
+// A Conn works on the files of one node, for one goroutine at a time.
+//
+// Every call gives job.ErrDenied for a path outside the node's Paths, for a
+// symbolic link at any level below them, and for what the node forbids. It
+// gives job.ErrUsage for a folder, FIFO or device in the place of a file. The
+// last name of a path may be a job.Attempt's TempName. Errors name NODE:PATH.
+//
+// A call ends as soon as its context does, unless it is inside the caller's
+// own Reader or Writer. Their errors come back wrapped, and they are not used
+// after the call returns. A Conn stays usable after any failure: it logs in
+// again if it must.
+type Conn interface {
+	// Stat gives job.ErrNotFound for a missing file, but only while the
+	// configured folder above it is there.
+	Stat(ctx context.Context, path string) (Info, error)
+
+	// Read copies the first size bytes of the file to w, in order. A shorter
+	// file is job.ErrMismatch.
+	Read(ctx context.Context, path string, size int64, w io.Writer) error
+
+	// Write makes the parent folders, creates the file, fills it with size
+	// bytes of r, and fsyncs where the node can. A name that is taken is
+	// job.ErrConflict, a shorter r is job.ErrMismatch, and a full disk is
+	// job.ErrUnavailable. A failed Write removes its file, unless the
+	// connection was lost or ctx ended.
+	Write(ctx context.Context, path string, size int64, r io.Reader) error
+
+	// Rename moves a file, and fsyncs the folders above its new name where the
+	// node can. Without replace, a name that is taken is job.ErrConflict. After
+	// an error without a code, the file may bear either name.
+	Rename(ctx context.Context, from, to string, replace bool) error
+
+	// Remove deletes a file. A missing file is success.
+	Remove(ctx context.Context, path string) error
+
+	// Close gives the connection back to its pool. It may be called twice.
+	Close()
+}

@@ -1,0 +1,172 @@
+// Package sftp3 is a small client for version 3 of SFTP, with OpenSSH's
+// extensions.
+//
+// It differs from pkg/sftp's client in what an archive needs: any requests can
+// share a round trip, block sizes are the server's, short reads are completed,
+// and data flows in order through a fixed buffer. It starts no goroutine and
+// keeps no time: to end a call, make the stream fail.
+package sftp3
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+)
+
+const (
+	version = 3
+
+	headerLen   = 4 + 1 + 4 // length, type, request id
+	maxReplyLen = 64 << 10  // of any reply but file data
+	safeBlock   = 32 << 10  // every server must take this much
+	maxBlock    = 256 << 10
+
+	// maxPending bounds the requests that are sent before a reply is read. The
+	// stream must be able to buffer that many small replies, as SSH can.
+	maxPending = 64
+)
+
+// A Client is one SFTP session, for one goroutine at a time.
+type Client struct {
+	stream     io.ReadWriter
+	extensions map[string]bool
+	readBlock  int
+	writeBlock int
+
+	nextID  uint32
+	out, in []byte
+	header  [headerLen]byte
+	err     error
+}
+
+// Start greets the server and learns its limits.
+func Start(stream io.ReadWriter) (*Client, error) {
+	c := &Client{stream: stream, extensions: map[string]bool{}, readBlock: safeBlock, writeBlock: safeBlock}
+	c.out = appendHeader(c.out, typeInit, version, 0)
+	c.flush()
+	kind, spoken, length := c.next()
+	if kind != typeVersion || spoken != version {
+		c.violation("its greeting begins %q", c.header[:])
+	}
+	for d := c.body(length); len(d.rest) > 0; d.bytes() {
+		c.extensions[string(d.bytes())] = true
+	}
+	if limits := c.Do(Request{kind: typeExtended, extension: extLimits}); limits.Err == nil {
+		c.readBlock = blockSize(limits.limits.read, limits.limits.packet)
+		c.writeBlock = blockSize(limits.limits.write, limits.limits.packet)
+	}
+	return c, c.err
+}
+
+// blockSize fits a block within the server's limits, of which 0 means none.
+func blockSize(data, packet uint64) int {
+	const overhead = 512 // more than a header with the longest handle
+	size := uint64(maxBlock)
+	if data > 0 {
+		size = min(size, data)
+	}
+	if packet > overhead {
+		size = min(size, packet-overhead)
+	}
+	return int(size)
+}
+
+// Err returns what ended the session: the stream's error, or a reply against
+// the protocol. From then on every request fails with it. A Status ends nothing.
+func (c *Client) Err() error { return c.err }
+
+// Offers reports whether the server has the extension that r needs, if any.
+func (c *Client) Offers(r Request) bool { return r.extension == "" || c.extensions[r.extension] }
+
+// Do makes one request.
+func (c *Client) Do(r Request) Reply { return c.Batch(r)[0] }
+
+// Batch makes the requests without waiting between them, and returns a reply
+// for each. The server keeps the order only of those that concern one file.
+// What it does not offer is not sent, and fails with Unsupported.
+func (c *Client) Batch(requests ...Request) []Reply {
+	replies := make([]Reply, len(requests))
+	for i := 0; i < len(requests); i += maxPending {
+		c.exchange(requests[i:min(i+maxPending, len(requests))], replies[i:])
+	}
+	if c.err != nil {
+		for i := range replies {
+			replies[i] = Reply{Err: c.err}
+		}
+	}
+	return replies
+}
+
+func (c *Client) exchange(requests []Request, replies []Reply) {
+	pending := make(map[uint32]int, len(requests))
+	for i, r := range requests {
+		if !c.Offers(r) {
+			replies[i].Err = &Status{Unsupported, "no " + r.extension}
+			continue
+		}
+		id := c.newID()
+		pending[id] = i
+		c.out = r.append(c.out, id)
+	}
+	c.flush()
+	for len(pending) > 0 && c.err == nil {
+		kind, id, length := c.next()
+		i, ok := pending[id]
+		if !ok {
+			c.violation("it answered request %d, which is not open", id)
+			return
+		}
+		delete(pending, id)
+		replies[i] = c.reply(requests[i], kind, length)
+	}
+}
+
+func (c *Client) newID() uint32 {
+	c.nextID++
+	return c.nextID
+}
+
+func (c *Client) violation(format string, args ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf("the server broke the SFTP protocol: "+format, args...)
+	}
+}
+
+func (c *Client) flush() {
+	c.write(c.out)
+	c.out = c.out[:0]
+}
+
+func (c *Client) write(p []byte) {
+	if c.err == nil && len(p) > 0 {
+		_, c.err = c.stream.Write(p)
+	}
+}
+
+func (c *Client) read(p []byte) {
+	if c.err == nil {
+		_, c.err = io.ReadFull(c.stream, p)
+	}
+}
+
+// next reads the header of a reply, and returns the length of what follows.
+func (c *Client) next() (kind byte, id uint32, length int64) {
+	c.read(c.header[:])
+	return c.header[4], binary.BigEndian.Uint32(c.header[5:]), int64(binary.BigEndian.Uint32(c.header[:])) - 5
+}
+
+// body reads the rest of a small reply. It is valid until the next one.
+func (c *Client) body(length int64) decoder {
+	if length < 0 || length > maxReplyLen {
+		c.violation("it sent a reply of %d bytes", length)
+	}
+	if c.err == nil {
+		c.in = slices.Grow(c.in[:0], int(length))[:length]
+		c.read(c.in)
+	}
+	if c.err != nil {
+		return decoder{}
+	}
+	return decoder{rest: c.in}
+}

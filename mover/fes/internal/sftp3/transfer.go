@@ -1,0 +1,169 @@
+package sftp3
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+	"slices"
+	"sync"
+)
+
+const (
+	// window is how much of a download is under way. SSH allows no more.
+	window = 2 << 20
+
+	// uploadBlock is less than most servers take, because on a slow line the
+	// answer to a block can be the only sign of life.
+	uploadBlock = 64 << 10
+
+	// uploadBatch is how much of an upload goes to the stream at once.
+	uploadBatch = 256 << 10
+)
+
+// buffers are shared, so that an idle session holds none.
+var buffers = sync.Pool{New: func() any { return new([window]byte) }}
+
+// A block is a part of a download that has been asked for.
+type block struct {
+	id     uint32 // of the open request for what it lacks
+	open   bool
+	offset int64
+	data   []byte // its length has arrived, its capacity is wanted
+}
+
+// Download copies the first size bytes of an open file to w, in order. If the
+// file ends sooner, the error matches EOF.
+func (c *Client) Download(h Handle, size int64, w io.Writer) error {
+	buf := buffers.Get().(*[window]byte)
+	defer buffers.Put(buf)
+	ring := make([]block, min(window/c.readBlock, maxPending))
+	at := func(n int) *block { return &ring[n%len(ring)] }
+
+	var (
+		offset      int64
+		first, next int // the blocks under way, counted from the start of the file
+		err         error
+	)
+	for err == nil && (offset < size || first < next) {
+		for ; offset < size && next-first < len(ring); next++ {
+			start, n := next%len(ring)*c.readBlock, int(min(int64(c.readBlock), size-offset))
+			*at(next) = block{offset: offset, data: buf[start : start : start+n]}
+			c.ask(h, at(next))
+			offset += int64(n)
+		}
+		c.flush()
+
+		var b *block
+		if b, err = c.receive(ring); err == nil && len(b.data) < cap(b.data) {
+			c.ask(h, b) // a short read is not the end of the file
+		}
+		for ; err == nil && first < next && !at(first).open; first++ {
+			_, err = w.Write(at(first).data)
+		}
+	}
+
+	// Keep the session in step for its next user.
+	c.flush()
+	for c.err == nil && slices.ContainsFunc(ring, func(b block) bool { return b.open }) {
+		_, _ = c.receive(ring) // the first error is the one to tell
+	}
+	return err
+}
+
+// ask queues a request for what b lacks.
+func (c *Client) ask(h Handle, b *block) {
+	b.id, b.open = c.newID(), true
+	c.out = appendRange(c.out, typeRead, b.id, h, b.offset+int64(len(b.data)), cap(b.data)-len(b.data))
+}
+
+// receive reads one reply into the block that it answers.
+func (c *Client) receive(ring []block) (*block, error) {
+	kind, id, length := c.next()
+	i := slices.IndexFunc(ring, func(b block) bool { return b.open && b.id == id })
+	if i < 0 {
+		c.violation("it answered request %d, which is not open", id)
+		return nil, c.err
+	}
+	b := &ring[i]
+	b.open = false
+	if kind != typeData {
+		return b, c.reply(Request{kind: typeRead}, kind, length).Err
+	}
+	c.read(c.header[:4])
+	n, lacking := int64(binary.BigEndian.Uint32(c.header[:])), b.data[len(b.data):cap(b.data)]
+	if n == 0 || n > int64(len(lacking)) || n != length-4 {
+		c.violation("it answered a read of %d bytes with %d, in a reply of %d", len(lacking), n, length)
+		return nil, c.err
+	}
+	c.read(lacking[:n])
+	b.data = b.data[:len(b.data)+int(n)]
+	return b, c.err
+}
+
+// A piece is a part of an upload that the server has yet to answer.
+type piece struct {
+	id   uint32
+	size int
+}
+
+// Upload copies r to an open file until size bytes are sent or r ends, and
+// returns how many the server took. After an error they may have holes between
+// them. Unless the session has ended, no write is left under way.
+func (c *Client) Upload(h Handle, size int64, r io.Reader) (written int64, err error) {
+	buf := buffers.Get().(*[window]byte)
+	defer buffers.Put(buf)
+	pending := make([]piece, 0, maxPending)
+	await := func() {
+		kind, id, length := c.next()
+		i := slices.IndexFunc(pending, func(p piece) bool { return p.id == id })
+		if i < 0 {
+			c.violation("it answered request %d, which is not open", id)
+			return
+		}
+		refusal := c.reply(Request{kind: typeWrite}, kind, length).Err
+		if refusal == nil {
+			written += int64(pending[i].size)
+		}
+		err = cmp.Or(err, refusal)
+		pending = slices.Delete(pending, i, i+1)
+	}
+
+	for offset := int64(0); offset < size && err == nil && c.err == nil; {
+		batch := buf[:0]
+		for offset < size && err == nil && len(batch) < uploadBatch && len(pending) < maxPending {
+			// The data is read straight into its place behind the header.
+			data := buf[len(batch)+rangeLen(h):][:min(int64(min(c.writeBlock, uploadBlock)), size-offset)]
+			var n int
+			if n, err = readFull(r, data); n < len(data) {
+				size = offset + int64(n)
+			}
+			if n > 0 && err == nil {
+				p := piece{c.newID(), n}
+				batch = appendRange(batch, typeWrite, p.id, h, offset, n)
+				batch, pending, offset = batch[:len(batch)+n], append(pending, p), offset+int64(n)
+			}
+		}
+		c.write(batch)
+		for len(pending) > maxPending*3/4 && c.err == nil {
+			await()
+		}
+	}
+	for len(pending) > 0 && c.err == nil {
+		await()
+	}
+	return written, cmp.Or(err, c.err)
+}
+
+// readFull fills p, unless r ends or fails. Unlike io.ReadFull it reports an
+// error that comes with the last bytes, which is when a checksum fails.
+func readFull(r io.Reader, p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = r.Read(p[n:])
+		n += more
+	}
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+		err = nil
+	}
+	return n, err
+}

@@ -1,0 +1,131 @@
+package fes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/mover/fes/internal/sftp3"
+)
+
+// maxLoginTime bounds the dial, the handshake and the session's start together.
+const maxLoginTime = time.Minute
+
+// ciphers begins with AES-GCM, the fastest: the client's order decides.
+var ciphers = []string{
+	ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305,
+	ssh.CipherAES128CTR, ssh.CipherAES192CTR, ssh.CipherAES256CTR,
+}
+
+var errSilent = errors.New("did not finish the login")
+
+func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
+
+func (h *host) loginTime() time.Duration { return min(maxLoginTime, h.cfg.StallTimeout.D()) }
+
+func (h *host) silence() error {
+	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errSilent, h.loginTime()))
+}
+
+// login brings l up, or ends it and says why.
+func (h *host) login(ctx context.Context, l *link) error {
+	defer l.follow(ctx)()
+	timer := time.AfterFunc(h.loginTime(), func() { l.end(h.silence()) })
+	defer timer.Stop()
+
+	conn, err := h.handshake(l)
+	if err == nil {
+		err = startSFTP(l, conn)
+	}
+	if err != nil {
+		l.end(unreachable(err)) // an earlier cause wins
+		return l.err()
+	}
+	l.workers.Go(l.watch)
+	l.workers.Go(func() { l.keepAlive(conn) })
+	return nil
+}
+
+func (h *host) handshake(l *link) (ssh.Conn, error) {
+	known, err := readKnownHosts(h.cfg.KnownHosts)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.dial(h.Address); err != nil {
+		return nil, err
+	}
+	verdict := make(chan error, 1) // on the host key of the first exchange
+	conn, channels, requests, err := ssh.NewClientConn(l.socket, h.Address, &ssh.ClientConfig{
+		Config:            ssh.Config{Ciphers: ciphers},
+		User:              h.Login,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(h.key)},
+		HostKeyAlgorithms: known.algorithms(h.Address),
+		HostKeyCallback: func(address string, remote net.Addr, key ssh.PublicKey) error {
+			l.socket.discount(keyExchangeBytes)
+			err := known.verify(address, remote, key)
+			select {
+			case verdict <- err:
+			default:
+			}
+			return err
+		},
+	})
+	if err != nil {
+		return nil, h.explainHandshake(err, verdict, known)
+	}
+	l.workers.Go(func() { l.decline(requests) })
+	l.workers.Go(func() {
+		for c := range channels {
+			_ = c.Reject(ssh.Prohibited, "") // fails only when the link is gone
+		}
+	})
+	return conn, nil
+}
+
+func (h *host) explainHandshake(err error, verdict <-chan error, known *knownHosts) error {
+	if disagreement, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && disagreement.What == "host key" {
+		return fmt.Errorf("%s has no host key of a kind that is on file for it; %s", h.Address, known.howToPin(h.Address))
+	}
+	select {
+	case keyErr := <-verdict:
+		if keyErr != nil {
+			return keyErr
+		}
+		if _, cut := errors.AsType[net.Error](err); !cut && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("%s refused the login; add the public key of %s (%s) to the authorized_keys of %s there: %w",
+				h.Address, h.cfg.Identity, ssh.FingerprintSHA256(h.key.PublicKey()), h.Login, err)
+		}
+	default:
+	}
+	return fmt.Errorf("%s did not complete an SSH handshake: %w", h.Address, err)
+}
+
+func startSFTP(l *link, conn ssh.Conn) error {
+	channel, requests, err := conn.OpenChannel("session", nil)
+	if err != nil {
+		return fmt.Errorf("its sshd opened no session: %w", err)
+	}
+	l.channel = channel
+	l.workers.Go(func() { l.decline(requests) })
+	l.workers.Go(l.discardStderr)
+	ok, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"sftp"}))
+	if err != nil {
+		return fmt.Errorf("its sshd did not start SFTP: %w", err)
+	}
+	if !ok {
+		return errors.New(`its sshd offers no SFTP; add "Subsystem sftp internal-sftp" to sshd_config there`)
+	}
+	if l.sftp, err = sftp3.Start(l); err != nil {
+		return fmt.Errorf("SFTP did not start; see that the account has a shell that prints nothing: %w", err)
+	}
+	l.workers.Go(func() {
+		_ = conn.Wait() // its error says no more than errDropped
+		l.end(errDropped)
+	})
+	return nil
+}

@@ -1,0 +1,209 @@
+package fes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/queue/job"
+)
+
+const (
+	// maxLogins bounds one node's unfinished logins. At ten, from all DMs
+	// together, a stock sshd begins to drop them.
+	maxLogins = 3
+
+	idleTimeout = 2 * time.Minute
+)
+
+var errClosed = job.Errorf(job.ErrUnavailable, "this DM is shutting down")
+
+// A Pool keeps connections to FES nodes. It is safe for concurrent use.
+type Pool struct {
+	log     *slog.Logger
+	maxIdle time.Duration
+
+	ctx     context.Context // every link ends with it
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup // logins, and the goroutines of links
+
+	mu    sync.Mutex
+	hosts map[string]*host
+}
+
+// A host is a node under one version of the config. Reload makes new ones, so
+// that a running transfer keeps the settings with which it began.
+type host struct {
+	Node
+	cfg    Config
+	key    ssh.Signer
+	logins chan struct{} // a token for each unfinished login; outlives Reload
+
+	// Pool.mu guards these.
+	idle   []*link
+	silent time.Time // when a login last timed out
+}
+
+// NewPool checks the config and reads its key files. It connects to nothing.
+func NewPool(cfg Config, nodes []Node, log *slog.Logger) (*Pool, error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	p := &Pool{log: log, maxIdle: idleTimeout}
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	if err := p.Reload(cfg, nodes); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Reload makes every later Dial use the new config and a new login. A Conn that
+// is in use goes on under the old one. On error nothing changes.
+func (p *Pool) Reload(cfg Config, nodes []Node) error {
+	hosts, err := newHosts(cfg, nodes)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, old := range p.hosts {
+		if h := hosts[name]; h != nil {
+			h.logins = old.logins
+		}
+		for _, l := range old.idle {
+			l.end(errRetired)
+		}
+		old.idle = nil
+	}
+	p.hosts = hosts
+	return nil
+}
+
+func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
+	if err := cfg.Validate(); err != nil || len(nodes) == 0 {
+		return nil, err
+	}
+	key, err := readIdentity(cfg.Identity)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := readKnownHosts(cfg.KnownHosts); err != nil {
+		return nil, err
+	}
+	hosts := make(map[string]*host, len(nodes))
+	for _, n := range nodes {
+		if err := n.Validate(); err != nil {
+			return nil, err
+		}
+		if n.Transport != "" && n.Transport != transportSFTP {
+			return nil, fmt.Errorf(`fes %s: this version of GridMS speaks only sftp, not %s; set transport = "sftp"`, n.Name, n.Transport)
+		}
+		if hosts[n.Name] != nil {
+			return nil, fmt.Errorf("fes %s: two [[fes]] tables have this name", n.Name)
+		}
+		n.Paths = slices.Clone(n.Paths)
+		hosts[n.Name] = &host{Node: n, cfg: cfg, key: key, logins: make(chan struct{}, maxLogins)}
+	}
+	return hosts, nil
+}
+
+// Close ends all connections, those in use too, and waits for their goroutines.
+// Calls then give job.ErrUnavailable.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.stop(errClosed)
+	p.mu.Unlock()
+	p.workers.Wait()
+}
+
+// Dial returns a connection to the named node, logging in if none is idle.
+// The context bounds only the dialling.
+func (p *Pool) Dial(ctx context.Context, name string) (Conn, error) {
+	p.mu.Lock()
+	h := p.hosts[name]
+	p.mu.Unlock()
+	if h == nil {
+		// No final code: another DM may have reloaded its config already.
+		return nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
+	}
+	l := p.take(h)
+	if l == nil {
+		var err error
+		if l, err = p.connect(ctx, h); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return &sftpConn{pool: p, host: h, link: l}, nil
+}
+
+// take returns the link that was last given back, so that spare ones grow old
+// and close, or nil.
+func (p *Pool) take(h *host) *link {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h.idle = slices.DeleteFunc(h.idle, func(l *link) bool { return l.err() != nil })
+	if len(h.idle) == 0 {
+		return nil
+	}
+	last := len(h.idle) - 1
+	l := h.idle[last]
+	h.idle = slices.Delete(h.idle, last, last+1)
+	return l
+}
+
+func (p *Pool) give(h *host, l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hosts[h.Name] != h {
+		l.end(errRetired)
+	}
+	if l.err() == nil {
+		l.rested = true
+		h.idle = append(h.idle, l)
+	}
+}
+
+// connect waits for its turn and logs in.
+func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
+	asked := time.Now()
+	select {
+	case h.logins <- struct{}{}:
+		defer func() { <-h.logins }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	p.mu.Lock()
+	closed, silent := p.ctx.Err() != nil, h.silent.After(asked)
+	if !closed {
+		p.workers.Add(1)
+		defer p.workers.Done()
+	}
+	p.mu.Unlock()
+	switch {
+	case closed:
+		return nil, errClosed
+	case silent:
+		// Otherwise a queue of callers would wait out one timeout after another.
+		return nil, h.silence()
+	}
+
+	l := newLink(p.ctx, &p.workers, h.cfg, p.maxIdle)
+	if err := h.login(ctx, l); err != nil {
+		if errors.Is(err, errSilent) {
+			p.mu.Lock()
+			h.silent = time.Now()
+			p.mu.Unlock()
+		}
+		return nil, err
+	}
+	p.log.Debug("logged in to a FES node", "fes", h.Name, "address", h.Address)
+	return l, nil
+}

@@ -1,0 +1,137 @@
+package fes
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"gridms/mover/fes/internal/sftp3"
+	"gridms/queue/job"
+)
+
+// A route leads from one of a node's configured folders down to a file.
+type route struct {
+	levels []string // the configured folder first, the file last
+
+	// What survey learned.
+	found   int         // how many of the levels exist
+	deepest sftp3.Attrs // of the last that does
+}
+
+func (r *route) path() string      { return r.levels[len(r.levels)-1] }
+func (r *route) folders() []string { return r.levels[:len(r.levels)-1] }
+func (r *route) exists() bool      { return r.found == len(r.levels) }
+
+// confine returns the route to p, if p lies within the node's paths.
+func (n Node) confine(p string) (*route, error) {
+	// A temporary file's name is ours to use, but must pass the other rules.
+	dir, name := path.Split(p)
+	if strings.HasPrefix(name, job.HiddenPrefix) {
+		name = "_" + name[1:]
+	}
+	if _, err := job.CleanPath(dir + name); err != nil {
+		return nil, err
+	}
+	p = path.Clean(p)
+
+	root := "" // the deepest that fits, since a configured folder may be a link
+	for _, allowed := range n.Paths {
+		if allowed = path.Clean(allowed); job.Within(p, allowed) && len(allowed) > len(root) {
+			root = allowed
+		}
+	}
+	if root == "" {
+		return nil, job.Errorf(job.ErrDenied, "outside the paths of this node (%s)", strings.Join(n.Paths, ", "))
+	}
+	levels := []string{p}
+	for p != root {
+		p = path.Dir(p)
+		levels = append(levels, p)
+	}
+	slices.Reverse(levels)
+	return &route{levels: levels}, nil
+}
+
+// survey looks at every level of the routes in one round trip, and refuses
+// symbolic links. It changes nothing, so it is safe to repeat.
+func survey(client *sftp3.Client, routes ...*route) error {
+	var requests []sftp3.Request
+	for _, r := range routes {
+		requests = append(requests, sftp3.Stat(r.levels[0]))
+		for _, level := range r.levels[1:] {
+			requests = append(requests, sftp3.Lstat(level))
+		}
+	}
+	replies := client.Batch(requests...)
+	for _, r := range routes {
+		if err := r.learn(replies[:len(r.levels)]); err != nil {
+			return err
+		}
+		replies = replies[len(r.levels):]
+	}
+	return client.Err()
+}
+
+func (r *route) learn(replies []sftp3.Reply) error {
+	r.found = 0
+	for i, reply := range replies {
+		missing := errors.Is(reply.Err, sftp3.NoSuchFile)
+		switch {
+		case reply.Err != nil && !missing:
+			return refusal("look at "+r.levels[i], reply.Err)
+		case !missing && reply.Attrs.Kind == sftp3.Unknown:
+			return fmt.Errorf("the SFTP server does not say whether %s is a file, a folder or a link", r.levels[i])
+		case i == 0 && reply.Attrs.Kind != sftp3.Folder:
+			return fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", r.levels[0])
+		case missing:
+			return nil
+		case reply.Attrs.Kind == sftp3.Link:
+			return job.Errorf(job.ErrDenied, "%s is a symbolic link, and links are never followed", r.levels[i])
+		}
+		r.found, r.deepest = i+1, reply.Attrs
+		if reply.Attrs.Kind != sftp3.Folder {
+			break
+		}
+	}
+	return nil
+}
+
+// regular returns nil if the route ends in a regular file.
+func (r *route) regular() error {
+	switch {
+	case !r.exists():
+		return job.Errorf(job.ErrNotFound, "no such file")
+	case r.deepest.Kind == sftp3.Folder:
+		return job.Errorf(job.ErrUsage, "%s is a folder, not a file", r.path())
+	case r.deepest.Kind != sftp3.File:
+		return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", r.path())
+	}
+	return nil
+}
+
+// vacant returns nil if a new file could take the route's name.
+func (r *route) vacant() error {
+	switch {
+	case r.exists() && r.deepest.Kind == sftp3.File:
+		return job.Errorf(job.ErrConflict, "%s exists already", r.path())
+	case r.exists():
+		return r.regular()
+	case r.deepest.Kind != sftp3.Folder:
+		return job.Errorf(job.ErrUsage, "%s is not a folder", r.levels[r.found-1])
+	}
+	return nil
+}
+
+// refusal gives the server's answer its job.Code. Other errors pass unchanged.
+func refusal(action string, err error) error {
+	status, ok := errors.AsType[*sftp3.Status](err)
+	switch {
+	case !ok:
+		return err
+	case status.Code == sftp3.PermissionDenied:
+		return job.Errorf(job.ErrDenied, "permission denied: the login account may not %s", action)
+	}
+	return fmt.Errorf("cannot %s: %w", action, err)
+}

@@ -1,0 +1,175 @@
+package fes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"gridms/etc"
+	"gridms/mover/fes/internal/sftp3"
+	"gridms/queue/job"
+)
+
+const (
+	// lowSpace is so little room that a file system may refuse even a small file.
+	lowSpace = 1 << 20
+
+	maxOpenFolders = 16
+)
+
+func (c *sftpConn) Write(ctx context.Context, path string, size int64, r io.Reader) error {
+	return c.call(ctx, func(l *link, routes []*route) error {
+		file := routes[0]
+		if err := cmp.Or(checkSize(size), file.vacant()); err != nil {
+			return err
+		}
+		changed := file.folders()[file.found-1:] // the new folders, and the one that gets them
+		if err := l.makeFolders(file); err != nil {
+			return err
+		}
+		created := l.sftp.Do(sftp3.Create(file.path()))
+		if created.Err != nil {
+			return l.whyNotNamed(file, "create it", created.Err)
+		}
+		err := l.fill(file, created.Handle, size, r)
+		if err == nil && len(changed) > 1 {
+			err = l.syncFolders(changed)
+		}
+		if err != nil {
+			// Writes after a failed one may have landed, so the file can have
+			// the right length and holes. If this fails too, err says enough.
+			l.sftp.Do(sftp3.Remove(file.path()))
+		}
+		return err
+	}, path)
+}
+
+// makeFolders makes the missing folders from the top, and looks at each before
+// going below it: somebody else may have taken the name meanwhile.
+func (l *link) makeFolders(file *route) error {
+	for file.found < len(file.folders()) {
+		level := file.found
+		folder := file.levels[level]
+		err := l.sftp.Do(sftp3.Mkdir(folder)).Err
+		if err := survey(l.sftp, file); err != nil {
+			return err
+		}
+		if err := file.vacant(); err != nil {
+			return err
+		}
+		if file.found <= level {
+			return l.whyNotWritten(file, "make the folder "+folder, 0, cmp.Or(err, fmt.Errorf("the new folder %s has vanished", folder)))
+		}
+	}
+	return nil
+}
+
+// fill writes, fsyncs and closes a new file.
+func (l *link) fill(file *route, handle sftp3.Handle, size int64, r io.Reader) error {
+	written, err := l.sftp.Upload(handle, size, callerReader{l, r})
+	if err == nil && written < size {
+		err = job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", written, size)
+	}
+	if err != nil {
+		err = l.whyNotWritten(file, "write it", size-written, err)
+		l.sftp.Do(sftp3.Close(handle))
+		return err
+	}
+
+	l.enter(syncing) // on NFS it is the close that takes the time
+	replies := l.sftp.Batch(sftp3.Fsync(handle), sftp3.Close(handle))
+	l.enter(working)
+	if err := replies[0].Err; err != nil && !errors.Is(err, sftp3.Unsupported) {
+		return l.whyNotWritten(file, "fsync it", 0, err)
+	}
+	return l.whyNotWritten(file, "close it", 0, replies[1].Err)
+}
+
+func (c *sftpConn) Rename(ctx context.Context, from, to string, replace bool) error {
+	return c.call(ctx, func(l *link, routes []*route) error {
+		source, target := routes[0], routes[1]
+		if err := source.regular(); err != nil {
+			return fmt.Errorf("renaming %s: %w", source.path(), err)
+		}
+		// OpenSSH's plain rename never overwrites, but that of other servers does.
+		if err := target.vacant(); err != nil && (!replace || !errors.Is(err, job.ErrConflict)) {
+			return err
+		}
+		action, request := "rename "+source.path()+" to it", sftp3.Rename(source.path(), target.path())
+		if overwrite := sftp3.Replace(source.path(), target.path()); replace && l.sftp.Offers(overwrite) {
+			request = overwrite
+		} else if target.exists() {
+			// Removing the old file first could leave the node with neither.
+			action = "replace it (the server lacks posix-rename, so remove the file first)"
+		}
+		switch err := l.sftp.Do(request).Err; {
+		case err == nil:
+			// All of them: an attempt that died may have made one and not synced it.
+			return l.syncFolders(target.folders())
+		case replace:
+			return l.whyNotWritten(target, action, 0, err)
+		default:
+			return l.whyNotNamed(target, action, err)
+		}
+	}, from, to)
+}
+
+// syncFolders fsyncs those folders that the server will open like files.
+func (l *link) syncFolders(folders []string) error {
+	if !l.sftp.Offers(sftp3.Fsync("")) {
+		return nil
+	}
+	for some := range slices.Chunk(folders, maxOpenFolders) {
+		var opens, syncs []sftp3.Request
+		for _, folder := range some {
+			opens = append(opens, sftp3.Open(folder))
+		}
+		for _, opened := range l.sftp.Batch(opens...) {
+			if opened.Err == nil {
+				syncs = append(syncs, sftp3.Fsync(opened.Handle), sftp3.Close(opened.Handle))
+			}
+		}
+		l.enter(syncing)
+		replies := l.sftp.Batch(syncs...)
+		l.enter(working)
+		for _, reply := range replies {
+			// The other codes say that folders cannot be synced there.
+			if errors.Is(reply.Err, sftp3.Failure) {
+				return refusal("fsync the folders above it", reply.Err)
+			}
+		}
+	}
+	return l.sftp.Err()
+}
+
+// whyNotNamed explains a failure to give a file a name that was free a moment
+// ago. SFTP 3 has no code for a name that is taken.
+func (l *link) whyNotNamed(file *route, action string, err error) error {
+	if err := survey(l.sftp, file); err != nil {
+		return err
+	}
+	return cmp.Or(file.vacant(), l.whyNotWritten(file, action, 0, err))
+}
+
+// whyNotWritten explains err, which may be nil, when need bytes were still to be
+// written. SFTP 3 has no code for a full disk either, so it asks for the room.
+func (l *link) whyNotWritten(file *route, action string, need int64, err error) error {
+	const full = "cannot %s: the node's disk or quota is full (%s); the job goes on once there is room"
+	if errors.Is(err, sftp3.NoSpace) || errors.Is(err, sftp3.QuotaExceeded) {
+		return job.Errorf(job.ErrUnavailable, full, action, err)
+	}
+	if !errors.Is(err, sftp3.Failure) {
+		return refusal(action, err)
+	}
+	switch disk := l.sftp.Do(sftp3.Statvfs(file.levels[file.found-1])); {
+	case disk.Err != nil:
+	case disk.Space.Free < uint64(max(need, lowSpace)):
+		return job.Errorf(job.ErrUnavailable, full, action, etc.FormatBytes(int64(disk.Space.Free))+" free")
+	case disk.Space.OutOfInodes:
+		return job.Errorf(job.ErrUnavailable, full, action, "no inodes free")
+	}
+	return fmt.Errorf("%w; check the node's disk and the login account's quota", refusal(action, err))
+}

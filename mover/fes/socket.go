@@ -1,0 +1,51 @@
+package fes
+
+import (
+	"bufio"
+	"net"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// Generous guesses at what SSH's own housekeeping puts on the wire.
+const (
+	requestBytes     = 256
+	keyExchangeBytes = 16 << 10
+)
+
+// A socket is a TCP connection that knows how many useful bytes have crossed it.
+type socket struct {
+	*net.TCPConn
+	in       *bufio.Reader // the SSH library alone makes two system calls a packet
+	received atomic.Int64
+	chatter  atomic.Int64
+}
+
+func newSocket(conn *net.TCPConn) *socket {
+	return &socket{TCPConn: conn, in: bufio.NewReaderSize(conn, 128<<10)}
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.in.Read(p)
+	s.received.Add(int64(n))
+	return n, err
+}
+
+// discount says that n bytes on the wire were no part of any call.
+func (s *socket) discount(n int) { s.chatter.Add(int64(n)) }
+
+// moved counts bytes in both directions. Sent ones count when the peer has
+// acknowledged them: the kernel takes megabytes at once, and on a slow line
+// spends a long time delivering them.
+func (s *socket) moved() int64 {
+	n := s.received.Load() - s.chatter.Load()
+	if raw, err := s.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // fails only on a closed socket
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				n += int64(info.Bytes_acked)
+			}
+		})
+	}
+	return n
+}

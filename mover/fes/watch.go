@@ -1,0 +1,101 @@
+package fes
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// The phases of a link. Each has its own limit.
+const (
+	idle    = iota // no call runs
+	probing        // a call's first exchange, on a link that may be dead
+	working        // a call waits for the node
+	lent           // a call is in the caller's Reader or Writer; no limit
+	syncing        // a call waits for an fsync
+)
+
+const (
+	// minProgress is how many bytes on the socket show that a packet is on its
+	// way. Fewer may be padding that the SSH library does not tell us of.
+	minProgress = 1024
+
+	maxProbeTime = 10 * time.Second
+	maxPingGap   = 30 * time.Second
+)
+
+func (l *link) enter(phase int32) {
+	l.steps.Add(1) // first, so that watch never times a new phase from an old start
+	l.phase.Store(phase)
+}
+
+// watch ends the link when a phase outlasts its limit.
+func (l *link) watch() {
+	shortest := min(l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D(), l.maxIdle)
+	tick := time.NewTicker(min(max(shortest/20, time.Millisecond), time.Second))
+	defer tick.Stop()
+
+	var lastPhase int32
+	var lastSteps, lastMoved int64
+	since := time.Now()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		phase, steps, moved := l.phase.Load(), l.steps.Load(), l.socket.moved()
+		flowing := (phase == working || phase == probing) && moved-lastMoved >= minProgress
+		if flowing || phase != lastPhase || steps != lastSteps {
+			lastPhase, lastSteps, lastMoved, since = phase, steps, moved, time.Now()
+		}
+		if err := l.overdue(phase, time.Since(since)); err != nil {
+			l.end(err)
+		}
+	}
+}
+
+// overdue judges a link on which nothing has happened for the given time.
+func (l *link) overdue(phase int32, quiet time.Duration) error {
+	stall, sync := l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D()
+	switch {
+	case phase == idle && quiet >= l.maxIdle:
+		return errRetired
+	case phase == probing && quiet >= min(stall/4, maxProbeTime):
+		return errDropped // a new login costs little, and gets the full time
+	case phase == working && quiet >= stall:
+		return unreachable(fmt.Errorf("stalled: no data moved for %v (mover.stall_timeout)", stall))
+	case phase == syncing && quiet >= sync:
+		return unreachable(fmt.Errorf("stalled: fsync took more than %v (mover.sync_timeout)", sync))
+	}
+	if pinged := l.pinged.Load(); pinged != nil && wantsPings(phase) && min(quiet, time.Since(*pinged)) >= stall {
+		return unreachable(fmt.Errorf("stalled: its sshd answered no keepalive for %v (mover.stall_timeout)", stall))
+	}
+	return nil
+}
+
+// wantsPings leaves out the phases in which a keepalive would queue behind data.
+func wantsPings(phase int32) bool { return phase == idle || phase == syncing }
+
+// keepAlive holds a quiet link open through firewalls, and lets watch tell a
+// long fsync from a dead node.
+func (l *link) keepAlive(conn ssh.Conn) {
+	tick := time.NewTicker(min(max(l.cfg.StallTimeout.D()/8, time.Millisecond), maxPingGap))
+	defer tick.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if !wantsPings(l.phase.Load()) {
+			continue
+		}
+		l.pinged.Store(new(time.Now()))
+		if _, _, err := conn.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+			l.end(errDropped)
+		}
+		l.pinged.Store(nil)
+	}
+}
