@@ -1,0 +1,175 @@
+// Package disk is the only way to the shared disk. It confines paths to the
+// root, publishes files whole and durably, records their sums, and keeps what
+// is removed or replaced in a trash. docs/formats.md describes what it stores.
+//
+// Paths are absolute. Every operation opens the root afresh, looks for the
+// marker, and walks down from that same descriptor without following links. So
+// a disk that is not mounted gives job.ErrUnavailable, never job.ErrNotFound,
+// and nothing is written under its mount point.
+//
+// An attempt changes a final name only by a rename that needs something of its
+// own: a temporary file to rename, or a trash folder to rename into. It makes
+// these before it asks for permission, and [Disk.Fence] destroys them. However
+// long a DM sleeps between the permission and the deed, once it is fenced it
+// can do no harm.
+package disk
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"path"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+const markerName = job.HiddenPrefix + "-disk"
+
+// A marker is the content of the file that shows the disk to be mounted.
+type marker struct {
+	Format  int    `json:"format"`
+	Cluster string `json:"cluster"`
+}
+
+// A Disk is the shared disk as one DM sees it. It is safe for concurrent use.
+type Disk struct {
+	root  string
+	keep  time.Duration // how long the trash holds an entry
+	umask Umask
+	hook  func(step string) error
+
+	// renameat2 is the system call, whose flags some file systems refuse.
+	renameat2 func(fromDir int, from string, toDir int, to string, flags uint) error
+
+	// goodMarker is the marker as it was when it was last read. Reading it only
+	// when it changes spares a recall, should DMF move it to tape.
+	goodMarker atomic.Pointer[unix.Stat_t]
+}
+
+// New returns the disk at cfg.Root, which need not be mounted yet. The hook,
+// unless nil, is called before each labelled step, and its error fails the step.
+func New(cfg Config, hook func(step string) error) *Disk {
+	if hook == nil {
+		hook = func(string) error { return nil }
+	}
+	return &Disk{root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, hook: hook, renameat2: unix.Renameat2}
+}
+
+// Root returns the folder that holds the archive.
+func (d *Disk) Root() string { return d.root }
+
+// Marker returns the path of a file that exists whenever the disk is mounted.
+func (d *Disk) Marker() string { return path.Join(d.root, markerName) }
+
+// Mark writes the marker, unless it is there. It gives job.ErrConflict if the
+// marker names another cluster.
+func (d *Disk) Mark(cluster string) (err error) {
+	defer explain(&err, "write", d.Marker())
+	root, err := d.openUnmarked()
+	if err != nil {
+		return err
+	}
+	defer root.close()
+
+	var m marker
+	if err = root.load(markerName, &m); errors.Is(err, fs.ErrNotExist) {
+		if err = d.writeMarker(root, cluster); err != nil {
+			return err
+		}
+		err = root.load(markerName, &m) // another DM's may have won
+	}
+	if err != nil {
+		return d.badMarker(err)
+	}
+	if m.Cluster != cluster {
+		return job.Errorf(job.ErrConflict, "%s belongs to the cluster %q, not to %q; if that cluster is gone, delete %s",
+			d.root, m.Cluster, cluster, d.Marker())
+	}
+	return root.sync()
+}
+
+func (d *Disk) writeMarker(root folder, cluster string) error {
+	if err := d.hook("mark.write"); err != nil {
+		return err
+	}
+	temp := markerName + "-" + rand.Text() + ".tmp"
+	err := root.save(temp, 0o644, marker{format, cluster})
+	if err == nil {
+		if err = d.renameNew(root, temp, markerName, "mark.unlink"); errors.Is(err, unix.EEXIST) {
+			err = nil
+		}
+	}
+	return cmp.Or(err, root.unlink(temp))
+}
+
+// Check gives job.ErrUnavailable unless the disk is mounted, and not read-only.
+func (d *Disk) Check() error {
+	st, err := d.statfs(d.openRoot)
+	if err == nil && st.Flags&unix.ST_RDONLY != 0 {
+		return job.Errorf(job.ErrUnavailable, "the shared disk %s is mounted read-only", d.root)
+	}
+	return err
+}
+
+// Space returns the bytes that an ordinary account may still write, and the
+// size of the disk. It takes no account of Config.KeepFree.
+func (d *Disk) Space() (free, total int64, err error) { return space(d.statfs(d.openRoot)) }
+
+// Probe is Space for a disk that may not have its marker yet.
+func (d *Disk) Probe() (free, total int64, err error) { return space(d.statfs(d.openUnmarked)) }
+
+func space(st unix.Statfs_t, err error) (free, total int64, _ error) {
+	return int64(st.Bavail) * st.Frsize, int64(st.Blocks) * st.Frsize, err
+}
+
+func (d *Disk) statfs(open func() (folder, error)) (st unix.Statfs_t, err error) {
+	root, err := open()
+	if err != nil {
+		return st, err
+	}
+	defer root.close()
+	if err := unix.Fstatfs(root.fd(), &st); err != nil {
+		return st, job.Errorf(job.ErrUnavailable, "cannot measure the shared disk %s: %v", d.root, err)
+	}
+	return st, nil
+}
+
+// openUnmarked opens the root, which alone may be a link.
+func (d *Disk) openUnmarked() (folder, error) {
+	f, err := openat(unix.AT_FDCWD, d.root, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return folder{}, job.Errorf(job.ErrUnavailable, "cannot open the shared disk %s: %v; is it mounted?", d.root, err)
+	}
+	return folder{f}, nil
+}
+
+// openRoot opens the root of a disk that is mounted.
+func (d *Disk) openRoot() (folder, error) {
+	root, err := d.openUnmarked()
+	if err != nil {
+		return folder{}, err
+	}
+	st, err := root.lstat(markerName)
+	if good := d.goodMarker.Load(); err == nil && (good == nil || !sameVersion(*good, st)) {
+		if err = root.load(markerName, new(marker)); err == nil {
+			d.goodMarker.Store(&st)
+		}
+	}
+	if err != nil {
+		root.close()
+		return folder{}, d.badMarker(err)
+	}
+	return root, nil
+}
+
+func (d *Disk) badMarker(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return job.Errorf(job.ErrUnavailable, "the shared disk is not mounted at %s: the marker %s is missing", d.root, markerName)
+	}
+	return job.Errorf(job.ErrUnavailable, "cannot use the shared disk's marker %s: %v", d.Marker(), err)
+}

@@ -1,0 +1,226 @@
+package disk
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// A trash entry is a folder that holds the file, and a label beside it:
+//
+//	ROOT/.gridms/trash/BUCKET/KEY-ID/data
+//	ROOT/.gridms/trash/BUCKET/KEY-ID.json
+//
+// The label is outside so that the folder is empty until the file arrives. One
+// rmdir then either shuts the attempt out, or shows that it came first.
+const (
+	trashName   = "trash"
+	dataName    = "data"
+	labelSuffix = ".json"
+	keyLen      = 16 // hex digits of the hash of the path
+	bucketLen   = 3  // of which the first name the bucket
+)
+
+// private is the umask of the trash: its files have left the folders that guarded them.
+const private Umask = 0o077
+
+// A label says what a trash entry holds.
+type label struct {
+	Format  int       `json:"format"`
+	Path    string    `json:"path"` // relative to the root
+	User    string    `json:"user"`
+	Removed time.Time `json:"removed"`
+
+	// Successor is the inode of the file that replaces it, or 0 for a removal.
+	Successor uint64 `json:"successor,omitempty"`
+}
+
+// An entry is a handle on a trash entry, any part of which may be missing.
+type entry struct {
+	bucket folder
+	name   string
+	dir    folder // open only in an entry from newEntry
+}
+
+func keyOf(relative string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(relative)))[:keyLen]
+}
+
+func bucketOf(key string) []string { return []string{job.HiddenPrefix, trashName, key[:bucketLen]} }
+
+// idPrefix begins the ids of an attempt's entries. The rest is random, since a
+// cluster that is set up anew counts its jobs from 1 again.
+func idPrefix(a job.Attempt) string { return fmt.Sprintf("%d-%d-", a.Job, a.N) }
+
+func (e *entry) id() string { return e.name[keyLen+1:] }
+
+// newEntry makes a durable, empty entry for the file at p.
+func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) (*entry, error) {
+	_, relative, err := d.confine(p)
+	if err != nil {
+		return nil, err
+	}
+	key := keyOf(relative)
+	bucket, err := d.walk(bucketOf(key), func(parent folder, name string) (folder, error) {
+		dir, err := private.making(parent, name)
+		if err == nil {
+			if err = parent.sync(); err != nil {
+				dir.close()
+			}
+		}
+		return dir, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := &entry{bucket: bucket, name: key + "-" + idPrefix(a) + strings.ToLower(rand.Text()[:8])}
+	if err := e.make(label{format, relative, user, time.Now().UTC(), successor}); err != nil {
+		_, _ = e.removeIfEmpty() // or Fence or Expire will
+		e.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// make begins with the folder. In the other order a Fence could take the label
+// and leave the attempt to fill a folder that has none.
+func (e *entry) make(l label) (err error) {
+	if err := unix.Mkdirat(e.bucket.fd(), e.name, 0o700); err != nil {
+		return err
+	}
+	if e.dir, err = e.bucket.enter(e.name); err != nil {
+		return missingMeans(errFenced, err)
+	}
+	if err := e.bucket.save(e.name+labelSuffix, 0o600, l); err != nil {
+		return err
+	}
+	return e.bucket.sync()
+}
+
+// close releases an entry from newEntry.
+func (e *entry) close() {
+	e.dir.close()
+	e.bucket.close()
+}
+
+// receive links or renames the regular file at p into an entry from newEntry.
+func (e *entry) receive(p *place, move func(folder, string, folder, string) error) error {
+	if err := p.retrace(folder.enter); err != nil {
+		return err
+	}
+	if st, err := p.dir.lstat(p.name); err != nil || !isRegular(st) {
+		return cmp.Or(missingOK(err), errChanged)
+	}
+	return missingMeans(errFenced, move(p.dir, p.name, e.dir, dataName))
+}
+
+// withEntries calls use with the entries for p whose ids begin with prefix.
+func (d *Disk) withEntries(p, prefix string, use func([]*entry) error) error {
+	_, relative, err := d.confine(p)
+	if err != nil {
+		return err
+	}
+	key := keyOf(relative)
+	bucket, err := d.walk(bucketOf(key), folder.enter)
+	if missing(err) {
+		return use(nil)
+	} else if err != nil {
+		return err
+	}
+	defer bucket.close()
+	entries, err := entriesIn(bucket, key+"-"+prefix)
+	if err != nil {
+		return err
+	}
+	return use(entries)
+}
+
+// entriesIn lists the entries whose names begin with prefix.
+func entriesIn(bucket folder, prefix string) ([]*entry, error) {
+	names, err := bucket.names()
+	if err != nil {
+		return nil, err
+	}
+	var found []string
+	for _, name := range names {
+		name = strings.TrimSuffix(name, labelSuffix)
+		if strings.HasPrefix(name, prefix) && strings.IndexByte(name, '-') == keyLen {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	var entries []*entry
+	for _, name := range slices.Compact(found) {
+		entries = append(entries, &entry{bucket: bucket, name: name})
+	}
+	return entries, nil
+}
+
+// label reads the label. A missing one counts as damaged.
+func (e *entry) label() (l label, err error) {
+	err = missingMeans(errDamaged, e.bucket.load(e.name+labelSuffix, &l))
+	if err == nil && (l.Removed.IsZero() || !fs.ValidPath(l.Path) || keyOf(l.Path) != e.name[:keyLen]) {
+		err = errDamaged
+	}
+	if err != nil {
+		err = fmt.Errorf("trash entry %s: %w", path.Join(path.Join(bucketOf(e.name)...), e.name+labelSuffix), err)
+	}
+	return l, err
+}
+
+// inside calls do with the entry's folder.
+func (e *entry) inside(do func(dir folder) error) error {
+	dir, err := e.bucket.enter(e.name)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	return do(dir)
+}
+
+// data describes the file and says when it arrived. An empty entry gives ENOENT.
+func (e *entry) data() (file unix.Stat_t, arrived time.Time, err error) {
+	err = e.inside(func(dir folder) error {
+		if file, err = dir.lstat(dataName); err != nil {
+			return err
+		}
+		st, err := fstat(dir.file)
+		arrived = modTime(st)
+		return err
+	})
+	return file, arrived, err
+}
+
+// removeIfEmpty removes the entry, unless it holds a file.
+func (e *entry) removeIfEmpty() (empty bool, err error) {
+	err = missingOK(unix.Unlinkat(e.bucket.fd(), e.name, unix.AT_REMOVEDIR))
+	if errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := e.bucket.unlink(e.name + labelSuffix); err != nil {
+		return false, err
+	}
+	return true, e.bucket.sync()
+}
+
+// drop removes the entry with its file.
+func (e *entry) drop() error {
+	if err := missingOK(e.inside(func(dir folder) error { return dir.unlink(dataName) })); err != nil {
+		return err
+	}
+	_, err := e.removeIfEmpty()
+	return err
+}

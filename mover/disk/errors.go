@@ -1,0 +1,83 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// These carry no code, so the job is tried again.
+var (
+	errFenced  = errors.New("this attempt was superseded, or its temporary files were deleted")
+	errChanged = errors.New("something else changed or moved it meanwhile")
+)
+
+// errLink is in the chain of every refusal of a symbolic link.
+var errLink = job.Errorf(job.ErrDenied, "links in the archive are never followed or moved")
+
+func linkError(path string) error { return fmt.Errorf("%s is a symbolic link; %w", path, errLink) }
+
+// causes gives the code and the advice for what the kernel may say.
+var causes = map[unix.Errno]struct {
+	code   job.Code
+	advice string
+}{
+	unix.ENOSPC:       {job.ErrUnavailable, "the shared disk is full"},
+	unix.EDQUOT:       {job.ErrUnavailable, "the shared disk is full for this account or project"},
+	unix.EROFS:        {job.ErrUnavailable, "the shared disk is mounted read-only"},
+	unix.ESTALE:       {job.ErrUnavailable, "check the shared disk's mount"},
+	unix.ENOTCONN:     {job.ErrUnavailable, "check the shared disk's mount"},
+	unix.EACCES:       {job.ErrDenied, "the daemon's account needs access to it and its folders"},
+	unix.EPERM:        {job.ErrDenied, "the daemon's account must own it"},
+	unix.EXDEV:        {job.ErrImpossible, "it is not on the same file system, or in the same quota project, as the trash"},
+	unix.EFBIG:        {job.ErrImpossible, "the shared disk cannot hold a file of this size"},
+	unix.ENAMETOOLONG: {job.ErrUsage, "choose a shorter name"},
+}
+
+// A codedError adds a code to an error without changing its message.
+type codedError struct {
+	error
+	code job.Code
+}
+
+func (e codedError) Unwrap() []error { return []error{e.code, e.error} }
+
+// explain turns *err into an error for users, unless it is one already.
+func explain(err *error, verb, path string) {
+	if *err == nil || errors.As(*err, new(job.Code)) {
+		return
+	}
+	errno, _ := errors.AsType[unix.Errno](*err)
+	if cause, ok := causes[errno]; ok {
+		*err = codedError{fmt.Errorf("cannot %s %s: %w; %s", verb, path, errno, cause.advice), cause.code}
+		return
+	}
+	*err = fmt.Errorf("cannot %s %s: %w", verb, path, *err)
+}
+
+// missing reports whether err says that there is no such name.
+func missing(err error) bool { return errors.Is(err, unix.ENOENT) }
+
+// missingOK returns err, unless it says that there is no such name.
+func missingOK(err error) error {
+	if missing(err) {
+		return nil
+	}
+	return err
+}
+
+// missingMeans returns meaning if err says that there is no such name.
+func missingMeans(meaning, err error) error {
+	if missing(err) {
+		return meaning
+	}
+	return err
+}
+
+// unsupported reports whether err says that the file system lacks a feature.
+func unsupported(err error) bool {
+	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
+}

@@ -1,0 +1,173 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// Info describes a file or folder.
+type Info struct {
+	Size    int64
+	ModTime time.Time
+	Mode    fs.FileMode // fs.ModeIrregular stands for FIFOs, sockets and devices
+	Record  *Record     // nil if there is none that can be trusted
+}
+
+func describe(st unix.Stat_t, r *Record) Info {
+	mode := fs.FileMode(st.Mode).Perm()
+	if isFolder(st) {
+		mode |= fs.ModeDir
+	} else if !isRegular(st) {
+		mode |= fs.ModeIrregular
+	}
+	return Info{st.Size, modTime(st), mode, r}
+}
+
+// Stat describes path without reading its data, so it never causes a recall.
+// A link at any level gives job.ErrDenied.
+func (d *Disk) Stat(path string) (_ Info, err error) {
+	defer explain(&err, "look up", path)
+	at, err := d.find(path)
+	if err != nil {
+		return Info{}, err
+	}
+	defer at.close()
+	st, err := at.stat()
+	if err != nil {
+		return Info{}, err
+	}
+	if !isRegular(st) {
+		return describe(st, nil), nil
+	}
+	f, err := at.open()
+	if errors.Is(err, unix.EACCES) {
+		return describe(st, nil), nil // only who may read a file may read its record
+	} else if err != nil {
+		return Info{}, err
+	}
+	return f.Info, f.file.Close()
+}
+
+// A File is an archived file, open for reading.
+type File struct {
+	Info // as it was when it was opened
+
+	at     *place
+	file   *os.File
+	opened unix.Stat_t
+}
+
+// Open opens a regular file. Anything else but a link gives job.ErrUsage.
+func (d *Disk) Open(path string) (_ *File, err error) {
+	defer explain(&err, "open", path)
+	if err := d.hook("file.open"); err != nil {
+		return nil, err
+	}
+	at, err := d.find(path)
+	if err != nil {
+		return nil, err
+	}
+	var f *File
+	if _, err = at.regular(job.ErrUsage); err == nil {
+		f, err = at.open()
+	}
+	if err != nil {
+		at.close()
+		return nil, err
+	}
+	advise(f.file, 0, 0, unix.FADV_SEQUENTIAL)
+	return f, nil
+}
+
+// open opens what was just seen to be a regular file.
+func (p *place) open() (*File, error) {
+	file, err := p.dir.open(p.name)
+	if err != nil {
+		return nil, missingMeans(notFound(p.path), err)
+	}
+	st, err := fstat(file)
+	if err == nil && !isRegular(st) {
+		err = errChanged
+	}
+	var record *Record
+	if err == nil {
+		record, err = readRecord(file, st)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return &File{describe(st, record), p, file, st}, nil
+}
+
+// ReadAt implements io.ReaderAt. On an offline file it blocks for the recall.
+func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
+	if err = f.at.disk.hook("file.read"); err == nil {
+		n, err = f.file.ReadAt(p, off)
+		dropBehind(f.file, off, n)
+	}
+	if !errors.Is(err, io.EOF) {
+		explain(&err, "read", f.at.path)
+	}
+	return n, err
+}
+
+// Unchanged fails if the file's size or mtime have changed since it was opened.
+func (f *File) Unchanged() (err error) {
+	defer explain(&err, "rely on", f.at.path)
+	return f.unchanged()
+}
+
+func (f *File) unchanged() error {
+	if st, err := fstat(f.file); err != nil || !sameVersion(st, f.opened) {
+		return cmp.Or(err, errChanged)
+	}
+	return nil
+}
+
+// SetRecord records r for a file that is unchanged; Sync makes that durable. It
+// does nothing where there are no extended attributes, or if the file has a
+// record of a newer format.
+func (f *File) SetRecord(r Record) (err error) {
+	defer explain(&err, "record the sum of", f.at.path)
+	if err := f.at.disk.hook("file.record"); err != nil {
+		return err
+	}
+	if err := f.unchanged(); err != nil {
+		return err
+	}
+	if _, err := loadRecord(f.file); errors.Is(err, errNewer) {
+		return nil
+	}
+	return writeRecord(f.file, f.opened, r)
+}
+
+// Sync makes the file and its folders durable. It fails unless the file is
+// unchanged and still bears its name.
+func (f *File) Sync() (err error) {
+	defer explain(&err, "sync", f.at.path)
+	if err := f.at.disk.hook("file.sync"); err != nil {
+		return err
+	}
+	if err := f.file.Sync(); err != nil {
+		return err
+	}
+	if err := f.at.settle(f.opened); err != nil {
+		return err
+	}
+	return f.unchanged()
+}
+
+// Close releases the file.
+func (f *File) Close() error {
+	f.at.close()
+	return f.file.Close()
+}

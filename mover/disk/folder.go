@@ -1,0 +1,162 @@
+package disk
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A folder is an open directory. Its methods take single names, never paths,
+// and follow no link.
+type folder struct{ file *os.File }
+
+func (f folder) fd() int     { return int(f.file.Fd()) }
+func (f folder) sync() error { return f.file.Sync() }
+func (f folder) close()      { _ = f.file.Close() } // nothing is written through it
+
+// openat does not wait for the other end of a FIFO.
+func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
+	for {
+		fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, perm)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := unix.SetNonblock(fd, false); err != nil {
+			_ = unix.Close(fd)
+			return nil, err
+		}
+		return os.NewFile(uintptr(fd), name), nil
+	}
+}
+
+func (f folder) open(name string) (*os.File, error) {
+	return openat(f.fd(), name, unix.O_RDONLY|unix.O_NOFOLLOW, 0)
+}
+
+func (f folder) create(name string, perm uint32) (*os.File, error) {
+	return openat(f.fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
+}
+
+func (f folder) enter(name string) (folder, error) {
+	file, err := openat(f.fd(), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	return folder{file}, err
+}
+
+// names lists the folder.
+func (f folder) names() ([]string, error) {
+	if _, err := f.file.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	return f.file.Readdirnames(0)
+}
+
+func (f folder) lstat(name string) (st unix.Stat_t, err error) {
+	err = unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	return st, err
+}
+
+// holds reports whether name is a link to the given file.
+func (f folder) holds(name string, file unix.Stat_t) (bool, error) {
+	st, err := f.lstat(name)
+	return err == nil && sameFile(st, file), missingOK(err)
+}
+
+// expect returns otherwise unless name is a link to the given file.
+func (f folder) expect(name string, file unix.Stat_t, otherwise error) error {
+	if ok, err := f.holds(name, file); !ok {
+		return cmp.Or(err, otherwise)
+	}
+	return nil
+}
+
+func (f folder) link(name string, to folder, as string) error {
+	return unix.Linkat(f.fd(), name, to.fd(), as, 0)
+}
+
+// rename overwrites.
+func (f folder) rename(name string, to folder, as string) error {
+	return unix.Renameat(f.fd(), name, to.fd(), as)
+}
+
+// unlink succeeds if name is missing.
+func (f folder) unlink(name string) error { return missingOK(unix.Unlinkat(f.fd(), name, 0)) }
+
+func fstat(f *os.File) (st unix.Stat_t, err error) {
+	err = unix.Fstat(int(f.Fd()), &st)
+	return st, err
+}
+
+func isRegular(st unix.Stat_t) bool { return st.Mode&unix.S_IFMT == unix.S_IFREG }
+func isFolder(st unix.Stat_t) bool  { return st.Mode&unix.S_IFMT == unix.S_IFDIR }
+func isLink(st unix.Stat_t) bool    { return st.Mode&unix.S_IFMT == unix.S_IFLNK }
+
+func sameFile(a, b unix.Stat_t) bool { return a.Dev == b.Dev && a.Ino == b.Ino }
+
+func sameVersion(a, b unix.Stat_t) bool {
+	return sameFile(a, b) && a.Size == b.Size && a.Mtim == b.Mtim
+}
+
+// format is the version of the marker, of records and of trash entries.
+const format = 1
+
+// maxStored bounds our own files. The longest path, all escaped, takes 24 KiB.
+const maxStored = 64 << 10
+
+var (
+	errDamaged = errors.New("it is damaged")
+	errNewer   = errors.New("a newer GridMS wrote it; upgrade this DM")
+)
+
+// decode parses JSON of our format into v.
+func decode(data []byte, v any) error {
+	var head struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(data, &head) != nil || head.Format < 1 {
+		return errDamaged
+	}
+	if head.Format > format {
+		return fmt.Errorf("it has format %d, not %d: %w", head.Format, format, errNewer)
+	}
+	if json.Unmarshal(data, v) != nil {
+		return errDamaged
+	}
+	return nil
+}
+
+// load decodes the file name into v.
+func (f folder) load(name string, v any) error {
+	file, err := f.open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if st, err := fstat(file); err != nil || !isRegular(st) {
+		return cmp.Or(err, errDamaged)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxStored))
+	if err != nil {
+		return err
+	}
+	return decode(data, v)
+}
+
+// save writes v to the new file name, and syncs the file.
+func (f folder) save(name string, perm uint32, v any) error {
+	file, err := f.create(name, perm)
+	if err != nil {
+		return err
+	}
+	if err = json.NewEncoder(file).Encode(v); err == nil {
+		err = file.Sync()
+	}
+	return cmp.Or(err, file.Close())
+}

@@ -1,0 +1,238 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// A place is a name in an open folder of the archive.
+type place struct {
+	disk    *Disk
+	path    string   // absolute and clean
+	parents []string // the folders between the root and the name
+	dir     folder
+	name    string // "." for the root
+}
+
+// confine returns the clean form of p, and the same relative to the root.
+func (d *Disk) confine(p string) (clean, relative string, err error) {
+	if clean, err = job.CleanPath(p); err != nil {
+		return "", "", err
+	}
+	if !job.Within(clean, d.root) {
+		return "", "", job.Errorf(job.ErrDenied, "%s is outside the archive, %s", clean, d.root)
+	}
+	return clean, cmp.Or(strings.TrimPrefix(clean[len(d.root):], "/"), "."), nil
+}
+
+// locate opens the folder that holds p, reaching each level by step.
+func (d *Disk) locate(p string, step stepFunc) (*place, error) {
+	clean, relative, err := d.confine(p)
+	if err != nil {
+		return nil, err
+	}
+	names := strings.Split(relative, "/")
+	parents, name := names[:len(names)-1], names[len(names)-1]
+	dir, err := d.walk(parents, step)
+	if err != nil {
+		return nil, err
+	}
+	return &place{d, clean, parents, dir, name}, nil
+}
+
+// find is locate for a file that should exist. Nothing exists below a file.
+func (d *Disk) find(p string) (*place, error) {
+	at, err := d.locate(p, folder.enter)
+	if missing(err) || errors.Is(err, job.ErrConflict) {
+		return nil, notFound(p)
+	}
+	return at, err
+}
+
+func notFound(p string) error {
+	return job.Errorf(job.ErrNotFound, "%s: no such file in the archive", p)
+}
+
+// A stepFunc opens the folder name in parent.
+type stepFunc func(parent folder, name string) (folder, error)
+
+// walk opens the folder that names lead to from the root.
+func (d *Disk) walk(names []string, step stepFunc) (folder, error) {
+	dir, err := d.openRoot()
+	if err != nil {
+		return folder{}, err
+	}
+	for i, name := range names {
+		next, err := step(dir, name)
+		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+			obstacle := path.Join(d.root, path.Join(names[:i+1]...))
+			err = job.Errorf(job.ErrConflict, "%s is a file, where a folder is needed", obstacle)
+			if st, statErr := dir.lstat(name); statErr == nil && isLink(st) {
+				err = linkError(obstacle)
+			}
+		}
+		dir.close()
+		if err != nil {
+			return folder{}, err
+		}
+		dir = next
+	}
+	return dir, nil
+}
+
+// syncing is the step that makes the way durable.
+func syncing(parent folder, name string) (folder, error) {
+	if err := parent.sync(); err != nil {
+		return folder{}, err
+	}
+	return parent.enter(name)
+}
+
+// making is the step that makes a missing folder, as mkdir under u would.
+func (u Umask) making(parent folder, name string) (folder, error) {
+	dir, err := parent.enter(name)
+	if !missing(err) {
+		return dir, err
+	}
+	perm, exact := u.apply(parent, 0o777)
+	if err := unix.Mkdirat(parent.fd(), name, perm); errors.Is(err, unix.EEXIST) {
+		return parent.enter(name)
+	} else if err != nil {
+		return folder{}, err
+	}
+	if dir, err = parent.enter(name); err == nil && exact {
+		if err = setPerm(dir.file, perm); err != nil {
+			dir.close()
+		}
+	}
+	return dir, err
+}
+
+// apply returns the permissions to create with in dir, and whether they must
+// then be set again, to undo the daemon's own umask. Where a folder has a
+// default ACL, that decides and no umask counts.
+func (u Umask) apply(dir folder, full uint32) (perm uint32, exact bool) {
+	if n, err := unix.Fgetxattr(dir.fd(), "system.posix_acl_default", nil); err == nil && n > 0 {
+		return full, false
+	}
+	return full &^ uint32(u), true
+}
+
+// setPerm keeps an inherited setgid bit.
+func setPerm(f *os.File, perm uint32) error {
+	st, err := fstat(f)
+	if err != nil || st.Mode&0o777 == perm {
+		return err
+	}
+	return unix.Fchmod(int(f.Fd()), st.Mode&unix.S_ISGID|perm)
+}
+
+func (p *place) close() { p.dir.close() }
+
+// stat describes what bears the name, which must not be a link.
+func (p *place) stat() (unix.Stat_t, error) {
+	st, err := p.dir.lstat(p.name)
+	if err == nil && isLink(st) {
+		err = linkError(p.path)
+	}
+	return st, missingMeans(notFound(p.path), err)
+}
+
+// regular is stat for a name that must be a regular file, and otherwise gives code.
+func (p *place) regular(code job.Code) (unix.Stat_t, error) {
+	st, err := p.stat()
+	switch {
+	case err != nil || isRegular(st):
+		return st, err
+	case isFolder(st):
+		return st, job.Errorf(code, "%s is a folder, not a file", p.path)
+	}
+	return st, job.Errorf(code, "%s is not a regular file", p.path)
+}
+
+// occupied reports whether a file bears the name. Anything else there is an error.
+func (p *place) occupied() (bool, error) {
+	_, err := p.regular(job.ErrConflict)
+	if errors.Is(err, job.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (p *place) taken() error {
+	return job.Errorf(job.ErrConflict, "%s exists already, and was left as it is", p.path)
+}
+
+// retrace walks to the folder again, and fails if the path now leads elsewhere.
+func (p *place) retrace(step stepFunc) error {
+	dir, err := p.disk.walk(p.parents, step)
+	if missing(err) || errors.Is(err, job.ErrConflict) {
+		return errChanged
+	} else if err != nil {
+		return err
+	}
+	defer dir.close()
+	held, err := fstat(p.dir.file)
+	if err != nil {
+		return err
+	}
+	return dir.expect(".", held, errChanged)
+}
+
+// settle makes it durable that the path leads to file. It syncs every folder up
+// to the root, since whoever made them may not have done so yet.
+func (p *place) settle(file unix.Stat_t) error {
+	if err := p.dir.sync(); err != nil {
+		return err
+	}
+	if err := p.retrace(syncing); err != nil {
+		return err
+	}
+	return p.dir.expect(p.name, file, errChanged)
+}
+
+// ready checks, just before a rename, that temp is still file and that the path
+// still leads to this folder.
+func (p *place) ready(temp string, file unix.Stat_t) error {
+	if err := p.dir.expect(temp, file, errFenced); err != nil {
+		return err
+	}
+	return p.retrace(folder.enter)
+}
+
+// publish gives temp, which is file, the name, unless that is taken.
+func (p *place) publish(temp string, file unix.Stat_t, unlinkStep string) error {
+	if err := p.ready(temp, file); err != nil {
+		return err
+	}
+	err := p.disk.renameNew(p.dir, temp, p.name, unlinkStep)
+	if !errors.Is(err, unix.EEXIST) {
+		return missingMeans(errFenced, err)
+	}
+	// An NFS server that gets a request twice refuses what it has just done.
+	if err := p.dir.expect(p.name, file, p.taken()); err != nil {
+		return err
+	}
+	return p.dir.unlink(temp)
+}
+
+// renameNew renames within dir, and gives EEXIST rather than overwrite.
+func (d *Disk) renameNew(dir folder, from, to, unlinkStep string) error {
+	if err := d.renameat2(dir.fd(), from, dir.fd(), to, unix.RENAME_NOREPLACE); !unsupported(err) {
+		return err
+	}
+	if err := dir.link(from, dir, to); err != nil {
+		return err
+	}
+	if err := d.hook(unlinkStep); err != nil {
+		return err
+	}
+	return dir.unlink(from)
+}

@@ -1,0 +1,163 @@
+package disk
+
+import (
+	"cmp"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// ask calls permit, unless it is nil.
+func ask(permit func() error) error {
+	if permit == nil {
+		return nil
+	}
+	return permit()
+}
+
+// Remove moves the regular file at path to the trash, if permit agrees. A
+// folder gives job.ErrUsage. After an error, Fence tells whether the file went.
+func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() error) (err error) {
+	defer explain(&err, "remove", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	if _, err := at.regular(job.ErrUsage); err != nil {
+		return err
+	}
+
+	if err := d.hook("remove.entry"); err != nil {
+		return err
+	}
+	e, err := d.newEntry(path, a, user, 0)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	defer func() {
+		if err != nil {
+			_, _ = e.removeIfEmpty() // or Fence or Expire will
+		}
+	}()
+
+	if err := ask(permit); err != nil {
+		return err
+	}
+	if err := d.hook("remove.rename"); err != nil {
+		return err
+	}
+	if err := e.receive(at, folder.rename); err != nil {
+		return err
+	}
+
+	if err := d.hook("remove.syncdirs"); err != nil {
+		return err
+	}
+	if err := e.dir.sync(); err != nil {
+		return err
+	}
+	return at.dir.sync()
+}
+
+// Undelete brings back the trash entry of path that has the given id, or the
+// newest if id is empty, if permit agrees. It gives job.ErrNotFound if there is
+// no such entry, and job.ErrConflict if another file bears the name.
+func (d *Disk) Undelete(path, id string, a job.Attempt, permit func() error) (err error) {
+	defer explain(&err, "undelete", path)
+	return d.withEntries(path, id, func(entries []*entry) error {
+		e, file, err := d.choose(entries, path, id)
+		if err != nil {
+			return err
+		}
+		at, err := d.locate(path, d.umask.making)
+		if err != nil {
+			return err
+		}
+		defer at.close()
+
+		back, err := at.dir.holds(at.name, file)
+		if err != nil {
+			return err
+		} else if back {
+			err = ask(permit) // an earlier attempt got this far
+		} else {
+			err = at.bringBack(e, file, a.TempName(), permit)
+		}
+		if err != nil {
+			return err
+		}
+
+		// The entry goes only when the file is safe without it.
+		if err := d.hook("undelete.syncdirs"); err != nil {
+			return err
+		}
+		if err := at.settle(file); err != nil {
+			return err
+		}
+		if err := d.hook("undelete.drop"); err != nil {
+			return err
+		}
+		return e.drop()
+	})
+}
+
+// choose picks the entry to undelete. One that cannot be read is an error, for
+// it may be the one that is wanted.
+func (d *Disk) choose(entries []*entry, path, id string) (chosen *entry, file unix.Stat_t, err error) {
+	clean, _, err := d.confine(path)
+	if err != nil {
+		return nil, file, err
+	}
+	var newest Entry
+	for _, e := range entries {
+		if id != "" && e.id() != id {
+			continue
+		}
+		seen, st, err := d.inspect(e)
+		if missing(err) {
+			continue
+		} else if err != nil {
+			return nil, file, err
+		}
+		if seen.Path == clean && seen.Removed.After(newest.Removed) {
+			chosen, file, newest = e, st, seen
+		}
+	}
+	switch {
+	case chosen != nil:
+		return chosen, file, nil
+	case id != "":
+		return nil, file, job.Errorf(job.ErrNotFound, "the trash has no entry %.60q for %s", id, clean)
+	}
+	return nil, file, job.Errorf(job.ErrNotFound, "%s is not in the trash", clean)
+}
+
+// bringBack gives the file in e its name again, by way of temp.
+func (p *place) bringBack(e *entry, file unix.Stat_t, temp string, permit func() error) (err error) {
+	if occupied, err := p.occupied(); err != nil || occupied {
+		return cmp.Or(err, p.taken())
+	}
+	if err := p.disk.hook("undelete.link"); err != nil {
+		return err
+	}
+	err = e.inside(func(dir folder) error { return dir.link(dataName, p.dir, temp) })
+	if err != nil {
+		return missingMeans(errChanged, err)
+	}
+	defer func() {
+		if err != nil {
+			_ = p.dir.unlink(temp) // or Fence will
+		}
+	}()
+
+	if err := ask(permit); err != nil {
+		return err
+	}
+	if err := p.disk.hook("undelete.rename"); err != nil {
+		return err
+	}
+	return p.publish(temp, file, "undelete.unlink")
+}

@@ -1,0 +1,318 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/checksum"
+	"gridms/queue/job"
+)
+
+var errEnded = errors.New("the upload has ended")
+
+// An Upload is a file on its way into the archive. Only Commit gives it its
+// name, and after any error nothing can. Unless Commit succeeds, the caller
+// must call Abort. An Upload is safe for concurrent use.
+type Upload struct {
+	at      *place
+	attempt job.Attempt
+	file    *os.File
+	pieces  checksum.Pieces
+	flusher flusher
+	failure atomic.Pointer[error] // the first
+
+	mu       sync.RWMutex // shared by writes
+	ended    bool
+	leftover error  // why Abort could not clean up
+	entry    *entry // made for the file that is to be replaced
+}
+
+// Commit says how an upload ends.
+type Commit struct {
+	Size    int64
+	Source  job.Source
+	Replace bool   // a file that bears the name goes to the trash
+	User    string // who replaces it
+
+	// Permit, unless nil, is asked for the right to publish once the file is
+	// durable. Its Info always has a Record, even if the disk cannot keep it.
+	Permit func(Info) error
+}
+
+// Create starts an upload to path, and makes the folders above it.
+func (d *Disk) Create(path string, a job.Attempt) (_ *Upload, err error) {
+	defer explain(&err, "create", path)
+	if err := d.hook("upload.create"); err != nil {
+		return nil, err
+	}
+	at, err := d.locate(path, d.umask.making)
+	if err != nil {
+		return nil, err
+	}
+	file, err := at.createTemp(a.TempName())
+	if err != nil {
+		at.close()
+		return nil, err
+	}
+	return &Upload{at: at, attempt: a, file: file}, nil
+}
+
+func (p *place) createTemp(temp string) (*os.File, error) {
+	if _, err := p.occupied(); err != nil {
+		return nil, err
+	}
+	perm, exact := p.disk.umask.apply(p.dir, 0o666)
+	// A leftover is never reused: it may be a second link to an archived file.
+	file, err := p.dir.create(temp, perm)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", temp, err)
+	}
+	if exact {
+		if err := setPerm(file, perm); err != nil {
+			return nil, cmp.Or(err, file.Close(), p.dir.unlink(temp))
+		}
+	}
+	return file, nil
+}
+
+// WriteAt writes one piece. Pieces may come in any order but must not overlap.
+func (u *Upload) WriteAt(p []byte, off int64) (int, error) {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	if err := u.usable(); err != nil {
+		return 0, err
+	}
+	if err := u.write(p, off); err != nil {
+		return 0, u.fail("write", err)
+	}
+	return len(p), nil
+}
+
+func (u *Upload) write(p []byte, off int64) error {
+	if err := u.at.disk.hook("upload.write"); err != nil {
+		return err
+	}
+	if err := u.pieces.Add(off, p); err != nil {
+		return err
+	}
+	if _, err := u.file.WriteAt(p, off); err != nil {
+		return err
+	}
+	return u.flusher.wrote(u.file, off, int64(len(p)))
+}
+
+// Sum returns the sum and size of what has been written. A gap gives job.ErrMismatch.
+func (u *Upload) Sum() (checksum.Adler32, int64, error) {
+	if err := u.failure.Load(); err != nil {
+		return 0, 0, *err
+	}
+	sum, size, whole := u.pieces.Sum()
+	if !whole {
+		return 0, 0, job.Errorf(job.ErrMismatch, "parts of %s never arrived; nothing was archived", u.at.path)
+	}
+	return sum, size, nil
+}
+
+// Commit publishes the file. When it returns nil, the whole file is durable
+// under its name. A taken name gives job.ErrConflict, unless c.Replace is set.
+// After an error that follows Permit the file may bear its name, and is whole.
+func (u *Upload) Commit(c Commit) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if err := u.usable(); err != nil {
+		return err
+	}
+	if err := u.commit(c); err != nil {
+		return u.fail("store", err)
+	}
+	u.end()
+	return nil
+}
+
+func (u *Upload) commit(c Commit) error {
+	d := u.at.disk
+	st, record, err := u.seal(c)
+	if err != nil {
+		return err
+	}
+
+	occupied, err := u.at.occupied()
+	switch {
+	case err != nil:
+		return err
+	case occupied && !c.Replace:
+		return u.at.taken()
+	case occupied:
+		if err := d.hook("upload.entry"); err != nil {
+			return err
+		}
+		if u.entry, err = d.newEntry(u.at.path, u.attempt, c.User, st.Ino); err != nil {
+			return err
+		}
+	}
+
+	if c.Permit != nil {
+		if err := c.Permit(describe(st, &record)); err != nil {
+			return err
+		}
+	}
+	if occupied {
+		err = u.replace(st)
+	} else {
+		err = u.rename(st, c.Replace)
+	}
+	if err != nil {
+		return err
+	}
+
+	if err := d.hook("upload.syncdirs"); err != nil {
+		return err
+	}
+	return u.at.settle(st)
+}
+
+// seal checks the temporary file, records its sum and makes it durable.
+func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
+	sum, size, err := u.Sum()
+	if err != nil {
+		return st, r, err
+	}
+	if size != c.Size {
+		return st, r, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", u.at.path, size, c.Size)
+	}
+	if st, err = fstat(u.file); err != nil || st.Size != size {
+		return st, r, cmp.Or(err, errChanged)
+	}
+
+	r = Record{sum, c.Source}
+	if err := u.at.disk.hook("upload.record"); err != nil {
+		return st, r, err
+	}
+	if err := writeRecord(u.file, st, r); err != nil {
+		return st, r, err
+	}
+
+	if err := u.at.disk.hook("upload.fsync"); err != nil {
+		return st, r, err
+	}
+	if err := u.file.Sync(); err != nil {
+		return st, r, err
+	}
+	advise(u.file, 0, 0, unix.FADV_DONTNEED)
+	return st, r, nil
+}
+
+// rename publishes under a name that was free.
+func (u *Upload) rename(st unix.Stat_t, mayReplace bool) error {
+	if err := u.at.disk.hook("upload.rename"); err != nil {
+		return err
+	}
+	err := u.at.publish(u.attempt.TempName(), st, "upload.unlink")
+	if mayReplace && errors.Is(err, job.ErrConflict) {
+		return errChanged // the next attempt will have a trash entry ready
+	}
+	return err
+}
+
+// replace links the old file into the trash, and renames over it.
+func (u *Upload) replace(st unix.Stat_t) error {
+	d, dir, name, temp := u.at.disk, u.at.dir, u.at.name, u.attempt.TempName()
+	if err := d.hook("upload.trash"); err != nil {
+		return err
+	}
+	if err := u.entry.receive(u.at, folder.link); err != nil {
+		return err
+	}
+	if err := u.entry.dir.sync(); err != nil {
+		return err
+	}
+
+	if err := d.hook("upload.rename"); err != nil {
+		return err
+	}
+	if err := u.at.ready(temp, st); err != nil {
+		return err
+	}
+	old, err := u.entry.dir.lstat(dataName)
+	if err != nil {
+		return missingMeans(errFenced, err)
+	}
+	if err := dir.expect(name, old, errChanged); err != nil {
+		return err
+	}
+	// Something else could take the name in the instant after that check. So,
+	// where the file system can, swap the names and keep whatever comes out.
+	err = d.renameat2(dir.fd(), temp, dir.fd(), name, unix.RENAME_EXCHANGE)
+	if unsupported(err) {
+		return missingMeans(errFenced, dir.rename(temp, dir, name))
+	} else if err != nil {
+		return missingMeans(errFenced, err)
+	}
+	if err := d.hook("upload.unlink"); err != nil {
+		return err
+	}
+	if err := u.entry.rescue(u.at, temp); err != nil {
+		return err
+	}
+	return dir.unlink(temp)
+}
+
+// Abort ends the upload, and does nothing after a Commit that succeeded. When
+// it returns nil no temporary file is left; otherwise the attempt needs a Fence.
+func (u *Upload) Abort() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.ended {
+		u.leftover = u.discard()
+		explain(&u.leftover, "clean up after the upload of", u.at.path)
+		u.end()
+	}
+	return u.leftover
+}
+
+func (u *Upload) discard() error {
+	if err := u.at.disk.hook("upload.abort"); err != nil {
+		return err
+	}
+	var entries []*entry
+	if u.entry != nil {
+		entries = append(entries, u.entry)
+	}
+	if _, err := shut(entries); err != nil {
+		return err
+	}
+	return u.at.clear(u.attempt.TempName(), entries)
+}
+
+func (u *Upload) end() {
+	u.ended = true
+	_ = u.file.Close() // it is either synced or unwanted
+	u.at.close()
+	if u.entry != nil {
+		u.entry.close()
+	}
+}
+
+// usable returns the reason why the upload cannot go on, if there is one.
+func (u *Upload) usable() error {
+	if err := u.failure.Load(); err != nil {
+		return *err
+	}
+	if u.ended {
+		return fmt.Errorf("%s: %w", u.at.path, errEnded)
+	}
+	return nil
+}
+
+// fail makes err stick.
+func (u *Upload) fail(verb string, err error) error {
+	explain(&err, verb, u.at.path)
+	u.failure.CompareAndSwap(nil, &err)
+	return err
+}
