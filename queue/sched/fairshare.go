@@ -1,0 +1,183 @@
+package sched
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// jobCharge is added to each job's bytes, so that empty files take turns too.
+const jobCharge = 4096
+
+// An account is the site, a group in the site, or a user in a group.
+type account struct {
+	parent  *account
+	members map[string]*account
+
+	share  Target
+	target float64 // percent of the parent
+	used   float64 // decayed bytes, running jobs included
+}
+
+func (a *account) member(name string, share Target) *account {
+	m := a.members[name]
+	if m == nil {
+		m = &account{parent: a, share: share, members: map[string]*account{}}
+		a.members[name] = m
+	}
+	return m
+}
+
+func (a *account) charge(bytes float64) {
+	for ; a != nil; a = a.parent {
+		a.used += bytes
+	}
+}
+
+func (a *account) percentUsed() float64 {
+	if a.parent.used == 0 {
+		return 0
+	}
+	return 100 * a.used / a.parent.used
+}
+
+// deficit returns how many points a is below its target.
+func (a *account) deficit() float64 {
+	d := a.target - a.percentUsed()
+	switch a.share.bound {
+	case floor:
+		return max(d, 0)
+	case ceiling:
+		return min(d, 0)
+	}
+	return d
+}
+
+// setTargets gives floors and ceilings their percentages, and divides the rest
+// among the other members in proportion.
+func (a *account) setTargets() {
+	var bounded, plain float64
+	for _, name := range slices.Sorted(maps.Keys(a.members)) { // sorted, so that rounding is repeatable
+		if share := a.members[name].share; share.bound != "" {
+			bounded += share.weight()
+		} else {
+			plain += share.weight()
+		}
+	}
+	for _, m := range a.members {
+		if m.share.bound != "" {
+			m.target = m.share.weight()
+		} else if plain > 0 {
+			m.target = max(0, 100-bounded) * m.share.weight() / plain
+		}
+		m.setTargets()
+	}
+}
+
+// books are the accounts of a site.
+type books struct {
+	*Policy
+	root *account
+}
+
+func (p *Policy) newBooks() books { return books{p, &account{members: map[string]*account{}}} }
+
+func (b books) open(group, user string) *account {
+	return b.root.member(group, b.site.Groups[group].Share).member(user, b.site.Users[user].Share)
+}
+
+// fill sets the targets of the open accounts and charges them with their use.
+// A group is charged for all its users, with or without an open account.
+func (b books) fill(s *Snapshot, now time.Time) {
+	b.root.setTargets()
+	charge := func(group, user string, bytes float64) {
+		if g := b.root.members[group]; g != nil {
+			if u := g.members[user]; u != nil {
+				u.charge(bytes)
+			} else {
+				g.charge(bytes)
+			}
+		}
+	}
+	f := b.cfg.Fairshare
+	for _, u := range s.Use {
+		if window := int(max(0, now.Sub(u.Start)) / f.Interval.D()); window < f.Depth {
+			charge(u.Group, u.User, (float64(u.Bytes)+jobCharge*float64(u.Jobs))*math.Pow(f.Decay, float64(window)))
+		}
+	}
+	for _, r := range s.Running {
+		if r.Kind.Transfers() {
+			charge(r.Group, r.User, float64(r.Size)+jobCharge)
+		}
+	}
+}
+
+// contenders returns the books of those who want the disk now, and of the
+// given lanes. Leaving idle groups out hands their shares to the busy ones in
+// proportion; a plain target-minus-use would hand them out in equal parts.
+func (p *Policy) contenders(s *Snapshot, now time.Time, also ...job.Lane) books {
+	b := p.newBooks()
+	for _, q := range s.Queues {
+		b.open(q.Group, q.User)
+	}
+	for _, r := range s.Running {
+		b.open(r.Group, r.User)
+	}
+	for _, l := range also {
+		b.open(l.Group, l.User)
+	}
+	b.fill(s, now)
+	return b
+}
+
+// A Share is the use of a group, or of a user within a group, beside its target.
+type Share struct {
+	Group   string  `json:"group"`
+	User    string  `json:"user,omitempty"` // empty for the group as a whole
+	Share   string  `json:"share"`          // as in the config
+	Target  float64 `json:"target"`         // percent
+	Used    float64 `json:"used"`           // percent
+	Bytes   int64   `json:"bytes"`          // decayed, running jobs included
+	Running int     `json:"running"`
+	Waiting int     `json:"waiting"`
+}
+
+// Shares lists by name every group that is configured, busy or has recent use,
+// each followed by its busy and recent users.
+func (p *Policy) Shares(s Snapshot, now time.Time) []Share {
+	b := p.newBooks()
+	for name, g := range p.site.Groups {
+		b.root.member(name, g.Share)
+	}
+	for _, u := range s.Use {
+		b.open(u.Group, u.User)
+	}
+	running, waiting := map[*account]int{}, map[*account]int{}
+	for _, r := range s.Running {
+		a := b.open(r.Group, r.User)
+		running[a]++
+		running[a.parent]++
+	}
+	for _, q := range s.Queues {
+		a := b.open(q.Group, q.User)
+		waiting[a] += q.Jobs
+		waiting[a.parent] += q.Jobs
+	}
+	b.fill(&s, now)
+
+	var shares []Share
+	add := func(group, user string, a *account) {
+		shares = append(shares, Share{group, user, a.share.String(), a.target, a.percentUsed(), int64(a.used), running[a], waiting[a]})
+	}
+	for _, group := range slices.Sorted(maps.Keys(b.root.members)) {
+		g := b.root.members[group]
+		add(group, "", g)
+		for _, user := range slices.Sorted(maps.Keys(g.members)) {
+			add(group, user, g.members[user])
+		}
+	}
+	return shares
+}

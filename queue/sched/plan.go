@@ -1,0 +1,149 @@
+package sched
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+const (
+	choresPerNode = 32    // jobs that take no slot, at once on one DM
+	maxRecalls    = 2_000 // in one plan
+	maxRefusals   = 500   // in one plan
+)
+
+// A planner is the site as it would be with the plan so far applied.
+type planner struct {
+	*Policy
+	*Snapshot
+	now  time.Time
+	plan Plan
+
+	free     int           // slots
+	running  map[scope]int // transfers
+	chores   map[string]int
+	troubled int                      // transfers of FES nodes whose last attempt failed
+	silence  map[string]time.Duration // how long no transfer of a FES node has moved
+	recalls  recallBudget
+	space    space
+}
+
+func (p *Policy) newPlanner(s *Snapshot, now time.Time) *planner {
+	pl := &planner{
+		Policy: p, Snapshot: s, now: now, free: s.Slots,
+		running: map[scope]int{}, chores: map[string]int{}, silence: map[string]time.Duration{},
+		recalls: p.newRecallBudget(s),
+		space:   space{room: s.Room, Memory: s.Memory},
+	}
+	for _, r := range s.Running {
+		pl.occupy(r.Lane, r.Node)
+		if least, seen := pl.silence[r.FES]; r.FES != "" && r.Kind.Transfers() && (!seen || r.Idle < least) {
+			pl.silence[r.FES] = r.Idle
+		}
+	}
+	return pl
+}
+
+func (p *planner) occupy(l job.Lane, node string) {
+	if !l.Kind.Transfers() {
+		p.chores[node]++
+		return
+	}
+	p.free--
+	for _, s := range scopes(l, node) {
+		p.running[s]++
+	}
+	if p.Failing[l.FES].Count > 0 {
+		p.troubled++
+	}
+}
+
+// Plan decides what should happen at time now. Its cost grows with the lanes
+// and with what it starts, not with the jobs that wait.
+func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
+	pl := p.newPlanner(&s, now)
+	var chores, transfers, recalls []*lane
+	for i := range s.Queues {
+		l := &lane{Queue: &s.Queues[i]}
+		pl.refuseHopeless(l)
+		switch {
+		case l.Wait == job.ForRecall:
+			recalls = append(recalls, l)
+		case l.Kind.Transfers():
+			transfers = append(transfers, l)
+		default:
+			chores = append(chores, l)
+		}
+	}
+	pl.startChores(chores)
+
+	// Stores and recalls want the same room. Whichever did not hold the last
+	// reservation goes first, and so has the first claim on the next.
+	pl.honourReservation(transfers, recalls)
+	if pl.space.lane.Wait == job.ForSlot {
+		pl.startRecalls(recalls)
+		pl.startTransfers(transfers)
+	} else {
+		pl.startTransfers(transfers)
+		pl.startRecalls(recalls)
+	}
+	pl.reclaimSlots(transfers)
+
+	pl.plan.Short, pl.plan.Memory = pl.space.short(), pl.space.Memory
+	return pl.plan
+}
+
+// enter readies lanes for a race, with books of their own: a recall is charged
+// while recalls are picked, but takes nothing from its owner's transfers.
+func (p *planner) enter(lanes []*lane) {
+	b := p.contenders(p.Snapshot, p.now)
+	for _, l := range lanes {
+		l.account, l.standing = b.open(l.Group, l.User), p.standing(p.Snapshot, l.Lane)
+	}
+}
+
+func (p *planner) start(l *lane, w Waiting, node string) {
+	p.plan.Starts = append(p.plan.Starts, Start{w.ID, node})
+	p.occupy(l.Lane, node)
+	if l.Kind.Transfers() {
+		p.Running = append(p.Running[:len(p.Running):len(p.Running)], Running{Lane: l.Lane, ID: w.ID, Node: node, Size: w.Size})
+	}
+	l.pop()
+}
+
+func (p *planner) startChores(lanes []*lane) {
+	if len(lanes) == 0 {
+		return
+	}
+	p.enter(lanes)
+	r := p.newRace(lanes, func(l *lane) bool { return p.barred(l.Lane) == nil && p.choreNode(l.Lane) != "" })
+	for l, w := r.next(); l != nil; l, w = r.next() {
+		l.account.charge(jobCharge)
+		p.start(l, w, p.choreNode(l.Lane))
+	}
+}
+
+// startTransfers fills the free slots, first within the soft limits and then,
+// if slots are left, within the hard ones.
+func (p *planner) startTransfers(lanes []*lane) {
+	if p.free <= 0 || len(lanes) == 0 {
+		return
+	}
+	p.enter(lanes)
+	for _, soft := range []bool{true, false} {
+		r := p.newRace(lanes, func(l *lane) bool { return p.blocked(l.Lane, soft) == nil })
+		for p.free > 0 {
+			l, w := r.next()
+			if l == nil {
+				break
+			}
+			node := p.place(l.Lane, w.Size, soft)
+			if node == "" || !p.claimSpace(l, w) {
+				l.out = true
+				continue
+			}
+			l.account.charge(float64(w.Size) + jobCharge)
+			p.start(l, w, node)
+		}
+	}
+}

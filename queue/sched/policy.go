@@ -1,0 +1,99 @@
+package sched
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// A Policy is a checked Config and Site. It never changes, and is safe for
+// concurrent use.
+type Policy struct {
+	cfg           Config
+	site          Site
+	zone          *time.Location
+	limits        map[scope]Limits // a scope without a name holds the defaults of its sort
+	require, rank *expression      // nil if not given
+}
+
+// NewPolicy reports everything that is wrong with cfg and site.
+func NewPolicy(cfg Config, site Site) (*Policy, error) {
+	p := &Policy{cfg: cfg, site: site}
+	var requireErr, rankErr, zoneErr error
+	p.require, requireErr = compileRequire(cfg.Require)
+	p.rank, rankErr = compileRank(cfg.Rank)
+	if p.zone, zoneErr = time.LoadLocation(cfg.Timezone); zoneErr != nil {
+		zoneErr = fmt.Errorf("schedule.timezone: %w", zoneErr)
+	}
+	if err := errors.Join(cfg.check(), requireErr, rankErr, zoneErr, p.gatherLimits(), site.checkClose()); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Policy) gatherLimits() error {
+	d := &p.cfg.Limits
+	p.limits = map[scope]Limits{
+		{sort: ofUser}: d.User, {sort: ofGroup}: d.Group, {sort: ofClass}: d.Class, {sort: ofFES}: d.FES, {sort: ofNode}: d.Node,
+	}
+	var errs []error
+	add := func(s scope, l Limits) {
+		errs = append(errs, l.check(s.String()))
+		p.limits[s] = l.or(p.limits[scope{sort: s.sort}])
+	}
+	for kind, l := range d.kinds() {
+		p.limits[scope{ofKind, string(kind)}] = l
+	}
+	for name, u := range p.site.Users {
+		add(scope{ofUser, name}, u.Limits)
+	}
+	for name, g := range p.site.Groups {
+		add(scope{ofGroup, name}, g.Limits)
+	}
+	for name, c := range p.site.Classes {
+		add(scope{ofClass, name}, c.Limits)
+	}
+	for name, f := range p.site.FES {
+		add(scope{ofFES, name}, f.Limits)
+	}
+	for name, n := range p.site.Nodes {
+		add(scope{ofNode, name}, n.Limits)
+	}
+	return errors.Join(errs...)
+}
+
+func (s Site) checkClose() error {
+	for _, name := range slices.Sorted(maps.Keys(s.FES)) {
+		for _, dm := range s.FES[name].Close {
+			if _, ok := s.Nodes[dm]; !ok {
+				return fmt.Errorf("FES node %s: close names %q, which is not a [[node]]", name, dm)
+			}
+		}
+	}
+	return nil
+}
+
+// Config returns the Config that p was made from.
+func (p *Policy) Config() Config { return p.cfg }
+
+// HasClass reports whether jobs may name this class.
+func (p *Policy) HasClass(name string) bool { return slices.Contains(p.Classes(), name) }
+
+// Classes lists the classes by name.
+func (p *Policy) Classes() []string {
+	names := append(slices.Collect(maps.Keys(p.site.Classes)), DefaultClass)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Horizon returns the age beyond which Use does not matter.
+func (p *Policy) Horizon() time.Duration {
+	return time.Duration(p.cfg.Fairshare.Depth) * p.cfg.Fairshare.Interval.D()
+}
+
+func classOf(l job.Lane) string { return cmp.Or(l.Class, DefaultClass) }

@@ -1,0 +1,73 @@
+package sched
+
+import (
+	"math"
+	"slices"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// hopeless checks whether a job could never run, however long it waited.
+func (p *planner) hopeless(l job.Lane, size int64) reason {
+	if fills(l) && p.Capacity > 0 && size > p.Capacity {
+		return because("needs %s of disk space, and the most that one job can ever get is %s", etc.FormatBytes(size), etc.FormatBytes(p.Capacity))
+	}
+	if p.require == nil || !l.Kind.Transfers() || len(p.site.Nodes) == 0 {
+		return nil
+	}
+	// A DM that is down or busy may yet serve, so each is also tried as if idle.
+	// An expression that fails to run is the site's fault, and costs no job.
+	might := func(n Node, running int) bool {
+		ok, err := p.require.holds(p.facts(l, size, n, running))
+		return (ok || err != nil) && (l.Node == "" || l.Node == n.Name)
+	}
+	for name := range p.site.Nodes {
+		if might(Node{Name: name}, 0) {
+			return nil
+		}
+	}
+	for _, n := range p.Nodes {
+		if might(Node{Name: n.Name}, 0) || might(n, p.running[scope{ofNode, n.Name}]) {
+			return nil
+		}
+	}
+	return because("no DM can ever meet require = %q", p.cfg.Require)
+}
+
+// refuseHopeless refuses the jobs near the front of l that can never run, with
+// or without a free slot. It reads only a lane whose sizes allow for such jobs.
+func (p *planner) refuseHopeless(l *lane) {
+	smallest, largest := bucketRange(l.Bucket)
+	if p.hopeless(l.Lane, min(largest, l.Bytes)) == nil && p.hopeless(l.Lane, smallest) == nil {
+		return
+	}
+	l.fetch(maxRefusals)
+	l.ahead = slices.DeleteFunc(l.ahead, func(w Waiting) bool { return p.refuse(l, w) })
+}
+
+// refuse reports whether w can never run, and if so adds it to the refusals.
+func (p *planner) refuse(l *lane, w Waiting) bool {
+	why := p.hopeless(l.Lane, w.Size)
+	switch {
+	case why == nil:
+		return false
+	case len(p.plan.Refusals) < maxRefusals:
+		p.plan.Refusals = append(p.plan.Refusals, Refusal{w.ID, why()})
+	}
+	if len(p.plan.Refusals) == maxRefusals {
+		p.plan.More, l.spent = true, true
+	}
+	return true
+}
+
+// bucketRange is the inverse of job.Bucket.
+func bucketRange(bucket int) (smallest, largest int64) {
+	switch {
+	case bucket <= 0:
+		return 0, 0
+	case bucket >= 32:
+		return 1 << 62, math.MaxInt64
+	}
+	return 1 << (2*bucket - 2), 1<<(2*bucket) - 1
+}

@@ -1,0 +1,158 @@
+package sched
+
+import (
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// Memory carries the reservation from one plan to the next. The zero Memory is
+// valid: losing it costs the reserved job some waiting, and nothing else.
+type Memory struct {
+	id   job.ID // the job that room is being gathered for, or 0
+	lane job.Lane
+	size int64
+
+	backfilled int64     // what others have taken meanwhile
+	mark       int64     // the room at the last plan
+	hope       time.Time // when room last grew, or might have
+}
+
+// space is the disk's room during one plan.
+type space struct {
+	Memory
+	room   int64
+	wanted map[*lane]int64 // by the lanes that were turned away
+}
+
+func (s *space) want(l *lane, bytes int64) {
+	if s.wanted == nil {
+		s.wanted = map[*lane]int64{}
+	}
+	s.wanted[l] = max(s.wanted[l], bytes)
+}
+
+func (s *space) short() int64 {
+	var sum int64
+	for _, bytes := range s.wanted {
+		sum += bytes
+	}
+	return max(0, sum-s.room)
+}
+
+// fills reports whether the jobs of l take room on the disk.
+func fills(l job.Lane) bool { return l.Wait == job.ForRecall || l.Kind == job.Store && !l.Present }
+
+// need returns the room that must be there for a job to go ahead. A recall
+// leaves the stores their reserve, unless it is the only one: so the reserve
+// can slow restores down, but never stop them.
+func (p *planner) need(l job.Lane, size int64) int64 {
+	if l.Wait == job.ForRecall && p.recalls.all.Files > 0 {
+		return size + p.cfg.StoreReserve.Of(p.Capacity)
+	}
+	return size
+}
+
+// lacksSpace checks a job against the room and the reservation.
+func (p *planner) lacksSpace(l job.Lane, w Waiting) reason {
+	s := &p.space
+	switch need := p.need(l, w.Size); {
+	case !fills(l) || w.Size == 0:
+	case w.Size > s.room:
+		return because("needs %s of disk space, and %s is free", etc.FormatBytes(w.Size), etc.FormatBytes(max(0, s.room)))
+	case need > s.room:
+		return because("its recall would eat into the %s of disk space kept for stores (store_reserve)", etc.FormatBytes(need-w.Size))
+	case p.backfills(w) && s.backfilled+w.Size > p.cfg.Backfill.Of(s.size):
+		return because("disk space is being gathered for job %d, which needs %s", s.id, etc.FormatBytes(s.size))
+	}
+	return nil
+}
+
+// backfills reports whether w would take room that the reserved job needs.
+func (p *planner) backfills(w Waiting) bool {
+	s := &p.space
+	return s.id != 0 && s.id != w.ID && s.room-w.Size < p.need(s.lane, s.size)
+}
+
+// claimSpace takes the room for w and reports true, or notes that it is wanted.
+// The first job that is turned away gets the reservation.
+func (p *planner) claimSpace(l *lane, w Waiting) bool {
+	s := &p.space
+	if p.lacksSpace(l.Lane, w) != nil {
+		if s.id == 0 {
+			s.Memory = Memory{id: w.ID, lane: l.Lane, size: w.Size, mark: s.room, hope: p.now}
+		}
+		s.want(l, w.Size)
+		return false
+	}
+	if fills(l.Lane) {
+		if p.backfills(w) {
+			s.backfilled += w.Size
+		}
+		s.room -= w.Size
+	}
+	if s.id == w.ID {
+		s.id = 0
+	}
+	return true
+}
+
+// honourReservation lets the reserved job go ahead of all others once it fits,
+// and drops the reservation if more than room or a slot holds the job back.
+func (p *planner) honourReservation(transfers, recalls []*lane) {
+	s := &p.space
+	if s.id == 0 {
+		return
+	}
+	var l *lane
+	for _, lanes := range [][]*lane{transfers, recalls} {
+		for _, candidate := range lanes {
+			if candidate.Lane == s.lane {
+				l = candidate
+			}
+		}
+	}
+	if l == nil {
+		s.id = 0
+		return
+	}
+	w, ok := l.head()
+	if !ok || w.ID > s.id || p.barred(l.Lane) != nil {
+		s.id = 0
+		return
+	}
+	s.id, s.size = w.ID, w.Size // an older job that is back in the lane inherits it
+	p.renewBackfill()
+
+	if l.Wait == job.ForRecall {
+		if p.recalls.exceeded(l.FES, w.Size) != nil {
+			s.id = 0
+		} else if p.claimSpace(l, w) {
+			p.recall(l, w)
+		}
+		return
+	}
+	switch node := p.place(l.Lane, w.Size, false); {
+	case node == "" || p.blocked(l.Lane, false) != nil:
+		s.id = 0
+	case p.free <= 0:
+		s.want(l, w.Size)
+	case p.claimSpace(l, w):
+		p.start(l, w, node)
+	}
+}
+
+// renewBackfill grants a new budget when holding others back has long brought
+// no room. A job that fits the disk but never its free space would otherwise
+// stop the site for ever.
+func (p *planner) renewBackfill() {
+	s := &p.space
+	if s.room > s.mark || p.running[scope{ofKind, string(job.Store)}] > 0 {
+		s.hope = p.now
+	}
+	s.mark = s.room
+	if p.now.Sub(s.hope) >= p.cfg.BackfillRenew.D() {
+		s.backfilled, s.hope = 0, p.now
+	}
+}

@@ -1,0 +1,103 @@
+package sched
+
+import (
+	"fmt"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// Why says in plain words what keeps job w of lane l waiting. It reads at most
+// the head of that lane.
+func (p *Policy) Why(s Snapshot, now time.Time, l job.Lane, w Waiting) string {
+	pl := p.newPlanner(&s, now)
+	if why := pl.obstacle(l, w); why != nil {
+		return why()
+	}
+	for _, q := range s.Queues {
+		if q.Lane != l || q.Next == nil {
+			continue
+		}
+		if head := q.Next(0, 1); len(head) > 0 && head[0].ID < w.ID {
+			if why := pl.obstacle(l, head[0]); why != nil {
+				return fmt.Sprintf("behind job %d: %s", head[0].ID, why())
+			}
+		}
+	}
+	if l.Wait == job.ForRecall {
+		return "its recall is next, after those of higher priority"
+	}
+	return "ready to start at the scheduler's next pass"
+}
+
+// obstacle returns the most lasting of the reasons for which w cannot go ahead.
+func (p *planner) obstacle(l job.Lane, w Waiting) reason {
+	checks := []func() reason{
+		func() reason { return p.hopeless(l, w.Size) },
+		func() reason { return p.barred(l) },
+	}
+	space := func() reason { return p.lacksSpace(l, w) }
+	switch {
+	case l.Wait == job.ForRecall:
+		checks = append(checks, func() reason { return p.recalls.exceeded(l.FES, w.Size) }, space)
+	case l.Kind.Transfers():
+		checks = append(checks,
+			func() reason { return p.blocked(l, false) },
+			space,
+			func() reason { return p.unplaced(l, w.Size) },
+			func() reason { return p.lacksSlot(l) })
+	case p.choreNode(l) == "":
+		checks = append(checks, func() reason { return because("no DM is free to take it") })
+	}
+	for _, check := range checks {
+		if why := check(); why != nil {
+			return why
+		}
+	}
+	return nil
+}
+
+// unplaced says why no DM can take a transfer now.
+func (p *planner) unplaced(l job.Lane, size int64) reason {
+	if p.place(l, size, false) != "" {
+		return nil
+	}
+	for _, n := range p.Nodes {
+		dm := scope{ofNode, n.Name}
+		switch ok, err := p.require.holds(p.facts(l, size, n, p.running[dm])); {
+		case l.Node != "" && l.Node != n.Name:
+		case err != nil:
+			return because("schedule.require fails for this job: %s", firstLine(err))
+		case ok:
+			return because("every DM that could run it is full: %s", p.atLimit(dm, false)())
+		}
+	}
+	return because("no DM that takes jobs meets require = %q now", p.cfg.Require)
+}
+
+func (p *planner) lacksSlot(l job.Lane) reason {
+	if p.free > 0 {
+		return nil
+	}
+	return func() string {
+		text := fmt.Sprintf("waiting for a slot: %d of %d in use", p.Slots-p.free, p.Slots)
+		if why := p.blocked(l, true); why != nil {
+			return text + "; " + why()
+		}
+		if n := p.outranking(l); n > 0 {
+			return text + "; " + count(n, "job") + " of higher priority waiting"
+		}
+		return text
+	}
+}
+
+// outranking counts the transfers that a higher priority or boost puts before l.
+func (p *planner) outranking(l job.Lane) int {
+	n, own := 0, p.standing(p.Snapshot, l)
+	for _, q := range p.Queues {
+		if q.Wait == job.ForSlot && q.Kind.Transfers() && p.standing(p.Snapshot, q.Lane) > own && p.barred(q.Lane) == nil {
+			n += q.Jobs
+		}
+	}
+	return n
+}
