@@ -1,0 +1,158 @@
+package client
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// A call is the part of a command that outlives any one connection.
+type call struct {
+	start          Request
+	timeout        time.Duration
+	stdin          *input
+	stdout, stderr *output
+}
+
+// An ending says how one try of a call went.
+type ending struct {
+	exit  int
+	lost  error // no exit status came; another DM may do better
+	fatal error // the trouble is on this side
+
+	reached bool // the DM may have got the command
+	served  bool // the DM was seen to be alive while the command ran
+}
+
+// A localError is a failure of the caller's own streams.
+type localError struct{ error }
+
+// try runs the call on one DM.
+func (c *call) try(ctx context.Context, to route) (end ending) {
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	silence := time.AfterFunc(c.timeout, func() { hangUp(fmt.Errorf("silent for %s", etc.FormatDuration(c.timeout))) })
+	defer silence.Stop()
+
+	fail := func(err error) ending {
+		err = cmp.Or(context.Cause(ctx), err)
+		if local, ok := errors.AsType[localError](err); ok {
+			end.fatal = local.error
+		} else {
+			end.lost = err
+		}
+		return end
+	}
+
+	conn, err := to.dial(ctx)
+	if err != nil {
+		return fail(err)
+	}
+	lines := NewScanner(conn)
+	if hello, err := readReply(lines); err != nil {
+		return fail(err)
+	} else if hello.Version < 1 {
+		return fail(fmt.Errorf("no greeting: %s", cmp.Or(etc.Printable(hello.Error), "is this GridMS?")))
+	}
+
+	end.reached = true
+	c.stdout.rewind()
+	c.stderr.rewind()
+	asked := make(chan struct{}, 1)
+	sender.Go(func() { c.send(ctx, conn, asked, hangUp) })
+	for {
+		// Only time spent listening counts: a slow reader of our output is not
+		// a silent DM.
+		silence.Reset(c.timeout)
+		reply, err := readReply(lines)
+		silence.Stop()
+		switch {
+		case err != nil:
+			return fail(err)
+		case reply.Error != "":
+			return fail(job.Errorf(job.ErrUsage, "%s", etc.Printable(reply.Error)))
+		case reply.Pong:
+			end.served = true
+		case reply.ID != c.start.ID:
+		case reply.Stopping:
+			end.served = true
+			return fail(errors.New("shutting down"))
+		case reply.Read:
+			select {
+			case asked <- struct{}{}:
+			default:
+				return fail(errors.New("asked for input out of turn"))
+			}
+		default:
+			if err := c.print(reply); err != nil {
+				return fail(localError{fmt.Errorf("writing the output: %w", err)})
+			}
+			if reply.Exit != nil {
+				// A shell would see 256 as 0.
+				if end.exit = *reply.Exit; end.exit < 0 || end.exit > 255 {
+					end.exit = job.ErrFailed.Exit()
+				}
+				return end
+			}
+		}
+	}
+}
+
+func (c *call) print(reply Reply) error {
+	last := reply.Exit != nil
+	// As with any program, a broken stderr changes no outcome.
+	_ = c.stderr.write(append(reply.Stderr64, reply.Stderr...), last)
+	return c.stdout.write(append(reply.Stdout64, reply.Stdout...), last)
+}
+
+// send writes the command, then pings, and input as it is asked for. It leaves
+// a broken connection for the reader to find, who may yet get an exit status.
+func (c *call) send(ctx context.Context, w io.Writer, asked <-chan struct{}, hangUp func(error)) {
+	ping := time.NewTicker(c.timeout / 3)
+	defer ping.Stop()
+	var (
+		sent  int
+		next  *piece
+		ready <-chan struct{}
+	)
+	for err := WriteLine(w, c.start); err == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ping.C:
+			err = WriteLine(w, Request{Ping: true})
+		case <-asked:
+			next = c.stdin.piece(sent)
+			ready = next.ready
+		case <-ready:
+			if next.err != nil {
+				hangUp(localError{next.err})
+				return
+			}
+			err = WriteLine(w, Request{ID: c.start.ID, Stdin64: next.data, More: !next.last})
+			sent, ready = sent+1, nil
+		}
+	}
+}
+
+func readReply(lines *bufio.Scanner) (Reply, error) {
+	var reply Reply
+	if !lines.Scan() {
+		return reply, cmp.Or(lines.Err(), errClosed)
+	}
+	if err := json.Unmarshal(lines.Bytes(), &reply); err != nil {
+		return reply, fmt.Errorf("a broken answer: %w", err)
+	}
+	return reply, nil
+}

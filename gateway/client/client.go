@@ -1,0 +1,174 @@
+// Package client runs GridMS commands on whichever Data Mover answers, and
+// carries a command over to another when that one is lost. It also defines the
+// lines of the gridms subsystem, which the gateway speaks too.
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	mathrand "math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"gridms/queue/job"
+)
+
+// A Client reaches the DMs of one cluster. It is safe for concurrent use.
+type Client struct {
+	routes            []route
+	timeout, retryFor time.Duration
+}
+
+// New reads the keys that cfg names. It connects to nothing.
+func New(cfg Config) (*Client, error) {
+	c := &Client{timeout: cfg.Timeout.D(), retryFor: cfg.RetryFor.D()}
+	if c.timeout < time.Millisecond {
+		return nil, job.Errorf(job.ErrUsage, "timeout must be 1ms or more")
+	}
+	if len(cfg.DMs) == 0 {
+		c.routes = []route{socketRoute(cfg.Socket)}
+		return c, nil
+	}
+	var err error
+	if c.routes, err = sshRoutes(cfg); err != nil {
+		return nil, job.Errorf(job.ErrUsage, "%v", err)
+	}
+	return c, nil
+}
+
+// A Command is one command line with its streams, any of which may be nil.
+type Command struct {
+	Args []string
+
+	// Stdin is read only if the command asks for it. If Run ends early, one
+	// Read may still be pending.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	Width int             // of the terminal that shows the output; 0 for none
+	Lost  func(why error) // is told when the command moves to another DM
+}
+
+// Run runs cmd to its end and returns its exit status. When a DM is lost or
+// says 75, the next gets the same token and the same input, and so finds the
+// same jobs; lines already printed are not printed again.
+//
+// The status is 0 only if a DM said so. An error is one of the client's own,
+// which no DM has written to Stderr; the status then is that of its job.Code.
+func (c *Client) Run(ctx context.Context, cmd Command) (exit int, err error) {
+	if exit, err = c.run(ctx, cmd); err != nil {
+		return job.AsError(err).Code.Exit(), err
+	}
+	return exit, nil
+}
+
+func (c *Client) run(ctx context.Context, cmd Command) (int, error) {
+	call, err := c.newCall(cmd)
+	if err != nil {
+		return 0, err
+	}
+	var (
+		failures = make([]error, len(c.routes)) // the latest of each route
+		deadline = time.Now().Add(c.retryFor)
+		pause    = 50 * time.Millisecond
+		reached  bool
+	)
+	for {
+		for i, route := range c.routes {
+			if final(failures[i]) {
+				continue
+			}
+			end := call.try(ctx, route)
+			switch {
+			case ctx.Err() != nil:
+				return 0, job.Errorf(job.ErrCancelled, "interrupted; jobs that were accepted go on")
+			case end.fatal != nil:
+				return 0, end.fatal
+			case end.lost == nil && (end.exit != job.ErrUnavailable.Exit() || c.retryFor == 0):
+				return end.exit, nil
+			case end.lost == nil:
+				failures[i] = fmt.Errorf("%s: cannot serve just now", route.name)
+			default:
+				failures[i] = fmt.Errorf("%s: %w", route.name, end.lost)
+			}
+			reached = reached || end.reached
+			if end.lost != nil && end.reached {
+				if end.served {
+					// Hours of waiting for a job are not time spent without a DM.
+					deadline, pause = time.Now().Add(c.retryFor), 50*time.Millisecond
+				}
+				if cmd.Lost != nil && c.retryFor > 0 {
+					cmd.Lost(failures[i])
+				}
+			}
+			if reached && !time.Now().Before(deadline) {
+				return 0, giveUp(failures, reached)
+			}
+		}
+		switch {
+		case !slices.ContainsFunc(failures, func(err error) bool { return !final(err) }):
+			return 0, job.Errorf(job.AsError(failures[0]).Code, "%s", list(failures))
+		case !reached && errors.Is(failures[0], fs.ErrNotExist):
+			return 0, job.Errorf(job.ErrUnavailable, "no daemon has its socket at %s; start gridmsd, or name the DMs with --dm or in %s",
+				c.routes[0].name, ConfigFile)
+		case !time.Now().Before(deadline):
+			return 0, giveUp(failures, reached)
+		}
+		// Jitter keeps the clients of a lost DM from coming back all at once.
+		select {
+		case <-time.After(pause/2 + mathrand.N(pause)):
+		case <-ctx.Done():
+		}
+		pause = min(2*pause, time.Second)
+	}
+}
+
+func (c *Client) newCall(cmd Command) (*call, error) {
+	if len(cmd.Args) == 0 {
+		return nil, job.Errorf(job.ErrUsage, "no command; try help")
+	}
+	for _, arg := range cmd.Args {
+		// JSON would mend the bad bytes, and so name another file.
+		if !utf8.ValidString(arg) {
+			return nil, job.Errorf(job.ErrUsage, "the argument %q is not valid UTF-8", arg)
+		}
+	}
+	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: rand.Text(), Width: cmd.Width, More: cmd.Stdin != nil}
+	if err := WriteLine(io.Discard, start); err != nil {
+		return nil, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", MaxLine)
+	}
+	// top draws the same lines over and over, and means to.
+	once := c.retryFor > 0 && cmd.Args[0] != "top"
+	return &call{
+		start:   start,
+		timeout: c.timeout,
+		stdin:   &input{source: cmd.Stdin},
+		stdout:  newOutput(cmd.Stdout, once),
+		stderr:  newOutput(cmd.Stderr, once),
+	}, nil
+}
+
+func final(err error) bool { return err != nil && job.AsError(err).Code.Final() }
+
+func giveUp(failures []error, reached bool) error {
+	if reached {
+		return job.Errorf(job.ErrUnavailable, "no DM saw the command through (%s); it may have been accepted, and is safe to repeat", list(failures))
+	}
+	return job.Errorf(job.ErrUnavailable, "no DM answers (%s); repeat the command later", list(failures))
+}
+
+func list(failures []error) string {
+	var parts []string
+	for _, err := range failures {
+		if err != nil {
+			parts = append(parts, err.Error())
+		}
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,51 @@
+package client
+
+import (
+	"path/filepath"
+	"time"
+
+	"gridms/etc"
+)
+
+// ConfigFile is where the client programs look for their defaults.
+const ConfigFile = "/etc/gridms/client.toml"
+
+// Config says how to reach the DMs. It is the content of client.toml.
+type Config struct {
+	DMs        []string `toml:"dm"` // HOST or HOST:PORT; with none, Socket is used
+	User       string   `toml:"user"`
+	Identity   string   `toml:"identity"`
+	KnownHosts string   `toml:"known_hosts"`
+	Socket     string   `toml:"socket"`
+
+	// Timeout is how long a DM may stay silent before it counts as lost.
+	Timeout etc.Duration `toml:"timeout"`
+
+	// RetryFor is how long to go on while no DM will serve. With zero, a
+	// command that has reached a DM is never sent again.
+	RetryFor etc.Duration `toml:"retry_for"`
+}
+
+// DefaultConfig returns the settings that hold without a client.toml.
+func DefaultConfig() Config {
+	return Config{
+		Socket:   filepath.Join("/var/lib/gridms", SocketName),
+		Timeout:  etc.Duration(6 * time.Second),
+		RetryFor: etc.Duration(30 * time.Second),
+	}
+}
+
+// LoadConfig reads a client.toml over the defaults. Relative paths start at
+// the file's folder.
+func LoadConfig(path string) (Config, error) {
+	cfg := DefaultConfig()
+	if err := etc.DecodeFile(path, &cfg); err != nil {
+		return Config{}, err
+	}
+	for _, p := range []*string{&cfg.Identity, &cfg.KnownHosts, &cfg.Socket} {
+		if *p != "" && !filepath.IsAbs(*p) {
+			*p = filepath.Join(filepath.Dir(path), *p)
+		}
+	}
+	return cfg, nil
+}

@@ -1,0 +1,199 @@
+package client
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// A route is one way to a DM. What dial returns is closed when ctx ends. An
+// error with a final code means that asking this DM again is of no use.
+type route struct {
+	name string
+	dial func(ctx context.Context) (io.ReadWriter, error)
+}
+
+func socketRoute(path string) route {
+	return route{path, func(ctx context.Context) (io.ReadWriter, error) {
+		var conn net.Conn
+		err := AtSocket(path, func(address string) (err error) {
+			conn, err = dial(ctx, "unix", address)
+			return err
+		})
+		if errors.Is(err, fs.ErrPermission) {
+			return nil, job.Errorf(job.ErrDenied, "permission denied; every folder above the socket must be open to you (chmod o+x)")
+		}
+		return conn, err
+	}}
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, op.Err // without the address, which the caller names
+	}
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
+// A login is what is needed to enter any DM by SSH.
+type login struct {
+	user, identity, knownHosts string
+
+	key    ssh.Signer
+	pinned ssh.HostKeyCallback
+}
+
+func sshRoutes(cfg Config) ([]route, error) {
+	l := &login{user: cfg.User, identity: cfg.Identity, knownHosts: cfg.KnownHosts}
+	if err := l.load(); err != nil {
+		return nil, err
+	}
+	var routes []route
+	for _, dm := range cfg.DMs {
+		address := strings.TrimSpace(dm)
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			address = net.JoinHostPort(strings.Trim(address, "[]"), "22")
+		}
+		host, port, _ := net.SplitHostPort(address)
+		if n, err := net.LookupPort("tcp", port); host == "" || err != nil || n == 0 {
+			return nil, fmt.Errorf("the DM %q is not HOST or HOST:PORT", dm)
+		}
+		routes = append(routes, route{address, func(ctx context.Context) (io.ReadWriter, error) {
+			return l.enter(ctx, address)
+		}})
+	}
+	return routes, nil
+}
+
+// load fills in what ssh would assume, and reads the keys.
+func (l *login) load() error {
+	if l.user == "" {
+		me, err := user.Current()
+		if err != nil {
+			return fmt.Errorf("no login name: %w; give --user", err)
+		}
+		l.user = me.Username
+	}
+	if l.identity == "" {
+		if l.identity = ownFile("id_ed25519", "id_ecdsa", "id_rsa"); l.identity == "" {
+			return errors.New("no private key in ~/.ssh; give one with -i, or as identity in client.toml")
+		}
+	}
+	if l.knownHosts == "" {
+		if l.knownHosts = ownFile("known_hosts"); l.knownHosts == "" {
+			return errors.New("no ~/.ssh/known_hosts; give the DMs' host keys with --known-hosts, or as known_hosts in client.toml")
+		}
+	}
+	pem, err := etc.ReadText(l.identity)
+	if err != nil {
+		return fmt.Errorf("reading the private key: %w", err)
+	}
+	if l.key, err = ssh.ParsePrivateKey(pem); err != nil {
+		return fmt.Errorf("%s is not a private key without a passphrase: %w", l.identity, err)
+	}
+	if l.pinned, err = knownhosts.New(l.knownHosts); err != nil {
+		return fmt.Errorf("reading the DMs' host keys: %w", err)
+	}
+	return nil
+}
+
+// ownFile returns the first of names that exists in ~/.ssh, or "".
+func ownFile(names ...string) string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	for _, name := range names {
+		path := filepath.Join(home, ".ssh", name)
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// enter logs in to the DM at address and opens the subsystem.
+func (l *login) enter(ctx context.Context, address string) (io.ReadWriter, error) {
+	conn, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	offered, refused := false, false
+	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
+		User:              l.user,
+		HostKeyCallback:   l.checkHost,
+		HostKeyAlgorithms: l.hostAlgorithms(address, conn.RemoteAddr()),
+		// The library has no error value for a refused key, but a second turn
+		// comes only after the server has said no to the first.
+		Auth: []ssh.AuthMethod{ssh.RetryableAuthMethod(ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
+			offered, refused = true, offered
+			return []ssh.Signer{l.key}, nil
+		}), 2)},
+	})
+	if err != nil && refused {
+		return nil, job.Errorf(job.ErrDenied, "the key %s was refused for the user %q; is it in that user's authorized_keys?", l.identity, l.user)
+	}
+	if known, ok := errors.AsType[*job.Error](err); ok {
+		return nil, known
+	}
+	if err != nil {
+		return nil, err
+	}
+	channel, channelRequests, err := ssh.NewClient(sshConn, channels, requests).OpenChannel("session", nil)
+	if err != nil {
+		return nil, err
+	}
+	go ssh.DiscardRequests(channelRequests) // ends with the connection
+	ok, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{Subsystem}))
+	if err == nil && !ok {
+		err = job.Errorf(job.ErrUsage, "this SSH server is not GridMS; check the port")
+	}
+	return channel, err
+}
+
+func (l *login) checkHost(address string, remote net.Addr, key ssh.PublicKey) error {
+	err := l.pinned(address, remote, key)
+	if err == nil {
+		return nil
+	}
+	if unknown, ok := errors.AsType[*knownhosts.KeyError](err); ok && len(unknown.Want) == 0 {
+		return job.Errorf(job.ErrDenied, "its host key %s is not in %s; if it is the right one, add the line: %s",
+			ssh.FingerprintSHA256(key), l.knownHosts, knownhosts.Line([]string{address}, key))
+	}
+	return job.Errorf(job.ErrDenied, "its host key %s is not the one pinned in %s (%v)", ssh.FingerprintSHA256(key), l.knownHosts, err)
+}
+
+// hostAlgorithms puts the kinds of key that are pinned for address first. A DM
+// with several host keys might otherwise show one that we do not know.
+func (l *login) hostAlgorithms(address string, remote net.Addr) []string {
+	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize)) // fails only for a wrong size
+	var first []string
+	if miss, ok := errors.AsType[*knownhosts.KeyError](l.pinned(address, remote, nobody)); ok {
+		for _, known := range miss.Want {
+			if kind := known.Key.Type(); kind == ssh.KeyAlgoRSA {
+				first = append(first, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+			} else {
+				first = append(first, kind)
+			}
+		}
+	}
+	return slices.Concat(first, ssh.SupportedAlgorithms().HostKeys)
+}

@@ -1,0 +1,26 @@
+package client
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// SocketName is the name of the local socket in a DM's state folder.
+const SocketName = "gridms.sock"
+
+// AtSocket calls use with an address for the Unix socket at path. An address
+// holds only 107 bytes, so a longer path is reached through its open folder.
+func AtSocket(path string, use func(address string) error) error {
+	if len(path) < len(unix.RawSockaddrUnix{}.Path) {
+		return use(path)
+	}
+	dir, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: filepath.Dir(path), Err: err}
+	}
+	defer unix.Close(dir)
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(path)))
+}

@@ -1,0 +1,130 @@
+package client
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"regexp"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+const (
+	pieceSize = 256 << 10
+	maxInput  = 1 << 30
+)
+
+// An input keeps what it has read of stdin, for the next DM.
+type input struct {
+	source io.Reader
+	pieces []*piece
+}
+
+// A piece of input may be looked at once ready is closed.
+type piece struct {
+	ready chan struct{}
+	data  []byte
+	last  bool
+	err   error
+}
+
+// piece returns piece n. All before it must be ready.
+func (in *input) piece(n int) *piece {
+	if n < len(in.pieces) {
+		return in.pieces[n]
+	}
+	p := &piece{ready: make(chan struct{})}
+	in.pieces = append(in.pieces, p)
+	// A read cannot be interrupted, and the DM must be watched meanwhile.
+	go func() {
+		defer close(p.ready)
+		if in.source != nil {
+			p.data, p.err = io.ReadAll(io.LimitReader(in.source, pieceSize))
+		}
+		p.last = len(p.data) < pieceSize
+		if p.err != nil {
+			p.err = fmt.Errorf("reading the input: %w", p.err)
+		} else if n*pieceSize+len(p.data) > maxInput {
+			p.err = job.Errorf(job.ErrUsage, "the input is longer than %s; split the list", etc.FormatBytes(maxInput))
+		}
+	}()
+	return p
+}
+
+// An output passes on whole lines, less those that an earlier DM has sent.
+type output struct {
+	w       io.Writer
+	partial []byte
+	counts  map[lineKey]lineCount // nil passes on everything
+}
+
+type (
+	lineKey   [16]byte
+	lineCount struct{ printed, seen int32 } // in all; from this DM
+)
+
+func newOutput(w io.Writer, once bool) *output {
+	if w == nil {
+		return &output{w: io.Discard}
+	}
+	o := &output{w: w}
+	if once {
+		o.counts = map[lineKey]lineCount{}
+	}
+	return o
+}
+
+// rewind prepares for another DM, which will start from the beginning.
+func (o *output) rewind() {
+	o.partial = nil
+	for key, n := range o.counts {
+		o.counts[key] = lineCount{printed: n.printed}
+	}
+}
+
+func (o *output) write(p []byte, last bool) error {
+	if o.counts != nil {
+		p = o.fresh(append(o.partial, p...), last)
+	}
+	if len(p) == 0 {
+		return nil
+	}
+	_, err := o.w.Write(p)
+	return err
+}
+
+// fresh returns what is new in p, and keeps back an unfinished line.
+func (o *output) fresh(p []byte, last bool) (out []byte) {
+	o.partial = nil
+	for line := range bytes.Lines(p) {
+		switch {
+		case line[len(line)-1] == '\n':
+			if o.first(line) {
+				out = append(out, line...)
+			}
+		case last || len(line) > MaxLine || bytes.ContainsAny(line, "\r\x1b"): // a progress bar cannot wait
+			out = append(out, line...)
+		default:
+			o.partial = line
+		}
+	}
+	return out
+}
+
+// jobLine finds the id at the start of a job's line. The rest may differ from
+// one DM to the next, as the job moves on.
+var jobLine = regexp.MustCompile(`^\{"id":\d+,`)
+
+func (o *output) first(line []byte) bool {
+	if id := jobLine.Find(line); id != nil {
+		line = id
+	}
+	sum := sha256.Sum256(line)
+	key := lineKey(sum[:])
+	n := o.counts[key]
+	n.seen++
+	o.counts[key] = lineCount{printed: max(n.printed, n.seen), seen: n.seen}
+	return n.seen > n.printed
+}

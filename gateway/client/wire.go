@@ -1,0 +1,86 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+const (
+	// Subsystem is the name under which a DM's SSH server offers the protocol.
+	Subsystem = "gridms"
+
+	// Version is the newest version of the protocol that this build speaks.
+	Version = 1
+
+	// MaxLine is the most bytes in one line of the protocol, either way.
+	MaxLine = 1 << 20
+)
+
+// A Request is one line from a client. With Args it starts a command; without,
+// it feeds or cancels the running command that has its ID.
+type Request struct {
+	ID      int64    `json:"id,omitempty"`
+	Version int      `json:"version,omitempty"` // 0 means 1
+	Args    []string `json:"args,omitempty"`
+	Token   string   `json:"token,omitempty"` // the same token finds the same jobs, on any DM
+	Width   int      `json:"width,omitempty"` // of the terminal, if output goes to one
+
+	// A piece of the command's input. Unless More is set, it is the last.
+	Stdin   string `json:"stdin,omitempty"`
+	Stdin64 []byte `json:"stdin64,omitempty"`
+	More    bool   `json:"more,omitempty"`
+
+	Cancel bool `json:"cancel,omitempty"` // ends the command, not its jobs
+	Ping   bool `json:"ping,omitempty"`
+}
+
+// A Reply is one line from a DM. The first of a session has Version and Node,
+// and the last for each command has Exit.
+type Reply struct {
+	Version int    `json:"version,omitempty"`
+	Node    string `json:"node,omitempty"`
+
+	ID int64 `json:"id,omitempty"`
+
+	// Output is text where it is valid UTF-8, and bytes where it is not.
+	Stdout   string `json:"stdout,omitempty"`
+	Stdout64 []byte `json:"stdout64,omitempty"`
+	Stderr   string `json:"stderr,omitempty"`
+	Stderr64 []byte `json:"stderr64,omitempty"`
+
+	Read     bool   `json:"read,omitempty"` // asks for one more piece of input
+	Exit     *int   `json:"exit,omitempty"`
+	Stopping bool   `json:"stopping,omitempty"` // with exit 75: this DM is shutting down
+	Error    string `json:"error,omitempty"`    // why a line was not understood
+	Pong     bool   `json:"pong,omitempty"`
+}
+
+// ErrLongLine is the error of a [NewScanner] that met more than MaxLine bytes.
+var ErrLongLine = bufio.ErrTooLong
+
+// NewScanner returns a scanner for the lines of the protocol.
+func NewScanner(r io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, MaxLine)
+	return lines
+}
+
+// WriteLine sends a Request or a Reply with a single Write.
+func WriteLine(w io.Writer, v any) error {
+	var line bytes.Buffer
+	enc := json.NewEncoder(&line)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		return err
+	}
+	if line.Len() > MaxLine {
+		return ErrLongLine
+	}
+	_, err := w.Write(line.Bytes())
+	return err
+}
+
+var errClosed = errors.New("the connection was closed")
