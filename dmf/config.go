@@ -1,0 +1,76 @@
+package dmf
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"gridms/etc"
+)
+
+const (
+	maxBatch = 100_000
+	maxCalls = 256
+)
+
+// Config is the [dmf] table.
+type Config struct {
+	// Each command is an argv prefix, run without a shell.
+	Dmget  []string `toml:"dmget"`
+	Dmput  []string `toml:"dmput"`
+	Dmattr []string `toml:"dmattr"`
+
+	Poll          etc.Duration `toml:"poll"`           // between two looks at files that wait for tape
+	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see CallTimeout
+	RecallTimeout etc.Duration `toml:"recall_timeout"` // how long a file may take to come online
+	TapeTimeout   etc.Duration `toml:"tape_timeout"`   // how long a file may take to reach tape
+
+	Batch int `toml:"batch"` // paths in one call
+	Calls int `toml:"calls"` // processes at once
+}
+
+// DefaultConfig returns the values of an empty [dmf] table.
+func DefaultConfig() Config {
+	return Config{
+		Dmget:         []string{"dmget"},
+		Dmput:         []string{"dmput"},
+		Dmattr:        []string{"dmattr"},
+		Poll:          etc.Duration(10 * time.Second),
+		RecallTimeout: etc.Duration(72 * time.Hour),
+		TapeTimeout:   etc.Duration(72 * time.Hour),
+		Batch:         500,
+		Calls:         4,
+	}
+}
+
+// CallTimeout is how long one process may run: Timeout if that is set, else
+// 30 polls and at least ten seconds.
+func (c Config) CallTimeout() time.Duration {
+	if c.Timeout > 0 {
+		return c.Timeout.D()
+	}
+	return max(30*c.Poll.D(), 10*time.Second)
+}
+
+// Validate names every key whose value cannot work.
+func (c Config) Validate() error {
+	var errs []error
+	need := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("[dmf] "+format, args...))
+		}
+	}
+	program := func(key string, argv []string) {
+		need(len(argv) > 0 && argv[0] != "", "%s must name a program, such as [%q]", key, key)
+	}
+	program("dmget", c.Dmget)
+	program("dmput", c.Dmput)
+	program("dmattr", c.Dmattr)
+	need(c.Poll > 0 && c.Poll.D() <= 24*time.Hour, "poll must be above zero and at most a day")
+	need(c.Timeout >= 0, "timeout must not be negative")
+	need(c.RecallTimeout > 0, "recall_timeout must be above zero")
+	need(c.TapeTimeout > 0, "tape_timeout must be above zero")
+	need(c.Batch >= 1 && c.Batch <= maxBatch, "batch is %d; it must be from 1 to %d", c.Batch, maxBatch)
+	need(c.Calls >= 2 && c.Calls <= maxCalls, "calls is %d; it must be from 2 to %d, as one is kept for dmattr", c.Calls, maxCalls)
+	return errors.Join(errs...)
+}

@@ -1,0 +1,81 @@
+package dmsim
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Kind says what an Event records.
+type Kind string
+
+// The kinds of event.
+const (
+	Started  Kind = "start"   // a DMF command has read its paths
+	Ended    Kind = "end"     // it has ended; a killed one never does
+	Mounted  Kind = "mount"   // a drive was booked to load Tape
+	Queued   Kind = "queue"   // a recall of Path was accepted
+	Lost     Kind = "lost"    // a recall of Path was forgotten
+	Recalled Kind = "recall"  // the bytes of Path came back from tape
+	Migrated Kind = "migrate" // Path reached tape
+	Released Kind = "release" // the blocks of Path were freed
+	Failed   Kind = "error"   // the work on Path failed
+)
+
+// Event is one line of events.jsonl in the state folder.
+type Event struct {
+	Time time.Time `json:"time"`
+	Kind Kind      `json:"kind"`
+	PID  int       `json:"pid"`
+
+	Command string   `json:"command,omitempty"`
+	Flags   []string `json:"flags,omitempty"`
+	Paths   int      `json:"paths,omitempty"` // how many the command was given
+	Exit    int      `json:"exit,omitempty"`
+
+	Path  string `json:"path,omitempty"`
+	Tape  int    `json:"tape,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+func (s *Sim) eventsPath() string { return filepath.Join(s.dir, "events.jsonl") }
+
+// Events returns the events of one kind, oldest first; an empty kind means all.
+func (s *Sim) Events(kind Kind) ([]Event, error) {
+	text, err := os.ReadFile(s.eventsPath())
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	var events []Event
+	for line := range bytes.Lines(text) {
+		// A line may be half written, by a process that runs or was killed.
+		var e Event
+		if json.Unmarshal(line, &e) == nil && (kind == "" || e.Kind == kind) {
+			events = append(events, e)
+		}
+	}
+	return events, nil
+}
+
+// log appends events in one write, which keeps processes from interleaving.
+func (s *Sim) log(events ...Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	var lines bytes.Buffer
+	for _, e := range events {
+		e.Time, e.PID = time.Now(), os.Getpid()
+		if err := json.NewEncoder(&lines).Encode(e); err != nil {
+			return err
+		}
+	}
+	f, err := os.OpenFile(s.eventsPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(lines.Bytes())
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,236 @@
+package dmsim
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"gridms/etc"
+)
+
+const usage = `usage: gridmsd dmsim [--dir STATE] COMMAND
+
+A stand-in for DMF. Its state is in STATE, $DMSIM_DIR or /var/tmp/dmsim-UID.
+
+DMF's commands (the first three read paths from stdin when given none):
+  dmget [-a] [-n] [-q] [PATH...]              recall from tape
+  dmput [-n] [-r] [-w] [PATH...]              migrate; -r frees the blocks
+  dmattr [-a LIST] [-d DELIM] [-l] [PATH...]  print attributes
+  dmls [-a] [-d] [-l] [PATH...]               ls, with states
+  dmfind [DIR...] [-state S] [-name GLOB] [-type f|d|l] [-maxdepth N] [-print0]
+
+The operator's:
+  set [KEY=VALUE...]   change the settings, or show them
+  restart              forget the queued recalls
+  rot PATH...          damage the tape copies
+`
+
+const maxPaths = 1_000_000
+
+var errUsage = errors.New("see gridmsd dmsim --help")
+
+// call is one run of a DMF command.
+type call struct {
+	sim     *Sim
+	flags   []string        // as they were typed
+	options map[byte]string // by letter
+	paths   []string
+	stdout  io.Writer
+}
+
+func (c *call) has(option byte) bool {
+	_, ok := c.options[option]
+	return ok
+}
+
+type dmfCommand struct {
+	options string // in getopt's notation; empty for find's grammar
+	stdin   bool   // with no paths, it reads them
+	run     func(context.Context, *call) error
+}
+
+var dmfCommands = map[string]dmfCommand{
+	"dmget":  {"anq", true, dmget},
+	"dmput":  {"nrw", true, dmput},
+	"dmattr": {"a:d:l", true, dmattr},
+	"dmls":   {"adl", false, dmls},
+	"dmfind": {"", false, dmfind},
+}
+
+// Main runs one command line, without the program's name. It returns 0, 1 if
+// anything failed, or 2 for a wrong command line.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var dir string
+	if len(args) > 1 && args[0] == "--dir" {
+		dir, args = args[1], args[2:]
+	} else if len(args) > 0 && strings.HasPrefix(args[0], "--dir=") {
+		dir, args = strings.TrimPrefix(args[0], "--dir="), args[1:]
+	}
+	if len(args) == 0 {
+		fmt.Fprint(stderr, usage)
+		return 2
+	}
+	name, out := args[0], bufio.NewWriter(stdout)
+	err := errors.Join(dispatch(context.Background(), dir, name, args[1:], stdin, out), out.Flush())
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(stderr, etc.Printable(name+": "+line))
+		}
+	}
+	return exitStatus(err)
+}
+
+func exitStatus(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errUsage):
+		return 2
+	}
+	return 1
+}
+
+func dispatch(ctx context.Context, dir, name string, args []string, stdin io.Reader, stdout io.Writer) error {
+	if name == "--help" || name == "-h" || name == "help" {
+		_, err := io.WriteString(stdout, usage)
+		return err
+	}
+	sim, err := Open(dir)
+	if err != nil {
+		return err
+	}
+	switch _, isDMF := dmfCommands[name]; {
+	case isDMF:
+		return sim.serve(ctx, name, args, stdin, stdout)
+	case name == "set":
+		return sim.setFromArgs(ctx, args, stdout)
+	case name == "restart" && len(args) == 0:
+		return sim.Restart(ctx)
+	case name == "rot" && len(args) > 0:
+		for _, path := range args {
+			err = errors.Join(err, sim.Rot(ctx, path))
+		}
+		return err
+	}
+	return fmt.Errorf("unknown command, or wrong arguments; %w", errUsage)
+}
+
+// serve runs a DMF command, with its log lines and the faults set for it.
+func (s *Sim) serve(ctx context.Context, name string, args []string, stdin io.Reader, stdout io.Writer) error {
+	command, c := dmfCommands[name], &call{sim: s, stdout: stdout}
+	err := c.parse(command.options, args)
+	if err == nil && command.stdin && len(c.paths) == 0 {
+		c.paths, err = readPaths(stdin)
+	}
+	event := Event{Kind: Started, Command: name, Flags: c.flags, Paths: len(c.paths)}
+	if err = errors.Join(err, s.log(event)); err == nil {
+		err = s.suffer(ctx, name)
+	}
+	if err == nil {
+		err = command.run(ctx, c)
+	}
+	event.Kind, event.Exit = Ended, exitStatus(err)
+	return errors.Join(err, s.log(event))
+}
+
+func (s *Sim) suffer(ctx context.Context, name string) error {
+	for {
+		set, err := s.Settings()
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(set.Fail, name):
+			return errors.New("the DMF daemon is not available")
+		case !slices.Contains(set.Hang, name):
+			return nil
+		}
+		if err := pause(ctx, tick); err != nil {
+			return err
+		}
+	}
+}
+
+// parse splits args as getopt does, but knows no "--": DMF may not either.
+func (c *call) parse(spec string, args []string) error {
+	if spec == "" {
+		n := slices.IndexFunc(args, func(a string) bool { return a == "!" || strings.HasPrefix(a, "-") })
+		if n < 0 {
+			n = len(args)
+		}
+		c.paths, c.flags = args[:n], args[n:]
+		return nil
+	}
+	c.options = map[byte]string{}
+	n := 0
+	for ; n < len(args) && len(args[n]) > 1 && args[n][0] == '-'; n++ {
+		for rest := args[n][1:]; rest != ""; {
+			letter := rest[0]
+			rest = rest[1:]
+			switch {
+			case letter == ':' || strings.IndexByte(spec, letter) < 0:
+				return fmt.Errorf("unknown flag in %s; %w", args[n], errUsage)
+			case !strings.Contains(spec, string(letter)+":"):
+				c.options[letter] = ""
+			case rest != "":
+				c.options[letter], rest = rest, ""
+			case n+1 < len(args):
+				n++
+				c.options[letter] = args[n]
+			default:
+				return fmt.Errorf("-%c needs a value; %w", letter, errUsage)
+			}
+		}
+	}
+	c.flags, c.paths = args[:n], args[n:]
+	return nil
+}
+
+func readPaths(stdin io.Reader) ([]string, error) {
+	var paths []string
+	lines := bufio.NewScanner(stdin)
+	for lines.Scan() {
+		if len(paths) == maxPaths {
+			return nil, fmt.Errorf("more than %d paths on stdin", maxPaths)
+		}
+		if lines.Text() != "" {
+			paths = append(paths, lines.Text())
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("reading paths from stdin: %w", err)
+	}
+	return paths, nil
+}
+
+func (s *Sim) setFromArgs(ctx context.Context, args []string, stdout io.Writer) error {
+	if len(args) == 0 {
+		set, err := s.Settings()
+		if err != nil {
+			return err
+		}
+		return toml.NewEncoder(stdout).Encode(set)
+	}
+	apply := func(set *Settings) error {
+		for _, arg := range args {
+			key, value, ok := strings.Cut(arg, "=")
+			if !ok {
+				return fmt.Errorf("%q is not KEY=VALUE; %w", arg, errUsage)
+			}
+			if err := set.assign(key, value); err != nil {
+				return fmt.Errorf("%s: %w; %w", arg, err, errUsage)
+			}
+		}
+		return nil
+	}
+	// A dry run first, so that one bad argument changes nothing.
+	if err := apply(&Settings{}); err != nil {
+		return err
+	}
+	return s.Set(ctx, func(set *Settings) { _ = apply(set) })
+}

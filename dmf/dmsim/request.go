@@ -1,0 +1,114 @@
+package dmsim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gridms/dmf"
+)
+
+// tick is how often a waiting command looks again.
+const tick = 20 * time.Millisecond
+
+// lookAll returns the files that exist, and an error for each path that does not.
+func (l *library) lookAll(paths []string) ([]file, error) {
+	var files []file
+	var errs []error
+	for _, path := range paths {
+		if f, err := l.look(path); err != nil {
+			errs = append(errs, err)
+		} else {
+			files = append(files, f)
+		}
+	}
+	return files, errors.Join(errs...)
+}
+
+// survey returns the files at paths as they are now.
+func (s *Sim) survey(ctx context.Context, paths []string) (files []file, err error) {
+	err = s.transact(ctx, func(l *library) (err error) {
+		// Looking can itself make work due: it starts automatic migrations.
+		if files, err = l.lookAll(paths); l.dirty && l.settle() {
+			files, err = l.lookAll(paths)
+		}
+		return err
+	})
+	return files, err
+}
+
+// get recalls files, in tape order.
+func (s *Sim) get(ctx context.Context, paths []string, wait bool) error {
+	return s.pursue(ctx, paths, wait, func(l *library, r *record) (pending bool) {
+		if r.State == dmf.OFL || r.State == dmf.PAR {
+			r.State = dmf.UNM
+			l.book(r, time.Now().UnixNano())
+			l.save(r)
+			l.note(Event{Kind: Queued, Path: r.Path, Tape: r.Tape})
+		}
+		// A DUL file with work pending is about to lose its blocks.
+		return r.State == dmf.UNM || r.State == dmf.DUL && r.Due != 0
+	})
+}
+
+// put migrates files, and frees their blocks if asked.
+func (s *Sim) put(ctx context.Context, paths []string, free, wait bool) error {
+	return s.pursue(ctx, paths, wait, func(l *library, r *record) (pending bool) {
+		now := time.Now().UnixNano()
+		if r.State == dmf.REG {
+			l.startMigration(r, now)
+		}
+		if free && !r.Free && (r.State == dmf.MIG || r.State == dmf.DUL || r.State == dmf.PAR) {
+			r.Free, r.Due, r.Failure = true, cmp.Or(r.Due, now), ""
+			l.save(r)
+		}
+		return r.State == dmf.MIG || free && r.Free
+	})
+}
+
+func (l *library) startMigration(r *record, at int64) {
+	if r.Size > 0 && r.Size >= l.settings.MinSize {
+		r.State = dmf.MIG
+		l.allot(r)
+		l.book(r, at)
+		l.save(r)
+	}
+}
+
+// pursue applies ask to each file and, if it is to wait, goes on doing so until
+// no file is pending. One file's failure does not stop the others.
+func (s *Sim) pursue(ctx context.Context, paths []string, wait bool, ask func(*library, *record) (pending bool)) error {
+	var errs []error
+	for first := true; ; first = false {
+		var worked bool
+		err := s.transact(ctx, func(l *library) error {
+			files, err := l.lookAll(paths)
+			errs, paths = append(errs, err), nil
+			slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.BFID, b.BFID) })
+			asked := map[string]bool{}
+			for _, f := range files {
+				switch {
+				case asked[f.Inode]:
+				case f.State == dmf.NA:
+					errs = append(errs, fmt.Errorf("%s: not a regular file", f.name))
+				case !first && f.Failure != "":
+					errs = append(errs, fmt.Errorf("%s: %s", f.name, f.Failure))
+				case ask(l, f.record):
+					paths = append(paths, f.name)
+				}
+				asked[f.Inode] = true
+			}
+			worked = l.settle()
+			return nil
+		})
+		if err == nil && wait && len(paths) > 0 && !worked {
+			err = pause(ctx, tick)
+		}
+		if err != nil || !wait || len(paths) == 0 {
+			return errors.Join(append(errs, err)...)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+// Package dmsim is a stand-in for DMF, for tests, the demo and trials. It
+// really copies files to a tape folder and punches their blocks out.
+//
+// There is no daemon. A request books a drive and notes when it will be done,
+// and whichever command runs next does the work that has fallen due. Nor is
+// there a kernel hook: reading an offline file gives zeros instead of waiting.
+package dmsim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"gridms/dmf"
+)
+
+// EnvDir is the environment variable that names the state folder.
+const EnvDir = "DMSIM_DIR"
+
+// Sim is a handle on a state folder, which any number of processes and
+// goroutines may share. Its methods are the operator's hand: they take the
+// modelled time, but ignore Hang, Fail and LoseRequests and are not logged as
+// calls.
+type Sim struct{ dir string }
+
+// Open returns the stand-in whose state is in dir, making the folder if need
+// be. An empty dir means $DMSIM_DIR, or else /var/tmp/dmsim-UID.
+func Open(dir string) (*Sim, error) {
+	if dir == "" {
+		dir = os.Getenv(EnvDir)
+	}
+	if dir == "" {
+		// Not $TMPDIR: a daemon and a login shell must agree on the place.
+		dir = fmt.Sprintf("/var/tmp/dmsim-%d", os.Getuid())
+		if err := makePrivate(dir); err != nil {
+			return nil, err
+		}
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Join(dir, "tape"), 0o700); err != nil {
+		return nil, fmt.Errorf("making the state folder: %w", err)
+	}
+	return &Sim{dir}, nil
+}
+
+// makePrivate makes a folder in a public place, where another user may have
+// been first.
+func makePrivate(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
+		return fmt.Errorf("%w; name another state folder with --dir or $%s", err, EnvDir)
+	}
+	var st syscall.Stat_t
+	if err := syscall.Lstat(dir, &st); err != nil || st.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(st.Uid) != os.Getuid() {
+		return fmt.Errorf("%s is not a folder of yours; name another with --dir or $%s", dir, EnvDir)
+	}
+	return nil
+}
+
+// Dir returns the absolute path of the state folder.
+func (s *Sim) Dir() string { return s.dir }
+
+// Config returns a [dmf] table that runs this stand-in. program is the argv
+// prefix that reaches Main, such as "gridmsd", "dmsim".
+func (s *Sim) Config(program ...string) dmf.Config {
+	argv := func(command string) []string {
+		return append(program[:len(program):len(program)], "--dir", s.dir, command)
+	}
+	cfg := dmf.DefaultConfig()
+	cfg.Dmget, cfg.Dmput, cfg.Dmattr = argv("dmget"), argv("dmput"), argv("dmattr")
+	return cfg
+}
+
+// State returns the state of one file.
+func (s *Sim) State(ctx context.Context, path string) (dmf.State, error) {
+	files, err := s.survey(ctx, []string{path})
+	if err != nil {
+		return "", err
+	}
+	return files[0].State, nil
+}
+
+// Migrate copies files to tape and waits for it, like dmput -w.
+func (s *Sim) Migrate(ctx context.Context, paths ...string) error {
+	return s.put(ctx, paths, false, true)
+}
+
+// Release takes files offline, migrating them first if need be, like dmput -r -w.
+func (s *Sim) Release(ctx context.Context, paths ...string) error {
+	return s.put(ctx, paths, true, true)
+}
+
+// Recall brings files online and waits for it, like dmget.
+func (s *Sim) Recall(ctx context.Context, paths ...string) error {
+	return s.get(ctx, paths, true)
+}
+
+// Restart models a restart of DMF's daemon: the queued recalls are forgotten.
+// A dmget that is waiting asks again.
+func (s *Sim) Restart(ctx context.Context) error {
+	return s.transact(ctx, func(l *library) error {
+		for _, r := range l.agenda(never, -1) {
+			if r.State == dmf.UNM {
+				r.abandonRecall()
+				l.save(r)
+				l.note(Event{Kind: Lost, Path: r.Path})
+			}
+		}
+		l.Drives = nil
+		return nil
+	})
+}
+
+// Rot flips a bit in the tape copy of a file, so that the next recall returns
+// wrong bytes without a word. A second Rot mends it.
+func (s *Sim) Rot(ctx context.Context, path string) error {
+	return s.transact(ctx, func(l *library) error {
+		f, err := l.look(path)
+		if err != nil {
+			return err
+		}
+		if !f.State.OnTape() {
+			return fmt.Errorf("%s is %s: it has no tape copy to rot", path, f.State)
+		}
+		tape, err := os.OpenFile(l.tapePath(f.record), os.O_RDWR, 0)
+		if err != nil {
+			return err
+		}
+		var b [1]byte
+		if _, err = io.ReadFull(io.NewSectionReader(tape, f.Size/2, 1), b[:]); err == nil {
+			b[0] ^= 1
+			_, err = tape.WriteAt(b[:], f.Size/2)
+		}
+		return errors.Join(err, tape.Close())
+	})
+}

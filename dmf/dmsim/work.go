@@ -1,0 +1,174 @@
+package dmsim
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/dmf"
+)
+
+const (
+	// shift bounds the work that one command does in passing, so that a huge
+	// file or a long queue makes no dmattr hang. The next command carries on.
+	shift = 500 * time.Millisecond
+	round = 128     // files between two commits
+	slice = 8 << 20 // bytes between two looks at the clock
+)
+
+// settle does the work that is due, and reports whether there was any.
+func (l *library) settle() (worked bool) {
+	for stop := time.Now().Add(shift); time.Now().Before(stop); worked = true {
+		due := l.agenda(time.Now().UnixNano(), round)
+		if len(due) == 0 {
+			break
+		}
+		// The intent is committed first. If we are killed, it tells the next
+		// command that a changed mtime is our doing, and to do the work again.
+		for _, r := range due {
+			intent := *r
+			intent.Busy = r.State != dmf.MIG
+			l.save(&intent)
+		}
+		if !l.commit() {
+			break
+		}
+		for _, r := range due {
+			if time.Now().After(stop) || l.work(r, stop) {
+				l.save(r)
+			} else {
+				l.forget(r)
+			}
+		}
+		l.commit()
+	}
+	return worked
+}
+
+// work advances the migration, release or recall of r. It reports whether r
+// still has anything to say about its file.
+func (l *library) work(r *record, stop time.Time) (keep bool) {
+	f, err := openForWork(r.Path, r.State != dmf.MIG)
+	var seen file
+	if err == nil {
+		defer f.Close()
+		seen, err = identify(int(f.Fd()), "")
+	}
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && seen.Inode != r.Inode {
+		r.Due = never // until it is seen under its new name
+		return true
+	}
+	if err == nil {
+		if seen.Path = r.Path; !r.describes(seen.record) {
+			return false
+		}
+		r.follow(seen.record)
+		switch r.State {
+		case dmf.MIG:
+			err = l.migrate(r, f, stop)
+		case dmf.UNM:
+			err = errors.Join(l.recall(r, f, stop), restoreMtime(r, f))
+		default:
+			err = errors.Join(l.release(r, f), restoreMtime(r, f))
+		}
+	}
+	if err != nil {
+		l.note(Event{Kind: Failed, Path: r.Path, Error: err.Error()})
+		switch r.State {
+		case dmf.MIG:
+			r.State = dmf.REG
+		case dmf.UNM:
+			r.abandonRecall()
+		}
+		r.Due, r.Copied, r.Free, r.Failure = 0, 0, false, err.Error()
+	}
+	return true
+}
+
+func (l *library) migrate(r *record, f *os.File, stop time.Time) error {
+	flags := os.O_WRONLY | os.O_CREATE
+	if r.Copied == 0 {
+		flags |= os.O_TRUNC
+	}
+	tape, err := os.OpenFile(l.tapePath(r), flags, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(tape.Truncate(r.Size), copyData(tape, f, r, stop), tape.Close()); err != nil || r.Copied < r.Size {
+		return err
+	}
+	r.State, r.Copied = dmf.DUL, 0
+	if !r.Free {
+		r.Due = 0
+	}
+	l.note(Event{Kind: Migrated, Path: r.Path, Tape: r.Tape})
+	return nil
+}
+
+func (l *library) release(r *record, f *os.File) error {
+	// Reach past the end, or the last block would only be zeroed.
+	const largestBlock = 2 << 20
+	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, r.Size+largestBlock); err != nil {
+		return fmt.Errorf("punching out the blocks: %w", err)
+	}
+	r.State, r.Due, r.Free = dmf.OFL, 0, false
+	r.Hollow, _ = isHollow(r.Path)
+	l.note(Event{Kind: Released, Path: r.Path})
+	return nil
+}
+
+func (l *library) recall(r *record, f *os.File, stop time.Time) error {
+	tape, err := os.Open(l.tapePath(r))
+	if err != nil {
+		return fmt.Errorf("reading the tape: %w", err)
+	}
+	defer tape.Close()
+	r.Hollow = false
+	if err := copyData(f, tape, r, stop); err != nil || r.Copied < r.Size {
+		return err
+	}
+	r.State, r.Due, r.Copied = dmf.DUL, 0, 0
+	l.note(Event{Kind: Recalled, Path: r.Path, Tape: r.Tape})
+	return nil
+}
+
+// copyData copies from r.Copied on, until the end or until stop. It skips
+// holes, so a sparse file of any size is cheap.
+func copyData(dst, src *os.File, r *record, stop time.Time) error {
+	for r.Copied < r.Size {
+		from, err := src.Seek(r.Copied, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			r.Copied = r.Size
+			break
+		} else if err != nil {
+			return err
+		}
+		to, err := src.Seek(from, unix.SEEK_HOLE)
+		if err != nil {
+			return err
+		}
+		to = min(to, from+slice, r.Size)
+		if _, err := io.Copy(io.NewOffsetWriter(dst, from), io.NewSectionReader(src, from, max(to-from, 0))); err != nil {
+			return err
+		}
+		if r.Copied = to; time.Now().After(stop) {
+			break
+		}
+	}
+	return nil
+}
+
+// restoreMtime hides our writes. It goes by descriptor, as the file may have
+// been renamed meanwhile.
+func restoreMtime(r *record, f *os.File) error {
+	err := setTimes(fmt.Sprintf("/proc/self/fd/%d", f.Fd()), unix.Timespec{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(r.Mtime))
+	if err != nil {
+		return fmt.Errorf("putting the mtime back: %w", err)
+	}
+	r.Busy = false
+	return nil
+}

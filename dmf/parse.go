@@ -1,0 +1,91 @@
+package dmf
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// parseBatch reads what "dmattr -a path,state" printed about paths. It leaves
+// out every path whose answer is in any doubt.
+//
+// Padding cannot be told from the spaces of a name, so names are compared with
+// their blanks squeezed, and a line counts only if it can mean just one file.
+// resolve gives the other spelling under which DMF may echo a path.
+func parseBatch(stdout string, paths []string, resolve func(string) string) map[string]State {
+	files := make([]string, len(paths))
+	meanings := make(map[string]map[string]bool, len(paths)) // by squeezed spelling
+	for i, p := range paths {
+		files[i] = resolve(p)
+		for _, spelling := range []string{squeeze(p), squeeze(filepath.Clean(p)), squeeze(files[i])} {
+			if meanings[spelling] == nil {
+				meanings[spelling] = map[string]bool{}
+			}
+			meanings[spelling][files[i]] = true
+		}
+	}
+
+	answers, doubted := make(map[string]State, len(paths)), map[string]bool{}
+	for line := range strings.Lines(stdout) {
+		whole := squeeze(line)
+		cut := strings.LastIndexByte(whole, ' ')
+		if cut < 0 || !isStateWord(whole[cut+1:]) {
+			continue
+		}
+		state, meant := State(whole[cut+1:]), meanings[whole[:cut]]
+		// "/a DUL" may also be a line about the file "/a DUL" that lacks its state.
+		unsure := len(meant) > 1 || meanings[whole] != nil || !strings.HasSuffix(line, "\n")
+		for file := range meant {
+			if earlier, ok := answers[file]; unsure || ok && earlier != state {
+				doubted[file] = true
+			}
+			answers[file] = state
+		}
+	}
+
+	states := make(map[string]State, len(paths))
+	for i, p := range paths {
+		if state, ok := answers[files[i]]; ok && !doubted[files[i]] {
+			states[p] = state
+		}
+	}
+	return states
+}
+
+// parseSingle reads what "dmattr -a state" printed about one file.
+func parseSingle(stdout string) (State, bool) {
+	word := squeeze(stdout)
+	if !isStateWord(word) {
+		return "", false
+	}
+	return State(word), true
+}
+
+// isStateWord admits states that we have not heard of, but not prose.
+func isStateWord(s string) bool {
+	return len(s) == 3 && !strings.ContainsFunc(s, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '/' })
+}
+
+// squeeze trims ASCII blanks and turns each run of them into one space.
+func squeeze(s string) string {
+	return strings.Join(strings.FieldsFunc(s, func(r rune) bool {
+		return r == ' ' || r == '\t' || r == '\r' || r == '\n'
+	}), " ")
+}
+
+// resolver returns a function that resolves the symbolic links above a file,
+// looking at each folder once.
+func resolver() func(string) string {
+	folders := map[string]string{}
+	return func(path string) string {
+		dir, name := filepath.Split(path)
+		resolved, ok := folders[dir]
+		if !ok {
+			var err error
+			if resolved, err = filepath.EvalSymlinks(dir); err != nil {
+				resolved = dir
+			}
+			folders[dir] = resolved
+		}
+		return filepath.Join(resolved, name)
+	}
+}
