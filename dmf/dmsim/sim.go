@@ -112,7 +112,7 @@ func (s *Sim) Restart(ctx context.Context) error {
 				l.note(Event{Kind: Lost, Path: r.Path})
 			}
 		}
-		l.Drives = nil
+		l.Drives, l.dirty = nil, true
 		return nil
 	})
 }
