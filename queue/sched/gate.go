@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -130,7 +131,7 @@ func (p *planner) reclaimSlots(lanes []*lane) {
 	}
 	var stuck []Running
 	for _, r := range p.Running {
-		if r.Kind.Transfers() && p.hung(r.FES) && r.Idle > 0 {
+		if r.Kind.Transfers() && p.hung(r.FES) {
 			stuck = append(stuck, r)
 		}
 	}
@@ -156,10 +157,7 @@ func (p *planner) reclaimSlots(lanes []*lane) {
 }
 
 func byProgress(a, b Running) int {
-	if a.Done != b.Done {
-		return int(b.Done - a.Done)
-	}
-	return int(a.ID - b.ID)
+	return cmp.Or(cmp.Compare(b.Done, a.Done), cmp.Compare(a.ID, b.ID))
 }
 
 func count(n int, noun string) string {

@@ -96,6 +96,9 @@ func (p *Policy) Admit(waiting []Queue, adding map[job.Lane]int) error {
 // cannot use because of a tighter limit goes to the others. A soft limit holds
 // only while a transfer outside it runs.
 func (p *Policy) Rates(s Snapshot) map[job.ID]int64 {
+	if !p.throttles {
+		return nil
+	}
 	members, transfers := map[scope][]job.ID{}, 0
 	for _, r := range s.Running {
 		if r.Kind.Transfers() {

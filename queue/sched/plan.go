@@ -105,9 +105,6 @@ func (p *planner) enter(lanes []*lane) {
 func (p *planner) start(l *lane, w Waiting, node string) {
 	p.plan.Starts = append(p.plan.Starts, Start{w.ID, node})
 	p.occupy(l.Lane, node)
-	if l.Kind.Transfers() {
-		p.Running = append(p.Running[:len(p.Running):len(p.Running)], Running{Lane: l.Lane, ID: w.ID, Node: node, Size: w.Size})
-	}
 	l.pop()
 }
 

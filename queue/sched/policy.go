@@ -18,6 +18,7 @@ type Policy struct {
 	site          Site
 	zone          *time.Location
 	limits        map[scope]Limits // a scope without a name holds the defaults of its sort
+	throttles     bool             // some limit is on bandwidth
 	require, rank *expression      // nil if not given
 }
 
@@ -63,6 +64,9 @@ func (p *Policy) gatherLimits() error {
 	}
 	for name, n := range p.site.Nodes {
 		add(scope{ofNode, name}, n.Limits)
+	}
+	for _, l := range p.limits {
+		p.throttles = p.throttles || l.bandwidth(true) > 0
 	}
 	return errors.Join(errs...)
 }
