@@ -1,0 +1,192 @@
+// Package batch reads the lists that --batch takes: tables as people and
+// spreadsheets write them, or JSON Lines. What can be read in two ways is an
+// error, since a wrong guess would move or remove the wrong file.
+package batch
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"gridms/checksum"
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// The limits of a list.
+const (
+	maxEntries = 2_000_000
+	maxBytes   = 1 << 30
+	maxLine    = 64 << 10
+	maxTitles  = 10 // lines above a header
+)
+
+// An Entry is one job of a list.
+type Entry struct {
+	Line        int
+	Source      string // the only path of a job that has no destination
+	Destination string
+	Sum         *checksum.Adler32
+	Size        *int64
+}
+
+// Read reads a whole list of jobs of one kind. A bad list gives ErrUsage, and
+// the message names the line.
+func Read(r io.Reader, kind job.Kind) (*List, error) {
+	input := &io.LimitedReader{R: r, N: maxBytes + 1}
+	lines := bufio.NewScanner(etc.Text(input))
+	lines.Buffer(nil, maxLine)
+	lines.Split(scanLines)
+	p := &parser{kind: kind, list: &List{}}
+	var err error
+	n := 0
+	for err == nil && lines.Scan() && lines.Err() == nil && input.N > 0 {
+		n++
+		err = p.take(line{n, lines.Text()})
+	}
+	switch {
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return nil, job.Errorf(job.ErrUsage, "line %d: it is longer than %d bytes", n+1, maxLine)
+	case lines.Err() != nil:
+		return nil, fmt.Errorf("the list broke off after line %d: %w", n, lines.Err())
+	case input.N <= 0:
+		return nil, job.Errorf(job.ErrUsage, "the list is longer than %s; split it", etc.FormatBytes(maxBytes))
+	case err == nil:
+		err = p.noHeader()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.list.Len() == 0 {
+		return nil, job.Errorf(job.ErrUsage, "the list on stdin holds no job")
+	}
+	return p.list, nil
+}
+
+// scanLines splits at LF, CRLF or a CR alone.
+func scanLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	switch {
+	case i < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case i < 0, data[i] == '\r' && i+1 == len(data) && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[i:], []byte("\r\n")):
+		return i + 2, data[:i], nil
+	}
+	return i + 1, data[:i], nil
+}
+
+type line struct {
+	n    int
+	text string
+}
+
+func (l line) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return job.Errorf(job.ErrUsage, "line %d: %v", l.n, err)
+}
+
+// A format reads the lines below the header, if there is one.
+type format interface {
+	read(text string) (row, error)
+}
+
+type parser struct {
+	kind   job.Kind
+	list   *List
+	format format // nil until the header or the first job is seen
+	titles []line // lines that are titles if a header follows, and else jobs
+	header string
+}
+
+func (p *parser) take(l line) error {
+	l.text = strings.TrimPrefix(l.text, "\ufeff") // of a file that was appended to another
+	bare := strings.TrimSpace(l.text)
+	switch {
+	case strings.Trim(bare, separators+`"`) == "" || bare[0] == '#' || l.text == p.header:
+		return nil
+	case !utf8.ValidString(l.text) || strings.ContainsRune(l.text, 0):
+		return l.wrap(errors.New("it is not UTF-8 text; save the list as UTF-8, or as UTF-16 with a byte order mark"))
+	case p.format != nil:
+		return p.add(l)
+	case len(p.titles) == 0 && bare[0] == '{':
+		p.format = jsonLines{p.kind}
+		return p.add(l)
+	case bare == "[" || strings.HasPrefix(bare, "[{"):
+		return l.wrap(errors.New("a JSON array is not JSON Lines; write one object a line, as jq -c '.[]' does"))
+	}
+	return p.seekHeader(l)
+}
+
+// seekHeader takes a line near the top: a title, the header or the first job.
+func (p *parser) seekHeader(l line) error {
+	if !startsPath.MatchString(l.text) {
+		t, err := parseHeader(l.text, p.kind)
+		if err != nil {
+			return l.wrap(err)
+		}
+		if t != nil {
+			return p.begin(t, l)
+		}
+		if len(p.titles) < maxTitles {
+			p.titles = append(p.titles, l)
+			return nil
+		}
+	}
+	p.titles = append(p.titles, l)
+	return p.noHeader()
+}
+
+func (p *parser) begin(t *table, header line) error {
+	for _, l := range p.titles {
+		// In a list of relative paths, a file may be called "path".
+		if !twoPaths(p.kind) && len(t.columns) == 1 && !strings.Contains(strings.TrimSpace(l.text), " ") {
+			return header.wrap(fmt.Errorf("%q may be a file or a header; put # before the lines above a header, or ./ before a file", header.text))
+		}
+	}
+	p.format, p.header, p.titles = t, header.text, nil
+	return nil
+}
+
+// noHeader reads the lines that might have been titles as jobs.
+func (p *parser) noHeader() error {
+	if len(p.titles) == 0 {
+		return nil
+	}
+	t, err := plainTable(p.titles[0].text, p.kind)
+	if err != nil {
+		return p.titles[0].wrap(err)
+	}
+	p.format = t
+	for _, l := range p.titles {
+		if err := p.add(l); err != nil {
+			return err
+		}
+	}
+	p.titles = nil
+	return nil
+}
+
+func (p *parser) add(l line) error {
+	if p.list.Len() == maxEntries {
+		return l.wrap(fmt.Errorf("a list may hold %d jobs; split it", maxEntries))
+	}
+	r, err := p.format.read(l.text)
+	if err != nil {
+		return l.wrap(err)
+	}
+	e, err := r.entry(p.kind)
+	if err != nil {
+		return l.wrap(err)
+	}
+	e.Line = l.n
+	p.list.add(e)
+	return nil
+}

@@ -1,0 +1,135 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"gridms/checksum"
+	"gridms/queue/job"
+)
+
+// A column is the meaning of a cell or of a JSON field.
+type column int
+
+const (
+	unnamed column = iota // must be empty
+	ignored
+	source
+	destination
+	fesNode
+	sum
+	size
+	columns
+)
+
+func (c column) String() string {
+	return [...]string{source: "source", destination: "destination", fesNode: "FES node", sum: "Adler-32", size: "size"}[c]
+}
+
+// A row holds the text of one job by column.
+type row [columns]string
+
+// twoPaths reports whether jobs of this kind have a source and a destination.
+func twoPaths(kind job.Kind) bool { return kind == job.Store || kind == job.Restore }
+
+// columnNamed returns what name stands for in a list of the given kind. Case,
+// spaces and punctuation do not count.
+func columnNamed(name string, kind job.Kind) (column, bool) {
+	archive, remote := source, ignored
+	switch kind {
+	case job.Store:
+		archive, remote = destination, source
+	case job.Restore:
+		remote = destination
+	}
+	switch squeeze(name) {
+	case "source", "src", "from", "sourcepath", "srcpath", "sourcefile", "file", "filename":
+		return source, true
+	case "destination", "dest", "dst", "to", "target", "destinationpath", "destpath", "dstpath", "targetpath", "destinationfile":
+		return destination, true
+	case "path", "archivepath":
+		return archive, true
+	case "fespath", "poolpath":
+		return remote, true
+	case "fes", "pool":
+		if twoPaths(kind) {
+			return fesNode, true
+		}
+		return ignored, true
+	case "adler32", "adler", "checksum", "cksum", "sum", "adler32checksum", "adler32sum", "checksumadler32":
+		return sum, true
+	case "size", "bytes", "filesize", "length", "sizebytes", "sizeinbytes":
+		return size, true
+	case "comment", "comments", "note", "notes", "remark", "remarks", "description":
+		return ignored, true
+	case "id", "kind", "state", "user", "group", "class", "name", "bytesdone", "after", "boost", "node",
+		"attempts", "reason", "error", "submittedat", "startedat", "finishedat", "history":
+		return ignored, true // the rest of what "jobs --json" prints
+	}
+	return unnamed, false
+}
+
+func squeeze(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-()", r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+// appendColumn adds the column called name to those of a header or an object.
+// An unknown name is refused: it may be a sum, misspelt, that would go unchecked.
+func appendColumn(have []column, name string, kind job.Kind) ([]column, error) {
+	c, ok := columnNamed(name, kind)
+	switch {
+	case !ok && name != "":
+		return nil, fmt.Errorf("%.40q is not a known column; use source, destination, adler32, size or comment", name)
+	case c > ignored && slices.Contains(have, c):
+		return nil, fmt.Errorf("%q gives the %s a second time", name, c)
+	}
+	return append(have, c), nil
+}
+
+func (r row) entry(kind job.Kind) (Entry, error) {
+	e := Entry{Source: r[source], Destination: r[destination]}
+	switch {
+	case e.Source == "" && twoPaths(kind):
+		return e, errors.New("the source is missing")
+	case e.Source == "":
+		return e, errors.New("the path is missing")
+	case e.Destination == "" && twoPaths(kind):
+		return e, errors.New("the destination is missing")
+	case e.Destination != "" && !twoPaths(kind):
+		return e, fmt.Errorf("%s takes one path a line, and no destination", kind)
+	}
+	if node := r[fesNode]; node != "" {
+		remote := &e.Source
+		if kind == job.Restore {
+			remote = &e.Destination
+		}
+		if *remote = strings.TrimPrefix(*remote, node+":"); !strings.HasPrefix(*remote, "/") {
+			return e, fmt.Errorf("%q is not an absolute path on %q", *remote, node)
+		}
+		*remote = node + ":" + *remote
+	}
+	if text := r[sum]; text != "" && text != "-" {
+		v, err := checksum.Parse(text)
+		if err != nil {
+			return e, err
+		}
+		e.Sum = &v
+	}
+	if text := r[size]; text != "" && text != "-" {
+		v, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return e, fmt.Errorf("the size %.40q is not a number of bytes in plain digits", text)
+		}
+		e.Size = new(int64(v))
+	}
+	return e, nil
+}

@@ -1,0 +1,56 @@
+package batch
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"gridms/queue/job"
+)
+
+// jsonLines reads one object a line.
+type jsonLines struct{ kind job.Kind }
+
+// read goes through the object field by field, because json.Unmarshal would let
+// the second of two sources win in silence.
+func (f jsonLines) read(text string) (r row, err error) {
+	if err := json.Unmarshal([]byte(text), &struct{}{}); err != nil {
+		return r, fmt.Errorf("it is not one JSON object: %w", err)
+	}
+	d := json.NewDecoder(strings.NewReader(text))
+	d.UseNumber()
+	if open, _ := d.Token(); open != json.Delim('{') {
+		return r, errors.New("it is not a JSON object")
+	}
+	var have []column
+	for d.More() {
+		key, _ := d.Token() // the syntax is known to be right
+		name, _ := key.(string)
+		if have, err = appendColumn(have, name, f.kind); err != nil {
+			return r, err
+		}
+		var value any
+		if err := d.Decode(&value); err != nil {
+			return r, err
+		}
+		c := have[len(have)-1]
+		cell, isText := value.(string)
+		number, isNumber := value.(json.Number)
+		switch {
+		case value == nil || c == ignored:
+		case c == unnamed:
+			return r, errors.New("a field has no name")
+		case isNumber && c == size:
+			r[c] = number.String()
+		case !isText:
+			return r, fmt.Errorf("%q must be a string in quotes", name)
+		case strings.ContainsRune(cell, utf8.RuneError) && strings.Contains(strings.ToLower(text), `\ud`):
+			return r, fmt.Errorf("%q holds half of a surrogate pair, which is not text", name)
+		default:
+			r[c] = cell
+		}
+	}
+	return r, nil
+}
