@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+
+	"gridms/queue/job"
+)
+
+// An op is the path of one kind of call. Bodies are MessagePack, in which a
+// field can be added without a new version.
+type op string
+
+const (
+	opAppend     op = "/v1/raft/append"
+	opHeartbeat  op = "/v1/raft/heartbeat"
+	opVote       op = "/v1/raft/vote"
+	opPreVote    op = "/v1/raft/prevote"
+	opTimeoutNow op = "/v1/raft/timeout-now"
+	opSnapshot   op = "/v1/raft/snapshot"
+	opTerm       op = "/v1/term"
+	opHello      op = "/v1/hello"
+	opJoin       op = "/v1/join"
+	opAdmit      op = "/v1/admit"
+	opPropose    op = "/v1/propose"
+	opAsk        op = "/v1/ask"
+	opSync       op = "/v1/sync"
+	opAdd        op = "/v1/add"
+	opRemove     op = "/v1/remove"
+	opHandOver   op = "/v1/hand-over"
+)
+
+const (
+	headerFrom     = "Gridms-From"
+	headerTo       = "Gridms-To"
+	headerLife     = "Gridms-Life"
+	headerSnapshot = "Gridms-Snapshot"
+
+	// Any other failure is a job.Error with status 409.
+	statusNotLeader  = http.StatusMisdirectedRequest
+	statusUnanswered = http.StatusServiceUnavailable
+
+	maxMessage = 4 * MaxEntry
+)
+
+var msgpack = &codec.MsgpackHandle{WriteExt: true}
+
+func encode(v any) (data []byte, err error) {
+	err = codec.NewEncoderBytes(&data, msgpack).Encode(v)
+	return data, err
+}
+
+func decode(r io.Reader, v any) error {
+	data, err := io.ReadAll(io.LimitReader(r, maxMessage+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxMessage {
+		return fmt.Errorf("a message is over the limit of %d bytes", maxMessage)
+	}
+	return codec.NewDecoderBytes(data, msgpack).Decode(v)
+}
+
+// route returns the lane of an op, and how long it may take.
+func (c *Cluster) route(op op) (lane, time.Duration) {
+	switch op {
+	case opHeartbeat, opVote, opPreVote, opTimeoutNow, opTerm, opHello:
+		return urgent, max(time.Second, 2*c.cfg.ElectionTimeout)
+	case opAppend:
+		return bulk, callTimeout
+	default:
+		return calls, callTimeout
+	}
+}
+
+// call sends q to a peer, and decodes its answer into a.
+func (c *Cluster) call(ctx context.Context, to target, op op, q, a any) error {
+	body, err := encode(q)
+	if err != nil {
+		return err
+	}
+	lane, timeout := c.route(op)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return c.send(ctx, to, lane, op, http.Header{}, bytes.NewReader(body), a)
+}
+
+func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header http.Header, body io.Reader, a any) error {
+	name := nameOf(to.id)
+	unanswered := func(err error) error {
+		return fmt.Errorf("%w from %s at %s: %w", errUnanswered, name, to.address, err)
+	}
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	if c.peers == nil || to.address == "" {
+		return unanswered(errors.New("no peer address or no secret"))
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+to.address+string(op), body)
+	if err != nil {
+		return unanswered(err)
+	}
+	req.Header = header
+	header.Set(headerFrom, string(c.store.id))
+	header.Set(headerTo, string(to.id))
+	header.Set(headerLife, c.store.life())
+	resp, err := c.peers.clients[lane].RoundTrip(req)
+	if errors.Is(err, errStranger) {
+		return fmt.Errorf("refused %s at %s: %w", name, to.address, err)
+	} else if err != nil {
+		return unanswered(err)
+	}
+	defer resp.Body.Close()
+	if err := c.meet(name, resp.Header.Get(headerLife)); err != nil && op != opHello {
+		return err
+	}
+
+	failure := new(job.Error)
+	switch resp.StatusCode {
+	case http.StatusOK:
+		if err := decode(resp.Body, a); err != nil {
+			return unanswered(err)
+		}
+		return nil
+	case statusNotLeader:
+		return ErrNotLeader
+	case http.StatusNotFound:
+		return unavailable("%s does not know the call %s; it runs another version of gridmsd", name, op)
+	}
+	if err := decode(resp.Body, failure); err != nil {
+		return unanswered(err)
+	}
+	if resp.StatusCode == statusUnanswered {
+		return unanswered(failure)
+	}
+	return failure
+}

@@ -1,0 +1,196 @@
+// Package cluster keeps one state machine equal on every Data Mover. It runs
+// Raft over opaque bytes, connects the peers, and forwards calls to the leader.
+// One DM alone is a group of one.
+//
+// Two random ids keep it safe when state is lost. Every state folder has one,
+// which is part of its seat in Raft: a DM that comes back empty is a stranger,
+// and cannot vote in the name of promises that it has forgotten. And every
+// cluster has one, its life, which changes when it is formed or recovered:
+// members of different lives exchange nothing.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// closeTimeout is how long Close waits for a disk or a machine that hangs.
+const closeTimeout = 5 * time.Second
+
+// A Cluster is this DM's part in the group. It is safe for concurrent use.
+type Cluster struct {
+	cfg     Config
+	log     *slog.Logger
+	notices *notices
+	store   *store
+	replica *replica
+	trans   *transport
+	raft    *raft.Raft
+	peers   *peers       // nil without a secret
+	server  *http.Server // nil unless listening
+
+	ctx     context.Context // ends with Close, or when a recovered cluster replaces this one
+	stop    context.CancelCauseFunc
+	tasks   tasks
+	close   func() error
+	started chan struct{} // closed once raft is set
+
+	view     atomic.Pointer[view]
+	standing atomic.Pointer[error] // why this DM has no seat
+	changed  signal                // view or members may have changed
+	rounds   rounds
+	inFlight chan struct{} // bounds the proposals inside Raft
+	seating  chan struct{} // held while the leader changes the members
+	tuning   sync.Mutex    // held while Raft's settings are changed
+}
+
+// Open starts this member, and returns without waiting for the others. It
+// first brings m in line with the state folder, which it creates if need be.
+func Open(cfg Config, m Machine) (_ *Cluster, err error) {
+	if cfg, err = cfg.complete(); err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		cfg: cfg, log: cfg.Log, notices: &notices{log: cfg.Log},
+		inFlight: make(chan struct{}, maxInFlight), seating: make(chan struct{}, 1), started: make(chan struct{}),
+	}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.close = sync.OnceValue(c.shutDown)
+	c.view.Store(newView(c.ctx, "", 0))
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.Close())
+		}
+	}()
+	if c.store, err = openStore(c.ctx, cfg); err != nil {
+		return nil, err
+	}
+	c.replica = newReplica(c.ctx, cfg, m, c.store)
+	c.trans = newTransport(c)
+	if len(cfg.Secret) > 0 {
+		if c.peers, err = newPeers(cfg, c.notices); err != nil {
+			return nil, err
+		}
+	}
+	if err := guardDamage(cfg.Dir, c.startRaft); err != nil {
+		return nil, err
+	}
+	close(c.started)
+	if c.peers == nil && len(c.Members()) > 1 {
+		return nil, fmt.Errorf("%s belongs to a cluster of %d DMs, which needs the cluster secret", cfg.Dir, len(c.Members()))
+	}
+	if c.store.life() == "" {
+		looking := unavailable("looking for the other DMs")
+		c.standing.Store(&looking)
+	}
+	c.store.patient.Store(true)
+	if err := c.listen(); err != nil {
+		return nil, err
+	}
+	for _, task := range []func(){c.watch, c.belong, c.runRounds, c.compact, c.store.heal} {
+		c.tasks.start(task)
+	}
+	return c, nil
+}
+
+func (c *Cluster) startRaft() (err error) {
+	if err := c.store.prepare(); err != nil {
+		return err
+	}
+	if err := c.replica.align(); err != nil {
+		return err
+	}
+	conf := c.cfg.raft(c.store.id)
+	if c.store.life() == "" && len(c.cfg.Members) == 1 {
+		err := raft.BootstrapCluster(conf, c.store, c.store, c.store.snapshots, c.trans, c.store.alone(c.cfg))
+		if err != nil {
+			return fmt.Errorf("starting a new log: %w", err)
+		}
+		if err := c.store.setLife(newLife(formed)); err != nil {
+			return err
+		}
+	}
+	c.raft, err = raft.NewRaft(conf, c.replica, c.store, c.store, c.store.snapshots, c.trans)
+	return err
+}
+
+// Close stops this member. It does not hand over the lead. If a disk hangs it
+// gives up after five seconds with an error, and the state folder stays locked.
+func (c *Cluster) Close() error { return c.close() }
+
+func (c *Cluster) shutDown() error {
+	c.stop(ErrClosed)
+	done := make(chan error, 1)
+	go func() {
+		var errs []error
+		if c.server != nil {
+			errs = append(errs, c.server.Close())
+		}
+		if c.peers != nil {
+			c.peers.close()
+		}
+		if c.raft != nil {
+			errs = append(errs, c.raft.Shutdown().Error())
+		}
+		c.tasks.wait()
+		if c.store != nil {
+			errs = append(errs, c.store.close())
+		}
+		done <- errors.Join(errs...)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("gave up waiting for writes to %s after %v", c.cfg.Dir, closeTimeout)
+	}
+}
+
+// Leader returns the leader's name, or "" while none is known.
+func (c *Cluster) Leader() string { return nameOf(c.view.Load().leader) }
+
+// Index returns the index of the last entry that this replica has applied. It
+// is the same on all members that have caught up.
+func (c *Cluster) Index() uint64 { return c.replica.index.Load() }
+
+// Trouble says why this replica cannot write or apply, or returns nil. The
+// mere lack of a leader is not trouble.
+func (c *Cluster) Trouble() error {
+	if err := c.fault(); err != nil {
+		return err
+	}
+	if err := c.standing.Load(); err != nil && c.Leader() == "" {
+		return *err
+	}
+	return nil
+}
+
+// fault returns trouble of this DM's own, which no election will mend.
+func (c *Cluster) fault() error {
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	if err := c.store.health.trouble(); err != nil {
+		return err
+	}
+	return c.replica.health.trouble()
+}
+
+// tune changes settings of the running Raft.
+func (c *Cluster) tune(change func(*raft.ReloadableConfig)) {
+	c.tuning.Lock()
+	defer c.tuning.Unlock()
+	conf := c.raft.ReloadableConfig()
+	change(&conf)
+	if err := c.raft.ReloadConfig(conf); err != nil {
+		c.log.Error("Raft refused a setting", "error", err)
+	}
+}

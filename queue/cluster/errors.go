@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+
+	"gridms/queue/job"
+)
+
+// These errors all match job.ErrUnavailable, as does whatever Trouble returns.
+// After any of them an entry may still be committed.
+var (
+	ErrNoQuorum  = unavailable("no quorum: too few DMs are in touch to agree on a change")
+	ErrNotLeader = unavailable("this DM does not lead the cluster")
+	ErrClosed    = unavailable("this DM is shutting down")
+)
+
+// errUnanswered marks a call whose outcome is unknown, and which may be repeated
+// if it is safe to do twice.
+var errUnanswered = unavailable("no answer")
+
+func unavailable(format string, args ...any) error {
+	return job.Errorf(job.ErrUnavailable, format, args...)
+}
+
+// outcome waits for the future that start returns, but no longer than ctx.
+// Raft never answers some futures of a hung disk or a shutdown, so the
+// goroutine is the one in this package that nobody waits for.
+func outcome[F raft.Future](ctx context.Context, start func() F, finally func()) (F, error) {
+	done := make(chan F, 1)
+	go func() {
+		f := start()
+		_ = f.Error() // it is kept for the second call
+		if finally != nil {
+			finally()
+		}
+		done <- f
+	}()
+	select {
+	case f := <-done:
+		return f, fromRaft(f.Error())
+	case <-ctx.Done():
+		var none F
+		return none, fmt.Errorf("%w: %w", errUnanswered, context.Cause(ctx))
+	}
+}
+
+func fromRaft(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return ErrNotLeader
+	default: // even raft.ErrLeadershipLost may have committed
+		return fmt.Errorf("%w: %w", errUnanswered, err)
+	}
+}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+
+	"golang.org/x/sys/unix"
+)
+
+// What this package keeps in the state folder.
+const (
+	folderFormat = 1
+	labelFile    = "node.json"
+	lockFile     = "lock"
+	logFile      = "raft.bolt"
+	snapshotsDir = "snapshots" // the library's choice
+)
+
+// networkFileSystems maps statfs types to names. On these, locks, fsync and
+// memory maps do not keep the promises that the log and SQLite rely on.
+var networkFileSystems = map[uint32]string{
+	0x6969: "NFS", 0x517b: "SMB", 0xff534d42: "CIFS", 0xfe534d42: "SMB2",
+	0x00c36400: "CephFS", 0x0bd00bd0: "Lustre", 0x47504653: "GPFS", 0x19830326: "BeeGFS",
+	0x5346414f: "AFS", 0x6b414653: "AFS", 0x01161970: "GFS2", 0x7461636f: "OCFS2",
+	0x01021997: "9P", 0xaad7aaea: "PanFS",
+}
+
+// A label says whose state folder this is.
+type label struct {
+	Format  int    `json:"format"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+}
+
+// claimFolder makes, locks and checks the state folder. Closing the file
+// unlocks it.
+func claimFolder(cfg Config) (*os.File, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the state folder: %w", err)
+	}
+	var stat unix.Statfs_t
+	if err := unix.Statfs(cfg.Dir, &stat); err != nil {
+		return nil, fmt.Errorf("state folder %s: %w", cfg.Dir, err)
+	}
+	if err := checkLocal(cfg.Dir, uint32(stat.Type)); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(cfg.Dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
+	}
+	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = fmt.Errorf("state folder %s is in use by another gridmsd", cfg.Dir)
+	case err != nil:
+		err = fmt.Errorf("cannot lock %s: %w", lock.Name(), err)
+	default:
+		err = checkLabel(cfg.Dir, label{folderFormat, cfg.Name, cfg.Node})
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+func checkLocal(dir string, fsType uint32) error {
+	if name, ok := networkFileSystems[fsType]; ok {
+		return fmt.Errorf("state folder %s is on %s; it must be on a local disk", dir, name)
+	}
+	return nil
+}
+
+func checkLabel(dir string, want label) error {
+	path := filepath.Join(dir, labelFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return writeLabel(path, want)
+	} else if err != nil {
+		return err
+	}
+	var got label
+	switch err := json.Unmarshal(data, &got); {
+	case err != nil:
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	case got.Format != want.Format:
+		return fmt.Errorf("state folder %s has format %d, and this gridmsd knows only format %d; run a newer one", dir, got.Format, want.Format)
+	case got.Cluster != want.Cluster:
+		return fmt.Errorf("state folder %s belongs to cluster %q, not %q", dir, got.Cluster, want.Cluster)
+	case got.Node != want.Node:
+		return fmt.Errorf("state folder %s belongs to DM %q, not %q; every DM needs its own", dir, got.Node, want.Node)
+	}
+	return nil
+}
+
+func writeLabel(path string, l label) error {
+	data, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".tmp", append(data, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := syncPath(path + ".tmp"); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".tmp", path); err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	if err := syncPath(filepath.Dir(dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return syncPath(dir)
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// damaged tells the operator the ways out of a log or snapshot that is unusable.
+func damaged(dir string, cause any) error {
+	return fmt.Errorf("state folder %s is damaged (%v); move it away, and this DM joins the others again; if there are none, run gridmsd recover with a backup", dir, cause)
+}
+
+// guardDamage turns the panics with which Raft and bbolt meet a damaged log
+// into an error.
+func guardDamage(dir string, read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = damaged(dir, p)
+		}
+	}()
+	return read()
+}

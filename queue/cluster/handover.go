@@ -1,0 +1,68 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"gridms/queue/job"
+)
+
+// A handover names the leader that is to go, so that it can be asked twice.
+type handover struct{ From, To string }
+
+// HandOver moves the lead to another member, and returns once that one leads.
+// With to empty, it picks the healthy follower that is furthest ahead.
+func (c *Cluster) HandOver(ctx context.Context, to string) error {
+	from := c.Leader()
+	if from == "" {
+		if err := c.Sync(ctx); err != nil {
+			return err
+		}
+		from = c.Leader()
+	}
+	_, err := toLeader(ctx, c, opHandOver, c.handOver, handover{from, to})
+	return err
+}
+
+func (c *Cluster) handOver(ctx context.Context, h handover) (struct{}, error) {
+	if h.To == c.cfg.Node || h.To == "" && h.From != c.cfg.Node {
+		return struct{}{}, nil
+	}
+	// After a transfer it is for the new leader to say that it is done.
+	return struct{}{}, c.alter(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), ErrNotLeader) })
+}
+
+func (c *Cluster) transfer(ctx context.Context, to string) error {
+	if _, ok := c.seatOf(to); to != "" && !ok {
+		return notMember(to)
+	}
+	heirs := slices.DeleteFunc(c.voters(), func(id raft.ServerID) bool {
+		return id == c.store.id || to != "" && nameOf(id) != to
+	})
+	fit := c.healthy(ctx, heirs)
+	switch {
+	case ctx.Err() != nil:
+		return ErrNotLeader
+	case len(fit) == 0 && to != "":
+		return job.Errorf(job.ErrImpossible, "%s cannot take the lead: it is down, in trouble, or has no vote yet", to)
+	case len(fit) == 0:
+		return job.Errorf(job.ErrImpossible, "no other DM can take the lead from %s", c.cfg.Node)
+	}
+	// Raft refuses all writes for good if it is asked twice to hand over to a
+	// follower whose replication is stuck.
+	fit = slices.DeleteFunc(fit, func(h hello) bool { return !c.trans.keepsUp(h.ID) })
+	if len(fit) == 0 {
+		return ErrNotLeader // and so to be asked again
+	}
+	best := slices.MaxFunc(fit, func(a, b hello) int {
+		return cmp.Or(cmp.Compare(a.Applied, b.Applied), cmp.Compare(a.Logged, b.Logged))
+	})
+	c.log.Info("handing over the lead", "to", nameOf(best.ID))
+	_, err := outcome(ctx, func() raft.Future {
+		return c.raft.LeadershipTransferToServer(best.ID, server(best.ID, best.Address).Address)
+	}, nil)
+	return err
+}

@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// retryPause is the time between tries of a write that failed.
+const retryPause = 100 * time.Millisecond
+
+// health follows one kind of write, and knows whether it fails or hangs.
+type health struct {
+	what  string        // completes "cannot ..."
+	limit time.Duration // a write that takes longer hangs
+	log   *slog.Logger
+
+	turn  sync.Mutex // one write at a time
+	mu    sync.Mutex
+	since time.Time // when the running write began
+	err   error     // of the last write
+}
+
+func (h *health) do(write func() error) error {
+	h.turn.Lock()
+	defer h.turn.Unlock()
+	h.mu.Lock()
+	h.since = time.Now()
+	failing := h.err != nil
+	h.mu.Unlock()
+
+	err := write()
+	if err != nil {
+		err = unavailable("cannot %s: %v", h.what, err)
+	}
+	h.mu.Lock()
+	h.since, h.err = time.Time{}, err
+	h.mu.Unlock()
+
+	if err != nil && !failing {
+		h.log.Error("this DM takes no changes until it can write again", "error", err)
+	} else if err == nil && failing {
+		h.log.Info("this DM can " + h.what + " again")
+	}
+	return err
+}
+
+func (h *health) trouble() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.since.IsZero() && time.Since(h.since) > h.limit {
+		return unavailable("cannot %s: a write has hung for %v", h.what, time.Since(h.since).Round(time.Second))
+	}
+	return h.err
+}
+
+// notices logs warnings that would repeat many times a second, once a minute.
+type notices struct {
+	log  *slog.Logger
+	mu   sync.Mutex
+	seen map[string]time.Time
+}
+
+// maxNotices bounds both the memory and the lines that strangers can cause.
+const maxNotices = 256
+
+func (n *notices) warn(about, message string, args ...any) {
+	n.mu.Lock()
+	for key, at := range n.seen {
+		if time.Since(at) > time.Minute {
+			delete(n.seen, key)
+		}
+	}
+	_, said := n.seen[about+message]
+	quiet := said || len(n.seen) >= maxNotices
+	if !quiet {
+		if n.seen == nil {
+			n.seen = map[string]time.Time{}
+		}
+		n.seen[about+message] = time.Now()
+	}
+	n.mu.Unlock()
+	if !quiet {
+		n.log.Warn(message, args...)
+	}
+}

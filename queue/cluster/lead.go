@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A view is a stretch of time with one leader, or with none.
+type view struct {
+	leader raft.ServerID
+	term   uint64
+	ctx    context.Context // ends with the view
+	end    context.CancelCauseFunc
+	ready  atomic.Bool // this DM leads, and has applied all of earlier terms
+}
+
+var errLeaderChanged = unavailable("the leader changed")
+
+func newView(ctx context.Context, leader raft.ServerID, term uint64) *view {
+	v := &view{leader: leader, term: term}
+	v.ctx, v.end = context.WithCancelCause(ctx)
+	return v
+}
+
+// Lead calls work once for each term in which this member leads, after it has
+// applied every earlier entry. The term's context ends when the lead is lost,
+// and work should then return. Lead returns when ctx ends or c is closed.
+func (c *Cluster) Lead(ctx context.Context, work func(term context.Context)) {
+	ctx, cancel := during(ctx, c.ctx)
+	defer cancel()
+	var served *view
+	for ctx.Err() == nil {
+		changed := c.changed.next()
+		if v := c.view.Load(); v != served && v.ready.Load() && v.ctx.Err() == nil {
+			served = v
+			term, cancel := during(v.ctx, ctx)
+			work(term)
+			context.AfterFunc(term, cancel) // what work has started may run on
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// watch keeps the view up to date.
+func (c *Cluster) watch() {
+	events := make(chan raft.Observation, 1)
+	c.raft.RegisterObserver(raft.NewObserver(events, false, nil))
+	started := time.Now()
+	for {
+		c.look()
+		c.changed.fire()
+		silent := min(time.Since(started), time.Since(c.raft.LastContact())) > c.cfg.ElectionTimeout
+		if c.raft.State() == raft.Follower && (silent || len(c.voters()) == 1 && c.Leader() == "") {
+			c.checkLeader()
+		}
+		// The chance keeps followers from standing at the same moment.
+		tick := c.cfg.ElectionTimeout/20 + rand.N(c.cfg.ElectionTimeout/5)
+		select {
+		case <-events:
+		case <-time.After(tick):
+		case <-c.ctx.Done():
+			c.view.Store(newView(c.ctx, "", 0))
+			c.raft.Shutdown()
+			return
+		}
+	}
+}
+
+func (c *Cluster) look() {
+	term := c.raft.CurrentTerm()
+	_, leader := c.raft.LeaderWithID()
+	if leader == c.store.id && c.fault() != nil || term != c.raft.CurrentTerm() {
+		leader = ""
+	}
+	old := c.view.Load()
+	if leader == old.leader && (leader == "" || term == old.term) {
+		return
+	}
+	v := newView(c.ctx, leader, term)
+	c.view.Store(v)
+	old.end(errLeaderChanged)
+	if leader == "" {
+		c.log.Info("the cluster has no leader", "was", nameOf(old.leader))
+	} else {
+		c.log.Info("the cluster has a leader", "leader", nameOf(leader), "term", term)
+	}
+	if leader == c.store.id {
+		c.tasks.start(func() { c.lead(v) })
+	}
+}
+
+// checkLeader makes a follower look at once whether its leader is silent. Left
+// alone, Raft takes up to three timeouts to notice, and lets even a group of
+// one wait for a timeout. Lowering the timeout is the only way to wake it.
+func (c *Cluster) checkLeader() {
+	c.tune(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout + 1 })
+	c.tune(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout })
+}
+
+// lead does the leader's own work for one view.
+func (c *Cluster) lead(v *view) {
+	for {
+		if _, err := outcome(v.ctx, func() raft.Future { return c.raft.Barrier(0) }, nil); err == nil {
+			break
+		}
+		if !sleep(v.ctx, retryPause) {
+			return
+		}
+	}
+	v.ready.Store(true)
+	c.changed.fire()
+	c.tasks.start(func() { c.trans.announce(v.ctx) })
+	c.tend(v.ctx)
+}
+
+// leading returns the view in which this member leads, once it is ready.
+func (c *Cluster) leading(ctx context.Context) (*view, error) {
+	for {
+		changed := c.changed.next()
+		v := c.view.Load()
+		if v.leader != c.store.id || v.ctx.Err() != nil || ctx.Err() != nil {
+			return nil, ErrNotLeader
+		}
+		if v.ready.Load() {
+			return v, nil
+		}
+		select {
+		case <-changed:
+		case <-v.ctx.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+// asLeader makes f run only in a term of this member's, and end with it.
+func asLeader[Q, A any](c *Cluster, f func(context.Context, Q) (A, error)) func(context.Context, Q) (A, error) {
+	return func(ctx context.Context, q Q) (a A, err error) {
+		v, err := c.leading(ctx)
+		if err != nil {
+			return a, err
+		}
+		ctx, cancel := during(ctx, v.ctx)
+		defer cancel()
+		return f(ctx, q)
+	}
+}

@@ -1,0 +1,213 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"gridms/queue/job"
+)
+
+// Add gives m a seat, or a new address. The DM need not be running yet: it gets
+// its vote when it has caught up.
+func (c *Cluster) Add(ctx context.Context, m Member) error {
+	if err := m.check(true); err != nil {
+		return err
+	}
+	if _, err := toLeader(ctx, c, opAdd, c.add, m); err != nil {
+		return err
+	}
+	c.awaitSeat(ctx, m.Name, true)
+	return nil
+}
+
+// Remove takes a member's seat, unless that would leave no working majority.
+// The DM comes back only by Add, or by being started with an empty state folder.
+func (c *Cluster) Remove(ctx context.Context, name string) error {
+	if err := c.Sync(ctx); err != nil {
+		return err
+	}
+	if _, ok := c.seatOf(name); !ok {
+		return notMember(name)
+	}
+	if _, err := toLeader(ctx, c, opRemove, c.remove, name); err != nil {
+		return err
+	}
+	c.awaitSeat(ctx, name, false)
+	return nil
+}
+
+func notMember(name string) error {
+	return job.Errorf(job.ErrNotFound, "%q is not a member of the cluster", name)
+}
+
+// awaitSeat gives a committed change a moment to show in Members here.
+func (c *Cluster) awaitSeat(ctx context.Context, name string, want bool) {
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.ElectionTimeout)
+	defer cancel()
+	for {
+		if _, ok := c.seatOf(name); ok == want || !sleep(ctx, 5*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// alter runs one change of members at a time, so that its checks still hold
+// when it is made.
+func (c *Cluster) alter(ctx context.Context, change func() error) error {
+	select {
+	case c.seating <- struct{}{}:
+		defer func() { <-c.seating }()
+		return change()
+	case <-ctx.Done():
+		return ErrNotLeader
+	}
+}
+
+// seat adds a member without a vote, or changes the address of one that is there.
+func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) error {
+	_, known := c.seatOf(nameOf(id))
+	if !known && len(c.Members()) >= MaxMembers {
+		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", MaxMembers)
+	}
+	_, err := outcome(ctx, func() raft.IndexFuture {
+		return c.raft.AddNonvoter(id, server(id, address).Address, 0, callTimeout)
+	}, nil)
+	if err == nil {
+		c.log.Info("a DM has a seat in the cluster", "dm", nameOf(id), "address", address)
+	}
+	return err
+}
+
+func (c *Cluster) unseat(ctx context.Context, id raft.ServerID) error {
+	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.RemoveServer(id, 0, callTimeout) }, nil)
+	return err
+}
+
+func (c *Cluster) add(ctx context.Context, m Member) (struct{}, error) {
+	return struct{}{}, c.alter(ctx, func() error {
+		if c.server == nil {
+			return job.Errorf(job.ErrImpossible, "%s cannot have peers yet: give it a peer address and the cluster secret, and restart it", c.cfg.Node)
+		}
+		for _, s := range c.Members() {
+			if s.Address == m.Address && s.Name != m.Name {
+				return job.Errorf(job.ErrConflict, "%s is the address of %s", m.Address, s.Name)
+			}
+		}
+		id := seatID(m.Name, "")
+		if seat, ok := c.seatOf(m.Name); ok {
+			id = seat.ID
+		}
+		h, err := c.hello(ctx, target{seatID(m.Name, ""), cmp.Or(c.cfg.address(m.Name), m.Address)})
+		if err != nil && !errors.Is(err, errUnanswered) {
+			return job.Errorf(job.ErrConflict, "cannot add %s: %v", m.Name, err)
+		}
+		if err == nil && c.foreign(h.Life) {
+			return job.Errorf(job.ErrConflict, "cannot add %s: it holds the state of another cluster; empty its state folder first", m.Name)
+		}
+		return c.seat(ctx, id, m.Address)
+	})
+}
+
+// admit serves a DM that asks for a seat, or reports a new address, and returns
+// the cluster's life. Only an empty DM may ask for a seat.
+func (c *Cluster) admit(ctx context.Context, h hello) (string, error) {
+	return c.store.life(), c.alter(ctx, func() error {
+		name := nameOf(h.ID)
+		old, known := c.seatOf(name)
+		switch {
+		case known && old.ID == h.ID:
+		case h.Life != "":
+			return notMember(name)
+		case known && old.ID != seatID(name, ""):
+			if _, err := c.hello(ctx, c.locate(old.ID)); err == nil {
+				return job.Errorf(job.ErrConflict, "another DM called %s is running at %s", name, addressOf(old))
+			}
+		}
+		return c.seat(ctx, h.ID, h.Address)
+	})
+}
+
+func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
+	return struct{}{}, c.alter(ctx, func() error {
+		staying := slices.DeleteFunc(c.voters(), func(id raft.ServerID) bool { return nameOf(id) == name })
+		if len(staying) == 0 {
+			return job.Errorf(job.ErrImpossible, "cannot remove %s: it is the last DM with a vote", name)
+		}
+		if up := len(c.healthy(ctx, staying)); ctx.Err() != nil {
+			return ErrNotLeader
+		} else if up <= len(staying)/2 {
+			return job.Errorf(job.ErrImpossible, "cannot remove %s: only %d of the other %d voters work, which is no quorum; remove or repair the broken ones first", name, up, len(staying))
+		}
+		if name == c.cfg.Node {
+			// The next leader does it, which spares the cluster a timeout.
+			return cmp.Or(c.transfer(ctx, ""), ErrNotLeader)
+		}
+		for _, s := range c.servers() {
+			if nameOf(s.ID) == name {
+				if err := c.unseat(ctx, s.ID); err != nil {
+					return err
+				}
+				c.log.Info("a DM was removed from the cluster", "dm", name)
+			}
+		}
+		return nil
+	})
+}
+
+// tend looks after new seats for as long as this member leads.
+func (c *Cluster) tend(ctx context.Context) {
+	for {
+		// To have caught up is to hold what the leader held a moment ago.
+		applied, committed := c.Index(), c.raft.CommitIndex()
+		if !sleep(ctx, c.cfg.ElectionTimeout/4) {
+			return
+		}
+		var learners []raft.ServerID
+		for _, s := range c.servers() {
+			if newest, _ := c.seatOf(nameOf(s.ID)); newest.ID != s.ID {
+				c.tended(ctx, s.ID, func(raft.Server) error { return c.unseat(ctx, s.ID) })
+			} else if s.Suffrage != raft.Voter {
+				learners = append(learners, s.ID)
+			}
+		}
+		for _, h := range c.greet(ctx, learners) {
+			switch reserved := seatID(nameOf(h.ID), ""); {
+			case h.err != nil || h.Life != c.store.life():
+			case !c.seated(h.ID): // it was removed, and has been added again
+				c.tended(ctx, reserved, func(s raft.Server) error { return c.seat(ctx, h.ID, addressOf(s)) })
+			case h.Fault == "" && h.Applied >= applied && h.Logged >= committed:
+				c.tended(ctx, h.ID, func(s raft.Server) error { return c.promote(ctx, s) })
+			}
+		}
+	}
+}
+
+// tended changes a seat, if it is still there.
+func (c *Cluster) tended(ctx context.Context, id raft.ServerID, change func(raft.Server) error) {
+	err := c.alter(ctx, func() error {
+		for _, s := range c.servers() {
+			if s.ID == id {
+				return change(s)
+			}
+		}
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		c.notices.warn(string(id), "cannot change a DM's seat; trying again", "dm", nameOf(id), "error", err)
+	}
+}
+
+func (c *Cluster) promote(ctx context.Context, s raft.Server) error {
+	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.AddVoter(s.ID, s.Address, 0, callTimeout) }, nil)
+	if err != nil {
+		return fmt.Errorf("giving it a vote: %w", err)
+	}
+	c.log.Info("a DM has caught up, and now votes", "dm", nameOf(s.ID))
+	return nil
+}

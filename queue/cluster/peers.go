@@ -1,0 +1,178 @@
+package cluster
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const handshakeTimeout = 3 * time.Second
+
+// errStranger marks a peer that did not prove the cluster's secret.
+var errStranger = unavailable("it is not a DM of this cluster")
+
+// A lane is a connection of its own to each peer, so that a heartbeat never
+// queues behind a snapshot.
+type lane int
+
+const (
+	urgent lane = iota
+	bulk
+	calls
+	lanes
+)
+
+// peers makes connections on which both ends have proved the secret. They carry
+// HTTP/2, for its multiplexing, flow control, cancellation and pings.
+//
+// Every member derives the same key from the secret and the cluster's name, and
+// accepts only that key. The certificate is a mere wrapper, and its names serve
+// only to explain a refusal.
+type peers struct {
+	cluster string
+	key     ed25519.PublicKey
+	cert    tls.Certificate
+	notices *notices
+	clients [lanes]*http.Transport
+
+	mu   sync.Mutex
+	open map[*peerConn]bool // nil once closed
+}
+
+func newPeers(cfg Config, n *notices) (*peers, error) {
+	seed, err := hkdf.Key(sha256.New, cfg.Secret, nil, "gridms peer key 1 "+cfg.Name, ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	private := ed25519.NewKeyFromSeed(seed)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: cfg.Node, Organization: []string{cfg.Name}}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	if err != nil {
+		return nil, fmt.Errorf("making the peer certificate: %w", err)
+	}
+	p := &peers{
+		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), notices: n,
+		cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private},
+		open: map[*peerConn]bool{},
+	}
+	for i := range p.clients {
+		p.clients[i] = &http.Transport{
+			DialTLSContext: p.dial, Protocols: onlyHTTP2(), HTTP2: http2Config(),
+			MaxConnsPerHost: 2, DisableCompression: true, IdleConnTimeout: 5 * time.Minute,
+		}
+	}
+	return p, nil
+}
+
+func onlyHTTP2() *http.Protocols {
+	var p http.Protocols
+	p.SetHTTP2(true)
+	return &p
+}
+
+func http2Config() *http.HTTP2Config {
+	return &http.HTTP2Config{
+		MaxConcurrentStreams: 2 * maxInFlight, MaxReceiveBufferPerConnection: 3 << 20,
+		SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second, WriteByteTimeout: 5 * time.Second,
+	}
+}
+
+func (p *peers) tlsConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{p.cert},
+		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
+		InsecureSkipVerify: true, //nolint:gosec // verify pins the key instead
+	}
+}
+
+func (p *peers) serverConfig() *tls.Config {
+	conf := p.tlsConfig()
+	conf.GetConfigForClient = func(client *tls.ClientHelloInfo) (*tls.Config, error) {
+		conf := p.tlsConfig()
+		conf.VerifyConnection = func(state tls.ConnectionState) error { return p.verify(state, client.Conn.RemoteAddr()) }
+		return conf, nil
+	}
+	return conf
+}
+
+func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
+	if len(state.PeerCertificates) == 0 {
+		return errStranger
+	}
+	cert := state.PeerCertificates[0]
+	if p.key.Equal(cert.PublicKey) {
+		return nil
+	}
+	reason := "it has a different cluster secret"
+	if names := cert.Subject.Organization; len(names) == 1 && names[0] != p.cluster {
+		reason = fmt.Sprintf("its cluster name is %.255q, not %q", names[0], p.cluster)
+	}
+	host, _, _ := net.SplitHostPort(remote.String())
+	name := fmt.Sprintf("%.253s", cert.Subject.CommonName)
+	p.notices.warn(host+name, "refused a peer", "dm", name, "host", host, "reason", reason)
+	return fmt.Errorf("%w: %s", errStranger, reason)
+}
+
+// dial verifies after the handshake, though before any data is sent: that way
+// the other side sees our certificate, and can log why the two do not match.
+func (p *peers) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	tracked := &peerConn{raw, p}
+	p.mu.Lock()
+	if p.open == nil {
+		err = ErrClosed
+	} else {
+		p.open[tracked] = true
+	}
+	p.mu.Unlock()
+
+	conn := tls.Client(tracked, p.tlsConfig())
+	if err == nil {
+		err = conn.HandshakeContext(ctx)
+	}
+	if err == nil {
+		err = p.verify(conn.ConnectionState(), raw.RemoteAddr())
+	}
+	if err != nil {
+		_ = tracked.Close() // the first error says more
+		return nil, err
+	}
+	return conn, nil
+}
+
+// A peerConn is a connection that peers.close can find.
+type peerConn struct {
+	net.Conn
+	owner *peers
+}
+
+func (c *peerConn) Close() error {
+	c.owner.mu.Lock()
+	delete(c.owner.open, c)
+	c.owner.mu.Unlock()
+	return c.Conn.Close()
+}
+
+func (p *peers) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.open {
+		_ = c.Conn.Close() // nothing is left to say on it
+	}
+	p.open = nil
+}

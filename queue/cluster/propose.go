@@ -1,0 +1,173 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"gridms/queue/job"
+)
+
+const (
+	maxInFlight = 4096
+	callTimeout = 15 * time.Second // for one try at the leader
+)
+
+// A receipt is the outcome of a committed entry.
+type receipt struct {
+	Index uint64
+	Reply []byte
+}
+
+// Propose commits data from any member, and returns the machine's reply once it
+// is applied here too. It tries again across elections until ctx ends, so data
+// may be applied twice. It fails at once while this member cannot write.
+func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
+	if err := checkSize(data); err != nil {
+		return nil, err
+	}
+	r, err := toLeader(ctx, c, opPropose, c.commit, data)
+	if err == nil {
+		err = c.reach(ctx, r.Index)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.Reply, nil
+}
+
+// Decide is like Propose, but only for the leader: data is neither forwarded
+// nor repeated. It returns ErrNotLeader if the lead is, or gets, lost.
+func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
+	if err := checkSize(data); err != nil {
+		return nil, err
+	}
+	r, err := asLeader(c, c.commit)(ctx, data)
+	switch {
+	case err == nil:
+		return r.Reply, nil
+	case c.fault() != nil:
+		return nil, errors.Join(ErrNotLeader, c.fault())
+	case ctx.Err() != nil:
+		return nil, c.gaveUp(ctx)
+	}
+	return nil, ErrNotLeader
+}
+
+// Ask puts a question to the leader's Answer, which hears it at most once. It
+// waits for a leader, but in all no longer than 15 seconds.
+func (c *Cluster) Ask(ctx context.Context, question []byte) ([]byte, error) {
+	if err := checkSize(question); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return toLeader(ctx, c, opAsk, c.answer, question)
+}
+
+func checkSize(data []byte) error {
+	if len(data) > MaxEntry {
+		return job.Errorf(job.ErrUsage, "a request of %d bytes is too large for the cluster; the limit is %d", len(data), MaxEntry)
+	}
+	return nil
+}
+
+func (c *Cluster) answer(ctx context.Context, question []byte) ([]byte, error) {
+	if c.cfg.Answer == nil {
+		return nil, fmt.Errorf("%s answers no questions", c.cfg.Node)
+	}
+	answer, err := c.cfg.Answer(ctx, question)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: %w", errUnanswered, context.Cause(ctx))
+	case errors.Is(err, ErrNotLeader):
+		return nil, job.AsError(err) // it was heard, and must not be put again
+	}
+	return answer, err
+}
+
+func (c *Cluster) commit(ctx context.Context, data []byte) (receipt, error) {
+	select {
+	case c.inFlight <- struct{}{}:
+	case <-ctx.Done():
+		return receipt{}, ErrNotLeader
+	}
+	f, err := outcome(ctx, func() raft.ApplyFuture { return c.raft.Apply(data, callTimeout) }, func() { <-c.inFlight })
+	if err != nil {
+		return receipt{}, err
+	}
+	reply, ok := f.Response().([]byte)
+	if !ok {
+		return receipt{}, fmt.Errorf("%w: %v", errUnanswered, f.Response())
+	}
+	return receipt{f.Index(), reply}, nil
+}
+
+// toLeader runs serve on whichever member leads, until it has an answer.
+func toLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(context.Context, Q) (A, error), q Q) (A, error) {
+	var none A
+	for {
+		changed := c.changed.next()
+		// A DM that cannot write can still tell the leader so.
+		if err := c.fault(); err != nil && (op != opAsk || c.Leader() == "" || c.ctx.Err() != nil) {
+			return none, err
+		}
+		if ctx.Err() != nil {
+			return none, c.gaveUp(ctx)
+		}
+		a, err := tryLeader(ctx, c, op, serve, q)
+		if again := errors.Is(err, ErrNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
+			return a, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+func tryLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(context.Context, Q) (A, error), q Q) (a A, err error) {
+	v := c.view.Load()
+	switch v.leader {
+	case "":
+		return a, ErrNotLeader
+	case c.store.id:
+		return asLeader(c, serve)(ctx, q)
+	}
+	ctx, cancel := during(ctx, v.ctx)
+	defer cancel()
+	err = c.call(ctx, c.locate(v.leader), op, q, &a)
+	return a, err
+}
+
+// gaveUp explains a call that found no leader to answer it before ctx ended.
+func (c *Cluster) gaveUp(ctx context.Context) error {
+	if err := c.Trouble(); err != nil {
+		return fmt.Errorf("%w: %w (%w)", ErrNoQuorum, err, ctx.Err())
+	}
+	return fmt.Errorf("%w (%w)", ErrNoQuorum, ctx.Err())
+}
+
+// reach waits until this replica has applied the command at index.
+func (c *Cluster) reach(ctx context.Context, index uint64) error {
+	for {
+		advanced, changed := c.replica.advanced.next(), c.changed.next()
+		if c.Index() >= index {
+			return nil
+		}
+		if err := c.fault(); err != nil {
+			return err
+		}
+		select {
+		case <-advanced:
+		case <-changed:
+		case <-c.ctx.Done():
+		case <-ctx.Done():
+			return fmt.Errorf("%w (%w)", unavailable("%s has not caught up with the leader", c.cfg.Node), ctx.Err())
+		}
+	}
+}

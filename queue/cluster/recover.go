@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+)
+
+// Recover makes cfg.Node, which must not be running, the only member of a new
+// cluster. That holds m's state and whatever the state folder adds to it, even
+// entries that were not known to be committed. So m may be a survivor's
+// machine, or a backup beside a fresh state folder.
+//
+// The other DMs join when they are started empty. One that is started with its
+// old state is refused, and stops working as soon as it meets the new cluster.
+// An interrupted Recover can be run again.
+func Recover(cfg Config, m Machine) (err error) {
+	if cfg, err = cfg.complete(); err != nil {
+		return err
+	}
+	s, err := openStore(context.Background(), cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	return guardDamage(cfg.Dir, newReplica(context.Background(), cfg, m, s).recover)
+}
+
+func (r *replica) recover() error {
+	s := r.store
+	if err := r.reachSnapshot(); err != nil {
+		return err
+	}
+	last, err := s.LastIndex()
+	if err != nil {
+		return err
+	}
+	if last == 0 && r.seen == 0 && r.index.Load() == 0 {
+		return fmt.Errorf("nothing to recover: %s holds no queue", s.dir)
+	}
+	snap, err := s.snapshots.newest()
+	if err != nil {
+		return err
+	}
+	term, err := s.GetUint64(keyTerm)
+	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return err
+	}
+
+	// From here on the machine may hold what the old cluster never agreed to.
+	if err := s.setLife(lifeInRecovery); err != nil {
+		return err
+	}
+	if err := r.replay(last); err != nil {
+		return err
+	}
+	r.seen, term = max(r.seen, last, r.index.Load())+1, max(term, snap.Term)+1
+	if err := r.saveAlone(term); err != nil {
+		return fmt.Errorf("writing a snapshot to %s: %w", s.dir, err)
+	}
+	if err := errors.Join(s.dropThrough(last), s.SetUint64(keyTerm, term)); err != nil {
+		return err
+	}
+	return s.setLife(newLife(recovered))
+}
+
+// replay applies the log up to last.
+func (r *replica) replay(last uint64) error {
+	const batch = 64
+	for next := max(r.seen, r.index.Load()) + 1; next <= last; {
+		var logs []*raft.Log
+		for ; next <= last && len(logs) < batch; next++ {
+			log := new(raft.Log)
+			if err := r.store.GetLog(next, log); err != nil {
+				return damaged(r.cfg.Dir, fmt.Errorf("entry %d: %w", next, err))
+			}
+			logs = append(logs, log)
+		}
+		if entries := r.fresh(logs); len(entries) > 0 {
+			if _, err := r.apply(entries); err != nil {
+				return fmt.Errorf("applying the log: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// saveAlone writes a snapshot whose only member is this DM.
+func (r *replica) saveAlone(term uint64) error {
+	state, err := r.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer state.Release()
+	sink, err := r.store.snapshots.Create(raft.SnapshotVersionMax, r.seen, term, r.store.alone(r.cfg), r.seen, &transport{})
+	if err != nil {
+		return err
+	}
+	if err := state.Persist(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}

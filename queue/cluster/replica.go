@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// An Entry is a committed proposal. Indexes rise, with gaps.
+type Entry struct {
+	Index uint64
+	Data  []byte
+}
+
+// A Machine is the state that the cluster keeps equal. Its methods are called
+// one at a time, but a snapshot is read while they run.
+type Machine interface {
+	// Apply applies entries in one transaction, and returns a reply for each.
+	// On error nothing has changed: the replica halts, and tries them again.
+	Apply(entries []Entry) ([][]byte, error)
+	// Applied returns the index of the last entry applied, as stored.
+	Applied() uint64
+	// Snapshot returns at once with a frozen view. Reading it does the work.
+	Snapshot() (io.ReadCloser, error)
+	// Restore replaces everything, Applied too, with a snapshot.
+	Restore(io.Reader) error
+	// Reset empties a machine that is ahead of the log, or foreign to it.
+	Reset() error
+}
+
+const applyHangLimit = 30 * time.Second
+
+// A replica is the Machine as Raft wants it: it never fails and never skips.
+type replica struct {
+	ctx     context.Context
+	cfg     Config
+	machine Machine
+	store   *store
+	health  health
+
+	index    atomic.Uint64 // the machine's Applied; Raft's own runs ahead of it
+	seen     uint64        // how far Raft has come, which after a start is less
+	bytes    atomic.Uint64 // of entries since the last snapshot
+	advanced signal
+}
+
+func newReplica(ctx context.Context, cfg Config, m Machine, s *store) *replica {
+	r := &replica{
+		ctx: ctx, cfg: cfg, machine: m, store: s,
+		health: health{what: "update the queue in " + cfg.Dir, limit: applyHangLimit, log: cfg.Log},
+	}
+	r.index.Store(m.Applied())
+	return r
+}
+
+// align makes the machine a prefix of the log that reaches the snapshot.
+func (r *replica) align() error {
+	snap, err := r.store.snapshots.newest()
+	if err != nil {
+		return err
+	}
+	if applied := r.index.Load(); applied > snap.Index {
+		var entry raft.Log
+		if r.store.GetLog(applied, &entry) != nil || entry.Type != raft.LogCommand {
+			r.cfg.Log.Warn("the queue's database does not belong to the log beside it, and is rebuilt", "folder", r.cfg.Dir, "applied", applied)
+			if err := r.machine.Reset(); err != nil {
+				return fmt.Errorf("emptying the queue's database: %w", err)
+			}
+			r.index.Store(0)
+		}
+	}
+	return r.reachSnapshot()
+}
+
+// insist halts the replica until do succeeds or the member stops.
+func (r *replica) insist(do func() error) error {
+	for r.ctx.Err() == nil {
+		if r.health.do(do) == nil {
+			r.advanced.fire()
+			return nil
+		}
+		sleep(r.ctx, retryPause)
+	}
+	return context.Cause(r.ctx)
+}
+
+func (r *replica) Apply(log *raft.Log) any { return r.ApplyBatch([]*raft.Log{log})[0] }
+
+// ApplyBatch answers each command with its reply, or with an error if the
+// member stopped first.
+func (r *replica) ApplyBatch(logs []*raft.Log) []any {
+	results := make([]any, len(logs))
+	entries := r.fresh(logs)
+	if len(entries) == 0 {
+		return results
+	}
+	var replies [][]byte
+	err := r.insist(func() (err error) {
+		replies, err = r.apply(entries)
+		return err
+	})
+	for i, log := range logs {
+		switch {
+		case err != nil:
+			results[i] = err
+		case len(entries) > 0 && entries[0].Index == log.Index:
+			results[i] = replies[0]
+			entries, replies = entries[1:], replies[1:]
+		}
+	}
+	return results
+}
+
+// fresh picks the commands that the machine has yet to apply.
+func (r *replica) fresh(logs []*raft.Log) []Entry {
+	entries := make([]Entry, 0, len(logs))
+	for _, log := range logs {
+		r.seen = log.Index
+		r.bytes.Add(uint64(len(log.Data)))
+		if log.Type == raft.LogCommand && log.Index > r.index.Load() {
+			entries = append(entries, Entry{log.Index, log.Data})
+		}
+	}
+	return entries
+}
+
+func (r *replica) apply(entries []Entry) ([][]byte, error) {
+	replies, err := r.machine.Apply(entries)
+	if err != nil {
+		return nil, err
+	}
+	if len(replies) != len(entries) {
+		panic(fmt.Sprintf("cluster: the machine gave %d replies to %d entries", len(replies), len(entries)))
+	}
+	r.index.Store(entries[len(entries)-1].Index)
+	return replies, nil
+}

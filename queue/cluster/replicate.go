@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// maxBatch bounds the bytes of entries in one message, which Raft only counts.
+const maxBatch = 4 << 20
+
+// A follower is what the leader has learned of one peer's log.
+type follower struct {
+	match      raft.AppendEntriesRequest // without entries: where its log is known to end, and the commit index it was told
+	heard      time.Time
+	announcing bool
+	down       bool
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	// Raft reuses resp, and decoding leaves alone what a message omits.
+	*resp = raft.AppendEntriesResponse{}
+	// A leader whose disk hangs would go on sending heartbeats. It falls silent
+	// instead, so that the others elect another.
+	if err := t.c.fault(); err != nil && len(req.Entries) == 0 {
+		return err
+	}
+	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
+		err := t.send(id, opHeartbeat, req, resp)
+		t.noteContact(id, err)
+		return err
+	}
+
+	trim(req)
+	// After failures Raft backs off for up to ten seconds, and a DM that is back
+	// would wait that long for its entries. So the trying is done here.
+	for {
+		err := t.send(id, opAppend, req, resp)
+		if err == nil {
+			break
+		}
+		if !sleep(t.c.ctx, retryPause) || !t.leads(req.Term) || !t.c.seated(id) || t.c.fault() != nil {
+			return err
+		}
+	}
+	if resp.Success {
+		t.noteMatch(id, req)
+	} else if !resp.NoRetryBackoff && resp.Term <= req.Term { // its disk is full
+		resp.NoRetryBackoff = sleep(t.c.ctx, retryPause)
+	}
+	return nil
+}
+
+// trim cuts req to maxBatch. Raft goes by what is left in it.
+func trim(req *raft.AppendEntriesRequest) {
+	size := 0
+	for i, entry := range req.Entries {
+		if size += len(entry.Data); size > maxBatch && i > 0 {
+			req.Entries = req.Entries[:i]
+			break
+		}
+	}
+	// A follower commits whatever it holds up to this index, checked or not.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+}
+
+func (t *transport) leads(term uint64) bool {
+	return t.c.raft.State() == raft.Leader && t.c.raft.CurrentTerm() == term
+}
+
+// follower must be called with t.mu held.
+func (t *transport) follower(id raft.ServerID) *follower {
+	if t.followers[id] == nil {
+		t.followers[id] = new(follower)
+	}
+	return t.followers[id]
+}
+
+func (t *transport) noteContact(id raft.ServerID, err error) {
+	t.mu.Lock()
+	f := t.follower(id)
+	changed := f.down != (err != nil)
+	f.down = err != nil
+	t.mu.Unlock()
+	switch {
+	case !changed || t.c.ctx.Err() != nil:
+	case err != nil:
+		t.c.log.Warn("the leader cannot reach a DM", "dm", nameOf(id), "error", err)
+	default:
+		t.c.log.Info("the leader reaches a DM again", "dm", nameOf(id))
+	}
+}
+
+func (t *transport) noteMatch(id raft.ServerID, req *raft.AppendEntriesRequest) {
+	match := *req
+	if n := len(req.Entries); n > 0 {
+		match.PrevLogEntry, match.PrevLogTerm, match.Entries = req.Entries[n-1].Index, req.Entries[n-1].Term, nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.follower(id)
+	f.match, f.heard = match, time.Now()
+	t.tell(id, f)
+}
+
+// keepsUp reports whether a follower has lately accepted entries.
+func (t *transport) keepsUp(id raft.ServerID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.follower(id).heard) < t.c.cfg.ElectionTimeout*3/4
+}
+
+// announce tells the followers of each commit at once. Raft tells them only
+// with the next entry or after a pause, which every caller on a follower would
+// have to sit out before reading its own write.
+func (t *transport) announce(ctx context.Context) {
+	for {
+		advanced := t.c.replica.advanced.next()
+		t.mu.Lock()
+		for id, f := range t.followers {
+			t.tell(id, f)
+		}
+		t.mu.Unlock()
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// tell must be called with t.mu held.
+func (t *transport) tell(id raft.ServerID, f *follower) {
+	// In this order, or the index could be a later leader's.
+	commit := min(t.c.raft.CommitIndex(), f.match.PrevLogEntry)
+	if f.announcing || commit <= f.match.LeaderCommitIndex || !t.leads(f.match.Term) {
+		return
+	}
+	f.match.LeaderCommitIndex, f.announcing = commit, true
+	req := f.match
+	t.c.tasks.start(func() {
+		_ = t.send(id, opAppend, &req, new(raft.AppendEntriesResponse)) // Raft will say it again
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		f.announcing = false
+		t.tell(id, f)
+	})
+}

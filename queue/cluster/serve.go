@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/hashicorp/raft"
+
+	"gridms/queue/job"
+)
+
+// listen opens the peer port, if this member can have peers.
+func (c *Cluster) listen() error {
+	address := c.cfg.address(c.cfg.Node)
+	if c.peers == nil || address == "" {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(c.ctx, "tcp", address)
+	if err != nil {
+		return fmt.Errorf("cannot listen for peers: %w", err)
+	}
+	c.server = &http.Server{
+		Handler: c.routes(), Protocols: onlyHTTP2(), HTTP2: http2Config(),
+		ReadHeaderTimeout: handshakeTimeout,
+		BaseContext:       func(net.Listener) context.Context { return c.ctx },
+		ErrorLog:          slog.NewLogLogger(c.log.Handler(), slog.LevelDebug),
+	}
+	// Serve closes the listener even if Close came first, and Close waits for it.
+	c.tasks.start(func() {
+		if err := c.server.Serve(tls.NewListener(listener, c.peers.serverConfig())); !errors.Is(err, http.ErrServerClosed) {
+			c.log.Error("the peer port has failed; restart this DM", "address", address, "error", err)
+		}
+	})
+	return nil
+}
+
+// A handler serves one op.
+type handler func(*http.Request) (any, error)
+
+func handle[Q, A any](serve func(context.Context, Q) (A, error)) handler {
+	return func(r *http.Request) (any, error) {
+		var q Q
+		if err := decode(r.Body, &q); err != nil {
+			return nil, fmt.Errorf("%w: %w", errUnanswered, err)
+		}
+		return serve(r.Context(), q)
+	}
+}
+
+func (c *Cluster) routes() http.Handler {
+	t := c.trans
+	handlers := map[op]handler{
+		opAppend:     handle(t.serveAppend),
+		opHeartbeat:  handle(t.serveHeartbeat),
+		opVote:       handle(relay[raft.RequestVoteRequest](t)),
+		opPreVote:    handle(relay[raft.RequestPreVoteRequest](t)),
+		opTimeoutNow: handle(relay[raft.TimeoutNowRequest](t)),
+		opSnapshot:   t.serveSnapshot,
+		opTerm:       func(*http.Request) (any, error) { return c.raft.CurrentTerm(), nil },
+		opHello:      func(*http.Request) (any, error) { return c.introduce(), nil },
+		opJoin:       handle(c.join),
+		opAdmit:      handle(asLeader(c, c.admit)),
+		opPropose:    handle(asLeader(c, c.commit)),
+		opAsk:        handle(asLeader(c, c.answer)),
+		opSync:       handle(asLeader(c, c.readIndex)),
+		opAdd:        handle(asLeader(c, c.add)),
+		opRemove:     handle(asLeader(c, c.remove)),
+		opHandOver:   handle(asLeader(c, c.handOver)),
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		serve, ok := handlers[op(r.URL.Path)]
+		if !ok {
+			http.NotFound(w, r)
+			return
+		}
+		var answer any
+		err := ErrClosed
+		if c.tasks.enter() {
+			defer c.tasks.leave()
+			if err = c.screen(r); err == nil {
+				answer, err = serve(r)
+			}
+		}
+		c.respond(w, answer, err)
+	})
+}
+
+// screen refuses a call that is meant for another DM or state folder, or that
+// comes from another life.
+func (c *Cluster) screen(r *http.Request) error {
+	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
+	op, life := op(r.URL.Path), r.Header.Get(headerLife)
+	stranger := c.meet(nameOf(from), life)
+	switch {
+	case nameOf(to) != c.cfg.Node:
+		return unavailable("the address of %s leads to %s", nameOf(to), c.cfg.Node)
+	case to != c.store.id && (to != seatID(c.cfg.Node, "") || op != opHello):
+		return unavailable("%s has a new state folder, and does not answer for the old one", c.cfg.Node)
+	case op == opHello:
+		return nil
+	case stranger != nil:
+		return stranger
+	case c.store.life() == "" || life == "" && op != opJoin:
+		return fmt.Errorf("%w: %s and %s are not in one cluster yet", errUnanswered, nameOf(from), c.cfg.Node)
+	}
+	return nil
+}
+
+func (c *Cluster) respond(w http.ResponseWriter, answer any, err error) {
+	if c.ctx.Err() != nil {
+		// What Raft says while it stops may rest on a term that was not saved.
+		err = fmt.Errorf("%w: %w", errUnanswered, context.Cause(c.ctx))
+	}
+	var body []byte
+	if err == nil {
+		if body, err = encode(answer); len(body) > maxMessage {
+			err = fmt.Errorf("an answer of %d bytes is over the limit of %d", len(body), maxMessage)
+		}
+	}
+	status := http.StatusOK
+	switch {
+	case errors.Is(err, ErrNotLeader):
+		status = statusNotLeader
+	case errors.Is(err, errUnanswered):
+		status = statusUnanswered
+	case err != nil:
+		status = http.StatusConflict
+	}
+	if err != nil {
+		body, _ = encode(job.AsError(err)) // two strings always encode
+	}
+	if c.ctx.Err() == nil {
+		w.Header().Set(headerLife, c.store.life())
+	}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // the caller notices
+}

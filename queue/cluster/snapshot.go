@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	snapshotFormat = 1
+	snapshotBytes  = 32 << 20 // of entries that call for a snapshot, unless the last one was larger
+	trailingBytes  = 8 << 20  // of entries kept after it, for followers that lag a little
+)
+
+// A snapshotHeader precedes the machine's bytes.
+type snapshotHeader struct {
+	Format  uint32
+	Applied uint64 // less than Raft's index if the last entries were no commands
+}
+
+// compact takes snapshots, which keep the log short.
+func (c *Cluster) compact() {
+	for sleep(c.ctx, retryPause) {
+		last, floor := c.raft.AppliedIndex(), c.store.floor.Load()
+		entries, bytes := last-min(last, floor), c.replica.bytes.Load()
+		if entries < c.cfg.SnapshotEvery && bytes < max(snapshotBytes, c.store.snapshots.size.Load()) {
+			continue
+		}
+		c.tune(func(conf *raft.ReloadableConfig) {
+			conf.TrailingLogs = min(c.cfg.SnapshotEvery/2, entries*trailingBytes/max(bytes, 1))
+		})
+		if _, err := outcome(c.ctx, c.raft.Snapshot, nil); err == nil {
+			c.replica.bytes.Add(-min(bytes, c.replica.bytes.Load()))
+			c.store.floor.Store(max(c.store.floor.Load(), min(last, c.store.snapshots.index.Load())))
+		} else if c.ctx.Err() == nil {
+			c.notices.warn("", "cannot take a snapshot, so the log grows; trying again", "folder", c.cfg.Dir, "error", err)
+			sleep(c.ctx, 2*c.cfg.ElectionTimeout)
+		}
+	}
+}
+
+// Snapshot freezes the machine. It runs between two calls of ApplyBatch.
+func (r *replica) Snapshot() (raft.FSMSnapshot, error) {
+	if r.ctx.Err() != nil {
+		return nil, context.Cause(r.ctx) // entries may have gone unapplied
+	}
+	if r.seen < r.index.Load() {
+		return nil, errors.New("the log is still being read after a start")
+	}
+	if err := r.cfg.Hook("snapshot.take"); err != nil {
+		return nil, err
+	}
+	state, err := r.machine.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return &frozen{r, snapshotHeader{snapshotFormat, r.index.Load()}, state}, nil
+}
+
+type frozen struct {
+	replica *replica
+	header  snapshotHeader
+	state   io.ReadCloser
+}
+
+func (f *frozen) Persist(sink raft.SnapshotSink) error {
+	if err := binary.Write(sink, binary.BigEndian, f.header); err != nil {
+		return err
+	}
+	if _, err := io.Copy(sink, stoppable{f.replica.ctx, f.state}); err != nil {
+		return err
+	}
+	return f.replica.cfg.Hook("snapshot.persist")
+}
+
+func (f *frozen) Release() { _ = f.state.Close() } // it was only read
+
+// Restore installs the snapshot that Raft has just stored. It reads its own
+// copy, because it may need more than one try.
+func (r *replica) Restore(io.ReadCloser) error {
+	r.bytes.Store(0)
+	return r.insist(r.reachSnapshot)
+}
+
+// reachSnapshot restores the newest snapshot, unless the machine holds it all.
+func (r *replica) reachSnapshot() error {
+	snap, err := r.store.snapshots.newest()
+	if err != nil {
+		return err
+	}
+	r.seen = snap.Index
+	if r.machine.Applied() >= snap.Index {
+		return nil
+	}
+	_, source, err := r.store.snapshots.Open(snap.ID)
+	if err != nil {
+		return damaged(r.cfg.Dir, fmt.Errorf("snapshot %s: %w", snap.ID, err))
+	}
+	defer source.Close()
+	var header snapshotHeader
+	switch err := binary.Read(source, binary.BigEndian, &header); {
+	case err != nil:
+		return damaged(r.cfg.Dir, fmt.Errorf("snapshot %s: %w", snap.ID, err))
+	case header.Format != snapshotFormat:
+		return fmt.Errorf("snapshot %s has format %d, and this gridmsd knows only format %d; run a newer one", snap.ID, header.Format, snapshotFormat)
+	case r.machine.Applied() >= header.Applied:
+		return nil
+	}
+	if err := r.cfg.Hook("snapshot.restore"); err != nil {
+		return err
+	}
+	if err := r.machine.Restore(stoppable{r.ctx, source}); err != nil {
+		return fmt.Errorf("restoring snapshot %s: %w", snap.ID, err)
+	}
+	r.index.Store(header.Applied)
+	r.cfg.Log.Info("the queue was restored from a snapshot", "index", header.Applied, "bytes", snap.Size)
+	return nil
+}
+
+// stoppable is a reader that fails once ctx has ended.
+type stoppable struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (s stoppable) Read(p []byte) (int, error) {
+	if s.ctx.Err() != nil {
+		return 0, context.Cause(s.ctx)
+	}
+	return s.r.Read(p)
+}
+
+// snapshots is the library's file store, made to clean up after itself: it
+// leaves half a snapshot behind after a crash, and on a full disk.
+type snapshots struct {
+	*raft.FileSnapshotStore
+	dir         string
+	index, size atomic.Uint64 // of the newest
+}
+
+func openSnapshots(cfg Config) (*snapshots, error) {
+	files, err := raft.NewFileSnapshotStoreWithLogger(cfg.Dir, 1, cfg.raftLogger())
+	if err != nil {
+		return nil, fmt.Errorf("state folder %s: %w", cfg.Dir, err)
+	}
+	s := &snapshots{FileSnapshotStore: files, dir: filepath.Join(cfg.Dir, snapshotsDir)}
+	left, err := os.ReadDir(s.dir)
+	for _, entry := range left {
+		if filepath.Ext(entry.Name()) == ".tmp" {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, entry.Name())))
+		}
+	}
+	return s, err
+}
+
+// newest describes the newest snapshot. Its Index is 0 if there is none.
+func (s *snapshots) newest() (raft.SnapshotMeta, error) {
+	list, err := s.List()
+	if err != nil || len(list) == 0 {
+		return raft.SnapshotMeta{}, err
+	}
+	s.index.Store(list[0].Index)
+	s.size.Store(uint64(list[0].Size))
+	return *list[0], nil
+}
+
+func (s *snapshots) Create(v raft.SnapshotVersion, index, term uint64, conf raft.Configuration, confIndex uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	file, err := s.FileSnapshotStore.Create(v, index, term, conf, confIndex, t)
+	if err != nil {
+		left, _ := filepath.Glob(filepath.Join(s.dir, fmt.Sprintf("%d-%d-*.tmp", term, index)))
+		for _, dir := range left {
+			err = errors.Join(err, os.RemoveAll(dir))
+		}
+		return nil, err
+	}
+	return &sink{file, s}, nil
+}
+
+type sink struct {
+	raft.SnapshotSink
+	store *snapshots
+}
+
+func (s *sink) Cancel() error { return s.finish(s.SnapshotSink.Cancel) }
+func (s *sink) Close() error  { return s.finish(s.SnapshotSink.Close) }
+
+func (s *sink) finish(end func() error) error {
+	dir := filepath.Join(s.store.dir, s.ID()+".tmp")
+	// After a failed write the library keeps the file open, so that removing it
+	// would free no space.
+	state, openErr := os.OpenFile(filepath.Join(dir, "state.bin"), os.O_WRONLY, 0)
+	if openErr == nil {
+		defer state.Close()
+	}
+	if err := end(); err != nil {
+		if _, gone := os.Stat(filepath.Join(s.store.dir, s.ID())); errors.Is(gone, os.ErrNotExist) && openErr == nil {
+			err = errors.Join(err, state.Truncate(0), os.RemoveAll(dir))
+		}
+		return err
+	}
+	_, err := s.store.newest()
+	return err
+}

@@ -1,0 +1,263 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// The ids live in the log's own file, so that neither outlives the other.
+var (
+	keyFolder = []byte("gridms.folder")
+	keyLife   = []byte("gridms.life")
+	keyProbe  = []byte("gridms.probe")
+	keyTerm   = []byte("CurrentTerm") // the library's
+)
+
+const (
+	logHangLimit = 5 * time.Second
+	cachedLogs   = 1024
+	deleteChunk  = 2048 // entries dropped in one transaction, during which appends wait
+)
+
+// A store is Raft's log and stable store. It outlasts a full disk.
+type store struct {
+	raft.LogStore // cached
+	ctx           context.Context
+	dir           string
+	hook          func(string) error
+	lock          *os.File
+	bolt          *raftboltdb.BoltStore
+	snapshots     *snapshots
+	health        health
+
+	id      raft.ServerID
+	lifeID  atomic.Value  // string
+	floor   atomic.Uint64 // entries up to here are in a snapshot, and applied
+	patient atomic.Bool   // writes that must not fail wait for room; off while starting
+	wanted  atomic.Int64  // bytes of the last append that failed
+}
+
+func openStore(ctx context.Context, cfg Config) (*store, error) {
+	lock, err := claimFolder(cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{
+		ctx: ctx, dir: cfg.Dir, hook: cfg.Hook, lock: lock,
+		health: health{what: "write to the state folder " + cfg.Dir, limit: logHangLimit, log: cfg.Log},
+	}
+	if err := guardDamage(cfg.Dir, func() error { return s.open(cfg) }); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *store) open(cfg Config) (err error) {
+	path := filepath.Join(s.dir, logFile)
+	s.bolt, err = raftboltdb.New(raftboltdb.Options{
+		Path: path, MsgpackUseNewTimeFormat: true,
+		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+	})
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
+		return damaged(s.dir, fmt.Errorf("%s: %w", logFile, err))
+	} else if err != nil {
+		return fmt.Errorf("cannot open %s: %w", path, err)
+	}
+	if s.LogStore, err = raft.NewLogCache(cachedLogs, s.bolt); err != nil {
+		return err
+	}
+	if s.snapshots, err = openSnapshots(cfg); err != nil {
+		return err
+	}
+	life, err := s.text(keyLife)
+	if err != nil {
+		return err
+	}
+	s.lifeID.Store(life)
+	folder, err := s.text(keyFolder)
+	if err == nil && folder == "" {
+		folder = rand.Text()
+		err = errors.Join(s.Set(keyFolder, []byte(folder)), syncPath(s.dir))
+	}
+	s.id = seatID(cfg.Node, folder)
+	return err
+}
+
+func (s *store) close() error {
+	var err error
+	if s.bolt != nil {
+		err = s.bolt.Close()
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
+// prepare tidies up after a crash, before Raft reads the log.
+func (s *store) prepare() error {
+	snap, err := s.snapshots.newest()
+	switch {
+	case err != nil:
+		return err
+	case s.life() == lifeInRecovery:
+		return fmt.Errorf("the recovery of %s was interrupted; run gridmsd recover again", s.dir)
+	case s.life() == "" && snap.Index > 0:
+		return damaged(s.dir, "it has a snapshot, but "+logFile+" was lost")
+	case s.life() == "":
+		// Forming was cut short. Without a life, no peer has seen this log.
+		return errors.Join(s.dropThrough(1), s.SetUint64(keyTerm, 0))
+	}
+	first, err := s.FirstIndex()
+	if err != nil {
+		return err
+	}
+	s.floor.Store(snap.Index)
+	var entry raft.Log
+	if s.GetLog(snap.Index, &entry) != nil || entry.Term != snap.Term {
+		if err := s.installed(snap.Index); err != nil {
+			return err
+		}
+	}
+	if first > snap.Index+1 {
+		return damaged(s.dir, fmt.Sprintf("entries %d to %d are in neither log nor snapshot", snap.Index+1, first-1))
+	}
+	return nil
+}
+
+// installed notes a snapshot from the leader. Raft keeps the entries below it,
+// though they may never have been committed, and would serve them if it led.
+func (s *store) installed(index uint64) error {
+	s.floor.Store(index)
+	return s.dropThrough(index)
+}
+
+func (s *store) dropThrough(index uint64) error {
+	first, err := s.FirstIndex()
+	if err != nil || first == 0 || first > index {
+		return err
+	}
+	return s.LogStore.DeleteRange(first, index)
+}
+
+// alone returns the configuration in which this DM is the only member.
+func (s *store) alone(cfg Config) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{server(s.id, cfg.address(cfg.Node))}}
+}
+
+// life returns the id of the cluster that this folder is part of, or "".
+func (s *store) life() string {
+	life, _ := s.lifeID.Load().(string)
+	return life
+}
+
+func (s *store) setLife(life string) error {
+	err := s.Set(keyLife, []byte(life))
+	if err == nil {
+		s.lifeID.Store(life)
+	}
+	return err
+}
+
+func (s *store) text(key []byte) (string, error) {
+	value, err := s.Get(key)
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		err = nil
+	}
+	return string(value), err
+}
+
+func (s *store) write(do func() error) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	return s.health.do(func() error {
+		if err := s.hook("log.write"); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+// insist repeats a write until it succeeds or the member stops.
+func (s *store) insist(do func() error) error {
+	for {
+		if err := s.write(do); err == nil || !s.patient.Load() || !sleep(s.ctx, retryPause) {
+			return err
+		}
+	}
+}
+
+// heal finds out when there is room again. Nothing else would, because a DM in
+// trouble neither proposes nor stands for election.
+func (s *store) heal() {
+	for sleep(s.ctx, retryPause) {
+		if s.health.trouble() != nil {
+			_ = s.write(func() error { // health keeps the error
+				if err := s.bolt.Set(keyProbe, make([]byte, min(s.wanted.Load(), 1<<20))); err != nil {
+					return err
+				}
+				return s.bolt.Set(keyProbe, nil)
+			})
+		}
+	}
+}
+
+func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+func (s *store) StoreLogs(entries []*raft.Log) error {
+	write := s.write
+	if s.life() == "" {
+		write = s.insist // Raft cannot begin a log twice
+	}
+	err := write(func() error { return s.LogStore.StoreLogs(entries) })
+	if err != nil {
+		size := 0
+		for _, e := range entries {
+			size += len(e.Data)
+		}
+		s.wanted.Store(int64(size))
+	}
+	return err
+}
+
+// DeleteRange compacts the head of the log in steps, so that appends go on.
+func (s *store) DeleteRange(from, to uint64) error {
+	for to <= s.snapshots.index.Load() && to-from > deleteChunk {
+		if err := s.LogStore.DeleteRange(from, from+deleteChunk-1); err != nil {
+			return err
+		}
+		from += deleteChunk
+	}
+	return s.LogStore.DeleteRange(from, to)
+}
+
+func (s *store) Get(key []byte) ([]byte, error)       { return s.bolt.Get(key) }
+func (s *store) GetUint64(key []byte) (uint64, error) { return s.bolt.GetUint64(key) }
+
+func (s *store) Set(key, value []byte) error {
+	if old, err := s.Get(key); err == nil && bytes.Equal(old, value) {
+		return nil // Raft saves its term at every start, full disk or not
+	}
+	return s.insist(func() error { return s.bolt.Set(key, value) })
+}
+
+func (s *store) SetUint64(key []byte, value uint64) error {
+	err := s.Set(key, binary.BigEndian.AppendUint64(nil, value))
+	if s.ctx.Err() != nil && bytes.Equal(key, keyTerm) {
+		// Raft would panic. The unsaved term does no harm: a member that has
+		// stopped saves no vote or entry, and sends nothing.
+		return nil
+	}
+	return err
+}
