@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"gridms/etc"
+)
+
+// Config is the [gateway] table.
+type Config struct {
+	HostKeys []string `toml:"host_keys"`
+
+	MaxConnections int `toml:"max_connections"`
+	MaxLogins      int `toml:"max_logins"`   // connections that have yet to prove who calls
+	MaxSessions    int `toml:"max_sessions"` // SSH sessions, and commands of the subsystem
+
+	LoginTimeout etc.Duration `toml:"login_timeout"`
+	Keepalive    etc.Duration `toml:"keepalive"`
+}
+
+const (
+	// maxCommandLine is what Linux would let a login shell take.
+	maxCommandLine = 128 << 10
+
+	// A client is dead when a keepalive goes unanswered for this many intervals.
+	keepaliveMisses = 4
+
+	// Any account on the DM may use the local socket. Those that are not admins
+	// share this many connections and commands, and cannot crowd out the pools.
+	maxLocalViewers = 256
+
+	// stopGrace is how long clients get to take their exit status at shutdown.
+	stopGrace = 2 * time.Second
+)
+
+// DefaultConfig returns the defaults of the [gateway] table.
+func DefaultConfig() Config {
+	return Config{
+		MaxConnections: 10_000,
+		MaxLogins:      1_000,
+		MaxSessions:    20_000,
+		LoginTimeout:   etc.Duration(30 * time.Second),
+		Keepalive:      etc.Duration(15 * time.Second),
+	}
+}
+
+// Validate checks the values. It reads no file.
+func (c Config) Validate() error {
+	var errs []error
+	if len(c.HostKeys) == 0 {
+		errs = append(errs, errors.New("gateway.host_keys must name at least one private key"))
+	}
+	positive := func(key string, n int64) {
+		if n <= 0 {
+			errs = append(errs, fmt.Errorf("gateway.%s must be above zero", key))
+		}
+	}
+	positive("max_connections", int64(c.MaxConnections))
+	positive("max_logins", int64(c.MaxLogins))
+	positive("max_sessions", int64(c.MaxSessions))
+	positive("login_timeout", int64(c.LoginTimeout))
+	positive("keepalive", int64(c.Keepalive))
+	return errors.Join(errs...)
+}

@@ -1,0 +1,218 @@
+// Package gateway is a Data Mover's SSH server and its local socket. It proves
+// who calls, and hands each session to the shell or the table of commands. It
+// reports exit status 0 only for a command that ran to its end and said so.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/gateway/command"
+	"gridms/queue/job"
+)
+
+// Options are what a Gateway keeps for its whole life.
+type Options struct {
+	Node    string
+	Archive *archive.Archive
+	Backup  func(io.Writer) error   // writes a copy of the queue, for admins on the local socket
+	Hook    func(step string) error // may be nil
+	Log     *slog.Logger
+}
+
+// A Gateway serves the callers of one DM.
+type Gateway struct {
+	opts     Options
+	settings atomic.Pointer[settings]
+	run      func(ctx context.Context, who identity, what order, streams command.IO) (exit int)
+
+	connections, logins, sessions, viewers quota
+
+	workers sync.WaitGroup // every goroutine
+	talking atomic.Int64   // sessions whose client has yet to take its exit status
+}
+
+type settings struct {
+	Config
+	keys *Keys
+}
+
+// An identity is who calls: the holder of a key, or an account on this DM.
+type identity struct {
+	user string
+	from netip.Addr
+	key  []byte
+
+	local, admin bool
+}
+
+// An order is a line for the shell, or else the words of one command.
+type order struct {
+	line  string
+	args  []string
+	token string
+}
+
+var errStopping = errors.New("shutting down")
+
+// New returns a Gateway that is ready to Serve.
+func New(cfg Config, keys *Keys, opts Options) *Gateway {
+	g := &Gateway{opts: opts}
+	g.run = g.dispatch
+	g.Reload(cfg, keys)
+	return g
+}
+
+// Reload takes new limits and keys. A key that is gone starts no further
+// command, even on a connection that is already open.
+func (g *Gateway) Reload(cfg Config, keys *Keys) { g.settings.Store(&settings{cfg, keys}) }
+
+// Serve answers SSH on remote and the gridms protocol on local until ctx ends.
+// Then it closes both, ends every command with status 75, and waits for them.
+func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
+	// Commands end first; their connections stay a little longer, to say so.
+	commands, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	links, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	var doors sync.WaitGroup
+	door := func(l net.Listener, busy func() bool, serve func(context.Context, net.Conn)) {
+		doors.Go(func() {
+			g.accept(commands, l, busy, func(conn net.Conn) {
+				defer conn.Close()
+				defer context.AfterFunc(links, func() { _ = conn.Close() })()
+				serve(commands, conn)
+			})
+		})
+	}
+	door(remote, func() bool { return !g.logins.take(g.settings.Load().MaxLogins) }, g.serveSSH)
+	door(local, func() bool { return false }, g.serveLocal)
+
+	<-ctx.Done()
+	stop(errStopping)
+	_, _ = remote.Close(), local.Close()
+	doors.Wait()
+	for end := time.Now().Add(stopGrace); g.talking.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	hangUp()
+	g.workers.Wait()
+}
+
+// accept serves each connection in a goroutine. While the door is busy, new
+// callers wait in the kernel's backlog: a burst is slowed, not refused.
+func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, serve func(net.Conn)) {
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			g.opts.Log.Error("cannot accept a connection", "address", l.Addr().String(), "error", err)
+			sleep(ctx, time.Second)
+			continue
+		}
+		for busy() {
+			if !sleep(ctx, 5*time.Millisecond) {
+				_ = conn.Close()
+				return
+			}
+		}
+		g.workers.Go(func() { serve(conn) })
+	}
+}
+
+// execute runs one order under the limits, and returns the status to report.
+func (g *Gateway) execute(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
+	complain := func(err error) int { return complain(streams.Stderr, err) }
+	defer func() {
+		if p := recover(); p != nil {
+			g.opts.Log.Error("a command panicked", "user", who.user, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
+			exit = complain(fmt.Errorf("internal error on %s, whose log says more; the command is safe to repeat", g.opts.Node))
+		}
+	}()
+	if !who.local {
+		if _, err := g.settings.Load().keys.find(who.user, who.key, who.from); err != nil {
+			return complain(job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
+		}
+	}
+	if g.opts.Hook != nil {
+		if err := g.opts.Hook("gateway.session"); err != nil {
+			return complain(err)
+		}
+	}
+	if ctx.Err() == nil {
+		// What an interrupted command says of its own end would only mislead.
+		muted := streams
+		muted.Stderr = untilDone{ctx, streams.Stderr}
+		exit = g.run(ctx, who, what, muted)
+	}
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errStopping):
+		return job.ErrUnavailable.Exit()
+	case cause != nil:
+		return complain(cause)
+	case exit < 0 || exit > 255: // a shell would see 256 as 0
+		return job.ErrFailed.Exit()
+	}
+	return exit
+}
+
+// admit takes a place for one session or command, which leave gives back.
+func (g *Gateway) admit(who identity) (leave func(), err error) {
+	q, limit, key := &g.sessions, g.settings.Load().MaxSessions, "gateway.max_sessions"
+	if who.local && !who.admin {
+		q, limit, key = &g.viewers, maxLocalViewers, "the limit for local viewers"
+	}
+	if !q.take(limit) {
+		return nil, job.Errorf(job.ErrUnavailable, "%s has %d sessions, which is %s; repeat the command later", g.opts.Node, limit, key)
+	}
+	return q.give, nil
+}
+
+// A quota counts places taken, against a limit that may change.
+type quota struct{ used atomic.Int64 }
+
+func (q *quota) take(limit int) bool {
+	for {
+		used := q.used.Load()
+		if used >= int64(limit) {
+			return false
+		}
+		if q.used.CompareAndSwap(used, used+1) {
+			return true
+		}
+	}
+}
+
+func (q *quota) give() { q.used.Add(-1) }
+
+type untilDone struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (u untilDone) Write(p []byte) (int, error) {
+	if err := context.Cause(u.ctx); err != nil {
+		return 0, err
+	}
+	return u.w.Write(p)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,228 @@
+package gateway
+
+import (
+	"bytes"
+	"crypto/rsa"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/etc"
+)
+
+// Keys are the gateway's host keys, and the keys of those who may log in.
+type Keys struct {
+	hosts []ssh.Signer
+	users map[string][]grant
+}
+
+// A grant is one line of an authorized_keys file.
+type grant struct {
+	key     []byte
+	from    []source // nil for anywhere
+	expires time.Time
+	noPTY   bool
+}
+
+// LoadKeys reads the host keys, and each user's authorized_keys file. Its error
+// names every fault, with file and line.
+func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error) {
+	k := &Keys{users: map[string][]grant{}}
+	var errs []error
+	for _, file := range hostKeys {
+		errs = append(errs, k.addHost(file))
+	}
+	for _, user := range slices.Sorted(maps.Keys(authorizedKeys)) {
+		errs = append(errs, k.addUser(user, authorizedKeys[user]))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// Count returns how many keys may log in as user.
+func (k *Keys) Count(user string) int { return len(k.users[user]) }
+
+func (k *Keys) addHost(file string) error {
+	pem, err := etc.ReadText(file)
+	if err != nil {
+		return fmt.Errorf("host key: %w; make one with ssh-keygen -t ed25519 -N '' -f FILE", err)
+	}
+	key, err := ssh.ParsePrivateKey(pem)
+	if err != nil {
+		return fmt.Errorf("host key %s is not a private key without a passphrase: %w", file, err)
+	}
+	kind := key.PublicKey().Type()
+	if slices.ContainsFunc(k.hosts, func(other ssh.Signer) bool { return other.PublicKey().Type() == kind }) {
+		return fmt.Errorf("host key %s is the second of type %s; SSH can offer only one of each", file, kind)
+	}
+	k.hosts = append(k.hosts, key)
+	return nil
+}
+
+func (k *Keys) addUser(user, file string) error {
+	text, err := etc.ReadText(file)
+	if err != nil {
+		return fmt.Errorf("authorized_keys of the user %s: %w", user, err)
+	}
+	var errs []error
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
+			continue
+		}
+		g, err := parseGrant(line)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s:%d: %w", file, i+1, err))
+			continue
+		}
+		k.users[user] = append(k.users[user], g)
+	}
+	return errors.Join(errs...)
+}
+
+// find returns the first line that lets key in as user, as sshd would.
+func (k *Keys) find(user string, key []byte, from netip.Addr) (grant, error) {
+	why := errors.New("no key offered is in this user's authorized_keys")
+	for _, g := range k.users[user] {
+		switch {
+		case !bytes.Equal(g.key, key):
+		case g.from != nil && !admits(g.from, from):
+			why = fmt.Errorf("%w: its from= does not admit %s", errRestricted, from)
+		case !g.expires.IsZero() && time.Now().After(g.expires):
+			why = fmt.Errorf("%w: it expired at %s", errRestricted, g.expires.Format(time.RFC3339))
+		default:
+			return g, nil
+		}
+	}
+	return grant{}, why
+}
+
+var errRestricted = errors.New("the key is known, but restricted")
+
+func parseGrant(line []byte) (grant, error) {
+	key, _, options, _, err := ssh.ParseAuthorizedKey(line)
+	if err != nil {
+		return grant{}, errors.New("not a public key; a line reads [OPTIONS] TYPE KEY [COMMENT], as in a .pub file")
+	}
+	if _, ok := key.(*ssh.Certificate); ok {
+		return grant{}, errors.New("certificates are not supported; list the key itself")
+	}
+	if plain, ok := key.(ssh.CryptoPublicKey); ok {
+		if r, ok := plain.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
+			return grant{}, fmt.Errorf("an RSA key of %d bits is too short; make a new one", r.N.BitLen())
+		}
+	}
+	g := grant{key: key.Marshal()}
+	for _, option := range options {
+		if err := g.apply(option); err != nil {
+			return grant{}, err
+		}
+	}
+	return g, nil
+}
+
+func (g *grant) apply(option string) (err error) {
+	name, value, hasValue := strings.Cut(option, "=")
+	name = strings.ToLower(name)
+	if hasValue {
+		if len(value) < 2 || value[0] != '"' || value[len(value)-1] != '"' {
+			return fmt.Errorf("the value of the option %q needs double quotes", name)
+		}
+		name, value = name+"=", value[1:len(value)-1]
+	}
+	switch name {
+	case "from=":
+		if g.from != nil {
+			return errors.New("from= is given twice; join the lists with a comma")
+		}
+		g.from, err = parseSources(value)
+	case "expiry-time=":
+		var at time.Time
+		if at, err = parseExpiry(value); g.expires.IsZero() || at.Before(g.expires) {
+			g.expires = at
+		}
+	case "restrict", "no-pty":
+		g.noPTY = true
+	case "pty":
+		g.noPTY = false
+	case "no-port-forwarding", "no-agent-forwarding", "no-x11-forwarding", "no-user-rc", "permitopen=", "permitlisten=":
+		// These narrow what the gateway never does.
+	default:
+		return fmt.Errorf("the option %q cannot be honoured here; remove it", name)
+	}
+	return err
+}
+
+func parseExpiry(value string) (time.Time, error) {
+	zone := time.Local
+	digits, utc := strings.CutSuffix(value, "Z")
+	if utc {
+		zone = time.UTC
+	}
+	if n := len(digits); n == 8 || n == 12 || n == 14 {
+		if at, err := time.ParseInLocation("20060102150405"[:n], digits, zone); err == nil && at.Year() >= 1970 {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("expiry-time=%q is not YYYYMMDD[HHMM[SS]][Z]", value)
+}
+
+// A source is one entry of a from= list: a network, or a pattern with * and ?.
+type source struct {
+	negated bool
+	network netip.Prefix
+	pattern string
+}
+
+func parseSources(list string) ([]source, error) {
+	var sources []source
+	for entry := range strings.SplitSeq(strings.ToLower(list), ",") {
+		var s source
+		entry, s.negated = strings.CutPrefix(entry, "!")
+		if addr, err := netip.ParseAddr(entry); err == nil {
+			s.network = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen())
+		} else if s.network, err = netip.ParsePrefix(entry); err == nil {
+			if s.network != s.network.Masked() {
+				return nil, fmt.Errorf("from=: %s has bits set beyond its mask; did you mean %s?", entry, s.network.Masked())
+			}
+		} else if addressPattern(entry) {
+			s.pattern = entry
+		} else {
+			// Like sshd without UseDNS, we never learn the caller's name. A
+			// negated name would then shut out nobody.
+			return nil, fmt.Errorf("from=: %q is not an address, a network or a pattern of addresses; host names are not looked up", entry)
+		}
+		sources = append(sources, s)
+	}
+	return sources, nil
+}
+
+func addressPattern(s string) bool {
+	alphabet := "0123456789.*?"
+	if strings.Contains(s, ":") {
+		alphabet += "abcdef:"
+	}
+	return strings.ContainsAny(s, "*?") && strings.Trim(s, alphabet) == ""
+}
+
+// admits reports whether some source matches addr, and no negated one does.
+func admits(sources []source, addr netip.Addr) bool {
+	found := false
+	for _, s := range sources {
+		if match, _ := path.Match(s.pattern, addr.String()); match || s.network.Contains(addr) {
+			if s.negated {
+				return false
+			}
+			found = true
+		}
+	}
+	return found
+}

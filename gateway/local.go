@@ -1,0 +1,112 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/gateway/client"
+)
+
+// ListenLocal opens the local socket in stateDir, which the caller must have to
+// itself: a socket that a crash left there is replaced. Anyone may connect,
+// since the kernel says who it is. Closing the listener removes the socket.
+func ListenLocal(stateDir string) (net.Listener, error) {
+	path := filepath.Join(stateDir, client.SocketName)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	l := &localListener{path: path}
+	err := client.AtSocket(path, func(address string) (err error) {
+		l.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: address})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the local socket %s: %w", path, err)
+	}
+	l.SetUnlinkOnClose(false) // its address may have gone through a folder that is closed now
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+type localListener struct {
+	*net.UnixListener
+	path string
+}
+
+func (l *localListener) Close() error {
+	if err := l.UnixListener.Close(); err != nil {
+		return err
+	}
+	return os.Remove(l.path)
+}
+
+func (g *Gateway) serveLocal(ctx context.Context, conn net.Conn) {
+	who, err := account(conn)
+	if err != nil {
+		g.opts.Log.Error("cannot tell who calls on the local socket", "error", err)
+		return
+	}
+	leave, err := g.admit(who)
+	if err != nil {
+		_ = client.WriteLine(conn, client.Reply{Error: err.Error()})
+		return
+	}
+	defer leave()
+	g.talking.Add(1)
+	defer g.talking.Add(-1)
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
+	// A client that has ended its input may be listening, or gone. Writing
+	// nothing tells which.
+	watch := readerFunc(func() io.Reader {
+		g.workers.Go(func() {
+			for sleep(ctx, 200*time.Millisecond) {
+				if _, err := conn.Write(nil); err != nil {
+					cancel(errHungUp)
+				}
+			}
+		})
+		return io.MultiReader()
+	})
+	g.serveStream(ctx, who, io.MultiReader(conn, watch), conn)
+}
+
+// account asks the kernel whose process is at the other end of conn.
+func account(conn net.Conn) (identity, error) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return identity{}, errors.New("not a Unix socket")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return identity{}, err
+	}
+	var cred *unix.Ucred
+	if failed := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failed != nil {
+		return identity{}, failed
+	}
+	if err != nil {
+		return identity{}, err
+	}
+	uid := strconv.FormatUint(uint64(cred.Uid), 10)
+	who := identity{user: "uid" + uid, local: true, admin: cred.Uid == 0 || int(cred.Uid) == os.Geteuid()}
+	if u, err := user.LookupId(uid); err == nil {
+		who.user = u.Username
+	}
+	return who, nil
+}

@@ -1,0 +1,213 @@
+package gateway
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+	"pgregory.net/rapid"
+
+	"gridms/etc"
+)
+
+func TestOnlyAListedKeyLogsIn(t *testing.T) {
+	d := startDM(t)
+	if out, _ := run(d.alice(), "whoami"); !strings.HasPrefix(out, "alice ") {
+		t.Errorf("alice is %q", out)
+	}
+	for name, try := range map[string]struct {
+		user string
+		keys []ssh.Signer
+	}{
+		"no key":             {"alice", nil},
+		"a strange key":      {"alice", []ssh.Signer{newKey(t, d.path("strange"))}},
+		"another user's key": {"bob", []ssh.Signer{d.key}},
+		"an unknown user":    {"root", []ssh.Signer{d.key}},
+	} {
+		if _, err := d.login(d.dial(), try.user, try.keys...); err == nil {
+			t.Errorf("logged in with %s", name)
+		}
+	}
+	eventually(t, "the refusal is logged", func() bool { return strings.Contains(d.log.String(), `msg="login refused" user=bob`) })
+}
+
+// A borrowed key is one whose public half alone is known.
+type borrowed struct{ ssh.Signer }
+
+func (borrowed) Sign(io.Reader, []byte) (*ssh.Signature, error) {
+	return &ssh.Signature{Format: "none"}, nil // refused without ending the connection
+}
+
+func TestAClientThatOffersTwoKeysIsTheOneItSignedWith(t *testing.T) {
+	d := startDM(t)
+	a, b := d.key, newKey(t, d.path("b"))
+	d.authorize("alice", "no-pty "+authorized(a)+authorized(b))
+	d.reload()
+	for _, offers := range [][]ssh.Signer{{borrowed{b}, a}, {borrowed{a}, borrowed{b}, a}} {
+		session := must(must(d.login(d.dial(), "alice", offers...)).NewSession())
+		if session.RequestPty("xterm", 24, 80, nil) == nil {
+			t.Error("key A got the terminal that only key B may have")
+		}
+	}
+	if _, err := d.login(d.dial(), "alice", borrowed{b}); err == nil {
+		t.Error("logged in without a signature")
+	}
+	check(t, must(must(d.login(d.dial(), "alice", borrowed{a}, b)).NewSession()).RequestPty("xterm", 24, 80, nil))
+}
+
+func TestFromIsHonouredAtLogin(t *testing.T) {
+	d := startDM(t)
+	for from, admitted := range map[string]bool{"127.0.0.0/8": true, "127.*,!127.0.0.1": false} {
+		d.authorize("alice", `from="`+from+`" `+authorized(d.key))
+		d.reload()
+		if _, err := d.login(d.dial(), "alice", d.key); (err == nil) != admitted {
+			t.Errorf("from=%s: %v", from, err)
+		}
+	}
+	eventually(t, "the log blames from=", func() bool { return strings.Contains(d.log.String(), "from= does not admit 127.0.0.1") })
+}
+
+func TestARevokedKeyStartsNothingOnAnOpenConnection(t *testing.T) {
+	d := startDM(t)
+	open := d.alice()
+	d.authorize("alice", "")
+	d.authorize("bob", authorized(d.key))
+	d.reload()
+	if out, exit := run(open, "echo in"); exit != 6 {
+		t.Errorf("exit %d, %q", exit, out)
+	}
+	if out, _ := run(must(d.login(d.dial(), "bob", d.key)), "whoami"); !strings.HasPrefix(out, "bob ") {
+		t.Errorf("bob is %q", out)
+	}
+}
+
+func TestASilentCallerLosesItsPlaceToTheNext(t *testing.T) {
+	d := startDM(t, func(d *dm) { d.cfg.MaxLogins, d.cfg.LoginTimeout = 1, etc.Duration(100*time.Millisecond) })
+	silent := d.dial()
+	check(t, silent.SetDeadline(time.Now().Add(patience)))
+	must(silent.Read(make([]byte, 1)))
+	d.cfg.LoginTimeout = etc.Duration(patience)
+	d.reload()
+	next := d.dial()
+	if _, err := io.ReadAll(silent); err != nil {
+		t.Fatalf("the silent connection was not closed: %v", err)
+	}
+	must(d.login(next, "alice", d.key))
+	d.alice() // a finished login holds no place
+}
+
+func TestConnectionsAndSessionsAreLimited(t *testing.T) {
+	d := startDM(t, func(d *dm) { d.cfg.MaxConnections, d.cfg.MaxSessions = 1, 1 })
+	first := d.alice()
+	if said := must(io.ReadAll(d.dial())); !strings.Contains(string(said), "too many connections") {
+		t.Errorf("a second connection got %q", said)
+	}
+	must(first.NewSession())
+	_, err := first.NewSession()
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); !ok || !strings.Contains(refusal.Message, "max_sessions") {
+		t.Errorf("a second session got %v", err)
+	}
+	first.Close()
+	eventually(t, "all places are free", func() bool { return d.connections.used.Load()+d.sessions.used.Load()+d.logins.used.Load() == 0 })
+}
+
+func TestNothingIsForwarded(t *testing.T) {
+	d := startDM(t)
+	c := d.alice()
+	if _, err := c.Dial("tcp", d.address); err == nil {
+		t.Error("a connection was forwarded")
+	}
+	if _, err := c.Listen("tcp", "127.0.0.1:0"); err == nil {
+		t.Error("a port was opened")
+	}
+	session := must(c.NewSession())
+	if must(session.SendRequest("auth-agent-req@openssh.com", true, nil)) || session.Setenv("A", "b") == nil || session.RequestSubsystem("other") == nil {
+		t.Error("an agent, a variable or a strange subsystem was accepted")
+	}
+}
+
+func TestClientsMayPinAnyOfTheHostKeys(t *testing.T) {
+	d := startDM(t)
+	second := saveKey(t, d.path("host2"), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
+	d.cfg.HostKeys = append(d.cfg.HostKeys, d.path("host2"))
+	d.reload()
+	for _, key := range []ssh.Signer{d.settings.Load().keys.hosts[0], second} {
+		d.write("known_hosts", knownhosts.Line([]string{d.address}, key.PublicKey())+"\n")
+		if got := runClient(t, d.clientConfig(), "", "echo"); got.exit != 0 {
+			t.Errorf("gridms with %s pinned: %+v", key.PublicKey().Type(), got)
+		}
+		if out, err := d.openSSH("-c aes128-gcm@openssh.com", "echo").CombinedOutput(); err != nil {
+			t.Errorf("ssh with %s pinned: %v: %s", key.PublicKey().Type(), err, out)
+		}
+	}
+	if _, err := LoadKeys([]string{d.path("host"), d.path("alice")}, nil); err == nil || !strings.Contains(err.Error(), "second of type") {
+		t.Errorf("two host keys of one type: %v", err)
+	}
+}
+
+func TestAuthorizedKeysLines(t *testing.T) {
+	d := startDM(t)
+	key := strings.TrimSpace(authorized(d.key))
+	load := func(line string) (*Keys, error) {
+		d.write("keys", "\ufeff# from Windows\r\n\r\n"+line+" a comment\r\n")
+		return LoadKeys(nil, map[string]string{"u": d.path("keys")})
+	}
+	for options, admitted := range map[string]bool{
+		``: true,
+		`restrict,no-port-forwarding,No-X11-Forwarding,no-agent-forwarding,no-user-rc,permitopen="a:1"`: true,
+		`from="192.0.2.7"`: true, `from="192.0.2.?"`: true, `from="::1,192.*"`: true, `from="192.0.2.0/24,!192.0.2.8"`: true,
+		`from="192.0.2.70"`: false, `from="192.0.2.??"`: false, `from="!192.0.2.8"`: false, `from="*,!192.0.2.0/28"`: false, `from="2001:DB8:*"`: false,
+		`expiry-time="29990101"`: true, `expiry-time="200001011200Z",expiry-time="29990101"`: false,
+	} {
+		keys, err := load(options + " " + key)
+		check(t, err)
+		if _, err := keys.find("u", d.key.PublicKey().Marshal(), netip.MustParseAddr("192.0.2.7")); (err == nil) != admitted {
+			t.Errorf("%s: %v", options, err)
+		}
+	}
+	for line, want := range map[string]string{
+		`command="/bin/true" ` + key:       `"command="`,
+		`environment="A=b" ` + key:         `"environment="`,
+		`cert-authority ` + key:            `"cert-authority"`,
+		`restrict,port-forwarding ` + key:  `"port-forwarding"`,
+		`from="*,!bad.example.org" ` + key: "host names",
+		`from="" ` + key:                   "not an address",
+		`from="192.0.2.7/24" ` + key:       "192.0.2.0/24",
+		`from=192.0.2.7 ` + key:            "double quotes",
+		`from="*",from="::1" ` + key:       "twice",
+		`expiry-time="tomorrow" ` + key:    "YYYYMMDD",
+		key[:len(key)-9]:                   "not a public key",
+	} {
+		if _, err := load(line); err == nil || !strings.Contains(err.Error(), d.path("keys")+":3: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want line 3 and %s", line, err, want)
+		}
+	}
+}
+
+func TestANegatedSourceWinsWhereverItStands(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		addr := netip.AddrFrom4([4]byte(rapid.SliceOfN(rapid.Byte(), 4, 4).Draw(t, "addr")))
+		text := addr.String()
+		match := rapid.Custom(func(t *rapid.T) string {
+			cut := rapid.IntRange(0, len(text)-1).Draw(t, "cut")
+			network := must(addr.Prefix(rapid.IntRange(0, 32).Draw(t, "bits")))
+			return rapid.SampledFrom([]string{text, text[:cut] + "*", text[:cut] + "?" + text[cut+1:], network.String()}).Draw(t, "form")
+		})
+		list := append(rapid.SliceOfN(match, 1, 4).Draw(t, "matches"), "!::1")
+		if !admits(must(parseSources(strings.Join(list, ","))), addr) {
+			t.Fatalf("%v does not admit %s", list, addr)
+		}
+		list = rapid.Permutation(append(list, "!"+match.Draw(t, "negated"))).Draw(t, "order")
+		if admits(must(parseSources(strings.Join(list, ","))), addr) {
+			t.Fatalf("%v admits %s", list, addr)
+		}
+	})
+}

@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gridms/etc"
+)
+
+func TestOpenSSHGetsTheCommandsStatus(t *testing.T) {
+	d := startDM(t)
+	for _, c := range []struct {
+		line, want string
+		exit       int
+	}{
+		{"panic", "internal error on dm1", 1},
+		{"echo still alive", "still alive\n", 0},
+		{"exit 5", "leaving\n", 5},
+		{"exit 256", "leaving\n", 1},
+	} {
+		if out, err := d.openSSH("", c.line).CombinedOutput(); status(err) != c.exit || !strings.Contains(string(out), c.want) {
+			t.Errorf("%s: exit %d, %q", c.line, status(err), out)
+		}
+	}
+	if !strings.Contains(d.log.String(), "on purpose") {
+		t.Error("the panic is not in the log")
+	}
+}
+
+func TestAFailingHookFailsTheSession(t *testing.T) {
+	d := startDM(t, func(d *dm) { d.opts.Hook = errors.New })
+	if out, exit := run(d.alice(), "echo ran"); exit != 1 || out != "gridms: gateway.session\n" {
+		t.Errorf("exit %d, %q", exit, out)
+	}
+}
+
+func TestALongLineIsRefused(t *testing.T) {
+	d := startDM(t)
+	if out, exit := run(d.alice(), "echo "+strings.Repeat("x", maxCommandLine)); exit != 2 || !strings.Contains(out, "--batch") {
+		t.Errorf("exit %d, %.80q", exit, out)
+	}
+}
+
+func TestShutdownIs75(t *testing.T) {
+	for _, line := range []string{"block", "cat"} {
+		d := startDM(t)
+		var stderr lockedBuffer
+		cmd := d.openSSH("", line)
+		cmd.Stderr = &stderr
+		must(cmd.StdinPipe())
+		check(t, cmd.Start())
+		receive(t, d.started)
+		d.stop()
+		if exit := status(cmd.Wait()); exit != 75 || !strings.Contains(stderr.String(), "dm1 is shutting down") {
+			t.Errorf("%s: exit %d, %q", line, exit, stderr.String())
+		}
+	}
+}
+
+func TestShutdownDoesNotWaitForAClientThatReadsNothing(t *testing.T) {
+	t.Parallel()
+	d := startDM(t)
+	cmd := d.openSSH("", "flood")
+	must(cmd.StdoutPipe())
+	check(t, cmd.Start())
+	receive(t, d.started)
+	go d.stop()
+	receive(t, d.ended)
+	d.stop()
+	_ = cmd.Process.Kill()
+	if cmd.Wait() == nil {
+		t.Error("exit 0")
+	}
+}
+
+func TestClosingOneSessionEndsOnlyItsCommand(t *testing.T) {
+	d := startDM(t)
+	c := d.alice()
+	first, second := must(c.NewSession()), must(c.NewSession())
+	check(t, errors.Join(first.Start("block"), second.Start("block")))
+	receive(t, d.started)
+	receive(t, d.started)
+	first.Close()
+	if why := receive(t, d.ended); !errors.Is(why, errHungUp) {
+		t.Errorf("the first ended with %v", why)
+	}
+	close(d.release)
+	check(t, second.Wait())
+}
+
+func TestALostConnectionIsNotTheEndOfInput(t *testing.T) {
+	d := startDM(t)
+	whole := d.openSSH("", "cat")
+	whole.Stdin = strings.NewReader("a b\n")
+	if out := must(whole.Output()); string(out) != "a b\n" || receive(t, d.ended) != nil {
+		t.Errorf("got %q", out)
+	}
+	for range 20 { // the end of input races with the end of the context
+		c := d.alice()
+		session := must(c.NewSession())
+		in, out := must(session.StdinPipe()), must(session.StdoutPipe())
+		check(t, session.Start("cat"))
+		must(io.WriteString(in, "/pool/a /archive/hal"))
+		must(out.Read(make([]byte, 1)))
+		c.Close()
+		if receive(t, d.ended) == nil {
+			t.Fatal("half a list was read as a whole one")
+		}
+	}
+}
+
+func TestWindowChangesNeverBlockTheConnection(t *testing.T) {
+	d := startDM(t)
+	session := must(d.alice().NewSession())
+	var out lockedBuffer
+	session.Stdout = &out
+	check(t, session.RequestPty("xterm", 24, 80, nil))
+	done := make(chan error)
+	go func() {
+		for width := range 200 {
+			if width == 100 {
+				_ = session.Start("block")
+			}
+			_ = session.WindowChange(24, width+1)
+		}
+		_, err := session.SendRequest("after-those", true, nil)
+		close(d.release)
+		done <- errors.Join(err, session.Wait())
+	}()
+	if check(t, receive(t, done)); out.String() != "200" {
+		t.Errorf("the width is %q", out.String())
+	}
+}
+
+func TestCtrlCInterruptsOnATerminal(t *testing.T) {
+	d := startDM(t)
+	cmd := d.openSSH("-tt", "block")
+	var stderr lockedBuffer
+	cmd.Stderr = &stderr
+	keys := must(cmd.StdinPipe())
+	check(t, cmd.Start())
+	receive(t, d.started)
+	must(io.WriteString(keys, "typed ahead\r\x03"))
+	if exit := status(cmd.Wait()); exit != 8 || !strings.Contains(stderr.String(), "go on\r\n") {
+		t.Errorf("exit %d, %q", exit, stderr.String())
+	}
+}
+
+func TestKeepalivesFindAFrozenClient(t *testing.T) {
+	t.Parallel()
+	d := startDM(t, func(d *dm) { d.cfg.Keepalive = etc.Duration(250 * time.Millisecond) })
+	live := must(d.alice().NewSession())
+	check(t, live.Start("block"))
+	receive(t, d.started)
+	frozen := d.openSSH("", "block")
+	check(t, frozen.Start())
+	receive(t, d.started)
+	check(t, frozen.Process.Signal(syscall.SIGSTOP))
+	if receive(t, d.ended) == nil {
+		t.Error("the command ended without a cause")
+	}
+	check(t, frozen.Process.Signal(syscall.SIGCONT))
+	if exit := status(frozen.Wait()); exit != 255 {
+		t.Errorf("exit %d", exit)
+	}
+	close(d.release)
+	check(t, live.Wait())
+}

@@ -1,0 +1,255 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto"
+	"crypto/ed25519"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"gridms/gateway/client"
+	"gridms/gateway/command"
+)
+
+const patience = 30 * time.Second
+
+// A dm is a gateway on loopback whose commands are those of play.
+type dm struct {
+	*Gateway
+	t       *testing.T
+	dir     string
+	address string
+	cfg     Config
+	key     ssh.Signer // alice's
+	log     lockedBuffer
+	stop    func()
+
+	started chan order    // of the commands that block
+	ended   chan error    // why they ended
+	release chan struct{} // lets them succeed
+}
+
+func startDM(t *testing.T, tweaks ...func(*dm)) *dm {
+	t.Helper()
+	d := &dm{t: t, dir: t.TempDir(), cfg: DefaultConfig(),
+		started: make(chan order, 10_000), ended: make(chan error, 10_000), release: make(chan struct{})}
+	d.key = newKey(t, d.path("alice"))
+	newKey(t, d.path("host"))
+	d.cfg.HostKeys = []string{d.path("host")}
+	d.authorize("alice", authorized(d.key))
+	d.authorize("bob", "")
+	d.Gateway = New(d.cfg, nil, Options{Node: "dm1", Log: slog.New(slog.NewTextHandler(&d.log, nil))})
+	d.run = d.play
+	for _, tweak := range tweaks {
+		tweak(d)
+	}
+	d.reload()
+
+	remote := must(net.Listen("tcp", "127.0.0.1:0"))
+	d.address = remote.Addr().String()
+	d.write("known_hosts", knownhosts.Line([]string{d.address}, d.settings.Load().keys.hosts[0].PublicKey())+"\n")
+	local := must(ListenLocal(d.dir))
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() { d.Serve(ctx, remote, local) })
+	d.stop = func() { cancel(); serving.Wait() }
+	t.Cleanup(d.stop)
+	return d
+}
+
+func (d *dm) play(ctx context.Context, who identity, what order, streams command.IO) int {
+	args := what.args
+	if args == nil {
+		args = strings.Fields(what.line)
+	}
+	switch args[0] {
+	case "echo":
+		fmt.Fprintln(streams.Stdout, strings.Join(args[1:], " "))
+	case "exit":
+		fmt.Fprintln(streams.Stderr, "leaving")
+		return must(strconv.Atoi(args[1]))
+	case "panic":
+		panic("on purpose")
+	case "whoami":
+		fmt.Fprintf(streams.Stdout, "%s admin=%v terminal=%v", who.user, who.admin, streams.Terminal)
+	case "cat":
+		d.started <- what
+		_, err := io.Copy(streams.Stdout, streams.Stdin)
+		if d.ended <- err; err != nil {
+			return 1
+		}
+	case "flood":
+		for line := bytes.Repeat([]byte("x"), 1<<20); ctx.Err() == nil; d.started <- what {
+			if _, err := streams.Stdout.Write(line); err != nil {
+				break
+			}
+		}
+		d.ended <- nil
+	case "block": // like top, it says 0 however it ends
+		d.started <- what
+		select {
+		case <-d.release:
+			fmt.Fprint(streams.Stdout, streams.Width())
+		case <-ctx.Done():
+		}
+		d.ended <- context.Cause(ctx)
+	}
+	return 0
+}
+
+func (d *dm) path(name string) string { return filepath.Join(d.dir, name) }
+
+func (d *dm) write(name, text string) {
+	if err := os.WriteFile(d.path(name), []byte(text), 0o600); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+func (d *dm) authorize(user, lines string) { d.write(user+".keys", lines) }
+
+func (d *dm) reload() {
+	d.Reload(d.cfg, must(LoadKeys(d.cfg.HostKeys, map[string]string{"alice": d.path("alice.keys"), "bob": d.path("bob.keys")})))
+}
+
+func (d *dm) login(conn net.Conn, user string, keys ...ssh.Signer) (*ssh.Client, error) {
+	d.t.Cleanup(func() { conn.Close() })
+	c, channels, requests, err := ssh.NewClientConn(conn, d.address, &ssh.ClientConfig{
+		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys...)}, HostKeyCallback: must(knownhosts.New(d.path("known_hosts"))),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ssh.NewClient(c, channels, requests), nil
+}
+
+func (d *dm) dial() net.Conn {
+	conn := must(net.Dial("tcp", d.address))
+	d.t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func (d *dm) alice() *ssh.Client { return must(d.login(d.dial(), "alice", d.key)) }
+
+// openSSH returns the real ssh, about to log in as alice.
+func (d *dm) openSSH(flags string, line ...string) *exec.Cmd {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		d.t.Skip("OpenSSH's ssh is not installed")
+	}
+	_, port, _ := net.SplitHostPort(d.address)
+	args := append(strings.Fields(flags), "-F", "none", "-p", port, "-i", d.path("alice"), "-o", "IdentitiesOnly=yes", "-o", "IdentityAgent=none",
+		"-o", "BatchMode=yes", "-o", "UserKnownHostsFile="+d.path("known_hosts"), "alice@127.0.0.1")
+	return exec.CommandContext(d.t.Context(), "ssh", append(args, line...)...)
+}
+
+func (d *dm) clientConfig(others ...*dm) client.Config {
+	cfg := client.DefaultConfig()
+	cfg.User, cfg.Identity, cfg.KnownHosts, cfg.DMs = "alice", d.path("alice"), d.path("known_hosts"), []string{d.address}
+	pinned := must(os.ReadFile(cfg.KnownHosts))
+	for _, other := range others {
+		other.authorize("alice", authorized(d.key))
+		other.reload()
+		cfg.DMs = append(cfg.DMs, other.address)
+		pinned = append(pinned, must(os.ReadFile(other.path("known_hosts")))...)
+	}
+	d.write("known_hosts", string(pinned))
+	return cfg
+}
+
+func newKey(t *testing.T, file string) ssh.Signer {
+	_, private, _ := ed25519.GenerateKey(nil)
+	return saveKey(t, file, private)
+}
+
+func saveKey(t *testing.T, file string, private crypto.PrivateKey) ssh.Signer {
+	if err := os.WriteFile(file, pem.EncodeToMemory(must(ssh.MarshalPrivateKey(private, ""))), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return must(ssh.NewSignerFromKey(private))
+}
+
+func authorized(key ssh.Signer) string { return string(ssh.MarshalAuthorizedKey(key.PublicKey())) }
+
+func run(c *ssh.Client, line string) (output string, exit int) {
+	out, err := must(c.NewSession()).CombinedOutput(line)
+	return string(out), status(err)
+}
+
+// status is -1 where no exit status came.
+func status(err error) int {
+	if remote, ok := errors.AsType[*ssh.ExitError](err); ok {
+		return remote.ExitStatus()
+	}
+	if process, ok := errors.AsType[*exec.ExitError](err); ok {
+		return process.ExitCode()
+	}
+	if err != nil {
+		return -1
+	}
+	return 0
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func receive[T any](t *testing.T, c <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-c:
+	case <-time.After(patience):
+		t.Fatal("waited in vain")
+	}
+	return v
+}
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !ok(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatal("waited in vain until " + what)
+		}
+	}
+}
+
+type lockedBuffer struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buf.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buf.String()
+}

@@ -1,0 +1,147 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	glider "github.com/gliderlabs/ssh"
+	"golang.org/x/crypto/ssh"
+)
+
+// A link is one SSH connection.
+type link struct {
+	*Gateway
+	ctx  context.Context // ends with the connection, or at shutdown
+	conn net.Conn
+	from netip.Addr
+
+	// Set during the login, and constant once the first channel opens.
+	who     identity
+	noPTY   bool
+	claimed string // the user, and why its key was refused, for the log
+	refusal error
+
+	mu       sync.Mutex
+	closed   bool
+	channels sync.WaitGroup
+}
+
+// serveSSH is called with a place among the unfinished logins.
+func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
+	loggedIn := sync.OnceFunc(g.logins.give)
+	defer loggedIn()
+	cfg := g.settings.Load()
+	if !g.connections.take(cfg.MaxConnections) {
+		g.opts.Log.Warn("connection refused: gateway.max_connections is reached", "from", conn.RemoteAddr().String(), "limit", cfg.MaxConnections)
+		fmt.Fprintf(conn, "%s has too many connections; try again later\r\n", g.opts.Node)
+		return
+	}
+	defer g.connections.give()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	peer, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+	l := &link{Gateway: g, ctx: ctx, conn: conn, from: peer.Addr().Unmap().WithZone("")}
+
+	// The library clears deadlines at every read, so this must be a timer.
+	timeout := time.AfterFunc(cfg.LoginTimeout.D(), func() { _ = conn.Close() })
+	defer timeout.Stop()
+	server := &glider.Server{
+		Version: "GridMS",
+		// Without this handler everyone gets in. It only tells the client which
+		// key is worth a signature, and decides nothing.
+		PublicKeyHandler: func(c glider.Context, key glider.PublicKey) bool {
+			_, err := l.check(c.User(), key)
+			return err == nil
+		},
+		ServerConfigCallback: func(c glider.Context) *ssh.ServerConfig {
+			return l.serverConfig(cfg.keys, func() {
+				timeout.Stop()
+				loggedIn()
+				g.workers.Go(func() { l.keepAlive(c, cfg.Keepalive.D()) })
+			})
+		},
+		ConnectionFailedCallback: l.logFailure,
+		// No other channel and no global request: nothing is forwarded.
+		ChannelHandlers: map[string]glider.ChannelHandler{"session": l.serveChannel},
+	}
+	server.HandleConn(conn)
+
+	cancel()
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	l.channels.Wait()
+}
+
+func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
+	safe := ssh.SupportedAlgorithms()
+	config := &ssh.ServerConfig{
+		Config: ssh.Config{Ciphers: safe.Ciphers, MACs: safe.MACs},
+		// The last key that a client offered need not be the one it signed with,
+		// nor the first user it named the one it logs in as. Only this callback
+		// sees what was proved.
+		VerifiedPublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey, _ *ssh.Permissions, _ string) (*ssh.Permissions, error) {
+			granted, err := l.check(c.User(), key)
+			if err != nil {
+				return nil, err
+			}
+			l.who, l.noPTY = identity{user: c.User(), from: l.from, key: granted.key}, granted.noPTY
+			l.opts.Log.Debug("login", "user", c.User(), "from", l.from.String(), "key", ssh.FingerprintSHA256(key))
+			loggedIn()
+			return &ssh.Permissions{}, nil
+		},
+	}
+	for _, key := range keys.hosts {
+		config.AddHostKey(key)
+	}
+	return config
+}
+
+func (l *link) check(user string, key ssh.PublicKey) (grant, error) {
+	granted, err := l.settings.Load().keys.find(user, key.Marshal(), l.from)
+	if err != nil && !errors.Is(l.refusal, errRestricted) { // which says most
+		l.claimed, l.refusal = user, fmt.Errorf("%w (%s)", err, ssh.FingerprintSHA256(key))
+	}
+	return granted, err
+}
+
+func (l *link) logFailure(_ net.Conn, err error) {
+	if l.refusal == nil { // a port scan, or a health check
+		l.opts.Log.Debug("no login", "from", l.from.String(), "error", err)
+		return
+	}
+	l.opts.Log.Warn("login refused", "user", fmt.Sprintf("%.64s", l.claimed), "from", l.from.String(), "reason", l.refusal)
+}
+
+// keepAlive hangs up on a client that no longer answers. TCP alone would not
+// notice one that is frozen.
+func (l *link) keepAlive(c glider.Context, interval time.Duration) {
+	for sleep(l.ctx, interval) {
+		dead := time.AfterFunc(keepaliveMisses*interval, func() {
+			l.opts.Log.Info("closing the connection of a client that does not answer", "user", l.who.user, "from", l.from.String())
+			_ = l.conn.Close()
+		})
+		if conn, ok := c.Value(glider.ContextKeyConn).(*ssh.ServerConn); ok {
+			_, _, _ = conn.SendRequest(keepaliveRequest, true, nil) // any answer will do
+		}
+		dead.Stop()
+	}
+}
+
+const keepaliveRequest = "keepalive@openssh.com"
+
+// enter counts a new channel, unless the connection has ended meanwhile.
+func (l *link) enter() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closed {
+		l.channels.Add(1)
+	}
+	return !l.closed
+}
