@@ -18,9 +18,9 @@ func ext4(t *testing.T) (root string, powerCut func()) {
 			otherwise("needs root, loop devices and %s: %v: %s", args[0], err, out)
 		}
 	}
-	mount := []string{"mount", "-o", "loop,commit=600,noauto_da_alloc", image, root}
+	const options = "loop,commit=600,noauto_da_alloc"
 	run(t.Skipf, "mkfs.ext4", "-q", image, "16M")
-	run(t.Skipf, mount...)
+	run(t.Skipf, "mount", "-o", options, image, root)
 	t.Cleanup(func() { unix.Unmount(root, unix.MNT_DETACH) })
 
 	return root, func() {
@@ -30,7 +30,9 @@ func ext4(t *testing.T) (root string, powerCut func()) {
 		must(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, withoutFlushing))
 		must(t, f.Close())
 		must(t, unix.Unmount(root, 0)) // busy if we have leaked a descriptor
-		run(t.Fatalf, mount...)
+		// Another mount namespace may still hold the dead file system, so mount a copy.
+		run(t.Fatalf, "cp", image, image+".after")
+		run(t.Fatalf, "mount", "-o", options, image+".after", root)
 	}
 }
 
