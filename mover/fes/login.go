@@ -26,16 +26,14 @@ var errSilent = errors.New("did not finish the login")
 
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
 
-func (h *host) loginTime() time.Duration { return min(maxLoginTime, h.cfg.StallTimeout.D()) }
-
 func (h *host) silence() error {
-	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errSilent, h.loginTime()))
+	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errSilent, h.loginTime))
 }
 
 // login brings l up, or ends it and says why.
 func (h *host) login(ctx context.Context, l *link) error {
 	defer l.follow(ctx)()
-	timer := time.AfterFunc(h.loginTime(), func() { l.end(h.silence()) })
+	timer := time.AfterFunc(h.loginTime, func() { l.end(h.silence()) })
 	defer timer.Stop()
 
 	conn, err := h.handshake(l)
@@ -66,7 +64,6 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(h.key)},
 		HostKeyAlgorithms: known.algorithms(h.Address),
 		HostKeyCallback: func(address string, remote net.Addr, key ssh.PublicKey) error {
-			l.socket.discount(keyExchangeBytes)
 			err := known.verify(address, remote, key)
 			select {
 			case verdict <- err:

@@ -41,9 +41,10 @@ type Pool struct {
 // that a running transfer keeps the settings with which it began.
 type host struct {
 	Node
-	cfg    Config
-	key    ssh.Signer
-	logins chan struct{} // a token for each unfinished login; outlives Reload
+	cfg       Config
+	key       ssh.Signer
+	loginTime time.Duration
+	logins    chan struct{} // a token for each unfinished login; outlives Reload
 
 	// Pool.mu guards these.
 	idle   []*link
@@ -109,7 +110,11 @@ func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
 			return nil, fmt.Errorf("fes %s: two [[fes]] tables have this name", n.Name)
 		}
 		n.Paths = slices.Clone(n.Paths)
-		hosts[n.Name] = &host{Node: n, cfg: cfg, key: key, logins: make(chan struct{}, maxLogins)}
+		hosts[n.Name] = &host{
+			Node: n, cfg: cfg, key: key,
+			loginTime: min(maxLoginTime, cfg.StallTimeout.D()),
+			logins:    make(chan struct{}, maxLogins),
+		}
 	}
 	return hosts, nil
 }

@@ -8,11 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Generous guesses at what SSH's own housekeeping puts on the wire.
-const (
-	requestBytes     = 256
-	keyExchangeBytes = 16 << 10
-)
+// requestBytes is more than a keepalive and its answer put on the wire.
+const requestBytes = 256
 
 // A socket is a TCP connection that knows how many useful bytes have crossed it.
 type socket struct {

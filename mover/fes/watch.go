@@ -18,8 +18,9 @@ const (
 
 const (
 	// minProgress is how many bytes on the socket show that a packet is on its
-	// way. Fewer may be padding that the SSH library does not tell us of.
-	minProgress = 1024
+	// way. Fewer may be padding or a change of keys, of which the SSH library
+	// does not tell us.
+	minProgress = 4 << 10
 
 	maxProbeTime = 10 * time.Second
 	maxPingGap   = 30 * time.Second

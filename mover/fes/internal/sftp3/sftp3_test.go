@@ -1,0 +1,152 @@
+package sftp3
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// A shuffler is a server with one file. It answers in any order, and gives
+// reads any length.
+type shuffler struct {
+	random  *rand.Rand
+	file    []byte
+	waiting [][]byte
+	out     bytes.Buffer
+}
+
+func (s *shuffler) Write(p []byte) (int, error) {
+	for d := (decoder{rest: p}); len(d.rest) > 0; {
+		s.waiting = append(s.waiting, bytes.Clone(d.bytes()))
+	}
+	return len(p), nil
+}
+
+func (s *shuffler) Read(p []byte) (int, error) {
+	if s.out.Len() == 0 && len(s.waiting) > 0 {
+		i := s.random.IntN(len(s.waiting))
+		s.answer(decoder{rest: s.waiting[i]})
+		s.waiting = slices.Delete(s.waiting, i, i+1)
+	}
+	return s.out.Read(p)
+}
+
+func (s *shuffler) answer(d decoder) {
+	kind, id, _, offset := d.take(1)[0], d.uint32(), d.bytes(), int(d.uint64())
+	reply, body := byte(typeStatus), []byte{0, 0, 0, 0}
+	switch {
+	case kind == typeWrite:
+		data := d.bytes()
+		s.file = append(s.file, make([]byte, max(0, offset+len(data)-len(s.file)))...)
+		copy(s.file[offset:], data)
+	case offset >= len(s.file):
+		body[3] = byte(EOF)
+	default:
+		n := min(1+s.random.IntN(int(d.uint32())), len(s.file)-offset)
+		reply, body = typeData, appendString(nil, string(s.file[offset:offset+n]))
+	}
+	s.out.Write(append(appendHeader(nil, reply, id, len(body)), body...))
+}
+
+func TestBytesSurviveAnyOrderAndLengthOfReplies(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		source := rand.NewChaCha8([32]byte{rapid.Byte().Draw(t, "seed")})
+		block := rapid.IntRange(1, 300).Draw(t, "block")
+		data := make([]byte, rapid.IntRange(0, 200*block).Draw(t, "size"))
+		source.Read(data)
+		server := &shuffler{random: rand.New(source)}
+		c := &Client{stream: server, readBlock: block, writeBlock: block}
+
+		size := int64(len(data))
+		if n, err := c.Upload("h", size, bytes.NewReader(data)); err != nil || n != size || !bytes.Equal(server.file, data) {
+			t.Fatalf("upload: %d bytes, %v", n, err)
+		}
+		var got bytes.Buffer
+		if err := c.Download("h", size, &got); err != nil || !bytes.Equal(got.Bytes(), data) {
+			t.Fatalf("download: %d bytes, %v", got.Len(), err)
+		}
+		got.Reset()
+		err := c.Download("h", size+rapid.Int64Range(1, 1000).Draw(t, "lack"), &got)
+		if !errors.Is(err, EOF) || !bytes.HasPrefix(data, got.Bytes()) {
+			t.Fatalf("download past the end: %d bytes, %v", got.Len(), err)
+		}
+		if len(server.waiting) > 0 || server.out.Len() > 0 || c.Err() != nil {
+			t.Fatalf("the session is out of step: %v", c.Err())
+		}
+	})
+}
+
+type stream struct {
+	io.Reader
+	io.Writer
+}
+
+func TestAnyReplyIsAnAnswerOrAnError(t *testing.T) {
+	requests := []Request{Stat("a"), Open("a"), Remove("a"), Statvfs("a")}
+	kinds := []byte{typeStatus, typeHandle, typeData, typeAttrs, typeExtendedReply, 0}
+	rapid.Check(t, func(t *rapid.T) {
+		request := rapid.SampledFrom(requests).Draw(t, "request")
+		kind := rapid.SampledFrom(kinds).Draw(t, "kind")
+		body := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0, 0, 1, 15, 255}), 0, 100).Draw(t, "body")
+		excess := rapid.SampledFrom([]int{0, 0, 0, 1, 1 << 30}).Draw(t, "excess")
+		packet := append(appendHeader(nil, kind, 1, len(body)+excess), body...)
+		c := &Client{stream: stream{bytes.NewReader(packet), io.Discard}, extensions: map[string]bool{extStatvfs: true}}
+		if c.Do(request).Err == nil && (kind != request.answer() || excess > 0 || len(body) < 4) {
+			t.Fatal("taken for success")
+		}
+	})
+}
+
+// An echo answers every read and write in full, and allocates nothing for it.
+type echo struct {
+	bytes.Buffer
+	zeros   [safeBlock]byte
+	highest uint64 // offset
+}
+
+func (e *echo) Write(p []byte) (int, error) {
+	for all := (decoder{rest: p}); len(all.rest) > 0; {
+		d := decoder{rest: all.bytes()}
+		kind, id, _, offset, n := d.take(1)[0], d.uint32(), d.bytes(), d.uint64(), d.uint32()
+		reply := byte(typeData)
+		if e.highest = max(e.highest, offset); kind == typeWrite {
+			reply, n = typeStatus, 0
+		}
+		var header [headerLen + 4]byte
+		e.Buffer.Write(binary.BigEndian.AppendUint32(appendHeader(header[:0], reply, id, 4+int(n)), n))
+		e.Buffer.Write(e.zeros[:n])
+	}
+	return len(p), nil
+}
+
+type untouched struct{}
+
+func (untouched) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestNoAllocationForEachBlock(t *testing.T) {
+	const blocks, block = 2000, 1024
+	c := &Client{stream: new(echo), readBlock: block, writeBlock: block}
+	allocations := testing.AllocsPerRun(1, func() {
+		_, err := c.Upload("h", blocks*block, untouched{})
+		if err = errors.Join(err, c.Download("h", blocks*block, io.Discard)); err != nil {
+			t.Fatal(err)
+		}
+	})
+	if allocations > 20 {
+		t.Fatalf("%v allocations for %d blocks each way", allocations, blocks)
+	}
+}
+
+func TestOffsetsPassFourGiB(t *testing.T) {
+	server := new(echo)
+	c := &Client{stream: server, writeBlock: safeBlock}
+	if n, err := c.Upload("h", 5<<30, untouched{}); err != nil || n != 5<<30 || server.highest != 5<<30-safeBlock {
+		t.Fatalf("wrote %d bytes, the last block at %d: %v", n, server.highest, err)
+	}
+}

@@ -1,0 +1,218 @@
+package fes
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/queue/job"
+)
+
+func (s *site) dialError(p *Pool) error {
+	_, err := p.Dial(s.t.Context(), s.node.Name)
+	return err
+}
+
+func TestFaultyHostKeysSayHowToMend(t *testing.T) {
+	s := stockNode(t)
+	p := s.pool()
+	fingerprint := ssh.FingerprintSHA256(s.hostKey.PublicKey())
+
+	put(t, s.cfg.KnownHosts, nil)
+	wantError(t, s.dialError(p), ErrUnreachable, "pool01", "unknown", fingerprint, "ssh-keyscan -p", s.cfg.KnownHosts)
+	s.pin("", s.newKey("other", nil).PublicKey())
+	wantError(t, s.dialError(p), ErrUnreachable, "has changed", fingerprint, "delete line 1 of "+s.cfg.KnownHosts)
+	s.pin("@revoked ", s.hostKey.PublicKey())
+	wantError(t, s.dialError(p), ErrUnreachable, "revoked")
+	otherKind, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	s.pin("", s.newKey("other", otherKind).PublicKey())
+	wantError(t, s.dialError(p), ErrUnreachable, "no host key of a kind", "ssh-keyscan")
+
+	s.pin("", s.hostKey.PublicKey())
+	must(t, s.dialError(p))
+}
+
+func TestAnyOnePinnedKeyIsEnough(t *testing.T) {
+	s := newSite(t)
+	ecdsaKey, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	rsaKey, _ := rsa.GenerateKey(rand.Reader, 2048)
+	keys := []ssh.Signer{s.hostKey, s.newKey("ecdsa", ecdsaKey), s.newKey("rsa", rsaKey)}
+	authority := s.newKey("authority", nil)
+	cert := &ssh.Certificate{
+		Key: keys[1].PublicKey(), CertType: ssh.HostCert,
+		ValidPrincipals: []string{"127.0.0.1"}, ValidBefore: ssh.CertTimeInfinity,
+	}
+	must(t, cert.SignCert(rand.Reader, authority))
+	put(t, s.file("cert"), ssh.MarshalAuthorizedKey(cert))
+	p := s.sshd("internal-sftp", "HostKey "+s.file("ecdsa"), "HostKey "+s.file("rsa"), "HostCertificate "+s.file("cert")).pool()
+	for _, key := range keys {
+		s.pin("", key.PublicKey())
+		must(t, s.dialError(p))
+	}
+	s.pin("@cert-authority ", authority.PublicKey())
+	must(t, s.dialError(p))
+}
+
+func TestAESGCMIsChosen(t *testing.T) {
+	s := newSite(t).sshd("internal-sftp", "LogLevel DEBUG1")
+	s.conn()
+	log, err := os.ReadFile(s.file("sshd.log"))
+	if must(t, err); strings.Count(string(log), "cipher: aes128-gcm@openssh.com") != 2 {
+		t.Fatalf("sshd says:\n%s", log)
+	}
+}
+
+func TestFailedLoginsSayHowToMend(t *testing.T) {
+	s := stockNode(t)
+	put(t, s.file("authorized_keys"), nil)
+	wantError(t, s.dialError(s.pool()), ErrUnreachable, "refused the login", s.cfg.Identity, "authorized_keys of "+s.node.Login)
+
+	s = newSite(t).sshd("")
+	wantError(t, s.dialError(s.pool()), ErrUnreachable, "Subsystem sftp")
+	s = newSite(t).sshd("echo Welcome to pool01; cat")
+	wantError(t, s.dialError(s.pool()), ErrUnreachable, "prints nothing", "Welcome")
+	s = newSite(t).listen(func(*net.TCPConn) {})
+	wantError(t, s.dialError(s.pool()), ErrUnreachable, "handshake")
+}
+
+func TestSilentNodeIsGivenUp(t *testing.T) {
+	t.Parallel()
+	for name, s := range map[string]*site{
+		"handshake": newSite(t).listen(func(c *net.TCPConn) { io.Copy(io.Discard, c) }),
+		"session":   oddNode(t, quirks{request: func(packet) packet { return packet{} }}),
+	} {
+		p, err := NewPool(s.stallAfter(shortStall).cfg, []Node{s.node}, nil)
+		must(t, err)
+		defer p.Close()
+		wantError(t, s.dialError(p), ErrUnreachable, "did not finish the login")
+		eventually(t, "the silent "+name+" is closed", func() bool { return s.open.Load() == 0 })
+	}
+}
+
+func TestFewLoginsAreUnfinishedAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t).listen(func(c *net.TCPConn) { io.Copy(io.Discard, c) })
+	p := s.pool()
+	p.hosts["pool01"].loginTime = longStall
+	const callers = 30
+	errs := make(chan error, callers)
+	for range callers {
+		go func() { errs <- s.dialError(p) }()
+	}
+	eventually(t, "logins begin", func() bool { return s.accepted.Load() >= maxLogins })
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := p.Dial(ctx, "pool01")
+	wantError(t, err, context.Canceled)
+
+	// Those who waited share the verdict, and try no login of their own.
+	for range callers {
+		wantError(t, <-errs, ErrUnreachable)
+	}
+	if n := s.accepted.Load(); n != maxLogins {
+		t.Fatalf("%d logins were begun, want %d", n, maxLogins)
+	}
+}
+
+func TestConnectionsAreReusedButNeverShared(t *testing.T) {
+	s := stockNode(t)
+	p := s.pool()
+	for _, name := range []string{"a", "b", "c"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		first, err := p.Dial(ctx, "pool01")
+		must(t, err)
+		cancel()
+		second := s.dial(p)
+		s.roundTrip(first, name+"1", noise(10))
+		s.roundTrip(second, name+"2", noise(10))
+		first.Close()
+		first.Close()
+		second.Close()
+	}
+	if n := s.accepted.Load(); n != 2 {
+		t.Fatalf("%d logins, want 2", n)
+	}
+}
+
+func TestIdleConnectionIsClosed(t *testing.T) {
+	s := stockNode(t)
+	p := s.pool()
+	p.maxIdle = 50 * time.Millisecond
+	s.dial(p).Close()
+	eventually(t, "sshd ends", func() bool { return s.open.Load() == 0 })
+	s.roundTrip(s.dial(p), "a", noise(10))
+}
+
+func TestConnectionThatDiedWhileIdleIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := stockNode(t).stallAfter(2 * longStall)
+	p := s.pool()
+	s.dial(p).Close()
+	for _, process := range s.processes() {
+		process.Kill()
+	}
+	c := s.dial(p)
+	s.roundTrip(c, "after a crash", noise(10))
+	c.Close()
+
+	s.freeze(s.processes())
+	s.roundTrip(s.dial(p), "after a freeze", noise(10))
+}
+
+func TestReloadKeepsTransfersAlive(t *testing.T) {
+	s := stockNode(t)
+	p := s.pool()
+	busy := s.dial(p)
+	s.dial(p).Close()
+	moved := s.node
+	moved.Paths = []string{t.TempDir()}
+	must(t, directions["read"](s, busy, 16<<20, &endless{midway: func() { must(t, p.Reload(s.cfg, []Node{moved})) }}))
+	busy.Close()
+	eventually(t, "the old logins end", func() bool { return s.open.Load() == 0 })
+
+	wantError(t, p.Reload(s.cfg, []Node{s.node, s.node}), job.ErrFailed, "two [[fes]]")
+	wantError(t, s.write(s.dial(p), "a", nil), job.ErrDenied)
+	must(t, p.Reload(DefaultConfig(), nil))
+	wantError(t, s.dialError(p), job.ErrFailed, "pool01")
+}
+
+func TestClosingThePoolEndsItsCalls(t *testing.T) {
+	s := stockNode(t)
+	p := s.pool()
+	wantError(t, directions["read"](s, s.dial(p), endlessSize, &endless{midway: p.Close}), job.ErrUnavailable)
+	wantError(t, s.dialError(p), job.ErrUnavailable)
+}
+
+func TestBadConfigNamesTheKey(t *testing.T) {
+	s := newSite(t).listen(func(*net.TCPConn) {})
+	for want, spoil := range map[string]func(*Config, *Node){
+		"stall_timeout":           func(c *Config, _ *Node) { c.StallTimeout = 0 },
+		"sync_timeout":            func(c *Config, _ *Node) { c.SyncTimeout = -1 },
+		"identity must":           func(c *Config, _ *Node) { c.Identity = "" },
+		"must hold a private key": func(c *Config, _ *Node) { c.Identity = c.KnownHosts },
+		"known_hosts: open":       func(c *Config, _ *Node) { c.KnownHosts = s.file("none") },
+		"name must":               func(_ *Config, n *Node) { n.Name = "a:b" },
+		"HOST:PORT":               func(_ *Config, n *Node) { n.Address = "127.0.0.1" },
+		"login must":              func(_ *Config, n *Node) { n.Login = "" },
+		"paths must":              func(_ *Config, n *Node) { n.Paths = nil },
+		"must begin with /":       func(_ *Config, n *Node) { n.Paths = []string{"pool"} },
+		"is none of sftp":         func(_ *Config, n *Node) { n.Transport = "ftp" },
+		"only sftp, not gridftp":  func(_ *Config, n *Node) { n.Transport = "gridftp" },
+	} {
+		cfg, node := s.cfg, s.node
+		spoil(&cfg, &node)
+		if _, err := NewPool(cfg, []Node{node}, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

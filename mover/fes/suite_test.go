@@ -1,0 +1,227 @@
+package fes
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// TestConn holds every kind of node to the promises of Conn.
+func TestConn(t *testing.T) {
+	t.Parallel()
+	nodes := map[string]func(testing.TB) *site{
+		"OpenSSH":  stockNode,
+		"pkg-sftp": func(t testing.TB) *site { return oddNode(t, quirks{}) },
+	}
+	for kind, start := range nodes {
+		for _, scenario := range suite {
+			t.Run(kind+"/"+scenario.name, func(t *testing.T) {
+				s := start(t)
+				scenario.run(t, s, s.conn())
+			})
+		}
+	}
+}
+
+var suite = []struct {
+	name string
+	run  func(*testing.T, *site, Conn)
+}{
+	{"sizes around packet edges", func(t *testing.T, s *site, c Conn) {
+		for _, edge := range []int{1, 32 << 10, 64 << 10, 261120, 256 << 10, 2 << 20} {
+			for size := edge - 1; size <= edge+1; size++ {
+				s.roundTrip(c, fmt.Sprint(size), noise(size))
+			}
+		}
+		s.roundTrip(c, "large", noise(5<<20+7))
+	}},
+
+	{"awkward names and new folders", func(t *testing.T, s *site, c Conn) {
+		temp := job.Attempt{Job: 7, N: 1}.TempName()
+		for _, name := range []string{
+			"a b", "-rf", "$(touch x);`y`'\"", "*", "zażółć/日本", "a//b/./c", "new/" + temp,
+			strings.Repeat("n", 255), strings.Repeat("d/", 70) + "deep",
+		} {
+			s.roundTrip(c, name, []byte(name))
+		}
+	}},
+
+	{"stat", func(t *testing.T, s *site, c Conn) {
+		when := time.Unix(1_700_000_000, 0)
+		must(t, os.Chtimes(s.sparse("big", 5<<30), time.Now(), when))
+		info, err := c.Stat(t.Context(), s.path("big"))
+		if must(t, err); info.Size != 5<<30 || !info.ModTime.Equal(when) {
+			t.Fatalf("got %+v", info)
+		}
+	}},
+
+	{"a missing file", func(t *testing.T, s *site, c Conn) {
+		put(t, s.path("file"), nil)
+		for _, name := range []string{"none", "none/below", "file/below"} {
+			_, err := c.Stat(t.Context(), s.path(name))
+			wantError(t, err, job.ErrNotFound, "pool01:"+s.path(name))
+			wantError(t, c.Read(t.Context(), s.path(name), 0, io.Discard), job.ErrNotFound)
+			wantError(t, c.Rename(t.Context(), s.path(name), s.path("file"), true), job.ErrNotFound)
+			must(t, c.Remove(t.Context(), s.path(name)))
+		}
+		wantError(t, s.write(c, "file/below", nil), job.ErrUsage, "not a folder")
+		must(t, c.Remove(t.Context(), s.path("file")))
+		wantNoFile(t, s.path("file"))
+	}},
+
+	{"a missing root is not a missing file", func(t *testing.T, s *site, c Conn) {
+		must(t, os.Remove(s.root))
+		for _, err := range everyCall(t, s, c, s.path("a/b")) {
+			wantError(t, err, job.ErrFailed, "mounted")
+		}
+		wantNoFile(t, s.root)
+	}},
+
+	{"paths outside and malformed", func(t *testing.T, s *site, c Conn) {
+		put(t, s.path("mine"), nil)
+		for path, code := range map[string]job.Code{
+			s.file("host_key"):   job.ErrDenied,
+			s.root + "x/a":       job.ErrDenied,
+			s.path("../a"):       job.ErrDenied,
+			s.path("a/.."):       job.ErrDenied,
+			s.path(".gridms/a"):  job.ErrDenied,
+			s.path("a\nb"):       job.ErrUsage,
+			s.path(".gridms\nb"): job.ErrUsage,
+			s.path("\xff"):       job.ErrUsage,
+			"relative":           job.ErrUsage,
+			"":                   job.ErrUsage,
+		} {
+			for _, err := range everyCall(t, s, c, path) {
+				if wantError(t, err, code, "pool01:"); strings.Contains(err.Error(), "\n") {
+					t.Errorf("%q is more than one line", err)
+				}
+			}
+		}
+		wantError(t, c.Read(t.Context(), s.path("mine"), -1, io.Discard), job.ErrUsage)
+		wantError(t, c.Write(t.Context(), s.path("new"), -1, &endless{}), job.ErrUsage)
+	}},
+
+	{"links are never followed", func(t *testing.T, s *site, c Conn) {
+		elsewhere := t.TempDir()
+		put(t, elsewhere+"/secret", []byte("secret"))
+		put(t, s.path("mine"), nil)
+		put(t, s.path("a/file"), nil)
+		for name, target := range map[string]string{
+			"out": elsewhere, "a/out": elsewhere, "in": "a", "a/link": elsewhere + "/secret", "dangling": elsewhere + "/new",
+		} {
+			must(t, os.Symlink(target, s.path(name)))
+		}
+		for _, name := range []string{"out", "out/secret", "a/out/secret", "out/new/file", "in/file", "a/link", "dangling"} {
+			for _, err := range everyCall(t, s, c, s.path(name)) {
+				wantError(t, err, job.ErrDenied, "symbolic link")
+			}
+		}
+		wantNoFile(t, elsewhere+"/new")
+		wantFile(t, elsewhere+"/secret", []byte("secret"))
+	}},
+
+	{"a configured folder may be a link", func(t *testing.T, s *site, _ Conn) {
+		must(t, os.Symlink(t.TempDir(), s.path("link")))
+		s.node.Paths = append(s.node.Paths, s.path("link/"))
+		s.roundTrip(s.conn(), "link/new/file", noise(10))
+	}},
+
+	{"only regular files are touched", func(t *testing.T, s *site, c Conn) {
+		put(t, s.path("mine"), nil)
+		must(t, syscall.Mkfifo(s.path("fifo"), 0o600))
+		must(t, os.Mkdir(s.path("folder"), 0o700))
+		for _, path := range []string{s.path("fifo"), s.path("folder"), s.root} {
+			for _, err := range everyCall(t, s, c, path) {
+				wantError(t, err, job.ErrUsage)
+			}
+		}
+	}},
+
+	{"nothing is overwritten unasked", func(t *testing.T, s *site, c Conn) {
+		put(t, s.path("old"), []byte("old"))
+		put(t, s.path("new"), []byte("new"))
+		wantError(t, s.write(c, "old", []byte("other")), job.ErrConflict)
+		wantError(t, c.Rename(t.Context(), s.path("new"), s.path("old"), false), job.ErrConflict, "pool01:"+s.path("old"))
+		wantFile(t, s.path("old"), []byte("old"))
+
+		must(t, c.Rename(t.Context(), s.path("new"), s.path("free"), false))
+		must(t, c.Rename(t.Context(), s.path("free"), s.path("old"), true))
+		wantFile(t, s.path("old"), []byte("new"))
+		wantNoFile(t, s.path("new"))
+		wantNoFile(t, s.path("free"))
+	}},
+
+	{"a source that is too short", func(t *testing.T, s *site, c Conn) {
+		for _, size := range []int64{0, 100, 261120, 3 << 20} {
+			for _, lack := range []int64{1, 4 << 20} {
+				wantError(t, c.Read(t.Context(), s.sparse("short", size), size+lack, io.Discard), job.ErrMismatch)
+			}
+			wantError(t, c.Write(t.Context(), s.path("new"), size+1, io.LimitReader(&endless{}, size)), job.ErrMismatch)
+			wantNoFile(t, s.path("new"))
+		}
+		shrink := &endless{midway: func() { s.sparse("source", 0) }}
+		wantError(t, directions["read"](s, c, endlessSize, shrink), job.ErrMismatch)
+		s.roundTrip(c, "after", noise(100))
+	}},
+
+	{"no more than size is copied", func(t *testing.T, s *site, c Conn) {
+		source := bytes.NewBufferString("0123456789")
+		must(t, c.Write(t.Context(), s.path("a"), 6, source))
+		must(t, c.Read(t.Context(), s.path("a"), 2, source))
+		if source.String() != "678901" {
+			t.Fatalf("got %q", source)
+		}
+	}},
+
+	{"the caller's errors come back", func(t *testing.T, s *site, c Conn) {
+		broken := errors.New("tape error")
+		r, w := io.Pipe()
+		r.CloseWithError(broken)
+		wantError(t, c.Read(t.Context(), s.sparse("a", 8<<20), 8<<20, w), broken)
+
+		// The error comes together with the very last bytes.
+		source := iotest.DataErrReader(io.MultiReader(bytes.NewReader(noise(300_000)), iotest.ErrReader(broken)))
+		wantError(t, c.Write(t.Context(), s.path("b"), 300_000, source), broken)
+		wantNoFile(t, s.path("b"))
+
+		s.roundTrip(c, "after", noise(100))
+		if n := s.accepted.Load(); n != 1 {
+			t.Errorf("it took %d logins", n)
+		}
+	}},
+
+	{"cancelling ends a copy, and the Conn can clean up", func(t *testing.T, s *site, c Conn) {
+		ctx, cancel := context.WithCancel(t.Context())
+		wantError(t, c.Read(ctx, s.sparse("a", endlessSize), endlessSize, &endless{midway: cancel}), context.Canceled)
+		wantError(t, c.Remove(ctx, s.path("a")), context.Canceled)
+		ctx, cancel = context.WithCancel(t.Context())
+		wantError(t, c.Write(ctx, s.path("b"), endlessSize, &endless{midway: cancel}), context.Canceled)
+		must(t, c.Remove(t.Context(), s.path("b")))
+		wantNoFile(t, s.path("b"))
+	}},
+}
+
+// everyCall uses path in every place that takes one. The other is "mine".
+func everyCall(t *testing.T, s *site, c Conn, path string) []error {
+	ctx := t.Context()
+	_, err := c.Stat(ctx, path)
+	return []error{
+		err,
+		c.Read(ctx, path, 0, io.Discard),
+		c.Write(ctx, path, 1, &endless{}),
+		c.Rename(ctx, path, s.path("moved"), false),
+		c.Rename(ctx, s.path("mine"), path, false),
+		c.Rename(ctx, s.path("mine"), path, true),
+		c.Remove(ctx, path),
+	}
+}
