@@ -156,7 +156,7 @@ linters:
         light:
           list-mode: lax
           files: ["**/cmd/gridms/*.go", "**/cmd/gridms-dcache/*.go", "**/gateway/client/*.go", "**/mover/direct/*.go", "!$test"]
-          allow: [gridms/gateway/client, gridms/mover/direct, gridms/queue/job, gridms/checksum, gridms/etc]
+          allow: [gridms/cmd/internal/version, gridms/gateway/client, gridms/mover/direct, gridms/queue/job, gridms/checksum, gridms/etc]
           deny: *upward
         job:
           list-mode: lax

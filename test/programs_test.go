@@ -1,0 +1,66 @@
+package test
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"gridms/test/site"
+)
+
+func gridmsd(t *testing.T, args ...string) site.Result {
+	t.Helper()
+	return site.Spawn(t, exec.Command(site.Program(t, "gridmsd"), args...)).Wait()
+}
+
+func TestTheDemoNeedsNoSetUpAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	scratch := t.TempDir()
+	demo := exec.Command(site.Program(t, "gridmsd"), "demo")
+	demo.Dir, demo.Env = scratch, []string{"HOME=" + scratch, "TMPDIR=" + scratch, "PATH=" + scratch}
+	site.Spawn(t, demo).Wait().Want(0, "store", "OFL", "restore", "status")
+	left, err := os.ReadDir(scratch)
+	must(t, err)
+	equal(t, "the number of files left", len(left), 0)
+}
+
+func TestInitWritesAConfigurationAndOverwritesNothing(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	gridmsd(t, "init", dir).Want(0, "gridms.toml")
+	key, err := os.ReadFile(dir + "/mover_key")
+	must(t, err)
+	gridmsd(t, "init", dir)
+	equal(t, "whether the key is unchanged", site.File{Path: dir + "/mover_key"}.Holds(key), true)
+}
+
+func TestCheckPassesASoundSiteAndNamesEachFault(t *testing.T) {
+	s, _ := start(t, site.Options{Links: true})
+	check := func() site.Result { return gridmsd(t, "check", "--config", s.ConfigFile()) }
+	onDisk(s, "a", 1)
+	check().Want(0, "pool01")
+
+	breakDMF(s, "dmattr")
+	s.Configure("[[fes]]\nname = 'pool01'\nlogin = 'no-such-account'")
+	check().Want(1, "dmattr", "no-such-account")
+}
+
+func TestTheClientProgramsImportOnlyLightPackages(t *testing.T) {
+	t.Parallel()
+	light := []string{"cmd/gridms", "cmd/gridms-dcache", "cmd/internal/version", "gateway/client", "mover/direct", "queue/job", "checksum", "etc"}
+	args := []string{"list", "-deps"}
+	for _, pkg := range light {
+		if _, err := os.Stat("../" + pkg); err == nil {
+			args = append(args, "gridms/"+pkg)
+		}
+	}
+	for dep := range strings.FieldsSeq(site.Spawn(t, exec.Command("go", args...)).Wait().Want(0, "gridms/cmd/gridms\n").Stdout) {
+		pkg, ours := strings.CutPrefix(dep, "gridms/")
+		owner, _, _ := strings.Cut(pkg, "/internal/")
+		if ours && !slices.Contains(light, pkg) && !slices.Contains(light, owner) || containsAny(dep, "sqlite", "raft", "prometheus", "gliderlabs") {
+			t.Errorf("a light package imports %s", dep)
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package site
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strings"
+)
+
+// A FES is a pool node: a folder behind a stock sshd, which lets the mover's key
+// in as the account that runs the tests.
+type FES struct {
+	Name, Dir   string
+	IP, Address string
+	Login       string
+	Link        *Link // nil without Options.Links
+
+	site *Site
+}
+
+func (s *Site) addFES(n int, o Options) {
+	s.t.Helper()
+	sshd := Need(s.t, "sshd")
+	account, err := user.Current()
+	must(s.t, err)
+	name, ip := fmt.Sprintf("pool%02d", n), s.IP(100+n)
+	f := &FES{site: s, Name: name, Dir: s.volume(name, o.PoolSize), IP: ip, Address: address(ip, sshPort), Login: account.Username}
+
+	if os.Geteuid() == 0 {
+		must(s.t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd insists on it
+	}
+	s.write(name+"_sshd_config", fmt.Sprintf(`ListenAddress %s
+HostKey %s
+AuthorizedKeysFile %s
+AuthenticationMethods publickey
+PidFile none
+StrictModes no
+UsePAM no
+Subsystem sftp internal-sftp
+`, f.Address, s.newKey(name+"_key"), s.Path("mover_key.pub")))
+	server := Spawn(s.t, exec.Command(sshd, "-D", "-e", "-f", s.Path(name+"_sshd_config")))
+	Until(s.t, name+" listens", func() bool {
+		if !server.Running() {
+			s.t.Fatalf("sshd ended: %v", server.Wait())
+		}
+		return strings.Contains(server.Stderr(), "Server listening")
+	})
+
+	reachedAt := f.Address
+	if o.Links {
+		f.Link = NewLink(s.t, address(ip, linkPort), f.Address)
+		reachedAt = f.Link.Address
+	}
+	s.trust(ip, name+"_key")
+	s.Configure(fmt.Sprintf("[[fes]]\nname = %q\naddress = %q\nlogin = %q\npaths = [%q]", name, reachedAt, f.Login, f.Dir))
+	s.FES = append(s.FES, f)
+}
+
+// File returns the file of this name in the pool.
+func (f *FES) File(name string) File { return File{f.site.t, filepath.Join(f.Dir, name), f.Name} }

@@ -1,0 +1,169 @@
+package site
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Patience is how long anything may take before a test gives up on it.
+const Patience = 2 * time.Minute
+
+// Until waits for a condition, and fails the test if it never holds.
+func Until(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 2 * time.Millisecond; !holds(); pause = min(2*pause, 200*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// A Process is a child that ends with the test at the latest. A data race that
+// it reports fails the test.
+type Process struct {
+	t              testing.TB
+	cmd            *exec.Cmd
+	stdout, stderr buffer
+	ended          chan struct{}
+}
+
+// Spawn starts cmd in a process group of its own, and captures what it prints
+// on the streams that cmd leaves unset.
+func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, ended: make(chan struct{})}
+	if cmd.Stdout == nil {
+		cmd.Stdout = &p.stdout
+	}
+	if cmd.Stderr == nil {
+		cmd.Stderr = &p.stderr
+	}
+	// The race detector would otherwise hold up every exit for a second.
+	cmd.Env = append(cmd.Environ(), "GORACE=atexit_sleep_ms=0")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.WaitDelay = 5 * time.Second
+	must(t, cmd.Start())
+	go func() {
+		defer close(p.ended)
+		_ = cmd.Wait() // Wait reads the outcome from cmd.ProcessState
+	}()
+	t.Cleanup(func() {
+		p.Kill()
+		if strings.Contains(p.Stderr(), "DATA RACE") {
+			t.Errorf("%v has a data race:\n%s", cmd, p.Stderr())
+		}
+	})
+	return p
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal sends sig to the process alone: SIGSTOP, SIGCONT, SIGHUP, SIGTERM.
+func (p *Process) Signal(sig os.Signal) {
+	p.t.Helper()
+	must(p.t, p.cmd.Process.Signal(sig))
+}
+
+// Kill ends the process and its group at once, if it still runs.
+func (p *Process) Kill() {
+	if p.Running() {
+		_ = syscall.Kill(-p.PID(), syscall.SIGKILL) // it may just have ended
+	}
+	<-p.ended
+}
+
+// Stdout returns what the process has printed so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr returns what the process has complained of so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Wait waits for the process to end.
+func (p *Process) Wait() Result {
+	p.t.Helper()
+	select {
+	case <-p.ended:
+	case <-time.After(Patience):
+		p.t.Fatalf("gave up waiting for %v\n%s%s", p.cmd, tail(p.Stdout()), tail(p.Stderr()))
+	}
+	return Result{p.t, p.cmd.String(), p.cmd.ProcessState.ExitCode(), p.Stdout(), p.Stderr()}
+}
+
+// A Result is what a finished process left. Exit is -1 after a signal.
+type Result struct {
+	t              testing.TB
+	command        string
+	Exit           int
+	Stdout, Stderr string
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("%s\nexit %d\nstdout: %s\nstderr: %s", r.command, r.Exit, tail(r.Stdout), tail(r.Stderr))
+}
+
+// Want ends the test unless the exit code is this one and the output, on either
+// stream, holds all these phrases.
+func (r Result) Want(exit int, phrases ...string) Result {
+	r.t.Helper()
+	if r.Exit != exit {
+		r.t.Fatalf("want exit %d from %v", exit, r)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(r.Stdout+r.Stderr, phrase) {
+			r.t.Fatalf("want %q from %v", phrase, r)
+		}
+	}
+	return r
+}
+
+type buffer struct {
+	mu sync.Mutex
+	b  bytes.Buffer
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.Write(p)
+}
+
+func (b *buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.String()
+}
+
+func tail(text string) string {
+	const limit = 12 << 10
+	if len(text) > limit {
+		return "…" + text[len(text)-limit:]
+	}
+	return text
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
