@@ -8,6 +8,7 @@ import (
 
 	"gridms/mover/fes"
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 // A Role says how much of the queue a user may see and change.
@@ -19,9 +20,6 @@ const (
 	Viewer Role = "viewer" // sees all jobs and changes nothing
 	Admin  Role = "admin"  // sees and changes all jobs, and runs the cluster
 )
-
-// defaultClass is the class of a job that names none. It always exists.
-const defaultClass = "default"
 
 // A User is what a [[user]] table says about rights.
 type User struct {
@@ -48,6 +46,7 @@ type Config struct {
 	Groups  []Group
 	Classes []string // the names of the [[class]] tables
 	FES     []fes.Node
+	Peers   map[string]string // the peer address of each [[node]]
 }
 
 // Validate reports every fault that it finds in c.
@@ -96,7 +95,7 @@ func (c Config) checkUser(u User) []error {
 		errs = append(errs, checkName("group", g))
 	}
 	for _, class := range u.Classes {
-		if class != defaultClass && !slices.Contains(c.Classes, class) {
+		if class != sched.DefaultClass && !slices.Contains(c.Classes, class) {
 			errs = append(errs, fmt.Errorf("classes: there is no [[class]] %q", class))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"gridms/etc"
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 const maxName = 200
@@ -142,10 +143,10 @@ func (r rights) group(asked, p string) (string, error) {
 
 func (r rights) class(asked string) (string, error) {
 	switch {
-	case asked == "" && !slices.Contains(r.Classes, defaultClass):
+	case asked == "" && !slices.Contains(r.Classes, sched.DefaultClass):
 		return r.Classes[0], nil
 	case asked == "":
-		return defaultClass, nil
+		return sched.DefaultClass, nil
 	case !slices.Contains(r.site.classes, asked):
 		return "", unknown("class", asked, r.site.classes)
 	case !slices.Contains(r.Classes, asked):

@@ -3,12 +3,15 @@ package archive
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net"
 	"net/netip"
 	"path"
 	"slices"
 	"sync"
 	"time"
+
+	"gridms/queue/sched"
 )
 
 const resolveTimeout = 5 * time.Second
@@ -19,6 +22,7 @@ type site struct {
 	users   map[string]User // with clean paths, and defaults filled in
 	groups  []Group
 	classes []string
+	peers   map[string]string
 	fes     map[string]*fesNode
 	fesAt   map[netip.Addr][]string // the names of the FES nodes at an address
 }
@@ -34,11 +38,12 @@ func newSite(cfg Config, old *site) *site {
 		root:    path.Clean(cfg.Root),
 		users:   map[string]User{},
 		classes: slices.Clone(cfg.Classes),
+		peers:   maps.Clone(cfg.Peers),
 		fes:     map[string]*fesNode{},
 		fesAt:   map[netip.Addr][]string{},
 	}
-	if !slices.Contains(s.classes, defaultClass) {
-		s.classes = append(s.classes, defaultClass)
+	if !slices.Contains(s.classes, sched.DefaultClass) {
+		s.classes = append(s.classes, sched.DefaultClass)
 	}
 	for _, u := range cfg.Users {
 		s.users[u.Name] = s.complete(u)
@@ -101,3 +106,15 @@ func (s *site) resolve(old *site) {
 
 // plain returns the one spelling of addr under which addresses are compared.
 func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+// groupNames lists the groups that have a table or a member.
+func (s *site) groupNames() (names []string) {
+	for _, g := range s.groups {
+		names = append(names, g.Name)
+	}
+	for _, u := range s.users {
+		names = append(names, u.Groups...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,98 @@
+package archive
+
+import (
+	"context"
+	"slices"
+
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+// Wait calls each for every job of the set as it settles. It returns nil only
+// if it has done so for all of them.
+func (c *Caller) Wait(ctx context.Context, s Set, each func(job.Job)) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	seen := 0
+	err := c.archive.queue.Wait(ctx, s.ids, func(j job.Job) {
+		if _, err := c.rights(); err != nil {
+			stop(err)
+			return
+		}
+		seen++
+		each(j)
+	})
+	switch {
+	case ctx.Err() != nil && seen < s.Len():
+		return context.Cause(ctx)
+	case err == nil && seen != s.Len():
+		return job.Errorf(job.ErrNotFound, "%d jobs left the history before their outcome was read", s.Len()-seen)
+	}
+	return err
+}
+
+// An Outcome says what an action did to one job.
+type Outcome = queue.Outcome
+
+// MayAct returns ErrDenied if the caller may do this to no job at all. Only an
+// admin boosts, since a client could step around its share with it.
+func (c *Caller) MayAct(action job.Action) (err error) {
+	if action == job.Boost {
+		_, err = c.as(Admin)
+	} else {
+		_, err = c.as(Client, Admin)
+	}
+	return err
+}
+
+// Act does one thing to every job of the set, and tells each how it went. Only
+// job.Boost uses boost.
+func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
+	for ids := range slices.Chunk(s.ids, queue.Chunk) {
+		if err := c.MayAct(action); err != nil {
+			return err
+		}
+		ids, err := c.stillAllowed(ids, action, each)
+		if err != nil {
+			return err
+		}
+		if len(ids) == 0 {
+			continue
+		}
+		outcomes, err := c.archive.queue.Act(ctx, queue.Act{Action: action, By: c.name, IDs: ids, Boost: boost})
+		if err != nil {
+			return err
+		}
+		for _, o := range outcomes {
+			each(o)
+		}
+	}
+	return nil
+}
+
+// stillAllowed keeps a client from reaching, through an old job, a path that a
+// reload has taken from it.
+func (c *Caller) stillAllowed(ids []job.ID, action job.Action, refused func(Outcome)) ([]job.ID, error) {
+	r, err := c.rights()
+	if err != nil || r.Role != Client || action != job.Retry && action != job.Resume {
+		return ids, err
+	}
+	return slices.DeleteFunc(slices.Clone(ids), func(id job.ID) bool {
+		j, err := c.archive.queue.Job(id)
+		if err == nil {
+			_, err = r.diskPath(j.Path)
+		}
+		// Without fes patterns the right to a node depends on where one calls from.
+		if err == nil && j.FES != "" {
+			r := r
+			if len(r.FES) == 0 {
+				r.FES = []string{"*"}
+			}
+			_, _, err = r.fesPath(j.FES, j.FESPath)
+		}
+		if err != nil {
+			refused(Outcome{ID: id, Err: job.AsError(err)})
+		}
+		return err != nil
+	}), nil
+}

@@ -1,0 +1,127 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+const (
+	maxAfter = 1000
+
+	// lookPatience is what one submission may spend on looking for links. The
+	// mover refuses them in any case; the look only lets the caller know at once.
+	lookPatience = time.Second
+)
+
+// admit makes every check that can refuse a submission, and returns for each
+// request whether its path was seen to be vacant.
+func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []bool, err error) {
+	adding := map[job.Lane]int{}
+	after := map[job.ID]bool{}
+	patience := lookPatience
+	for chunk, err := range r.chunks(sub.Requests) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		start := time.Now()
+		seen, err := c.archive.survey(ctx, chunk, patience)
+		if err != nil {
+			return nil, err
+		}
+		patience -= time.Since(start)
+		vacant = append(vacant, seen...)
+		for _, req := range chunk.requests {
+			adding[laneOf(req)]++
+			for _, id := range req.After {
+				after[id] = true
+			}
+		}
+	}
+	if len(vacant) == 0 {
+		return nil, job.Errorf(job.ErrUsage, "there is nothing to submit")
+	}
+	if err := c.checkAfter(ctx, after); err != nil {
+		return nil, err
+	}
+	if c.archive.queue.Admit(adding) != nil {
+		return vacant, c.admitRepeats(ctx, r, sub)
+	}
+	return vacant, nil
+}
+
+// admitRepeats counts again, without the requests that have a job already: a
+// repeat or a poll must get through to a queue that is at its limit.
+func (c *Caller) admitRepeats(ctx context.Context, r rights, sub Submission) error {
+	adding, n := map[job.Lane]int{}, 0
+	for chunk, err := range r.chunks(sub.Requests) {
+		if err != nil {
+			return err
+		}
+		tickets, err := c.archive.queue.Submit(ctx, queue.Submission{Token: sub.token(n), Requests: chunk.requests, Poll: sub.Poll, JoinOnly: true})
+		if err != nil {
+			return err
+		}
+		for i, t := range tickets {
+			if t.ID == 0 {
+				adding[laneOf(chunk.requests[i])]++
+			}
+		}
+		n += len(tickets)
+	}
+	if len(adding) == 0 {
+		return nil
+	}
+	return c.archive.queue.Admit(adding)
+}
+
+func laneOf(req job.Request) job.Lane { return (&job.Job{Request: req, State: job.Queued}).Lane() }
+
+func (c *Caller) checkAfter(ctx context.Context, ids map[job.ID]bool) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	if len(ids) > maxAfter {
+		return job.Errorf(job.ErrUsage, "--after takes at most %d jobs", maxAfter)
+	}
+	v, err := c.Current(ctx)
+	if err != nil {
+		return err
+	}
+	for id := range ids {
+		if _, err := v.Job(id); err != nil {
+			return fmt.Errorf("--after: %w", err)
+		}
+	}
+	return nil
+}
+
+// survey refuses paths that lead through a link, and says which are vacant. A
+// disk that is slow or missing on this DM refuses nothing: another may do the job.
+func (a *Archive) survey(ctx context.Context, c chunk, patience time.Duration) (vacant []bool, err error) {
+	vacant = make([]bool, len(c.requests))
+	if patience <= 0 {
+		return vacant, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	answers, _ := look(ctx, a, func() (answers []error) {
+		for i := 0; i < len(c.requests) && ctx.Err() == nil; i++ {
+			_, err := a.disk.Stat(c.requests[i].Path)
+			answers = append(answers, err)
+		}
+		return answers
+	})
+	for i, err := range answers {
+		if errors.Is(err, job.ErrDenied) {
+			return nil, atLine(c.lines[i], err)
+		}
+		vacant[i] = errors.Is(err, job.ErrNotFound)
+	}
+	return vacant, nil
+}

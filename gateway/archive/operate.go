@@ -1,0 +1,121 @@
+package archive
+
+import (
+	"context"
+	"net"
+	"slices"
+
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// What operators see and steer.
+type (
+	Status     = queue.Status
+	NodeStatus = queue.NodeStatus
+	Term       = sched.Term
+	Share      = sched.Share
+	Pause      = sched.Pause
+)
+
+// Status returns the site at a glance. A client learns how the machines are, and
+// of its own jobs.
+func (v *View) Status(ctx context.Context) (Status, error) {
+	s, err := v.archive.queue.Status(ctx)
+	if v.stale != nil {
+		s.Leader = "" // whoever is thought to lead has just failed to answer
+	}
+	s.Lanes = slices.DeleteFunc(s.Lanes, func(l queue.Tally) bool { return !v.rights.sees(l.User) })
+	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
+	if v.rights.Role == Client {
+		s.FES = nil // their errors may name other users' files
+	}
+	return s, err
+}
+
+// Priority returns an unfinished job and the terms of its priority.
+func (v *View) Priority(ctx context.Context, id job.ID) (job.Job, []Term, error) {
+	j, err := v.Job(id)
+	if err != nil {
+		return j, nil, err
+	}
+	if j.State.Finished() {
+		return j, nil, job.Errorf(job.ErrFailed, "job %d is %s, and has no priority", id, j.State)
+	}
+	terms, err := v.archive.queue.Priority(ctx, j)
+	return j, terms, err
+}
+
+// Shares returns use against target. A client sees every group, and of the users
+// only itself.
+func (v *View) Shares(ctx context.Context) ([]Share, error) {
+	shares, err := v.archive.queue.Shares(ctx)
+	return slices.DeleteFunc(shares, func(s Share) bool { return s.User != "" && !v.rights.sees(s.User) }), err
+}
+
+// BoostFES sets the boost of all jobs of a FES node, present and future.
+func (c *Caller) BoostFES(ctx context.Context, fes string, boost int) error {
+	r, err := c.as(Admin)
+	if err == nil && boost != 0 { // a node that has left the config can lose its boost
+		err = r.site.knowsFES(fes)
+	}
+	if err != nil {
+		return err
+	}
+	return c.archive.queue.BoostFES(ctx, fes, boost)
+}
+
+// Pause stops or lets the jobs in a scope start. A misspelt scope is refused,
+// since the operator would believe that something had stopped.
+func (c *Caller) Pause(ctx context.Context, scope Pause, on bool) error {
+	r, err := c.as(Admin)
+	if err != nil {
+		return err
+	}
+	if on && scope.FES != "" {
+		if err := r.site.knowsFES(scope.FES); err != nil {
+			return err
+		}
+	}
+	if groups := r.site.groupNames(); on && scope.Group != "" && !slices.Contains(groups, scope.Group) && !slices.Contains(r.Groups, scope.Group) {
+		return unknown("group", scope.Group, groups)
+	}
+	return c.archive.queue.Pause(ctx, scope, on)
+}
+
+// Drain stops or lets a DM take jobs.
+func (c *Caller) Drain(ctx context.Context, node string, on bool) error {
+	if _, err := c.as(Admin); err != nil {
+		return err
+	}
+	return c.archive.queue.Drain(ctx, node, on)
+}
+
+// AddNode makes a DM a member. An empty address is the one in its [[node]] table.
+func (c *Caller) AddNode(ctx context.Context, name, address string) error {
+	r, err := c.as(Admin)
+	if err != nil {
+		return err
+	}
+	if err := checkName("DM's name", name); err != nil {
+		return err
+	}
+	if address == "" {
+		if address = r.site.peers[name]; address == "" {
+			return job.Errorf(job.ErrUsage, "this DM's config has no [[node]] %q; add it and reload, or give its peer address", name)
+		}
+	}
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return job.Errorf(job.ErrUsage, "%.60q is not HOST:PORT", address)
+	}
+	return c.archive.queue.AddNode(ctx, name, address)
+}
+
+// RemoveNode takes a DM out of the cluster.
+func (c *Caller) RemoveNode(ctx context.Context, name string) error {
+	if _, err := c.as(Admin); err != nil {
+		return err
+	}
+	return c.archive.queue.RemoveNode(ctx, name)
+}

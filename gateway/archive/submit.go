@@ -1,0 +1,184 @@
+package archive
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+const (
+	// recheckPatience is what one chunk may spend on asking whether old successes
+	// still hold. Where there is no answer the job is done again, which is safe.
+	recheckPatience = 20 * time.Second
+	recheckAtOnce   = 8
+	recheckRounds   = 4
+)
+
+// A Submission is one or more requests that are accepted or refused together.
+type Submission struct {
+	// Token is the request's id. The same requests under the same token give the
+	// same jobs, on any DM. It may be empty.
+	Token string
+	Poll  bool
+
+	// Requests yields each request as the caller spelt it, after its line in a
+	// list, or 0. It is read twice.
+	Requests iter.Seq2[int, job.Request]
+}
+
+// token returns the token of the chunk that begins with the nth request. The
+// queue ties it to the requests, user included, so one that is used again for
+// something else finds no old jobs.
+func (s Submission) token(n int) string { return fmt.Sprint(s.Token, "/", n) }
+
+// A Ticket names the job that serves a request.
+type Ticket struct {
+	ID    job.ID
+	State job.State
+}
+
+// MaySubmit returns ErrDenied if the caller may submit nothing at all.
+func (c *Caller) MaySubmit() error {
+	_, err := c.as(Client, Admin)
+	return err
+}
+
+// Submit checks every request, and queues them only if all pass. It calls each
+// with their tickets, in order. If the queue fails half-way, the jobs of those
+// tickets stay, and it is safe to submit everything again.
+func (c *Caller) Submit(ctx context.Context, sub Submission, each func(Ticket)) (Set, error) {
+	r, err := c.as(Client, Admin)
+	if err != nil {
+		return Set{}, err
+	}
+	if sub.Token == "" {
+		sub.Token = rand.Text()
+	}
+	vacant, err := c.admit(ctx, r, sub)
+	if err != nil {
+		return Set{}, err
+	}
+	ids := make([]job.ID, 0, len(vacant))
+	for chunk, err := range r.chunks(sub.Requests) {
+		if err == nil {
+			err = c.MaySubmit()
+		}
+		if err != nil {
+			return Set{}, err
+		}
+		for i := range chunk.requests {
+			chunk.requests[i].Vacant = vacant[len(ids)+i]
+		}
+		tickets, err := c.archive.submit(ctx, sub.token(len(ids)), sub.Poll, chunk.requests)
+		if err != nil {
+			return Set{}, err
+		}
+		for _, t := range tickets {
+			ids = append(ids, t.ID)
+			each(Ticket{t.ID, t.State})
+		}
+	}
+	return newSet(ids), nil
+}
+
+// A chunk is as many checked requests as the queue takes at once.
+type chunk struct {
+	lines    []int
+	requests []job.Request
+}
+
+func (r rights) chunks(requests iter.Seq2[int, job.Request]) iter.Seq2[chunk, error] {
+	return func(yield func(chunk, error) bool) {
+		var c chunk
+		for line, req := range requests {
+			req, err := r.check(req)
+			if err != nil {
+				yield(chunk{}, atLine(line, err))
+				return
+			}
+			if c.lines, c.requests = append(c.lines, line), append(c.requests, req); len(c.lines) == queue.Chunk {
+				if !yield(c, nil) {
+					return
+				}
+				c = chunk{}
+			}
+		}
+		if len(c.lines) > 0 {
+			yield(c, nil)
+		}
+	}
+}
+
+func atLine(line int, err error) error {
+	if line == 0 {
+		return err
+	}
+	return fmt.Errorf("line %d: %w; nothing was queued", line, err)
+}
+
+// submit queues one chunk. Where the queue offers an old success that no longer
+// holds, it asks again for a new job.
+func (a *Archive) submit(ctx context.Context, token string, poll bool, requests []job.Request) ([]queue.Ticket, error) {
+	tickets := make([]queue.Ticket, len(requests))
+	open := make([]int, len(requests)) // the requests that have no good ticket yet
+	for i := range open {
+		open[i] = i
+	}
+	var avoid []job.ID
+	for range recheckRounds {
+		sub := queue.Submission{Token: token, Poll: poll, Avoid: avoid}
+		for _, i := range open {
+			sub.Requests = append(sub.Requests, requests[i])
+		}
+		got, err := a.queue.Submit(ctx, sub)
+		if err != nil {
+			return nil, err
+		}
+		var again []int
+		for n, good := range a.recheck(ctx, got) {
+			if tickets[open[n]] = got[n]; !good {
+				again, avoid = append(again, open[n]), append(avoid, got[n].ID)
+			}
+		}
+		if open = again; len(open) == 0 {
+			return tickets, nil
+		}
+	}
+	return nil, job.Errorf(job.ErrUnavailable, "%s: other jobs keep changing it; repeat the command", requests[open[0]].Path)
+}
+
+// recheck reports for each ticket whether it may be handed to the caller.
+func (a *Archive) recheck(ctx context.Context, tickets []queue.Ticket) []bool {
+	good := slices.Repeat([]bool{true}, len(tickets))
+	ctx, cancel := context.WithTimeout(ctx, recheckPatience)
+	defer cancel()
+	var g errgroup.Group
+	g.SetLimit(recheckAtOnce)
+	for i, t := range tickets {
+		if t.Recheck {
+			g.Go(func() error {
+				good[i] = a.holds(ctx, t)
+				return nil
+			})
+		}
+	}
+	_ = g.Wait() // none fails
+	return good
+}
+
+func (a *Archive) holds(ctx context.Context, t queue.Ticket) bool {
+	j, err := a.queue.Job(t.ID)
+	if err != nil || ctx.Err() != nil {
+		return false
+	}
+	holds, _ := look(ctx, a, func() bool { return a.mover.Holds(ctx, j, t.Told) })
+	return holds
+}

@@ -1,0 +1,63 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"gridms/mover/disk"
+)
+
+// trashPatience is how long the disk may take to list the trash.
+const trashPatience = 10 * time.Minute
+
+// A TrashEntry is a file that was removed or replaced.
+type TrashEntry = disk.Entry
+
+// Trash returns what was removed from the caller's paths, oldest first: from dir
+// or below it, unless that is empty. With a limit above 0 it keeps only that many
+// of the newest.
+func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]TrashEntry, error) {
+	r, err := c.rights()
+	if err != nil {
+		return nil, err
+	}
+	dirs := r.Paths
+	if dir != "" {
+		if dir, err = r.diskPath(dir); err != nil {
+			return nil, err
+		}
+		dirs = []string{dir}
+	}
+	ctx, cancel := context.WithTimeout(ctx, trashPatience)
+	defer cancel()
+	l, err := look(ctx, c.archive, func() (l listing) {
+		for e, err := range c.archive.disk.Trash() {
+			if l.err = cmp.Or(err, ctx.Err()); l.err != nil {
+				break
+			}
+			if within(e.Path, dirs) {
+				l.entries = append(l.entries, e)
+			}
+			if limit > 0 && len(l.entries)/2 > limit {
+				l.keepNewest(limit)
+			}
+		}
+		l.keepNewest(limit)
+		return l
+	})
+	return l.entries, cmp.Or(err, l.err)
+}
+
+type listing struct {
+	entries []TrashEntry
+	err     error
+}
+
+func (l *listing) keepNewest(n int) {
+	slices.SortStableFunc(l.entries, func(a, b TrashEntry) int { return a.Removed.Compare(b.Removed) })
+	if n > 0 && len(l.entries) > n {
+		l.entries = slices.Delete(l.entries, 0, len(l.entries)-n)
+	}
+}

@@ -1,0 +1,164 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// How long a command waits for the leader. A read can do without it; a change
+// has to sit out an election.
+const (
+	readPatience   = 2 * time.Second
+	changePatience = 6 * time.Second
+)
+
+// A View is the part of the queue that a caller may see, for one command.
+type View struct {
+	rights  rights
+	archive *Archive
+	stale   error
+}
+
+// View returns a view that holds everything committed so far, or, if no leader
+// answers within two seconds, a stale one.
+func (c *Caller) View(ctx context.Context) (*View, error) { return c.view(ctx, readPatience) }
+
+// Current returns a view that is not stale, or ErrUnavailable.
+func (c *Caller) Current(ctx context.Context) (*View, error) {
+	v, err := c.view(ctx, changePatience)
+	if err == nil && v.stale != nil {
+		return nil, v.stale
+	}
+	return v, err
+}
+
+// Glance returns a view at once, without asking the leader. It holds the
+// caller's own changes through this DM, but perhaps not the latest of others.
+func (c *Caller) Glance() (*View, error) {
+	r, err := c.rights()
+	if err != nil {
+		return nil, err
+	}
+	return &View{rights: r, archive: c.archive}, nil
+}
+
+func (c *Caller) view(ctx context.Context, patience time.Duration) (*View, error) {
+	v, err := c.Glance()
+	if err != nil {
+		return nil, err
+	}
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if c.archive.queue.Sync(brief) != nil {
+		v.stale = job.Errorf(job.ErrUnavailable, `no leader answers, so this DM's copy of the queue may be stale; see "status", and repeat the command`)
+	}
+	return v, ctx.Err()
+}
+
+// Stale returns why the view may lack recent changes, or nil.
+func (v *View) Stale() error { return v.stale }
+
+// Job returns a job. That of another user looks like one that does not exist.
+func (v *View) Job(id job.ID) (job.Job, error) {
+	j, err := v.archive.queue.Job(id)
+	switch {
+	case err == nil && v.rights.sees(j.User):
+		return j, nil
+	case err != nil && !errors.Is(err, job.ErrNotFound):
+		return job.Job{}, err
+	case v.stale != nil:
+		return job.Job{}, v.stale
+	}
+	return job.Job{}, job.Errorf(job.ErrNotFound, "there is no job %d for %s; old jobs leave the history", id, v.rights.Name)
+}
+
+// Jobs yields the jobs that match f, by rising id, until ctx ends.
+func (v *View) Jobs(ctx context.Context, f job.Filter) iter.Seq2[job.Job, error] {
+	return func(yield func(job.Job, error) bool) {
+		f := f
+		if f.Path != "" {
+			var err error
+			if f.Path, err = v.rights.absolute(f.Path); err != nil {
+				yield(job.Job{}, err)
+				return
+			}
+		}
+		if v.rights.Role == Client {
+			if f.User != "" && f.User != v.rights.Name {
+				return
+			}
+			f.User = v.rights.Name
+		}
+		for j, err := range v.archive.queue.Jobs(f) {
+			if err == nil {
+				err = ctx.Err()
+			}
+			if !yield(j, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Progress returns the bytes that running jobs had moved at the last heartbeat.
+func (v *View) Progress(ctx context.Context) map[job.ID]int64 { return v.archive.queue.Progress(ctx) }
+
+// Explainer returns a function that says why a job waits.
+func (v *View) Explainer(ctx context.Context) func(job.Job) string {
+	return v.archive.queue.Explainer(ctx)
+}
+
+// A Set is some jobs that a caller may see. Only this package can fill one, so
+// a million jobs need not be looked up again to be waited for.
+type Set struct{ ids []job.ID }
+
+func newSet(ids []job.ID) Set {
+	slices.Sort(ids)
+	return Set{slices.Compact(ids)}
+}
+
+// IDs returns the jobs of the set, each once, by rising id.
+func (s Set) IDs() iter.Seq[job.ID] { return slices.Values(s.ids) }
+
+// Has reports whether a job is in the set.
+func (s Set) Has(id job.ID) bool {
+	_, ok := slices.BinarySearch(s.ids, id)
+	return ok
+}
+
+// Len returns the number of jobs.
+func (s Set) Len() int { return len(s.ids) }
+
+// Find returns the set of the given jobs, and calls missing for those that the
+// view does not hold.
+func (v *View) Find(ids []job.ID, missing func(job.ID, error)) Set {
+	all := newSet(slices.Clone(ids))
+	return Set{slices.DeleteFunc(all.ids, func(id job.ID) bool {
+		_, err := v.Job(id)
+		if err != nil {
+			missing(id, err)
+		}
+		return err != nil
+	})}
+}
+
+// Select returns the set of the jobs that match f. A stale view refuses, since
+// part of a set would pass for the whole.
+func (v *View) Select(ctx context.Context, f job.Filter) (Set, error) {
+	if v.stale != nil {
+		return Set{}, v.stale
+	}
+	var s Set
+	for j, err := range v.Jobs(ctx, f) {
+		if err != nil {
+			return Set{}, err
+		}
+		s.ids = append(s.ids, j.ID)
+	}
+	return s, nil
+}

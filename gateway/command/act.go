@@ -1,0 +1,102 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+// actions holds, for each action, what it is called afterwards and the states
+// that it is meant for. A filter passes over jobs in other states, so that a set
+// can be cancelled or retried as one when part of it is done.
+var actions = map[job.Action]struct {
+	past   string
+	states []job.State
+}{
+	job.Cancel: {"cancelled", []job.State{job.Held, job.Queued, job.Recalling, job.Running, job.Archiving}},
+	job.Hold:   {"held", []job.State{job.Queued, job.Recalling}},
+	job.Resume: {"resumed", []job.State{job.Held}},
+	job.Retry:  {"queued again", []job.State{job.Failed, job.Cancelled}},
+	job.Boost:  {"boosted", []job.State{job.Held, job.Queued, job.Recalling, job.Running}},
+}
+
+// act is cancel, hold, resume and retry, and boost for jobs.
+type act struct {
+	Selection selection `embed:""`
+
+	action job.Action
+	boost  int
+}
+
+func (c *act) run(ctx context.Context, s *session) error {
+	ids, f, err := c.Selection.parse()
+	if err = cmp.Or(err, s.caller.MayAct(c.action)); err != nil {
+		return err
+	}
+	v, err := s.caller.Current(ctx)
+	if err != nil {
+		return err
+	}
+	var t tally
+	refuse := t.refusing(s)
+	set := v.Find(ids, refuse)
+	if ids == nil {
+		if set, err = c.selectFit(ctx, v, f); err != nil {
+			return err
+		}
+	}
+	changed, unchanged := 0, 0
+	err = s.caller.Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
+		switch {
+		case o.Err != nil:
+			refuse(o.ID, aboutJob(o.ID, o.Err))
+			return
+		case o.Changed:
+			changed++
+		default:
+			unchanged++
+		}
+		if !s.json {
+			return
+		}
+		if j, err := v.Job(o.ID); err == nil {
+			s.emit(public(j))
+		}
+	})
+	if !s.json && (changed+unchanged > 0 || err == nil && t.err() == nil) {
+		line := count(changed, "job") + " " + actions[c.action].past
+		if unchanged > 0 {
+			line += fmt.Sprintf(", %d needed no change", unchanged)
+		}
+		s.printf("%s", line)
+	}
+	return cmp.Or(err, t.err())
+}
+
+// selectFit returns the jobs that match f and that the action is meant for. That
+// may be none, but a filter that matches no job at all is likely to be misspelt.
+func (c *act) selectFit(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
+	if len(f.States) > 0 {
+		return selectSome(ctx, v, f)
+	}
+	fit := f
+	fit.States = actions[c.action].states
+	set, err := v.Select(ctx, fit)
+	if err == nil && set.Len() == 0 {
+		f.Limit = 1
+		_, err = selectSome(ctx, v, f)
+	}
+	return set, err
+}
+
+// aboutJob makes sure that an error says which job it is about.
+func aboutJob(id job.ID, err error) error {
+	if strings.HasPrefix(err.Error(), fmt.Sprintf("job %d", id)) {
+		return err
+	}
+	return fmt.Errorf("job %d: %w", id, err)
+}

@@ -1,0 +1,142 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+const (
+	redraw   = 250 * time.Millisecond
+	barWidth = 20
+)
+
+// A bar shows on a terminal how far a set of jobs has come.
+type bar struct {
+	set   archive.Set
+	first job.ID
+
+	mu              sync.Mutex
+	settled, failed int
+	bytes           int64 // of the jobs that are done
+
+	jobSpeed, byteSpeed speedometer
+}
+
+func newBar(set archive.Set) *bar {
+	b := &bar{set: set}
+	for b.first = range set.IDs() {
+		break
+	}
+	return b
+}
+
+func (b *bar) settle(j job.Job) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.settled++
+	if j.State != job.Done {
+		b.failed++
+	} else if j.Kind.Transfers() {
+		b.bytes += j.Bytes()
+	}
+}
+
+func (b *bar) run(ctx context.Context, s *session) {
+	tick := time.NewTicker(redraw)
+	defer tick.Stop()
+	for {
+		v, err := s.caller.Glance()
+		if err != nil {
+			return
+		}
+		if b.set.Len() > 1 {
+			s.draw(b.ofSet(v.Progress(ctx), time.Now()))
+		} else if j, err := v.Job(b.first); err == nil && !j.Settled() {
+			s.draw(b.ofJob(describer(ctx, v)(j), time.Now()))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+	}
+}
+
+func (b *bar) ofJob(j client.Job, now time.Time) string {
+	if j.State != job.Running || j.BytesDone == nil || j.Size == nil || *j.Size == 0 {
+		b.byteSpeed = nil
+		return strings.TrimSuffix(fmt.Sprintf("job %d %s: %s", j.ID, j.State, j.Reason), ": ")
+	}
+	done, size := *j.BytesDone, *j.Size
+	line := fmt.Sprintf("job %d %s %s of %s", j.ID, gauge(done, size), etc.FormatBytes(done), etc.FormatBytes(size))
+	if speed := b.byteSpeed.note(now, done); speed > 0 {
+		line += fmt.Sprintf(", %s, ETA %s", rate(speed), eta(size-done, speed))
+	}
+	return line
+}
+
+func (b *bar) ofSet(progress map[job.ID]int64, now time.Time) string {
+	b.mu.Lock()
+	settled, failed, bytes := int64(b.settled), b.failed, b.bytes
+	b.mu.Unlock()
+	for id, n := range progress {
+		if b.set.Has(id) {
+			bytes += n
+		}
+	}
+	all := int64(b.set.Len())
+	line := fmt.Sprintf("%s %d of %d jobs", gauge(settled, all), settled, all)
+	if failed > 0 {
+		line += fmt.Sprintf(", %d failed", failed)
+	}
+	if speed := b.byteSpeed.note(now, bytes); speed > 0 {
+		line += ", " + rate(speed)
+	}
+	if speed := b.jobSpeed.note(now, settled); speed > 0 {
+		line += ", ETA " + eta(all-settled, speed)
+	}
+	return line
+}
+
+func gauge(done, all int64) string {
+	part := min(1, float64(done)/float64(max(all, 1)))
+	return fmt.Sprintf("[%-*s] %3d%%", barWidth, strings.Repeat("#", int(part*barWidth)), int(part*100))
+}
+
+func eta(left int64, perSecond float64) string {
+	return etc.FormatDuration(timeFor(float64(max(left, 0)), perSecond))
+}
+
+func timeFor(left, perSecond float64) time.Duration {
+	const longest = 999 * 24 * 3600
+	return time.Duration(min(math.Ceil(left/perSecond), longest)) * time.Second
+}
+
+// A speedometer holds the readings of a counter over the last half minute.
+type speedometer []reading
+
+type reading struct {
+	at time.Time
+	n  int64
+}
+
+// note adds a reading, and returns how fast the counter rises, per second.
+func (s *speedometer) note(now time.Time, n int64) float64 {
+	*s = append(*s, reading{now, n})
+	for now.Sub((*s)[0].at) > 30*time.Second {
+		*s = (*s)[1:]
+	}
+	if span := now.Sub((*s)[0].at); span >= time.Second {
+		return float64(n-(*s)[0].n) / span.Seconds()
+	}
+	return 0
+}

@@ -1,0 +1,120 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// public returns j as users see it, without what only the leader knows.
+func public(j job.Job) client.Job {
+	p := client.Job{
+		ID: j.ID, Kind: j.Kind, State: j.State, User: j.User, Group: j.Group, Class: j.Class, Name: j.Name,
+		FES: j.FES, FESPath: j.FESPath, Path: j.Path,
+		Size: cmp.Or(j.WantSize, j.Size), Adler32: j.WantSum,
+		After: j.After, Boost: j.Boost, Node: j.Node, Attempts: j.Attempts, Reason: j.Note, Error: failure(j),
+		SubmittedAt: j.Submitted, StartedAt: j.Started, FinishedAt: j.Finished,
+	}
+	if j.Result != nil && j.Kind.Transfers() && (j.State == job.Done || j.State == job.Archiving) {
+		p.Size, p.BytesDone, p.Adler32 = &j.Result.Size, &j.Result.Size, &j.Result.Sum
+	}
+	if p.Error != nil && p.Error.Message == p.Reason {
+		p.Reason = ""
+	}
+	return p
+}
+
+// failure returns why a finished job is not done, and nil for any other.
+func failure(j job.Job) *job.Error {
+	switch j.State {
+	case job.Failed:
+		return cmp.Or(j.Error, &job.Error{Code: job.ErrFailed, Message: "it failed"})
+	case job.Cancelled:
+		return cmp.Or(j.Error, &job.Error{Code: job.ErrCancelled, Message: "it was cancelled"})
+	}
+	return nil
+}
+
+// describer returns public with progress and the reason for waiting added. It
+// asks the leader once, and only if a job needs it.
+func describer(ctx context.Context, v *archive.View) func(job.Job) client.Job {
+	progress := sync.OnceValue(func() map[job.ID]int64 { return v.Progress(ctx) })
+	explainer := sync.OnceValue(func() func(job.Job) string { return v.Explainer(ctx) })
+	return func(j job.Job) client.Job {
+		p := public(j)
+		switch {
+		case j.State == job.Running && j.Kind.Transfers():
+			p.BytesDone = new(progress()[j.ID])
+		case j.State != job.Running && !j.State.Finished():
+			p.Reason = cmp.Or(explainer()(j), p.Reason)
+		}
+		return p
+	}
+}
+
+// route says which file a job is about, and where it goes.
+func route(j client.Job) string {
+	remote := j.FES + ":" + j.FESPath
+	switch {
+	case j.FESPath == "":
+		return j.Path
+	case j.Kind == job.Store:
+		return remote + " -> " + j.Path
+	}
+	return j.Path + " -> " + remote
+}
+
+// outcome reports a settled job, and counts it unless it is done.
+func (s *session) outcome(j job.Job, t *tally) {
+	p := public(j)
+	if s.json {
+		s.emit(p)
+	}
+	if j.State != job.Done {
+		e := cmp.Or(p.Error, &job.Error{Code: job.ErrFailed, Message: "it is " + string(j.State)})
+		s.warnf("job %d %s: %s", j.ID, j.State, withPath(e.Message, j))
+		t.fail(j.ID, e.Code)
+		return
+	}
+	if !s.json {
+		line := fmt.Sprintf("job %d done: %s %s", j.ID, j.Kind, route(p))
+		if p.Size != nil {
+			line += ", " + etc.FormatBytes(*p.Size)
+		}
+		if p.Adler32 != nil && j.Kind.Transfers() {
+			line += ", adler32 " + p.Adler32.String()
+		}
+		if p.Reason != "" {
+			line += " (" + p.Reason + ")"
+		}
+		s.printf("%s", line)
+	}
+	s.flush()
+}
+
+// withPath makes sure that a message says which file it is about.
+func withPath(message string, j job.Job) string {
+	if strings.Contains(message, j.Path) || j.FESPath != "" && strings.Contains(message, j.FESPath) {
+		return message
+	}
+	return j.Path + ": " + message
+}
+
+// standing says where an unfinished job stands.
+func (s *session) standing(j client.Job) {
+	switch {
+	case s.json:
+		s.emit(j)
+	case j.Reason != "":
+		s.printf("job %d %s: %s", j.ID, j.State, j.Reason)
+	default:
+		s.printf("job %d %s", j.ID, j.State)
+	}
+}

@@ -1,0 +1,63 @@
+package command
+
+import (
+	"context"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+type help struct {
+	Command string `arg:"" optional:"" help:"The command to explain."`
+}
+
+type helpJSON struct {
+	Command string `json:"command"`
+	Summary string `json:"summary"`
+	Help    string `json:"help,omitempty"`
+}
+
+func (h *help) run(_ context.Context, s *session) error {
+	if h.Command != "" {
+		e, err := lookup(h.Command)
+		if err != nil {
+			return err
+		}
+		return e.explain(s)
+	}
+	for _, e := range table() {
+		if s.json {
+			s.emit(helpJSON{Command: e.name, Summary: e.summary})
+		} else {
+			s.printf("  %-9s %s", e.name, e.summary)
+		}
+	}
+	if !s.json {
+		s.printf("")
+		s.printf(`All take --json. "COMMAND --help" shows a command's arguments and flags.`)
+	}
+	return nil
+}
+
+func (e entry) explain(s *session) error {
+	var text strings.Builder
+	parser, err := e.parser(&common{}, &text)
+	if err != nil {
+		return err
+	}
+	trace, err := kong.Trace(parser, nil)
+	if err != nil {
+		return err
+	}
+	if err := trace.PrintUsage(false); err != nil {
+		return err
+	}
+	if s.json {
+		s.emit(helpJSON{e.name, e.summary, text.String()})
+		return nil
+	}
+	for line := range strings.Lines(text.String()) {
+		s.printf("%s", strings.TrimRight(line, " \n"))
+	}
+	return nil
+}

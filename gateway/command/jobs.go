@@ -1,0 +1,73 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+type jobs struct {
+	Filter filter  `embed:""`
+	Limit  *number `placeholder:"N" help:"Only the newest N jobs that match; 0 for all. Default: 100."`
+}
+
+const (
+	defaultLimit = 100
+	jobLine      = "%8v  %-8s  %-9s  %-10s  %8s  %7s  %s"
+)
+
+func (c *jobs) run(ctx context.Context, s *session) error {
+	f, err := c.Filter.parse(*cmp.Or(c.Limit, new(number(defaultLimit))))
+	if err != nil {
+		return err
+	}
+	v, err := s.view(ctx)
+	if err != nil {
+		return err
+	}
+	describe := describer(ctx, v)
+	n := 0
+	for j, err := range v.Jobs(ctx, f) {
+		if err = cmp.Or(err, s.broken); err != nil {
+			return err
+		}
+		if n++; s.json {
+			s.emit(describe(j))
+			continue
+		}
+		if n == 1 {
+			s.printf(jobLine, "ID", "KIND", "STATE", "USER", "SIZE", "AGE", "FILE")
+		}
+		p := public(j)
+		s.printf(jobLine, p.ID, p.Kind, p.State, p.User, sizeOf(p), age(j), route(p))
+	}
+	if c.Limit == nil && n == defaultLimit {
+		s.warnf("these are the newest %d jobs; --limit 0 lists all", n)
+	}
+	return nil
+}
+
+// view returns the queue for reading, and warns if it is stale.
+func (s *session) view(ctx context.Context) (*archive.View, error) {
+	v, err := s.caller.View(ctx)
+	if err == nil && v.Stale() != nil {
+		s.warnf("no leader answers, so this may be stale")
+	}
+	return v, err
+}
+
+func sizeOf(j client.Job) string {
+	if j.Size == nil {
+		return "-"
+	}
+	return etc.FormatBytes(*j.Size)
+}
+
+func age(j job.Job) string {
+	return etc.FormatDuration(max(time.Since(j.Submitted), 0).Round(time.Second))
+}

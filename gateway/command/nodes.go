@@ -1,0 +1,215 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+type nodes struct {
+	Action  string `arg:"" optional:"" help:"add or remove."`
+	DM      string `arg:"" optional:"" name:"dm" help:"The name of the DM."`
+	Address string `arg:"" optional:"" help:"For add, its peer address. Default: the one in the config."`
+}
+
+type nodeJSON struct {
+	Name     string    `json:"name"`
+	Up       bool      `json:"up"`
+	Running  int       `json:"running"`
+	Role     string    `json:"role"`
+	Draining bool      `json:"draining,omitempty"`
+	Taking   bool      `json:"taking_jobs"`
+	Rate     int64     `json:"bytes_per_second"`
+	Address  string    `json:"address,omitempty"`
+	Version  string    `json:"version,omitempty"`
+	Lag      uint64    `json:"lag"`
+	Digest   string    `json:"config_digest,omitempty"`
+	CanLose  *int      `json:"can_lose,omitempty"` // of the cluster; only from nodes
+	Replica  string    `json:"queue_error,omitempty"`
+	Disk     string    `json:"disk_error,omitempty"`
+	DMF      string    `json:"dmf_error,omitempty"`
+	DMFSince time.Time `json:"dmf_error_since,omitzero"`
+}
+
+func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
+	role := "follower"
+	if n.Name == st.Leader {
+		role = "leader"
+	} else if !n.Voter {
+		role = "joining"
+	}
+	return nodeJSON{
+		Name: n.Name, Up: n.Up, Running: n.Running, Role: role, Draining: n.Draining, Taking: n.Taking, Rate: n.Rate,
+		Address: n.Address, Version: n.Version, Lag: n.Lag, Digest: n.Digest,
+		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince,
+	}
+}
+
+// condition is a DM's state in a word.
+func condition(st archive.Status, n archive.NodeStatus) string {
+	switch {
+	case !n.Up && st.Leader == "":
+		return "unknown"
+	case !n.Up:
+		return "down"
+	case n.Draining && n.Running > 0:
+		return "draining"
+	case n.Draining:
+		return "drained"
+	case n.Replica != "" || n.Disk != "" || n.DMF != "":
+		return "faulty"
+	}
+	return "up"
+}
+
+func tolerance(st archive.Status) string {
+	switch {
+	case st.Leader == "":
+		return "there is no leader, so this may be stale"
+	case st.CanLose <= 0:
+		return "the cluster cannot lose a DM"
+	}
+	return "the cluster can lose " + count(st.CanLose, "DM")
+}
+
+func (c *nodes) run(ctx context.Context, s *session) (err error) {
+	switch {
+	case c.Action == "add" && c.DM != "":
+		err = s.caller.AddNode(ctx, c.DM, c.Address)
+	case c.Action == "remove" && c.DM != "" && c.Address == "":
+		err = s.caller.RemoveNode(ctx, c.DM)
+	case c.Action != "":
+		err = usage(`use "nodes", "nodes add DM [HOST:PORT]" or "nodes remove DM"`)
+	}
+	if err != nil {
+		return err
+	}
+	st, err := s.status(ctx)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"DM", "ROLE", "STATE", "JOBS", "LAG", "VERSION", "CONFIG", "ADDRESS"}}
+	for _, n := range st.Nodes {
+		p := publicNode(st, n)
+		if p.CanLose = new(max(st.CanLose, 0)); s.json {
+			s.emit(p)
+		}
+		rows = append(rows, []string{
+			n.Name, p.Role, condition(st, n), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
+			clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), n.Address,
+		})
+	}
+	if !s.json {
+		s.columns(rows)
+		s.printf("%s", tolerance(st))
+	}
+	return nil
+}
+
+type drain struct {
+	DM   string `arg:"" name:"dm" help:"The name of the DM."`
+	Wait bool   `help:"Wait until it has handed over the lead and finished its transfers. Exit 0 only if stopping it is then safe."`
+}
+
+type drainJSON struct {
+	Node     string `json:"node"`
+	Draining bool   `json:"draining"`
+	Safe     *bool  `json:"safe_to_stop,omitempty"`
+	Message  string `json:"message"`
+}
+
+func (s *session) drained(d drainJSON) {
+	if s.json {
+		s.emit(d)
+	} else {
+		s.printf("%s", d.Message)
+	}
+}
+
+func (c *drain) run(ctx context.Context, s *session) error {
+	if err := s.caller.Drain(ctx, c.DM, true); err != nil {
+		return err
+	}
+	if !c.Wait {
+		s.drained(drainJSON{Node: c.DM, Draining: true, Message: c.DM + " takes no new jobs"})
+		return nil
+	}
+	st, n, err := c.awaitIdle(ctx, s)
+	if err != nil {
+		return err
+	}
+	safe, message := safeToStop(st, n)
+	if safe || s.json {
+		s.drained(drainJSON{c.DM, true, &safe, message})
+	}
+	if !safe {
+		s.warnf("%s", message)
+		return exitStatus(job.ErrFailed.Exit())
+	}
+	return nil
+}
+
+// leaderlessLimit is how long drain --wait sits out an election, such as the one
+// that it causes.
+const leaderlessLimit = 15 * time.Second
+
+func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n archive.NodeStatus, err error) {
+	tick := time.NewTicker(redraw)
+	defer tick.Stop()
+	for led := time.Now(); ; {
+		if st, err = s.status(ctx); err != nil {
+			return st, n, err
+		}
+		i := slices.IndexFunc(st.Nodes, func(n archive.NodeStatus) bool { return n.Name == c.DM })
+		if i < 0 || !st.Nodes[i].Draining {
+			return st, n, job.Errorf(job.ErrFailed, "%s was undrained or removed meanwhile", c.DM)
+		}
+		n = st.Nodes[i]
+		heir := slices.ContainsFunc(st.Nodes, func(other archive.NodeStatus) bool { return other.Voter && other.Taking && !other.Draining })
+		switch {
+		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !heir):
+			return st, n, nil
+		case st.Leader != "":
+			led = time.Now()
+		case time.Since(led) > leaderlessLimit:
+			return st, n, job.Errorf(job.ErrUnavailable, "there is no leader, so it is not known whether stopping %s is safe", c.DM)
+		}
+		if s.io.Terminal {
+			s.draw(fmt.Sprintf("%s runs %s; the leader is %s", n.Name, count(n.Running, "job"), cmp.Or(st.Leader, "being elected")))
+		}
+		select {
+		case <-ctx.Done():
+			return st, n, ctx.Err()
+		case <-tick.C:
+		}
+	}
+}
+
+// safeToStop judges a DM that runs no job.
+func safeToStop(st archive.Status, n archive.NodeStatus) (safe bool, message string) {
+	switch {
+	case len(st.Nodes) == 1:
+		return true, n.Name + " is drained and safe to stop; it is the only DM, so the queue rests until it is back"
+	case n.Up && n.Voter && st.CanLose < 1:
+		return false, n.Name + ` is drained, but do not stop it: the others would have no quorum; "nodes" shows who is down`
+	}
+	return true, n.Name + " is drained and safe to stop"
+}
+
+type undrain struct {
+	DM string `arg:"" name:"dm" help:"The name of the DM."`
+}
+
+func (c *undrain) run(ctx context.Context, s *session) error {
+	if err := s.caller.Drain(ctx, c.DM, false); err != nil {
+		return err
+	}
+	s.drained(drainJSON{Node: c.DM, Message: c.DM + " may take jobs again"})
+	return nil
+}

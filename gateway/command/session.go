@@ -1,0 +1,173 @@
+package command
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf16"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// screenWidth is the width that screens for people are laid out for.
+const screenWidth = 80
+
+// A session is one run of a command. All output passes through it, so that a
+// user's text can neither add a line nor steer a terminal.
+type session struct {
+	caller *archive.Caller
+	io     IO
+	token  string
+	name   string // of the command
+	json   bool
+
+	mu     sync.Mutex // the progress bar writes from a goroutine of its own
+	stdout *bufio.Writer
+	drawn  bool  // the progress bar is on the screen
+	broken error // why stdout cannot be written
+}
+
+func newSession(c *archive.Caller, stdio IO, token string) *session {
+	if stdio.Stdin == nil {
+		stdio.Stdin = strings.NewReader("")
+	}
+	return &session{caller: c, io: stdio, token: token, name: "gridms", stdout: bufio.NewWriter(stdio.Stdout)}
+}
+
+// printf prints one line on stdout.
+func (s *session) printf(format string, args ...any) {
+	s.write(etc.Printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// emit prints v as one line of JSON.
+func (s *session) emit(v any) {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(v); err != nil {
+		s.broken = err
+	} else if s.io.Terminal {
+		s.write(escapeJSON(b.String()))
+	} else {
+		s.write(b.String())
+	}
+}
+
+// escapeJSON spells out the control characters that encoding/json leaves alone.
+func escapeJSON(line string) string {
+	var b strings.Builder
+	for _, r := range line {
+		if r == '\n' || strconv.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+func (s *session) write(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erase()
+	if _, err := s.stdout.WriteString(text); err != nil {
+		s.broken = cannotWrite(err)
+	}
+}
+
+func (s *session) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erase()
+	if err := s.stdout.Flush(); err != nil {
+		s.broken = cannotWrite(err)
+	}
+}
+
+func cannotWrite(err error) error { return fmt.Errorf("the output is incomplete: %w", err) }
+
+// warnf prints one line on stderr, after the command's name.
+func (s *session) warnf(format string, args ...any) {
+	s.flush()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erase()
+	text := strings.TrimPrefix(fmt.Sprintf(format, args...), s.name+": ")
+	s.stderr(s.name + ": " + etc.Printable(text) + "\n")
+}
+
+// stderr drops errors: there is nowhere left to report them.
+func (s *session) stderr(text string) { _, _ = io.WriteString(s.io.Stderr, text) }
+
+// refuse reports an error that is not the outcome of a job, and returns its
+// exit code.
+func (s *session) refuse(err error) int {
+	e := job.AsError(err)
+	if s.json {
+		s.emit(client.Refusal{Error: e})
+	}
+	s.warnf("%s", e.Message)
+	return e.Code.Exit()
+}
+
+// draw replaces the progress bar.
+func (s *session) draw(bar string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drawn = true
+	s.stderr("\r" + clip(etc.Printable(bar), s.width()-1) + "\x1b[K")
+}
+
+func (s *session) erase() {
+	if s.drawn {
+		s.drawn = false
+		s.stderr("\r\x1b[K")
+	}
+}
+
+func (s *session) width() int {
+	if s.io.Width != nil {
+		if w := s.io.Width(); w > 1 {
+			return w
+		}
+	}
+	return screenWidth
+}
+
+// A tally turns the outcomes of several jobs into one exit code: that of the
+// failure with the lowest id, which does not depend on who finished first.
+type tally struct {
+	first job.ID
+	exit  int
+}
+
+func (t *tally) fail(id job.ID, code job.Code) {
+	if t.exit == 0 || id < t.first {
+		t.first, t.exit = id, code.Exit()
+	}
+}
+
+// refusing returns a function that reports and counts a job that cannot be had.
+func (t *tally) refusing(s *session) func(job.ID, error) {
+	return func(id job.ID, err error) {
+		s.refuse(err)
+		t.fail(id, job.AsError(err).Code)
+	}
+}
+
+func (t *tally) err() error {
+	if t.exit == 0 {
+		return nil
+	}
+	return exitStatus(t.exit)
+}

@@ -1,0 +1,197 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/gateway/command/internal/batch"
+	"gridms/queue/job"
+)
+
+// submission holds the flags of every command that makes jobs.
+type submission struct {
+	NoWait bool     `xor:"leave" help:"Print the job's id and leave."`
+	Poll   bool     `xor:"leave" help:"Submit or look, and leave: exit 10 while the job is unfinished, then its outcome."`
+	Lease  period   `placeholder:"TIME" help:"Cancel the job once nobody has waited or polled for it this long."`
+	Batch  bool     `help:"Read the jobs from stdin, one a line."`
+	Group  string   `placeholder:"G" help:"The group for which the job counts."`
+	Class  string   `placeholder:"C" help:"The class in which it waits."`
+	Name   string   `placeholder:"N" help:"A name for handling a set of jobs as one."`
+	Hold   bool     `help:"Do not start it before resume."`
+	After  []string `sep:"none" placeholder:"ID,..." help:"Start once those jobs are done; fail if one fails."`
+}
+
+// submit makes jobs like model: one for the file that the command line names, or
+// one for each line of stdin.
+func (f *submission) submit(ctx context.Context, s *session, model job.Request, named batch.Entry) (err error) {
+	model.Terms = job.Terms{Group: f.Group, Class: f.Class, Name: f.Name, Hold: f.Hold, Lease: time.Duration(f.Lease)}
+	if model.After, err = parseIDs(f.After); err != nil {
+		return fmt.Errorf("--after: %w", err)
+	}
+	slices.Sort(model.After)
+	model.After = slices.Compact(model.After)
+	entries, err := f.entries(s, model.Kind, named)
+	if err != nil {
+		return err
+	}
+	sub := archive.Submission{Token: s.token, Poll: f.Poll, Requests: func(yield func(int, job.Request) bool) {
+		for e := range entries {
+			if !yield(e.Line, request(model, e)) {
+				return
+			}
+		}
+	}}
+
+	queued := 0
+	finished := map[job.ID]bool{}
+	set, err := s.caller.Submit(ctx, sub, func(t archive.Ticket) {
+		queued++
+		if f.NoWait && !s.json {
+			s.printf("%d", t.ID)
+		}
+		if f.Poll && t.State.Finished() {
+			finished[t.ID] = true
+		}
+	})
+	switch {
+	case err != nil && queued > 0:
+		return fmt.Errorf("only the first %d jobs are known to be queued, and the whole list may be sent again: %w", queued, err)
+	case err != nil:
+		return err
+	case f.Poll:
+		return s.poll(ctx, set, finished)
+	case f.NoWait && s.json:
+		return s.list(ctx, set)
+	case f.NoWait:
+		return nil
+	}
+	var t tally
+	return s.await(ctx, set, &t)
+}
+
+func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter.Seq[batch.Entry], error) {
+	twoPaths := kind == job.Store || kind == job.Restore
+	switch {
+	case f.Batch && named != batch.Entry{}:
+		return nil, usage("with --batch the paths, sums and sizes come on stdin, not on the command line")
+	case !f.Batch && twoPaths && named.Destination == "":
+		return nil, usage(`give a source and a destination, or --batch; see "%s --help"`, kind)
+	case !f.Batch && named.Source == "":
+		return nil, usage(`give a path, or --batch; see "%s --help"`, kind)
+	case !f.Batch:
+		return slices.Values([]batch.Entry{named}), checkSource(named)
+	}
+	// Nobody should send a million lines to learn that they may submit none.
+	if err := s.caller.MaySubmit(); err != nil {
+		return nil, err
+	}
+	list, err := batch.Read(s.io.Stdin, kind)
+	if err != nil {
+		return nil, fmt.Errorf("%w; nothing was queued", err)
+	}
+	for e := range list.All() {
+		if err := checkSource(e); err != nil {
+			return nil, fmt.Errorf("line %d: %w; nothing was queued", e.Line, err)
+		}
+	}
+	return list.All(), nil
+}
+
+func checkSource(e batch.Entry) error {
+	if isFolder(e.Source) {
+		return usage("%s names a folder; a job is about one file, and --batch takes many", e.Source)
+	}
+	return nil
+}
+
+// isFolder reports whether p is spelt as only a folder can be.
+func isFolder(p string) bool {
+	return p == "." || strings.HasSuffix(p, "/") || strings.HasSuffix(p, "/.")
+}
+
+// request returns model for the file of e.
+func request(model job.Request, e batch.Entry) job.Request {
+	r := model
+	if r.Kind.Transfers() {
+		r.WantSum, r.WantSize = e.Sum, e.Size
+	}
+	switch r.Kind {
+	case job.Store:
+		r.FES, r.FESPath = splitFES(e.Source)
+		r.Path = into(e.Destination, r.FESPath)
+	case job.Restore:
+		r.Path = e.Source
+		r.FES, r.FESPath = splitFES(into(e.Destination, r.Path))
+	default:
+		r.Path = e.Source
+	}
+	return r
+}
+
+// into returns the name that source gets at destination, as with cp.
+func into(destination, source string) string {
+	if isFolder(destination) {
+		return destination + "/" + path.Base(source)
+	}
+	return destination
+}
+
+// splitFES splits [FES:]PATH. As with scp, a colon after a slash is part of the path.
+func splitFES(word string) (fes, p string) {
+	if fes, p, ok := strings.Cut(word, ":"); ok && fes != "" && !strings.Contains(fes, "/") {
+		return fes, p
+	}
+	return "", word
+}
+
+// poll reports where the jobs stand. The queue tells a failure once and then
+// starts afresh, so a failure counts only where it was told, and it outranks
+// "not finished", which would hide it.
+func (s *session) poll(ctx context.Context, set archive.Set, told map[job.ID]bool) error {
+	v, err := s.caller.Glance()
+	if err != nil {
+		return err
+	}
+	describe := describer(ctx, v)
+	var t tally
+	unfinished := false
+	for id := range set.IDs() {
+		j, err := v.Job(id)
+		switch {
+		case err != nil:
+			t.refusing(s)(id, err)
+		case j.Settled() && (told[id] || j.State == job.Done):
+			s.outcome(j, &t)
+		default:
+			unfinished = true
+			s.standing(describe(j))
+		}
+	}
+	if unfinished && t.err() == nil {
+		return exitStatus(exitUnfinished)
+	}
+	return t.err()
+}
+
+// list prints the jobs of a set that has just been made, as JSON.
+func (s *session) list(ctx context.Context, set archive.Set) error {
+	v, err := s.caller.Glance()
+	if err != nil {
+		return err
+	}
+	for id := range set.IDs() {
+		j, err := v.Job(id)
+		if err = cmp.Or(err, s.broken, ctx.Err()); err != nil {
+			return err
+		}
+		s.emit(public(j))
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+type wait struct {
+	Selection selection `embed:""`
+}
+
+func (c *wait) run(ctx context.Context, s *session) error {
+	ids, f, err := c.Selection.parse()
+	if err != nil {
+		return err
+	}
+	var t tally
+	if ids != nil {
+		v, err := s.caller.View(ctx)
+		if err != nil {
+			return err
+		}
+		return s.await(ctx, v.Find(ids, t.refusing(s)), &t)
+	}
+	v, err := s.caller.Current(ctx)
+	if err != nil {
+		return err
+	}
+	set, err := selectSome(ctx, v, f)
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, set, &t)
+}
+
+// await waits for every job of the set, and reports each as it settles.
+func (s *session) await(ctx context.Context, set archive.Set, t *tally) error {
+	if set.Len() == 0 {
+		return cmp.Or(t.err(), errNoMatch())
+	}
+	waiting, stop := context.WithCancel(ctx)
+	bar := newBar(set)
+	var drawing sync.WaitGroup
+	if s.io.Terminal {
+		drawing.Go(func() { bar.run(waiting, s) })
+	}
+	left := set.Len()
+	err := s.caller.Wait(waiting, set, func(j job.Job) {
+		left--
+		bar.settle(j)
+		if s.outcome(j, t); s.broken != nil {
+			stop()
+		}
+	})
+	stop()
+	drawing.Wait()
+	switch {
+	case err == nil:
+		return t.err()
+	case ctx.Err() == nil:
+		return cmp.Or(s.broken, err)
+	case set.Len() == 1:
+		return job.Errorf(job.ErrUnavailable, `stopped waiting, but job %d goes on; repeat the command, or "wait %[1]d"`, bar.first)
+	}
+	return job.Errorf(job.ErrUnavailable, "stopped waiting, but %d of %d jobs go on; repeat the command", left, set.Len())
+}
