@@ -16,7 +16,13 @@ func BenchmarkCopy(b *testing.B) {
 	need(b, sftpServerPath)
 	s := newSite(b).sshd(sftpServerPath)
 	source, target := s.path("source"), s.path("target")
-	put(b, source, noise(size))
+	f, err := os.Create(source)
+	must(b, err)
+	for block, n := noise(1<<20), 0; n < size; n += len(block) {
+		_, err := f.Write(block)
+		must(b, err)
+	}
+	must(b, f.Close())
 
 	ours := func(copyFile func(Conn) error) func() error {
 		return func() error {

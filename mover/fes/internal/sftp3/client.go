@@ -4,7 +4,7 @@
 // It differs from pkg/sftp's client in what an archive needs: any requests can
 // share a round trip, block sizes are the server's, short reads are completed,
 // and data flows in order through a fixed buffer. It starts no goroutine and
-// keeps no time: to end a call, make the stream fail.
+// sets no deadline: to end a call, make the stream fail.
 package sftp3
 
 import (

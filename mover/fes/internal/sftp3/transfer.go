@@ -6,18 +6,18 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
 	// window is how much of a download is under way. SSH allows no more.
 	window = 2 << 20
 
-	// uploadBlock is less than most servers take, because on a slow line the
-	// answer to a block can be the only sign of life.
-	uploadBlock = 64 << 10
+	// uploadBatch is how much of an upload at least goes to the stream at once.
+	uploadBatch = 128 << 10
 
-	// uploadBatch is how much of an upload goes to the stream at once.
-	uploadBatch = 256 << 10
+	// quickBatch is how soon a batch must be gone for the line to count as fast.
+	quickBatch = 50 * time.Millisecond
 )
 
 // buffers are shared, so that an idle session holds none.
@@ -128,11 +128,17 @@ func (c *Client) Upload(h Handle, size int64, r io.Reader) (written int64, err e
 		pending = slices.Delete(pending, i, i+1)
 	}
 
+	// Large blocks cost a fifth less CPU. But behind a proxy the answer to a
+	// block can be the only sign of life, so a slow line gets small ones.
+	fast := false
 	for offset := int64(0); offset < size && err == nil && c.err == nil; {
-		batch := buf[:0]
+		batch, blockLen := buf[:0], c.writeBlock
+		if !fast {
+			blockLen = min(blockLen, safeBlock)
+		}
 		for offset < size && err == nil && len(batch) < uploadBatch && len(pending) < maxPending {
 			// The data is read straight into its place behind the header.
-			data := buf[len(batch)+rangeLen(h):][:min(int64(min(c.writeBlock, uploadBlock)), size-offset)]
+			data := buf[len(batch)+rangeLen(h):][:min(int64(blockLen), size-offset)]
 			var n int
 			if n, err = readFull(r, data); n < len(data) {
 				size = offset + int64(n)
@@ -143,10 +149,12 @@ func (c *Client) Upload(h Handle, size int64, r io.Reader) (written int64, err e
 				batch, pending, offset = batch[:len(batch)+n], append(pending, p), offset+int64(n)
 			}
 		}
+		start := time.Now()
 		c.write(batch)
 		for len(pending) > maxPending*3/4 && c.err == nil {
 			await()
 		}
+		fast = written > window && time.Since(start) < quickBatch
 	}
 	for len(pending) > 0 && c.err == nil {
 		await()
