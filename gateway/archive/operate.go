@@ -23,9 +23,6 @@ type (
 // of its own jobs.
 func (v *View) Status(ctx context.Context) (Status, error) {
 	s, err := v.archive.queue.Status(ctx)
-	if v.stale != nil {
-		s.Leader = "" // whoever is thought to lead has just failed to answer
-	}
 	s.Lanes = slices.DeleteFunc(s.Lanes, func(l queue.Tally) bool { return !v.rights.sees(l.User) })
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
 	if v.rights.Role == Client {
