@@ -118,7 +118,7 @@ func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header 
 		return unanswered(err)
 	}
 	defer resp.Body.Close()
-	if err := c.meet(name, resp.Header.Get(headerLife)); err != nil && op != opHello {
+	if err := c.meet(name, resp.Header.Get(headerLife)); err != nil {
 		return err
 	}
 

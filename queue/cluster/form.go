@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,28 +25,26 @@ func newLife(how string) string {
 	return time.Now().UTC().Format("20060102T150405.000Z") + " " + how + " " + rand.Text()[:10]
 }
 
-// foreign reports whether a peer's life is known to differ from ours.
-func (c *Cluster) foreign(life string) bool {
-	ours := c.store.life()
-	return life != "" && ours != "" && life != ours
-}
+var errForeign = unavailable("empty the state folder of the one that should join")
 
 // meet returns an error if a peer belongs to another life. If that was made to
 // replace ours, this member stops: the remains of the old cluster might still
 // be a majority, and two queues must never run one archive.
 func (c *Cluster) meet(name, life string) error {
-	if !c.foreign(life) {
-		return nil
-	}
 	ours := c.store.life()
-	if strings.Contains(life, recovered) && life > ours && c.ctx.Err() == nil {
+	switch {
+	case life == "" || ours == "" || life == ours:
+		return nil
+	case c.ctx.Err() != nil:
+		return context.Cause(c.ctx)
+	case strings.Contains(life, recovered) && life > ours:
 		err := unavailable("%s holds the state of the cluster from before its recovery; stop it, empty %s, and start it again to join %s", c.cfg.Node, c.cfg.Dir, name)
 		c.log.Error("this DM has stopped taking part in the cluster", "error", err, "ours", ours, "theirs", life)
 		c.stop(err)
 		return err
 	}
 	c.notices.warn(name, "refused a DM that holds the state of another cluster; empty the state folder of the one that should join", "dm", name, "ours", ours, "theirs", life)
-	return unavailable("%s and %s hold the states of different clusters; empty the state folder of the one that should join", c.cfg.Node, name)
+	return fmt.Errorf("%s and %s hold the states of different clusters; %w", c.cfg.Node, name, errForeign)
 }
 
 // A hello is what a member says of itself.
@@ -215,13 +214,13 @@ func (c *Cluster) form(others []hello) error {
 }
 
 // whyAlone explains the lack of a leader, if the reason lies with this DM.
-func (c *Cluster) whyAlone(others []hello) error {
+func (c *Cluster) whyAlone(others []hello) (reason error) {
 	for _, h := range others {
+		if errors.Is(h.err, errForeign) {
+			reason = h.err
+		}
 		if !h.Leads {
 			continue
-		}
-		if err := c.meet(nameOf(h.ID), h.Life); err != nil {
-			return err
 		}
 		i := slices.IndexFunc(h.Seats, func(s raft.Server) bool { return s.ID == c.store.id })
 		if i < 0 {
@@ -233,7 +232,7 @@ func (c *Cluster) whyAlone(others []hello) error {
 			return c.call(c.ctx, c.locate(h.ID), opAdmit, self, &life)
 		}
 	}
-	return nil
+	return reason
 }
 
 // reportAddress tells the leader if this DM's address in the config has changed.

@@ -103,12 +103,9 @@ func (c *Cluster) add(ctx context.Context, m Member) (struct{}, error) {
 		if seat, ok := c.seatOf(m.Name); ok {
 			id = seat.ID
 		}
-		h, err := c.hello(ctx, target{seatID(m.Name, ""), cmp.Or(c.cfg.address(m.Name), m.Address)})
+		_, err := c.hello(ctx, target{seatID(m.Name, ""), cmp.Or(c.cfg.address(m.Name), m.Address)})
 		if err != nil && !errors.Is(err, errUnanswered) {
 			return job.Errorf(job.ErrConflict, "cannot add %s: %v", m.Name, err)
-		}
-		if err == nil && c.foreign(h.Life) {
-			return job.Errorf(job.ErrConflict, "cannot add %s: it holds the state of another cluster; empty its state folder first", m.Name)
 		}
 		return c.seat(ctx, id, m.Address)
 	})

@@ -101,10 +101,10 @@ func (c *Cluster) screen(r *http.Request) error {
 		return unavailable("the address of %s leads to %s", nameOf(to), c.cfg.Node)
 	case to != c.store.id && (to != seatID(c.cfg.Node, "") || op != opHello):
 		return unavailable("%s has a new state folder, and does not answer for the old one", c.cfg.Node)
-	case op == opHello:
-		return nil
 	case stranger != nil:
 		return stranger
+	case op == opHello:
+		return nil
 	case c.store.life() == "" || life == "" && op != opJoin:
 		return fmt.Errorf("%w: %s and %s are not in one cluster yet", errUnanswered, nameOf(from), c.cfg.Node)
 	}
@@ -134,9 +134,7 @@ func (c *Cluster) respond(w http.ResponseWriter, answer any, err error) {
 	if err != nil {
 		body, _ = encode(job.AsError(err)) // two strings always encode
 	}
-	if c.ctx.Err() == nil {
-		w.Header().Set(headerLife, c.store.life())
-	}
+	w.Header().Set(headerLife, c.store.life())
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // the caller notices
 }

@@ -38,7 +38,7 @@ func (c *Cluster) compact() {
 		})
 		if _, err := outcome(c.ctx, c.raft.Snapshot, nil); err == nil {
 			c.replica.bytes.Add(-min(bytes, c.replica.bytes.Load()))
-			c.store.floor.Store(max(c.store.floor.Load(), min(last, c.store.snapshots.index.Load())))
+			c.store.raiseFloor(c.store.snapshots.index.Load())
 		} else if c.ctx.Err() == nil {
 			c.notices.warn("", "cannot take a snapshot, so the log grows; trying again", "folder", c.cfg.Dir, "error", err)
 			sleep(c.ctx, 2*c.cfg.ElectionTimeout)
@@ -146,11 +146,15 @@ type snapshots struct {
 }
 
 func openSnapshots(cfg Config) (*snapshots, error) {
+	dir := filepath.Join(cfg.Dir, snapshotsDir)
+	if err := os.MkdirAll(dir, 0o700); err != nil { // the library would let everyone read it
+		return nil, err
+	}
 	files, err := raft.NewFileSnapshotStoreWithLogger(cfg.Dir, 1, cfg.raftLogger())
 	if err != nil {
 		return nil, fmt.Errorf("state folder %s: %w", cfg.Dir, err)
 	}
-	s := &snapshots{FileSnapshotStore: files, dir: filepath.Join(cfg.Dir, snapshotsDir)}
+	s := &snapshots{FileSnapshotStore: files, dir: dir}
 	left, err := os.ReadDir(s.dir)
 	for _, entry := range left {
 		if filepath.Ext(entry.Name()) == ".tmp" {

@@ -138,8 +138,14 @@ func (s *store) prepare() error {
 // installed notes a snapshot from the leader. Raft keeps the entries below it,
 // though they may never have been committed, and would serve them if it led.
 func (s *store) installed(index uint64) error {
-	s.floor.Store(index)
+	s.raiseFloor(index)
 	return s.dropThrough(index)
+}
+
+func (s *store) raiseFloor(index uint64) {
+	for old := s.floor.Load(); old < index && !s.floor.CompareAndSwap(old, index); {
+		old = s.floor.Load()
+	}
 }
 
 func (s *store) dropThrough(index uint64) error {
