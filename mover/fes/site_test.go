@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/ed25519"
+	"crypto/sha3"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -236,9 +236,10 @@ func put(t testing.TB, path string, data []byte) {
 	must(t, os.WriteFile(path, data, 0o644))
 }
 
+// noise returns the start of one fixed stream, in which nothing repeats.
 func noise(n int) []byte {
 	data := make([]byte, n)
-	rand.NewChaCha8([32]byte{byte(n)}).Read(data)
+	sha3.NewSHAKE128().Read(data)
 	return data
 }
 

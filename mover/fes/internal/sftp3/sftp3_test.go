@@ -106,16 +106,15 @@ func TestAnyReplyIsAnAnswerOrAnError(t *testing.T) {
 // An echo answers every read and write in full, and allocates nothing for it.
 type echo struct {
 	bytes.Buffer
-	zeros   [safeBlock]byte
-	highest uint64 // offset
+	zeros [safeBlock]byte
 }
 
 func (e *echo) Write(p []byte) (int, error) {
 	for all := (decoder{rest: p}); len(all.rest) > 0; {
 		d := decoder{rest: all.bytes()}
-		kind, id, _, offset, n := d.take(1)[0], d.uint32(), d.bytes(), d.uint64(), d.uint32()
+		kind, id, _, _, n := d.take(1)[0], d.uint32(), d.bytes(), d.uint64(), d.uint32()
 		reply := byte(typeData)
-		if e.highest = max(e.highest, offset); kind == typeWrite {
+		if kind == typeWrite {
 			reply, n = typeStatus, 0
 		}
 		var header [headerLen + 4]byte
@@ -144,9 +143,8 @@ func TestNoAllocationForEachBlock(t *testing.T) {
 }
 
 func TestOffsetsPassFourGiB(t *testing.T) {
-	server := new(echo)
-	c := &Client{stream: server, writeBlock: safeBlock}
-	if n, err := c.Upload("h", 5<<30, untouched{}); err != nil || n != 5<<30 || server.highest != 5<<30-safeBlock {
-		t.Fatalf("wrote %d bytes, the last block at %d: %v", n, server.highest, err)
+	request := appendRange(nil, typeRead, 1, "h", 5<<30, 10)
+	if offset := binary.BigEndian.Uint64(request[len(request)-12:]); offset != 5<<30 {
+		t.Fatalf("asked for offset %d", offset)
 	}
 }

@@ -170,7 +170,7 @@ func readFull(r io.Reader, p []byte) (n int, err error) {
 		more, err = r.Read(p[n:])
 		n += more
 	}
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+	if err == io.EOF { // a wrapped EOF is a failure, not the end
 		err = nil
 	}
 	return n, err
