@@ -85,6 +85,8 @@ func TestStateFolderIsGuarded(t *testing.T) {
 	same := func(*Config) {}
 	refused("in use by another gridmsd", same)
 	says(t, Recover(d.cfg, new(list)), "in use by another gridmsd")
+	must(t, CheckFolder(d.cfg))
+	must(t, CheckFolder(Config{Dir: filepath.Join(d.cfg.Dir, "not", "there")}))
 	d.stop()
 	refused(`belongs to cluster "test"`, func(c *Config) { c.Name = "other" })
 	refused(`belongs to DM "dm1"`, func(c *Config) { c.Node = "dm2" })

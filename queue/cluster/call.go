@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,7 @@ func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header 
 	if errors.Is(err, errStranger) {
 		return fmt.Errorf("refused %s at %s: %w", name, to.address, err)
 	} else if err != nil {
-		return unanswered(err)
+		return unanswered(cmp.Or(context.Cause(ctx), err))
 	}
 	defer resp.Body.Close()
 	if err := c.meet(name, resp.Header.Get(headerLife)); err != nil {

@@ -37,18 +37,36 @@ type label struct {
 	Node    string `json:"node"`
 }
 
+// CheckFolder reports whether cfg.Dir, which need not exist yet, is on a local
+// disk and is this DM's. It neither writes nor locks.
+func CheckFolder(cfg Config) error {
+	var stat unix.Statfs_t
+	dir := cfg.Dir
+	err := unix.Statfs(dir, &stat)
+	for errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		err = unix.Statfs(dir, &stat)
+	}
+	if err != nil {
+		return fmt.Errorf("state folder %s: %w", cfg.Dir, err)
+	}
+	if err := checkLocal(cfg.Dir, uint32(stat.Type)); err != nil {
+		return err
+	}
+	if err := checkLabel(cfg); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // claimFolder makes, locks and checks the state folder. Closing the file
 // unlocks it.
 func claimFolder(cfg Config) (*os.File, error) {
-	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the state folder: %w", err)
-	}
-	var stat unix.Statfs_t
-	if err := unix.Statfs(cfg.Dir, &stat); err != nil {
-		return nil, fmt.Errorf("state folder %s: %w", cfg.Dir, err)
-	}
-	if err := checkLocal(cfg.Dir, uint32(stat.Type)); err != nil {
+	if err := CheckFolder(cfg); err != nil {
 		return nil, err
+	}
+	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
+		return nil, fmt.Errorf("cannot create the state folder: %w", err)
 	}
 	lock, err := os.OpenFile(filepath.Join(cfg.Dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -60,7 +78,9 @@ func claimFolder(cfg Config) (*os.File, error) {
 	case err != nil:
 		err = fmt.Errorf("cannot lock %s: %w", lock.Name(), err)
 	default:
-		err = checkLabel(cfg.Dir, label{folderFormat, cfg.Name, cfg.Node})
+		if err = checkLabel(cfg); errors.Is(err, fs.ErrNotExist) {
+			err = writeLabel(cfg)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -75,12 +95,11 @@ func checkLocal(dir string, fsType uint32) error {
 	return nil
 }
 
-func checkLabel(dir string, want label) error {
+func checkLabel(cfg Config) error {
+	dir, want := cfg.Dir, label{folderFormat, cfg.Name, cfg.Node}
 	path := filepath.Join(dir, labelFile)
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return writeLabel(path, want)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	var got label
@@ -97,8 +116,9 @@ func checkLabel(dir string, want label) error {
 	return nil
 }
 
-func writeLabel(path string, l label) error {
-	data, err := json.Marshal(l)
+func writeLabel(cfg Config) error {
+	path := filepath.Join(cfg.Dir, labelFile)
+	data, err := json.Marshal(label{folderFormat, cfg.Name, cfg.Node})
 	if err != nil {
 		return err
 	}

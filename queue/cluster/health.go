@@ -18,10 +18,14 @@ type health struct {
 	turn  sync.Mutex // one write at a time
 	mu    sync.Mutex
 	since time.Time // when the running write began
-	err   error     // of the last write
+	err   error     // of the last write that failed, until one as large succeeds
+	need  int       // its size
 }
 
-func (h *health) do(write func() error) error {
+// maxNeed is the most room that counts as proof that a disk is no longer full.
+const maxNeed = 1 << 20
+
+func (h *health) do(size int, write func() error) error {
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	h.mu.Lock()
@@ -30,19 +34,30 @@ func (h *health) do(write func() error) error {
 	h.mu.Unlock()
 
 	err := write()
+	h.mu.Lock()
+	h.since = time.Time{}
 	if err != nil {
 		err = unavailable("cannot %s: %v", h.what, err)
+		h.err, h.need = err, max(h.need, min(size, maxNeed))
+	} else if size >= h.need {
+		h.err, h.need = nil, 0
 	}
-	h.mu.Lock()
-	h.since, h.err = time.Time{}, err
+	healed := failing && h.err == nil
 	h.mu.Unlock()
 
 	if err != nil && !failing {
 		h.log.Error("this DM takes no changes until it can write again", "error", err)
-	} else if err == nil && failing {
+	} else if healed {
 		h.log.Info("this DM can " + h.what + " again")
 	}
 	return err
+}
+
+// needed returns the size of a write that would end the trouble.
+func (h *health) needed() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.need
 }
 
 func (h *health) trouble() error {

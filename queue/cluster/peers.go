@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -67,11 +68,36 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 	}
 	for i := range p.clients {
 		p.clients[i] = &http.Transport{
-			DialTLSContext: p.dial, Protocols: onlyHTTP2(), HTTP2: http2Config(),
+			DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+				conn, err := p.dial(ctx, address)
+				if err != nil {
+					return nil, err
+				}
+				return conn, nil
+			},
+			Protocols: onlyHTTP2(), HTTP2: http2Config(),
 			MaxConnsPerHost: 2, DisableCompression: true, IdleConnTimeout: 5 * time.Minute,
 		}
 	}
 	return p, nil
+}
+
+// Greet reports whether m answers at its address, with the same secret and
+// cluster name as cfg. It needs no running member, and changes nothing.
+func Greet(ctx context.Context, cfg Config, m Member) error {
+	p, err := newPeers(cfg, &notices{log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	conn, err := p.dial(ctx, m.Address)
+	if err != nil {
+		return err
+	}
+	if name := conn.ConnectionState().PeerCertificates[0].Subject.CommonName; name != m.Name {
+		return fmt.Errorf("the address of %s leads to %s", m.Name, name)
+	}
+	return nil
 }
 
 func onlyHTTP2() *http.Protocols {
@@ -125,10 +151,10 @@ func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 
 // dial verifies after the handshake, though before any data is sent: that way
 // the other side sees our certificate, and can log why the two do not match.
-func (p *peers) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, network, address)
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (r *replica) align() error {
 // insist halts the replica until do succeeds or the member stops.
 func (r *replica) insist(do func() error) error {
 	for r.ctx.Err() == nil {
-		if r.health.do(do) == nil {
+		if r.health.do(0, do) == nil {
 			r.advanced.fire()
 			return nil
 		}

@@ -47,7 +47,6 @@ type store struct {
 	lifeID  atomic.Value  // string
 	floor   atomic.Uint64 // entries up to here are in a snapshot, and applied
 	patient atomic.Bool   // writes that must not fail wait for room; off while starting
-	wanted  atomic.Int64  // bytes of the last append that failed
 }
 
 func openStore(ctx context.Context, cfg Config) (*store, error) {
@@ -183,11 +182,11 @@ func (s *store) text(key []byte) (string, error) {
 	return string(value), err
 }
 
-func (s *store) write(do func() error) error {
+func (s *store) write(size int, do func() error) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
-	return s.health.do(func() error {
+	return s.health.do(size, func() error {
 		if err := s.hook("log.write"); err != nil {
 			return err
 		}
@@ -196,9 +195,9 @@ func (s *store) write(do func() error) error {
 }
 
 // insist repeats a write until it succeeds or the member stops.
-func (s *store) insist(do func() error) error {
+func (s *store) insist(size int, do func() error) error {
 	for {
-		if err := s.write(do); err == nil || !s.patient.Load() || !sleep(s.ctx, retryPause) {
+		if err := s.write(size, do); err == nil || !s.patient.Load() || !sleep(s.ctx, retryPause) {
 			return err
 		}
 	}
@@ -209,8 +208,9 @@ func (s *store) insist(do func() error) error {
 func (s *store) heal() {
 	for sleep(s.ctx, retryPause) {
 		if s.health.trouble() != nil {
-			_ = s.write(func() error { // health keeps the error
-				if err := s.bolt.Set(keyProbe, make([]byte, min(s.wanted.Load(), 1<<20))); err != nil {
+			size := s.health.needed()
+			_ = s.write(size, func() error { // health keeps the error
+				if err := s.bolt.Set(keyProbe, make([]byte, size)); err != nil {
 					return err
 				}
 				return s.bolt.Set(keyProbe, nil)
@@ -226,15 +226,11 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if s.life() == "" {
 		write = s.insist // Raft cannot begin a log twice
 	}
-	err := write(func() error { return s.LogStore.StoreLogs(entries) })
-	if err != nil {
-		size := 0
-		for _, e := range entries {
-			size += len(e.Data)
-		}
-		s.wanted.Store(int64(size))
+	size := 0
+	for _, e := range entries {
+		size += len(e.Data)
 	}
-	return err
+	return write(size, func() error { return s.LogStore.StoreLogs(entries) })
 }
 
 // DeleteRange compacts the head of the log in steps, so that appends go on.
@@ -255,7 +251,7 @@ func (s *store) Set(key, value []byte) error {
 	if old, err := s.Get(key); err == nil && bytes.Equal(old, value) {
 		return nil // Raft saves its term at every start, full disk or not
 	}
-	return s.insist(func() error { return s.bolt.Set(key, value) })
+	return s.insist(0, func() error { return s.bolt.Set(key, value) })
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
