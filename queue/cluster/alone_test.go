@@ -170,16 +170,17 @@ func TestWritesGoOnWhileASnapshotIsRead(t *testing.T) {
 }
 
 func TestLargeEntriesKeepTheLogFileBounded(t *testing.T) {
-	d := newSite(t, 1).start().dms[0]
-	entry := make([]byte, 1<<20)
-	for range 4 * snapshotBytes / len(entry) {
+	const every, entries = 1000, 60 // so only their bytes can call for a snapshot
+	d := newSite(t, 1).snapshotEvery(every).start().dms[0]
+	entry := make([]byte, 200<<10)
+	for range entries {
 		_, err := d.Propose(within(t, patience), entry)
 		must(t, err)
-		eventually(t, "compaction keeps up", func() bool { return d.replica.bytes.Load() < snapshotBytes })
+		eventually(t, "compaction keeps up", func() bool { return d.replica.bytes.Load() < every<<10 })
 	}
 	info, err := os.Stat(filepath.Join(d.cfg.Dir, logFile))
 	must(t, err)
-	if info.Size() > 3*snapshotBytes {
-		t.Errorf("the log file has grown to %d MiB", info.Size()>>20)
+	if info.Size() > int64(entries*len(entry)/2) {
+		t.Errorf("the log file has grown to %d KiB", info.Size()>>10)
 	}
 }

@@ -47,7 +47,7 @@ type Cluster struct {
 	standing atomic.Pointer[error] // why this DM has no seat
 	changed  signal                // view or members may have changed
 	rounds   rounds
-	inFlight chan struct{} // bounds the proposals inside Raft
+	inFlight chan struct{} // bounds the calls that wait for Raft
 	seating  chan struct{} // held while the leader changes the members
 	tuning   sync.Mutex    // held while Raft's settings are changed
 }

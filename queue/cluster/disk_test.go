@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hashicorp/raft"
 	"golang.org/x/sys/unix"
 
 	"gridms/queue/job"
@@ -40,6 +41,8 @@ func TestFullDiskLosesNothing(t *testing.T) {
 		t.Errorf("%v is not a passing error", err)
 	}
 	says(t, err, d.cfg.Dir)
+	eventually(t, "it has been elected again", func() bool { return d.raft.State() == raft.Leader })
+	says(t, d.Trouble(), "no space left on device")
 	free()
 	eventually(t, "the trouble has passed", func() bool { return d.Trouble() == nil })
 	_, err = d.Propose(within(t, patience), make([]byte, 200<<10))
@@ -77,6 +80,7 @@ func TestLeaderWithAFullDiskIsReplaced(t *testing.T) {
 	full.troubled("no space left on device")
 	other.put("a")
 	free()
+	eventually(t, "the trouble has passed", func() bool { return full.Trouble() == nil })
 	s.equal("a")
 }
 

@@ -29,14 +29,11 @@ func unavailable(format string, args ...any) error {
 // outcome waits for the future that start returns, but no longer than ctx.
 // Raft never answers some futures of a hung disk or a shutdown, so the
 // goroutine is the one in this package that nobody waits for.
-func outcome[F raft.Future](ctx context.Context, start func() F, finally func()) (F, error) {
+func outcome[F raft.Future](ctx context.Context, start func() F) (F, error) {
 	done := make(chan F, 1)
 	go func() {
 		f := start()
 		_ = f.Error() // it is kept for the second call
-		if finally != nil {
-			finally()
-		}
 		done <- f
 	}()
 	select {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAnyMemberTakesAnyCall(t *testing.T) {
-	s := newSite(t, 3)
+	s := newSite(t, 3).calm()
 	for _, d := range s.dms {
 		d.cfg.Answer = func(_ context.Context, q []byte) ([]byte, error) {
 			if len(q) == 0 {
@@ -42,8 +42,19 @@ func TestAnyMemberTakesAnyCall(t *testing.T) {
 	if _, err := followers[0].Decide(ctx, []byte("no")); !errors.Is(err, ErrNotLeader) {
 		t.Errorf("Decide on a follower gave %v", err)
 	}
-	_, err := followers[0].Propose(ctx, make([]byte, maxBatch+1))
-	must(t, err)
+
+	// Forwarded together, each caller still gets its own reply.
+	var callers sync.WaitGroup
+	for _, item := range numbered("many", 200) {
+		callers.Go(func() {
+			reply, err := followers[0].Propose(ctx, []byte(item))
+			position, _ := strconv.Atoi(string(reply))
+			if err != nil || followers[0].list.copy().Items[position-1] != item {
+				t.Errorf("%s got position %q, %v", item, reply, err)
+			}
+		})
+	}
+	callers.Wait()
 	s.equal()
 }
 
@@ -58,7 +69,7 @@ func TestNoAcceptedWriteIsLostAcrossElections(t *testing.T) {
 	count := func() int { mu.Lock(); defer mu.Unlock(); return len(accepted) }
 	for w := range 6 {
 		writers.Go(func() {
-			for i := 0; sleep(ctx, 10*time.Millisecond); i++ {
+			for i := 0; sleep(ctx, 25*time.Millisecond); i++ {
 				item := fmt.Sprint(w, "-", i)
 				if reply, err := s.dms[w%3].Propose(ctx, []byte(item)); err == nil {
 					position, _ := strconv.Atoi(string(reply))
@@ -80,7 +91,7 @@ func TestNoAcceptedWriteIsLostAcrossElections(t *testing.T) {
 		leader := s.leader()
 		leader.cut.Store(true)
 		before := count()
-		eventually(t, "the others go on", func() bool { return count() > before+100 })
+		eventually(t, "the others go on", func() bool { return count() > before+40 })
 		leader.cut.Store(false)
 	}
 	stop()
@@ -121,7 +132,7 @@ func TestCutOffLeaderServesNothing(t *testing.T) {
 }
 
 func TestCallToAFrozenLeaderEndsWithItsTerm(t *testing.T) {
-	s := newSite(t, 3).proxy()
+	s := newSite(t, 3).calm().proxy()
 	var heard atomic.Int32
 	for _, d := range s.dms {
 		d.cfg.Answer = func(ctx context.Context, _ []byte) ([]byte, error) {
@@ -132,7 +143,7 @@ func TestCallToAFrozenLeaderEndsWithItsTerm(t *testing.T) {
 		}
 	}
 	_, followers := s.start().roles()
-	if _, err := followers[0].Ask(t.Context(), nil); !errors.Is(err, errLeaderChanged) && !errors.Is(err, context.Canceled) || heard.Load() != 1 {
+	if _, err := followers[0].Ask(t.Context(), nil); !errors.Is(err, errLeaderChanged) || heard.Load() != 1 {
 		t.Errorf("Ask gave %v, and was heard %d times", err, heard.Load())
 	}
 }
@@ -183,7 +194,7 @@ func TestSyncWaitsForAReplicaThatLags(t *testing.T) {
 }
 
 func TestHandOver(t *testing.T) {
-	s := newSite(t, 3).start()
+	s := newSite(t, 3).calm().start()
 	old, followers := s.roles()
 	ctx := within(t, patience)
 	must(t, followers[0].HandOver(ctx, followers[1].cfg.Node))

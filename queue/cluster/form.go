@@ -197,7 +197,7 @@ func (c *Cluster) form(others []hello) error {
 	if names[0] != c.cfg.Node {
 		return unavailable("waiting for %s to form the cluster", names[0])
 	}
-	if _, err := outcome(c.ctx, func() raft.Future { return c.raft.BootstrapCluster(conf) }, nil); err != nil {
+	if _, err := outcome(c.ctx, func() raft.Future { return c.raft.BootstrapCluster(conf) }); err != nil {
 		return err
 	}
 	for {

@@ -63,6 +63,6 @@ func (c *Cluster) transfer(ctx context.Context, to string) error {
 	c.log.Info("handing over the lead", "to", nameOf(best.ID))
 	_, err := outcome(ctx, func() raft.Future {
 		return c.raft.LeadershipTransferToServer(best.ID, server(best.ID, best.Address).Address)
-	}, nil)
+	})
 	return err
 }

@@ -16,6 +16,7 @@ type view struct {
 	ctx    context.Context // ends with the view
 	end    context.CancelCauseFunc
 	ready  atomic.Bool // this DM leads, and has applied all of earlier terms
+	outbox outbox
 }
 
 var errLeaderChanged = unavailable("the leader changed")
@@ -87,6 +88,9 @@ func (c *Cluster) look() {
 	v := newView(c.ctx, leader, term)
 	c.view.Store(v)
 	old.end(errLeaderChanged)
+	if c.ctx.Err() != nil {
+		return
+	}
 	if leader == "" {
 		c.log.Info("the cluster has no leader", "was", nameOf(old.leader))
 	} else {
@@ -108,7 +112,7 @@ func (c *Cluster) checkLeader() {
 // lead does the leader's own work for one view.
 func (c *Cluster) lead(v *view) {
 	for {
-		if _, err := outcome(v.ctx, func() raft.Future { return c.raft.Barrier(0) }, nil); err == nil {
+		if _, err := outcome(v.ctx, func() raft.Future { return c.raft.Barrier(0) }); err == nil {
 			break
 		}
 		if !sleep(v.ctx, retryPause) {

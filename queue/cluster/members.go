@@ -77,7 +77,7 @@ func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) er
 	}
 	_, err := outcome(ctx, func() raft.IndexFuture {
 		return c.raft.AddNonvoter(id, server(id, address).Address, 0, callTimeout)
-	}, nil)
+	})
 	if err == nil {
 		c.log.Info("a DM has a seat in the cluster", "dm", nameOf(id), "address", address)
 	}
@@ -85,7 +85,7 @@ func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) er
 }
 
 func (c *Cluster) unseat(ctx context.Context, id raft.ServerID) error {
-	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.RemoveServer(id, 0, callTimeout) }, nil)
+	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.RemoveServer(id, 0, callTimeout) })
 	return err
 }
 
@@ -201,7 +201,7 @@ func (c *Cluster) tended(ctx context.Context, id raft.ServerID, change func(raft
 }
 
 func (c *Cluster) promote(ctx context.Context, s raft.Server) error {
-	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.AddVoter(s.ID, s.Address, 0, callTimeout) }, nil)
+	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.AddVoter(s.ID, s.Address, 0, callTimeout) })
 	if err != nil {
 		return fmt.Errorf("giving it a vote: %w", err)
 	}

@@ -198,7 +198,7 @@ func TestRemovedDMStaysOutUntilItIsAdded(t *testing.T) {
 }
 
 func TestRemoveKeepsTheQuorum(t *testing.T) {
-	s := newSite(t, 3).start()
+	s := newSite(t, 3).calm().start()
 	leader, followers := s.roles()
 	ctx := within(t, patience)
 	followers[0].stop()

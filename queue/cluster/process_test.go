@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/json"
+	"flag"
 	"io"
 	"log"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // A child is a member in a process of its own, which can really be killed.
@@ -26,6 +28,10 @@ func TestMain(m *testing.M) {
 	if text := os.Getenv(childVariable); text != "" {
 		runChild(text)
 		return
+	}
+	// The scenarios mostly wait for timeouts, so more fit than there are cores.
+	if err := flag.Set("test.parallel", "3"); err != nil {
+		log.Fatal(err)
 	}
 	m.Run()
 }
@@ -114,8 +120,8 @@ func TestStoppedLeaderHoldsNobodyUp(t *testing.T) {
 	d.put("a")
 	eventually(t, "dm3 leads", func() bool { return d.HandOver(within(t, patience), "dm3") == nil })
 	must(t, process.Signal(syscall.SIGSTOP))
-	// More than the socket takes, so that the write itself blocks.
-	_, err := d.Propose(within(t, patience), make([]byte, 6<<20))
+	// Less than a call's own time limit: it is the election that ends the wait.
+	_, err := d.Propose(within(t, callTimeout-time.Second), make([]byte, 200<<10))
 	must(t, err)
 	must(t, process.Signal(syscall.SIGCONT))
 	eventually(t, "dm3 has caught up", func() bool {

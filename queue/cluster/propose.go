@@ -24,12 +24,18 @@ type receipt struct {
 
 // Propose commits data from any member, and returns the machine's reply once it
 // is applied here too. It tries again across elections until ctx ends, so data
-// may be applied twice. It fails at once while this member cannot write.
+// may be applied twice. It fails at once while this member cannot write. The
+// log keeps data, which must not be changed afterwards.
 func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
 	}
-	r, err := toLeader(ctx, c, opPropose, c.commit, data)
+	r, err := untilAnswered(ctx, c, opPropose, func() (receipt, error) {
+		if v := c.view.Load(); v.leader != "" && v.leader != c.store.id {
+			return c.forward(ctx, v, data)
+		}
+		return asLeader(c, c.commit)(ctx, data)
+	})
 	if err == nil {
 		err = c.reach(ctx, r.Index)
 	}
@@ -90,24 +96,59 @@ func (c *Cluster) answer(ctx context.Context, question []byte) ([]byte, error) {
 }
 
 func (c *Cluster) commit(ctx context.Context, data []byte) (receipt, error) {
-	select {
-	case c.inFlight <- struct{}{}:
-	case <-ctx.Done():
-		return receipt{}, ErrNotLeader
-	}
-	f, err := outcome(ctx, func() raft.ApplyFuture { return c.raft.Apply(data, callTimeout) }, func() { <-c.inFlight })
+	receipts, err := c.commitAll(ctx, [][]byte{data})
 	if err != nil {
 		return receipt{}, err
 	}
-	reply, ok := f.Response().([]byte)
-	if !ok {
-		return receipt{}, fmt.Errorf("%w: %v", errUnanswered, f.Response())
+	return receipts[0], nil
+}
+
+// commitAll fails as a whole, though some entries may have been committed.
+func (c *Cluster) commitAll(ctx context.Context, entries [][]byte) ([]receipt, error) {
+	select {
+	case c.inFlight <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ErrNotLeader
 	}
-	return receipt{f.Index(), reply}, nil
+	all, err := outcome(ctx, func() (all futures) {
+		defer func() { <-c.inFlight }()
+		for _, data := range entries {
+			all = append(all, c.raft.Apply(data, callTimeout))
+		}
+		_ = all.Error() // the slot is held until Raft is done with them
+		return all
+	})
+	if err != nil {
+		return nil, err
+	}
+	receipts := make([]receipt, len(all))
+	for i, f := range all {
+		reply, ok := f.Response().([]byte)
+		if !ok {
+			return nil, fmt.Errorf("%w: %v", errUnanswered, f.Response())
+		}
+		receipts[i] = receipt{f.Index(), reply}
+	}
+	return receipts, nil
+}
+
+type futures []raft.ApplyFuture
+
+func (all futures) Error() error {
+	for _, f := range all {
+		if err := f.Error(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // toLeader runs serve on whichever member leads, until it has an answer.
 func toLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(context.Context, Q) (A, error), q Q) (A, error) {
+	return untilAnswered(ctx, c, op, func() (A, error) { return tryLeader(ctx, c, op, serve, q) })
+}
+
+func untilAnswered[A any](ctx context.Context, c *Cluster, op op, try func() (A, error)) (A, error) {
 	var none A
 	for {
 		changed := c.changed.next()
@@ -118,7 +159,7 @@ func toLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(conte
 		if ctx.Err() != nil {
 			return none, c.gaveUp(ctx)
 		}
-		a, err := tryLeader(ctx, c, op, serve, q)
+		a, err := try()
 		if again := errors.Is(err, ErrNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
 			return a, err
 		}

@@ -27,7 +27,6 @@ func (c *Cluster) listen() error {
 	c.server = &http.Server{
 		Handler: c.routes(), Protocols: onlyHTTP2(), HTTP2: http2Config(),
 		ReadHeaderTimeout: handshakeTimeout,
-		BaseContext:       func(net.Listener) context.Context { return c.ctx },
 		ErrorLog:          slog.NewLogLogger(c.log.Handler(), slog.LevelDebug),
 	}
 	// Serve closes the listener even if Close came first, and Close waits for it.
@@ -65,7 +64,7 @@ func (c *Cluster) routes() http.Handler {
 		opHello:      func(*http.Request) (any, error) { return c.introduce(), nil },
 		opJoin:       handle(c.join),
 		opAdmit:      handle(asLeader(c, c.admit)),
-		opPropose:    handle(asLeader(c, c.commit)),
+		opPropose:    handle(asLeader(c, c.commitAll)),
 		opAsk:        handle(asLeader(c, c.answer)),
 		opSync:       handle(asLeader(c, c.readIndex)),
 		opAdd:        handle(asLeader(c, c.add)),

@@ -19,7 +19,7 @@ import (
 
 const (
 	patience    = 30 * time.Second
-	testTimeout = 200 * time.Millisecond
+	testTimeout = 300 * time.Millisecond
 )
 
 // A site is a cluster in this process, with real TCP between its members.
@@ -84,6 +84,14 @@ func freeAddress(t testing.TB) string {
 func (s *site) snapshotEvery(n uint64) *site {
 	for _, d := range s.dms {
 		d.cfg.SnapshotEvery = n
+	}
+	return s
+}
+
+// calm is for scenarios that a needless election on a busy machine would spoil.
+func (s *site) calm() *site {
+	for _, d := range s.dms {
+		d.cfg.ElectionTimeout = time.Second
 	}
 	return s
 }

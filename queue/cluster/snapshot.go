@@ -15,8 +15,7 @@ import (
 
 const (
 	snapshotFormat = 1
-	snapshotBytes  = 32 << 20 // of entries that call for a snapshot, unless the last one was larger
-	trailingBytes  = 8 << 20  // of entries kept after it, for followers that lag a little
+	snapshotBytes  = 32 << 20
 )
 
 // A snapshotHeader precedes the machine's bytes.
@@ -25,18 +24,20 @@ type snapshotHeader struct {
 	Applied uint64 // less than Raft's index if the last entries were no commands
 }
 
-// compact takes snapshots, which keep the log short.
+// compact takes a snapshot when the log has grown by SnapshotEvery entries, or
+// by as many KiB or snapshotBytes. For bytes it waits until they outweigh the
+// last snapshot, lest a large queue be written out all the time.
 func (c *Cluster) compact() {
+	enough := min(c.cfg.SnapshotEvery, snapshotBytes>>10) << 10
 	for sleep(c.ctx, retryPause) {
 		last, floor := c.raft.AppliedIndex(), c.store.floor.Load()
 		entries, bytes := last-min(last, floor), c.replica.bytes.Load()
-		if entries < c.cfg.SnapshotEvery && bytes < max(snapshotBytes, c.store.snapshots.size.Load()) {
+		if entries < c.cfg.SnapshotEvery && bytes < max(enough, c.store.snapshots.size.Load()) {
 			continue
 		}
-		c.tune(func(conf *raft.ReloadableConfig) {
-			conf.TrailingLogs = min(c.cfg.SnapshotEvery/2, entries*trailingBytes/max(bytes, 1))
-		})
-		if _, err := outcome(c.ctx, c.raft.Snapshot, nil); err == nil {
+		// The last quarter stays, for followers that lag a little.
+		c.tune(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = entries / 4 })
+		if _, err := outcome(c.ctx, c.raft.Snapshot); err == nil {
 			c.replica.bytes.Add(-min(bytes, c.replica.bytes.Load()))
 			c.store.raiseFloor(c.store.snapshots.index.Load())
 		} else if c.ctx.Err() == nil {

@@ -114,6 +114,8 @@ func (t *transport) deliver(ctx context.Context, command any, data io.Reader) (a
 	case t.inbox <- raft.RPC{Command: command, Reader: data, RespChan: answer}:
 	case <-ctx.Done():
 		return nil, errUnanswered
+	case <-t.c.ctx.Done():
+		return nil, errUnanswered
 	}
 	select {
 	case a := <-answer:
