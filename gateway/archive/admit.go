@@ -110,7 +110,7 @@ func (a *Archive) survey(ctx context.Context, c chunk, patience time.Duration) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	answers, _ := look(ctx, a, func() (answers []error) {
+	answers, _ := look(ctx, a.looks, func() (answers []error) {
 		for i := 0; i < len(c.requests) && ctx.Err() == nil; i++ {
 			_, err := a.disk.Stat(c.requests[i].Path)
 			answers = append(answers, err)

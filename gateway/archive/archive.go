@@ -14,8 +14,12 @@ import (
 	"gridms/queue/job"
 )
 
-// maxLooks bounds the goroutines that a hung disk can hold.
-const maxLooks = 32
+// These bound the goroutines that a hung disk can hold. Rechecks have their own
+// bound because they also wait for FES nodes, which must never slow a submit.
+const (
+	maxLooks    = 32
+	maxRechecks = 1024
+)
 
 // An Archive is this DM's queue, disk and mover behind the site's rules.
 type Archive struct {
@@ -23,12 +27,13 @@ type Archive struct {
 	disk  *disk.Disk
 	mover *mover.Mover
 	site  atomic.Pointer[site]
-	looks chan struct{} // one token for each look at the disk that is under way
+
+	looks, rechecks tokens
 }
 
 // New returns an Archive with the rules of cfg, as Reload takes them.
 func New(cfg Config, q *queue.Queue, d *disk.Disk, m *mover.Mover) (*Archive, error) {
-	a := &Archive{queue: q, disk: d, mover: m, looks: make(chan struct{}, maxLooks)}
+	a := &Archive{queue: q, disk: d, mover: m, looks: make(tokens, maxLooks), rechecks: make(tokens, maxRechecks)}
 	a.site.Store(&site{})
 	if err := a.Reload(cfg); err != nil {
 		return nil, err
@@ -81,15 +86,18 @@ func (c *Caller) Role() (Role, error) {
 	return r.Role, err
 }
 
+// tokens holds one for each look that is under way.
+type tokens chan struct{}
+
 // look runs f, which reads the disk, and stops waiting for it when ctx ends. A
 // system call on a hung file system cannot be interrupted, so f may outlive the
 // call; it then keeps its token until the disk answers.
-func look[T any](ctx context.Context, a *Archive, f func() T) (result T, err error) {
+func look[T any](ctx context.Context, taken tokens, f func() T) (result T, err error) {
 	select {
-	case a.looks <- struct{}{}:
+	case taken <- struct{}{}:
 		done := make(chan T, 1)
 		go func() {
-			defer func() { <-a.looks }()
+			defer func() { <-taken }()
 			done <- f()
 		}()
 		select {

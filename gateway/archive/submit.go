@@ -179,6 +179,6 @@ func (a *Archive) holds(ctx context.Context, t queue.Ticket) bool {
 	if err != nil || ctx.Err() != nil {
 		return false
 	}
-	holds, _ := look(ctx, a, func() bool { return a.mover.Holds(ctx, j, t.Told) })
+	holds, _ := look(ctx, a.rechecks, func() bool { return a.mover.Holds(ctx, j, t.Told) })
 	return holds
 }

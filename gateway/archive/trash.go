@@ -32,7 +32,7 @@ func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]TrashEntry
 	}
 	ctx, cancel := context.WithTimeout(ctx, trashPatience)
 	defer cancel()
-	l, err := look(ctx, c.archive, func() (l listing) {
+	l, err := look(ctx, c.archive.looks, func() (l listing) {
 		for e, err := range c.archive.disk.Trash() {
 			if l.err = cmp.Or(err, ctx.Err()); l.err != nil {
 				break

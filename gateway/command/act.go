@@ -48,6 +48,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 		if set, err = c.selectFit(ctx, v, f); err != nil {
 			return err
 		}
+		defer c.mentionLate(ctx, s, v, f)
 	}
 	changed, unchanged := 0, 0
 	err = s.caller.Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
@@ -91,6 +92,19 @@ func (c *act) selectFit(ctx context.Context, v *archive.View, f job.Filter) (arc
 		_, err = selectSome(ctx, v, f)
 	}
 	return set, err
+}
+
+// mentionLate says if a filter has passed over jobs that a caller might now take
+// for stopped.
+func (c *act) mentionLate(ctx context.Context, s *session, v *archive.View, f job.Filter) {
+	late, ok := map[job.Action]job.State{job.Cancel: job.Done, job.Hold: job.Running}[c.action]
+	if !ok || len(f.States) > 0 {
+		return
+	}
+	f.States, f.Limit = []job.State{late}, 1
+	if set, err := v.Select(ctx, f); err == nil && set.Len() > 0 {
+		s.warnf("it was too late for the jobs that are %s; add --state %[1]s to \"jobs\" to list them", late)
+	}
 }
 
 // aboutJob makes sure that an error says which job it is about.

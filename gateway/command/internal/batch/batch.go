@@ -116,6 +116,8 @@ func (p *parser) take(l line) error {
 		return l.wrap(errors.New("it is not UTF-8 text; save the list as UTF-8, or as UTF-16 with a byte order mark"))
 	case p.format != nil:
 		return p.add(l)
+	case l.n == 1 && len(l.text) == len("sep=;") && strings.HasPrefix(l.text, "sep="):
+		return nil // a hint for Excel
 	case len(p.titles) == 0 && bare[0] == '{':
 		p.format = jsonLines{p.kind}
 		return p.add(l)
@@ -160,9 +162,13 @@ func (p *parser) noHeader() error {
 	if len(p.titles) == 0 {
 		return nil
 	}
-	t, err := plainTable(p.titles[0].text, p.kind)
+	first := p.titles[0]
+	if twoPaths(p.kind) && !startsPath.MatchString(first.text) {
+		return first.wrap(errors.New("it holds no absolute path on a FES node, and no header follows it; begin a remark with #"))
+	}
+	t, err := plainTable(first.text, p.kind)
 	if err != nil {
-		return p.titles[0].wrap(err)
+		return first.wrap(err)
 	}
 	p.format = t
 	for _, l := range p.titles {

@@ -71,6 +71,8 @@ var goodLists = []struct {
 	{"printed jobs, verified", job.Verify, printed, "/x/a sum 062c0215 size 5"},
 	{"one path a line", job.Remove, "a\nmy file, new\n/x/b\n\"/x/c /d\"\n\"#1\"", "a | my file, new | /x/b | /x/c /d | #1"},
 	{"one column with a header", job.Stage, "Files of run 7\nPath\n/x/a b\n", "/x/a b"},
+	{"from a spreadsheet", job.Verify, "sep=,\npath,\n/x/a,\n", "/x/a"},
+	{"from a data frame", job.Verify, "path,size\n/x/a,5.0\n/x/b,\n", "/x/a size 5 | /x/b"},
 	{"sums to verify", job.Verify, "/x/a\t1\t5\n/x/b\n", "/x/a sum 00000001 size 5 | /x/b"},
 }
 
@@ -101,6 +103,8 @@ func TestBadOrAmbiguousLinesAreNamed(t *testing.T) {
 		{job.Store, "/p/a,a\n/p/b,,1\n", "line 2: the destination is missing"},
 		{job.Store, "/p/a a xyz\n", "line 1: "},
 		{job.Store, "/p/a;a;1;1.234\n", `line 1: the size "1.234"`},
+		{job.Store, "/p/a;a;1;1.000\n", `line 1: the size "1.000"`},
+		{job.Store, "Run 121\n/p/a a\n", "line 1: it holds no absolute path"},
 		{job.Store, "/p/a a 1 -5\n", `line 1: the size "-5"`},
 		{job.Store, "/p/a,a,1,1,234\n", "line 1: cell 5"},
 		{job.Store, "\"/p/a,a\n", "line 1: the quote"},

@@ -125,7 +125,8 @@ func (r row) entry(kind job.Kind) (Entry, error) {
 		e.Sum = &v
 	}
 	if text := r[size]; text != "" && text != "-" {
-		v, err := strconv.ParseUint(text, 10, 63)
+		// Data frames write 5.0 in a column that has empty cells.
+		v, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, 63)
 		if err != nil {
 			return e, fmt.Errorf("the size %.40q is not a number of bytes in plain digits", text)
 		}

@@ -40,7 +40,7 @@ func parseHeader(text string, kind job.Kind) (*table, error) {
 		if err != nil || !namesPaths(names, kind, separator) {
 			continue
 		}
-		t := &table{separator: separator, lone: len(names) == 1}
+		t := &table{separator: separator, lone: separator == '\t' && len(names) == 1}
 		for _, name := range names {
 			if t.columns, err = appendColumn(t.columns, name, kind); err != nil {
 				return nil, err
