@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"golang.org/x/sys/unix"
 
 	"gridms/queue/job"
@@ -167,6 +169,26 @@ func TestWritesGoOnWhileASnapshotIsRead(t *testing.T) {
 	d.put(numbered("b", 10)...)
 	close(d.list.gate)
 	d.compacted()
+}
+
+func TestCloseWaitsForTheMachine(t *testing.T) {
+	d := newSite(t, 1).snapshotEvery(5).dms[0]
+	var busy atomic.Bool
+	d.at("snapshot.persist", func() error {
+		busy.Store(true)
+		<-d.ctx.Done()
+		time.Sleep(testTimeout)
+		busy.Store(false)
+		return nil
+	})
+	d.start()
+	d.put(numbered("a", 10)...)
+	eventually(t, "a snapshot is being written", busy.Load)
+	d.Cluster.stop(ErrClosed) // as when it is replaced by a recovered cluster
+	eventually(t, "Raft is told to stop", func() bool { return d.raft.State() == raft.Shutdown })
+	if must(t, d.Close()); busy.Load() {
+		t.Error("Close returned while the snapshot was being written")
+	}
 }
 
 func TestLargeEntriesKeepTheLogFileBounded(t *testing.T) {

@@ -37,11 +37,12 @@ type Cluster struct {
 	peers   *peers       // nil without a secret
 	server  *http.Server // nil unless listening
 
-	ctx     context.Context // ends with Close, or when a recovered cluster replaces this one
-	stop    context.CancelCauseFunc
-	tasks   tasks
-	close   func() error
-	started chan struct{} // closed once raft is set
+	ctx      context.Context // ends with Close, or when a recovered cluster replaces this one
+	stop     context.CancelCauseFunc
+	tasks    tasks
+	close    func() error
+	stopRaft func() error
+	started  chan struct{} // closed once raft is set
 
 	view     atomic.Pointer[view]
 	standing atomic.Pointer[error] // why this DM has no seat
@@ -64,6 +65,8 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.shutDown)
+	// Only the first call of Shutdown returns a future that waits.
+	c.stopRaft = sync.OnceValue(func() error { return c.raft.Shutdown().Error() })
 	c.view.Store(newView(c.ctx, "", 0))
 	defer func() {
 		if err != nil {
@@ -138,7 +141,7 @@ func (c *Cluster) shutDown() error {
 			c.peers.close()
 		}
 		if c.raft != nil {
-			errs = append(errs, c.raft.Shutdown().Error())
+			errs = append(errs, c.stopRaft())
 		}
 		c.tasks.wait()
 		if c.store != nil {

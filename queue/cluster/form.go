@@ -47,6 +47,17 @@ func (c *Cluster) meet(name, life string) error {
 	return fmt.Errorf("%s and %s hold the states of different clusters; %w", c.cfg.Node, name, errForeign)
 }
 
+// claimedBy stops a DM that has formed a cluster of its own, as its config lists
+// no other, though the leader of a live one counts it as a member.
+func (c *Cluster) claimedBy(leader string) {
+	if c.ctx.Err() != nil || len(c.servers()) != 1 || strings.Contains(c.store.life(), recovered) {
+		return
+	}
+	err := unavailable("%s has started a cluster of its own, but has a seat in the one that %s leads; list all DMs in its config, empty %s, and start it again", c.cfg.Node, leader, c.cfg.Dir)
+	c.log.Error("this DM has stopped taking part in the cluster", "error", err)
+	c.stop(err)
+}
+
 // A hello is what a member says of itself.
 type hello struct {
 	ID      raft.ServerID

@@ -69,7 +69,7 @@ func (c *Cluster) watch() {
 		case <-time.After(tick):
 		case <-c.ctx.Done():
 			c.view.Store(newView(c.ctx, "", 0))
-			c.raft.Shutdown()
+			_ = c.stopRaft() // Close reports it
 			return
 		}
 	}

@@ -102,6 +102,16 @@ func TestEmptyDMComesBackUnderItsOldName(t *testing.T) {
 	s.equal(items...)
 }
 
+func TestEmptyDMThatListsOnlyItselfDoesNotRunBesideItsCluster(t *testing.T) {
+	s := newSite(t, 3).start()
+	d := s.dms[0]
+	d.wipe()
+	d.cfg.Members = d.cfg.Members[:1]
+	d.start()
+	d.troubled("has started a cluster of its own")
+	s.dms[1].put("a")
+}
+
 func TestDMThatCannotCatchUpGetsNoVote(t *testing.T) {
 	s := newSite(t, 3).start()
 	d := s.dms[2]

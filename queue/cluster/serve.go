@@ -95,6 +95,9 @@ func (c *Cluster) screen(r *http.Request) error {
 	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
 	op, life := op(r.URL.Path), r.Header.Get(headerLife)
 	stranger := c.meet(nameOf(from), life)
+	if stranger != nil && op == opHeartbeat && nameOf(to) == c.cfg.Node {
+		c.claimedBy(nameOf(from))
+	}
 	switch {
 	case nameOf(to) != c.cfg.Node:
 		return unavailable("the address of %s leads to %s", nameOf(to), c.cfg.Node)
