@@ -1,0 +1,69 @@
+// Command gridmsd is the GridMS daemon, which runs on every Data Mover, and the
+// tools to set it up and look after it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"gridms/cmd/internal/version"
+	"gridms/dmf/dmsim"
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+type cli struct {
+	Demo     demoCmd     `cmd:"" help:"Run a whole site on loopback, and show what it does."`
+	Init     initCmd     `cmd:"" help:"Write a commented config, keys and the cluster secret. Overwrites nothing."`
+	Check    checkCmd    `cmd:"" help:"Check the config, keys, disk, DMF, peers and FES logins. Changes nothing."`
+	Serve    serveCmd    `cmd:"" help:"Run this DM. SIGHUP reloads the config, SIGTERM stops."`
+	Backup   backupCmd   `cmd:"" help:"Copy the queue, whether or not the daemon runs."`
+	Recover  recoverCmd  `cmd:"" help:"Start a new cluster from a backup, or from the one DM that is left."`
+	Simulate simulateCmd `cmd:"" help:"Run the real scheduler against a modelled site."`
+	Dmsim    struct{}    `cmd:"" help:"A stand-in for DMF's commands."`
+
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	if len(args) > 0 && args[0] == "dmsim" { // its flags are DMF's
+		return dmsim.Main(args[1:], os.Stdin, os.Stdout, os.Stderr)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+
+	parser := kong.Must(new(cli),
+		kong.Name("gridmsd"),
+		kong.Description("The SSH gateway and I/O scheduler between dCache pools and a DMF tape archive."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"version": "gridmsd " + version.String()},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.BindTo(os.Stdout, (*io.Writer)(nil)),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		return complain(job.Errorf(job.ErrUsage, "%v; see gridmsd --help", err))
+	}
+	if err := command.Run(); err != nil {
+		return complain(err)
+	}
+	return 0
+}
+
+// complain prints each line of err, and returns its exit status.
+func complain(err error) int {
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, "gridmsd:", etc.Printable(line))
+	}
+	return job.AsError(err).Code.Exit()
+}

@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gridms/gateway/client"
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+// Backup writes a copy of node's queue to w. A running daemon makes it, so that
+// no second account opens the live database; otherwise it is read from the
+// state folder.
+func Backup(ctx context.Context, node Node, w io.Writer) error {
+	if !running(node) {
+		return queue.Backup(node.StateDir, w)
+	}
+	cfg := client.DefaultConfig()
+	cfg.Socket, cfg.RetryFor = socket(node), 0 // half a copy cannot be continued
+	c, err := client.New(cfg)
+	if err != nil {
+		return err
+	}
+	var complaint strings.Builder
+	exit, err := c.Run(ctx, client.Command{Args: []string{"backup"}, Stdout: w, Stderr: &complaint})
+	if err == nil && exit != 0 {
+		err = fmt.Errorf("the daemon says: %s", strings.TrimSpace(strings.TrimPrefix(complaint.String(), "gridms: backup:")))
+	}
+	return err
+}
+
+// BackupFile is Backup to a file, which is replaced only by a whole copy.
+func BackupFile(ctx context.Context, node Node, path string) (err error) {
+	dir := filepath.Dir(path)
+	if sameFile(dir, node.StateDir) {
+		return job.Errorf(job.ErrUsage, "%s is in the state folder, and would be lost with it; choose another place", path)
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return job.Errorf(job.ErrUsage, "%s is not a regular file; name a file, or - for stdout", path)
+	}
+	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	err = errors.Join(Backup(ctx, node, temp), temp.Sync(), temp.Close())
+	if err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Recover makes node, which must be stopped, the only member of a new cluster.
+// Its queue is the backup, or with none what its state folder holds.
+func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
+	if running(node) {
+		return fmt.Errorf("%s is running; stop every DM first", node.Name)
+	}
+	secret, err := cfg.loadSecret()
+	if err != nil {
+		return err
+	}
+	if backup != nil {
+		err = makeStateDir(node.StateDir)
+	} else if _, err = os.Stat(node.StateDir); err != nil {
+		err = fmt.Errorf("nothing to recover: %w; give a backup with --from", err)
+	}
+	if err != nil {
+		return err
+	}
+	membership := cfg.membership(node, secret)
+	membership.Log = log
+	return queue.Recover(membership, backup)
+}
+
+func socket(node Node) string { return filepath.Join(node.StateDir, client.SocketName) }
+
+// running reports whether a daemon listens on node's local socket.
+func running(node Node) bool {
+	return client.AtSocket(socket(node), func(address string) error {
+		conn, err := net.Dial("unix", address)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	}) == nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}

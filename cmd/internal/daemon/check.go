@@ -1,0 +1,295 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/dmf"
+	"gridms/etc"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue/cluster"
+	"gridms/queue/job"
+)
+
+// checkTimeout bounds all checks together; they run at once.
+const checkTimeout = 15 * time.Second
+
+// A Verdict is how a check came out.
+type Verdict string
+
+// The verdicts.
+const (
+	Good    Verdict = "ok"
+	Warning Verdict = "warn" // the DM would run
+	Fault   Verdict = "FAULT"
+)
+
+// A Finding is the outcome of one check. Unless it is Good, Text says what to do.
+type Finding struct {
+	Verdict       Verdict
+	Subject, Text string
+}
+
+// A warning is an error with which the DM would still run.
+type warning struct{ error }
+
+func warnf(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
+
+type checker struct {
+	*Config
+	node Node
+}
+
+type check struct {
+	subject string
+	run     func(context.Context) (good string, err error)
+}
+
+// Check tries everything that node needs, as the present account, and changes
+// nothing. It calls report for each finding, in a fixed order.
+func Check(ctx context.Context, cfg *Config, node Node, report func(Finding)) {
+	c := checker{cfg, node}
+	checks := []check{
+		{"config", c.config}, {"keys", c.keys}, {"secret", c.secret}, {"ssh", c.address},
+		{"state", c.state}, {"disk", c.disk}, {"dmf", c.dmf},
+	}
+	for _, peer := range cfg.members() {
+		if peer.Name != node.Name {
+			checks = append(checks, check{"peer " + peer.Name, func(ctx context.Context) (string, error) { return c.peer(ctx, peer) }})
+		}
+	}
+	for _, n := range cfg.fesNodes() {
+		checks = append(checks, check{"fes " + n.Name, func(ctx context.Context) (string, error) { return c.login(ctx, n) }})
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	// A check on a hung disk cannot be ended, and is left to the process's exit.
+	giveUp, stop := context.WithTimeout(context.WithoutCancel(ctx), checkTimeout+time.Second)
+	defer stop()
+	results := make([]chan Finding, len(checks))
+	for i, k := range checks {
+		results[i] = make(chan Finding, 1)
+		go func() { results[i] <- k.finding(ctx) }()
+	}
+	for i, result := range results {
+		select {
+		case f := <-result:
+			result <- f
+		case <-giveUp.Done():
+		}
+		if len(result) == 0 {
+			report(Finding{Fault, checks[i].subject, fmt.Sprintf("no answer in %v; look for a hung mount", checkTimeout)})
+		} else {
+			report(<-result)
+		}
+	}
+}
+
+func (k check) finding(ctx context.Context) Finding {
+	good, err := k.run(ctx)
+	if err == nil {
+		return Finding{Good, k.subject, good}
+	}
+	if _, mild := errors.AsType[warning](err); mild {
+		return Finding{Warning, k.subject, err.Error()}
+	}
+	return Finding{Fault, k.subject, err.Error()}
+}
+
+func (c checker) config(context.Context) (string, error) {
+	if len(c.FES) == 0 {
+		return "", warnf("there is no [[fes]], so nothing can be stored or restored; add one for each FES node")
+	}
+	for _, u := range c.Users {
+		for _, pattern := range u.FES {
+			if !slices.ContainsFunc(c.FES, func(f FES) bool { ok, _ := filepath.Match(pattern, f.Name); return ok }) {
+				return "", warnf("[[user]] %q: fes: %q matches no [[fes]]; mend the pattern or add the node", u.Name, pattern)
+			}
+		}
+	}
+	return fmt.Sprintf("digest %s; this DM is %s, of %d", c.digest, c.node.Name, len(c.Nodes)), nil
+}
+
+func (c checker) keys(context.Context) (string, error) {
+	keys, err := c.loadKeys()
+	if err != nil {
+		return "", err
+	}
+	if len(c.Users) == 0 {
+		return "", warnf("there is no [[user]], so nobody can log in; add one")
+	}
+	for _, u := range c.Users {
+		if keys.Count(u.Name) == 0 {
+			return "", warnf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys)
+		}
+	}
+	names := each(c.Users, func(u User) string { return u.Name })
+	return "host keys, and the keys of " + strings.Join(names, ", "), private(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
+}
+
+func (c checker) secret(context.Context) (string, error) {
+	secret, err := c.loadSecret()
+	if err != nil || secret == nil {
+		return "none, which will do for one DM", err
+	}
+	return c.Cluster.SecretFile, private(c.Cluster.SecretFile)
+}
+
+// private warns of the first of files that any account may read.
+func private(files ...string) error {
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && info.Mode()&0o006 != 0 {
+			return warnf("%s is open to every account; chmod o-rw it", file)
+		}
+	}
+	return nil
+}
+
+func (c checker) address(context.Context) (string, error) {
+	if running(c.node) {
+		return "the daemon is running", nil
+	}
+	for _, a := range [][2]string{{"ssh", c.node.SSH}, {"peer", c.node.Peer}} {
+		if a[1] == "" {
+			continue
+		}
+		l, err := net.Listen("tcp", a[1])
+		if err != nil {
+			return "", fmt.Errorf("%w; give %s another %s address, or stop what holds this one", err, c.node.Name, a[0])
+		}
+		_ = l.Close()
+	}
+	return c.node.SSH + " is free", nil
+}
+
+func (c checker) state(context.Context) (string, error) {
+	if err := cluster.CheckFolder(c.membership(c.node, nil)); err != nil {
+		return "", err
+	}
+	dir, good := c.node.StateDir, c.node.StateDir
+	info, err := os.Stat(dir)
+	for ; errors.Is(err, fs.ErrNotExist); info, err = os.Stat(dir) {
+		dir, good = filepath.Dir(dir), c.node.StateDir+" will be created"
+	}
+	if err == nil && !info.IsDir() {
+		err = unix.ENOTDIR
+	}
+	if err == nil {
+		err = unix.Access(dir, unix.W_OK|unix.X_OK)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot write in %s: %w; make %s a folder that the daemon's account owns", dir, err, c.node.StateDir)
+	}
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
+			return good + "; other accounts cannot reach its socket unless you chmod o+x " + dir, nil
+		}
+	}
+	return good, nil
+}
+
+func (c checker) disk(context.Context) (string, error) {
+	shared := disk.New(c.Disk, nil)
+	free, total, err := shared.Probe()
+	if err != nil {
+		return "", err
+	}
+	if err := unix.Access(shared.Root(), unix.W_OK|unix.X_OK); err != nil {
+		return "", fmt.Errorf("cannot write in %s: %w; run the daemon as the account that owns the archive", shared.Root(), err)
+	}
+	space := fmt.Sprintf("%s has %s free of %s", shared.Root(), etc.FormatBytes(free), etc.FormatBytes(total))
+	if err := shared.Check(); err != nil {
+		_, marker := os.Lstat(shared.Marker())
+		if state, _ := os.ReadDir(c.node.StateDir); len(state) > 0 || !errors.Is(marker, fs.ErrNotExist) {
+			return "", fmt.Errorf("%w; mount the archive there", err)
+		}
+		return "", warnf("%s, and no marker yet; make sure that it is mounted before the cluster first starts and marks it", space)
+	}
+	if keep := c.Disk.KeepFree.Of(total); free <= keep {
+		return "", warnf("%s, and keep_free is %s, so stores will wait; make room or lower it", space, etc.FormatBytes(keep))
+	}
+	if _, err := unix.Getxattr(shared.Marker(), "user.gridms", nil); errors.Is(err, unix.ENOTSUP) {
+		return "", warnf("%s has no extended attributes, so sums cannot be recorded; mount it with user_xattr", shared.Root())
+	}
+	return space, nil
+}
+
+func (c checker) dmf(ctx context.Context) (string, error) {
+	if c.DMF == nil {
+		return "no [dmf] table: a plain disk, and nothing goes to tape", nil
+	}
+	var errs []error
+	for _, argv := range c.dmfCommands() {
+		if _, err := exec.LookPath(argv[0]); err != nil {
+			errs = append(errs, fmt.Errorf("%w; give the program's full path in [dmf]", err))
+		}
+	}
+	if len(errs) > 0 {
+		return "", errors.Join(errs...)
+	}
+	marker := disk.New(c.Disk, nil).Marker()
+	if _, err := os.Lstat(marker); err != nil {
+		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked")
+	}
+	if err := dmf.New(*c.DMF, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
+		return "", fmt.Errorf("%w; is DMF's daemon running, and does it manage %s?", err, c.Disk.Root)
+	}
+	return "dmattr answers; dmget and dmput are there", nil
+}
+
+func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) {
+	secret, err := c.loadSecret()
+	if err != nil {
+		return "", warnf("not tried without the secret")
+	}
+	err = cluster.Greet(ctx, c.membership(c.node, secret), peer)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		if _, unknown := errors.AsType[*net.DNSError](err); !unknown {
+			return "", warnf("%w; start it, or open that port to this DM", err)
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w; every DM needs the same config and secret file", peer.Address, err)
+	}
+	return peer.Address + " proves the secret", nil
+}
+
+// login logs in to a FES node, and looks for each of its folders.
+func (c checker) login(ctx context.Context, node fes.Node) (string, error) {
+	pool, err := fes.NewPool(c.Mover, []fes.Node{node}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return "", err
+	}
+	defer pool.Close()
+	conn, err := pool.Dial(ctx, node.Name)
+	if ctx.Err() != nil {
+		return "", fmt.Errorf("%s does not answer; is its sshd running, and open to this DM?", node.Address)
+	}
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	for _, dir := range node.Paths {
+		// Stat is for files, and refuses a folder that is there as ErrUsage.
+		if _, err := conn.Stat(ctx, dir); errors.Is(err, job.ErrNotFound) {
+			return "", fmt.Errorf("there is no folder %s on that node; create it, or mend paths", dir)
+		} else if err != nil && !errors.Is(err, job.ErrUsage) {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("logged in to %s@%s", node.Login, node.Address), nil
+}

@@ -1,0 +1,279 @@
+package daemon
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"gridms/dmf"
+	"gridms/etc"
+	"gridms/gateway"
+	"gridms/gateway/archive"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue"
+	"gridms/queue/cluster"
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Config is the config file. Each table belongs to the package that acts on it,
+// and a few are shared between two.
+type Config struct {
+	Cluster  Cluster        `toml:"cluster"`
+	Nodes    []Node         `toml:"node"`
+	Gateway  gateway.Config `toml:"gateway"`
+	Queue    queue.Jobs     `toml:"queue"`
+	Disk     disk.Config    `toml:"disk"`
+	DMF      *dmf.Config    `toml:"dmf"` // nil for a plain disk
+	Mover    fes.Config     `toml:"mover"`
+	FES      []FES          `toml:"fes"`
+	Schedule sched.Config   `toml:"schedule"`
+	Classes  []Class        `toml:"class"`
+	Groups   []Group        `toml:"group"`
+	Users    []User         `toml:"user"`
+
+	path   string
+	digest string
+	policy *sched.Policy
+}
+
+// Cluster is the [cluster] table.
+type Cluster struct {
+	Name            string       `toml:"name"`
+	SecretFile      string       `toml:"secret_file"`
+	Lease           etc.Duration `toml:"lease"`
+	ElectionTimeout etc.Duration `toml:"election_timeout"`
+}
+
+// Node is a [[node]] table.
+type Node struct {
+	Name     string `toml:"name"`
+	SSH      string `toml:"ssh"`
+	Peer     string `toml:"peer"`
+	HTTP     string `toml:"http"`
+	StateDir string `toml:"state_dir"`
+	sched.NodePolicy
+}
+
+// FES is a [[fes]] table.
+type FES struct {
+	fes.Node
+	sched.FESPolicy
+}
+
+// Class is a [[class]] table.
+type Class struct {
+	Name string `toml:"name"`
+	sched.ClassPolicy
+}
+
+// Group is a [[group]] table.
+type Group struct {
+	archive.Group
+	sched.GroupPolicy
+}
+
+// User is a [[user]] table.
+type User struct {
+	archive.User
+	sched.UserPolicy
+}
+
+// Load reads and checks a config file, and touches no file that it names. Its
+// errors are job.ErrUsage, and name every fault found, one a line.
+func Load(path string) (*Config, error) {
+	c, err := read(path)
+	if err != nil {
+		return nil, job.Errorf(job.ErrUsage, "%v", err)
+	}
+	if err := c.validate(); err != nil {
+		return nil, job.Errorf(job.ErrUsage, "%s: %s", path, strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
+	}
+	return c, nil
+}
+
+func read(path string) (*Config, error) {
+	c := &Config{
+		Cluster:  Cluster{Name: "gridms", Lease: etc.Duration(queue.DefaultLease), ElectionTimeout: etc.Duration(cluster.DefaultElectionTimeout)},
+		Gateway:  gateway.DefaultConfig(),
+		Queue:    queue.DefaultJobs(),
+		Disk:     disk.DefaultConfig(),
+		DMF:      new(dmf.DefaultConfig()),
+		Mover:    fes.DefaultConfig(),
+		Schedule: sched.DefaultConfig(),
+	}
+	if err := etc.DecodeFile(path, c); err != nil {
+		return nil, err
+	}
+	text, err := etc.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	var written map[string]any
+	if err := toml.Unmarshal(text, &written); err != nil {
+		return nil, err
+	}
+	hasDMF := false
+	for table := range written {
+		hasDMF = hasDMF || strings.EqualFold(table, "dmf") // as the decoder matches it
+	}
+	if !hasDMF {
+		c.DMF = nil
+	}
+	// Maps print in the order of their keys, so layout and comments do not count.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", written))
+	c.digest = hex.EncodeToString(sum[:4])
+	if c.path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	c.anchor()
+	return c, nil
+}
+
+// anchor makes every path on this DM absolute, starting at the file's folder.
+func (c *Config) anchor() {
+	one := func(p *string) {
+		if *p != "" && !filepath.IsAbs(*p) {
+			*p = filepath.Join(filepath.Dir(c.path), *p)
+		}
+	}
+	all := func(paths []string) {
+		for i := range paths {
+			one(&paths[i])
+		}
+	}
+	for _, p := range []*string{&c.Cluster.SecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts} {
+		one(p)
+	}
+	all(c.Gateway.HostKeys)
+	for i := range c.Nodes {
+		one(&c.Nodes[i].StateDir)
+	}
+	for _, g := range c.Groups {
+		all(g.Paths)
+	}
+	for i, u := range c.Users {
+		one(&c.Users[i].AuthorizedKeys)
+		all(u.Paths)
+	}
+	for _, argv := range c.dmfCommands() {
+		if len(argv) > 0 && strings.Contains(argv[0], "/") { // any other is looked up in $PATH
+			one(&argv[0])
+		}
+	}
+}
+
+func (c *Config) dmfCommands() [][]string {
+	if c.DMF == nil {
+		return nil
+	}
+	return [][]string{c.DMF.Dmget, c.DMF.Dmput, c.DMF.Dmattr}
+}
+
+func (c *Config) validate() error {
+	var policyErr error
+	c.policy, policyErr = sched.NewPolicy(c.Schedule, c.Site())
+	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), policyErr}
+	if err := c.Disk.Validate(); err != nil {
+		errs = append(errs, err)
+	} else { // paths are judged against the root
+		errs = append(errs, c.rights().Validate())
+	}
+	if c.DMF != nil {
+		errs = append(errs, c.DMF.Validate())
+	}
+	if len(c.FES) > 0 && (c.Mover.Identity == "" || c.Mover.KnownHosts == "") {
+		errs = append(errs, errors.New("mover.identity and mover.known_hosts are needed to log in to FES nodes"))
+	}
+	for i, f := range c.FES {
+		errs = append(errs, f.Validate())
+		if slices.ContainsFunc(c.FES[:i], func(other FES) bool { return other.Name == f.Name }) {
+			errs = append(errs, fmt.Errorf("[[fes]] %q: the name is used twice", f.Name))
+		}
+	}
+	for i, class := range c.Classes {
+		if class.Name == "" || slices.ContainsFunc(c.Classes[:i], func(other Class) bool { return other.Name == class.Name }) {
+			errs = append(errs, fmt.Errorf("[[class]] %q: every class needs a name of its own", class.Name))
+		}
+	}
+	for _, u := range c.Users {
+		if u.AuthorizedKeys == "" {
+			errs = append(errs, fmt.Errorf("[[user]] %q: authorized_keys must name a file of public keys", u.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) checkNodes() error {
+	if len(c.Nodes) == 0 {
+		return errors.New("there is no [[node]]; add one for each DM, with name, ssh, peer and state_dir")
+	}
+	var errs []error
+	for _, n := range c.Nodes {
+		fault := func(format string, args ...any) {
+			errs = append(errs, fmt.Errorf("[[node]] %q: %s", n.Name, fmt.Sprintf(format, args...)))
+		}
+		if !isAddress(n.SSH) {
+			fault(`ssh is %q; write HOST:PORT, or ":2222" for every address`, n.SSH)
+		} else if n.SSH == n.Peer || n.SSH == n.HTTP || n.Peer != "" && n.Peer == n.HTTP {
+			fault("ssh, peer and http each need a port of their own")
+		}
+		if n.HTTP != "" && !isAddress(n.HTTP) {
+			fault("http is %q; write HOST:PORT", n.HTTP)
+		}
+		if host, _, err := net.SplitHostPort(n.Peer); err == nil && len(c.Nodes) > 1 && (host == "" || net.ParseIP(host).IsUnspecified()) {
+			fault("peer is %q; the other DMs call this address, so it needs a host", n.Peer)
+		}
+		if n.StateDir == "" {
+			fault("state_dir must name a folder on a local disk")
+		}
+	}
+	if len(c.Nodes) > 1 && c.Cluster.SecretFile == "" {
+		errs = append(errs, errors.New("cluster.secret_file is needed with more than one [[node]]; gridmsd init makes one"))
+	}
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	// The secret itself is checked when it is read.
+	return c.membership(c.Nodes[0], make([]byte, cluster.MinSecret)).Validate()
+}
+
+func isAddress(s string) bool {
+	_, port, err := net.SplitHostPort(s)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
+}
+
+// Node returns the DM of that name. With no name it is the only one, or the one
+// that is named like this host.
+func (c *Config) Node(name string) (Node, error) {
+	wanted := []string{name}
+	if name == "" {
+		if len(c.Nodes) == 1 {
+			return c.Nodes[0], nil
+		}
+		host, _ := os.Hostname() // without one, the error below still says what to do
+		name, _, _ = strings.Cut(host, ".")
+		wanted = []string{name, host}
+	}
+	var names []string
+	for _, n := range c.Nodes {
+		if slices.Contains(wanted, n.Name) {
+			return n, nil
+		}
+		names = append(names, n.Name)
+	}
+	return Node{}, job.Errorf(job.ErrUsage, "%s has no [[node]] named %q; give --node with one of %s", c.path, name, strings.Join(names, ", "))
+}

@@ -1,0 +1,203 @@
+// Package daemon puts one Data Mover together. It splits the config file among
+// the packages, starts them, reloads them and stops them in order, and holds
+// the operator's tools that need the same parts: check, backup and recover.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"gridms/cmd/internal/version"
+	"gridms/dmf"
+	"gridms/gateway"
+	"gridms/gateway/archive"
+	"gridms/mover"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/mover/steward"
+	"gridms/queue"
+)
+
+const (
+	resignTimeout = 2 * time.Second
+
+	// stopTimeout bounds a shutdown, since a call on a hung disk never returns.
+	// Leaving then is no worse than a crash, which every part is made to survive.
+	stopTimeout = 10 * time.Second
+)
+
+// A daemon is a running DM.
+type daemon struct {
+	log     *slog.Logger
+	node    Node
+	started *Config // what holds until a restart
+	secret  []byte
+
+	pool    *fes.Pool
+	queue   *queue.Queue
+	mover   *mover.Mover
+	steward *steward.Steward
+	archive *archive.Archive
+	gateway *gateway.Gateway
+
+	remote, local net.Listener
+}
+
+// Serve runs the DM node until ctx ends, and reads the config file again for
+// each signal on reload. It returns an error only if it could not start, or
+// could not close its queue.
+func Serve(ctx context.Context, cfg *Config, node Node, reload <-chan os.Signal, log *slog.Logger) error {
+	d := &daemon{log: log, node: node, started: cfg}
+	if err := d.open(); err != nil {
+		return errors.Join(err, d.close())
+	}
+	stopQueue := launch(ctx, d.queue.Run)
+	stopSteward := launch(ctx, d.steward.Run)
+	stopMover := launch(ctx, d.mover.Run)
+	stopGateway := launch(ctx, func(ctx context.Context) { d.gateway.Serve(ctx, d.remote, d.local) })
+	log.Info("serving", "ssh", d.remote.Addr().String(), "version", version.String(), "config", cfg.path, "digest", cfg.digest)
+
+	for ctx.Err() == nil {
+		select {
+		case <-reload:
+			if err := d.reload(); err != nil {
+				log.Error("reload failed; the old config stays in force", "error", err)
+			}
+		case <-ctx.Done():
+		}
+	}
+
+	log.Info("stopping")
+	stopped := make(chan error, 1)
+	go func() {
+		// Clients are sent elsewhere first. The queue goes last, since giving the
+		// jobs back takes a write.
+		stopGateway()
+		d.resign(ctx)
+		stopMover()
+		stopSteward()
+		stopQueue()
+		stopped <- d.close()
+	}()
+	select {
+	case err := <-stopped:
+		log.Info("stopped")
+		return err
+	case <-time.After(stopTimeout):
+		log.Warn("stopped without waiting for work that hangs; its jobs will be tried again", "waited", stopTimeout)
+		return nil
+	}
+}
+
+// launch calls run in a goroutine, which ends at stop and not with ctx.
+func launch(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// open builds the parts. Whatever can be refused without touching the state
+// folder or the cluster comes first.
+func (d *daemon) open() error {
+	cfg, hook := d.started, faultHook(d.log)
+	keys, keysErr := cfg.loadKeys()
+	var secretErr, poolErr error
+	d.secret, secretErr = cfg.loadSecret()
+	d.pool, poolErr = fes.NewPool(cfg.Mover, cfg.fesNodes(), d.log)
+	err := errors.Join(keysErr, secretErr, poolErr)
+	if err != nil {
+		return err
+	}
+	if d.remote, err = net.Listen("tcp", d.node.SSH); err != nil {
+		return fmt.Errorf("the ssh address of %s: %w", d.node.Name, err)
+	}
+
+	if err := makeStateDir(d.node.StateDir); err != nil {
+		return err
+	}
+	membership := cfg.membership(d.node, d.secret)
+	membership.Hook, membership.Log = hook, d.log
+	if d.queue, err = queue.Open(queue.Config{Cluster: membership, Version: version.String(), Settings: cfg.settings()}); err != nil {
+		return err
+	}
+	// The queue has locked the folder, so a socket there is nobody's.
+	if d.local, err = gateway.ListenLocal(d.node.StateDir); err != nil {
+		return err
+	}
+
+	shared := disk.New(cfg.Disk, hook)
+	var tape *dmf.Client
+	timing := dmf.DefaultConfig()
+	if cfg.DMF != nil {
+		tape, timing = dmf.New(*cfg.DMF, d.log), *cfg.DMF
+	}
+	d.mover = mover.New(mover.Config{
+		Queue: d.queue, Disk: shared, FES: d.pool, DMF: tape, Hook: hook, Log: d.log,
+		KeepFree: cfg.Disk.KeepFree, Poll: timing.Poll.D(),
+		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
+	})
+	d.steward = steward.New(steward.Config{
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log,
+		Cluster: cfg.Cluster.Name, Tape: timing, Trash: cfg.Disk.Trash.D(),
+	})
+	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
+		return err
+	}
+	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
+		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log,
+		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
+	})
+	return nil
+}
+
+// makeStateDir lets every account reach the socket in a new folder, and none
+// list it. A folder that exists keeps the mode that its owner chose.
+func makeStateDir(dir string) error {
+	err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755)
+	if err == nil {
+		if err = os.Mkdir(dir, 0o700); errors.Is(err, fs.ErrExist) {
+			return nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("state_dir: %w; create it for the daemon's account", err)
+	}
+	return os.Chmod(dir, 0o711)
+}
+
+func (d *daemon) resign(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignTimeout)
+	defer cancel()
+	if err := d.queue.Resign(ctx); err != nil {
+		d.log.Warn("could not hand over the lead; the other DMs will hold an election", "error", err)
+	}
+}
+
+// close releases as much as open has made.
+func (d *daemon) close() error {
+	for _, l := range []net.Listener{d.remote, d.local} {
+		if l != nil {
+			_ = l.Close() // the gateway has done so, if it ran
+		}
+	}
+	if d.pool != nil {
+		d.pool.Close()
+	}
+	if d.queue == nil {
+		return nil
+	}
+	return d.queue.Close()
+}

@@ -1,0 +1,82 @@
+//go:build faults
+
+package daemon
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// faultHook lets tests stop the daemon at one exact step, through files in the
+// folder $GRIDMS_FAULTS. Every step appends its label to the file "trace". If
+// there is a file LABEL, the step creates LABEL.reached and does as it says:
+//
+//	fail    the step returns an error
+//	panic   the step panics
+//	kill    the daemon gets SIGKILL
+//	pause   the step waits until the file is removed
+//
+// The first three act once, even if several daemons share the folder.
+func faultHook(log *slog.Logger) func(step string) error {
+	dir := os.Getenv("GRIDMS_FAULTS")
+	if dir == "" {
+		return nil
+	}
+	log.Warn("this build injects faults, and is for tests only", "dir", dir)
+	return func(step string) error {
+		if err := appendTo(filepath.Join(dir, "trace"), step+"\n"); err != nil {
+			log.Error("cannot trace a step", "error", err)
+		}
+		return inject(filepath.Join(dir, step))
+	}
+}
+
+func inject(file string) error {
+	fault := readFault(file)
+	// An empty file is still being written. Of those who race to remove a file,
+	// one succeeds.
+	if fault == "" || fault != "pause" && os.Remove(file) != nil {
+		return nil
+	}
+	if err := appendTo(file+".reached", ""); err != nil {
+		return err
+	}
+	injected := fmt.Errorf("injected fault at %s", filepath.Base(file))
+	switch fault {
+	case "fail":
+		return injected
+	case "panic":
+		panic(injected)
+	case "kill":
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	case "pause":
+		for {
+			if _, err := os.Stat(file); err != nil {
+				return nil
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
+	return fmt.Errorf("%s holds %q, which is not fail, panic, kill or pause", file, fault)
+}
+
+func readFault(file string) string {
+	text, _ := os.ReadFile(file)
+	return string(bytes.TrimSpace(text))
+}
+
+func appendTo(file, text string) error {
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	return errors.Join(err, f.Close())
+}

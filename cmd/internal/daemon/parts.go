@@ -1,0 +1,96 @@
+package daemon
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+
+	"gridms/gateway"
+	"gridms/gateway/archive"
+	"gridms/mover/fes"
+	"gridms/queue"
+	"gridms/queue/cluster"
+	"gridms/queue/sched"
+)
+
+// Site returns the scheduler's part of every table that has a name.
+func (c *Config) Site() sched.Site {
+	return sched.Site{
+		Users:   byName(c.Users, func(u User) (string, sched.UserPolicy) { return u.Name, u.UserPolicy }),
+		Groups:  byName(c.Groups, func(g Group) (string, sched.GroupPolicy) { return g.Name, g.GroupPolicy }),
+		Classes: byName(c.Classes, func(k Class) (string, sched.ClassPolicy) { return k.Name, k.ClassPolicy }),
+		FES:     byName(c.FES, func(f FES) (string, sched.FESPolicy) { return f.Name, f.FESPolicy }),
+		Nodes:   byName(c.Nodes, func(n Node) (string, sched.NodePolicy) { return n.Name, n.NodePolicy }),
+	}
+}
+
+func (c *Config) rights() archive.Config {
+	return archive.Config{
+		Root:    c.Disk.Root,
+		Users:   each(c.Users, func(u User) archive.User { return u.User }),
+		Groups:  each(c.Groups, func(g Group) archive.Group { return g.Group }),
+		Classes: each(c.Classes, func(k Class) string { return k.Name }),
+		FES:     c.fesNodes(),
+		Peers:   byName(c.Nodes, func(n Node) (string, string) { return n.Name, n.Peer }),
+	}
+}
+
+func (c *Config) fesNodes() []fes.Node { return each(c.FES, func(f FES) fes.Node { return f.Node }) }
+
+func (c *Config) settings() queue.Settings {
+	return queue.Settings{Jobs: c.Queue, Policy: c.policy, Lease: c.Cluster.Lease.D(), Digest: c.digest}
+}
+
+func (c *Config) members() []cluster.Member {
+	return each(c.Nodes, func(n Node) cluster.Member { return cluster.Member{Name: n.Name, Address: n.Peer} })
+}
+
+func (c *Config) membership(node Node, secret []byte) cluster.Config {
+	return cluster.Config{
+		Name: c.Cluster.Name, Node: node.Name, Dir: node.StateDir, Secret: secret,
+		Members: c.members(), ElectionTimeout: c.Cluster.ElectionTimeout.D(),
+	}
+}
+
+func (c *Config) loadKeys() (*gateway.Keys, error) {
+	return gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u User) (string, string) { return u.Name, u.AuthorizedKeys }))
+}
+
+// loadSecret returns the bytes of the secret file exactly, or nil for none.
+func (c *Config) loadSecret() ([]byte, error) {
+	const maxSecret = 64 << 10
+	if c.Cluster.SecretFile == "" {
+		return nil, nil
+	}
+	const mend = "copy it from another DM, or make the first with gridmsd init"
+	f, err := os.Open(c.Cluster.SecretFile)
+	if err != nil {
+		return nil, fmt.Errorf("cluster.secret_file: %w; %s", err, mend)
+	}
+	defer f.Close()
+	var secret bytes.Buffer
+	if _, err := secret.ReadFrom(io.LimitReader(f, maxSecret+1)); err != nil {
+		return nil, fmt.Errorf("cluster.secret_file: %w", err)
+	}
+	if secret.Len() < cluster.MinSecret || secret.Len() > maxSecret {
+		return nil, fmt.Errorf("cluster.secret_file: %s must hold from %d to %d bytes; %s", f.Name(), cluster.MinSecret, maxSecret, mend)
+	}
+	return secret.Bytes(), nil
+}
+
+func each[T, P any](tables []T, part func(T) P) (parts []P) {
+	for _, table := range tables {
+		parts = append(parts, part(table))
+	}
+	return parts
+}
+
+func byName[T, P any](tables []T, part func(T) (string, P)) map[string]P {
+	parts := map[string]P{}
+	for _, table := range tables {
+		name, p := part(table)
+		parts[name] = p
+	}
+	return parts
+}

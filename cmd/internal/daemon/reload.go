@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"bytes"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// reload puts the file's present content in force: all of it, or none.
+func (d *daemon) reload() error {
+	cfg, err := Load(d.started.path)
+	if err != nil {
+		return err
+	}
+	node, err := cfg.Node(d.node.Name)
+	if err != nil {
+		return err
+	}
+	secret, secretErr := cfg.loadSecret()
+	keys, keysErr := cfg.loadKeys()
+	rights := cfg.rights()
+	rights.Root = d.started.Disk.Root
+	if err := errors.Join(secretErr, keysErr, rights.Validate()); err != nil {
+		return err
+	}
+	// The last step that may fail, and the first that changes anything.
+	if err := d.pool.Reload(cfg.Mover, cfg.fesNodes()); err != nil {
+		return err
+	}
+	if err := d.archive.Reload(rights); err != nil {
+		return err
+	}
+	d.gateway.Reload(cfg.Gateway, keys)
+
+	settings := cfg.settings()
+	pending := d.needRestart(cfg, node, secret)
+	if len(pending) > 0 {
+		settings.Digest += "*" // this DM does not run what the file says
+		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(pending, ", "))
+	}
+	d.queue.Reload(settings)
+	d.log.Info("reloaded", "digest", settings.Digest)
+	return nil
+}
+
+// needRestart names what has changed since the start and cannot be reloaded.
+func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []string) {
+	old := d.started
+	for key, same := range map[string]bool{
+		"cluster.name":             cfg.Cluster.Name == old.Cluster.Name,
+		"cluster.secret_file":      bytes.Equal(secret, d.secret),
+		"cluster.election_timeout": cfg.Cluster.ElectionTimeout == old.Cluster.ElectionTimeout,
+		"node.ssh":                 node.SSH == d.node.SSH,
+		"node.state_dir":           node.StateDir == d.node.StateDir,
+		"node.name or node.peer":   slices.Equal(cfg.members(), old.members()),
+		"mover.stall_timeout":      cfg.Mover.StallTimeout == old.Mover.StallTimeout,
+		"mover.sync_timeout":       cfg.Mover.SyncTimeout == old.Mover.SyncTimeout,
+		"[disk]":                   cfg.Disk == old.Disk,
+		"[dmf]":                    reflect.DeepEqual(cfg.DMF, old.DMF),
+	} {
+		if !same {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}

@@ -1,0 +1,134 @@
+// Package demo runs a whole site on loopback and shows it at work. The DMs are
+// real gridmsd processes and the files are real; the FES nodes are small SFTP
+// servers in this process, and DMF is the stand-in.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// timeLimit ends a show that is stuck. One that is not takes a few seconds.
+const timeLimit = 2 * time.Minute
+
+// Options say how to run the demo.
+type Options struct {
+	Program string // gridmsd
+	Dir     string // new or empty, and left in place; "" for a temporary folder
+	Keep    bool   // stay up until the context ends
+	Colour  bool
+}
+
+// Run builds the site, plays the show on out, and takes the site down. It fails
+// if anything that it shows turns out not to be so.
+func Run(ctx context.Context, opts Options, out io.Writer) (err error) {
+	dir, err := makeDir(opts.Dir)
+	if err != nil {
+		return err
+	}
+	if opts.Dir == "" {
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	}
+	s := &show{site: &site{Program: opts.Program, Dir: dir}, page: page{out: out, colour: opts.Colour}}
+	defer s.stop()
+
+	began := time.Now()
+	limited, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	s.title("GridMS: a tape archive on loopback, in " + dir)
+	for _, act := range []func(context.Context) error{s.open, s.storeAndKill, s.migrate, s.restore, s.compare, s.status} {
+		if err := act(limited); ctx.Err() != nil {
+			return job.Errorf(job.ErrCancelled, "demo: interrupted")
+		} else if err != nil {
+			return fmt.Errorf("demo: %w", cmp.Or(s.crashed(), err))
+		}
+	}
+	s.blank()
+	s.title(fmt.Sprintf("%d files went to tape and came back whole, past a dead leader, in %.1f s.", len(s.files), time.Since(began).Seconds()))
+	if !opts.Keep {
+		s.title("Add --keep to leave the site running and try it with ssh.")
+		return nil
+	}
+	s.invite()
+	<-ctx.Done()
+	return nil
+}
+
+func makeDir(dir string) (string, error) {
+	var err error
+	if dir == "" {
+		dir, err = os.MkdirTemp("", "gridms-demo-")
+	} else if err = os.MkdirAll(dir, 0o755); err == nil {
+		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+			return "", job.Errorf(job.ErrUsage, "demo: %s is not empty; name a new folder", dir)
+		}
+	}
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir) // the DMs follow no link below a pool's folder
+}
+
+// invite prints lines that work as they are pasted.
+func (s *show) invite() {
+	ssh := "ssh -F " + quote(s.path("ssh_config")) + " "
+	// What follows the host is read by two shells: the user's and the gateway's.
+	remote := func(p *pool, name string) string { return quote(quote(p.Name + ":" + filepath.Join(p.Dir, name))) }
+	s.heading("The site stays up until Ctrl-C. In another terminal, try:")
+	for _, line := range []string{
+		"admin@dm1 status",
+		"lofar@dm2 store --until tape " + remote(s.Pools[1], s.files[0].name) + " again/" + s.files[0].name,
+		"lofar@dm3 restore " + s.files[1].name + " " + remote(s.Pools[0], "back"),
+		"lofar@dm1 jobs",
+		"lofar@dm1 help",
+	} {
+		s.say("%s", ssh+line)
+	}
+	s.blank()
+	s.say("The config is %s, and the logs are beside it.", s.path("gridms.toml"))
+}
+
+// quote makes s one word for a shell.
+func quote(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._:-"
+	if strings.Trim(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// A page lays out the show's text.
+type page struct {
+	out    io.Writer
+	colour bool
+}
+
+const bold, faint, red, green = "1", "2", "31", "32"
+
+func (p page) paint(style, text string) string {
+	if !p.colour {
+		return text
+	}
+	return "\x1b[" + style + "m" + text + "\x1b[0m"
+}
+
+func (p page) blank()              { fmt.Fprintln(p.out) }
+func (p page) title(text string)   { fmt.Fprintln(p.out, p.paint(bold, text)) }
+func (p page) heading(text string) { p.blank(); p.title(text) }
+func (p page) typed(line string)   { p.say("%s", p.paint(faint, "$ "+line)) }
+
+func (p page) say(format string, args ...any) {
+	fmt.Fprintln(p.out, strings.TrimRight("   "+fmt.Sprintf(format, args...), " "))
+}

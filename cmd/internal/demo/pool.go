@@ -1,0 +1,113 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+)
+
+// A pool stands in for a FES node's sshd: it offers SFTP on loopback to the
+// holder of one key.
+type pool struct {
+	Name, Dir, Address string
+
+	// While holding is locked the pool sends no file data, and so keeps every
+	// transfer in mid-run however fast the machine is.
+	holding sync.RWMutex
+	held    atomic.Int32
+
+	stop func()
+}
+
+func startPool(name, dir string, host ssh.Signer, mover ssh.PublicKey) (*pool, error) {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return nil, err
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if !bytes.Equal(key.Marshal(), mover.Marshal()) {
+			return nil, errors.New("not the DMs' key")
+		}
+		return &ssh.Permissions{}, nil
+	}}
+	config.AddHostKey(host)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var workers sync.WaitGroup
+	p := &pool{Name: name, Dir: dir, Address: l.Addr().String(), stop: func() {
+		cancel()
+		_ = l.Close()
+		workers.Wait()
+	}}
+	workers.Go(func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			workers.Go(func() {
+				defer conn.Close()
+				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+				p.serve(conn, config, &workers)
+			})
+		}
+	})
+	return p, nil
+}
+
+func (p *pool) serve(conn net.Conn, config *ssh.ServerConfig, workers *sync.WaitGroup) {
+	_, channels, requests, err := ssh.NewServerConn(conn, config)
+	if err != nil {
+		return
+	}
+	workers.Go(func() { ssh.DiscardRequests(requests) })
+	for offer := range channels {
+		if offer.ChannelType() != "session" {
+			_ = offer.Reject(ssh.UnknownChannelType, "SFTP only")
+			continue
+		}
+		channel, requests, err := offer.Accept()
+		if err != nil {
+			return
+		}
+		workers.Go(func() {
+			for req := range requests {
+				var subsystem struct{ Name string }
+				ok := req.Type == "subsystem" && ssh.Unmarshal(req.Payload, &subsystem) == nil && subsystem.Name == "sftp"
+				if _ = req.Reply(ok, nil); ok {
+					workers.Go(func() { p.serveSFTP(channel) })
+				}
+			}
+		})
+	}
+}
+
+func (p *pool) serveSFTP(channel ssh.Channel) {
+	defer channel.Close()
+	if server, err := sftp.NewServer(holdable{channel, p}); err == nil {
+		_ = server.Serve() // a DM that is killed hangs up rudely
+	}
+}
+
+type holdable struct {
+	io.ReadWriteCloser
+	pool *pool
+}
+
+func (h holdable) Write(p []byte) (int, error) {
+	const longestOtherReply = 8 << 10
+	if len(p) > longestOtherReply {
+		h.pool.held.Add(1)
+		h.pool.holding.RLock()
+		h.pool.held.Add(-1)
+		h.pool.holding.RUnlock()
+	}
+	return h.ReadWriteCloser.Write(p)
+}

@@ -1,0 +1,297 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"gridms/checksum"
+	"gridms/dmf"
+	"gridms/etc"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// A show is a site, and the files whose story it tells.
+type show struct {
+	*site
+	page
+	files  []file
+	leader *dm // the first, which is killed
+}
+
+type file struct {
+	name   string
+	size   int64
+	sum    checksum.Adler32
+	sha256 [sha256.Size]byte
+}
+
+// clusterStatus is what the show reads of status --json.
+type clusterStatus struct {
+	Leader string
+	Nodes  []struct {
+		Name    string
+		Up      bool
+		Running int
+	}
+}
+
+func (s *show) open(ctx context.Context) error {
+	s.heading("1. Three Data Movers start, and elect a leader")
+	if err := s.build(ctx); err != nil {
+		return err
+	}
+	for _, d := range s.DMs {
+		if err := s.start(d); err != nil {
+			return err
+		}
+	}
+	for i, size := range []int64{12e6, 9e6, 8e6, 6e6, 4e6, 3e6} {
+		data := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(data)
+		f := file{fmt.Sprintf("L2012_SB%03d.MS", i), size, checksum.Of(data), sha256.Sum256(data)}
+		if err := os.WriteFile(filepath.Join(s.Pools[0].Dir, f.name), data, 0o644); err != nil {
+			return err
+		}
+		s.files = append(s.files, f)
+	}
+	st, err := s.allUp(ctx)
+	for _, d := range s.DMs {
+		role := ""
+		if d.Name == st.Leader {
+			s.leader, role = d, "leader"
+		}
+		s.say("%-6s  %-15s  gridmsd, pid %-7d  %s", d.Name, d.SSH, d.process.Process.Pid, role)
+	}
+	for _, p := range s.Pools {
+		s.say("%-6s  %-15s  a FES node: SFTP", p.Name, p.Address)
+	}
+	s.say("%-6s  %-15s  a stand-in for DMF, with two drives", "tape", "")
+	return err
+}
+
+func (s *show) storeAndKill(ctx context.Context) error {
+	s.heading("2. pool01 stores its files, and the leader is killed in mid-run")
+	from := s.Pools[0]
+	from.holding.Lock()
+	letGo := sync.OnceFunc(from.holding.Unlock)
+	defer letGo()
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	var storing sync.WaitGroup
+	defer storing.Wait()
+	defer cancel(nil)
+	var jobs []client.Job
+	var err error
+	s.typed("gridms store --batch < list")
+	storing.Go(func() {
+		// The client calls the leader first, so that it loses its DM too.
+		jobs, err = s.batch(ctx, "store", s.leader, func(f file) []string { return []string{remote(from, f), f.name, f.sum.String()} })
+		if err != nil {
+			cancel(err)
+		}
+	})
+
+	running := 0
+	if _, err := s.await(ctx, "the leader is moving a file", func(st clusterStatus) bool {
+		for _, n := range st.Nodes {
+			if n.Name == s.leader.Name {
+				running = n.Running
+			}
+		}
+		return running > 0 && from.held.Load() > 0
+	}); err != nil {
+		return err
+	}
+	s.typed(fmt.Sprint("kill -9 ", s.leader.process.Process.Pid))
+	s.leader.signal(syscall.SIGKILL)
+	<-s.leader.ended
+	killed := time.Now()
+	letGo()
+	s.say("%s with %d of the transfers and the client's connection.", s.paint(red, s.leader.Name+" is dead,"), running)
+	st, waitErr := s.await(ctx, "there is a new leader", func(st clusterStatus) bool { return st.Leader != "" && st.Leader != s.leader.Name })
+	if waitErr != nil {
+		return waitErr
+	}
+	s.say("%s leads, %.1f s later. The client goes on waiting, on another DM.", st.Leader, time.Since(killed).Seconds())
+	if storing.Wait(); err != nil {
+		return err
+	}
+	s.blank()
+	s.list(jobs)
+	return s.start(s.leader)
+}
+
+func (s *show) migrate(ctx context.Context) error {
+	s.heading("3. DMF moves the files to tape, and pool01 deletes its copies")
+	var paths []string
+	for _, f := range s.files {
+		paths = append(paths, s.path("archive", "lofar", f.name))
+		if err := os.Remove(filepath.Join(s.Pools[0].Dir, f.name)); err != nil {
+			return err
+		}
+	}
+	s.typed("dmput -r -w archive/lofar/*")
+	if err := s.tape.Release(ctx, paths...); err != nil {
+		return err
+	}
+	var size, onDisk int64
+	for _, path := range paths {
+		var st syscall.Stat_t
+		state, err := s.tape.State(ctx, path)
+		if err = errors.Join(err, syscall.Stat(path, &st)); err != nil {
+			return err
+		}
+		if state != dmf.OFL {
+			return fmt.Errorf("%s is %s, not offline", path, state)
+		}
+		size, onDisk = size+st.Size, onDisk+st.Blocks*512
+	}
+	s.say("All %d are offline (OFL): %s of files now take %s of disk.", len(paths), etc.FormatBytes(size), etc.FormatBytes(onDisk))
+	return nil
+}
+
+func (s *show) restore(ctx context.Context) error {
+	s.heading("4. pool02 restores them from tape")
+	s.typed("gridms restore --batch < list")
+	jobs, err := s.batch(ctx, "restore", s.DMs[0], func(f file) []string { return []string{f.name, remote(s.Pools[1], f)} })
+	s.list(jobs)
+	return err
+}
+
+func (s *show) compare(context.Context) error {
+	s.heading("5. What came back is what was sent")
+	s.say("%-14s  %-19s  %s", "", "Adler-32", "SHA-256")
+	s.say("%-14s  %-8s   %-8s  %-13s  %s", "FILE", "SENT", "BACK", "SENT", "BACK")
+	for _, f := range s.files {
+		data, err := os.ReadFile(filepath.Join(s.Pools[1].Dir, f.name))
+		if err != nil {
+			return err
+		}
+		sum, sha := checksum.Of(data), sha256.Sum256(data)
+		if sum != f.sum || sha != f.sha256 {
+			return fmt.Errorf("%s came back with other content: its SHA-256 was %x and is %x", f.name, f.sha256, sha)
+		}
+		s.say("%-14s  %s = %s  %x = %x  %s", f.name, f.sum, sum, f.sha256[:6], sha[:6], s.paint(green, "equal"))
+	}
+	return nil
+}
+
+func (s *show) status(ctx context.Context) error {
+	s.heading("6. " + s.leader.Name + " was started again, and has caught up")
+	if _, err := s.allUp(ctx); err != nil {
+		return err
+	}
+	s.typed("ssh admin@" + s.leader.Name + " status")
+	screen, err := s.gridms(ctx, "admin", s.leader, nil, "status")
+	for line := range strings.Lines(string(screen)) {
+		s.say("%s", strings.TrimSuffix(line, "\n"))
+	}
+	return err
+}
+
+func remote(p *pool, f file) string { return p.Name + ":" + filepath.Join(p.Dir, f.name) }
+
+func (s *show) list(jobs []client.Job) {
+	for _, j := range jobs {
+		remark := ""
+		if j.Attempts > 1 {
+			remark = fmt.Sprint(", at attempt ", j.Attempts)
+		}
+		s.say("job %-2d  %s  %6s  %s by %s%s", j.ID, filepath.Base(j.Path), etc.FormatBytes(*j.Size), s.paint(green, string(j.State)), j.Node, remark)
+	}
+}
+
+// batch runs a command with one line for each file, and checks that each is
+// reported done exactly once.
+func (s *show) batch(ctx context.Context, command string, first *dm, columns func(file) []string) ([]client.Job, error) {
+	var list bytes.Buffer
+	for _, f := range s.files {
+		fmt.Fprintln(&list, strings.Join(columns(f), "\t"))
+	}
+	out, err := s.gridms(ctx, "lofar", first, &list, command, "--batch", "--json")
+	if err != nil {
+		return nil, err
+	}
+	var jobs []client.Job
+	for line := range bytes.Lines(out) {
+		var j client.Job
+		if err := json.Unmarshal(line, &j); err != nil || j.State != job.Done || j.Size == nil {
+			return nil, fmt.Errorf("%s gave exit 0, but printed %s", command, line)
+		}
+		jobs = append(jobs, j)
+	}
+	if len(jobs) != len(s.files) {
+		return nil, fmt.Errorf("%s printed %d jobs for %d files", command, len(jobs), len(s.files))
+	}
+	slices.SortFunc(jobs, func(a, b client.Job) int { return int(a.ID - b.ID) })
+	return jobs, nil
+}
+
+// gridms does what the gridms program does, trying the DM first before the rest.
+func (s *show) gridms(ctx context.Context, user string, first *dm, stdin io.Reader, args ...string) ([]byte, error) {
+	cfg := client.DefaultConfig()
+	cfg.User, cfg.Identity, cfg.KnownHosts, cfg.DMs = user, s.path(user+"_key"), s.path("known_hosts"), []string{first.SSH}
+	for _, d := range s.DMs {
+		if d != first {
+			cfg.DMs = append(cfg.DMs, d.SSH)
+		}
+	}
+	c, err := client.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	var stdout, stderr bytes.Buffer
+	exit, err := c.Run(ctx, client.Command{Args: args, Stdin: stdin, Stdout: &stdout, Stderr: &stderr})
+	if err == nil && exit != 0 {
+		err = fmt.Errorf("%s gave exit %d: %s", args[0], exit, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return stdout.Bytes(), err
+}
+
+func (s *show) allUp(ctx context.Context) (clusterStatus, error) {
+	return s.await(ctx, "all DMs are up", func(st clusterStatus) bool {
+		up := 0
+		for _, n := range st.Nodes {
+			if n.Up {
+				up++
+			}
+		}
+		return st.Leader != "" && up == len(s.DMs)
+	})
+}
+
+// await asks for the status until it is as wanted.
+func (s *show) await(ctx context.Context, what string, wanted func(clusterStatus) bool) (clusterStatus, error) {
+	for {
+		var st clusterStatus
+		first := s.leader
+		if first == nil {
+			first = s.DMs[0]
+		}
+		out, err := s.gridms(ctx, "admin", first, nil, "status", "--json")
+		if err == nil {
+			err = json.Unmarshal(out, &st)
+		}
+		if ctx.Err() != nil {
+			return st, fmt.Errorf("waiting until %s: %w", what, context.Cause(ctx))
+		}
+		if err = errors.Join(err, s.crashed()); err != nil || wanted(st) {
+			return st, err
+		}
+		time.Sleep(30 * time.Millisecond)
+	}
+}

@@ -1,0 +1,194 @@
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"text/template"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"gridms/cmd/internal/keyfile"
+	"gridms/dmf/dmsim"
+	"gridms/etc"
+)
+
+//go:embed site.toml
+var configTemplate string
+
+// A site is three DMs, two FES nodes and a tape library, all in one folder.
+type site struct {
+	Program, Dir string
+	DMs          []*dm
+	Pools        []*pool
+	tape         *dmsim.Sim
+}
+
+// A dm is one gridmsd process.
+type dm struct {
+	Name, SSH, Peer string
+
+	process *exec.Cmd
+	ended   chan struct{}
+}
+
+func (s *site) path(names ...string) string {
+	return filepath.Join(append([]string{s.Dir}, names...)...)
+}
+
+// build writes the site's files and starts its FES nodes.
+func (s *site) build(ctx context.Context) error {
+	keys := map[string]ssh.PublicKey{}
+	var fesHost ssh.Signer
+	for _, name := range []string{"host", "mover", "lofar", "admin", "fes_host"} {
+		key, _, err := keyfile.Key(s.path(name + "_key"))
+		if err != nil {
+			return err
+		}
+		keys[name], fesHost = key.PublicKey(), key
+	}
+	if _, err := keyfile.Secret(s.path("cluster.key")); err != nil {
+		return err
+	}
+	if err := os.Mkdir(s.path("archive"), 0o755); err != nil {
+		return err
+	}
+
+	var knownHosts strings.Builder
+	for _, name := range []string{"pool01", "pool02"} {
+		p, err := startPool(name, s.path(name), fesHost, keys["mover"])
+		if err != nil {
+			return err
+		}
+		s.Pools = append(s.Pools, p)
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{p.Address}, keys["fes_host"]))
+	}
+	free, err := freeAddresses(6)
+	if err != nil {
+		return err
+	}
+	for i := range 3 {
+		s.DMs = append(s.DMs, &dm{Name: fmt.Sprint("dm", i+1), SSH: free[2*i], Peer: free[2*i+1]})
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{free[2*i]}, keys["host"]))
+	}
+
+	var config strings.Builder
+	if err := template.Must(template.New("").Parse(configTemplate)).Execute(&config, s); err != nil {
+		return err
+	}
+	for name, text := range map[string]string{"gridms.toml": config.String(), "known_hosts": knownHosts.String(), "ssh_config": s.sshConfig()} {
+		if err := os.WriteFile(s.path(name), []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	if s.tape, err = dmsim.Open(s.path("tape")); err != nil {
+		return err
+	}
+	return s.tape.Set(ctx, func(library *dmsim.Settings) {
+		library.Drives, library.Mount = 2, etc.Duration(300*time.Millisecond)
+	})
+}
+
+// sshConfig keeps the lines to try short, and the user's own config out of them.
+func (s *site) sshConfig() string {
+	var b strings.Builder
+	for _, d := range s.DMs {
+		host, port, _ := net.SplitHostPort(d.SSH)
+		fmt.Fprintf(&b, "Host %s\n  HostName %s\n  Port %s\n", d.Name, host, port)
+	}
+	dir := strings.ReplaceAll(s.Dir, "%", "%%")
+	fmt.Fprintf(&b, "Host *\n  IdentityFile \"%s/%%r_key\"\n  IdentitiesOnly yes\n  UserKnownHostsFile \"%s/known_hosts\"\n", dir, dir)
+	return b.String()
+}
+
+// freeAddresses finds n free ports below those that the kernel hands to outgoing
+// connections, so that none is taken while its DM is down.
+func freeAddresses(n int) (free []string, err error) {
+	const first, count = 20_000, 12_000
+	for i := 0; i < count && len(free) < n; i++ {
+		address := "127.0.0.1:" + strconv.Itoa(first+(os.Getpid()*n+i)%count)
+		var l net.Listener
+		if l, err = net.Listen("tcp", address); err == nil {
+			free, err = append(free, address), l.Close()
+		}
+	}
+	return free, err
+}
+
+func (s *site) start(d *dm) error {
+	log, err := os.OpenFile(s.path(d.Name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	process := exec.Command(s.Program, "serve", "--config", s.path("gridms.toml"), "--node", d.Name)
+	process.Stderr = log
+	// Ctrl-C is for the demo, which stops the DMs in order. If it is killed
+	// instead, they go with it.
+	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := process.Start(); err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	d.process, d.ended = process, ended
+	go func() {
+		_ = process.Wait()
+		close(ended)
+	}()
+	return nil
+}
+
+func (d *dm) signal(sig syscall.Signal) {
+	if d.process != nil {
+		_ = d.process.Process.Signal(sig) // it may have ended
+	}
+}
+
+// crashed returns the last words of a DM that has ended of its own accord.
+func (s *site) crashed() error {
+	for _, d := range s.DMs {
+		select {
+		case <-d.ended:
+			if d.process.ProcessState.Exited() {
+				log, _ := os.ReadFile(s.path(d.Name + ".log"))
+				lines := slices.Collect(strings.Lines(string(log)))
+				return errors.New(d.Name + " has stopped:\n" + strings.TrimSpace(strings.Join(lines[max(0, len(lines)-5):], "")))
+			}
+		default:
+		}
+	}
+	return nil
+}
+
+func (s *site) stop() {
+	for _, d := range s.DMs {
+		if d.process != nil {
+			d.signal(syscall.SIGTERM)
+		}
+	}
+	impatience := time.AfterFunc(3*time.Second, func() {
+		for _, d := range s.DMs {
+			d.signal(syscall.SIGKILL)
+		}
+	})
+	defer impatience.Stop()
+	for _, d := range s.DMs {
+		if d.process != nil {
+			<-d.ended
+		}
+	}
+	for _, p := range s.Pools {
+		p.stop()
+	}
+}

@@ -1,0 +1,63 @@
+// Package keyfile makes the keys of a new site, in OpenSSH's formats. It never
+// overwrites a file.
+package keyfile
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Write creates a file, unless its name is taken, and reports whether it did.
+func Write(path string, content []byte, mode fs.FileMode) (made bool, err error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	_, err = f.Write(content)
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		// Half a file would be kept by the next try.
+		return false, errors.Join(err, os.Remove(path))
+	}
+	return true, nil
+}
+
+// Key returns the private key at path, which it makes if there is none, and
+// puts the public half beside it.
+func Key(path string) (key ssh.Signer, made bool, err error) {
+	_, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, false, err
+	}
+	block, err := ssh.MarshalPrivateKey(private, "gridms "+filepath.Base(path))
+	if err != nil {
+		return nil, false, err
+	}
+	if made, err = Write(path, pem.EncodeToMemory(block), 0o600); err != nil {
+		return nil, false, err
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, false, err
+	}
+	if key, err = ssh.ParsePrivateKey(text); err != nil {
+		return nil, false, fmt.Errorf("%s is not a private key without a passphrase: %w", path, err)
+	}
+	_, err = Write(path+".pub", ssh.MarshalAuthorizedKey(key.PublicKey()), 0o644)
+	return key, made, err
+}
+
+// Secret makes a cluster secret at path, unless there is one.
+func Secret(path string) (made bool, err error) {
+	return Write(path, []byte(rand.Text()+rand.Text()), 0o600)
+}
