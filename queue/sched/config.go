@@ -212,9 +212,9 @@ func (c *Config) check() error {
 	for field, v := range reflect.ValueOf(c.Caps).Fields() {
 		need(v.Float() >= 0, "caps."+field.Tag.Get("toml"), "0 (no cap) or more")
 	}
-	for field, v := range reflect.ValueOf(c.Limits).Fields() {
-		errs = append(errs, v.Interface().(Limits).check("schedule.limits."+field.Tag.Get("toml")))
-	}
+	d := &c.Limits
+	errs = append(errs, d.User.check("schedule.limits.user"), d.Group.check("schedule.limits.group"),
+		d.Class.check("schedule.limits.class"), d.FES.check("schedule.limits.fes"), d.Node.check("schedule.limits.node"))
 	for _, kind := range job.Kinds() {
 		l := c.Limits.kinds()[kind]
 		need(kind.Transfers() || l == Limits{MaxQueued: l.MaxQueued}, "limits."+string(kind), "max_queued alone, since such jobs take no slot")

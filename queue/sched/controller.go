@@ -13,24 +13,30 @@ type Sample struct {
 	At      time.Time
 	Bytes   int64 // moved since the last Sample by all transfers, finished ones too
 	Running int   // the most transfers at once meanwhile, less those throttled by Rates
+
+	// Recalling counts the files that DMF has been asked for and has not yet brought.
+	Recalling int
 }
 
-const firstSlots = 8
-
-// Steps and gains are natural logarithms of ratios: 0.1 is about 10%.
-var (
-	widestStep = 0.45
+// The Controller's tuning. Steps and gains are natural logarithms of ratios, so
+// 0.1 is about 10%. queue/simulate shows what a change does.
+const (
+	firstSlots = 8
+	widestStep = 0.35
 	finestStep = 0.08
 
-	// price is the gain that a step up must bring, as a part of the step. It
-	// keeps the count from wandering upwards where throughput is level.
-	price = 0.05
+	// A trial wins or loses once its gain is so many standard errors from zero.
+	// In its last round a lesser lead will do.
+	winAt, winLastAt, loseAt = 1.6, 0.7, -0.5
+	mostRounds               = 6
 
-	// A trial wins or loses when its gain is this many standard errors from 0.
-	winAt, loseAt = 1.6, -0.5
-	mostRounds    = 5
+	// A lost trial has cost about its step in each round. The rest that follows
+	// grows with each loss, until trials cost about one part in restFactor.
+	restFactor       = 60
+	lossesToFullRest = 6
 
-	longestRest = 16 // periods
+	// newTimes is a lasting change in throughput after which the search starts afresh.
+	newTimes = 0.5
 )
 
 // A Controller finds the number of slots at which the disk moves the most.
@@ -43,9 +49,10 @@ var (
 //
 // A Controller is not safe for concurrent use.
 type Controller struct {
-	auto  Auto
-	fixed bool
-	meter meter
+	auto      Auto
+	fixed     bool
+	meter     meter
+	recalling int
 
 	slots  int // home, or the count on trial
 	reason string
@@ -54,15 +61,20 @@ type Controller struct {
 	homeRate float64 // when last measured; 0 if that is stale
 	noise    float64 // the standard deviation of one measurement
 
+	// level is the smoothed logarithm of homeRate, and levelThen what it was when
+	// this search began.
+	level, levelThen float64
+
 	trial trial
 	step  float64 // of the next trial; negative is down
-	lost  int     // trials since the last win
+	lost  int     // trials in this search
 	rest  int     // periods until the next trial
 }
 
 // A trial compares one count with the home count.
 type trial struct {
 	slots  int     // 0 if there is no trial
+	step   float64 // from home to slots
 	rate   float64 // measured, and waiting for the home rate after it
 	gain   float64 // summed over the rounds
 	rounds int
@@ -93,6 +105,7 @@ func (c *Controller) Observe(s Sample) {
 	if c.fixed {
 		return
 	}
+	c.recalling = s.Recalling
 	switch rate, done := c.meter.add(s, c.slots); {
 	case !done:
 	case rate == 0:
@@ -126,66 +139,98 @@ func (c *Controller) measuredHome(rate float64) {
 		// A jump far beyond the noise is other load coming or going. It spoils
 		// the round, and must not pass for noise either.
 		jump, limit := math.Abs(math.Log(rate/before))/math.Sqrt2, 2.5*c.noise
-		c.noise = max(0.01, math.Sqrt(0.9*c.noise*c.noise+0.1*math.Pow(min(jump, limit), 2)))
+		clipped := min(jump, limit)
+		c.noise = max(0.01, math.Sqrt(0.9*c.noise*c.noise+0.1*clipped*clipped))
 		if c.trial.rate > 0 && jump <= limit && c.judge(math.Sqrt(before*rate)) {
 			return
 		}
 	}
+	c.watchLevel(math.Log(rate))
 	if c.trial.slots == 0 {
-		if c.rest--; c.rest >= 0 {
+		if c.rest > 0 {
+			c.rest--
 			return
 		}
-		c.trial.slots = c.nextTrial()
+		c.trial = c.nextTrial()
 	}
 	if c.trial.rate = 0; c.trial.slots != 0 {
 		c.set(c.trial.slots, "trying %d, against %s with %d", c.trial.slots, perSecond(rate), c.home)
 	}
 }
 
+func (c *Controller) watchLevel(level float64) {
+	if c.level == 0 {
+		c.level, c.levelThen = level, level
+	}
+	if c.level += 0.1 * (level - c.level); math.Abs(c.level-c.levelThen) > newTimes {
+		c.levelThen, c.lost, c.rest, c.step = c.level, 0, 0, math.Copysign(widestStep, c.step)
+	}
+}
+
+// price is the gain that a step up must bring, as a part of the step. A little
+// keeps the count from wandering upwards where throughput is level. With recalls
+// under way it is more, since further slots then also gain by taking the disk
+// from the tape drives, and restores pay for that later. It stays below 1, which
+// is what a disk with room to spare gives.
+func (c *Controller) price() float64 {
+	recalls := float64(c.recalling)
+	return min(max(0.05, recalls/(recalls+2.5*float64(c.home))), 0.85)
+}
+
 // judge scores a round, and reports whether the trial count has become home.
 func (c *Controller) judge(homeRate float64) bool {
-	t := &c.trial
-	step := math.Log(float64(t.slots) / float64(c.home))
+	t, change := &c.trial, c.trial.rate/homeRate
 	t.rounds++
-	t.gain += math.Log(t.rate/homeRate) - price*step
-	rounds := float64(t.rounds)
-	switch score := t.gain / (c.noise * math.Sqrt(1.5*rounds)); {
-	case score >= winAt && (t.rounds > 1 || math.Abs(step) > 3*c.noise):
-		change := 100 * math.Expm1(t.gain/rounds+price*step)
-		c.set(t.slots, "moved from %d to %d, which changed throughput by %+.0f%% to %s", c.home, t.slots, change, perSecond(t.rate))
-		c.step = math.Copysign(min(widestStep, 1.5*math.Abs(c.step)), step)
-		c.home, c.homeRate, c.trial, c.lost = t.slots, 0, trial{}, 0
+	t.gain += math.Log(change) - c.price()*t.step
+	score := t.gain / (c.noise * math.Sqrt(1.5*float64(t.rounds)))
+	// One round settles only a step whose effect can be far above the noise.
+	enough, last := t.rounds > 1 || math.Abs(t.step) > 3*c.noise, t.rounds == mostRounds
+	switch {
+	case enough && score >= winAt, last && score >= winLastAt:
+		c.set(t.slots, "moved from %d to %d, which last gave %s against %s%s", c.home, t.slots, perSecond(t.rate), perSecond(homeRate), c.excuse(change))
+		c.step = math.Copysign(min(widestStep, 1.5*math.Abs(c.step)), t.step)
+		c.home, c.homeRate, c.level, c.trial, c.lost = t.slots, 0, 0, trial{}, 0
 		return true
-	case score <= loseAt || t.rounds >= mostRounds:
+	case score <= loseAt:
 		c.lose()
+	case last: // too close to call; a wider step will show the slope, if there is one
+		wider := min(widestStep, 1.2*math.Abs(t.step))
+		c.lose()
+		c.step = math.Copysign(wider, c.step)
 	}
 	return false
 }
 
-// lose turns to the other side, with a narrower step or after a longer rest.
-func (c *Controller) lose() {
-	c.trial = trial{}
-	c.lost++
-	finest := max(finestStep, 1/float64(c.home+1))
-	if math.Abs(c.step) <= finest {
-		c.rest = min(2*c.lost, longestRest)
+// excuse explains a move to a count that gave less.
+func (c *Controller) excuse(change float64) string {
+	if change < 1 && c.recalling > 0 {
+		return ", and leaves more of the disk to recalls"
 	}
-	c.step = math.Copysign(max(finestStep, 0.65*math.Abs(c.step)), -c.step)
+	return ""
 }
 
-// nextTrial returns the count to try, or 0 if the bounds leave none.
-func (c *Controller) nextTrial() int {
+// lose turns to the other side, with a narrower step and after a rest.
+func (c *Controller) lose() {
+	cost := float64(max(1, c.trial.rounds)) * math.Abs(c.trial.step)
+	c.rest = int(restFactor * cost * min(1, float64(c.lost)/lossesToFullRest))
+	c.step = math.Copysign(max(finestStep, 0.65*math.Abs(c.step)), -c.step)
+	c.trial = trial{}
+	c.lost++
+}
+
+// nextTrial returns no trial if the bounds leave no other count.
+func (c *Controller) nextTrial() trial {
 	for range 2 {
 		n := int(math.Round(float64(c.home) * math.Exp(c.step)))
 		if n == c.home {
 			n += int(math.Copysign(1, c.step))
 		}
 		if n = min(max(n, c.auto.Min), c.auto.Max); n != c.home {
-			return n
+			return trial{slots: n, step: math.Log(float64(n) / float64(c.home))}
 		}
 		c.step = -c.step
 	}
-	return 0
+	return trial{}
 }
 
 func perSecond(rate float64) string { return etc.FormatBytes(int64(rate)) + "/s" }

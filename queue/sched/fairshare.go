@@ -1,9 +1,9 @@
 package sched
 
 import (
-	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"gridms/queue/job"
@@ -15,7 +15,9 @@ const jobCharge = 4096
 // An account is the site, a group in the site, or a user in a group.
 type account struct {
 	parent  *account
-	members map[string]*account
+	name    string
+	members []*account // in the order of opening, so that sums round repeatably
+	byName  map[string]*account
 
 	share  Target
 	target float64 // percent of the parent
@@ -23,12 +25,19 @@ type account struct {
 }
 
 func (a *account) member(name string, share Target) *account {
-	m := a.members[name]
+	if a.byName == nil {
+		a.byName = map[string]*account{}
+	}
+	m := a.byName[name]
 	if m == nil {
-		m = &account{parent: a, share: share, members: map[string]*account{}}
-		a.members[name] = m
+		m = &account{parent: a, name: name, share: share}
+		a.byName[name], a.members = m, append(a.members, m)
 	}
 	return m
+}
+
+func (a *account) sorted() []*account {
+	return slices.SortedFunc(slices.Values(a.members), func(x, y *account) int { return strings.Compare(x.name, y.name) })
 }
 
 func (a *account) charge(bytes float64) {
@@ -60,8 +69,8 @@ func (a *account) deficit() float64 {
 // among the other members in proportion.
 func (a *account) setTargets() {
 	var bounded, plain float64
-	for _, name := range slices.Sorted(maps.Keys(a.members)) { // sorted, so that rounding is repeatable
-		if share := a.members[name].share; share.bound != "" {
+	for _, m := range a.members {
+		if share := m.share; share.bound != "" {
 			bounded += share.weight()
 		} else {
 			plain += share.weight()
@@ -83,9 +92,12 @@ type books struct {
 	root *account
 }
 
-func (p *Policy) newBooks() books { return books{p, &account{members: map[string]*account{}}} }
+func (p *Policy) newBooks() books { return books{p, &account{}} }
 
 func (b books) open(group, user string) *account {
+	if g := b.root.byName[group]; g != nil && g.byName[user] != nil {
+		return g.byName[user]
+	}
 	return b.root.member(group, b.site.Groups[group].Share).member(user, b.site.Users[user].Share)
 }
 
@@ -94,8 +106,8 @@ func (b books) open(group, user string) *account {
 func (b books) fill(s *Snapshot, now time.Time) {
 	b.root.setTargets()
 	charge := func(group, user string, bytes float64) {
-		if g := b.root.members[group]; g != nil {
-			if u := g.members[user]; u != nil {
+		if g := b.root.byName[group]; g != nil {
+			if u := g.byName[user]; u != nil {
 				u.charge(bytes)
 			} else {
 				g.charge(bytes)
@@ -120,11 +132,11 @@ func (b books) fill(s *Snapshot, now time.Time) {
 // proportion; a plain target-minus-use would hand them out in equal parts.
 func (p *Policy) contenders(s *Snapshot, now time.Time, also ...job.Lane) books {
 	b := p.newBooks()
-	for _, q := range s.Queues {
-		b.open(q.Group, q.User)
+	for i := range s.Queues {
+		b.open(s.Queues[i].Group, s.Queues[i].User)
 	}
-	for _, r := range s.Running {
-		b.open(r.Group, r.User)
+	for i := range s.Running {
+		b.open(s.Running[i].Group, s.Running[i].User)
 	}
 	for _, l := range also {
 		b.open(l.Group, l.User)
@@ -172,11 +184,10 @@ func (p *Policy) Shares(s Snapshot, now time.Time) []Share {
 	add := func(group, user string, a *account) {
 		shares = append(shares, Share{group, user, a.share.String(), a.target, a.percentUsed(), int64(a.used), running[a], waiting[a]})
 	}
-	for _, group := range slices.Sorted(maps.Keys(b.root.members)) {
-		g := b.root.members[group]
-		add(group, "", g)
-		for _, user := range slices.Sorted(maps.Keys(g.members)) {
-			add(group, user, g.members[user])
+	for _, g := range b.root.sorted() {
+		add(g.name, "", g)
+		for _, u := range g.sorted() {
+			add(g.name, u.name, u)
 		}
 	}
 	return shares

@@ -1,41 +1,54 @@
 package sched
 
 import (
+	"errors"
 	"math"
 
 	"gridms/queue/job"
 )
 
 // A scope is a set of jobs that can have Limits: those of one user, say.
-type scope struct{ sort, name string }
-
-const (
-	ofUser  = "user"
-	ofGroup = "group"
-	ofClass = "class"
-	ofKind  = "kind"
-	ofFES   = "FES node"
-	ofNode  = "DM"
-)
-
-func (s scope) String() string { return s.sort + " " + s.name }
-
-// scopes lists the scopes of a job in lane l on the given DM, which may be "".
-func scopes(l job.Lane, node string) []scope {
-	all := make([]scope, 0, 6)
-	for _, s := range [...]scope{{ofUser, l.User}, {ofGroup, l.Group}, {ofClass, classOf(l)}, {ofKind, string(l.Kind)}, {ofFES, l.FES}, {ofNode, node}} {
-		if s.name != "" {
-			all = append(all, s)
-		}
-	}
-	return all
+type scope struct {
+	sort sort
+	name string
 }
 
+type sort int
+
+const (
+	ofUser sort = iota
+	ofGroup
+	ofClass
+	ofKind
+	ofFES
+	ofNode
+	sorts
+)
+
+func (s scope) String() string {
+	return [sorts]string{"user", "group", "class", "kind", "FES node", "DM"}[s.sort] + " " + s.name
+}
+
+// scopes lists the scopes of a job in lane l on the given DM. One has no name if
+// the job has no FES node, or no DM yet.
+func scopes(l *job.Lane, node string) [sorts]scope {
+	return [sorts]scope{{ofUser, l.User}, {ofGroup, l.Group}, {ofClass, classOf(*l)}, {ofKind, string(l.Kind)}, {ofFES, l.FES}, {ofNode, node}}
+}
+
+// A limitTable holds the limits of one sort of scope.
+type limitTable struct {
+	defaults Limits
+	named    map[string]Limits // only where they differ
+}
+
+func (t *limitTable) empty() bool { return len(t.named) == 0 && t.defaults == Limits{} }
+
 func (p *Policy) limitsOf(s scope) Limits {
-	if l, ok := p.limits[s]; ok {
+	t := &p.limits[s.sort]
+	if l, ok := t.named[s.name]; ok || s.name == "" {
 		return l
 	}
-	return p.limits[scope{sort: s.sort}]
+	return t.defaults
 }
 
 // softRunning returns how many transfers l allows while others want the slots,
@@ -62,33 +75,37 @@ func (l Limits) bandwidth(contended bool) int64 {
 // each lane, given every unfinished lane. The error is job.ErrUnavailable if
 // they will once other jobs have finished, and job.ErrImpossible otherwise.
 func (p *Policy) Admit(waiting []Queue, adding map[job.Lane]int) error {
-	everyone := scope{"the", "queue"}
 	have, add := map[scope]int{}, map[scope]int{}
+	haveAll, addAll := 0, 0
 	for _, q := range waiting {
-		for _, s := range append(scopes(q.Lane, q.Node), everyone) {
+		haveAll += q.Jobs
+		for _, s := range scopes(&q.Lane, q.Node) {
 			have[s] += q.Jobs
 		}
 	}
 	for l, n := range adding {
-		for _, s := range append(scopes(l, l.Node), everyone) {
+		addAll += n
+		for _, s := range scopes(&l, l.Node) {
 			add[s] += n
 		}
 	}
-	var full error
+	worst := admit("the queue", haveAll, addAll, p.cfg.MaxQueued)
 	for s, n := range add {
-		limit := p.limitsOf(s).MaxQueued
-		if s == everyone {
-			limit = p.cfg.MaxQueued
-		}
-		switch {
-		case limit == 0 || n == 0:
-		case n > limit:
-			return job.Errorf(job.ErrImpossible, "%s may have %d unfinished jobs (max_queued), so %d at once can never fit; submit fewer", s, limit, n)
-		case have[s]+n > limit:
-			full = job.Errorf(job.ErrUnavailable, "%s has %d unfinished jobs and may have %d (max_queued); submit these %d when some have finished", s, have[s], limit, n)
+		if err := admit(s.String(), have[s], n, p.limitsOf(s).MaxQueued); err != nil && !errors.Is(worst, job.ErrImpossible) {
+			worst = err
 		}
 	}
-	return full
+	return worst
+}
+
+func admit(who string, have, add, limit int) error {
+	switch {
+	case limit == 0 || add == 0 || have+add <= limit:
+		return nil
+	case add > limit:
+		return job.Errorf(job.ErrImpossible, "%s may have %s (max_queued), so %d at once can never fit; submit fewer", who, count(limit, "unfinished job"), add)
+	}
+	return job.Errorf(job.ErrUnavailable, "%s has %s and may have %d (max_queued); submit again when some have finished", who, count(have, "unfinished job"), limit)
 }
 
 // Rates returns the bytes a second allowed to each running transfer that is
@@ -103,7 +120,7 @@ func (p *Policy) Rates(s Snapshot) map[job.ID]int64 {
 	for _, r := range s.Running {
 		if r.Kind.Transfers() {
 			transfers++
-			for _, sc := range scopes(r.Lane, r.Node) {
+			for _, sc := range scopes(&r.Lane, r.Node) {
 				members[sc] = append(members[sc], r.ID)
 			}
 		}

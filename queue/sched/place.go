@@ -89,23 +89,27 @@ func (e *expression) value(f facts) float64 {
 // place returns the best DM for a transfer, or "" if none can take it now. The
 // highest rank wins, then the fewest transfers, then the lowest load.
 func (p *planner) place(l job.Lane, size int64, soft bool) string {
-	var best facts
+	var best Node
 	var bestRank float64
+	var bestRunning int
 	for _, n := range p.Nodes {
 		dm := scope{ofNode, n.Name}
 		if l.Node != "" && l.Node != n.Name || p.atLimit(dm, soft) != nil {
 			continue
 		}
-		f := p.facts(l, size, n, p.running[dm])
-		if ok, _ := p.require.holds(f); !ok {
-			continue
+		running, rank := p.running(dm), 0.0
+		if p.require != nil || p.rank != nil {
+			f := p.facts(l, size, n, running)
+			if ok, _ := p.require.holds(f); !ok {
+				continue
+			}
+			rank = p.rank.value(f)
 		}
-		rank := p.rank.value(f)
-		if best.Node == "" || cmp.Or(cmp.Compare(bestRank, rank), cmp.Compare(f.Running, best.Running), cmp.Compare(f.Load, best.Load)) < 0 {
-			best, bestRank = f, rank
+		if best.Name == "" || cmp.Or(cmp.Compare(bestRank, rank), cmp.Compare(running, bestRunning), cmp.Compare(n.Load, best.Load)) < 0 {
+			best, bestRank, bestRunning = n, rank, running
 		}
 	}
-	return best.Node
+	return best.Name
 }
 
 // choreNode returns the DM for a job that takes no slot, or "" if all are busy.

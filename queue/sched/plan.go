@@ -19,40 +19,48 @@ type planner struct {
 	now  time.Time
 	plan Plan
 
-	free     int           // slots
-	running  map[scope]int // transfers
-	chores   map[string]int
-	troubled int                      // transfers of FES nodes whose last attempt failed
-	silence  map[string]time.Duration // how long no transfer of a FES node has moved
-	recalls  recallBudget
-	space    space
+	free      int                   // slots
+	transfers [sorts]map[string]int // by FES node, by DM, and by what else has limits
+	storing   bool                  // some store is filling the disk
+	chores    map[string]int
+	troubled  int                      // transfers of FES nodes whose last attempt failed
+	hung      map[string]time.Duration // how long each hung FES node has been silent
+	recalls   recallBudget
+	space     space
 }
 
 func (p *Policy) newPlanner(s *Snapshot, now time.Time) *planner {
 	pl := &planner{
 		Policy: p, Snapshot: s, now: now, free: s.Slots,
-		running: map[scope]int{}, chores: map[string]int{}, silence: map[string]time.Duration{},
+		chores: map[string]int{}, hung: p.hungNodes(s),
 		recalls: p.newRecallBudget(s),
 		space:   space{room: s.Room, Memory: s.Memory},
 	}
-	for _, r := range s.Running {
-		pl.occupy(r.Lane, r.Node)
-		if least, seen := pl.silence[r.FES]; r.FES != "" && r.Kind.Transfers() && (!seen || r.Idle < least) {
-			pl.silence[r.FES] = r.Idle
+	for i := range sorts {
+		if i == ofFES || i == ofNode || !p.limits[i].empty() {
+			pl.transfers[i] = map[string]int{}
 		}
+	}
+	for i := range s.Running {
+		pl.occupy(&s.Running[i].Lane, s.Running[i].Node)
 	}
 	return pl
 }
 
-func (p *planner) occupy(l job.Lane, node string) {
+func (p *planner) running(s scope) int { return p.transfers[s.sort][s.name] }
+
+func (p *planner) occupy(l *job.Lane, node string) {
 	if !l.Kind.Transfers() {
 		p.chores[node]++
 		return
 	}
 	p.free--
 	for _, s := range scopes(l, node) {
-		p.running[s]++
+		if counts := p.transfers[s.sort]; counts != nil {
+			counts[s.name]++
+		}
 	}
+	p.storing = p.storing || fills(*l)
 	if p.Failing[l.FES].Count > 0 {
 		p.troubled++
 	}
@@ -63,8 +71,10 @@ func (p *planner) occupy(l job.Lane, node string) {
 func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
 	pl := p.newPlanner(&s, now)
 	var chores, transfers, recalls []*lane
-	for i := range s.Queues {
-		l := &lane{Queue: &s.Queues[i]}
+	lanes := make([]lane, len(s.Queues))
+	for i := range lanes {
+		l := &lanes[i]
+		l.Queue = &s.Queues[i]
 		pl.refuseHopeless(l)
 		switch {
 		case l.Wait == job.ForRecall:
@@ -89,7 +99,7 @@ func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
 	}
 	pl.reclaimSlots(transfers)
 
-	pl.plan.Short, pl.plan.Memory = pl.space.short(), pl.space.Memory
+	pl.plan.Short, pl.plan.Memory = pl.short(), pl.space.Memory
 	return pl.plan
 }
 
@@ -104,7 +114,7 @@ func (p *planner) enter(lanes []*lane) {
 
 func (p *planner) start(l *lane, w Waiting, node string) {
 	p.plan.Starts = append(p.plan.Starts, Start{w.ID, node})
-	p.occupy(l.Lane, node)
+	p.occupy(&l.Lane, node)
 	l.pop()
 }
 
@@ -127,20 +137,24 @@ func (p *planner) startTransfers(lanes []*lane) {
 		return
 	}
 	p.enter(lanes)
-	for _, soft := range []bool{true, false} {
-		r := p.newRace(lanes, func(l *lane) bool { return p.blocked(l.Lane, soft) == nil })
-		for p.free > 0 {
-			l, w := r.next()
-			if l == nil {
-				break
-			}
-			node := p.place(l.Lane, w.Size, soft)
-			if node == "" || !p.claimSpace(l, w) {
-				l.out = true
-				continue
-			}
-			l.account.charge(float64(w.Size) + jobCharge)
-			p.start(l, w, node)
+	if p.fillSlots(lanes, true); p.free > 0 {
+		p.fillSlots(lanes, false)
+	}
+}
+
+func (p *planner) fillSlots(lanes []*lane, soft bool) {
+	r := p.newRace(lanes, func(l *lane) bool { return p.blocked(l.Lane, soft) == nil })
+	for p.free > 0 {
+		l, w := r.next()
+		if l == nil {
+			return
 		}
+		node := p.place(l.Lane, w.Size, soft)
+		if node == "" || !p.claimSpace(l, w) {
+			l.out = true
+			continue
+		}
+		l.account.charge(float64(w.Size) + jobCharge)
+		p.start(l, w, node)
 	}
 }

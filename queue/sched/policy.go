@@ -17,9 +17,9 @@ type Policy struct {
 	cfg           Config
 	site          Site
 	zone          *time.Location
-	limits        map[scope]Limits // a scope without a name holds the defaults of its sort
-	throttles     bool             // some limit is on bandwidth
-	require, rank *expression      // nil if not given
+	limits        [sorts]limitTable
+	throttles     bool        // some limit is on bandwidth
+	require, rank *expression // nil if not given
 }
 
 // NewPolicy reports everything that is wrong with cfg and site.
@@ -39,16 +39,21 @@ func NewPolicy(cfg Config, site Site) (*Policy, error) {
 
 func (p *Policy) gatherLimits() error {
 	d := &p.cfg.Limits
-	p.limits = map[scope]Limits{
-		{sort: ofUser}: d.User, {sort: ofGroup}: d.Group, {sort: ofClass}: d.Class, {sort: ofFES}: d.FES, {sort: ofNode}: d.Node,
+	p.limits = [sorts]limitTable{ofUser: {defaults: d.User}, ofGroup: {defaults: d.Group}, ofClass: {defaults: d.Class}, ofFES: {defaults: d.FES}, ofNode: {defaults: d.Node}}
+	for i := range p.limits {
+		p.limits[i].named = map[string]Limits{}
+		p.throttles = p.throttles || p.limits[i].defaults.bandwidth(true) > 0
 	}
 	var errs []error
 	add := func(s scope, l Limits) {
-		errs = append(errs, l.check(s.String()))
-		p.limits[s] = l.or(p.limits[scope{sort: s.sort}])
+		if t := &p.limits[s.sort]; l != (Limits{}) {
+			errs = append(errs, l.check(s.String()))
+			t.named[s.name] = l.or(t.defaults)
+			p.throttles = p.throttles || l.bandwidth(true) > 0
+		}
 	}
 	for kind, l := range d.kinds() {
-		p.limits[scope{ofKind, string(kind)}] = l
+		add(scope{ofKind, string(kind)}, l)
 	}
 	for name, u := range p.site.Users {
 		add(scope{ofUser, name}, u.Limits)
@@ -64,9 +69,6 @@ func (p *Policy) gatherLimits() error {
 	}
 	for name, n := range p.site.Nodes {
 		add(scope{ofNode, name}, n.Limits)
-	}
-	for _, l := range p.limits {
-		p.throttles = p.throttles || l.bandwidth(true) > 0
 	}
 	return errors.Join(errs...)
 }

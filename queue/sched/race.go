@@ -12,12 +12,14 @@ type lane struct {
 	*Queue
 	account  *account
 	standing float64
+	atStart  float64 // its merit when the race began
 
 	ahead []Waiting // read and not yet taken
 	last  job.ID    // the last one read
 	read  int
-	spent bool // Next has no more
-	out   bool // of the current race
+	taken int64 // bytes
+	spent bool  // Next has no more
+	out   bool  // of the current race
 
 	service float64 // what job scored has earned by waiting
 	scored  job.ID
@@ -46,7 +48,7 @@ func (l *lane) head() (Waiting, bool) {
 	return l.ahead[0], true
 }
 
-func (l *lane) pop() { l.ahead = l.ahead[1:] }
+func (l *lane) pop() { l.taken, l.ahead = l.taken+l.ahead[0].Size, l.ahead[1:] }
 
 // A race hands out the heads of some lanes in order of priority.
 type race struct {
@@ -60,10 +62,10 @@ type race struct {
 
 func (p *planner) newRace(lanes []*lane, open func(*lane) bool) *race {
 	for _, l := range lanes {
-		l.out = false
+		l.out, l.atStart = false, p.merit(l)
 	}
 	// With the likely winners first, next can pass over most of the others unread.
-	slices.SortStableFunc(lanes, func(a, b *lane) int { return cmp.Compare(p.merit(b), p.merit(a)) })
+	slices.SortFunc(lanes, func(a, b *lane) int { return cmp.Compare(b.atStart, a.atStart) })
 	return &race{p, lanes, open}
 }
 

@@ -28,7 +28,7 @@ func (p *planner) hopeless(l job.Lane, size int64) reason {
 		}
 	}
 	for _, n := range p.Nodes {
-		if might(Node{Name: n.Name}, 0) || might(n, p.running[scope{ofNode, n.Name}]) {
+		if might(Node{Name: n.Name}, 0) || might(n, p.running(scope{ofNode, n.Name})) {
 			return nil
 		}
 	}

@@ -23,22 +23,35 @@ type Memory struct {
 type space struct {
 	Memory
 	room   int64
-	wanted map[*lane]int64 // by the lanes that were turned away
+	wanted map[*lane]int64 // the size of each head that was turned away
 }
 
-func (s *space) want(l *lane, bytes int64) {
+func (s *space) want(l *lane, size int64) {
 	if s.wanted == nil {
 		s.wanted = map[*lane]int64{}
 	}
-	s.wanted[l] = max(s.wanted[l], bytes)
+	s.wanted[l] = size
 }
 
-func (s *space) short() int64 {
-	var sum int64
-	for _, bytes := range s.wanted {
-		sum += bytes
+// short returns how much room is missing: for the largest store that was turned
+// away, and for as many recalls as the budget allows, since DMF does best with
+// many at once.
+func (p *planner) short() int64 {
+	var store, recall, recalls int64
+	for l, size := range p.space.wanted {
+		if l.Wait == job.ForRecall {
+			recall, recalls = max(recall, size), recalls+l.Bytes-l.taken
+		} else {
+			store = max(store, size)
+		}
 	}
-	return max(0, sum-s.room)
+	if recall > 0 {
+		b := &p.recalls
+		if recalls = max(recall, min(recalls, b.most.Bytes-b.all.Bytes)); b.all.Files > 0 || recalls > recall {
+			store = max(store, p.cfg.StoreReserve.Of(p.Capacity))
+		}
+	}
+	return max(0, store+recalls-p.space.room)
 }
 
 // fills reports whether the jobs of l take room on the disk.
@@ -63,15 +76,19 @@ func (p *planner) lacksSpace(l job.Lane, w Waiting) reason {
 		return because("needs %s of disk space, and %s is free", etc.FormatBytes(w.Size), etc.FormatBytes(max(0, s.room)))
 	case need > s.room:
 		return because("its recall would eat into the %s of disk space kept for stores (store_reserve)", etc.FormatBytes(need-w.Size))
-	case p.backfills(w) && s.backfilled+w.Size > p.cfg.Backfill.Of(s.size):
+	case p.backfills(l, w) && s.backfilled+w.Size > p.cfg.Backfill.Of(s.size):
 		return because("disk space is being gathered for job %d, which needs %s", s.id, etc.FormatBytes(s.size))
 	}
 	return nil
 }
 
-// backfills reports whether w would take room that the reserved job needs.
-func (p *planner) backfills(w Waiting) bool {
+// backfills reports whether w would take room that the reserved job needs. A
+// recall that waits only for the stores' reserve holds no store back.
+func (p *planner) backfills(l job.Lane, w Waiting) bool {
 	s := &p.space
+	if l.Wait == job.ForSlot && s.lane.Wait == job.ForRecall && s.size <= s.room {
+		return false
+	}
 	return s.id != 0 && s.id != w.ID && s.room-w.Size < p.need(s.lane, s.size)
 }
 
@@ -87,11 +104,12 @@ func (p *planner) claimSpace(l *lane, w Waiting) bool {
 		return false
 	}
 	if fills(l.Lane) {
-		if p.backfills(w) {
+		if p.backfills(l.Lane, w) {
 			s.backfilled += w.Size
 		}
 		s.room -= w.Size
 	}
+	delete(s.wanted, l)
 	if s.id == w.ID {
 		s.id = 0
 	}
@@ -148,7 +166,7 @@ func (p *planner) honourReservation(transfers, recalls []*lane) {
 // stop the site for ever.
 func (p *planner) renewBackfill() {
 	s := &p.space
-	if s.room > s.mark || p.running[scope{ofKind, string(job.Store)}] > 0 {
+	if s.room > s.mark || p.storing {
 		s.hope = p.now
 	}
 	s.mark = s.room

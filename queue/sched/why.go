@@ -64,7 +64,7 @@ func (p *planner) unplaced(l job.Lane, size int64) reason {
 	}
 	for _, n := range p.Nodes {
 		dm := scope{ofNode, n.Name}
-		switch ok, err := p.require.holds(p.facts(l, size, n, p.running[dm])); {
+		switch ok, err := p.require.holds(p.facts(l, size, n, p.running(dm))); {
 		case l.Node != "" && l.Node != n.Name:
 		case err != nil:
 			return because("schedule.require fails for this job: %s", firstLine(err))

@@ -87,5 +87,3 @@ func (w Window) holds(t time.Time) bool {
 	}
 	return w.days[day] && minute >= w.from || w.days[(day+6)%7] && minute < w.to
 }
-
-func (w Window) String() string { return w.text }

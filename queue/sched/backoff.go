@@ -1,0 +1,101 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+// backedOff keeps FES nodes that fail or hang from filling the slots.
+func (p *planner) backedOff(fes string, soft bool) reason {
+	if fes == "" {
+		return nil
+	}
+	if silence, hung := p.hung[fes]; hung {
+		return because("FES node %s has moved no data for %s", fes, etc.FormatDuration(silence))
+	}
+	f, b := p.Failing[fes], p.cfg.Backoff
+	if f.Count >= b.Failures {
+		if left := f.Last.Add(b.pause(f.Count)).Sub(p.now); left > 0 {
+			return because("FES node %s has failed %s in a row; the next try is in %s", fes, count(f.Count, "time"), etc.FormatDuration(left))
+		}
+		if p.running(scope{ofFES, fes}) > 0 {
+			return because("FES node %s has failed %s in a row, and gets one job at a time until one succeeds", fes, count(f.Count, "time"))
+		}
+	}
+	if soft && f.Count > 0 && p.troubled >= max(1, p.Slots/4) {
+		return because("the last transfer of FES node %s failed, so other nodes go first", fes)
+	}
+	return nil
+}
+
+func (b Backoff) pause(failures int) time.Duration {
+	d := b.First.D()
+	for n := b.Failures; n < failures && d < b.Longest.D(); n++ {
+		d *= 2
+	}
+	return min(d, b.Longest.D())
+}
+
+// hungNodes finds the FES nodes none of whose transfers has moved lately.
+func (p *Policy) hungNodes(s *Snapshot) map[string]time.Duration {
+	hung := map[string]time.Duration{}
+	for i := range s.Running {
+		if r := &s.Running[i]; r.FES != "" && r.Idle >= p.cfg.Backoff.Silence.D() {
+			hung[r.FES] = r.Idle
+		}
+	}
+	for i := range s.Running {
+		if r := &s.Running[i]; r.Idle < p.cfg.Backoff.Silence.D() {
+			delete(hung, r.FES)
+		} else if silence, ok := hung[r.FES]; ok {
+			hung[r.FES] = min(silence, r.Idle)
+		}
+	}
+	return hung
+}
+
+// crowds reports whether one more transfer would give l's FES node every slot.
+// Age does not win it that slot: a node that has been waiting longest would
+// otherwise shut out its equals until its backlog was gone.
+func (p *planner) crowds(l job.Lane) bool {
+	return p.free == 1 && p.Slots > 1 && l.Wait == job.ForSlot && l.FES != "" && p.running(scope{ofFES, l.FES}) == p.Slots-1
+}
+
+// reclaimSlots takes back from hung FES nodes as many slots as other jobs could
+// use. Each node keeps the transfer that has got furthest, which will show
+// whether it wakes or fails.
+func (p *planner) reclaimSlots(lanes []*lane) {
+	if p.free > 0 || len(p.hung) == 0 {
+		return
+	}
+	var stuck []Running
+	for _, r := range p.Running {
+		if _, hung := p.hung[r.FES]; hung {
+			stuck = append(stuck, r)
+		}
+	}
+	slices.SortFunc(stuck, byProgress)
+	kept := map[string]bool{}
+	stuck = slices.DeleteFunc(stuck, func(r Running) bool {
+		first := !kept[r.FES]
+		kept[r.FES] = true
+		return first
+	})
+	wanted := 0
+	for _, l := range lanes {
+		if p.barred(l.Lane) == nil && p.backedOff(l.FES, false) == nil {
+			wanted += l.Jobs - l.read + len(l.ahead)
+		}
+	}
+	for _, r := range stuck[max(0, len(stuck)-wanted):] {
+		p.plan.Yields = append(p.plan.Yields, r.ID)
+	}
+}
+
+func byProgress(a, b Running) int {
+	return cmp.Or(cmp.Compare(b.Done, a.Done), cmp.Compare(a.ID, b.ID))
+}

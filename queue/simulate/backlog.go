@@ -1,0 +1,80 @@
+package simulate
+
+import (
+	"cmp"
+	"slices"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// A task is an unfinished job.
+type task struct {
+	request
+	sched.Waiting
+	source *source // that will replace it, or nil
+	line   *line   // where it waits, or nil
+}
+
+// A line holds the waiting jobs of one lane, by id.
+type line struct {
+	queue sched.Queue
+	jobs  []sched.Waiting
+}
+
+func (l *line) find(id job.ID) int {
+	i, _ := slices.BinarySearchFunc(l.jobs, id, func(w sched.Waiting, id job.ID) int { return cmp.Compare(w.ID, id) })
+	return i
+}
+
+func (l *line) next(after job.ID, n int) []sched.Waiting {
+	rest := l.jobs[l.find(after+1):]
+	return rest[:min(n, len(rest))]
+}
+
+// A backlog stands in for the ledger.
+type backlog struct {
+	tasks  map[job.ID]*task
+	byLane map[job.Lane]*line
+	lines  []*line // in a repeatable order
+	queues []sched.Queue
+}
+
+func (b *backlog) add(t *task, wait job.Wait) {
+	t.lane.State, t.lane.Wait, t.lane.Bucket = job.Queued, wait, job.Bucket(t.size)
+	l := b.byLane[t.lane]
+	if l == nil {
+		l = &line{}
+		l.queue = sched.Queue{Lane: t.lane, Next: l.next}
+		b.byLane[t.lane], b.lines = l, append(b.lines, l)
+	}
+	l.jobs = slices.Insert(l.jobs, l.find(t.ID), t.Waiting)
+	l.queue.Jobs++
+	l.queue.Bytes += t.size
+	b.tasks[t.ID], t.line = t, l
+}
+
+func (b *backlog) take(id job.ID) *task {
+	t := b.tasks[id]
+	l := t.line
+	if i := l.find(id); i == 0 {
+		l.jobs = l.jobs[1:]
+	} else {
+		l.jobs = slices.Delete(l.jobs, i, i+1)
+	}
+	l.queue.Jobs--
+	l.queue.Bytes -= t.size
+	delete(b.tasks, id)
+	return t
+}
+
+// snapshot is valid until the next call.
+func (b *backlog) snapshot() []sched.Queue {
+	b.queues = b.queues[:0]
+	for _, l := range b.lines {
+		if len(l.jobs) > 0 {
+			b.queues = append(b.queues, l.queue)
+		}
+	}
+	return b.queues
+}

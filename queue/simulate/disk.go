@@ -1,0 +1,73 @@
+package simulate
+
+import (
+	"slices"
+)
+
+// A stream is a transfer or a tape read: a wait, and then bytes.
+type stream struct {
+	*task
+	rest  []*task // what a drive reads next from the same tape
+	tape  bool
+	wait  float64
+	left  float64
+	limit float64 // on its rate
+}
+
+// A disk shares its total evenly among the streams.
+type disk struct {
+	*weather
+	streams []*stream
+	shares  []float64 // one stream's rate, by number of streams
+}
+
+func (d *disk) share(streams int) float64 {
+	for n := len(d.shares); n <= streams; n++ {
+		d.shares = append(d.shares, diskRate(n, d.knee)/float64(max(n, 1)))
+	}
+	return d.shares[streams] * d.factor
+}
+
+// run goes from event to event for one second. It calls ended for each stream
+// that ends, and returns the bytes that the transfers moved.
+func (d *disk) run(ended func(*stream)) (moved float64) {
+	const instant = 1e-9
+	for remaining := 1.0; remaining > instant; {
+		flowing := d.weather.streams
+		for _, s := range d.streams {
+			if s.wait <= 0 {
+				flowing++
+			}
+		}
+		share, step := d.share(flowing), remaining
+		for _, s := range d.streams {
+			if s.wait > 0 {
+				step = min(step, s.wait)
+			} else if rate := min(share, s.limit); s.left < step*rate {
+				step = s.left / rate
+			}
+		}
+		remaining -= step
+
+		var done []*stream
+		for _, s := range d.streams {
+			if s.wait > 0 {
+				s.wait -= step
+				continue
+			}
+			bytes := min(share, s.limit) * step
+			if !s.tape {
+				moved += bytes
+			}
+			if s.left -= bytes; s.left < 0.5 {
+				done = append(done, s)
+			}
+		}
+		for _, s := range done {
+			i := slices.Index(d.streams, s)
+			d.streams = slices.Delete(d.streams, i, i+1)
+			ended(s)
+		}
+	}
+	return moved
+}

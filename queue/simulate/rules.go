@@ -1,0 +1,101 @@
+package simulate
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"gridms/queue/sched"
+)
+
+// A controller sets the number of slots.
+type controller interface {
+	Observe(sched.Sample)
+	Slots() int
+}
+
+// A rule is a way to decide how many transfers run. It may amend the config.
+type rule func(*sched.Config) controller
+
+func withSlots(n sched.Slots) rule {
+	return func(cfg *sched.Config) controller {
+		cfg.Slots = n
+		return sched.NewController(*cfg)
+	}
+}
+
+// onePerNode is how a site runs without a scheduler: each FES node makes one
+// transfer at a time, whatever the others do.
+func onePerNode(cfg *sched.Config) controller {
+	cfg.Limits.FES.MaxRunning, cfg.Limits.FES.SoftRunning = 1, 0
+	return withSlots(1000)(cfg)
+}
+
+// fts is the optimiser of FTS3, for transfers that all succeed. It gets the same
+// start and bounds as ours.
+type fts struct {
+	sched.Auto
+	slots    int
+	since    time.Time
+	bytes    float64
+	smoothed float64
+}
+
+func likeFTS(cfg *sched.Config) controller {
+	return &fts{Auto: cfg.Auto, slots: withSlots(sched.AutoSlots)(cfg).Slots()}
+}
+
+func (f *fts) Slots() int { return f.slots }
+
+func (f *fts) Observe(s sched.Sample) {
+	if f.since.IsZero() {
+		f.since = s.At
+		return
+	}
+	f.bytes += float64(s.Bytes)
+	span := s.At.Sub(f.since)
+	if span < time.Minute {
+		return
+	}
+	rate, before := f.bytes/span.Seconds(), f.smoothed
+	f.since, f.bytes, f.smoothed = s.At, 0, 0.1*rate+0.9*before
+	if before == 0 {
+		f.smoothed = rate
+	}
+	if f.smoothed >= before {
+		f.slots = min(f.slots+1, f.Max)
+	} else if math.Round(math.Log10(f.smoothed)) < math.Round(math.Log10(before)) {
+		f.slots = max(f.slots-1, f.Min)
+	}
+}
+
+// bestFixed searches, with hindsight, for the fixed count that moves the most.
+// It climbs from the knee in steps that halve until neither neighbour is better.
+func (sc *scenario) bestFixed(ctx context.Context) (int, outcome, error) {
+	best, tried := 0, map[int]outcome{}
+	try := func(n int) error {
+		if _, seen := tried[n]; seen || n < 1 || n > max(sc.config.Auto.Max, sc.knee) {
+			return nil
+		}
+		o, err := sc.play(ctx, withSlots(sched.Slots(n)))
+		if tried[n] = o; best == 0 || o.total.rate() > tried[best].total.rate() {
+			best = n
+		}
+		return err
+	}
+	if err := try(sc.knee); err != nil {
+		return 0, outcome{}, err
+	}
+	for step := max(1, sc.knee/3); step > 0; {
+		from := best
+		for _, n := range []int{from + step, from - step} {
+			if err := try(n); err != nil {
+				return 0, outcome{}, err
+			}
+		}
+		if best == from {
+			step /= 2
+		}
+	}
+	return best, tried[best], nil
+}

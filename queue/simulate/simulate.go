@@ -1,0 +1,160 @@
+// Package simulate is a seeded discrete-event model of a site, which drives the
+// real scheduler and slot controller. It compares them with the best fixed
+// number of slots and with other systems' rules. docs/scheduling.md describes
+// the model.
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Options say what to simulate.
+type Options struct {
+	Config sched.Config
+	Site   sched.Site // without Nodes, the built-in DMs
+
+	// Log holds jobs to replay, as `jobs --json` prints them. Without it the
+	// built-in Workloads run, all of them if none is named, each for Duration.
+	Log       io.Reader
+	Workloads []string
+	Duration  time.Duration
+
+	// Knees are the numbers of streams at which the disk peaks, one disk each.
+	// The default is 4, 12 and 40, or 12 for a Log.
+	Knees []int
+	Noise float64 // the standard deviation of the disk's rate, as a part of it
+	Seed  uint64
+}
+
+// DefaultOptions returns the built-in site under the default policy.
+func DefaultOptions() Options {
+	return Options{Config: sched.DefaultConfig(), Duration: 12 * time.Hour, Noise: 0.15, Seed: 1}
+}
+
+const (
+	maxKnee     = 1000
+	maxKnees    = 10
+	maxDuration = 30 * 24 * time.Hour
+)
+
+// A Report holds the results, which depend only on the Options.
+type Report struct {
+	options Options
+	rows    []row
+	skipped int // jobs of the log
+}
+
+// A row is one scenario under every rule.
+type row struct {
+	*scenario
+	bestSlots                   int
+	best, auto, onePerNode, fts outcome
+	configured                  outcome // the same as auto unless the config fixes the slots
+}
+
+// Run plays every workload on every disk under every rule.
+func Run(ctx context.Context, o Options) (*Report, error) {
+	scenarios, skipped, err := o.scenarios()
+	if err != nil {
+		return nil, job.Errorf(job.ErrUsage, "%v", err)
+	}
+	report := &Report{o, make([]row, len(scenarios)), skipped}
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i, sc := range scenarios {
+		g.Go(func() (err error) {
+			report.rows[i], err = sc.compare(ctx)
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	return report, nil
+}
+
+func (sc *scenario) compare(ctx context.Context) (r row, err error) {
+	play := func(how rule) (o outcome) {
+		if err == nil {
+			o, err = sc.play(ctx, how)
+		}
+		return o
+	}
+	r.scenario = sc
+	r.bestSlots, r.best, err = sc.bestFixed(ctx)
+	r.auto, r.onePerNode, r.fts = play(withSlots(sched.AutoSlots)), play(onePerNode), play(likeFTS)
+	if r.configured = r.auto; sc.config.Slots != sched.AutoSlots {
+		r.configured = play(withSlots(sc.config.Slots))
+	}
+	return r, err
+}
+
+func (o Options) check() error {
+	switch {
+	case o.Duration < time.Minute || o.Duration > maxDuration:
+		return errors.New("the duration must be from 1m to 30d")
+	case !(o.Noise >= 0 && o.Noise <= 0.5):
+		return errors.New("the noise must be from 0 to 50%")
+	case len(o.Knees) > maxKnees || slices.ContainsFunc(o.Knees, func(k int) bool { return k < 1 || k > maxKnee }):
+		return fmt.Errorf("give at most %d knees, each from 1 to %d streams", maxKnees, maxKnee)
+	case o.Log != nil && len(o.Workloads) > 0:
+		return errors.New("give a job log or built-in workloads, not both")
+	}
+	return nil
+}
+
+func (o Options) scenarios() (all []*scenario, skipped int, err error) {
+	if err := o.check(); err != nil {
+		return nil, 0, err
+	}
+	workloads, knees := make([]workload, 1), []int{siteKnee}
+	if o.Log != nil {
+		workloads[0], skipped, err = readLog(o.Log)
+	} else {
+		workloads, err = chooseWorkloads(o.Workloads)
+		knees = []int{4, siteKnee, 40}
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(o.Knees) > 0 {
+		knees = o.Knees
+	}
+	if len(o.Site.Nodes) == 0 {
+		o.Site.Nodes = map[string]sched.NodePolicy{}
+		for i := range dataMovers {
+			o.Site.Nodes[fmt.Sprintf("dm%d", i+1)] = sched.NodePolicy{}
+		}
+	}
+	for _, w := range workloads {
+		for _, knee := range knees {
+			all = append(all, &scenario{w, o.Config, o.Site, knee, o.Noise, o.Seed, o.Duration})
+		}
+	}
+	return all, skipped, nil
+}
+
+func chooseWorkloads(names []string) ([]workload, error) {
+	all := builtinWorkloads()
+	var known []string
+	for _, w := range all {
+		known = append(known, w.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no workload %.40q; choose from %v", name, known)
+		}
+	}
+	return slices.DeleteFunc(all, func(w workload) bool { return len(names) > 0 && !slices.Contains(names, w.name) }), nil
+}

@@ -1,0 +1,254 @@
+package simulate
+
+import (
+	"context"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// giveUp ends a replay in which jobs wait and nothing moves. It is longer than a
+// week, so that every class has had its window.
+const giveUp = 8 * 24 * 3600
+
+// A scenario is everything about a run but the rule that sets the slots.
+type scenario struct {
+	workload
+	config   sched.Config
+	site     sched.Site
+	knee     int
+	noise    float64
+	seed     uint64
+	duration time.Duration // of endless sources
+}
+
+// A site is a scenario being played.
+type site struct {
+	*scenario
+	policy  *sched.Policy
+	control controller
+	now     float64
+
+	backlog    backlog
+	disk       disk
+	state      sched.Snapshot
+	changed    bool // since the last plan
+	lastID     job.ID
+	unfinished int
+	onTape     []*task // recalls that no drive has taken
+	recalling  int
+	mounted    int
+
+	jobRand, tapeRand *rand.Rand
+	outcome
+}
+
+// play runs the scenario under one rule.
+func (sc *scenario) play(ctx context.Context, r rule) (outcome, error) {
+	s, err := sc.newSite(r)
+	if err != nil {
+		return outcome{}, err
+	}
+	for i := range sc.sources {
+		for range sc.sources[i].backlog {
+			s.draw(&sc.sources[i])
+		}
+	}
+	requests, lastMoved := sc.requests, 0.0
+	for tick := 0; !s.over(len(requests), lastMoved); tick++ {
+		if tick%1000 == 0 && ctx.Err() != nil {
+			return outcome{}, ctx.Err()
+		}
+		if s.unfinished == 0 {
+			s.now = max(s.now, math.Ceil(requests[0].at))
+		}
+		for ; len(requests) > 0 && requests[0].at <= s.now; requests = requests[1:] {
+			s.submit(requests[0], nil)
+			lastMoved = s.now
+		}
+		if s.second(); len(s.disk.streams) > 0 {
+			lastMoved = s.now
+		}
+	}
+	s.stranded += len(s.backlog.tasks)
+	return s.outcome, nil
+}
+
+func (s *site) over(requests int, lastMoved float64) bool {
+	if len(s.sources) > 0 {
+		return s.now >= s.duration.Seconds()
+	}
+	return requests == 0 && (s.unfinished == 0 || s.now-lastMoved > giveUp)
+}
+
+func (sc *scenario) newSite(r rule) (*site, error) {
+	cfg := sc.config
+	control := r(&cfg)
+	policy, err := sched.NewPolicy(cfg, sc.site)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{
+		scenario: sc, policy: policy, control: control,
+		backlog:  backlog{tasks: map[job.ID]*task{}, byLane: map[job.Lane]*line{}},
+		disk:     disk{weather: newWeather(sc.seed, sc.noise, sc.knee)},
+		state:    sched.Snapshot{Room: diskBytes, Capacity: diskBytes, Recalled: map[string]sched.Recalled{}},
+		jobRand:  rand.New(rand.NewPCG(sc.seed, jobStream)),
+		tapeRand: rand.New(rand.NewPCG(sc.seed, tapeStream)),
+		outcome:  outcome{groups: map[string]*service{}},
+	}
+	for _, name := range slices.Sorted(maps.Keys(sc.site.Nodes)) {
+		s.state.Nodes = append(s.state.Nodes, sched.Node{Name: name})
+	}
+	return s, nil
+}
+
+func (s *site) clock() time.Time { return s.start.Add(time.Duration(s.now) * time.Second) }
+
+// second plans, moves data for a second, and tells the controller.
+func (s *site) second() {
+	if slots := s.control.Slots(); s.changed || slots != s.state.Slots || int(s.now)%60 == 0 {
+		s.state.Slots = slots
+		s.plan()
+	}
+	s.mount()
+	inUse, throttled := len(s.state.Running), s.throttle()
+	s.disk.advance(s.now)
+	moved := s.disk.run(s.ended)
+	s.record(s.now, moved, inUse)
+	s.now++
+	s.control.Observe(sched.Sample{At: s.clock(), Bytes: int64(moved), Running: inUse - throttled, Recalling: s.recalling})
+}
+
+func (s *site) draw(src *source) { s.submit(request{src.lane, src.size(s.jobRand), s.now}, src) }
+
+// submit takes every file that a job reads to be on tape only.
+func (s *site) submit(r request, src *source) {
+	s.lastID++
+	s.unfinished++
+	wait := job.ForSlot
+	if r.lane.Kind.Reads() {
+		wait = job.ForRecall
+	}
+	s.backlog.add(&task{request: r, Waiting: sched.Waiting{ID: s.lastID, Size: r.size, Since: s.clock()}, source: src}, wait)
+	s.changed = true
+}
+
+func (s *site) plan() {
+	s.state.Queues = s.backlog.snapshot()
+	plan := s.policy.Plan(s.state, s.clock())
+	s.state.Memory, s.changed = plan.Memory, plan.More
+	for _, refusal := range plan.Refusals {
+		s.backlog.take(refusal.ID)
+		s.unfinished--
+		s.stranded++
+	}
+	for _, id := range plan.Recalls {
+		t := s.backlog.take(id)
+		s.hold(t, 1)
+		s.onTape = append(s.onTape, t)
+		s.recalling++
+	}
+	for _, start := range plan.Starts {
+		t := s.backlog.take(start.ID)
+		if t.lane.Kind == job.Store {
+			s.hold(t, 1)
+		}
+		s.served(t, s.now)
+		s.state.Running = append(s.state.Running, sched.Running{Lane: t.lane, ID: t.ID, Node: start.Node, Size: t.size})
+		s.disk.streams = append(s.disk.streams, &stream{task: t, wait: around(s.jobRand, meanSetup), left: float64(t.size), limit: math.Inf(1)})
+	}
+}
+
+// hold takes (1) or gives back (-1) a job's room and its part of the recall budget.
+func (s *site) hold(t *task, sign int) {
+	bytes := int64(sign) * t.size
+	s.state.Room -= bytes
+	if t.lane.Kind.Reads() {
+		out := s.state.Recalled[t.lane.FES]
+		s.state.Recalled[t.lane.FES] = sched.Recalled{Files: out.Files + sign, Bytes: out.Bytes + bytes}
+	}
+}
+
+// throttle applies the limits on bandwidth, and counts the transfers under one.
+func (s *site) throttle() int {
+	rates := s.policy.Rates(s.state)
+	if rates == nil {
+		return 0
+	}
+	for _, st := range s.disk.streams {
+		if rate, ok := rates[st.ID]; ok {
+			st.limit = float64(rate)
+		} else if !st.tape {
+			st.limit = math.Inf(1)
+		}
+	}
+	return len(rates)
+}
+
+// mount gives each free drive the oldest recalls.
+func (s *site) mount() {
+	for ; s.mounted < drives && len(s.onTape) > 0; s.mounted++ {
+		n := min(filesPerMount, len(s.onTape))
+		s.read(s.onTape[:n], around(s.tapeRand, meanMount))
+		s.onTape = s.onTape[n:]
+	}
+}
+
+func (s *site) read(files []*task, wait float64) {
+	s.disk.streams = append(s.disk.streams, &stream{task: files[0], rest: files[1:], tape: true, wait: wait, left: float64(files[0].size), limit: driveRate})
+}
+
+func (s *site) ended(st *stream) {
+	s.changed = true
+	if !st.tape {
+		running, i := s.state.Running, 0
+		for running[i].ID != st.ID {
+			i++
+		}
+		running[i], s.state.Running = running[len(running)-1], running[:len(running)-1]
+		s.finish(st.task)
+		return
+	}
+	s.recalling--
+	if len(st.rest) > 0 {
+		s.read(st.rest, 0)
+	} else {
+		s.mounted--
+	}
+	if st.lane.Kind.Transfers() {
+		s.backlog.add(st.task, job.ForSlot)
+	} else {
+		s.served(st.task, s.now)
+		s.finish(st.task)
+	}
+}
+
+func (s *site) finish(t *task) {
+	s.unfinished--
+	s.hold(t, -1)
+	s.charge(t)
+	if t.source != nil {
+		s.draw(t.source)
+	}
+}
+
+func (s *site) charge(t *task) {
+	use, hour := s.state.Use, s.clock().Truncate(time.Hour)
+	for i := len(use) - 1; i >= 0 && use[i].Start.Equal(hour); i-- {
+		if use[i].User == t.lane.User && use[i].Group == t.lane.Group {
+			use[i].Bytes += t.size
+			use[i].Jobs++
+			return
+		}
+	}
+	for len(use) > 0 && hour.Sub(use[0].Start) > s.policy.Horizon() {
+		use = use[1:]
+	}
+	s.state.Use = append(use, sched.Use{User: t.lane.User, Group: t.lane.Group, Start: hour, Bytes: t.size, Jobs: 1})
+}

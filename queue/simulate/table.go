@@ -1,0 +1,77 @@
+package simulate
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/sched"
+)
+
+// WriteTable prints the throughput of every rule and, for a job log, how each
+// group fared under the configured one.
+func (r *Report) WriteTable(w io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Simulated MB/s while there is work; seed %d, %.0f%% noise, unseen DMF load.\n\n", r.options.Seed, 100*r.options.Noise)
+	r.throughputs(&text)
+	if r.options.Log != nil {
+		for _, row := range r.rows {
+			fmt.Fprintf(&text, "\nWith your config and the knee at %d:\n\n", row.knee)
+			row.configured.waits(&text)
+		}
+	}
+	if r.skipped > 0 {
+		fmt.Fprintf(&text, "\nLeft out, as they move no data or have no size: %d of the log's jobs.\n", r.skipped)
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func columns(text *strings.Builder, lines []string) {
+	t := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
+	_, _ = io.WriteString(t, strings.Join(lines, "\n")+"\n") // a Builder cannot fail
+	_ = t.Flush()
+}
+
+func (r *Report) throughputs(text *strings.Builder) {
+	fixed := r.options.Config.Slots
+	lines := []string{"WORKLOAD\tKNEE\tBEST FIXED (SLOTS)\tAUTO\tONE PER NODE\tFTS"}
+	if fixed != sched.AutoSlots {
+		lines[0] += fmt.Sprintf("\tYOUR %d SLOTS", fixed)
+	}
+	for _, row := range r.rows {
+		best := row.best.total.rate()
+		cell := func(o outcome) string {
+			if best == 0 {
+				return "-"
+			}
+			return fmt.Sprintf("%3.0f %5.1f%%", o.total.rate(), 100*o.total.rate()/best)
+		}
+		line := fmt.Sprintf("%s\t%d\t%3.0f (%d)\t%s\t%s\t%s", row.name, row.knee, best, row.bestSlots, cell(row.auto), cell(row.onePerNode), cell(row.fts))
+		if fixed != sched.AutoSlots {
+			line += "\t" + cell(row.configured)
+		}
+		lines = append(lines, line)
+	}
+	columns(text, lines)
+}
+
+func (o outcome) waits(text *strings.Builder) {
+	span := func(seconds float64) string {
+		return etc.FormatDuration(time.Duration(seconds) * time.Second)
+	}
+	lines := []string{"GROUP\tJOBS\tBYTES\tMEAN WAIT\tLONGEST WAIT"}
+	for _, name := range slices.Sorted(maps.Keys(o.groups)) {
+		g := o.groups[name]
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%s\t%s\t%s", etc.Printable(name), g.jobs, etc.FormatBytes(g.bytes), span(g.waited/float64(g.jobs)), span(g.longest)))
+	}
+	columns(text, lines)
+	if o.stranded > 0 {
+		fmt.Fprintf(text, "\nRefused, or never started: %d of the log's jobs.\n", o.stranded)
+	}
+}
