@@ -121,7 +121,7 @@ func TestTheBarGivesRateAndETA(t *testing.T) {
 	j := client.Job{ID: 7, State: job.Running, Size: new(int64(1e9)), BytesDone: new(int64(1e8))}
 	b.ofJob(j, start)
 	*j.BytesDone = 5e8
-	equal(t, b.ofJob(j, start.Add(4*time.Second)), "job 7 [##########          ]  50% 500 MB of 1 GB, 100 MB/s, ETA 5s")
+	equal(t, b.ofJob(j, start.Add(4*time.Second)), "job 7 [##########          ]  50% 500 MB of 1.0 GB, 100 MB/s, ETA 5s")
 }
 
 func TestASetsETAFollowsItsPace(t *testing.T) {
