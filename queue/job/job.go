@@ -124,6 +124,11 @@ type Job struct {
 	Wait  Wait  `json:"wait,omitempty"`
 	Boost int   `json:"boost,omitempty"`
 
+	// Awaits is what remains of After. Turn is the job's place in line on its
+	// paths, which it takes once Awaits is empty; 0 is no place.
+	Awaits []ID  `json:"awaits,omitempty"`
+	Turn   int64 `json:"turn,omitempty"`
+
 	// Size is nil until it is known. Present says that a store found its name
 	// taken, so that it will compare and needs no space.
 	Size    *int64 `json:"size,omitempty"`
@@ -157,7 +162,7 @@ type Job struct {
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
-	Due       time.Time `json:"due,omitzero"`     // when its backoff ends
+	Due       time.Time `json:"due,omitzero"`     // when its backoff ends, or its wait for tape began
 	Expires   time.Time `json:"expires,omitzero"` // when its lease ends
 }
 

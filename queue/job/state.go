@@ -29,7 +29,7 @@ var moves = map[State][]State{
 	Held:      {Queued, Failed, Cancelled},
 	Queued:    {Held, Recalling, Running, Done, Failed, Cancelled},
 	Recalling: {Held, Queued, Done, Failed, Cancelled},
-	Running:   {Held, Queued, Recalling, Archiving, Done, Failed, Cancelled},
+	Running:   {Queued, Recalling, Archiving, Done, Failed, Cancelled},
 	Archiving: {Done, Failed},
 	Failed:    {Queued},
 	Cancelled: {Queued},

@@ -1,0 +1,147 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// Act does what a user asked to some jobs. Its reply is an Outcome for each.
+type Act struct {
+	Action job.Action `json:"action"`
+	By     string     `json:"by"`
+	IDs    []job.ID   `json:"ids"`
+	Boost  int        `json:"boost,omitempty"`
+}
+
+// An Outcome says how an action went. With neither Changed nor Err, the job was
+// already as asked.
+type Outcome struct {
+	ID      job.ID     `json:"id"`
+	Changed bool       `json:"changed,omitempty"`
+	Err     *job.Error `json:"error,omitempty"`
+}
+
+func (*Act) kind() (string, int) { return "act", 1 }
+
+func (c *Act) apply(t *tx) any {
+	outcomes := make([]Outcome, len(c.IDs))
+	for i, id := range c.IDs {
+		o := Outcome{ID: id}
+		if j := t.load(id); j == nil {
+			o.Err = errorf(job.ErrNotFound, "there is no job %d", id)
+		} else if o.Changed, o.Err = c.act(t, j); o.Changed {
+			t.save(j)
+		}
+		outcomes[i] = o
+	}
+	return outcomes
+}
+
+func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
+	refuse := func() (bool, *job.Error) {
+		why := "it is " + string(j.State)
+		if j.Committed && !j.State.Finished() {
+			why = "its file is delivered or about to be"
+		}
+		return false, errorf(job.ErrFailed, "too late to %s job %d: %s", c.Action, j.ID, why)
+	}
+	switch c.Action {
+	case job.Cancel:
+		if j.State == job.Cancelled {
+			return false, nil
+		}
+		if j.Committed || !j.State.CanBecome(job.Cancelled) {
+			return refuse()
+		}
+		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "cancelled by %s", c.By))
+
+	case job.Hold:
+		if j.State == job.Held {
+			return false, nil
+		}
+		if j.Committed || j.Active || !j.State.CanBecome(job.Held) {
+			return refuse()
+		}
+		j.State, j.Wait, j.Vacant = job.Held, "", false
+		t.tell(j, "held by %s", c.By)
+
+	case job.Resume:
+		if j.State.Finished() {
+			return refuse()
+		}
+		if j.State != job.Held {
+			return false, nil
+		}
+		t.tell(j, "resumed by %s", c.By)
+		t.renew(j, 0)
+		t.requeue(j)
+
+	case job.Retry:
+		if j.State == job.Done {
+			return refuse()
+		}
+		if !j.State.Finished() && j.Wait != job.ForBackoff {
+			return false, nil
+		}
+		t.tell(j, "retried by %s", c.By)
+		t.revive(j)
+
+	case job.Boost:
+		if j.State.Finished() {
+			return refuse()
+		}
+		if j.Boost == c.Boost {
+			return false, nil
+		}
+		j.Boost = c.Boost
+		t.tell(j, "boosted to %d by %s", c.Boost, c.By)
+
+	default:
+		return false, errorf(job.ErrUsage, "unknown action %q", c.Action)
+	}
+	return true, nil
+}
+
+// revive gives a job all its retries again, and the first of them now.
+func (t *tx) revive(j *row) {
+	if j.State.Finished() && len(j.Litter) == 0 {
+		j.Committed, j.Result = false, nil // no attempt is left that could publish
+	}
+	j.Failures, j.Setbacks, j.Error, j.Told = 0, 0, nil, false
+	j.Due, j.Finished = time.Time{}, time.Time{}
+	t.renew(j, 0)
+	t.requeue(j)
+}
+
+// Renew says that somebody waits for these jobs, and will say so again within
+// their lease divided by Every; with 0, that the waiting has just ended.
+type Renew struct {
+	IDs   []job.ID `json:"ids"`
+	Every int      `json:"every,omitempty"`
+}
+
+func (*Renew) kind() (string, int) { return "renew", 1 }
+
+func (c *Renew) apply(t *tx) any {
+	for _, id := range c.IDs {
+		if j := t.load(id); j != nil && j.Lease > 0 && !j.State.Finished() {
+			t.renew(j, c.Every)
+			t.save(j)
+		}
+	}
+	return nil
+}
+
+func (t *tx) renew(j *row, every int) {
+	if j.Lease == 0 {
+		return
+	}
+	until := t.now.Add(j.Lease)
+	if every > 0 {
+		until = until.Add(j.Lease / time.Duration(every))
+	}
+	if until.After(j.Expires) {
+		j.Expires = until
+	}
+}

@@ -1,0 +1,100 @@
+package ledger
+
+import (
+	"slices"
+
+	"gridms/queue/job"
+)
+
+// Survey tells what the steward learned of jobs that wait ForSurvey.
+type Survey struct {
+	Findings []Finding `json:"findings"`
+	Retry    Retry     `json:"retry"`
+}
+
+// A Finding is the size and whereabouts of one job's file, or else Err.
+type Finding struct {
+	ID          job.ID     `json:"id"`
+	Size        int64      `json:"size,omitempty"`
+	Present     bool       `json:"present,omitempty"`
+	Offline     bool       `json:"offline,omitempty"`
+	Err         *job.Error `json:"error,omitempty"`
+	Unreachable bool       `json:"unreachable,omitempty"`
+}
+
+func (*Survey) kind() (string, int) { return "survey", 1 }
+
+func (c *Survey) apply(t *tx) any {
+	for _, f := range c.Findings {
+		j := t.load(f.ID)
+		if j == nil || j.Wait != job.ForSurvey {
+			continue
+		}
+		if f.Err != nil {
+			t.noteContact(j.FES, f.Err, f.Unreachable)
+			t.setback(j, f.Err, c.Retry)
+		} else if j.Size, j.Present = &f.Size, f.Present; f.Offline {
+			t.needRecall(j)
+		} else {
+			t.online(j)
+		}
+		t.save(j)
+	}
+	return nil
+}
+
+// A Verdict ends one job's wait for a chore, well or with Err.
+type Verdict struct {
+	ID  job.ID     `json:"id"`
+	Err *job.Error `json:"error,omitempty"`
+}
+
+// Archived tells which stores have their tape copy, or will not get one.
+type Archived struct {
+	Verdicts []Verdict `json:"verdicts"`
+}
+
+func (*Archived) kind() (string, int) { return "archived", 1 }
+
+func (c *Archived) apply(t *tx) any {
+	for _, v := range c.Verdicts {
+		j := t.load(v.ID)
+		if j == nil || j.State != job.Archiving {
+			continue
+		}
+		if v.Err != nil {
+			t.finish(j, job.Failed, v.Err)
+		} else {
+			t.succeed(j)
+		}
+		t.save(j)
+	}
+	return nil
+}
+
+// Tidied tells that a finished job's source is deleted, or its litter swept.
+// With Err, the steward has given up on that; the job's outcome stands.
+type Tidied struct {
+	Verdict
+	Chore  job.Wait `json:"chore"`
+	Litter []int    `json:"litter,omitempty"` // the attempts that were swept
+}
+
+func (*Tidied) kind() (string, int) { return "tidied", 1 }
+
+func (c *Tidied) apply(t *tx) any {
+	j := t.load(c.ID)
+	if j == nil || j.Wait != c.Chore || !j.State.Finished() {
+		return nil
+	}
+	j.Wait = ""
+	j.Litter = slices.DeleteFunc(slices.Clone(j.Litter), func(n int) bool { return slices.Contains(c.Litter, n) })
+	if c.Err != nil {
+		j.Note = c.Err.Message
+		t.tell(j, "%s", j.Note)
+	} else if c.Chore == job.ForDeletion {
+		t.tell(j, "source deleted")
+	}
+	t.save(j)
+	return nil
+}

@@ -1,0 +1,65 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Level is the newest set of commands that this version applies. A command that
+// is new, or has a new meaning, gets the next level, and is proposed only once
+// every member has announced that level.
+const Level = 1
+
+// A Command is a change to the ledger. Each is safe to apply twice, since a
+// proposer that loses the answer proposes again.
+type Command interface {
+	// kind returns the command's name in the log and the level that brought it.
+	kind() (name string, level int)
+	apply(*tx) (reply any)
+}
+
+func blank(name string) Command {
+	for _, c := range []Command{
+		new(Submit), new(Plan), new(Publish), new(Report), new(Survey), new(Act), new(Renew), new(Tick),
+		new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
+		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Skip),
+	} {
+		if n, _ := c.kind(); n == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// LevelOf returns the level that a member needs to apply c.
+func LevelOf(c Command) int {
+	_, level := c.kind()
+	return level
+}
+
+// Encode returns the log entry for c, which takes effect as of now: a line with
+// its name, level and time, then its JSON.
+func Encode(c Command, now time.Time) ([]byte, error) {
+	name, level := c.kind()
+	body, err := json.Marshal(c)
+	return append(fmt.Appendf(nil, "%s %d %d\n", name, level, stamp(now)), body...), err
+}
+
+func decode(data []byte) (Command, time.Time, error) {
+	var (
+		name   string
+		level  int
+		micros int64
+	)
+	head, body, _ := bytes.Cut(data, []byte("\n"))
+	if _, err := fmt.Sscan(string(head), &name, &level, &micros); err != nil {
+		return nil, time.Time{}, fmt.Errorf("unreadable log entry %.40q: %w", head, err)
+	}
+	c := blank(name)
+	if c == nil || level > Level {
+		return nil, time.Time{}, fmt.Errorf("the log holds the command %q of level %d, and this version of GridMS knows level %d; upgrade it", name, level, Level)
+	}
+	return c, time.UnixMicro(micros).UTC(), json.Unmarshal(body, c)
+}

@@ -1,0 +1,61 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// FES is what the ledger knows of a FES node. Jobs without one share the row
+// with the empty name.
+type FES struct {
+	Name  string `json:"name"`
+	Boost int    `json:"boost,omitempty"`
+
+	// Its files that are being recalled, or were and are still wanted.
+	RecalledFiles int   `json:"recalled_files,omitempty"`
+	RecalledBytes int64 `json:"recalled_bytes,omitempty"`
+
+	Failures    int       `json:"failures,omitempty"` // to reach it, in a row
+	LastSuccess time.Time `json:"last_success,omitzero"`
+	LastFailure time.Time `json:"last_failure,omitzero"`
+	LastError   string    `json:"last_error,omitempty"`
+}
+
+// FES returns every node's row, by name.
+func (v *View) FES() []FES { return docs[FES](v, "SELECT doc FROM fes ORDER BY name") }
+
+func (t *tx) changeFES(name string, change func(*FES)) {
+	s := first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name))
+	s.Name = name
+	change(&s)
+	t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.marshal(s))
+}
+
+// noteContact records how work with a node went. An error that is not the
+// node's fault says nothing about it.
+func (t *tx) noteContact(name string, err *job.Error, unreachable bool) {
+	switch {
+	case name == "":
+	case err == nil:
+		t.changeFES(name, func(s *FES) { s.Failures, s.LastSuccess = 0, t.now })
+	case unreachable:
+		t.changeFES(name, func(s *FES) {
+			s.Failures++
+			s.LastFailure, s.LastError = t.now, err.Message
+		})
+	}
+}
+
+// BoostFES sets the boost of all a node's jobs.
+type BoostFES struct {
+	FES   string `json:"fes"`
+	Boost int    `json:"boost"`
+}
+
+func (*BoostFES) kind() (string, int) { return "boost-fes", 1 }
+
+func (c *BoostFES) apply(t *tx) any {
+	t.changeFES(c.FES, func(s *FES) { s.Boost = c.Boost })
+	return nil
+}

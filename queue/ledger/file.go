@@ -1,0 +1,181 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// A Phase is what is happening to a file's blocks.
+type Phase string
+
+// The phases. A file that needs nothing done has no row.
+const (
+	Recalling Phase = "recalling" // its space is reserved, and DMF is being asked for it
+	staged    Phase = "staged"    // recalled, and counted in the budget until its jobs end
+	wanted    Phase = "wanted"    // jobs are in line on it
+	Resting   Phase = "resting"   // no job wants it; it waits for its release or the end of its pin
+	Releasing Phase = "releasing" // it has the turn on its path, and DMF is freeing its blocks
+)
+
+// A File is the recall, pin and pending release that the jobs on a path share.
+type File struct {
+	Path  string    `json:"path"`
+	Phase Phase     `json:"phase"`
+	Since time.Time `json:"since"`
+
+	Size int64  `json:"size,omitempty"`
+	FES  string `json:"fes,omitempty"`  // whose budget pays for the recall
+	Jobs int    `json:"jobs,omitempty"` // that are in the state recalling
+
+	Pin     time.Time `json:"pin,omitzero"`
+	Release bool      `json:"release,omitempty"`
+	Keep    bool      `json:"keep,omitempty"` // one of the present jobs overrules Release
+}
+
+// File returns the row of a path. Its Phase is empty if there is none.
+func (v *View) File(path string) File {
+	f := first(docs[File](v, "SELECT doc FROM file WHERE path = ?", path))
+	f.Path = path
+	return f
+}
+
+// Files returns up to n files that have been in a phase since before a time,
+// oldest first; all of them if n is negative. A pin counts as time in Resting.
+func (v *View) Files(phase Phase, before time.Time, n int) []File {
+	return docs[File](v, "SELECT doc FROM file WHERE phase = ? AND due <= ? ORDER BY due LIMIT ?", string(phase), stamp(before), n)
+}
+
+// shift stores f in a phase, or deletes it for none, and books its space and
+// its share of the recall budget.
+func (t *tx) shift(f *File, phase Phase) {
+	reserved := func(p Phase) int64 {
+		if p == Recalling {
+			return f.Size
+		}
+		return 0
+	}
+	budgeted := func(p Phase) int {
+		if p == Recalling || p == staged {
+			return 1
+		}
+		return 0
+	}
+	t.site.reserve(reserved(f.Phase), reserved(phase))
+	if n := budgeted(phase) - budgeted(f.Phase); n != 0 {
+		t.changeFES(f.FES, func(s *FES) {
+			s.RecalledFiles += n
+			s.RecalledBytes += int64(n) * f.Size
+		})
+	}
+	if phase != f.Phase {
+		f.Phase, f.Since = phase, t.now
+	}
+	if phase == "" {
+		t.exec("DELETE FROM file WHERE path = ?", f.Path)
+		return
+	}
+	due := f.Since
+	if phase == Resting && f.Pin.After(due) {
+		due = f.Pin
+	}
+	t.exec("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.marshal(f))
+}
+
+// noteUse records what a job that has succeeded wants for its file's blocks.
+func (t *tx) noteUse(j *job.Job) {
+	if j.Kind == job.Verify || j.Kind == job.Store && !j.Replace {
+		return
+	}
+	f := t.File(j.Path)
+	switch {
+	case !j.Kind.Reads(): // the row was about another file
+		f.Pin, f.Release = time.Time{}, false
+	case j.Pin > 0:
+		f.Release = true
+		if until := t.now.Add(j.Pin); until.After(f.Pin) {
+			f.Pin = until
+		}
+	case j.Keep || j.Kind == job.Stage:
+		f.Keep = true
+	default:
+		f.Release = true
+	}
+	if f.Phase == Recalling || f.Phase == staged {
+		t.shift(&f, f.Phase)
+	} else {
+		t.shift(&f, wanted)
+	}
+}
+
+// restFile lets a file rest if the last job has left its line.
+func (t *tx) restFile(path string) {
+	f := t.File(path)
+	if f.Phase != staged && f.Phase != wanted || t.busy(path) {
+		return
+	}
+	f.Release, f.Keep = f.Release && !f.Keep, false
+	if f.Release || f.Pin.After(t.now) {
+		t.shift(&f, Resting)
+	} else {
+		t.shift(&f, "")
+	}
+}
+
+// Claim takes the turn on files in order to release their blocks. Its reply
+// lists those that no job or pin wants; Released must follow for them.
+type Claim struct {
+	Paths []string `json:"paths"`
+
+	// Short says that the disk needs the room, so that no job need have asked.
+	Short bool `json:"short,omitempty"`
+}
+
+func (*Claim) kind() (string, int) { return "claim", 1 }
+
+func (c *Claim) apply(t *tx) any {
+	var won []string
+	for _, path := range c.Paths {
+		switch f := t.File(path); {
+		case f.Phase != Resting && (f.Phase != "" || !c.Short), f.Pin.After(t.now):
+		case t.busy(path):
+			if f.Phase == Resting {
+				t.shift(&f, wanted)
+			}
+		case f.Release || c.Short:
+			t.enter(claim{path, true}, 0, 0)
+			t.shift(&f, Releasing)
+			won = append(won, path)
+		default:
+			t.shift(&f, "")
+		}
+	}
+	return won
+}
+
+// Released gives up the turn that Claim took. With Again, DMF could not be
+// asked, and the release stays pending.
+type Released struct {
+	Paths []string `json:"paths"`
+	Again bool     `json:"again,omitempty"`
+}
+
+func (*Released) kind() (string, int) { return "released", 1 }
+
+func (c *Released) apply(t *tx) any {
+	for _, path := range c.Paths {
+		if f := t.File(path); f.Phase == Releasing {
+			t.leave(claim{path, true}, 0)
+			f.Release = f.Release && c.Again
+			t.shift(&f, wanted)
+			t.restFile(path)
+		}
+	}
+	return nil
+}
+
+// Spare reports whether no job, recall or pin wants a file's blocks.
+func (v *View) Spare(path string, now time.Time) bool {
+	f := v.File(path)
+	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && !v.busy(path)
+}

@@ -1,0 +1,224 @@
+// Package ledger is the queue's state machine: a SQLite file that changes only
+// by applying commands, in order. The effect of a command depends on nothing
+// but the command and the file, so replicas that apply the same log are equal.
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/mattn/go-sqlite3"
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// format is the version of the SQLite file, and so of snapshots and backups.
+const format = 1
+
+//go:embed schema.sql
+var schema string
+
+var errDamaged = errors.New("the file is damaged")
+
+// A Ledger is one replica. Apply, Restore and Reset belong to one goroutine;
+// everything else may be called at any time.
+type Ledger struct {
+	path     string
+	writer   *sql.DB
+	readers  *sql.DB
+	lock     *os.File
+	finished func(*job.Job)
+
+	mu      sync.Mutex
+	applied uint64
+	changed chan struct{}
+	waiters waiters
+}
+
+// Open opens the ledger at path, and locks it. A missing or damaged file is
+// replaced by an empty one, which the log then fills. Apply tells finished,
+// unless that is nil, of each job that gets its outcome.
+func Open(path string, log *slog.Logger, finished func(*job.Job)) (*Ledger, error) {
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s is in use by another gridmsd: %w", filepath.Dir(path), err), lock.Close())
+	}
+	removeScratch(path)
+	l, err := open(path)
+	if errors.Is(err, errDamaged) {
+		log.Error("rebuilding the queue's SQLite file from the Raft log", "cause", err)
+		removeFiles(path)
+		l, err = open(path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	l.lock, l.finished = lock, finished
+	return l, nil
+}
+
+func open(path string) (*Ledger, error) {
+	// SQLite would let everyone read the file, and it names every user's paths.
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	_ = f.Close()
+	l := &Ledger{path: path, changed: make(chan struct{}), waiters: waiters{}}
+	// The Raft log carries durability. Without an fsync for each commit, a power
+	// cut leaves this file whole but stale, and the log brings it up to date.
+	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
+	l.readers = connect(path, "_query_only=1", 8)
+	err = create(l.writer)
+	if err == nil {
+		err = check(l.writer)
+	}
+	if err == nil {
+		err = l.reload()
+	}
+	if err != nil {
+		_ = l.Close()
+		return nil, fmt.Errorf("%s: %w", path, damaged(err))
+	}
+	return l, nil
+}
+
+func connect(path, options string, conns int) *sql.DB {
+	u := url.URL{Path: path}
+	// Open fails only for a driver that is not linked in.
+	db, _ := sql.Open("sqlite3", "file:"+u.EscapedPath()+"?_busy_timeout=10000&_stmt_cache_size=64&"+options)
+	db.SetMaxOpenConns(conns)
+	db.SetMaxIdleConns(conns)
+	return db
+}
+
+// damaged marks the errors by which SQLite reports a broken file.
+func damaged(err error) error {
+	if e, ok := errors.AsType[sqlite3.Error](err); ok && (e.Code == sqlite3.ErrCorrupt || e.Code == sqlite3.ErrNotADB) {
+		return fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	return err
+}
+
+// create gives an empty file its tables.
+func create(db *sql.DB) error {
+	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
+		if one[int](v, "SELECT count(*) FROM sqlite_schema") == 0 {
+			v.exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
+		}
+	})
+}
+
+// check accepts only a whole ledger in a format that this version reads.
+func check(db *sql.DB) error {
+	return transact(db, "BEGIN", func(v *View) {
+		switch version := one[int](v, "PRAGMA user_version"); {
+		case version > format:
+			v.fail(fmt.Errorf("the queue has format %d, and this version of GridMS reads up to %d; upgrade it", version, format))
+		case version < 1:
+			v.fail(fmt.Errorf("%w: it holds no GridMS queue", errDamaged))
+		}
+		if verdict := one[string](v, "PRAGMA quick_check(1)"); verdict != "ok" {
+			v.fail(fmt.Errorf("%w: %s", errDamaged, verdict))
+		}
+	})
+}
+
+// reload takes note that the whole file may have changed.
+func (l *Ledger) reload() error {
+	var site Site
+	if err := l.Read(func(v *View) { site = v.Site() }); err != nil {
+		return err
+	}
+	l.announce(site.Applied, nil)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id := range l.waiters {
+		l.waiters.wake(id)
+	}
+	return nil
+}
+
+// Close closes the file.
+func (l *Ledger) Close() error {
+	err := errors.Join(l.readers.Close(), l.writer.Close())
+	if l.lock != nil {
+		_ = l.lock.Close()
+	}
+	return err
+}
+
+// Applied returns the index of the last entry applied.
+func (l *Ledger) Applied() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.applied
+}
+
+// An Entry is an encoded command and its place in the log.
+type Entry struct {
+	Index uint64
+	Data  []byte
+}
+
+// Apply applies entries in one transaction and returns the encoded reply to
+// each. After an error nothing has changed.
+func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
+	replies := make([][]byte, len(entries))
+	var t *tx
+	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
+		t = begin(v)
+		for i, e := range entries {
+			replies[i] = t.run(e.Data)
+			t.site.Applied = e.Index
+		}
+		t.flush()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.path, err)
+	}
+	if l.finished != nil {
+		for i := range t.finished {
+			l.finished(&t.finished[i])
+		}
+	}
+	l.announce(t.site.Applied, t.settled)
+	return replies, nil
+}
+
+// Read calls f with one consistent view, and returns the first error that any
+// of its queries met. What f read is void after an error.
+func (l *Ledger) Read(f func(*View)) error { return transact(l.readers, "BEGIN", f) }
+
+// transact uses a bare connection because sql.Tx starts a goroutine for each query.
+func transact(db *sql.DB, begin string, f func(*View)) error {
+	conn, err := db.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	v, committed := &View{conn: conn}, false
+	defer func() {
+		if !committed {
+			(&View{conn: conn}).exec("ROLLBACK")
+		}
+	}()
+	if v.exec(begin); v.err == nil {
+		f(v)
+	}
+	v.exec("COMMIT")
+	committed = v.err == nil
+	return v.err
+}

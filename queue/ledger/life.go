@@ -1,0 +1,101 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// The longest backoffs. A hindrance that spends no retry is looked at more
+// often, so that work resumes soon after it passes.
+const (
+	maxBackoff     = 10 * time.Minute
+	maxFreeBackoff = 30 * time.Second
+)
+
+// Retry is the site's policy for setbacks. It travels with each command that
+// can report one.
+type Retry struct {
+	Limit   int           `json:"limit"`
+	Backoff time.Duration `json:"backoff"` // the first; each is twice the last
+}
+
+// advance finds out what a queued or held job that is not active must wait for.
+func (t *tx) advance(j *row) {
+	if err := t.checkParents(j); err != nil {
+		t.finish(j, job.Failed, err)
+		return
+	}
+	// A job takes its place in line only after its parents, which may need the
+	// same path.
+	if len(j.Awaits) == 0 && j.Turn == 0 {
+		t.takeTurn(j)
+	}
+	switch {
+	case j.State == job.Held:
+		j.Wait = ""
+	case len(j.Awaits) > 0:
+		j.Wait = job.ForJobs
+	case t.blocked(&j.Job):
+		j.Wait = job.ForTurn
+	case j.Due.After(t.now):
+		j.Wait = job.ForBackoff
+	case j.Kind.Reads(), j.Kind == job.Store && (j.Size == nil || !j.Vacant):
+		j.Wait = job.ForSurvey
+	default:
+		j.Wait = job.ForSlot
+		return
+	}
+	j.Vacant = false // whatever it waits for may fill the name
+}
+
+// requeue sends a job back to wait, and to be surveyed anew.
+func (t *tx) requeue(j *row) {
+	j.State, j.Wait, j.Vacant = job.Queued, "", false
+	if !j.Active {
+		t.advance(j)
+	}
+}
+
+// setback ends a job for a final error or for the last retry, and otherwise
+// queues it again after a backoff.
+func (t *tx) setback(j *row, err *job.Error, policy Retry) {
+	longest := maxFreeBackoff
+	if err.Code != job.ErrUnavailable {
+		j.Failures++
+		longest = maxBackoff
+	}
+	if err.Code.Final() || j.Failures > policy.Limit {
+		t.finish(j, job.Failed, err)
+		return
+	}
+	j.Due = t.backoff(j, policy, longest)
+	j.Note = err.Message
+	t.tell(j, "will try again: %s", err.Message)
+	t.requeue(j)
+}
+
+func (t *tx) backoff(j *row, policy Retry, longest time.Duration) time.Time {
+	delay := policy.Backoff
+	for i := 0; i < j.Setbacks && delay < longest; i++ {
+		delay = min(2*delay, longest)
+	}
+	j.Setbacks++
+	return t.now.Add(delay)
+}
+
+// finish gives a job that did not succeed its outcome.
+func (t *tx) finish(j *row, state job.State, err *job.Error) {
+	t.dropParents(j)
+	j.State, j.Wait, j.Error, j.Note, j.Finished = state, "", err, "", t.now
+	t.tell(j, "%s: %s", state, err.Message)
+}
+
+func (t *tx) succeed(j *row) {
+	j.State, j.Wait, j.Note, j.Finished = job.Done, "", "", t.now
+	if j.DeleteSource {
+		j.Wait = job.ForDeletion
+	}
+	t.tell(j, "done")
+	t.noteUse(&j.Job)
+}

@@ -1,0 +1,111 @@
+package ledger
+
+import (
+	"slices"
+	"strings"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Job returns one job, unless it never was or is forgotten.
+func (v *View) Job(id job.ID) (job.Job, bool) {
+	all := docs[job.Job](v, "SELECT doc FROM job WHERE id = ?", int64(id))
+	return first(all), len(all) > 0
+}
+
+// Jobs returns those of the jobs that it knows, by rising ID.
+func (v *View) Jobs(ids []job.ID) []job.Job {
+	return docs[job.Job](v, "SELECT doc FROM job WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", v.marshal(ids))
+}
+
+// Active returns the jobs with an attempt on a DM, or on any for "".
+func (v *View) Active(node string) []job.Job {
+	if node == "" {
+		return docs[job.Job](v, "SELECT doc FROM job WHERE node IS NOT NULL ORDER BY node, id")
+	}
+	return docs[job.Job](v, "SELECT doc FROM job WHERE node = ? ORDER BY id", node)
+}
+
+// A Tally counts the jobs in a lane.
+type Tally struct {
+	job.Lane
+	Jobs  int
+	Bytes int64
+	id    int64
+}
+
+func (v *View) tallies(where string, args ...any) []Tally {
+	return scan(v, func(t *Tally) []any { return []any{&t.id, jsonColumn{&t.Lane}, &t.Jobs, &t.Bytes} },
+		"SELECT id, doc, jobs, bytes FROM lane WHERE "+where, args...)
+}
+
+// Lanes returns every lane that holds a job.
+func (v *View) Lanes() []Tally { return v.tallies("true") }
+
+// LiveLanes returns the lanes of jobs that are unfinished or wait for a chore.
+func (v *View) LiveLanes() []Tally { return v.tallies("live = 1") }
+
+// Next returns the first n jobs of a lane with IDs above after.
+func (v *View) Next(lane Tally, after job.ID, n int) []job.Job {
+	return docs[job.Job](v, "SELECT doc FROM job WHERE lane = ? AND id > ? ORDER BY id LIMIT ?", lane.id, int64(after), n)
+}
+
+// Waiting is like Next, for the scheduler.
+func (v *View) Waiting(lane Tally, after job.ID, n int) []sched.Waiting {
+	var all []sched.Waiting
+	for _, j := range v.Next(lane, after, n) {
+		all = append(all, sched.Waiting{ID: j.ID, Size: j.Bytes(), Since: j.Submitted})
+	}
+	return all
+}
+
+// Find returns the IDs of the jobs that match, in rising order.
+func (v *View) Find(f job.Filter) []job.ID {
+	where, args := []string{"true"}, []any{}
+	add := func(clause string, values ...any) { where, args = append(where, clause), append(args, values...) }
+	if f.Name != "" {
+		add("name = ?", f.Name)
+	}
+	if dir := strings.TrimSuffix(f.Path, "/"); dir != "" {
+		add("path >= ? AND path < ? AND (path = ? OR path > ?)", dir, dir+"0", dir, dir+"/") // '0' follows '/'
+	}
+	all := v.Lanes()
+	var lanes []int64
+	for _, l := range all {
+		if matches(f, l.Lane) {
+			lanes = append(lanes, l.id)
+		}
+	}
+	switch {
+	case len(lanes) == 0:
+		return nil
+	case len(lanes) == len(all):
+	case len(args) > 0: // the plus keeps SQLite to the narrower index
+		add("+lane IN (SELECT value FROM json_each(?))", v.marshal(lanes))
+	default:
+		add("lane IN (SELECT value FROM json_each(?))", v.marshal(lanes))
+	}
+	if f.Limit <= 0 {
+		f.Limit = -1
+	}
+	ids := column[job.ID](v, "SELECT id FROM job WHERE "+strings.Join(where, " AND ")+" ORDER BY id DESC LIMIT ?", append(args, f.Limit)...)
+	slices.Reverse(ids)
+	return ids
+}
+
+func matches(f job.Filter, l job.Lane) bool {
+	is := func(want, got string) bool { return want == "" || want == got }
+	return (len(f.States) == 0 || slices.Contains(f.States, l.State)) &&
+		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, l.Kind)) &&
+		is(f.User, l.User) && is(f.Group, l.Group) && is(f.Class, l.Class) && is(f.FES, l.FES)
+}
+
+// Heads returns about n jobs, taken evenly from the fronts of the lanes.
+func (v *View) Heads(lanes []Tally, n int) []job.Job {
+	var jobs []job.Job
+	for _, l := range lanes {
+		jobs = append(jobs, v.Next(l, 0, max(1, n/len(lanes)))...)
+	}
+	return jobs
+}

@@ -1,0 +1,98 @@
+package ledger
+
+import "gridms/queue/job"
+
+// needRecall makes a job wait for its file to come from tape.
+func (t *tx) needRecall(j *row) {
+	switch f := t.File(j.Path); f.Phase {
+	case Recalling:
+		j.State, j.Wait = job.Recalling, ""
+		t.tell(j, "recalling from tape")
+		return
+	case staged: // it went offline again, and has to be admitted anew
+		t.shift(&f, wanted)
+	default:
+	}
+	j.State, j.Wait = job.Queued, job.ForRecall
+}
+
+// online moves on a job whose file is on disk.
+func (t *tx) online(j *row) {
+	if j.Kind == job.Stage {
+		t.succeed(j)
+	} else {
+		j.State, j.Wait = job.Queued, job.ForSlot
+	}
+}
+
+// startRecall reserves the space of a job's file, for every job that waits for it.
+func (t *tx) startRecall(first *job.Job) {
+	f := t.File(first.Path)
+	t.shift(&f, wanted)
+	f.Size, f.FES, f.Release = first.Bytes(), first.FES, true
+	t.shift(&f, Recalling)
+	for _, id := range t.inLine(f.Path) {
+		if j := t.load(id); j != nil && j.Wait == job.ForRecall {
+			t.needRecall(j)
+			t.save(j)
+		}
+	}
+}
+
+func (t *tx) countRecalling(was, j *job.Job) {
+	if (was.State == job.Recalling) == (j.State == job.Recalling) {
+		return
+	}
+	f := t.File(j.Path)
+	if j.State == job.Recalling {
+		f.Jobs++
+	} else {
+		f.Jobs--
+	}
+	t.shift(&f, f.Phase)
+}
+
+// Recalled ends recalls.
+type Recalled struct {
+	Files []Recall `json:"files"`
+	Retry Retry    `json:"retry"`
+}
+
+// A Recall is how one ended: with the file Online, with Err, or with neither
+// because no job wants the file any more.
+type Recall struct {
+	Path   string     `json:"path"`
+	Online bool       `json:"online,omitempty"`
+	Err    *job.Error `json:"error,omitempty"`
+}
+
+func (*Recalled) kind() (string, int) { return "recalled", 1 }
+
+func (c *Recalled) apply(t *tx) any {
+	for _, r := range c.Files {
+		f := t.File(r.Path)
+		switch {
+		case f.Phase != Recalling, !r.Online && r.Err == nil && f.Jobs > 0:
+			continue
+		case r.Online:
+			t.shift(&f, staged)
+		default:
+			t.shift(&f, wanted)
+		}
+		for _, id := range t.inLine(r.Path) {
+			j := t.load(id)
+			if j == nil || j.State != job.Recalling {
+				continue
+			}
+			if r.Online {
+				t.tell(j, "recalled")
+				t.online(j)
+			} else {
+				t.setback(j, r.Err, c.Retry)
+			}
+			t.save(j)
+		}
+		t.restFile(r.Path)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package ledger
+
+import (
+	"slices"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Site is the ledger's one row of counters and operators' settings.
+type Site struct {
+	Applied  uint64 `json:"applied"`
+	LastID   job.ID `json:"last_id"`
+	LastTurn int64  `json:"last_turn"`
+	Plans    int64  `json:"plans"`
+
+	Transfers int `json:"transfers"` // attempts that hold a slot
+
+	// Promised is all the space that was ever reserved, and Landed the part whose
+	// reservation has ended. A sample of free space taken after Landed stood at L
+	// lets Promised rise to L plus that sample, whatever ends in the meantime.
+	Promised int64 `json:"promised"`
+	Landed   int64 `json:"landed"`
+
+	Marked  bool              `json:"marked,omitempty"` // the shared disk has its marker
+	Members map[string]Member `json:"members,omitempty"`
+	Pauses  []sched.Pause     `json:"pauses,omitempty"`
+
+	// Fanout lists finished jobs with dependents that are yet to be woken.
+	Fanout []job.ID `json:"fanout,omitempty"`
+}
+
+// A Member is what the ledger knows of a DM.
+type Member struct {
+	Boot     string `json:"boot,omitempty"`
+	Level    int    `json:"level,omitempty"`
+	Draining bool   `json:"draining,omitempty"`
+}
+
+// Site returns the row.
+func (v *View) Site() Site { return first(docs[Site](v, "SELECT doc FROM site")) }
+
+// Knows reports whether all the named members can apply commands of a level.
+func (s Site) Knows(level int, members []string) bool {
+	return !slices.ContainsFunc(members, func(name string) bool { return max(1, s.Members[name].Level) < level })
+}
+
+// reserve books a reservation that changes in size.
+func (s *Site) reserve(from, to int64) {
+	s.Promised += max(0, to-from)
+	s.Landed += max(0, from-to)
+}
+
+func (s *Site) changeMember(name string, change func(*Member)) {
+	if s.Members == nil {
+		s.Members = map[string]Member{}
+	}
+	m := s.Members[name]
+	change(&m)
+	s.Members[name] = m
+}
+
+// Boot says that a DM has started, and so runs none of its earlier attempts.
+type Boot struct {
+	Node  string `json:"node"`
+	ID    string `json:"id"` // differs at each start
+	Level int    `json:"level"`
+}
+
+func (*Boot) kind() (string, int) { return "boot", 1 }
+
+func (c *Boot) apply(t *tx) any {
+	if t.site.Members[c.Node].Boot == c.ID {
+		return nil
+	}
+	t.site.changeMember(c.Node, func(m *Member) { m.Boot, m.Level = c.ID, c.Level })
+	for _, j := range t.Active(c.Node) {
+		t.lose(&row{j, j}, "was restarted")
+	}
+	return nil
+}
+
+// Mark records that the shared disk has its marker. None is ever written again,
+// so a disk without one is a disk that is not mounted.
+type Mark struct{}
+
+func (*Mark) kind() (string, int) { return "mark", 1 }
+
+func (*Mark) apply(t *tx) any {
+	t.site.Marked = true
+	return nil
+}
+
+// Drain stops or lets a DM take jobs.
+type Drain struct {
+	Node string `json:"node"`
+	On   bool   `json:"on"`
+}
+
+func (*Drain) kind() (string, int) { return "drain", 1 }
+
+func (c *Drain) apply(t *tx) any {
+	t.site.changeMember(c.Node, func(m *Member) { m.Draining = c.On })
+	return nil
+}
+
+// Pause stops or lets jobs start. Lifting the empty scope lifts every pause.
+type Pause struct {
+	Scope sched.Pause `json:"scope"`
+	On    bool        `json:"on"`
+}
+
+func (*Pause) kind() (string, int) { return "pause", 1 }
+
+func (c *Pause) apply(t *tx) any {
+	t.site.Plans++ // voids a plan that was made before the pause
+	t.site.Pauses = slices.DeleteFunc(t.site.Pauses, func(s sched.Pause) bool { return s == c.Scope || !c.On && c.Scope == sched.Pause{} })
+	if c.On {
+		t.site.Pauses = append(t.site.Pauses, c.Scope)
+	}
+	return nil
+}
+
+// Skip leaves out job IDs. After a recovery, it keeps new jobs clear of those
+// that the lost end of the log gave out.
+type Skip struct {
+	IDs job.ID `json:"ids"`
+}
+
+func (*Skip) kind() (string, int) { return "skip", 1 }
+
+func (c *Skip) apply(t *tx) any {
+	t.site.LastID += c.IDs
+	return nil
+}

@@ -1,0 +1,169 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/mattn/go-sqlite3"
+)
+
+const scratchInfix = ".scratch-"
+
+// Snapshot freezes the ledger as it is and returns at once. Reading yields that
+// state as a SQLite file, while Apply goes on.
+func (l *Ledger) Snapshot() (io.ReadCloser, error) { return freeze(l.path) }
+
+// Copy writes a snapshot of the ledger at path, which another process may have open.
+func Copy(path string, w io.Writer) error {
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	s, err := freeze(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	_, err = io.Copy(w, s)
+	return errors.Join(err, s.Close())
+}
+
+func freeze(path string) (io.ReadCloser, error) {
+	db := connect(path, "_query_only=1", 1)
+	conn, err := db.Conn(context.Background())
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	s := &snapshot{path: path, db: db, view: &View{conn: conn}}
+	s.view.exec("BEGIN")
+	if s.view.Site(); s.view.err != nil { // the first read fixes what the transaction sees
+		return nil, errors.Join(s.view.err, s.Close())
+	}
+	return s, nil
+}
+
+type snapshot struct {
+	path string
+	db   *sql.DB
+	view *View
+	file *os.File
+}
+
+func (s *snapshot) Read(p []byte) (int, error) {
+	if s.file == nil && s.view.err == nil {
+		s.view.fail(s.write())
+	}
+	if s.view.err != nil {
+		return 0, s.view.err
+	}
+	return s.file.Read(p)
+}
+
+func (s *snapshot) write() (err error) {
+	if s.file, err = scratch(s.path); err != nil {
+		return err
+	}
+	defer removeFiles(s.file.Name())
+	to := connect(s.file.Name(), "mode=rw&_journal_mode=OFF&_synchronous=OFF", 1)
+	err = errors.Join(copyPages(to, s.view.conn), to.Close())
+	s.view.exec("COMMIT") // lets the write-ahead log be cut while a slow reader reads
+	return err
+}
+
+func (s *snapshot) Close() error {
+	if s.file != nil {
+		_ = s.file.Close()
+	}
+	return errors.Join(s.view.conn.Close(), s.db.Close())
+}
+
+// Restore replaces everything by a snapshot, in one transaction. It changes
+// nothing if the snapshot is damaged or of a newer format.
+func (l *Ledger) Restore(r io.Reader) error {
+	return l.replace(func(f *os.File, db *sql.DB) error {
+		if _, err := io.Copy(f, r); err != nil {
+			return err
+		}
+		return check(db)
+	})
+}
+
+// Reset empties the ledger.
+func (l *Ledger) Reset() error {
+	return l.replace(func(_ *os.File, db *sql.DB) error { return create(db) })
+}
+
+// replace fills a scratch database, and copies that over the ledger.
+func (l *Ledger) replace(fill func(*os.File, *sql.DB) error) error {
+	f, err := scratch(l.path)
+	if err != nil {
+		return err
+	}
+	defer removeFiles(f.Name())
+	defer f.Close()
+	from := connect(f.Name(), "_synchronous=OFF", 1)
+	defer from.Close()
+	if err := fill(f, from); err != nil {
+		return fmt.Errorf("reading a copy of the queue: %w", err)
+	}
+	conn, err := from.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := copyPages(l.writer, conn); err != nil {
+		return fmt.Errorf("%s: %w", l.path, err)
+	}
+	// The log that follows may be cut short of this state, so it must be on disk.
+	if _, err := l.writer.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)"); err != nil {
+		return fmt.Errorf("%s: %w", l.path, err)
+	}
+	return l.reload()
+}
+
+func copyPages(to *sql.DB, from *sql.Conn) error {
+	conn, err := to.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Raw(func(dst any) error {
+		return from.Raw(func(src any) error {
+			b, err := dst.(*sqlite3.SQLiteConn).Backup("main", src.(*sqlite3.SQLiteConn), "main")
+			if err != nil {
+				return err
+			}
+			done, err := b.Step(-1)
+			if err == nil && !done {
+				err = errors.New("the database is locked")
+			}
+			return errors.Join(err, b.Finish())
+		})
+	})
+}
+
+func scratch(path string) (*os.File, error) {
+	return os.CreateTemp(filepath.Dir(path), filepath.Base(path)+scratchInfix)
+}
+
+// removeScratch removes what a crash left of snapshots.
+func removeScratch(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), filepath.Base(path)+scratchInfix) {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), e.Name()))
+		}
+	}
+}
+
+// removeFiles removes a database with its side files. If that fails, opening it
+// again will say so.
+func removeFiles(path string) {
+	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {
+		_ = os.Remove(path + suffix)
+	}
+}

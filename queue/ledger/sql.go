@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+)
+
+// A View reads the ledger at one instant. Its first error sticks: later queries
+// find nothing, and the transaction returns that error. So the rules of the
+// queue read straight through.
+type View struct {
+	conn *sql.Conn
+	err  error
+}
+
+func (v *View) fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+func (v *View) exec(query string, args ...any) {
+	if v.err == nil {
+		_, v.err = v.conn.ExecContext(context.Background(), query, args...)
+	}
+}
+
+// scan collects a query's rows. fields says where a row's columns go.
+func scan[T any](v *View, fields func(*T) []any, query string, args ...any) []T {
+	if v.err != nil {
+		return nil
+	}
+	rows, err := v.conn.QueryContext(context.Background(), query, args...)
+	if err != nil {
+		v.fail(err)
+		return nil
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		var row T
+		v.fail(rows.Scan(fields(&row)...))
+		all = append(all, row)
+	}
+	if v.fail(rows.Err()); v.err != nil {
+		return nil
+	}
+	return all
+}
+
+// column collects the rows of a query for one column.
+func column[T any](v *View, query string, args ...any) []T {
+	return scan(v, func(x *T) []any { return []any{x} }, query, args...)
+}
+
+// docs collects the rows of a query for one JSON column.
+func docs[T any](v *View, query string, args ...any) []T {
+	return scan(v, func(x *T) []any { return []any{jsonColumn{x}} }, query, args...)
+}
+
+// one returns the first value that a query finds, or the zero value.
+func one[T any](v *View, query string, args ...any) T { return first(column[T](v, query, args...)) }
+
+func first[T any](all []T) (x T) {
+	if len(all) > 0 {
+		return all[0]
+	}
+	return x
+}
+
+type jsonColumn struct{ into any }
+
+func (c jsonColumn) Scan(src any) error {
+	text, _ := src.(string)
+	return json.Unmarshal([]byte(text), c.into)
+}
+
+func (v *View) marshal(x any) string {
+	doc, err := json.Marshal(x)
+	v.fail(err)
+	return string(doc)
+}
+
+// when returns value, or SQL's NULL if ok is false, which keeps the row out of
+// that column's index.
+func when(ok bool, value any) any {
+	if !ok {
+		return nil
+	}
+	return value
+}
+
+func stamp(t time.Time) int64 { return t.UnixMicro() }

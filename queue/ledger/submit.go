@@ -1,0 +1,172 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"gridms/queue/job"
+)
+
+// Submit accepts requests. Its reply is a Ticket for each.
+type Submit struct {
+	// Token is the request's id. The same requests under the same token get the
+	// same jobs, whatever has become of those.
+	Token    string        `json:"token"`
+	Requests []job.Request `json:"requests"`
+
+	// Poll also accepts a finished job: a success, or a failure that no poll
+	// has been told of.
+	Poll bool `json:"poll,omitempty"`
+
+	// Avoid lists jobs that the caller found to be of no use.
+	Avoid []job.ID `json:"avoid,omitempty"`
+
+	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
+	// It lets repeats and polls through to a queue that is at its limit.
+	JoinOnly bool `json:"join_only,omitempty"`
+}
+
+// A Ticket names the job that serves a request.
+type Ticket struct {
+	ID     job.ID    `json:"id"`
+	State  job.State `json:"state"`
+	Joined bool      `json:"joined,omitempty"`
+
+	// Recheck says that the job did its work before this request came. The
+	// caller must make sure that the work still holds, or submit again with Avoid.
+	Recheck bool `json:"recheck,omitempty"`
+
+	// Told says that an earlier caller has had the outcome.
+	Told bool `json:"told,omitempty"`
+}
+
+func (*Submit) kind() (string, int) { return "submit", 1 }
+
+func (c *Submit) apply(t *tx) any {
+	identities := make([]string, len(c.Requests))
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%q %t %d", c.Token, c.Poll, c.Avoid)
+	for i, r := range c.Requests {
+		identities[i] = identity(r)
+		fmt.Fprintln(digest, identities[i])
+	}
+	token := digest.Sum(nil)[:16]
+
+	tickets := first(docs[[]Ticket](t.View, "SELECT doc FROM token WHERE hash = ?", token))
+	if tickets != nil {
+		for i := range tickets {
+			if j, ok := t.Job(tickets[i].ID); ok {
+				tickets[i].State = j.State
+			}
+		}
+		return tickets
+	}
+
+	var newest job.ID
+	remember := !c.Poll // polls come by the million, and most change nothing
+	for i, r := range c.Requests {
+		var ticket Ticket
+		if j := c.twin(t, r, identities[i]); j != nil {
+			ticket = c.join(t, j, r)
+		} else if !c.JoinOnly {
+			ticket = c.create(t, r)
+		}
+		tickets = append(tickets, ticket)
+		newest = max(newest, ticket.ID)
+		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Told
+	}
+	if remember && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
+		t.exec("INSERT INTO token VALUES (?, ?, ?)", token, int64(newest), t.marshal(tickets))
+	}
+	return tickets
+}
+
+// identity spells what two requests must share to be served by one job.
+func identity(r job.Request) string {
+	r.Terms = job.Terms{}
+	doc, _ := json.Marshal(r) // a Request holds nothing that can fail
+	return string(doc)
+}
+
+func hash(s string) int64 {
+	sum := sha256.Sum256([]byte(s))
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+}
+
+// twin returns the job that r may join, if there is one.
+func (c *Submit) twin(t *tx, r job.Request, id string) *row {
+	found := one[job.ID](t.View, "SELECT id FROM job WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", r.Path, hash(id))
+	if found == 0 || slices.Contains(c.Avoid, found) {
+		return nil
+	}
+	j := t.load(found)
+	var ok bool
+	switch {
+	case j == nil || identity(j.Request) != id:
+	case r.Name != "" && j.Name != "" && r.Name != j.Name:
+		// Whoever waits for this name would not find the job.
+	case j.State.Finished():
+		ok = c.Poll && (j.State == job.Done || j.Polled && !j.Told)
+	default:
+		ok = c.Poll || !t.overtaken(&j.Job)
+	}
+	if !ok {
+		return nil
+	}
+	return j
+}
+
+// overtaken reports whether a job behind j will undo its work. A repeat of j
+// comes after that job, so it cannot share j's outcome.
+func (t *tx) overtaken(j *job.Job) bool {
+	for _, c := range claims(j) {
+		for _, id := range column[job.ID](t.View, "SELECT job FROM turn WHERE path = ? AND writes = 1 AND place > ?", c.path, j.Turn) {
+			// Without --replace, a job leaves alone what another like it delivered.
+			if later, _ := t.Job(id); later.Kind != j.Kind || later.Replace {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
+	ticket := Ticket{ID: j.ID, State: j.State, Joined: true, Recheck: j.State == job.Done}
+	if j.State.Finished() {
+		ticket.Told = j.Told || !j.Polled
+		j.Told = true
+	} else {
+		ticket.Recheck = j.Committed && j.Kind == job.Store
+		j.Polled = j.Polled || c.Poll
+		// The job must last for as long as its most patient caller asked.
+		if j.Lease = max(j.Lease, r.Lease); r.Lease == 0 {
+			j.Lease = 0
+		}
+		t.renew(j, 0)
+	}
+	if j.Name == "" {
+		j.Name = r.Name
+	}
+	t.save(j)
+	return ticket
+}
+
+func (c *Submit) create(t *tx, r job.Request) Ticket {
+	t.site.LastID++
+	j := &row{Job: job.Job{
+		ID: t.site.LastID, Request: r, State: job.Queued,
+		Size: r.WantSize, Awaits: r.After, Polled: c.Poll, Submitted: t.now,
+	}}
+	if r.Hold {
+		j.State = job.Held
+	}
+	t.tell(j, "submitted")
+	t.renew(j, 0)
+	t.advance(j)
+	j.Told = c.Poll && j.State.Finished()
+	t.save(j)
+	return Ticket{ID: j.ID, State: j.State}
+}

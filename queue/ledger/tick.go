@@ -1,0 +1,94 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// Tick does what the leader's clock calls for.
+type Tick struct {
+	Lost    []job.Attempt `json:"lost,omitempty"`    // their DMs have been silent for a lease
+	Due     []job.ID      `json:"due,omitempty"`     // their backoff is over
+	Expired []job.ID      `json:"expired,omitempty"` // nobody waits for them
+	Forget  []job.ID      `json:"forget,omitempty"`  // they drop out of the history
+	Fanout  bool          `json:"fanout,omitempty"`  // dependents remain to be woken
+
+	// Horizon is the time before which use no longer counts for fairshare.
+	Horizon time.Time `json:"horizon,omitzero"`
+}
+
+// Idle reports whether the tick has nothing to do.
+func (c *Tick) Idle() bool {
+	return len(c.Lost)+len(c.Due)+len(c.Expired)+len(c.Forget) == 0 && !c.Fanout && c.Horizon.IsZero()
+}
+
+func (*Tick) kind() (string, int) { return "tick", 1 }
+
+func (c *Tick) apply(t *tx) any {
+	for _, a := range c.Lost {
+		if j := t.current(a); j != nil {
+			t.lose(j, "fell silent")
+		}
+	}
+	for _, id := range c.Due {
+		if j := t.load(id); j != nil && j.Wait == job.ForBackoff {
+			t.advance(j)
+			t.save(j)
+		}
+	}
+	for _, id := range c.Expired {
+		j := t.load(id)
+		if j != nil && j.Lease > 0 && !j.Expires.After(t.now) && !j.Committed && !j.State.Finished() {
+			t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "nobody waited or polled for it within its lease of %v", j.Lease))
+			t.save(j)
+		}
+	}
+	for _, id := range c.Forget {
+		if j, ok := t.Job(id); ok && forgettable(&j) {
+			t.count(&j, -1)
+			t.exec("DELETE FROM job WHERE id = ?", int64(id))
+			t.exec("DELETE FROM token WHERE job = ?", int64(id))
+		}
+	}
+	if c.Fanout {
+		t.fanOut()
+	}
+	if !c.Horizon.IsZero() {
+		t.exec("DELETE FROM recent WHERE hour < ?", c.Horizon.Unix())
+	}
+	return nil
+}
+
+// Timers are what the leader goes by when it makes a Tick.
+type Timers struct {
+	Now     time.Time
+	Leading time.Duration // no lease ends before the leader has led for that long
+
+	// Finished jobs are forgotten when they are older than History, or beyond the
+	// newest HistoryJobs and older than Grace.
+	History, Grace time.Duration
+	HistoryJobs    int
+
+	Fairshare time.Duration
+}
+
+// Tick returns a chunk of what is due, all but the lost attempts.
+func (v *View) Tick(at Timers) *Tick {
+	now := stamp(at.Now)
+	c := &Tick{
+		Due: column[job.ID](v, "SELECT id FROM job WHERE due <= ? ORDER BY due LIMIT ?", now, Chunk),
+		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= ? AND lease <= ? ORDER BY expires LIMIT ?",
+			now, at.Leading.Microseconds(), Chunk),
+		Fanout: len(v.Site().Fanout) > 0,
+	}
+	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
+	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)
+	if extra := one[int](v, "SELECT coalesce(sum(jobs), 0) FROM lane WHERE live = 0") - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
+		c.Forget = column[job.ID](v, oldest, now-at.Grace.Microseconds(), min(extra, Chunk))
+	}
+	if horizon := at.Now.Add(-at.Fairshare - time.Hour); one[bool](v, "SELECT 1 FROM recent WHERE hour < ? LIMIT 1", horizon.Unix()) {
+		c.Horizon = horizon
+	}
+	return c
+}

@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"math"
+
+	"gridms/queue/job"
+)
+
+// A claim is a job's interest in a path. Jobs that only read a path share their
+// turn; one that writes has it alone.
+type claim struct {
+	path   string
+	writes bool
+}
+
+// claims returns a job's claims, the one on the shared disk first. A job takes
+// the same place in both lines, so two jobs cannot wait for each other.
+func claims(j *job.Job) []claim {
+	all := []claim{{j.Path, !j.Kind.Reads() && !published(j)}}
+	if j.Kind == job.Restore || j.DeleteSource {
+		all = append(all, claim{j.FES + ":" + j.FESPath, true})
+	}
+	return all
+}
+
+// published reports whether a store has its file in place and only needs it to
+// stay there, so that readers need not wait for the tape copy.
+func published(j *job.Job) bool { return j.State == job.Archiving || j.Wait == job.ForDeletion }
+
+func (t *tx) takeTurn(j *row) {
+	t.site.LastTurn++
+	j.Turn = t.site.LastTurn
+	for _, c := range claims(&j.Job) {
+		t.enter(c, j.Turn, j.ID)
+	}
+}
+
+// yieldTurn gives up as much of the job's turn as it no longer needs.
+func (t *tx) yieldTurn(j *row) {
+	if j.was.Turn == 0 {
+		return
+	}
+	old := claims(&j.was)
+	if j.Settled() && !j.Active {
+		for _, c := range old {
+			t.leave(c, j.Turn)
+		}
+		j.Turn = 0
+		t.restFile(j.Path)
+	} else if c := claims(&j.Job)[0]; c != old[0] {
+		t.enter(c, j.Turn, j.ID)
+		t.leave(old[0], j.Turn)
+	}
+}
+
+func (t *tx) enter(c claim, place int64, id job.ID) {
+	t.exec("INSERT INTO turn VALUES (?, ?, ?, ?)", c.path, c.writes, place, int64(id))
+}
+
+// leave takes a claim out of its line and wakes those that it held back.
+func (t *tx) leave(c claim, place int64) {
+	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
+	writer, ok := t.head(c.path, true)
+	switch {
+	case !ok:
+		writer.place = math.MaxInt64
+	case writer.place < place:
+		return
+	default:
+		t.woken = append(t.woken, writer.job)
+	}
+	if c.writes {
+		t.woken = append(t.woken, column[job.ID](t.View,
+			"SELECT job FROM turn WHERE path = ? AND writes = 0 AND place > ? AND place < ? ORDER BY place", c.path, place, writer.place)...)
+	}
+}
+
+type turn struct {
+	place int64
+	job   job.ID
+}
+
+// head returns the first writer, or the first reader, in a path's line.
+func (v *View) head(path string, writes bool) (turn, bool) {
+	all := scan(v, func(t *turn) []any { return []any{&t.place, &t.job} },
+		"SELECT place, job FROM turn WHERE path = ? AND writes = ? ORDER BY place LIMIT 1", path, writes)
+	return first(all), len(all) > 0
+}
+
+// Blocker returns a job that is ahead of j on one of its paths. The ID is 0 if
+// what is ahead is a release of the file's blocks.
+func (v *View) Blocker(j *job.Job) (job.ID, bool) {
+	for _, c := range claims(j) {
+		ahead := column[job.ID](v, "SELECT job FROM turn WHERE path = ? AND writes IN (1, ?) AND place < ? LIMIT 1", c.path, !c.writes, j.Turn)
+		if len(ahead) > 0 {
+			return ahead[0], true
+		}
+	}
+	return 0, false
+}
+
+func (v *View) blocked(j *job.Job) bool {
+	_, blocked := v.Blocker(j)
+	return blocked
+}
+
+// inLine returns the jobs that have a place in a path's line.
+func (v *View) inLine(path string) []job.ID {
+	return column[job.ID](v, "SELECT job FROM turn WHERE path = ? AND job != 0 ORDER BY place", path)
+}
+
+func (v *View) busy(path string) bool {
+	return one[bool](v, "SELECT 1 FROM turn WHERE path = ? LIMIT 1", path)
+}

@@ -1,0 +1,169 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// Chunk is the most jobs or files that one command should name, so that no
+// entry holds up the log.
+const Chunk = 500
+
+const (
+	maxHistory = 16 // events kept for a job: the first and the latest
+	maxMessage = 8 << 10
+)
+
+// A tx applies a batch of commands.
+type tx struct {
+	*View
+	now   time.Time
+	site  Site
+	lanes map[job.Lane]*Tally
+
+	woken []job.ID // whose turn may have come, or whose parent has finished
+
+	// To announce after the commit.
+	finished []job.Job
+	settled  []job.ID
+}
+
+func begin(v *View) *tx { return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}} }
+
+func (t *tx) run(data []byte) []byte {
+	c, now, err := decode(data)
+	if err != nil {
+		t.fail(err)
+		return nil
+	}
+	t.now = now
+	reply := c.apply(t)
+	// One job's change never reaches into another, of which the command may hold
+	// a copy. It leaves the other's ID here.
+	for len(t.woken) > 0 {
+		j := t.load(t.woken[0])
+		t.woken = t.woken[1:]
+		if j != nil && !j.State.Finished() && (len(j.Awaits) > 0 || j.Wait == job.ForTurn) {
+			t.advance(j)
+			t.save(j)
+		}
+	}
+	return []byte(t.marshal(reply))
+}
+
+func (t *tx) flush() {
+	byID := func(a, b *Tally) int { return cmp.Compare(a.id, b.id) }
+	for _, l := range slices.SortedFunc(maps.Values(t.lanes), byID) {
+		if l.Jobs == 0 {
+			t.exec("DELETE FROM lane WHERE id = ?", l.id)
+		} else {
+			t.exec("UPDATE lane SET jobs = ?, bytes = ? WHERE id = ?", l.Jobs, l.Bytes, l.id)
+		}
+	}
+	clear(t.lanes)
+	t.exec("UPDATE site SET doc = ?", t.marshal(t.site))
+}
+
+// count adds n times the job to its lane, and returns the lane's id.
+func (t *tx) count(j *job.Job, n int) int64 {
+	lane := j.Lane()
+	l := t.lanes[lane]
+	if l == nil {
+		doc := t.marshal(lane)
+		l = &Tally{id: hash(doc)}
+		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, doc, !lane.State.Finished() || lane.Wait != "")
+		*l = first(t.tallies("id = ?", l.id))
+		t.lanes[lane] = l
+	}
+	l.Jobs += n
+	l.Bytes += int64(n) * j.Bytes()
+	return l.id
+}
+
+// A row is a job being changed. Commands change the job and call save, which
+// derives all else from the difference: counts cannot drift from the rows.
+type row struct {
+	job.Job
+	was job.Job // as stored; zero for a new job
+}
+
+func (t *tx) load(id job.ID) *row {
+	j, ok := t.Job(id)
+	if !ok {
+		return nil
+	}
+	return &row{j, j}
+}
+
+func (t *tx) save(j *row) {
+	was := &j.was
+	if j.State.Finished() && j.Wait != job.ForDeletion {
+		j.Wait = ""
+		if len(j.Litter) > 0 && !j.Active {
+			j.Wait = job.ForSweep
+		}
+	}
+	t.account(was, &j.Job)
+	t.countRecalling(was, &j.Job)
+	t.yieldTurn(j)
+	if j.State.Finished() && !was.State.Finished() {
+		t.recordUse(&j.Job)
+		t.wakeDependents(j.ID)
+		t.finished = append(t.finished, j.Job)
+	}
+	if j.Settled() && !was.Settled() {
+		t.settled = append(t.settled, j.ID)
+	}
+
+	if was.ID != 0 {
+		t.count(was, -1)
+	}
+	leased := j.Lease > 0 && !j.State.Finished() && !j.Committed
+	columns := []any{
+		t.count(&j.Job, +1),
+		when(j.Name != "", j.Name),
+		when(j.Active, j.Node),
+		when(j.Wait == job.ForBackoff, stamp(j.Due)),
+		when(leased, stamp(j.Expires)),
+		when(leased, j.Lease.Microseconds()),
+		when(forgettable(&j.Job), stamp(j.Finished)),
+		t.marshal(&j.Job),
+		int64(j.ID),
+	}
+	if was.ID != 0 {
+		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, lease = ?, finished = ?, doc = ? WHERE id = ?", columns...)
+	} else {
+		t.exec("INSERT INTO job (lane, name, node, due, expires, lease, finished, doc, id, path, identity) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+			append(columns, j.Path, hash(identity(j.Request)))...)
+	}
+	j.was = j.Job
+}
+
+func forgettable(j *job.Job) bool { return j.State.Finished() && j.Wait == "" && !j.Active }
+
+// account books the slot and the space that an attempt takes or gives back.
+func (t *tx) account(was, j *job.Job) {
+	holds := func(j *job.Job) (slots int, space int64) {
+		if !j.Active || !j.Kind.Transfers() {
+			return 0, 0
+		}
+		return 1, j.Space()
+	}
+	oldSlots, oldSpace := holds(was)
+	slots, space := holds(j)
+	t.site.Transfers += slots - oldSlots
+	t.site.reserve(oldSpace, space)
+}
+
+// tell adds an event to the job's history.
+func (t *tx) tell(j *row, format string, args ...any) {
+	if len(j.History) >= maxHistory {
+		j.History = slices.Delete(slices.Clone(j.History), 1, 2)
+	}
+	j.History = append(j.History, job.Event{At: t.now, What: fmt.Sprintf("%.*s", maxMessage, fmt.Sprintf(format, args...))})
+}

@@ -1,0 +1,57 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Usage is the jobs of one kind that a user finished on one day (UTC).
+type Usage struct {
+	Day              time.Time
+	User, Group, FES string
+	Kind             job.Kind
+	Files, Failed    int
+	Bytes            int64
+}
+
+func (t *tx) recordUse(j *job.Job) {
+	var files, failed, bytes int64
+	switch j.State {
+	case job.Done:
+		files, bytes = 1, j.Bytes()
+	case job.Failed:
+		failed = 1
+	default:
+		return
+	}
+	t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+		SET files = files + excluded.files, bytes = bytes + excluded.bytes, failed = failed + excluded.failed`,
+		t.now.Truncate(24*time.Hour).Unix(), j.User, j.Group, string(j.Kind), j.FES, files, bytes, failed)
+	if j.State == job.Done && j.Kind.Transfers() {
+		t.exec("INSERT INTO recent VALUES (?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET jobs = jobs + 1, bytes = bytes + excluded.bytes",
+			t.now.Truncate(time.Hour).Unix(), j.User, j.Group, bytes)
+	}
+}
+
+// Usage returns the totals of the days that begin in [since, until).
+func (v *View) Usage(since, until time.Time) []Usage {
+	return scan(v, func(u *Usage) []any {
+		return []any{unixColumn{&u.Day}, &u.User, &u.Group, &u.Kind, &u.FES, &u.Files, &u.Bytes, &u.Failed}
+	}, "SELECT day, user, grp, kind, fes, files, bytes, failed FROM usage WHERE day >= ? AND day < ? ORDER BY day", since.Unix(), until.Unix())
+}
+
+// Recent returns the use that counts for fairshare.
+func (v *View) Recent() []sched.Use {
+	return scan(v, func(u *sched.Use) []any { return []any{unixColumn{&u.Start}, &u.User, &u.Group, &u.Jobs, &u.Bytes} },
+		"SELECT hour, user, grp, jobs, bytes FROM recent")
+}
+
+type unixColumn struct{ into *time.Time }
+
+func (c unixColumn) Scan(src any) error {
+	seconds, _ := src.(int64)
+	*c.into = time.Unix(seconds, 0).UTC()
+	return nil
+}
