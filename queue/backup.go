@@ -1,0 +1,65 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"gridms/queue/cluster"
+	"gridms/queue/ledger"
+)
+
+// idGap is more job IDs than a lost end of the log can have given out.
+const idGap = 1_000_000_000
+
+// Backup writes a copy of the queue in a state folder, as one SQLite file. A
+// daemon may be running on the folder.
+func Backup(stateDir string, w io.Writer) error {
+	return ledger.Copy(filepath.Join(stateDir, ledgerFile), w)
+}
+
+// Recover makes a stopped DM the only member of a new cluster. Its queue is the
+// backup if there is one, and otherwise what the state folder holds.
+func Recover(cfg cluster.Config, backup io.Reader) (err error) {
+	l, err := openLedger(cfg, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.Close()) }()
+	if backup != nil {
+		if l.Applied() != 0 {
+			return errors.New(cfg.Dir + " holds a queue; move the folder away to recover from a backup")
+		}
+		if err := l.Restore(backup); err != nil {
+			return err
+		}
+	}
+	if err := cluster.Recover(cfg, machine{l}); err != nil {
+		return err
+	}
+	return skipIDs(cfg, l)
+}
+
+// skipIDs sees to it that a client who still waits for a lost job does not find
+// another under its ID, and take that one's success for its own.
+func skipIDs(cfg cluster.Config, l *ledger.Ledger) (err error) {
+	entry, err := ledger.Encode(&ledger.Skip{IDs: idGap}, time.Now())
+	if err != nil {
+		return err
+	}
+	// Without a secret it opens no port, so no other DM can join too early.
+	cfg.Secret = nil
+	cfg.Members = slices.DeleteFunc(slices.Clone(cfg.Members), func(m cluster.Member) bool { return m.Name != cfg.Node })
+	c, err := cluster.Open(cfg, machine{l})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	ctx, cancel := context.WithTimeout(context.Background(), 10*busyWait)
+	defer cancel()
+	_, err = c.Propose(ctx, entry)
+	return err
+}

@@ -1,0 +1,83 @@
+package queue
+
+import (
+	"errors"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/cluster"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// Config is what a Queue needs to open.
+type Config struct {
+	// Cluster says who this DM is and where its state lives. Answer is set here.
+	Cluster cluster.Config
+
+	// Version is the program's, for operators to compare among DMs.
+	Version string
+
+	Settings
+}
+
+// Settings are the part of Config that Reload can change.
+type Settings struct {
+	Jobs   Jobs
+	Policy *sched.Policy
+
+	// Lease is how long a DM may be silent before its jobs go to the others.
+	Lease time.Duration
+
+	// Digest identifies the config file, for operators to compare among DMs.
+	Digest string
+}
+
+// DefaultLease outlasts several elections.
+const DefaultLease = 15 * time.Second
+
+// Jobs is the [queue] table.
+type Jobs struct {
+	Retries      int          `toml:"retries"`
+	RetryBackoff etc.Duration `toml:"retry_backoff"`
+	History      etc.Duration `toml:"history"`
+	HistoryJobs  int          `toml:"history_jobs"`
+}
+
+// DefaultJobs returns the defaults of the [queue] table.
+func DefaultJobs() Jobs {
+	return Jobs{
+		Retries:      8,
+		RetryBackoff: etc.Duration(time.Second),
+		History:      etc.Duration(7 * 24 * time.Hour),
+		HistoryJobs:  1_000_000,
+	}
+}
+
+// Validate reports every setting that makes no sense.
+func (s Settings) Validate() error {
+	var faults []error
+	need := func(ok bool, fault string) {
+		if !ok {
+			faults = append(faults, errors.New(fault))
+		}
+	}
+	need(s.Jobs.Retries >= 0, "queue.retries must not be negative")
+	need(s.Jobs.RetryBackoff > 0, "queue.retry_backoff must be more than 0")
+	need(s.Jobs.History.D() >= time.Second, "queue.history must be 1s or more, so that waiting clients learn the outcome")
+	need(s.Jobs.HistoryJobs >= 0, "queue.history_jobs must not be negative")
+	need(s.Lease >= time.Second, "cluster.lease must be 1s or more")
+	return errors.Join(faults...)
+}
+
+// Reload puts new settings in force.
+func (q *Queue) Reload(s Settings) { q.settings.Store(&s) }
+
+// Settings returns the settings in force.
+func (q *Queue) Settings() Settings { return *q.settings.Load() }
+
+// Retry returns the policy that goes with a report of a setback.
+func (q *Queue) Retry() ledger.Retry {
+	jobs := q.Settings().Jobs
+	return ledger.Retry{Limit: jobs.Retries, Backoff: jobs.RetryBackoff.D()}
+}

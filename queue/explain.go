@@ -1,0 +1,128 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+func (q *Queue) currentSnapshot() (sched.Snapshot, error) {
+	r, err := q.rows()
+	return q.snapshot(r, q.overview.Load()), err
+}
+
+func waiting(j *job.Job) sched.Waiting {
+	return sched.Waiting{ID: j.ID, Size: j.Bytes(), Since: j.Submitted}
+}
+
+// Explainer returns a function that says in plain words why a job waits, as
+// things stand at its first use. It is cheap enough for a list of a million.
+func (q *Queue) Explainer(context.Context) func(job.Job) string {
+	e := &explainer{Queue: q, now: time.Now(), snapshot: sync.OnceValues(q.currentSnapshot), lanes: map[job.Lane][]string{}}
+	return e.why
+}
+
+type explainer struct {
+	*Queue
+	now      time.Time
+	snapshot func() (sched.Snapshot, error)
+	lanes    map[job.Lane][]string // the reasons given so far
+}
+
+func (e *explainer) why(j job.Job) string {
+	switch j.State {
+	case job.Held:
+		return "held until it is resumed"
+	case job.Recalling:
+		return e.unlessDMF("DMF is recalling the file from tape")
+	case job.Archiving:
+		return e.unlessDMF("the file is on disk, and DMF is to copy it to tape")
+	case job.Queued:
+		return e.whyQueued(&j)
+	case job.Running:
+		return ""
+	default:
+		return j.Note
+	}
+}
+
+func (e *explainer) whyQueued(j *job.Job) string {
+	switch j.Wait {
+	case job.ForJobs:
+		return fmt.Sprintf("it follows job %d, which is not done", j.Awaits[0])
+	case job.ForTurn:
+		var ahead job.ID
+		if e.Read(func(v *ledger.View) { ahead, _ = v.Blocker(j) }) == nil && ahead != 0 {
+			return fmt.Sprintf("job %d is ahead of it on the same path", ahead)
+		}
+		return "it waits for its turn on the path"
+	case job.ForBackoff:
+		return fmt.Sprintf("%s; next try in %v", j.Note, max(0, j.Due.Sub(e.now)).Round(time.Second))
+	case job.ForSurvey:
+		if j.Note != "" {
+			return j.Note + "; trying again"
+		}
+		if j.Kind == job.Store {
+			return "the source's size is being looked up on " + j.FES
+		}
+		return e.unlessDMF("the file's state is being looked up")
+	case job.ForSlot, job.ForRecall:
+		return e.askScheduler(j)
+	default:
+		return "its last attempt is still stopping"
+	}
+}
+
+// askScheduler works out the reasons of a lane's first few jobs. Those further
+// back wait for the same.
+func (e *explainer) askScheduler(j *job.Job) string {
+	const exact = 8
+	lane := j.Lane()
+	if given := e.lanes[lane]; len(given) == exact {
+		return given[exact-1]
+	}
+	if !e.overview.Load().fresh() {
+		return "there is no leader to start it"
+	}
+	s, err := e.snapshot()
+	if err != nil {
+		return err.Error()
+	}
+	reason := e.Settings().Policy.Why(s, e.now, lane, waiting(j))
+	e.lanes[lane] = append(e.lanes[lane], reason)
+	return reason
+}
+
+func (e *explainer) unlessDMF(reason string) string {
+	o := e.overview.Load()
+	if leader := o.Nodes[o.Leader]; leader.DMF != "" {
+		return fmt.Sprintf("DMF has been failing since %s: %s", leader.DMFSince.Format(time.RFC3339), leader.DMF)
+	}
+	return reason
+}
+
+// Priority returns a job's priority, term by term, as if it waited for a slot.
+func (q *Queue) Priority(_ context.Context, j job.Job) ([]sched.Term, error) {
+	s, err := q.currentSnapshot()
+	if err != nil {
+		return nil, err
+	}
+	if j.Wait != job.ForRecall {
+		j.State, j.Wait = job.Queued, job.ForSlot
+	}
+	return q.Settings().Policy.Priority(s, time.Now(), j.Lane(), waiting(&j)), nil
+}
+
+// Shares returns each group's and user's use beside its target.
+func (q *Queue) Shares(context.Context) ([]sched.Share, error) {
+	s, err := q.currentSnapshot()
+	if err != nil {
+		return nil, err
+	}
+	return q.Settings().Policy.Shares(s, time.Now()), nil
+}

@@ -1,0 +1,144 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"gridms/queue/job"
+)
+
+const (
+	// BeatInterval is how often a DM should call Heartbeat.
+	BeatInterval = 250 * time.Millisecond
+
+	// A DM that has been silent for downAfter gets no new jobs. It keeps those
+	// that it has until its lease ends.
+	downAfter = 2 * time.Second
+)
+
+// Vitals are what a DM's mover says of itself.
+type Vitals struct {
+	Ready    bool       `json:"ready"` // to take jobs, as far as it can tell
+	Attempts []Progress `json:"attempts,omitempty"`
+	Moved    int64      `json:"moved"` // bytes, since it started
+	Load     float64    `json:"load"`
+
+	Disk     string    `json:"disk,omitempty"` // what is wrong with the shared disk
+	DMF      string    `json:"dmf,omitempty"`  // what is wrong with DMF's commands
+	DMFSince time.Time `json:"dmf_since,omitzero"`
+}
+
+// Progress is how far one attempt has come.
+type Progress struct {
+	job.Attempt
+	Done    int64         `json:"done"`
+	Written int64         `json:"written,omitempty"` // to the shared disk
+	Idle    time.Duration `json:"idle,omitempty"`    // spent waiting for the FES node, since the last byte
+}
+
+// A pulse is one heartbeat. It goes to the leader's memory, never to the log.
+type pulse struct {
+	Node    string `json:"node"`
+	Version string `json:"version"`
+	Digest  string `json:"digest"`
+	Index   uint64 `json:"index"`
+	Replica string `json:"replica,omitempty"` // why its replica has halted
+	Vitals
+
+	// The leader fills these in.
+	Up   bool   `json:"up"`
+	Lag  uint64 `json:"lag"`
+	Rate int64  `json:"rate"`
+}
+
+// An overview is the leader's memory. It is the answer to every heartbeat, so
+// that each DM can show the whole site without asking.
+type overview struct {
+	Leader string           `json:"leader"`
+	Nodes  map[string]pulse `json:"nodes"`
+	Takers []string         `json:"takers"` // the DMs that may be given jobs
+
+	Slots       int           `json:"slots"`
+	SlotsReason string        `json:"slots_reason,omitempty"`
+	Space       space         `json:"space"`
+	Yields      []job.Attempt `json:"yields,omitempty"`
+
+	received time.Time
+}
+
+// Heartbeat tells the leader how this DM is. Success renews the lease of each
+// attempt in v, as of the time of the call. It returns the attempts that should
+// stop, because they are stuck on slots that others want.
+func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) {
+	p := pulse{Node: q.node, Version: q.version, Digest: q.Settings().Digest, Index: q.ledger.Applied(), Vitals: v}
+	if err := q.cluster.Trouble(); err != nil {
+		p.Replica = err.Error()
+	}
+	question, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, downAfter)
+	defer cancel()
+	answer, err := q.cluster.Ask(ctx, question)
+	if err != nil {
+		return nil, err
+	}
+	o := &overview{received: time.Now()}
+	if err := json.Unmarshal(answer, o); err != nil {
+		return nil, err
+	}
+	q.overview.Store(o)
+	return o.Yields, nil
+}
+
+func (q *Queue) answer(_ context.Context, question []byte) ([]byte, error) {
+	t := q.term.Load()
+	if t == nil {
+		return nil, errors.New("this DM does not lead")
+	}
+	var p pulse
+	if err := json.Unmarshal(question, &p); err != nil {
+		return nil, err
+	}
+	t.hear(p)
+	return json.Marshal(t.overview())
+}
+
+func (o *overview) fresh() bool { return o.Leader != "" && time.Since(o.received) < downAfter }
+
+func (o *overview) progress() map[job.Attempt]Progress {
+	all := map[job.Attempt]Progress{}
+	for _, n := range o.Nodes {
+		for _, p := range n.Attempts {
+			all[p.Attempt] = p
+		}
+	}
+	return all
+}
+
+// noDisk returns an error if it is certain that no DM has the shared disk.
+func (o *overview) noDisk() error {
+	for _, n := range o.Nodes {
+		if n.Disk == "" && (n.Up || n.Version == "") { // the leader may have yet to hear from it
+			return nil
+		}
+	}
+	if why := o.Nodes[o.Leader].Disk; why != "" && o.fresh() {
+		return job.Errorf(job.ErrUnavailable, "no DM has the shared disk: %s", why)
+	}
+	return nil
+}
+
+// Progress returns the bytes done by each running job, as of the last heartbeats.
+func (q *Queue) Progress(context.Context) map[job.ID]int64 {
+	done, latest := map[job.ID]int64{}, map[job.ID]int{}
+	for a, p := range q.overview.Load().progress() {
+		if a.N > latest[a.Job] {
+			done[a.Job], latest[a.Job] = p.Done, a.N
+		}
+	}
+	return done
+}

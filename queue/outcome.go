@@ -1,0 +1,40 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+
+	"gridms/queue/job"
+)
+
+// logOutcome writes one line for a finished job, on the DM that leads. Entries
+// that are applied again to rebuild a replica are old news.
+func (q *Queue) logOutcome(j *job.Job) {
+	if opened := q.opened.Load(); opened == 0 || j.Finished.UnixNano() < opened || q.cluster.Leader() != q.node {
+		return
+	}
+	level := slog.LevelInfo
+	attrs := []slog.Attr{
+		slog.Int64("job", int64(j.ID)), slog.String("kind", string(j.Kind)), slog.String("state", string(j.State)),
+		slog.String("user", j.User), slog.String("path", j.Path),
+	}
+	if j.FES != "" {
+		attrs = append(attrs, slog.String("fes", j.FES), slog.String("fes_path", j.FESPath))
+	}
+	if j.Size != nil {
+		attrs = append(attrs, slog.Int64("size", *j.Size))
+	}
+	if j.State == job.Done && j.Kind.Transfers() && j.Result != nil {
+		attrs = append(attrs, slog.String("adler32", j.Result.Sum.String()))
+	}
+	if j.Attempts > 0 {
+		attrs = append(attrs, slog.String("node", j.Node), slog.Int("attempts", j.Attempts), slog.Duration("took", j.Finished.Sub(j.Started)))
+	}
+	if j.Error != nil {
+		attrs = append(attrs, slog.String("code", string(j.Error.Code)), slog.String("error", j.Error.Message))
+	}
+	if j.State == job.Failed {
+		level = slog.LevelWarn
+	}
+	q.log.LogAttrs(context.Background(), level, "job finished", attrs...)
+}

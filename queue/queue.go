@@ -1,0 +1,209 @@
+// Package queue is one DM's handle on the replicated queue: it submits, looks up
+// and waits for jobs, and while this DM leads it keeps the leases and runs the
+// scheduler. It never touches the shared disk, DMF or a FES node.
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"gridms/queue/cluster"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+const (
+	// A call gives up after leaderWait if there is no leader then, which outlasts
+	// an election, and after busyWait whatever the cause.
+	leaderWait = 4 * time.Second
+	busyWait   = time.Minute
+
+	ledgerFile = "queue.db"
+)
+
+// A Queue is safe for concurrent use.
+type Queue struct {
+	node, version string
+	log           *slog.Logger
+	ledger        *ledger.Ledger
+	cluster       *cluster.Cluster
+
+	opened   atomic.Int64 // when Open returned, in Unix nanoseconds
+	settings atomic.Pointer[Settings]
+	term     atomic.Pointer[term]     // while this DM leads
+	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat
+	sample   atomic.Pointer[sample]   // this DM's last look at the shared disk
+}
+
+// Open opens the state folder, making it if need be, and joins the cluster. It
+// does not wait for a leader.
+func Open(cfg Config) (*Queue, error) {
+	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, log: cfg.Cluster.Log}
+	q.Reload(cfg.Settings)
+	q.overview.Store(&overview{received: time.Now()})
+	q.sample.Store(&sample{})
+	cfg.Cluster.Answer = q.answer
+
+	var err error
+	if q.ledger, err = openLedger(cfg.Cluster, q.logOutcome); err != nil {
+		return nil, err
+	}
+	if q.cluster, err = cluster.Open(cfg.Cluster, machine{q.ledger}); err != nil {
+		return nil, errors.Join(err, q.ledger.Close())
+	}
+	q.opened.Store(time.Now().UnixNano())
+	return q, nil
+}
+
+func openLedger(cfg cluster.Config, finished func(*job.Job)) (*ledger.Ledger, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
+		return nil, err
+	}
+	return ledger.Open(filepath.Join(cfg.Dir, ledgerFile), cfg.Log, finished)
+}
+
+// machine lets Raft drive the ledger, which knows nothing of Raft.
+type machine struct{ *ledger.Ledger }
+
+func (m machine) Apply(entries []cluster.Entry) ([][]byte, error) {
+	converted := make([]ledger.Entry, len(entries))
+	for i, e := range entries {
+		converted[i] = ledger.Entry(e)
+	}
+	return m.Ledger.Apply(converted)
+}
+
+// Run does the leader's work whenever this DM leads, until ctx ends.
+func (q *Queue) Run(ctx context.Context) { q.cluster.Lead(ctx, q.lead) }
+
+// Close leaves the cluster running without this DM. Call it after Run returns.
+func (q *Queue) Close() error { return errors.Join(q.cluster.Close(), q.ledger.Close()) }
+
+// Node returns this DM's name.
+func (q *Queue) Node() string { return q.node }
+
+// Lead calls work for each term in which this DM leads, until ctx ends.
+func (q *Queue) Lead(ctx context.Context, work func(term context.Context)) { q.cluster.Lead(ctx, work) }
+
+// Read calls f with a view of this DM's replica. f must not call the Queue.
+func (q *Queue) Read(f func(*ledger.View)) error { return unavailable(q.ledger.Read(f)) }
+
+// Changed returns a channel that is closed at the replica's next change.
+func (q *Queue) Changed() <-chan struct{} { return q.ledger.Changed() }
+
+// Sync waits until the replica holds every change made before the call. If it
+// fails, the replica can still be read, but may be stale.
+func (q *Queue) Sync(ctx context.Context) error { return q.patiently(ctx, q.cluster.Sync) }
+
+// Propose commits c from any DM, and decodes its reply unless reply is nil.
+// After an error, c may or may not take effect.
+func (q *Queue) Propose(ctx context.Context, c ledger.Command, reply any) error {
+	return q.commit(ctx, q.cluster.Propose, c, reply)
+}
+
+// Decide is like Propose for what only the leader may do. It is never forwarded,
+// so a DM that has lost the lead decides nothing.
+func (q *Queue) Decide(ctx context.Context, c ledger.Command, reply any) error {
+	return q.commit(ctx, q.cluster.Decide, c, reply)
+}
+
+func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) ([]byte, error), c ledger.Command, reply any) error {
+	if err := q.allKnow(ledger.LevelOf(c)); err != nil {
+		return err
+	}
+	entry, err := ledger.Encode(c, time.Now())
+	if err != nil {
+		return err
+	}
+	return q.patiently(ctx, func(ctx context.Context) error {
+		answer, err := send(ctx, entry)
+		if err != nil || reply == nil {
+			return err
+		}
+		return json.Unmarshal(answer, reply)
+	})
+}
+
+// allKnow keeps a command out of the log until no member would halt on it.
+func (q *Queue) allKnow(level int) error {
+	if level == 1 {
+		return nil
+	}
+	var names []string
+	for _, seat := range q.cluster.Members() {
+		names = append(names, seat.Name)
+	}
+	var site ledger.Site
+	if err := q.Read(func(v *ledger.View) { site = v.Site() }); err != nil {
+		return err
+	}
+	if !site.Knows(level, names) {
+		return job.Errorf(job.ErrUnavailable, "this needs a newer GridMS on every DM; `nodes` shows their versions")
+	}
+	return nil
+}
+
+// patiently runs a call to the cluster, and ends it when waiting is of no use.
+func (q *Queue) patiently(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, busyWait)
+	defer cancel()
+	var look func()
+	look = func() {
+		if q.cluster.Leader() == "" || q.cluster.Trouble() != nil {
+			cancel()
+		} else if ctx.Err() == nil {
+			time.AfterFunc(leaderWait, look)
+		}
+	}
+	defer time.AfterFunc(leaderWait, look).Stop()
+	if err := call(ctx); err != nil {
+		return q.explain(err)
+	}
+	return nil
+}
+
+// explain turns an error of the cluster into its likely cause.
+func (q *Queue) explain(err error) error {
+	if trouble := q.cluster.Trouble(); trouble != nil {
+		return trouble
+	}
+	if q.cluster.Leader() == "" {
+		return job.Errorf(job.ErrUnavailable, "no quorum: %s cannot reach a majority of the DMs; repeat the command later", q.node)
+	}
+	return unavailable(err)
+}
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return job.Errorf(job.ErrUnavailable, "the queue is unavailable: %v", err)
+}
+
+// Boot tells the cluster that this DM has started afresh, and runs nothing.
+func (q *Queue) Boot(ctx context.Context) error {
+	return q.Insist(ctx, &ledger.Boot{Node: q.node, ID: rand.Text(), Level: ledger.Level}, nil)
+}
+
+// Insist is like Propose, but gives up only when ctx ends.
+func (q *Queue) Insist(ctx context.Context, c ledger.Command, reply any) error {
+	for {
+		err := q.Propose(ctx, c, reply)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", err, context.Cause(ctx))
+		case <-time.After(BeatInterval):
+		}
+	}
+}

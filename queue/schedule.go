@@ -1,0 +1,154 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// schedule makes a plan after each change, and now and then for what changes
+// outside the ledger: free space, the DMs, the time of day.
+func (t *term) schedule(ctx context.Context) {
+	var memory sched.Memory
+	for ctx.Err() == nil {
+		changed := t.q.Changed()
+		if plan := t.plan(&memory); plan != nil {
+			var held bool
+			if t.q.Decide(ctx, plan, &held) == nil && held {
+				continue
+			}
+			changed = t.q.Changed() // a plan that came to nothing is no news
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-t.poke:
+		case <-time.After(BeatInterval):
+		}
+	}
+}
+
+func (t *term) plan(memory *sched.Memory) *ledger.Plan {
+	// The sample must be older than the rows, or it could count a job as landed
+	// that the rows show as active, and give back its bytes twice.
+	sample := t.q.sample.Load()
+	r, err := t.q.rows()
+	if err != nil {
+		return nil
+	}
+	space := sample.space(r.active)
+	t.mu.Lock()
+	t.members, t.space = r.site.Members, space
+	t.mu.Unlock()
+
+	policy := t.q.Settings().Policy
+	s := t.q.snapshot(r, t.overview())
+	s.Memory = *memory
+	plan := policy.Plan(s, time.Now())
+	*memory = plan.Memory
+
+	var yields []job.Attempt
+	for _, j := range r.active {
+		if slices.Contains(plan.Yields, j.ID) {
+			yields = append(yields, j.Attempt())
+		}
+	}
+	// Short transfers may end before a plan sees them run, so count the starts too.
+	unthrottled := min(r.site.Transfers+len(plan.Starts), s.Slots) - len(policy.Rates(s))
+	recalling := 0
+	for _, l := range r.lanes {
+		if l.State == job.Recalling {
+			recalling += l.Jobs
+		}
+	}
+	t.mu.Lock()
+	t.recalling = recalling
+	t.yields, t.short, t.peak = yields, plan.Short, max(t.peak, unthrottled)
+	t.mu.Unlock()
+	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)
+}
+
+// rows are the ledger's part of a snapshot. They grow with lanes and slots, not
+// with jobs.
+type rows struct {
+	site   ledger.Site
+	lanes  []ledger.Tally
+	active []job.Job
+	fes    []ledger.FES
+	use    []sched.Use
+}
+
+func (q *Queue) rows() (r rows, err error) {
+	err = q.Read(func(v *ledger.View) {
+		r = rows{v.Site(), v.LiveLanes(), v.Active(""), v.FES(), v.Recent()}
+	})
+	return r, err
+}
+
+// snapshot joins the rows with the leader's memory.
+func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
+	s := sched.Snapshot{
+		Slots: o.Slots, Use: r.use, Pauses: r.site.Pauses,
+		Room: o.Space.Ceiling - r.site.Promised, Capacity: o.Space.Total - o.Space.KeepFree,
+		Recalled: map[string]sched.Recalled{}, Boosts: map[string]int{}, Failing: map[string]sched.Failing{},
+	}
+	for _, name := range o.Takers {
+		s.Nodes = append(s.Nodes, sched.Node{Name: name, Load: o.Nodes[name].Load})
+	}
+	for _, l := range r.lanes {
+		if l.Wait == job.ForSlot || l.Wait == job.ForRecall {
+			s.Queues = append(s.Queues, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: q.next(l)})
+		}
+	}
+	progress := o.progress()
+	for _, j := range r.active {
+		p := progress[j.Attempt()]
+		s.Running = append(s.Running, sched.Running{Lane: j.Lane(), ID: j.ID, Node: j.Node, Size: j.Bytes(), Done: p.Done, Idle: p.Idle})
+	}
+	for _, f := range r.fes {
+		s.Recalled[f.Name] = sched.Recalled{Files: f.RecalledFiles, Bytes: f.RecalledBytes}
+		s.Boosts[f.Name] = f.Boost
+		if f.Failures > 0 {
+			s.Failing[f.Name] = sched.Failing{Count: f.Failures, Last: f.LastFailure}
+		}
+	}
+	return s
+}
+
+// next reads a lane's heads as the scheduler asks for them. They may be newer
+// than the snapshot, which is safe, as the ledger checks each start.
+func (q *Queue) next(lane ledger.Tally) func(job.ID, int) []sched.Waiting {
+	return func(after job.ID, n int) (heads []sched.Waiting) {
+		if q.Read(func(v *ledger.View) { heads = v.Waiting(lane, after, n) }) != nil {
+			return nil
+		}
+		return heads
+	}
+}
+
+// An Assignment is an attempt that this DM should be running.
+type Assignment struct {
+	job.Job
+	Rate int64 // the bytes a second that it may move; 0 for any
+}
+
+// Assignments returns this DM's attempts. Every DM works out the same rates from
+// the same rows, so a transfer is under its limit from its first byte.
+func (q *Queue) Assignments() ([]Assignment, error) {
+	var r rows
+	if err := q.Read(func(v *ledger.View) { r.active = v.Active("") }); err != nil {
+		return nil, err
+	}
+	rates := q.Settings().Policy.Rates(q.snapshot(r, &overview{}))
+	var mine []Assignment
+	for _, j := range r.active {
+		if j.Node == q.node {
+			mine = append(mine, Assignment{j, rates[j.ID]})
+		}
+	}
+	return mine, nil
+}

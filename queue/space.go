@@ -1,0 +1,51 @@
+package queue
+
+import (
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// A Disk is a reading of the shared disk, in bytes.
+type Disk struct {
+	Free     int64 `json:"free"`
+	Total    int64 `json:"total"`
+	KeepFree int64 `json:"keep_free"`
+}
+
+// A sample is a reading, with what is sure to have happened before it.
+type sample struct {
+	Disk
+	landed   int64
+	progress map[job.Attempt]Progress
+}
+
+// Measure reads the shared disk's free space by calling read. The order matters:
+// whatever the queue believes to be written must show in the reading.
+func (q *Queue) Measure(read func() (Disk, error)) error {
+	s := &sample{progress: q.overview.Load().progress()}
+	err := q.Read(func(v *ledger.View) { s.landed = v.Site().Landed })
+	if err == nil {
+		s.Disk, err = read()
+	}
+	if err != nil {
+		s = &sample{}
+	}
+	q.sample.Store(s)
+	return err
+}
+
+// space is a reading, and how high it lets the ledger's Promised rise.
+type space struct {
+	Disk
+	Ceiling int64 `json:"ceiling"`
+}
+
+// space counts a reservation in full until a sample after its end, but for the
+// bytes that an attempt still active had written before this sample.
+func (s *sample) space(active []job.Job) space {
+	ceiling := s.landed + s.Free - s.KeepFree
+	for _, j := range active {
+		ceiling += min(s.progress[j.Attempt()].Written, j.Space())
+	}
+	return space{s.Disk, ceiling}
+}

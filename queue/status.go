@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// maxWaits is how many lanes a Status explains.
+const maxWaits = 16
+
+// Status is the whole site at a glance. It costs the same for any number of jobs.
+type Status struct {
+	Node string // the DM that answers
+
+	// Leader is empty while this DM knows no live one. The rest is then as it was
+	// at Heard.
+	Leader  string
+	Heard   time.Time
+	Trouble string // what keeps this DM's replica from working
+
+	Nodes   []NodeStatus
+	CanLose int // how many more voters may fail; negative without a quorum
+
+	Slots       int
+	SlotsReason string
+	Transfers   int   // slots in use
+	Rate        int64 // bytes a second
+
+	Disk
+	Reserved int64
+
+	Lanes  []Tally // of all jobs, history included
+	Waits  []Wait  // the fullest lanes of waiting jobs
+	Pauses []sched.Pause
+	FES    []FES
+}
+
+// Rows of the ledger that a Status shows as they are.
+type (
+	Tally = ledger.Tally
+	FES   = ledger.FES
+)
+
+// A Wait is a lane of waiting jobs, with its first job's reason.
+type Wait struct {
+	Tally
+	Oldest time.Time
+	Reason string
+}
+
+// NodeStatus is one DM.
+type NodeStatus struct {
+	Name, Address   string
+	Version, Digest string
+
+	Up, Voter, Draining bool
+	Taking              bool // it may be given jobs
+
+	Running int
+	Rate    int64
+	Lag     uint64 // log entries behind the leader
+
+	// What is wrong with its replica, its shared disk and its DMF commands.
+	Replica, Disk, DMF string
+	DMFSince           time.Time
+}
+
+// Status answers from this DM's replica and its last heartbeat, so it needs no
+// quorum.
+func (q *Queue) Status(ctx context.Context) (Status, error) {
+	o := q.overview.Load()
+	if t := q.term.Load(); t != nil {
+		o = t.overview()
+		o.received = time.Now()
+	}
+	s := Status{Node: q.node, Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk}
+	if o.fresh() && q.cluster.Leader() == o.Leader {
+		s.Leader = o.Leader
+	}
+	if err := q.cluster.Trouble(); err != nil {
+		s.Trouble = err.Error()
+	}
+
+	var (
+		site   ledger.Site
+		active []job.Job
+		heads  []job.Job
+	)
+	if err := q.Read(func(v *ledger.View) {
+		site, active, s.Lanes, s.FES = v.Site(), v.Active(""), v.Lanes(), v.FES()
+		for _, l := range fullest(s.Lanes) {
+			s.Waits = append(s.Waits, Wait{Tally: l})
+			heads = append(heads, v.Next(l, 0, 1)...)
+		}
+	}); err != nil {
+		return s, err
+	}
+	why := q.Explainer(ctx)
+	for i, j := range heads {
+		s.Waits[i].Oldest, s.Waits[i].Reason = j.Submitted, why(j)
+	}
+	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
+	q.describeNodes(&s, o, site, active)
+	return s, nil
+}
+
+func fullest(lanes []Tally) []Tally {
+	lanes = slices.DeleteFunc(slices.Clone(lanes), func(l Tally) bool { return l.State.Finished() || l.State == job.Running })
+	slices.SortStableFunc(lanes, func(a, b Tally) int { return cmp.Compare(b.Jobs, a.Jobs) })
+	return lanes[:min(len(lanes), maxWaits)]
+}
+
+func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active []job.Job) {
+	var voters, up int
+	for _, seat := range q.cluster.Members() {
+		p := o.Nodes[seat.Name]
+		n := NodeStatus{
+			Name: seat.Name, Address: seat.Address, Version: p.Version, Digest: p.Digest,
+			Voter: seat.Voter, Draining: site.Members[seat.Name].Draining,
+			Up:     p.Up && s.Leader != "" || seat.Name == q.node,
+			Taking: s.Leader != "" && slices.Contains(o.Takers, seat.Name),
+			Lag:    p.Lag, Replica: p.Replica, Disk: p.Disk, DMF: p.DMF, DMFSince: p.DMFSince,
+		}
+		for _, j := range active {
+			if j.Node == n.Name {
+				n.Running++
+			}
+		}
+		if n.Up && s.Leader != "" {
+			n.Rate = p.Rate
+			s.Rate += n.Rate
+		}
+		if n.Voter {
+			if voters++; n.Up {
+				up++
+			}
+		}
+		s.Nodes = append(s.Nodes, n)
+	}
+	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
+	s.CanLose = up - (voters/2 + 1)
+}

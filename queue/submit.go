@@ -1,0 +1,67 @@
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// Chunk is the most requests or jobs that one call may name.
+const Chunk = ledger.Chunk
+
+// The commands that users give, and their replies.
+type (
+	Submission = ledger.Submit
+	Ticket     = ledger.Ticket
+	Act        = ledger.Act
+	Outcome    = ledger.Outcome
+)
+
+// Submit accepts requests durably, and returns a ticket for each. After an
+// error they may have been accepted, and the same Token will tell.
+func (q *Queue) Submit(ctx context.Context, s Submission) ([]Ticket, error) {
+	if s.Token == "" {
+		s.Token = rand.Text()
+	}
+	if err := q.overview.Load().noDisk(); err != nil {
+		return nil, err
+	}
+	var tickets []Ticket
+	err := q.Propose(ctx, &s, &tickets)
+	return tickets, err
+}
+
+// Admit reports whether the limits on queued jobs have room for so many more.
+func (q *Queue) Admit(adding map[job.Lane]int) error {
+	var lanes []ledger.Tally
+	if err := q.Read(func(v *ledger.View) { lanes = v.LiveLanes() }); err != nil {
+		return err
+	}
+	var waiting []sched.Queue
+	for _, l := range lanes {
+		if !l.State.Finished() {
+			waiting = append(waiting, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes})
+		}
+	}
+	return q.Settings().Policy.Admit(waiting, adding)
+}
+
+// Act cancels, holds, resumes, retries or boosts jobs.
+func (q *Queue) Act(ctx context.Context, a Act) ([]Outcome, error) {
+	var outcomes []Outcome
+	err := q.Propose(ctx, &a, &outcomes)
+	return outcomes, err
+}
+
+// Pause stops or lets the jobs in a scope start.
+func (q *Queue) Pause(ctx context.Context, scope sched.Pause, on bool) error {
+	return q.Propose(ctx, &ledger.Pause{Scope: scope, On: on}, nil)
+}
+
+// BoostFES sets the boost of all jobs of a FES node, present and future.
+func (q *Queue) BoostFES(ctx context.Context, fes string, boost int) error {
+	return q.Propose(ctx, &ledger.BoostFES{FES: fes, Boost: boost}, nil)
+}

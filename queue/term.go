@@ -1,0 +1,178 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"gridms/queue/cluster"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// A term is what the leader keeps in memory. The next leader starts without it,
+// from the rows and the next heartbeats.
+type term struct {
+	q     *Queue
+	began time.Time
+	poke  chan struct{} // asks for a new plan
+
+	mu         sync.Mutex
+	nodes      map[string]*heard
+	leases     map[job.Attempt]time.Time // when each attempt was last heard of
+	members    map[string]ledger.Member
+	controller *sched.Controller
+	policy     *sched.Policy // that the controller was made for
+	space      space
+	yields     []job.Attempt
+	recalling  int
+	peak       int // the most transfers at full speed since the controller last looked
+	short      int64
+}
+
+type heard struct {
+	pulse
+	at      time.Time
+	counted int64 // how much of Moved the controller has seen
+}
+
+func (q *Queue) lead(ctx context.Context) {
+	t := &term{
+		q: q, began: time.Now(), poke: make(chan struct{}, 1),
+		nodes: map[string]*heard{}, leases: map[job.Attempt]time.Time{},
+	}
+	t.tune(time.Second)
+	q.term.Store(t)
+	defer q.term.Store(nil)
+
+	var wg sync.WaitGroup
+	wg.Go(func() { t.schedule(ctx) })
+	wg.Go(func() { t.keepTime(ctx) })
+	wg.Go(func() { t.oversee(ctx) })
+	wg.Wait()
+}
+
+func (t *term) hear(p pulse) {
+	now := time.Now()
+	p.Lag = max(t.q.ledger.Applied(), p.Index) - p.Index
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.nodes[p.Node]
+	if n == nil || p.Moved < n.counted { // new to us, or restarted
+		n = &heard{counted: p.Moved}
+		t.nodes[p.Node] = n
+	}
+	if p.Ready && !n.Ready {
+		select {
+		case t.poke <- struct{}{}:
+		default:
+		}
+	}
+	p.Rate = n.Rate
+	n.pulse, n.at = p, now
+	for _, a := range p.Attempts {
+		t.leases[a.Attempt] = now
+	}
+}
+
+func (t *term) overview() *overview {
+	seats := t.q.cluster.Members()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	o := &overview{
+		Leader: t.q.node, Nodes: map[string]pulse{},
+		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), Space: t.space, Yields: t.yields,
+	}
+	var withoutDMF []string
+	for _, seat := range seats {
+		p := pulse{Node: seat.Name}
+		if n := t.nodes[seat.Name]; n != nil {
+			p = n.pulse
+			p.Up = time.Since(n.at) < downAfter
+		}
+		o.Nodes[p.Node] = p
+		switch {
+		case !p.Up || !p.Ready || p.Replica != "" || t.members[p.Node].Draining:
+		case p.DMF != "":
+			withoutDMF = append(withoutDMF, p.Node)
+		default:
+			o.Takers = append(o.Takers, p.Node)
+		}
+	}
+	// When DMF fails on every DM the fault is DMF's, and stores must go on.
+	if len(o.Takers) == 0 {
+		o.Takers = withoutDMF
+	}
+	return o
+}
+
+// oversee looks at the DMs once a second: to tune the slots, and to see whether
+// another is fitter to lead.
+func (t *term) oversee(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for last := time.Now(); ; last = time.Now() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		t.tune(time.Since(last))
+		if heir := t.heir(); heir != "" {
+			t.q.log.Warn("handing over the lead, as this DM takes no jobs", "to", heir)
+			if err := t.q.patiently(ctx, func(ctx context.Context) error { return t.q.cluster.HandOver(ctx, heir) }); err != nil && ctx.Err() == nil {
+				t.q.log.Warn("cannot hand over the lead", "to", heir, "error", err)
+			}
+		}
+	}
+}
+
+// heir returns a voter that can take jobs, if this DM cannot. The leader's
+// chores need the shared disk and DMF.
+func (t *term) heir() string {
+	o := t.overview()
+	if slices.Contains(o.Takers, o.Leader) || !o.Nodes[o.Leader].Up {
+		return ""
+	}
+	seats := t.q.cluster.Members()
+	if i := slices.IndexFunc(seats, func(s cluster.Seat) bool { return s.Voter && slices.Contains(o.Takers, s.Name) }); i >= 0 {
+		return seats[i].Name
+	}
+	return ""
+}
+
+// tune tells the slot controller what the DMs moved in the time elapsed.
+func (t *term) tune(elapsed time.Duration) {
+	policy := t.q.Settings().Policy
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if cfg := policy.Config(); t.policy == nil || cfg.Slots != t.policy.Config().Slots || cfg.Auto != t.policy.Config().Auto {
+		t.controller, t.policy = sched.NewController(cfg), policy
+		return
+	}
+	s := sched.Sample{At: time.Now(), Running: t.peak, Recalling: t.recalling}
+	t.peak = 0
+	for _, n := range t.nodes {
+		moved := n.Moved - n.counted
+		s.Bytes += moved
+		n.counted, n.Rate = n.Moved, (n.Rate+int64(float64(moved)/elapsed.Seconds()))/2
+	}
+	before := t.controller.Slots()
+	if t.controller.Observe(s); t.controller.Slots() != before {
+		t.q.log.Info("slots changed", "from", before, "to", t.controller.Slots(), "reason", t.controller.Reason())
+	}
+}
+
+// Short returns how many bytes the waiting jobs lack, while this DM leads.
+func (q *Queue) Short() int64 {
+	t := q.term.Load()
+	if t == nil {
+		return 0
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.short
+}

@@ -1,0 +1,112 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// renewals is how many times a waiter renews a job's lease within that lease.
+const renewals = 3
+
+// Wait calls each once for every job, as it settles, and meanwhile keeps the
+// jobs' leases alive. It returns nil only when all have settled. It waits
+// through elections, but not on a DM that has lost the cluster for two leases.
+func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) error {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	w := &waiter{Queue: q, watch: q.ledger.Watch(ids), each: each, left: len(ids), leased: map[job.ID]bool{}}
+	defer func() {
+		for _, id := range ids {
+			w.watch.Drop(id)
+		}
+		// The lease starts when the waiting ends.
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		w.renew(last, 0)
+	}()
+
+	contact := time.NewTicker(time.Second)
+	defer contact.Stop()
+	err := w.look(ids)
+	for err == nil && w.left > 0 {
+		var due <-chan time.Time
+		if len(w.leased) > 0 {
+			due = time.After(time.Until(w.renewAt))
+		}
+		select {
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-w.watch.Signal():
+			err = w.look(w.watch.News())
+		case <-due:
+			w.renewAt = time.Now().Add(w.shortest / renewals)
+			w.renew(ctx, renewals)
+		case <-contact.C:
+			if time.Since(q.overview.Load().received) > max(2*q.Settings().Lease, busyWait/2) {
+				err = q.explain(context.DeadlineExceeded)
+			}
+		}
+	}
+	return err
+}
+
+type waiter struct {
+	*Queue
+	watch *ledger.Watch
+	each  func(job.Job)
+	left  int
+
+	leased   map[job.ID]bool
+	shortest time.Duration
+	renewAt  time.Time
+}
+
+func (w *waiter) look(ids []job.ID) error {
+	for part := range slices.Chunk(ids, Chunk) {
+		jobs, err := w.jobs(part)
+		if err != nil {
+			return err
+		}
+		for _, id := range part {
+			i, ok := slices.BinarySearchFunc(jobs, id, func(j job.Job, id job.ID) int { return cmp.Compare(j.ID, id) })
+			if !ok {
+				return noJob(id)
+			}
+			w.see(jobs[i])
+		}
+	}
+	return nil
+}
+
+func (w *waiter) see(j job.Job) {
+	switch {
+	case j.Settled():
+		if w.watch.Drop(j.ID) {
+			w.left--
+			delete(w.leased, j.ID)
+			w.each(j)
+		}
+	case j.Lease > 0:
+		at := j.Expires.Add(j.Lease/renewals - j.Lease)
+		if len(w.leased) == 0 {
+			w.shortest, w.renewAt = j.Lease, at
+		} else if w.shortest = min(w.shortest, j.Lease); at.Before(w.renewAt) {
+			w.renewAt = at
+		}
+		w.leased[j.ID] = true
+	}
+}
+
+// renew ignores failure: no lease ends while there is no leader.
+func (w *waiter) renew(ctx context.Context, every int) {
+	for part := range slices.Chunk(slices.Sorted(maps.Keys(w.leased)), Chunk) {
+		if w.Propose(ctx, &ledger.Renew{IDs: part, Every: every}, nil) != nil {
+			return
+		}
+	}
+}
