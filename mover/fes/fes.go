@@ -53,6 +53,9 @@ type Conn interface {
 	// an error without a code, the file may bear either name.
 	Rename(ctx context.Context, from, to string, replace bool) error
 
+	// Sync fsyncs a file and the folders above it, where the node can.
+	Sync(ctx context.Context, path string) error
+
 	// Remove deletes a file. A missing file is success.
 	Remove(ctx context.Context, path string) error
 

@@ -78,7 +78,11 @@ func (l *link) fill(file *route, handle sftp3.Handle, size int64, r io.Reader) e
 		l.sftp.Do(sftp3.Close(handle))
 		return err
 	}
+	return l.finish(file, handle)
+}
 
+// finish fsyncs and closes a file.
+func (l *link) finish(file *route, handle sftp3.Handle) error {
 	l.enter(syncing) // on NFS it is the close that takes the time
 	replies := l.sftp.Batch(sftp3.Fsync(handle), sftp3.Close(handle))
 	l.enter(working)
@@ -115,6 +119,23 @@ func (c *sftpConn) Rename(ctx context.Context, from, to string, replace bool) er
 			return l.whyNotNamed(target, action, err)
 		}
 	}, from, to)
+}
+
+func (c *sftpConn) Sync(ctx context.Context, path string) error {
+	return c.call(ctx, func(l *link, routes []*route) error {
+		file := routes[0]
+		if err := file.regular(); err != nil {
+			return err
+		}
+		opened := l.sftp.Do(sftp3.Open(file.path()))
+		if opened.Err != nil {
+			return refusal("open it", opened.Err)
+		}
+		if err := l.finish(file, opened.Handle); err != nil {
+			return err
+		}
+		return l.syncFolders(file.folders())
+	}, path)
 }
 
 // syncFolders fsyncs those folders that the server will open like files.
