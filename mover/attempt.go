@@ -1,0 +1,165 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"gridms/mover/fes"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// stopGrace is how long an attempt that was told to stop may take to tidy up,
+// and then to report.
+const stopGrace = 2 * time.Second
+
+var (
+	errWithdrawn = job.Errorf(job.ErrUnavailable, "the job was cancelled or given to another DM")
+	errOffline   = errors.New("the file is on tape only")
+)
+
+// An attempt is one start of a job on this DM.
+type attempt struct {
+	*Mover
+	job   job.Job // as it was at the start
+	began time.Time
+	meter meter
+
+	ctx  context.Context //nolint:containedctx // it is stopped from outside, before and while it runs
+	stop context.CancelCauseFunc
+
+	// litter lists the attempts, this one too, that may have a temporary file.
+	litter []int
+}
+
+func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
+	a := &attempt{Mover: m, job: j, began: time.Now(), litter: slices.Clone(j.Litter)}
+	a.meter.start(&m.moved)
+	a.ctx, a.stop = context.WithCancelCause(ctx)
+	return a
+}
+
+// run does the work and reports it. daemon ends when the DM shuts down.
+func (a *attempt) run(daemon context.Context) {
+	defer a.stop(nil)
+	done := make(chan *ledger.Report, 1)
+	go func() { done <- a.try() }()
+
+	var report *ledger.Report
+	select {
+	case report = <-done:
+	case <-a.ctx.Done():
+		select {
+		case report = <-done:
+		case <-time.After(stopGrace):
+			// It is stuck in a system call, which nothing can interrupt. Whenever it
+			// wakes, the next attempt's fence keeps it from doing harm.
+			report = a.report(nil, a.ctx.Err(), append(slices.Clone(a.job.Litter), a.job.Attempts))
+		}
+	}
+	a.meter.enter(elsewhere)
+
+	// The outcome is worth a moment even at shutdown. If it is lost, the next
+	// attempt finds the work done.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(daemon))
+	defer cancel()
+	defer context.AfterFunc(daemon, func() { time.AfterFunc(stopGrace, cancel) })()
+	if err := a.cfg.Queue.Insist(ctx, report, nil); err != nil {
+		a.cfg.Log.Warn("cannot report an attempt", "job", a.job.ID, "error", err)
+	}
+}
+
+// try turns whatever happens into a report, a panic too.
+func (a *attempt) try() (report *ledger.Report) {
+	defer func() {
+		if p := recover(); p != nil {
+			a.cfg.Log.Error("an attempt panicked", "job", a.job.ID, "panic", p, "stack", string(debug.Stack()))
+			report = a.report(nil, fmt.Errorf("%s: internal error: %v", a.job.Path, p), a.litter)
+		}
+	}()
+	result, err := a.work(a.ctx)
+	if err == nil {
+		err = a.step(string(a.job.Kind) + ".report")
+	}
+	return a.report(&result, err, a.litter)
+}
+
+func (a *attempt) work(ctx context.Context) (job.Result, error) {
+	if ctx.Err() != nil {
+		return job.Result{}, ctx.Err()
+	}
+	if err := a.step(string(a.job.Kind) + ".start"); err != nil {
+		return job.Result{}, err
+	}
+	switch a.job.Kind {
+	case job.Store:
+		return a.store(ctx)
+	case job.Restore:
+		return a.restore(ctx)
+	case job.Verify:
+		return a.verify(ctx)
+	case job.Remove:
+		return a.remove(ctx)
+	case job.Undelete:
+		return a.undelete(ctx)
+	default:
+		return job.Result{}, job.Errorf(job.ErrImpossible, "%s cannot run jobs of the kind %q", a.job.Node, a.job.Kind)
+	}
+}
+
+func (a *attempt) report(result *job.Result, err error, litter []int) *ledger.Report {
+	r := &ledger.Report{Attempt: a.job.Attempt(), Litter: litter, Retry: a.cfg.Queue.Retry()}
+	if err == nil {
+		r.Result = result
+		return r
+	}
+	// Whatever error an interrupted step gave, the interruption is the cause.
+	if a.ctx.Err() != nil {
+		if err = context.Cause(a.ctx); !errors.As(err, new(job.Code)) {
+			err = job.Errorf(job.ErrUnavailable, "%s is shutting down", a.job.Node)
+		}
+	}
+	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, errOffline), errors.Is(err, fes.ErrUnreachable)
+	if !r.Offline && !r.Err.Code.Final() && !errors.Is(err, errWithdrawn) {
+		a.cfg.Log.Warn("an attempt failed", "job", a.job.ID, "attempt", a.job.Attempts, "error", err)
+	}
+	return r
+}
+
+// permit asks the queue for the right to publish. Once it is granted, the job
+// can no longer be cancelled.
+func (a *attempt) permit(ctx context.Context, result job.Result) error {
+	if err := a.step(string(a.job.Kind) + ".permit"); err != nil {
+		return err
+	}
+	defer a.meter.enter(a.meter.enter(elsewhere))
+	var granted bool
+	if err := a.cfg.Queue.Insist(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result}, &granted); err != nil {
+		return err
+	}
+	if !granted {
+		return errWithdrawn
+	}
+	return nil
+}
+
+// fence removes what earlier attempts left, which also keeps one that is only
+// paused from publishing when it wakes.
+func (a *attempt) fence(remove func(job.Attempt) error) error {
+	for len(a.litter) > 0 {
+		if err := remove(job.Attempt{Job: a.job.ID, N: a.litter[0]}); err != nil {
+			return err
+		}
+		a.litter = a.litter[1:]
+	}
+	return nil
+}
+
+// littering notes that this attempt is about to make a temporary file, and
+// tidied that it is gone.
+func (a *attempt) littering() { a.litter = append(a.litter, a.job.Attempts) }
+func (a *attempt) tidied()    { a.litter = nil }

@@ -1,0 +1,146 @@
+package mover
+
+import (
+	"context"
+	"hash/crc32"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"gridms/checksum"
+)
+
+// A phase is what an attempt is waiting for. Each has its own timeout.
+type phase int
+
+const (
+	onDisk    phase = iota // a call to the shared disk: the stall timeout
+	syncing                // an fsync of the shared disk: the sync timeout
+	onFES                  // the FES node, whose transport notices a stall
+	elsewhere              // the queue, DMF, a remote fsync or a limit on bandwidth
+)
+
+// A meter follows an attempt's progress, and keeps it to its bandwidth.
+type meter struct {
+	done, written atomic.Int64
+	moved         *atomic.Int64 // of the whole DM
+	limiter       atomic.Pointer[rate.Limiter]
+
+	mu    sync.Mutex
+	phase phase
+	since time.Time
+}
+
+func (m *meter) start(moved *atomic.Int64) { m.moved, m.since = moved, time.Now() }
+
+// enter begins a phase, and returns the one before.
+func (m *meter) enter(p phase) phase {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.phase
+	m.phase, m.since = p, time.Now()
+	return before
+}
+
+func (m *meter) now() (phase, time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.phase, time.Since(m.since)
+}
+
+// limit sets the bytes a second, with 0 for no limit.
+func (m *meter) limit(bytes int64) {
+	burst := int(max(1, bytes/10))
+	switch l := m.limiter.Load(); {
+	case bytes == 0:
+		m.limiter.Store(nil)
+	case l == nil:
+		l = rate.NewLimiter(rate.Limit(bytes), burst)
+		l.AllowN(time.Now(), burst) // or a stream of small files would never wait
+		m.limiter.Store(l)
+	case l.Limit() != rate.Limit(bytes):
+		l.SetLimit(rate.Limit(bytes))
+		l.SetBurst(burst)
+	}
+}
+
+// pass counts n bytes, once the limit allows them.
+func (m *meter) pass(ctx context.Context, n int) error {
+	for n > 0 && ctx.Err() == nil {
+		part := n
+		if l := m.limiter.Load(); l != nil {
+			part = min(n, l.Burst())
+			before := m.enter(elsewhere)
+			err := l.WaitN(ctx, part)
+			if m.enter(before); err != nil {
+				continue // the burst has just shrunk, or ctx has ended
+			}
+		}
+		m.done.Add(int64(part))
+		m.moved.Add(int64(part))
+		n -= part
+	}
+	return ctx.Err()
+}
+
+// writerFunc and readerFunc make functions of io's interfaces.
+type (
+	writerFunc func([]byte) (int, error)
+	readerFunc func([]byte) (int, error)
+)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+func (f readerFunc) Read(p []byte) (int, error)  { return f(p) }
+
+// writer meters one pass over a file into w, which is the shared disk's end.
+func (m *meter) writer(ctx context.Context, w io.Writer) io.Writer {
+	m.done.Store(0)
+	return writerFunc(func(p []byte) (int, error) {
+		defer m.enter(m.enter(onDisk))
+		if err := m.pass(ctx, len(p)); err != nil {
+			return 0, err
+		}
+		return w.Write(p)
+	})
+}
+
+// reader meters one pass over the size bytes of r, which is the shared disk's end.
+func (m *meter) reader(ctx context.Context, r io.Reader, size int64) io.Reader {
+	m.done.Store(0)
+	return readerFunc(func(p []byte) (int, error) {
+		next := m.enter(onDisk)
+		n, err := r.Read(p)
+		if err := m.pass(ctx, n); err != nil {
+			return 0, err
+		}
+		if m.done.Load() == size {
+			next = elsewhere // all that is left is the node's fsync
+		}
+		m.enter(next)
+		return n, err
+	})
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A crc is the CRC-32C of what was written to it.
+type crc uint32
+
+func (c *crc) Write(p []byte) (int, error) {
+	*c = crc(crc32.Update(uint32(*c), castagnoli, p))
+	return len(p), nil
+}
+
+// sums are both checksums of what was written to them.
+type sums struct {
+	adler checksum.Writer
+	crc   crc
+}
+
+func (s *sums) Write(p []byte) (int, error) {
+	_, _ = s.crc.Write(p)
+	return s.adler.Write(p)
+}

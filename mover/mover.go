@@ -1,0 +1,140 @@
+// Package mover runs the attempts that the queue gives to this DM: it moves the
+// data, checks it, publishes it and reports. It also tells the leader how the DM
+// and its transfers are.
+package mover
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gridms/dmf"
+	"gridms/etc"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+// Config is what a Mover works with.
+type Config struct {
+	Queue *queue.Queue
+	Disk  *disk.Disk
+	FES   *fes.Pool
+	DMF   *dmf.Client // nil for a plain disk
+
+	KeepFree etc.Size
+	Poll     time.Duration // between looks at DMF
+
+	// How long the shared disk may take over a call, and over an fsync.
+	StallTimeout, SyncTimeout time.Duration
+
+	// Hook, unless nil, is called before each labelled step, and its error fails
+	// the step.
+	Hook func(step string) error
+	Log  *slog.Logger
+}
+
+// A Mover is safe for concurrent use.
+type Mover struct {
+	cfg   Config
+	looks looks
+	moved atomic.Int64  // bytes, by all transfers
+	news  chan struct{} // asks for a heartbeat now
+
+	mu       sync.Mutex
+	attempts map[job.Attempt]*attempt
+	disk     diskHealth
+	acked    time.Time // when the last heartbeat that the leader answered was sent
+}
+
+// New returns a Mover that does nothing until Run.
+func New(cfg Config) *Mover {
+	return &Mover{
+		cfg: cfg, news: make(chan struct{}, 1), attempts: map[job.Attempt]*attempt{},
+		looks: looks{turn: make(chan struct{}, 1)},
+	}
+}
+
+// Run works until ctx ends, and then gives its jobs back, which takes a few
+// seconds at most. The queue must stay open until it returns.
+func (m *Mover) Run(ctx context.Context) {
+	// Attempts that the ledger has down for this DM died with its last process.
+	if m.cfg.Queue.Boot(ctx) != nil {
+		return
+	}
+	var wg sync.WaitGroup
+	wg.Go(func() { m.watchDisk(ctx) })
+	wg.Go(func() { m.watchDMF(ctx) })
+	wg.Go(func() { m.watchAttempts(ctx) })
+	wg.Go(func() { m.beat(ctx) })
+	m.dispatch(ctx, &wg)
+	wg.Wait()
+
+	// A plan may have come in while the attempts were stopping.
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if left, err := m.cfg.Queue.Assignments(); err == nil && len(left) > 0 {
+		_ = m.cfg.Queue.Boot(last) // otherwise their leases end by themselves
+	}
+}
+
+// dispatch keeps the running attempts equal to those in the ledger.
+func (m *Mover) dispatch(ctx context.Context, wg *sync.WaitGroup) {
+	for ctx.Err() == nil {
+		changed := m.cfg.Queue.Changed()
+		if assigned, err := m.cfg.Queue.Assignments(); err == nil {
+			m.reconcile(ctx, wg, assigned)
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// reconcile alone forgets an attempt, and only once the ledger has, so that
+// none can be started twice.
+func (m *Mover) reconcile(ctx context.Context, wg *sync.WaitGroup, assigned []queue.Assignment) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	current := make(map[job.Attempt]*attempt, len(assigned))
+	for _, as := range assigned {
+		a, known := m.attempts[as.Attempt()]
+		if !known {
+			a = m.newAttempt(ctx, as.Job)
+		}
+		a.meter.limit(as.Rate)
+		if as.State != job.Running {
+			a.stop(errWithdrawn)
+		}
+		if !known {
+			wg.Go(func() { a.run(ctx) })
+		}
+		current[as.Attempt()] = a
+	}
+	for id, a := range m.attempts {
+		if current[id] == nil {
+			a.stop(errWithdrawn)
+		}
+	}
+	m.attempts = current
+}
+
+func (m *Mover) running() []*attempt {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.attempts))
+}
+
+func (m *Mover) step(label string) error {
+	if m.cfg.Hook == nil {
+		return nil
+	}
+	return m.cfg.Hook(label)
+}

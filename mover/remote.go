@@ -1,0 +1,91 @@
+package mover
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"slices"
+
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue/job"
+)
+
+// A remote is a job's file on its FES node. It tells the meter when the time is
+// the node's.
+type remote struct {
+	conn  fes.Conn
+	meter *meter
+	node  string
+	path  string
+}
+
+func (m *Mover) dial(ctx context.Context, j *job.Job, meter *meter) (*remote, error) {
+	defer meter.enter(meter.enter(onFES))
+	conn, err := m.cfg.FES.Dial(ctx, j.FES)
+	return &remote{conn, meter, j.FES, j.FESPath}, err
+}
+
+func (r *remote) close() { r.conn.Close() }
+
+func (r *remote) String() string { return r.node + ":" + r.path }
+
+// temp returns the temporary file beside r that an attempt writes.
+func (r *remote) temp(a job.Attempt) *remote {
+	return &remote{r.conn, r.meter, r.node, path.Join(path.Dir(r.path), a.TempName())}
+}
+
+func (r *remote) stat(ctx context.Context) (fes.Info, error) {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Stat(ctx, r.path)
+}
+
+func (r *remote) read(ctx context.Context, size int64, w io.Writer) error {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Read(ctx, r.path, size, r.meter.writer(ctx, w))
+}
+
+func (r *remote) write(ctx context.Context, size int64, from io.Reader) error {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Write(ctx, r.path, size, r.meter.reader(ctx, from, size))
+}
+
+func (r *remote) sync(ctx context.Context) error {
+	defer r.meter.enter(r.meter.enter(elsewhere))
+	return r.conn.Sync(ctx, r.path)
+}
+
+func (r *remote) rename(ctx context.Context, to *remote, replace bool) error {
+	defer r.meter.enter(r.meter.enter(elsewhere)) // it fsyncs the folders
+	return r.conn.Rename(ctx, r.path, to.path, replace)
+}
+
+func (r *remote) remove(ctx context.Context) error {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Remove(ctx, r.path)
+}
+
+var errDiffers = errors.New("the files differ")
+
+// compare reads r and f, which have the same size, and returns their sums. It
+// stops with errDiffers at the first byte that does.
+func (r *remote) compare(ctx context.Context, f *disk.File) (*sums, error) {
+	var (
+		s    sums
+		ours []byte
+	)
+	return &s, r.read(ctx, f.Size, writerFunc(func(theirs []byte) (int, error) {
+		ours = slices.Grow(ours[:0], len(theirs))[:len(theirs)]
+		if n, err := f.ReadAt(ours, s.adler.Len()); n < len(ours) {
+			return 0, err
+		}
+		if !bytes.Equal(ours, theirs) {
+			return 0, errDiffers
+		}
+		return s.Write(theirs)
+	}))
+}
+
+func sameFile(a, b fes.Info) bool { return a.Size == b.Size && a.ModTime.Equal(b.ModTime) }

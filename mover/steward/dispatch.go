@@ -1,0 +1,91 @@
+package steward
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// A task is one kind of chore that depends on one FES node, or on none. Each has
+// its own goroutine, so a node or a DMF that hangs holds up only its own.
+type task struct {
+	wait   job.Wait
+	stores bool
+	fes    string
+}
+
+func taskOf(l job.Lane) (task, bool) {
+	t := task{wait: l.Wait, stores: l.Kind == job.Store, fes: l.FES}
+	if l.Wait == job.ForSurvey && !t.stores {
+		t.fes = ""
+	}
+	return t, l.Wait == job.ForSurvey || l.Wait == job.ForDeletion || l.Wait == job.ForSweep
+}
+
+// dispatch does the chores that jobs wait for, as soon as they do.
+func (s *Steward) dispatch(term context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	busy, done := map[task]bool{}, make(chan task)
+	for {
+		changed := s.cfg.Queue.Changed()
+		for t, jobs := range s.waiting(busy) {
+			busy[t] = true
+			wg.Go(func() {
+				s.guard(term, func(ctx context.Context) { s.do(ctx, t, jobs) })
+				select {
+				case done <- t:
+				case <-term.Done():
+				}
+			})
+		}
+		select {
+		case <-term.Done():
+			return
+		case t := <-done:
+			delete(busy, t)
+		case <-changed:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// waiting returns a chunk of jobs for each task that has some and is not busy.
+func (s *Steward) waiting(busy map[task]bool) map[task][]job.Job {
+	work := map[task][]job.Job{}
+	if s.cfg.Queue.Read(func(v *ledger.View) {
+		lanes := map[task][]ledger.Tally{}
+		for _, l := range v.LiveLanes() {
+			if t, ok := taskOf(l.Lane); ok && !busy[t] {
+				lanes[t] = append(lanes[t], l)
+			}
+		}
+		for t := range lanes {
+			work[t] = v.Heads(lanes[t], queue.Chunk)
+		}
+	}) != nil {
+		return nil
+	}
+	return work
+}
+
+func (s *Steward) do(ctx context.Context, t task, jobs []job.Job) {
+	var ok bool
+	switch {
+	case t.wait == job.ForDeletion:
+		ok = s.tidy(ctx, jobs, deletionPatience, "the source was not deleted", s.cfg.Mover.DeleteSource)
+	case t.wait == job.ForSweep:
+		ok = s.tidy(ctx, jobs, sweepPatience, "a temporary file was left behind", s.cfg.Mover.Sweep)
+	case t.stores:
+		ok = s.surveyStores(ctx, t.fes, jobs)
+	default:
+		ok = s.surveyReads(ctx, jobs)
+	}
+	if !ok {
+		sleep(ctx, min(s.poll, time.Second))
+	}
+}

@@ -1,0 +1,136 @@
+package steward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gridms/etc"
+	"gridms/mover"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// askAgain is after how many polls DMF is asked again for what it has not begun.
+// It forgets requests when its daemon restarts.
+const askAgain = 4
+
+// recalls follows the files that are coming from tape.
+type recalls struct {
+	*Steward
+	wg     *sync.WaitGroup
+	asked  map[string]time.Time
+	asking atomic.Bool
+}
+
+// watch looks at every such file once. A poll interval is what gathers a batch.
+func (r *recalls) watch(ctx context.Context) {
+	files := r.files(ledger.Recalling, time.Now().Add(time.Hour), -1)
+	if len(files) == 0 {
+		clear(r.asked)
+		return
+	}
+	states, trouble := r.cfg.DMF.States(ctx, paths(files))
+	_, outage := r.cfg.DMF.Trouble()
+
+	var (
+		ended, overdue []ledger.Recall
+		wanted         []string
+	)
+	asked := make(map[string]time.Time, len(files))
+	for _, f := range files {
+		asked[f.Path] = r.asked[f.Path]
+		idle := !states[f.Path].Recalling() && time.Since(asked[f.Path]) >= askAgain*r.poll
+		offline, err := mover.Offline(f.Path, states, trouble)
+		if err != nil {
+			if _, gone := r.cfg.Disk.Stat(f.Path); errors.Is(gone, job.ErrNotFound) || errors.Is(gone, job.ErrUnavailable) {
+				err = gone
+			}
+		}
+		switch limit := r.cfg.Tape.RecallTimeout.D(); {
+		case errors.Is(err, job.ErrUnavailable):
+		case !offline:
+			ended = append(ended, ledger.Recall{Path: f.Path, Online: err == nil, Err: job.AsError(err)})
+		case outage == nil && time.Since(f.Since) > limit:
+			err = job.Errorf(job.ErrFailed, "DMF has not recalled %s within %s; look at its tape", f.Path, etc.FormatDuration(limit))
+			overdue = append(overdue, ledger.Recall{Path: f.Path, Err: job.AsError(err)})
+		case idle && f.Jobs == 0:
+			ended = append(ended, ledger.Recall{Path: f.Path})
+		case idle:
+			wanted = append(wanted, f.Path)
+		}
+	}
+	r.asked = asked
+	r.ask(ctx, wanted)
+	r.end(ctx, ended, r.cfg.Queue.Retry())
+	r.end(ctx, overdue, ledger.Retry{})
+}
+
+func (r *recalls) end(ctx context.Context, ended []ledger.Recall, retry ledger.Retry) {
+	for part := range slices.Chunk(ended, queue.Chunk) {
+		r.decide(ctx, &ledger.Recalled{Files: part, Retry: retry})
+		for _, f := range part {
+			delete(r.asked, f.Path)
+		}
+	}
+}
+
+// ask runs dmget on the side, so that one that hangs does not keep the files
+// that have arrived from their jobs.
+func (r *recalls) ask(ctx context.Context, wanted []string) {
+	if len(wanted) == 0 || !r.asking.CompareAndSwap(false, true) {
+		return
+	}
+	for _, p := range wanted {
+		r.asked[p] = time.Now()
+	}
+	r.wg.Go(func() {
+		defer r.asking.Store(false)
+		r.sortByTape(wanted)
+		for part := range slices.Chunk(wanted, r.cfg.Tape.Batch) {
+			// Jobs may have been cancelled while the last batch was sent.
+			if r.cfg.Queue.Read(func(v *ledger.View) {
+				part = slices.DeleteFunc(part, func(p string) bool { return v.File(p).Jobs == 0 })
+			}) != nil || ctx.Err() != nil {
+				return
+			}
+			if len(part) > 0 {
+				_ = r.cfg.DMF.Recall(ctx, part) // only the states tell how it went
+			}
+		}
+	})
+}
+
+// sortByTape orders files by folder and age. DMF does not name a file's tape, but
+// files that were written together tend to share one.
+func (r *recalls) sortByTape(files []string) {
+	written := make(map[string]time.Time, len(files))
+	for _, p := range files {
+		info, _ := r.cfg.Disk.Stat(p)
+		written[p] = info.ModTime
+	}
+	slices.SortStableFunc(files, func(a, b string) int {
+		return cmp.Or(cmp.Compare(path.Dir(a), path.Dir(b)), written[a].Compare(written[b]))
+	})
+}
+
+func (s *Steward) files(phase ledger.Phase, before time.Time, n int) (files []ledger.File) {
+	if s.cfg.Queue.Read(func(v *ledger.View) { files = v.Files(phase, before, n) }) != nil {
+		return nil
+	}
+	return files
+}
+
+func paths(files []ledger.File) []string {
+	all := make([]string, len(files))
+	for i, f := range files {
+		all[i] = f.Path
+	}
+	return all
+}

@@ -1,0 +1,67 @@
+package steward
+
+import (
+	"context"
+	"time"
+
+	"gridms/dmf"
+	"gridms/queue"
+	"gridms/queue/ledger"
+)
+
+// release frees the blocks of the files that nothing has wanted for a poll
+// interval. Sites have seen corruption from releasing straight after a copy.
+func (s *Steward) release(ctx context.Context) {
+	s.releasing.Lock()
+	defer s.releasing.Unlock()
+	// What a failure or the last leader left claimed is holding up jobs.
+	if left := s.files(ledger.Releasing, time.Now().Add(time.Hour), -1); len(left) > 0 {
+		s.decide(ctx, &ledger.Released{Paths: paths(left), Again: true})
+	}
+	due := time.Now().Add(-s.poll)
+	for s.dmfWorks() {
+		resting := s.files(ledger.Resting, due, queue.Chunk)
+		if len(resting) == 0 || !s.free(ctx, &ledger.Claim{Paths: paths(resting)}) || len(resting) < queue.Chunk {
+			return
+		}
+	}
+}
+
+func (s *Steward) dmfWorks() bool {
+	if s.cfg.DMF == nil {
+		return true
+	}
+	_, trouble := s.cfg.DMF.Trouble()
+	return trouble == nil
+}
+
+// free takes the turn on files, releases those that are on tape, and gives the
+// turn back. It reports whether all of that worked.
+func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
+	var won []string
+	if err := s.cfg.Queue.Decide(ctx, claim, &won); err != nil || len(won) == 0 {
+		return err == nil
+	}
+	if s.cfg.DMF == nil {
+		return s.decide(ctx, &ledger.Released{Paths: won})
+	}
+	var done, later, onTape []string
+	states, trouble := s.cfg.DMF.States(ctx, won)
+	for _, p := range won {
+		switch state, known := states[p]; {
+		case state == dmf.DUL || state == dmf.PAR:
+			onTape = append(onTape, p)
+		case state == dmf.MIG || !known && trouble != nil:
+			later = append(later, p)
+		default:
+			done = append(done, p)
+		}
+	}
+	if len(onTape) > 0 && s.cfg.DMF.Release(ctx, onTape) != nil {
+		later = append(later, onTape...)
+	} else {
+		done = append(done, onTape...)
+	}
+	return (len(done) == 0 || s.decide(ctx, &ledger.Released{Paths: done})) &&
+		(len(later) == 0 || s.decide(ctx, &ledger.Released{Paths: later, Again: true}))
+}

@@ -1,0 +1,114 @@
+package steward
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"gridms/mover"
+	"gridms/mover/fes"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+const (
+	// A survey reports what it has after surveyTime, so that the first jobs of a
+	// long list start early.
+	surveyTime = 100 * time.Millisecond
+
+	// maxBlamed is how many jobs spend a retry each time that their node cannot be
+	// reached. The rest of a deep queue outlasts the outage.
+	maxBlamed = 4
+)
+
+// surveyStores learns the size of each source, and whether its name is taken. It
+// reports whether all went well enough to go on at once.
+func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job) bool {
+	var conn fes.Conn
+	defer func() {
+		if conn != nil {
+			conn.Close()
+		}
+	}()
+	stat := func(path string) (_ fes.Info, err error) {
+		if conn == nil {
+			c, err := s.cfg.FES.Dial(ctx, node)
+			if err != nil {
+				return fes.Info{}, err
+			}
+			conn = c
+		}
+		return conn.Stat(ctx, path)
+	}
+
+	var findings []ledger.Finding
+	ok, began := true, time.Now()
+	for i := 0; i < len(jobs) && ok && (i == 0 || time.Since(began) < surveyTime); i++ {
+		f, err := s.surveyStore(&jobs[i], stat)
+		f.Err, f.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
+		findings = append(findings, f)
+		ok = !f.Unreachable && !errors.Is(err, job.ErrUnavailable)
+		if f.Unreachable {
+			for _, j := range jobs[i+1 : min(len(jobs), i+maxBlamed)] {
+				findings = append(findings, ledger.Finding{ID: j.ID, Err: f.Err})
+			}
+		}
+	}
+	return s.report(ctx, findings) && ok
+}
+
+func (s *Steward) surveyStore(j *job.Job, stat func(string) (fes.Info, error)) (ledger.Finding, error) {
+	f := ledger.Finding{ID: j.ID}
+	old, err := s.cfg.Disk.Stat(j.Path)
+	if err != nil && !errors.Is(err, job.ErrNotFound) {
+		return f, err
+	}
+	taken := err == nil
+	f.Present = taken && !j.Replace
+	if j.WantSize != nil {
+		f.Size = *j.WantSize
+		return f, nil
+	}
+	source, err := stat(j.FESPath)
+	if taken && j.DeleteSource && errors.Is(err, job.ErrNotFound) {
+		source.Size, err = old.Size, nil // the attempt will see whether this is a repeat
+	}
+	f.Size = source.Size
+	return f, err
+}
+
+// surveyReads learns the size of each archived file, and whether it is on disk.
+func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
+	findings := make([]ledger.Finding, len(jobs))
+	var ask []string
+	for i := range jobs {
+		j := &jobs[i]
+		info, err := s.cfg.Disk.Stat(j.Path)
+		if err == nil && !info.Mode.IsRegular() {
+			err = job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", j.Path)
+		}
+		if err == nil {
+			err = mover.Expected(j, info)
+		}
+		findings[i] = ledger.Finding{ID: j.ID, Size: info.Size, Err: job.AsError(err)}
+		if err == nil && info.Size > 0 && s.cfg.DMF != nil {
+			ask = append(ask, j.Path)
+		}
+	}
+	if len(ask) > 0 {
+		states, trouble := s.cfg.DMF.States(ctx, ask)
+		for i := range findings {
+			if f := &findings[i]; f.Err == nil && f.Size > 0 {
+				offline, err := mover.Offline(jobs[i].Path, states, trouble)
+				f.Offline, f.Err = offline, job.AsError(err)
+			}
+		}
+	}
+	hindered := func(f ledger.Finding) bool { return f.Err != nil && f.Err.Code == job.ErrUnavailable }
+	return s.report(ctx, findings) && !slices.ContainsFunc(findings, hindered)
+}
+
+func (s *Steward) report(ctx context.Context, findings []ledger.Finding) bool {
+	return ctx.Err() == nil && s.decide(ctx, &ledger.Survey{Findings: findings, Retry: s.cfg.Queue.Retry()})
+}

@@ -1,0 +1,40 @@
+package steward
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// How long after a job's end its chores are still tried. A client is waiting for
+// the first; nobody waits for the second.
+const (
+	deletionPatience = time.Minute
+	sweepPatience    = 7 * 24 * time.Hour
+)
+
+// tidy does the chore that some finished jobs wait for. One that cannot be done
+// leaves a note on the job, and the outcome stands.
+func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
+	for i := range jobs {
+		j := &jobs[i]
+		c := &ledger.Tidied{Verdict: ledger.Verdict{ID: j.ID}, Chore: j.Wait}
+		if j.Wait == job.ForSweep {
+			c.Litter = j.Litter
+		}
+		if err := chore(ctx, j); err != nil {
+			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
+			if ctx.Err() != nil || !c.Err.Code.Final() && time.Since(j.Finished) < patience {
+				return false
+			}
+			s.cfg.Log.Warn(failure, "job", j.ID, "error", err)
+		}
+		if !s.decide(ctx, c) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,137 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"gridms/checksum"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue/job"
+)
+
+// settle is how old an mtime must be before a change is sure to show in it. SFTP
+// has whole seconds, and the rest allows for the clocks of DM and node to differ.
+const settle = 5 * time.Second
+
+// store pulls a file from its FES node into the archive.
+func (a *attempt) store(ctx context.Context) (job.Result, error) {
+	j := &a.job
+	if j.UntilTape && a.cfg.DMF == nil {
+		return job.Result{}, job.Errorf(job.ErrImpossible, "%s: this site has no tape; leave out --until tape", j.Path)
+	}
+	if err := a.fence(a.fenceDisk); err != nil {
+		return job.Result{}, err
+	}
+	src, err := a.dial(ctx, j, &a.meter)
+	if err != nil {
+		return job.Result{}, err
+	}
+	defer src.close()
+
+	switch _, err := a.cfg.Disk.Stat(j.Path); {
+	case err == nil:
+		if result, err := a.findStored(ctx, src); !j.Replace || !errors.Is(err, job.ErrConflict) {
+			return result, err
+		}
+	case !errors.Is(err, job.ErrNotFound):
+		return job.Result{}, err
+	case j.Present:
+		return job.Result{}, job.Errorf(job.ErrUnavailable, "%s has gone since the job was queued, so it needs space after all", j.Path)
+	}
+	return a.pull(ctx, src)
+}
+
+// pull copies the source to a temporary file, checks it and publishes it.
+func (a *attempt) pull(ctx context.Context, src *remote) (result job.Result, err error) {
+	j := &a.job
+	before, err := a.inspect(ctx, src)
+	if err != nil {
+		return result, err
+	}
+	if before.Size > j.Bytes() { // which is all the space that it was given
+		return result, job.Errorf(job.ErrFailed, "%s has grown to %d bytes since the job was queued", src, before.Size)
+	}
+	source := describe(src, before)
+
+	a.littering()
+	up, err := a.cfg.Disk.Create(j.Path, j.Attempt())
+	if err != nil {
+		return result, err
+	}
+	defer func() {
+		if up.Abort() == nil {
+			a.tidied()
+		}
+	}()
+	var second crc
+	if err := src.read(ctx, before.Size, io.MultiWriter(&second, a.appendTo(up))); err != nil {
+		return result, err
+	}
+	source.CRC32C = uint32(second)
+
+	sum, _, err := up.Sum()
+	if err != nil {
+		return result, err
+	}
+	if err := a.checkSource(ctx, src, before, sum); err != nil {
+		return result, err
+	}
+
+	defer a.meter.enter(a.meter.enter(syncing))
+	err = up.Commit(disk.Commit{
+		Size: before.Size, Source: source, Replace: j.Replace, User: j.User,
+		Permit: func(info disk.Info) error {
+			result = job.Result{Size: info.Size, Sum: sum, ModTime: info.ModTime, Remote: source}
+			return a.permit(ctx, result)
+		},
+	})
+	return result, err
+}
+
+// appendTo writes an upload from its start, and counts the space that it fills.
+func (a *attempt) appendTo(up *disk.Upload) io.Writer {
+	return writerFunc(func(p []byte) (int, error) {
+		n, err := up.WriteAt(p, a.meter.written.Load())
+		a.meter.written.Add(int64(n))
+		return n, err
+	})
+}
+
+// inspect looks at the source before it is read.
+func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
+	info, err := src.stat(ctx)
+	if want := a.job.WantSize; err == nil && want != nil && *want != info.Size {
+		err = job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d; nothing was archived", src, info.Size, *want)
+	}
+	return info, err
+}
+
+// checkSource makes sure, after the source was read, that what was read is what
+// the caller meant and what the source still holds.
+func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, sum checksum.Adler32) error {
+	if err := a.step("store.check"); err != nil {
+		return err
+	}
+	want := a.job.WantSum
+	if want != nil && *want != sum {
+		return job.Errorf(job.ErrMismatch, "%s has Adler-32 %s, expected %s; nothing was archived", src, sum, *want)
+	}
+	after, err := src.stat(ctx)
+	if err == nil && (after.Size != before.Size || want == nil && !sameFile(before, after)) {
+		err = job.Errorf(job.ErrMismatch, "%s changed while it was read; nothing was archived", src)
+	}
+	return err
+}
+
+// describe notes how a source is as its reading begins.
+func describe(src *remote, info fes.Info) job.Source {
+	return job.Source{FES: src.node, Path: src.path, ModTime: info.ModTime.UTC(), Fresh: time.Since(info.ModTime) < settle}
+}
+
+func (a *attempt) fenceDisk(earlier job.Attempt) error {
+	_, err := a.cfg.Disk.Fence(a.job.Path, earlier)
+	return err
+}

@@ -1,0 +1,66 @@
+package mover
+
+import (
+	"context"
+	"errors"
+
+	"gridms/queue/job"
+)
+
+// remove moves a file to the trash.
+func (a *attempt) remove(ctx context.Context) (job.Result, error) {
+	j := &a.job
+	// Litter is struck off only once it is known not to hold the file: it is the
+	// sole proof that an attempt whose report was lost has done the work.
+	errRemoved := errors.New("removed")
+	fence := func(earlier job.Attempt) error {
+		removed, err := a.cfg.Disk.Fence(j.Path, earlier)
+		if err == nil && removed {
+			return errRemoved
+		}
+		return err
+	}
+	if err := a.fence(fence); errors.Is(err, errRemoved) && j.Result != nil {
+		return *j.Result, nil
+	} else if err != nil {
+		return job.Result{}, err
+	}
+
+	info, err := a.cfg.Disk.Stat(j.Path)
+	if err != nil {
+		return job.Result{}, err
+	}
+	result := job.Result{Size: info.Size, ModTime: info.ModTime}
+	a.littering()
+	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), j.User, func() error { return a.permit(ctx, result) })
+	if err != nil && errors.Is(a.fence(fence), errRemoved) {
+		err = nil
+	}
+	return result, err
+}
+
+// undelete brings a file back from the trash.
+func (a *attempt) undelete(ctx context.Context) (job.Result, error) {
+	j := &a.job
+	if err := a.fence(a.fenceDisk); err != nil {
+		return job.Result{}, err
+	}
+	a.littering()
+	err := a.cfg.Disk.Undelete(j.Path, j.Entry, j.Attempt(), func() error { return a.permit(ctx, job.Result{}) })
+	// An earlier attempt found the name free and had the right to take it, and
+	// the job has had the turn on the path ever since. So a file there is its work.
+	if j.Committed && (errors.Is(err, job.ErrNotFound) || errors.Is(err, job.ErrConflict)) {
+		err = nil
+	}
+	if err != nil {
+		_ = a.fence(a.fenceDisk) // what it cannot clear stays on the list
+		return job.Result{}, err
+	}
+	a.tidied()
+	f, err := a.cfg.Disk.Open(j.Path)
+	if err != nil {
+		return job.Result{}, err
+	}
+	defer f.Close()
+	return job.Result{Size: f.Size, ModTime: f.ModTime}, f.Sync()
+}

@@ -1,0 +1,202 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/etc"
+	"gridms/mover/fes"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// diskPatience is how long the shared disk may take over a look at its free
+// space before this DM takes no more jobs.
+const diskPatience = 10 * time.Second
+
+type diskHealth struct {
+	ready   bool
+	trouble string
+}
+
+// every calls f now and after each pause, until ctx ends.
+func every(ctx context.Context, pause time.Duration, f func()) {
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// beat keeps this DM's leases. Its last heartbeat says that it takes no more jobs.
+func (m *Mover) beat(ctx context.Context) {
+	for ctx.Err() == nil {
+		sent, pause := time.Now(), queue.BeatInterval
+		if yields, err := m.cfg.Queue.Heartbeat(ctx, m.vitals()); err != nil {
+			pause /= 5 // a new leader starts nothing until it has heard from the DMs
+		} else {
+			m.mu.Lock()
+			m.acked = sent
+			m.mu.Unlock()
+			m.yield(yields)
+		}
+		select {
+		case <-ctx.Done():
+		case <-m.news:
+		case <-time.After(pause):
+		}
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.BeatInterval)
+	defer cancel()
+	v := m.vitals()
+	v.Ready = false
+	_, _ = m.cfg.Queue.Heartbeat(last, v) // otherwise the leader notices the silence
+}
+
+func (m *Mover) yield(stuck []job.Attempt) {
+	for _, a := range m.running() {
+		if p, _ := a.meter.now(); p == onFES && slices.Contains(stuck, a.job.Attempt()) {
+			a.stop(fmt.Errorf("%w: %w", fes.ErrUnreachable, job.Errorf(job.ErrUnavailable, "%s is silent, and other jobs need the slot", a.job.FES)))
+		}
+	}
+}
+
+func (m *Mover) vitals() queue.Vitals {
+	m.mu.Lock()
+	v := queue.Vitals{Ready: m.disk.ready, Disk: m.disk.trouble, Moved: m.moved.Load()}
+	m.mu.Unlock()
+	for _, a := range m.running() {
+		p := queue.Progress{Attempt: a.job.Attempt(), Done: a.meter.done.Load(), Written: a.meter.written.Load()}
+		if phase, spent := a.meter.now(); phase == onFES {
+			p.Idle = spent
+		}
+		v.Attempts = append(v.Attempts, p)
+	}
+	if m.cfg.DMF != nil {
+		if since, err := m.cfg.DMF.Trouble(); err != nil {
+			v.DMF, v.DMFSince = err.Error(), since
+		}
+	}
+	var system unix.Sysinfo_t
+	if unix.Sysinfo(&system) == nil {
+		v.Load = float64(system.Loads[0]) / (1 << unix.SI_LOAD_SHIFT) / float64(runtime.NumCPU())
+	}
+	return v
+}
+
+// watchAttempts stops those that the shared disk has stalled, and all of them a
+// little before the leader would give their jobs to another DM.
+func (m *Mover) watchAttempts(ctx context.Context) {
+	every(ctx, 100*time.Millisecond, func() {
+		lease := m.cfg.Queue.Settings().Lease * 9 / 10
+		m.mu.Lock()
+		acked := m.acked
+		m.mu.Unlock()
+		for _, a := range m.running() {
+			switch phase, spent := a.meter.now(); {
+			case min(time.Since(acked), time.Since(a.began)) > lease:
+				a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
+			case phase == onDisk && spent > m.cfg.StallTimeout, phase == syncing && spent > m.cfg.SyncTimeout:
+				a.stop(job.Errorf(job.ErrFailed, "%s: the shared disk has not answered %s for %s", a.job.Path, a.job.Node, etc.FormatDuration(spent)))
+			}
+		}
+	})
+}
+
+// watchDisk samples the free space, and finds out when the disk is gone or hangs.
+func (m *Mover) watchDisk(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := m.cfg.Queue.Changed()
+		done := make(chan diskHealth, 1)
+		go func() { done <- m.lookAtDisk() }() // a hung disk must not hang the shutdown
+		var health diskHealth
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return
+			case health = <-done:
+				waiting = false
+			case <-time.After(diskPatience):
+				health = diskHealth{trouble: m.cfg.Disk.Root() + " does not answer"}
+			}
+			m.setDiskHealth(health)
+		}
+		if health != (diskHealth{}) {
+			changed = nil // only a new cluster waits for the ledger: to mark its disk
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(queue.BeatInterval):
+		}
+	}
+}
+
+func (m *Mover) lookAtDisk() diskHealth {
+	var marked bool
+	if err := m.cfg.Queue.Read(func(v *ledger.View) { marked = v.Site().Marked }); err != nil {
+		return diskHealth{}
+	}
+	err := m.cfg.Queue.Measure(func() (d queue.Disk, err error) {
+		if !marked {
+			d.Free, d.Total, err = m.cfg.Disk.Probe()
+		} else if err = m.cfg.Disk.Check(); err == nil {
+			d.Free, d.Total, err = m.cfg.Disk.Space()
+		}
+		d.KeepFree = m.cfg.KeepFree.Of(d.Total)
+		return d, err
+	})
+	if err != nil {
+		return diskHealth{trouble: err.Error()}
+	}
+	return diskHealth{ready: marked}
+}
+
+func (m *Mover) setDiskHealth(now diskHealth) {
+	m.mu.Lock()
+	was := m.disk
+	m.disk = now
+	m.mu.Unlock()
+	switch {
+	case now == was:
+		return
+	case now.trouble != "":
+		m.cfg.Log.Error("this DM takes no jobs", "cause", now.trouble)
+	case was.trouble != "":
+		m.cfg.Log.Info("the shared disk is back")
+	}
+	select {
+	case m.news <- struct{}{}:
+	default:
+	}
+}
+
+// watchDMF tries DMF's commands now and then, so that a DM without work finds
+// out that they are broken, or mended.
+func (m *Mover) watchDMF(ctx context.Context) {
+	if m.cfg.DMF == nil {
+		return
+	}
+	next := time.Now()
+	every(ctx, queue.BeatInterval, func() {
+		m.mu.Lock()
+		ready := m.disk.ready
+		m.mu.Unlock()
+		_, trouble := m.cfg.DMF.Trouble()
+		if trouble != nil && time.Until(next) > m.cfg.Poll {
+			next = time.Now().Add(m.cfg.Poll)
+		}
+		if ready && !time.Now().Before(next) {
+			_ = m.cfg.DMF.Probe(ctx, m.cfg.Disk.Marker()) // Trouble tells
+			next = time.Now().Add(max(3*m.cfg.Poll, 2*time.Second))
+		}
+	})
+}
