@@ -34,6 +34,7 @@ var causes = map[unix.Errno]struct {
 	unix.EPERM:        {job.ErrDenied, "the daemon's account must own it"},
 	unix.EXDEV:        {job.ErrImpossible, "it is not on the same file system, or in the same quota project, as the trash"},
 	unix.EFBIG:        {job.ErrImpossible, "the shared disk cannot hold a file of this size"},
+	unix.ENOTEMPTY:    {job.ErrConflict, "it holds files, or an upload is under way in it"},
 	unix.ENAMETOOLONG: {job.ErrUsage, "choose a shorter name"},
 }
 
@@ -44,6 +45,31 @@ type codedError struct {
 }
 
 func (e codedError) Unwrap() []error { return []error{e.code, e.error} }
+
+// refusal returns an error in our own words that also matches what the kernel
+// would have said, for the doors that must speak as a system call does.
+func refusal(code job.Code, errno unix.Errno, format string, args ...any) error {
+	return errnoError{job.Errorf(code, format, args...), errno}
+}
+
+// An errnoError does not unwrap to its errno, which this package would take for
+// the kernel's own word.
+type errnoError struct {
+	error
+	errno unix.Errno
+}
+
+func (e errnoError) Unwrap() error { return e.error }
+
+// Errno returns what a system call would have said in the place of err, which
+// comes from this package, or 0 if there is no such word.
+func Errno(err error) unix.Errno {
+	if e, ok := errors.AsType[errnoError](err); ok {
+		return e.errno
+	}
+	errno, _ := errors.AsType[unix.Errno](err)
+	return errno
+}
 
 // explain turns *err into an error for users, unless it is one already.
 func explain(err *error, verb, path string) {

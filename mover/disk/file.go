@@ -19,16 +19,33 @@ type Info struct {
 	ModTime time.Time
 	Mode    fs.FileMode // fs.ModeIrregular stands for FIFOs, sockets and devices
 	Record  *Record     // nil if there is none that can be trusted
+
+	Inode, Links      uint64
+	Blocks            int64 // of 512 bytes, on disk
+	UID, GID          uint32
+	Accessed, Changed time.Time
 }
 
 func describe(st unix.Stat_t, r *Record) Info {
 	mode := fs.FileMode(st.Mode).Perm()
-	if isFolder(st) {
+	for bit, flag := range specialBits {
+		if st.Mode&bit != 0 {
+			mode |= flag
+		}
+	}
+	switch {
+	case isFolder(st):
 		mode |= fs.ModeDir
-	} else if !isRegular(st) {
+	case isLink(st):
+		mode |= fs.ModeSymlink
+	case !isRegular(st):
 		mode |= fs.ModeIrregular
 	}
-	return Info{st.Size, modTime(st), mode, r}
+	return Info{
+		Size: st.Size, ModTime: modTime(st), Mode: mode, Record: r,
+		Inode: st.Ino, Links: uint64(st.Nlink), Blocks: st.Blocks, UID: st.Uid, GID: st.Gid, //nolint:unconvert // Nlink is narrower on arm64
+		Accessed: time.Unix(st.Atim.Unix()), Changed: time.Unix(st.Ctim.Unix()),
+	}
 }
 
 // Stat describes path without reading its data, so it never causes a recall.

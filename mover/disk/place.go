@@ -50,8 +50,10 @@ func (d *Disk) locate(p string, step stepFunc) (*place, error) {
 // find is locate for a file that should exist. Nothing exists below a file.
 func (d *Disk) find(p string) (*place, error) {
 	at, err := d.locate(p, folder.enter)
-	if missing(err) || errors.Is(err, job.ErrConflict) {
+	if missing(err) {
 		return nil, notFound(p)
+	} else if errors.Is(err, job.ErrConflict) {
+		return nil, errnoError{notFound(p), unix.ENOTDIR}
 	}
 	return at, err
 }
@@ -73,7 +75,7 @@ func (d *Disk) walk(names []string, step stepFunc) (folder, error) {
 		next, err := step(dir, name)
 		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 			obstacle := path.Join(d.root, path.Join(names[:i+1]...))
-			err = job.Errorf(job.ErrConflict, "%s is a file, where a folder is needed", obstacle)
+			err = notFolder(obstacle)
 			if st, statErr := dir.lstat(name); statErr == nil && isLink(st) {
 				err = linkError(obstacle)
 			}
@@ -152,7 +154,7 @@ func (p *place) regular(code job.Code) (unix.Stat_t, error) {
 	case err != nil || isRegular(st):
 		return st, err
 	case isFolder(st):
-		return st, job.Errorf(code, "%s is a folder, not a file", p.path)
+		return st, refusal(code, unix.EISDIR, "%s is a folder, not a file", p.path)
 	}
 	return st, job.Errorf(code, "%s is not a regular file", p.path)
 }

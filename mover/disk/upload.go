@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,6 +41,9 @@ type Commit struct {
 	Source  job.Source
 	Replace bool   // a file that bears the name goes to the trash
 	User    string // who replaces it
+
+	Mode    *fs.FileMode // its permissions, exactly; nil for what the umask leaves
+	ModTime time.Time    // zero for that of the last write
 
 	// Permit, unless nil, is asked for the right to publish once the file is
 	// durable. Its Info always has a Record, even if the disk cannot keep it.
@@ -136,45 +141,47 @@ func (u *Upload) Commit(c Commit) error {
 }
 
 func (u *Upload) commit(c Commit) error {
-	d := u.at.disk
 	st, record, err := u.seal(c)
 	if err != nil {
 		return err
 	}
+	var permit func() error
+	if c.Permit != nil {
+		permit = func() error { return c.Permit(describe(st, &record)) }
+	}
+	if err := u.publish(st, c.Replace, c.User, permit); err != nil {
+		return err
+	}
+	if err := u.at.disk.hook("upload.syncdirs"); err != nil {
+		return err
+	}
+	return u.at.settle(st)
+}
 
+// publish gives the temporary file, which st describes, its name.
+func (u *Upload) publish(st unix.Stat_t, replace bool, user string, permit func() error) error {
 	occupied, err := u.at.occupied()
 	switch {
 	case err != nil:
 		return err
-	case occupied && !c.Replace:
+	case occupied && !replace:
 		return u.at.taken()
 	case occupied:
-		if err := d.hook("upload.entry"); err != nil {
+		if err := u.at.disk.hook("upload.entry"); err != nil {
 			return err
 		}
-		if u.entry, err = d.newEntry(u.at.path, u.attempt, c.User, st.Ino); err != nil {
+		if u.entry, err = u.at.disk.newEntry(u.at.path, u.attempt, user, st.Ino); err != nil {
 			return err
 		}
 	}
 
-	if c.Permit != nil {
-		if err := c.Permit(describe(st, &record)); err != nil {
-			return err
-		}
+	if err := ask(permit); err != nil {
+		return err
 	}
 	if occupied {
-		err = u.replace(st)
-	} else {
-		err = u.rename(st, c.Replace)
+		return u.replace(st)
 	}
-	if err != nil {
-		return err
-	}
-
-	if err := d.hook("upload.syncdirs"); err != nil {
-		return err
-	}
-	return u.at.settle(st)
+	return u.rename(st, replace)
 }
 
 // seal checks the temporary file, records its sum and makes it durable.
@@ -186,6 +193,11 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	if size != c.Size {
 		return st, r, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", u.at.path, size, c.Size)
 	}
+	if !c.ModTime.IsZero() {
+		if err := os.Chtimes(procName(u.file), time.Time{}, c.ModTime); err != nil {
+			return st, r, err
+		}
+	}
 	if st, err = fstat(u.file); err != nil || st.Size != size {
 		return st, r, cmp.Or(err, errChanged)
 	}
@@ -196,6 +208,12 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	}
 	if err := writeRecord(u.file, st, r); err != nil {
 		return st, r, err
+	}
+	if c.Mode != nil { // after the record, which a read-only file would refuse
+		if err := u.file.Chmod(c.Mode.Perm()); err != nil {
+			return st, r, err
+		}
+		st.Mode = unix.S_IFREG | uint32(c.Mode.Perm())
 	}
 
 	if err := u.at.disk.hook("upload.fsync"); err != nil {

@@ -1,0 +1,170 @@
+package archive
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gridms/checksum"
+	"gridms/etc"
+	"gridms/mover/disk"
+	"gridms/queue/job"
+)
+
+// The methods on files take absolute paths, or paths that start at Home. Their
+// errors carry a job.Code, and also the syscall.Errno that a system call would
+// give, so that they match fs.ErrNotExist and its like.
+
+// Home returns the first of the caller's paths, where relative paths start.
+func (c *Caller) Home() string {
+	r, err := c.rights()
+	if err != nil {
+		return "/" // a user who has been removed reaches nothing from there
+	}
+	return r.Paths[0]
+}
+
+// Resolve returns the clean, absolute form of p, which starts at cwd if it is
+// relative, or at Home if cwd is empty. It must be within the caller's paths or
+// a folder above them. Resolve looks at no disk.
+func (c *Caller) Resolve(cwd, p string) (string, error) {
+	if p != "" && cwd != "" && !path.IsAbs(p) {
+		p = cwd + "/" + p
+	}
+	_, p, err := c.see(p)
+	return p, err
+}
+
+// see returns the clean form of p, if the caller may know of it.
+func (c *Caller) see(p string) (rights, string, error) {
+	r, err := c.rights()
+	if err != nil {
+		return r, "", withErrno(err)
+	}
+	if p == "" {
+		return r, "", refuse(job.ErrNotFound, syscall.ENOENT, "the path is empty")
+	}
+	if p, err = r.absolute(p); err == nil && !r.above(p) {
+		p, err = r.diskPath(p)
+	}
+	return r, p, withErrno(err)
+}
+
+// above reports whether p is not one of the user's paths, but leads to one.
+func (r rights) above(p string) bool {
+	return !within(p, r.Paths) && slices.ContainsFunc(r.Paths, func(dir string) bool { return job.Within(dir, p) })
+}
+
+// Stat describes a file or folder, and never causes a recall. A link at any
+// level is denied. A folder above the caller's paths tells nothing of itself.
+func (c *Caller) Stat(p string) (Info, error) {
+	r, p, err := c.see(p)
+	if err != nil {
+		return Info{}, err
+	}
+	return c.archive.stat(r, p)
+}
+
+func (a *Archive) stat(r rights, p string) (Info, error) {
+	if r.above(p) {
+		return wayDown(p), nil
+	}
+	info, err := a.disk.Look(p)
+	return describe(path.Base(p), info), withErrno(err)
+}
+
+// RecordedSum returns the Adler-32 that was recorded for a file, if it still fits.
+func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
+	r, p, err := c.see(p)
+	if err != nil || r.above(p) {
+		return 0, false
+	}
+	info, err := c.archive.disk.Stat(p)
+	if err != nil || info.Record == nil {
+		return 0, false
+	}
+	return info.Record.Sum, true
+}
+
+// ReadDir yields what a folder holds, in no particular order; an error comes
+// last. A folder above the caller's paths holds only the way down. Links are
+// listed as such. A name that no door accepts, as one with a newline, is listed
+// with escapes and as an irregular file.
+func (c *Caller) ReadDir(p string) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		r, p, err := c.see(p)
+		switch {
+		case err != nil:
+			yield(Info{}, err)
+		case r.above(p):
+			c.archive.waysDown(r, p, yield)
+		default:
+			for item, err := range c.archive.disk.List(p) {
+				if _, bad := job.CleanPath("/" + item.Name); bad != nil {
+					item.Name, item.Mode = etc.Printable(item.Name), item.Mode.Perm()|fs.ModeIrregular
+				}
+				if !yield(describe(item.Name, item.Info), withErrno(err)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (a *Archive) waysDown(r rights, dir string, yield func(Info, error) bool) {
+	var names []string
+	for _, p := range r.Paths {
+		if job.Within(p, dir) {
+			name, _, _ := strings.Cut(strings.TrimPrefix(p[len(dir):], "/"), "/")
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		info, err := a.stat(r, path.Join(dir, name))
+		if !errors.Is(err, job.ErrNotFound) && (!yield(info, err) || err != nil) {
+			return
+		}
+	}
+}
+
+// Space returns the bytes that are free on the shared disk, and its size.
+func (c *Caller) Space() (free, total int64, err error) {
+	if _, err = c.rights(); err == nil {
+		free, total, err = c.archive.disk.Space()
+	}
+	return free, total, withErrno(err)
+}
+
+// Umask returns the permissions that a login here would take from new files and folders.
+func (c *Caller) Umask() fs.FileMode { return c.archive.disk.Umask() }
+
+// An errnoError adds a system call's word to an error without changing its message.
+type errnoError struct {
+	error
+	errno syscall.Errno
+}
+
+func (e errnoError) Unwrap() []error { return []error{e.errno, e.error} }
+
+var errnos = map[job.Code]syscall.Errno{job.ErrNotFound: syscall.ENOENT, job.ErrConflict: syscall.EEXIST, job.ErrDenied: syscall.EACCES}
+
+// withErrno makes err match the system call's word for it, if there is one.
+func withErrno(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errno := cmp.Or(disk.Errno(err), errnos[job.AsError(err).Code]); errno != 0 {
+		return errnoError{err, errno}
+	}
+	return err
+}
+
+func refuse(code job.Code, errno syscall.Errno, format string, args ...any) error {
+	return errnoError{job.Errorf(code, format, args...), errno}
+}

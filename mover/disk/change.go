@@ -1,0 +1,161 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// Umask returns the permissions that new files and folders do not get.
+func (d *Disk) Umask() fs.FileMode { return fs.FileMode(d.umask) }
+
+// Mkdir makes one folder, durably, and with parents also those above it. It gets
+// exactly the given mode, or if that is nil what the umask leaves.
+func (d *Disk) Mkdir(path string, mode *fs.FileMode, parents bool) (err error) {
+	defer explain(&err, "make the folder", path)
+	find := d.find
+	if parents {
+		find = func(p string) (*place, error) { return d.locate(p, d.umask.making) }
+	}
+	at, err := find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	perm, exact := d.umask.apply(at.dir, 0o777)
+	if mode != nil {
+		perm, exact = unixMode(*mode), true
+	}
+	if err := unix.Mkdirat(at.dir.fd(), at.name, perm); errors.Is(err, unix.EEXIST) {
+		if _, err := at.stat(); errors.Is(err, errLink) {
+			return err
+		}
+		return at.taken()
+	} else if err != nil {
+		return err
+	}
+	if exact {
+		err = at.pinned(func(name string, st unix.Stat_t) error { return unix.Chmod(name, st.Mode&unix.S_ISGID|perm) })
+	}
+	return cmp.Or(err, at.dir.sync())
+}
+
+// Rmdir removes an empty folder. One that an upload is writing to is not empty.
+func (d *Disk) Rmdir(path string) (err error) {
+	defer explain(&err, "remove the folder", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	if st, err := at.stat(); err != nil || !isFolder(st) {
+		return cmp.Or(err, notFolder(at.path))
+	}
+	if err := unix.Unlinkat(at.dir.fd(), at.name, unix.AT_REMOVEDIR); err != nil {
+		return missingMeans(notFound(path), err)
+	}
+	return at.dir.sync()
+}
+
+// Chmod sets the mode of a file or folder. Files belong to the daemon's account,
+// so setuid and setgid on one would lend that account out, and are refused.
+func (d *Disk) Chmod(path string, mode fs.FileMode) (err error) {
+	defer explain(&err, "change the mode of", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	return at.pinned(func(name string, st unix.Stat_t) error {
+		if !isFolder(st) && mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+			return job.Errorf(job.ErrDenied, "%s: files in the archive cannot be setuid or setgid", at.path)
+		}
+		return unix.Chmod(name, unixMode(mode))
+	})
+}
+
+// Chtimes sets the mtime of a file or folder. A valid record stays valid.
+func (d *Disk) Chtimes(path string, mtime time.Time) (err error) {
+	defer explain(&err, "change the time of", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	return at.pinned(func(name string, st unix.Stat_t) error {
+		if !isRegular(st) {
+			return os.Chtimes(name, time.Time{}, mtime)
+		}
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return redate(f, st, mtime)
+	})
+}
+
+// redate gives f, which st describes, another mtime, and moves its record along.
+func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
+	r, err := readRecord(f, st)
+	if err != nil {
+		return err
+	}
+	if err := os.Chtimes(procName(f), time.Time{}, mtime); err != nil || r == nil {
+		return err
+	}
+	now, err := fstat(f)
+	if err != nil || now.Size != st.Size {
+		return err
+	}
+	if err := writeRecord(f, now, *r); !errors.Is(err, unix.EACCES) {
+		return err
+	}
+	// Even its owner may not write the attributes of a read-only file.
+	if err := unix.Fchmod(int(f.Fd()), now.Mode|unix.S_IWUSR); err != nil {
+		return err
+	}
+	return cmp.Or(writeRecord(f, now, *r), unix.Fchmod(int(f.Fd()), now.Mode))
+}
+
+// pinned calls do with a name for the file or folder that no rename can turn
+// into a link, and that works even if its mode lets nobody open it.
+func (p *place) pinned(do func(name string, st unix.Stat_t) error) error {
+	fd, err := unix.Openat(p.dir.fd(), p.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return missingMeans(notFound(p.path), err)
+	}
+	f := os.NewFile(uintptr(fd), p.name)
+	defer f.Close()
+	st, err := fstat(f)
+	switch {
+	case err != nil:
+		return err
+	case isLink(st):
+		return linkError(p.path)
+	case !isRegular(st) && !isFolder(st):
+		return job.Errorf(job.ErrUsage, "%s is not a regular file", p.path)
+	}
+	return do(procName(f), st)
+}
+
+func procName(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
+var specialBits = map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky}
+
+func unixMode(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	for bit, flag := range specialBits {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}

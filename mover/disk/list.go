@@ -1,0 +1,95 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"iter"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// listBatch is how many names are read from a folder at once.
+const listBatch = 1024
+
+// Look is Stat without the record, which spares opening the file.
+func (d *Disk) Look(path string) (_ Info, err error) {
+	defer explain(&err, "look up", path)
+	at, err := d.find(path)
+	if err != nil {
+		return Info{}, err
+	}
+	defer at.close()
+	st, err := at.stat()
+	if err != nil {
+		return Info{}, err
+	}
+	return describe(st, nil), nil
+}
+
+// An Item is a name in a folder. Its Info has no Record, and may be a link's.
+type Item struct {
+	Name string
+	Info
+}
+
+// List yields what a folder holds, but for our own names, in the order of the
+// file system. An error comes last.
+func (d *Disk) List(path string) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if err := d.list(path, func(it Item) bool { return yield(it, nil) }); err != nil {
+			yield(Item{}, err)
+		}
+	}
+}
+
+func (d *Disk) list(path string, visit func(Item) bool) (err error) {
+	defer explain(&err, "list", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	dir, err := at.enter()
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	for {
+		names, err := dir.file.Readdirnames(listBatch)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if strings.HasPrefix(name, job.HiddenPrefix) {
+				continue
+			}
+			st, err := dir.lstat(name)
+			if missing(err) {
+				continue
+			} else if err != nil || !visit(Item{name, describe(st, nil)}) {
+				return err
+			}
+		}
+	}
+}
+
+// enter opens the folder that bears the name.
+func (p *place) enter() (folder, error) {
+	st, err := p.stat()
+	if err != nil {
+		return folder{}, err
+	}
+	if !isFolder(st) {
+		return folder{}, notFolder(p.path)
+	}
+	return p.dir.enter(p.name)
+}
+
+func notFolder(path string) error {
+	return refusal(job.ErrConflict, unix.ENOTDIR, "%s is a file, where a folder is needed", path)
+}

@@ -1,0 +1,194 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// Move gives the file or folder at from the name to, durably, if permit agrees.
+// It makes no folders. A taken name gives job.ErrConflict, unless replace is set:
+// then a file goes to the trash, and an empty folder yields to a folder.
+//
+// A file gets its new name before it loses the old one, so a crash may leave it
+// with both, and the same move then finishes the work. After an error, Fence
+// both paths. The move of a folder is one rename, which cannot be fenced, but
+// which can destroy no file either.
+func (d *Disk) Move(from, to string, a job.Attempt, user string, replace bool, permit func() error) (err error) {
+	defer explain(&err, "move", from)
+	src, err := d.find(from)
+	if err != nil {
+		return err
+	}
+	defer src.close()
+	st, err := src.stat()
+	if err != nil {
+		return err
+	}
+	dst, err := d.find(to)
+	if err != nil {
+		return err
+	}
+	defer dst.close()
+
+	m := move{src, dst, st, a, user, replace, permit}
+	switch {
+	case src.path == dst.path && replace:
+		return ask(permit)
+	case src.path == dst.path:
+		return dst.taken()
+	case isFolder(st):
+		return m.folder()
+	case isRegular(st):
+		return m.file()
+	}
+	return job.Errorf(job.ErrUsage, "%s is not a regular file", src.path)
+}
+
+type move struct {
+	src, dst *place
+	moved    unix.Stat_t
+	attempt  job.Attempt
+	user     string
+	replace  bool
+	permit   func() error
+}
+
+func (m move) file() error {
+	d := m.src.disk
+	// The old name leaves by way of the trash, so that Fence can stop that too.
+	exit, err := d.newEntry(m.src.path, m.attempt, m.user, 0)
+	if err != nil {
+		return err
+	}
+	defer exit.close()
+	defer func() { _, _ = exit.removeIfEmpty() }() // or Fence or Expire will
+
+	if err := m.name(); err != nil {
+		return err
+	}
+	if err := d.hook("move.syncdirs"); err != nil {
+		return err
+	}
+	if err := m.dst.settle(m.moved); err != nil {
+		return err
+	}
+
+	if err := d.hook("move.unlink"); err != nil {
+		return err
+	}
+	if err := m.src.dir.expect(m.src.name, m.moved, errChanged); err != nil {
+		return err
+	}
+	if err := exit.receive(m.src, folder.rename); err != nil {
+		return err
+	}
+	if err := cmp.Or(exit.dir.sync(), m.src.dir.sync()); err != nil {
+		return err
+	}
+	// If another file took the old name at the last instant, the trash keeps it.
+	if err := exit.dir.expect(dataName, m.moved, errChanged); err != nil {
+		return err
+	}
+	return exit.drop()
+}
+
+// name gives the file its new name, in the way that an upload is published.
+func (m move) name() (err error) {
+	d, temp := m.dst.disk, m.attempt.TempName()
+	occupied, err := m.dst.occupied()
+	if err != nil {
+		return err
+	}
+	if done, err := m.dst.dir.holds(m.dst.name, m.moved); err != nil {
+		return err
+	} else if done {
+		return ask(m.permit)
+	}
+	if occupied && !m.replace {
+		return m.dst.taken()
+	}
+
+	if err := d.hook("move.link"); err != nil {
+		return err
+	}
+	if err := m.src.dir.link(m.src.name, m.dst.dir, temp); err != nil {
+		return missingMeans(errChanged, err)
+	}
+	u := &Upload{at: m.dst, attempt: m.attempt}
+	defer func() {
+		if err != nil {
+			_ = u.discard() // or Fence will
+		}
+		if u.entry != nil {
+			u.entry.close()
+		}
+	}()
+	return u.publish(m.moved, m.replace, m.user, m.permit)
+}
+
+func (m move) folder() error {
+	if job.Within(m.dst.path, m.src.path) {
+		return refusal(job.ErrUsage, unix.EINVAL, "cannot move %s into itself", m.src.path)
+	}
+	switch st, err := m.dst.stat(); {
+	case errors.Is(err, job.ErrNotFound):
+	case err != nil:
+		return err
+	case !m.replace:
+		return m.dst.taken()
+	case !isFolder(st):
+		return notFolder(m.dst.path)
+	}
+	if err := refuseLinks(m.src.dir, m.src.name, m.src.path); err != nil {
+		return err
+	}
+	if err := ask(m.permit); err != nil {
+		return err
+	}
+	if err := m.src.disk.hook("move.rename"); err != nil {
+		return err
+	}
+	if err := cmp.Or(m.src.ready(m.src.name, m.moved), m.dst.retrace(folder.enter)); err != nil {
+		return err
+	}
+	// The kernel lets a folder overwrite nothing but an empty folder.
+	if err := m.src.dir.rename(m.src.name, m.dst.dir, m.dst.name); err != nil {
+		return err
+	}
+	return cmp.Or(m.src.dir.sync(), m.dst.settle(m.moved))
+}
+
+// refuseLinks fails if the folder name in parent holds a link at any depth. A
+// relative one would point elsewhere after a move.
+func refuseLinks(parent folder, name, full string) error {
+	dir, err := parent.enter(name)
+	if err != nil {
+		return missingOK(err)
+	}
+	defer dir.close()
+	for {
+		entries, err := dir.file.ReadDir(listBatch)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		for _, e := range entries {
+			switch {
+			case err != nil:
+			case e.Type()&fs.ModeSymlink != 0:
+				err = linkError(path.Join(full, e.Name()))
+			case e.IsDir():
+				err = refuseLinks(dir, e.Name(), path.Join(full, e.Name()))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
