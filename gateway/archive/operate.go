@@ -10,7 +10,7 @@ import (
 	"gridms/queue/sched"
 )
 
-// What operators see and steer.
+// Status and the other types are what operators see and steer.
 type (
 	Status     = queue.Status
 	NodeStatus = queue.NodeStatus

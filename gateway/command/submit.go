@@ -151,9 +151,9 @@ func splitFES(word string) (fes, p string) {
 	return "", word
 }
 
-// poll reports where the jobs stand. The queue tells a failure once and then
-// starts afresh, so a failure counts only where it was told, and it outranks
-// "not finished", which would hide it.
+// poll reports where the jobs stand. The queue notes which outcomes it has told,
+// so a job that has finished since its ticket is left for the next poll. A failure
+// is told only once, and so outranks "not finished", which would hide it.
 func (s *session) poll(ctx context.Context, set archive.Set, told map[job.ID]bool) error {
 	v, err := s.caller.Glance()
 	if err != nil {
@@ -167,7 +167,7 @@ func (s *session) poll(ctx context.Context, set archive.Set, told map[job.ID]boo
 		switch {
 		case err != nil:
 			t.refusing(s)(id, err)
-		case j.Settled() && (told[id] || j.State == job.Done):
+		case j.Settled() && told[id]:
 			s.outcome(j, &t)
 		default:
 			unfinished = true
