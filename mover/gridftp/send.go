@@ -1,0 +1,96 @@
+package gridftp
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+)
+
+// SendStream writes the first size bytes of file to a stream-mode connection.
+func SendStream(stream io.Writer, file io.ReaderAt, size int64) error {
+	buf := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	for offset := int64(0); offset < size; offset += chunk {
+		p := buf[:min(chunk, size-offset)]
+		if err := readAll(file, p, offset); err != nil {
+			return err
+		}
+		if _, err := stream.Write(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readAll heeds an error that comes with a full read, which is how a file may
+// tell of a wrong checksum: those last bytes must not be sent.
+func readAll(file io.ReaderAt, p []byte, offset int64) error {
+	n, err := file.ReadAt(p, offset)
+	if n == len(p) && errors.Is(err, io.EOF) {
+		return nil
+	}
+	return unexpected(err)
+}
+
+// A Sender gives out one file in mode E. Each stream takes the next block when
+// it is free, so the file is read almost in order.
+type Sender struct {
+	file      io.ReaderAt
+	size      int64
+	streams   int
+	next      atomic.Int64
+	announced atomic.Bool
+}
+
+// NewSender returns a Sender of size bytes of file. Feed must be called once for
+// each of the streams.
+func NewSender(file io.ReaderAt, size int64, streams int) *Sender {
+	return &Sender{file: file, size: size, streams: streams}
+}
+
+// Feed writes blocks to a stream until none is left, and then its EOD. After an
+// error there is no EOD, so the receiver knows that the file is not whole.
+func (s *Sender) Feed(stream io.Writer) error {
+	buf := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	for {
+		offset := s.next.Add(chunk) - chunk
+		if offset >= s.size {
+			break
+		}
+		length := min(chunk, s.size-offset)
+		block := buf[:HeaderSize+length]
+		Header{Length: uint64(length), Offset: uint64(offset)}.Put(block)
+		if err := readAll(s.file, block[HeaderSize:], offset); err != nil {
+			return err
+		}
+		if _, err := stream.Write(block); err != nil {
+			return err
+		}
+	}
+	last := Header{Flags: EOD}
+	if !s.announced.Swap(true) {
+		last = Header{Flags: EOD | EOF, Offset: uint64(s.streams)}
+	}
+	last.Put(buf[:])
+	_, err := stream.Write(buf[:HeaderSize])
+	return err
+}
+
+// A BlockWriter sends each write as the next block of mode E, for data whose size
+// is not known beforehand. A Sender of no bytes then ends the streams.
+type BlockWriter struct {
+	Stream io.Writer
+	offset uint64
+}
+
+func (w *BlockWriter) Write(p []byte) (int, error) {
+	var header [HeaderSize]byte
+	Header{Length: uint64(len(p)), Offset: w.offset}.Put(header[:])
+	if _, err := w.Stream.Write(header[:]); err != nil {
+		return 0, err
+	}
+	n, err := w.Stream.Write(p)
+	w.offset += uint64(n)
+	return n, err
+}
