@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/gateway/archive"
 )
 
 // Config is the [gateway] table.
@@ -18,6 +19,9 @@ type Config struct {
 
 	LoginTimeout etc.Duration `toml:"login_timeout"`
 	Keepalive    etc.Duration `toml:"keepalive"`
+
+	// AttachedMaxWait is how long an old-style client may wait for its transfer to start.
+	AttachedMaxWait etc.Duration `toml:"attached_max_wait"`
 }
 
 const (
@@ -43,6 +47,8 @@ func DefaultConfig() Config {
 		MaxSessions:    20_000,
 		LoginTimeout:   etc.Duration(30 * time.Second),
 		Keepalive:      etc.Duration(15 * time.Second),
+
+		AttachedMaxWait: etc.Duration(archive.DefaultAttachedMaxWait),
 	}
 }
 
@@ -62,5 +68,6 @@ func (c Config) Validate() error {
 	positive("max_sessions", int64(c.MaxSessions))
 	positive("login_timeout", int64(c.LoginTimeout))
 	positive("keepalive", int64(c.Keepalive))
+	positive("attached_max_wait", int64(c.AttachedMaxWait))
 	return errors.Join(errs...)
 }

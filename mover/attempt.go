@@ -95,6 +95,9 @@ func (a *attempt) work(ctx context.Context) (job.Result, error) {
 	if err := a.step(string(a.job.Kind) + ".start"); err != nil {
 		return job.Result{}, err
 	}
+	if a.job.Attached {
+		return a.serve(ctx)
+	}
 	switch a.job.Kind {
 	case job.Store:
 		return a.store(ctx)
@@ -119,15 +122,21 @@ func (a *attempt) report(result *job.Result, err error, litter []int) *ledger.Re
 	}
 	// Whatever error an interrupted step gave, the interruption is the cause.
 	if a.ctx.Err() != nil {
-		if err = context.Cause(a.ctx); !errors.As(err, new(job.Code)) {
-			err = job.Errorf(job.ErrUnavailable, "%s is shutting down", a.job.Node)
-		}
+		err = a.interruption()
 	}
 	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, errOffline), errors.Is(err, fes.ErrUnreachable)
 	if !r.Offline && !r.Err.Code.Final() && !errors.Is(err, errWithdrawn) {
 		a.cfg.Log.Warn("an attempt failed", "job", a.job.ID, "attempt", a.job.Attempts, "error", err)
 	}
 	return r
+}
+
+// interruption returns why the attempt was stopped.
+func (a *attempt) interruption() error {
+	if err := context.Cause(a.ctx); errors.As(err, new(job.Code)) {
+		return err
+	}
+	return job.Errorf(job.ErrUnavailable, "%s is shutting down", a.job.Node)
 }
 
 // permit asks the queue for the right to publish. Once it is granted, the job

@@ -20,6 +20,7 @@ const (
 	onDisk    phase = iota // a call to the shared disk: the stall timeout
 	syncing                // an fsync of the shared disk: the sync timeout
 	onFES                  // the FES node, whose transport notices a stall
+	onClient               // an old-style client: the stall timeout
 	elsewhere              // the queue, DMF, a remote fsync or a limit on bandwidth
 )
 

@@ -48,6 +48,7 @@ type Mover struct {
 
 	mu       sync.Mutex
 	attempts map[job.Attempt]*attempt
+	calls    map[string]*call // of old-style clients, by handle
 	disk     diskHealth
 	acked    time.Time // when the last heartbeat that the leader answered was sent
 }
@@ -55,10 +56,13 @@ type Mover struct {
 // New returns a Mover that does nothing until Run.
 func New(cfg Config) *Mover {
 	return &Mover{
-		cfg: cfg, news: make(chan struct{}, 1), attempts: map[job.Attempt]*attempt{},
+		cfg: cfg, news: make(chan struct{}, 1), attempts: map[job.Attempt]*attempt{}, calls: map[string]*call{},
 		looks: looks{turn: make(chan struct{}, 1)},
 	}
 }
+
+// DMF returns this DM's access to DMF, or nil for a plain disk.
+func (m *Mover) DMF() *dmf.Client { return m.cfg.DMF }
 
 // Run works until ctx ends, and then gives its jobs back, which takes a few
 // seconds at most. The queue must stay open until it returns.

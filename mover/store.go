@@ -45,49 +45,58 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 }
 
 // pull copies the source to a temporary file, checks it and publishes it.
-func (a *attempt) pull(ctx context.Context, src *remote) (result job.Result, err error) {
-	j := &a.job
+func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
 	before, err := a.inspect(ctx, src)
 	if err != nil {
-		return result, err
+		return job.Result{}, err
 	}
-	if before.Size > j.Bytes() { // which is all the space that it was given
-		return result, job.Errorf(job.ErrFailed, "%s has grown to %d bytes since the job was queued", src, before.Size)
+	if before.Size > a.job.Bytes() { // which is all the space that it was given
+		return job.Result{}, job.Errorf(job.ErrFailed, "%s has grown to %d bytes since the job was queued", src, before.Size)
 	}
 	source := describe(src, before)
 
+	return a.upload(func(up *disk.Upload) (job.Result, error) {
+		var second crc
+		if err := src.read(ctx, before.Size, io.MultiWriter(&second, a.appendTo(up))); err != nil {
+			return job.Result{}, err
+		}
+		source.CRC32C = uint32(second)
+
+		sum, _, err := up.Sum()
+		if err != nil {
+			return job.Result{}, err
+		}
+		if err := a.checkSource(ctx, src, before, sum); err != nil {
+			return job.Result{}, err
+		}
+		return a.publish(ctx, up, disk.Commit{Size: before.Size, Source: source})
+	})
+}
+
+// upload gives fill the attempt's temporary file, and removes it unless published.
+func (a *attempt) upload(fill func(*disk.Upload) (job.Result, error)) (job.Result, error) {
 	a.littering()
-	up, err := a.cfg.Disk.Create(j.Path, j.Attempt())
+	up, err := a.cfg.Disk.Create(a.job.Path, a.job.Attempt())
 	if err != nil {
-		return result, err
+		return job.Result{}, err
 	}
 	defer func() {
 		if up.Abort() == nil {
 			a.tidied()
 		}
 	}()
-	var second crc
-	if err := src.read(ctx, before.Size, io.MultiWriter(&second, a.appendTo(up))); err != nil {
-		return result, err
-	}
-	source.CRC32C = uint32(second)
+	return fill(up)
+}
 
-	sum, _, err := up.Sum()
-	if err != nil {
-		return result, err
-	}
-	if err := a.checkSource(ctx, src, before, sum); err != nil {
-		return result, err
-	}
-
+// publish fsyncs an upload, wins the right to publish it, and gives it its name.
+func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit) (result job.Result, err error) {
 	defer a.meter.enter(a.meter.enter(syncing))
-	err = up.Commit(disk.Commit{
-		Size: before.Size, Source: source, Replace: j.Replace, User: j.User,
-		Permit: func(info disk.Info) error {
-			result = job.Result{Size: info.Size, Sum: sum, ModTime: info.ModTime, Remote: source}
-			return a.permit(ctx, result)
-		},
-	})
+	c.Replace, c.User = a.job.Replace, a.job.User
+	c.Permit = func(info disk.Info) error {
+		result = job.Result{Size: info.Size, Sum: info.Record.Sum, ModTime: info.ModTime, Remote: c.Source}
+		return a.permit(ctx, result)
+	}
+	err = up.Commit(c)
 	return result, err
 }
 
@@ -133,5 +142,8 @@ func describe(src *remote, info fes.Info) job.Source {
 
 func (a *attempt) fenceDisk(earlier job.Attempt) error {
 	_, err := a.cfg.Disk.Fence(a.job.Path, earlier)
+	if err == nil && a.job.To != "" {
+		_, err = a.cfg.Disk.Fence(a.job.To, earlier)
+	}
 	return err
 }

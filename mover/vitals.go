@@ -104,6 +104,8 @@ func (m *Mover) watchAttempts(ctx context.Context) {
 			switch phase, spent := a.meter.now(); {
 			case min(time.Since(acked), time.Since(a.began)) > lease:
 				a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
+			case phase == onClient && spent > m.cfg.StallTimeout:
+				a.stop(job.Errorf(job.ErrFailed, "%s: the client has moved no data for %s", a.job.Path, etc.FormatDuration(spent)))
 			case phase == onDisk && spent > m.cfg.StallTimeout, phase == syncing && spent > m.cfg.SyncTimeout:
 				a.stop(job.Errorf(job.ErrFailed, "%s: the shared disk has not answered %s for %s", a.job.Path, a.job.Node, etc.FormatDuration(spent)))
 			}

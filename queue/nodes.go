@@ -19,37 +19,21 @@ func (q *Queue) Drain(ctx context.Context, node string, on bool) error {
 
 // AddNode makes a DM a member. It votes once it has caught up.
 func (q *Queue) AddNode(ctx context.Context, name, address string) error {
-	return q.changeMembers(ctx, func(ctx context.Context) error {
+	return q.patiently(ctx, func(ctx context.Context) error {
 		return q.cluster.Add(ctx, cluster.Member{Name: name, Address: address})
 	})
 }
 
 // RemoveNode takes a DM out of the cluster. Its jobs go to the others.
 func (q *Queue) RemoveNode(ctx context.Context, name string) error {
-	// A DM that comes to bear this name later is another, and not draining.
 	if err := q.member(name); err != nil {
 		return err
 	}
-	if err := q.changeMembers(ctx, func(ctx context.Context) error { return q.cluster.Remove(ctx, name) }); err != nil || name == q.node {
+	if err := q.patiently(ctx, func(ctx context.Context) error { return q.cluster.Remove(ctx, name) }); err != nil || name == q.node {
 		return err
 	}
+	// A DM that comes to bear this name later is another, and not draining.
 	return q.Propose(ctx, &ledger.Drain{Node: name}, nil)
-}
-
-// changeMembers tells a refusal, which stands, from a lack of quorum.
-func (q *Queue) changeMembers(ctx context.Context, change func(context.Context) error) error {
-	var refusal error
-	err := q.patiently(ctx, func(ctx context.Context) error {
-		err := change(ctx)
-		if err != nil && ctx.Err() == nil && q.cluster.Leader() != "" {
-			refusal = err
-		}
-		return err
-	})
-	if refusal != nil {
-		return refusal
-	}
-	return err
 }
 
 func (q *Queue) member(name string) error {

@@ -64,6 +64,9 @@ func Open(cfg Config) (*Queue, error) {
 }
 
 func openLedger(cfg cluster.Config, finished func(*job.Job)) (*ledger.Ledger, error) {
+	if err := cluster.CheckFolder(cfg); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
 		return nil, err
 	}
@@ -85,7 +88,12 @@ func (m machine) Apply(entries []cluster.Entry) ([][]byte, error) {
 func (q *Queue) Run(ctx context.Context) { q.cluster.Lead(ctx, q.lead) }
 
 // Close leaves the cluster running without this DM. Call it after Run returns.
-func (q *Queue) Close() error { return errors.Join(q.cluster.Close(), q.ledger.Close()) }
+func (q *Queue) Close() error {
+	if err := q.cluster.Close(); err != nil {
+		return err // it may be stuck in the ledger
+	}
+	return q.ledger.Close()
+}
 
 // Node returns this DM's name.
 func (q *Queue) Node() string { return q.node }
@@ -172,6 +180,9 @@ func (q *Queue) patiently(ctx context.Context, call func(context.Context) error)
 
 // explain turns an error of the cluster into its likely cause.
 func (q *Queue) explain(err error) error {
+	if job.AsError(err).Code.Final() {
+		return err // a refusal, which stands
+	}
 	if trouble := q.cluster.Trouble(); trouble != nil {
 		return trouble
 	}

@@ -105,7 +105,14 @@ func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
 		}
 	}
 	progress := o.progress()
+	sessions := map[string]bool{}
 	for _, j := range r.active {
+		if j.Attached && j.Kind.Transfers() {
+			if sessions[j.Client.Session] {
+				continue // it shares the slot of a job that is listed
+			}
+			sessions[j.Client.Session] = true
+		}
 		p := progress[j.Attempt()]
 		s.Running = append(s.Running, sched.Running{Lane: j.Lane(), ID: j.ID, Node: j.Node, Size: j.Bytes(), Done: p.Done, Idle: p.Idle})
 	}
@@ -144,10 +151,20 @@ func (q *Queue) Assignments() ([]Assignment, error) {
 		return nil, err
 	}
 	rates := q.Settings().Policy.Rates(q.snapshot(r, &overview{}))
+	// The jobs of a session split the rate of the one that stands for them.
+	shared, sharers := map[string]int64{}, map[string]int64{}
+	for _, j := range r.active {
+		shared[j.Client.Session] += rates[j.ID]
+		sharers[j.Client.Session]++
+	}
 	var mine []Assignment
 	for _, j := range r.active {
+		rate := rates[j.ID]
+		if s := j.Client.Session; j.Attached && shared[s] > 0 {
+			rate = max(1, shared[s]/sharers[s])
+		}
 		if j.Node == q.node {
-			mine = append(mine, Assignment{j, rates[j.ID]})
+			mine = append(mine, Assignment{j, rate})
 		}
 	}
 	return mine, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"gridms/mover/fes"
 	"gridms/queue/job"
@@ -39,6 +40,9 @@ type Group struct {
 	Paths []string `toml:"paths"` // jobs on these paths count for this group
 }
 
+// DefaultAttachedMaxWait ends before globus-url-copy gives up, which is after ten minutes.
+const DefaultAttachedMaxWait = 9 * time.Minute
+
 // Config gathers the parts of the config file that decide who may do what.
 type Config struct {
 	Root    string // of the shared disk
@@ -47,6 +51,10 @@ type Config struct {
 	Classes []string // the names of the [[class]] tables
 	FES     []fes.Node
 	Peers   map[string]string // the peer address of each [[node]]
+
+	// AttachedMaxWait is how long an old-style client may wait for its transfer to
+	// start; 0 for DefaultAttachedMaxWait.
+	AttachedMaxWait time.Duration
 }
 
 // Validate reports every fault that it finds in c.

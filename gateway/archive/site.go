@@ -25,6 +25,8 @@ type site struct {
 	peers   map[string]string
 	fes     map[string]*fesNode
 	fesAt   map[netip.Addr][]string // the names of the FES nodes at an address
+
+	attachedMaxWait time.Duration
 }
 
 type fesNode struct {
@@ -41,6 +43,8 @@ func newSite(cfg Config, old *site) *site {
 		peers:   maps.Clone(cfg.Peers),
 		fes:     map[string]*fesNode{},
 		fesAt:   map[netip.Addr][]string{},
+
+		attachedMaxWait: cmp.Or(cfg.AttachedMaxWait, DefaultAttachedMaxWait),
 	}
 	if !slices.Contains(s.classes, sched.DefaultClass) {
 		s.classes = append(s.classes, sched.DefaultClass)

@@ -38,24 +38,29 @@ func (s *Steward) dmfWorks() bool {
 // free takes the turn on files, releases those that are on tape, and gives the
 // turn back. It reports whether all of that worked.
 func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
-	var won []string
+	var won []ledger.File
 	if err := s.cfg.Queue.Decide(ctx, claim, &won); err != nil || len(won) == 0 {
 		return err == nil
 	}
 	if s.cfg.DMF == nil {
-		return s.decide(ctx, &ledger.Released{Paths: won})
+		return s.decide(ctx, &ledger.Released{Paths: paths(won)})
 	}
-	var done, later, onTape []string
-	states, trouble := s.cfg.DMF.States(ctx, won)
-	for _, p := range won {
-		switch state, known := states[p]; {
+	var done, later, onTape, onDisk []string
+	states, trouble := s.cfg.DMF.States(ctx, paths(won))
+	for _, f := range won {
+		switch state, known := states[f.Path]; {
 		case state == dmf.DUL || state == dmf.PAR:
-			onTape = append(onTape, p)
+			onTape = append(onTape, f.Path)
 		case state == dmf.MIG || !known && trouble != nil:
-			later = append(later, p)
+			later = append(later, f.Path)
+		case state == dmf.REG && time.Now().Before(f.Evict):
+			later, onDisk = append(later, f.Path), append(onDisk, f.Path)
 		default:
-			done = append(done, p)
+			done = append(done, f.Path)
 		}
+	}
+	if len(onDisk) > 0 {
+		_ = s.cfg.DMF.Migrate(ctx, onDisk) // the next look at the states tells
 	}
 	if len(onTape) > 0 && s.cfg.DMF.Release(ctx, onTape) != nil {
 		later = append(later, onTape...)

@@ -38,10 +38,11 @@ const (
 	Verify   Kind = "verify"
 	Remove   Kind = "remove"
 	Undelete Kind = "undelete"
+	Move     Kind = "move"
 )
 
 // Kinds lists every kind.
-func Kinds() []Kind { return []Kind{Store, Restore, Stage, Verify, Remove, Undelete} }
+func Kinds() []Kind { return []Kind{Store, Restore, Stage, Verify, Remove, Undelete, Move} }
 
 // Reads reports whether jobs of this kind need the archived file on disk.
 func (k Kind) Reads() bool { return k == Restore || k == Stage || k == Verify }
@@ -69,6 +70,11 @@ type Request struct {
 	Pin          time.Duration `json:"pin,omitempty"`
 	Entry        string        `json:"entry,omitempty"` // of the trash; empty for the newest
 	After        []ID          `json:"after,omitempty"`
+	To           string        `json:"to,omitempty"` // where a move takes Path
+
+	// Attached says that an old-style client carries the data itself. The job
+	// lives and dies with that connection.
+	Attached bool `json:"attached,omitempty"`
 
 	Terms
 }
@@ -85,6 +91,15 @@ type Terms struct {
 	// Vacant says that the submitter saw no file at Path. A store whose size is
 	// given then needs no survey.
 	Vacant bool `json:"vacant,omitempty"`
+
+	Client Client `json:"client,omitzero"`
+}
+
+// A Client is the connection that an attached job belongs to.
+type Client struct {
+	Node    string `json:"node"`    // the DM that it is connected to
+	Session string `json:"session"` // the jobs of one session share a slot
+	Handle  string `json:"handle"`  // the one call that waits for this job
 }
 
 // A Source is a file on a FES node as it was when it was copied.

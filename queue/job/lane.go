@@ -25,7 +25,7 @@ type Lane struct {
 func (j *Job) Lane() Lane {
 	l := Lane{State: j.State, Wait: j.Wait, Kind: j.Kind, User: j.User, Group: j.Group, Class: j.Class, FES: j.FES}
 	if j.Wait == ForRecall || j.Wait == ForSlot {
-		l.Boost, l.Bucket, l.Present = j.Boost, Bucket(j.Bytes()), j.Present
+		l.Node, l.Boost, l.Bucket, l.Present = j.Client.Node, j.Boost, Bucket(j.Bytes()), j.Present
 	}
 	return l
 }

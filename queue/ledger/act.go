@@ -81,6 +81,9 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 		if j.State == job.Done {
 			return refuse()
 		}
+		if j.Attached && j.State.Finished() {
+			return false, errorf(job.ErrImpossible, "job %d belonged to a client's connection; run that client again", j.ID)
+		}
 		if !j.State.Finished() && j.Wait != job.ForBackoff {
 			return false, nil
 		}

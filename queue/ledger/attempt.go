@@ -63,13 +63,11 @@ func (c *Plan) apply(t *tx) any {
 	fits := func(space int64) bool { return space == 0 || space <= c.Ceiling-t.site.Promised }
 	for _, s := range c.Starts {
 		j := t.load(s.ID)
-		if j == nil || j.Wait != job.ForSlot || t.site.Members[s.Node].Draining ||
+		if j == nil || j.Wait != job.ForSlot || t.site.Members[s.Node].Draining || j.Attached && j.Client.Node != s.Node ||
 			j.Kind.Transfers() && t.site.Transfers >= c.Slots || !fits(j.Space()) {
 			continue
 		}
-		j.Attempts++
-		j.State, j.Wait, j.Node, j.Active, j.Started = job.Running, "", s.Node, true, t.now
-		t.tell(j, "attempt %d started on %s", j.Attempts, j.Node)
+		t.start(j, s.Node)
 		t.save(j)
 		held = true
 	}
@@ -87,6 +85,12 @@ func (c *Plan) apply(t *tx) any {
 		}
 	}
 	return held
+}
+
+func (t *tx) start(j *row, node string) {
+	j.Attempts++
+	j.State, j.Wait, j.Node, j.Active, j.Started = job.Running, "", node, true, t.now
+	t.tell(j, "attempt %d started on %s", j.Attempts, node)
 }
 
 // current returns the job if a is its active attempt.
@@ -141,11 +145,15 @@ func (c *Report) apply(t *tx) any {
 		return false
 	}
 	j.Active, j.Litter = false, c.Litter
-	t.noteContact(j.FES, c.Err, c.Unreachable)
+	if !j.Attached {
+		t.noteContact(j.FES, c.Err, c.Unreachable)
+	}
 	switch {
 	case j.State == job.Queued: // cancelled, and retried before the attempt had stopped
 		t.advance(j)
 	case j.State != job.Running:
+	case c.Offline && t.site.Sessions[j.Client.Session] > 1:
+		t.finish(j, job.Failed, cannotWait(j, "is on tape"))
 	case c.Offline:
 		t.needRecall(j)
 	case c.Err != nil:
@@ -169,7 +177,11 @@ func (c *Report) apply(t *tx) any {
 // lose ends an attempt whose DM cannot report. That spends no retry.
 func (t *tx) lose(j *row, why string) {
 	j.Active, j.Litter = false, append(slices.Clone(j.Litter), j.Attempts)
-	if !j.State.Finished() {
+	switch {
+	case j.State.Finished():
+	case j.Attached:
+		t.finish(j, job.Failed, errorf(job.ErrUnavailable, "%s: %s %s", j.Path, j.Node, why))
+	default:
 		j.Note = j.Node + " " + why
 		t.tell(j, "attempt %d lost: %s", j.Attempts, j.Note)
 		t.requeue(j)

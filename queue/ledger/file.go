@@ -31,6 +31,10 @@ type File struct {
 	Pin     time.Time `json:"pin,omitzero"`
 	Release bool      `json:"release,omitempty"`
 	Keep    bool      `json:"keep,omitempty"` // one of the present jobs overrules Release
+
+	// Evict is until when a file that is not on tape yet is to be copied there and
+	// then released. Otherwise such a file's release is dropped.
+	Evict time.Time `json:"evict,omitzero"`
 }
 
 // File returns the row of a path. Its Phase is empty if there is none.
@@ -84,13 +88,13 @@ func (t *tx) shift(f *File, phase Phase) {
 
 // noteUse records what a job that has succeeded wants for its file's blocks.
 func (t *tx) noteUse(j *job.Job) {
-	if j.Kind == job.Verify || j.Kind == job.Store && !j.Replace {
+	if j.Kind == job.Verify && !j.Keep || j.Kind == job.Store && !j.Replace {
 		return
 	}
 	f := t.File(j.Path)
 	switch {
 	case !j.Kind.Reads(): // the row was about another file
-		f.Pin, f.Release = time.Time{}, false
+		f.Pin, f.Evict, f.Release = time.Time{}, time.Time{}, false
 	case j.Pin > 0:
 		f.Release = true
 		if until := t.now.Add(j.Pin); until.After(f.Pin) {
@@ -101,10 +105,15 @@ func (t *tx) noteUse(j *job.Job) {
 	default:
 		f.Release = true
 	}
-	if f.Phase == Recalling || f.Phase == staged {
-		t.shift(&f, f.Phase)
+	t.want(&f)
+}
+
+// want stores f, and keeps it from resting until restFile says so.
+func (t *tx) want(f *File) {
+	if f.Phase == "" || f.Phase == Resting {
+		t.shift(f, wanted)
 	} else {
-		t.shift(&f, wanted)
+		t.shift(f, f.Phase)
 	}
 }
 
@@ -120,62 +129,4 @@ func (t *tx) restFile(path string) {
 	} else {
 		t.shift(&f, "")
 	}
-}
-
-// Claim takes the turn on files in order to release their blocks. Its reply
-// lists those that no job or pin wants; Released must follow for them.
-type Claim struct {
-	Paths []string `json:"paths"`
-
-	// Short says that the disk needs the room, so that no job need have asked.
-	Short bool `json:"short,omitempty"`
-}
-
-func (*Claim) kind() (string, int) { return "claim", 1 }
-
-func (c *Claim) apply(t *tx) any {
-	var won []string
-	for _, path := range c.Paths {
-		switch f := t.File(path); {
-		case f.Phase != Resting && (f.Phase != "" || !c.Short), f.Pin.After(t.now):
-		case t.busy(path):
-			if f.Phase == Resting {
-				t.shift(&f, wanted)
-			}
-		case f.Release || c.Short:
-			t.enter(claim{path, true}, 0, 0)
-			t.shift(&f, Releasing)
-			won = append(won, path)
-		default:
-			t.shift(&f, "")
-		}
-	}
-	return won
-}
-
-// Released gives up the turn that Claim took. With Again, DMF could not be
-// asked, and the release stays pending.
-type Released struct {
-	Paths []string `json:"paths"`
-	Again bool     `json:"again,omitempty"`
-}
-
-func (*Released) kind() (string, int) { return "released", 1 }
-
-func (c *Released) apply(t *tx) any {
-	for _, path := range c.Paths {
-		if f := t.File(path); f.Phase == Releasing {
-			t.leave(claim{path, true}, 0)
-			f.Release = f.Release && c.Again
-			t.shift(&f, wanted)
-			t.restFile(path)
-		}
-	}
-	return nil
-}
-
-// Spare reports whether no job, recall or pin wants a file's blocks.
-func (v *View) Spare(path string, now time.Time) bool {
-	f := v.File(path)
-	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && !v.busy(path)
 }

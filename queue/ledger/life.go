@@ -40,7 +40,7 @@ func (t *tx) advance(j *row) {
 		j.Wait = job.ForTurn
 	case j.Due.After(t.now):
 		j.Wait = job.ForBackoff
-	case j.Kind.Reads(), j.Kind == job.Store && (j.Size == nil || !j.Vacant):
+	case j.Kind.Reads(), j.Kind == job.Store && !j.Attached && (j.Size == nil || !j.Vacant):
 		j.Wait = job.ForSurvey
 	default:
 		j.Wait = job.ForSlot
@@ -65,7 +65,7 @@ func (t *tx) setback(j *row, err *job.Error, policy Retry) {
 		j.Failures++
 		longest = maxBackoff
 	}
-	if err.Code.Final() || j.Failures > policy.Limit {
+	if err.Code.Final() || j.Failures > policy.Limit || j.Attached && j.State == job.Running {
 		t.finish(j, job.Failed, err)
 		return
 	}

@@ -14,7 +14,10 @@ type Site struct {
 	LastTurn int64  `json:"last_turn"`
 	Plans    int64  `json:"plans"`
 
-	Transfers int `json:"transfers"` // attempts that hold a slot
+	// Transfers counts the slots in use. The attempts of one session share a slot,
+	// and Sessions counts those.
+	Transfers int            `json:"transfers"`
+	Sessions  map[string]int `json:"sessions,omitempty"`
 
 	// Promised is all the space that was ever reserved, and Landed the part whose
 	// reservation has ended. A sample of free space taken after Landed stood at L
@@ -43,6 +46,23 @@ func (v *View) Site() Site { return first(docs[Site](v, "SELECT doc FROM site"))
 // Knows reports whether all the named members can apply commands of a level.
 func (s Site) Knows(level int, members []string) bool {
 	return !slices.ContainsFunc(members, func(name string) bool { return max(1, s.Members[name].Level) < level })
+}
+
+// occupy books a transfer that starts, with n 1, or ends, with n -1.
+func (s *Site) occupy(session string, n int) {
+	if session == "" || n == 0 {
+		s.Transfers += n
+		return
+	}
+	if s.Sessions == nil {
+		s.Sessions = map[string]int{}
+	}
+	s.Transfers -= min(1, s.Sessions[session])
+	if s.Sessions[session] += n; s.Sessions[session] == 0 {
+		delete(s.Sessions, session)
+	} else {
+		s.Transfers++
+	}
 }
 
 // reserve books a reservation that changes in size.

@@ -96,16 +96,24 @@ func hash(s string) int64 {
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
 
-// twin returns the job that r may join, if there is one.
-func (c *Submit) twin(t *tx, r job.Request, id string) *row {
-	found := one[job.ID](t.View, "SELECT id FROM job WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", r.Path, hash(id))
-	if found == 0 || slices.Contains(c.Avoid, found) {
+// latest returns the newest job with an identity, or nil.
+func (t *tx) latest(path, id string) *row {
+	found := one[job.ID](t.View, "SELECT id FROM job WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", path, hash(id))
+	if found == 0 {
 		return nil
 	}
-	j := t.load(found)
+	if j := t.load(found); j != nil && identity(j.Request) == id {
+		return j
+	}
+	return nil
+}
+
+// twin returns the job that r may join, if there is one.
+func (c *Submit) twin(t *tx, r job.Request, id string) *row {
+	j := t.latest(r.Path, id)
 	var ok bool
 	switch {
-	case j == nil || identity(j.Request) != id:
+	case j == nil || slices.Contains(c.Avoid, j.ID):
 	case r.Name != "" && j.Name != "" && r.Name != j.Name:
 		// Whoever waits for this name would not find the job.
 	case j.State.Finished():
@@ -155,18 +163,20 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 }
 
 func (c *Submit) create(t *tx, r job.Request) Ticket {
+	j := t.accept(r)
+	t.advance(j)
+	j.Polled, j.Told = c.Poll, c.Poll && j.State.Finished()
+	t.save(j)
+	return Ticket{ID: j.ID, State: j.State}
+}
+
+func (t *tx) accept(r job.Request) *row {
 	t.site.LastID++
-	j := &row{Job: job.Job{
-		ID: t.site.LastID, Request: r, State: job.Queued,
-		Size: r.WantSize, Awaits: r.After, Polled: c.Poll, Submitted: t.now,
-	}}
+	j := &row{Job: job.Job{ID: t.site.LastID, Request: r, State: job.Queued, Size: r.WantSize, Awaits: r.After, Submitted: t.now}}
 	if r.Hold {
 		j.State = job.Held
 	}
 	t.tell(j, "submitted")
 	t.renew(j, 0)
-	t.advance(j)
-	j.Told = c.Poll && j.State.Finished()
-	t.save(j)
-	return Ticket{ID: j.ID, State: j.State}
+	return j
 }

@@ -17,7 +17,10 @@ type claim struct {
 // the same place in both lines, so two jobs cannot wait for each other.
 func claims(j *job.Job) []claim {
 	all := []claim{{j.Path, !j.Kind.Reads() && !published(j)}}
-	if j.Kind == job.Restore || j.DeleteSource {
+	switch {
+	case j.Kind == job.Move && j.To != j.Path:
+		all = append(all, claim{j.To, true})
+	case j.Kind == job.Restore && !j.Attached, j.DeleteSource:
 		all = append(all, claim{j.FES + ":" + j.FESPath, true})
 	}
 	return all
@@ -47,6 +50,9 @@ func (t *tx) yieldTurn(j *row) {
 		}
 		j.Turn = 0
 		t.restFile(j.Path)
+		if j.To != "" {
+			t.restFile(j.To)
+		}
 	} else if c := claims(&j.Job)[0]; c != old[0] {
 		t.enter(c, j.Turn, j.ID)
 		t.leave(old[0], j.Turn)

@@ -156,7 +156,7 @@ func (t *tx) account(was, j *job.Job) {
 	}
 	oldSlots, oldSpace := holds(was)
 	slots, space := holds(j)
-	t.site.Transfers += slots - oldSlots
+	t.site.occupy(j.Client.Session, slots-oldSlots)
 	t.site.reserve(oldSpace, space)
 }
 

@@ -33,6 +33,8 @@ func (c *Config) rights() archive.Config {
 		Classes: each(c.Classes, func(k Class) string { return k.Name }),
 		FES:     c.fesNodes(),
 		Peers:   byName(c.Nodes, func(n Node) (string, string) { return n.Name, n.Peer }),
+
+		AttachedMaxWait: c.Gateway.AttachedMaxWait.D(),
 	}
 }
 

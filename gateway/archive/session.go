@@ -1,0 +1,123 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"syscall"
+
+	"gridms/mover"
+	"gridms/queue/job"
+)
+
+// What a door reads and writes through.
+type (
+	Upload   = mover.Upload
+	Attrs    = mover.Attrs
+	Download = mover.Download
+)
+
+// A Session carries the transfers of one old-style client. It takes at most one
+// slot, and never waits while it has it: a file that is opened beside another
+// starts at once or fails with job.ErrUnavailable. So does one that has waited
+// for attached_max_wait.
+type Session struct {
+	caller *Caller
+	mover  *mover.Session
+}
+
+// Session begins a session. It needs no closing.
+func (c *Caller) Session() *Session {
+	return &Session{c, c.archive.mover.Session(c.archive.site.Load().attachedMaxWait)}
+}
+
+// request returns the caller's request for a path, if it may make one.
+func (s *Session) request(kind job.Kind, p string) (job.Request, error) {
+	r, err := s.caller.as(Client, Admin)
+	if err != nil {
+		return job.Request{}, withErrno(err)
+	}
+	req, err := r.check(job.Request{Path: p})
+	if here := r.site.fesAt[r.from]; len(here) == 1 {
+		req.FES = here[0]
+	}
+	req.Kind = kind
+	return req, withErrno(err)
+}
+
+// Upload waits until it may write a file of the given size, which is -1 if the
+// client has not said. The file's folder must exist. ctx governs the whole
+// upload, and the caller must Commit or Abort it.
+func (s *Session) Upload(ctx context.Context, p string, size int64) (*Upload, error) {
+	req, err := s.request(job.Store, p)
+	if err != nil {
+		return nil, err
+	}
+	if size >= 0 {
+		req.WantSize = &size
+	}
+	if err := s.checkTarget(req.Path); err != nil {
+		return nil, err
+	}
+	return s.mover.Upload(ctx, req)
+}
+
+// checkTarget refuses at once what a login would, rather than after a wait.
+func (s *Session) checkTarget(p string) error {
+	if info, err := s.caller.Stat(p); err == nil && info.IsDir() {
+		return refuse(job.ErrConflict, syscall.EISDIR, "%s is a folder, not a file", p)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_, err := s.caller.Stat(path.Dir(p))
+	return err
+}
+
+// Download waits until a file is on disk, recalling it if need be, and then for
+// a slot. ctx governs the whole download, and the caller must Close it.
+func (s *Session) Download(ctx context.Context, p string) (*Download, error) {
+	return s.read(ctx, job.Restore, p)
+}
+
+// Scan is like Download, for a caller that only sums what it reads.
+func (s *Session) Scan(ctx context.Context, p string) (*Download, error) {
+	return s.read(ctx, job.Verify, p)
+}
+
+func (s *Session) read(ctx context.Context, kind job.Kind, p string) (*Download, error) {
+	req, err := s.request(kind, p)
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.caller.rights()
+	if err == nil {
+		err = s.caller.archive.regular(r, req.Path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.mover.Download(ctx, req)
+}
+
+// Move renames a file or folder. With replace, a file that bears the new name
+// goes to the trash.
+func (s *Session) Move(ctx context.Context, from, to string, replace bool) error {
+	req, err := s.request(job.Move, from)
+	if err != nil {
+		return err
+	}
+	target, err := s.request(job.Move, to)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.caller.MayMove(from), s.caller.MayMove(to)); err != nil {
+		return err
+	}
+	if _, err := s.caller.Stat(from); err != nil {
+		return err
+	}
+	req.To, req.Replace = target.Path, replace
+	return withErrno(s.mover.Move(ctx, req))
+}

@@ -1,0 +1,192 @@
+package mover
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+var errClientGone = job.Errorf(job.ErrFailed, "the client has gone")
+
+// A Session is one old-style client, which carries its data itself. Its jobs
+// wait their turn like any other, and share one slot.
+type Session struct {
+	mover   *Mover
+	id      string
+	maxWait time.Duration
+	turn    chan struct{} // one call waits at a time, so none waits while another has the slot
+}
+
+// Session returns a session whose calls wait at most maxWait for their start.
+func (m *Mover) Session(maxWait time.Duration) *Session {
+	return &Session{mover: m, id: rand.Text(), maxWait: maxWait, turn: make(chan struct{}, 1)}
+}
+
+// A call joins a client's request to the attempt that the queue starts for it.
+// The attempt keeps its own goroutine, and so is watched, stopped and reported
+// like any other; the client only lends it the data.
+type call struct {
+	// work is the attempt's body. Once it has what the client needs, it calls
+	// handOver, which returns when the client has called finish or abandon.
+	work func(context.Context, *attempt) (job.Result, error)
+
+	ctx    context.Context //nolint:containedctx // it ends with the client or the attempt, whichever is first
+	cancel context.CancelCauseFunc
+
+	started  chan struct{}
+	finished chan struct{}
+	settled  chan struct{}
+	outcome  error // once settled
+}
+
+// attach queues c's job, and returns once its attempt has handed over.
+func (s *Session) attach(ctx context.Context, r job.Request, c *call) error {
+	m := s.mover
+	patience, stop := context.WithTimeout(ctx, s.maxWait)
+	defer stop()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-patience.Done():
+		return job.Errorf(job.ErrUnavailable, "%s: the archive is busy; try again later", r.Path)
+	}
+
+	r.Client = job.Client{Session: s.id, Handle: rand.Text()}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	c.started, c.finished, c.settled = make(chan struct{}), make(chan struct{}, 1), make(chan struct{})
+	defer m.offer(r.Client.Handle, c)()
+	id, err := m.cfg.Queue.Attach(ctx, r)
+	if err != nil {
+		c.cancel(err)
+		return err
+	}
+	waiting, stopWaiting := context.WithCancel(ctx)
+	go func() { // ends with the job, or with the client
+		defer close(c.settled)
+		defer stopWaiting()
+		var j job.Job
+		if c.outcome = m.cfg.Queue.Wait(waiting, []job.ID{id}, func(end job.Job) { j = end }); j.Error != nil {
+			c.outcome = j.Error
+		}
+		c.cancel(c.outcome)
+	}()
+
+	select {
+	case <-c.started:
+		return nil
+	case <-c.settled:
+		if ctx.Err() == nil {
+			return c.outcome
+		}
+	case <-patience.Done():
+	}
+	err = s.giveUp(ctx, id, r, c)
+	stopWaiting()
+	<-c.settled
+	return err
+}
+
+func (s *Session) giveUp(ctx context.Context, id job.ID, r job.Request, c *call) error {
+	q, why := s.mover.cfg.Queue, "the client stopped waiting"
+	if j, err := q.Job(id); err == nil && ctx.Err() == nil {
+		why = fmt.Sprintf("not started within %s (%s); try again later", etc.FormatDuration(s.maxWait), q.Explainer(ctx)(j))
+	}
+	err := job.Errorf(job.ErrUnavailable, "%s: %s", r.Path, why)
+	c.cancel(err)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	_ = q.Propose(last, &ledger.Detach{ID: id, Handle: r.Client.Handle, Why: err.Error()}, nil) // otherwise its lease ends it
+	return err
+}
+
+// offer lets an attempt find c, until the returned function is called.
+func (m *Mover) offer(handle string, c *call) (withdraw func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.calls[handle] = c
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.calls, handle)
+	}
+}
+
+// serve runs the attempt of an attached job.
+func (a *attempt) serve(ctx context.Context) (job.Result, error) {
+	a.mu.Lock()
+	c := a.calls[a.job.Client.Handle]
+	a.mu.Unlock()
+	if c == nil || c.ctx.Err() != nil {
+		return job.Result{}, errClientGone
+	}
+	return c.work(ctx, a)
+}
+
+// handOver lets the client move its data, and waits until it has.
+func (c *call) handOver(ctx context.Context, a *attempt) error {
+	a.meter.enter(onClient)
+	defer a.meter.enter(onDisk)
+	close(c.started)
+	select {
+	case <-c.finished:
+	case <-c.ctx.Done():
+	case <-ctx.Done():
+		c.cancel(a.interruption())
+	}
+	return c.err()
+}
+
+// err returns why the client's data is no longer wanted, if it is not.
+func (c *call) err() error {
+	err := context.Cause(c.ctx)
+	if errors.Is(err, context.Canceled) {
+		return errClientGone
+	}
+	return err
+}
+
+// finish tells the attempt to go on, and returns the job's outcome.
+func (c *call) finish() error {
+	select {
+	case c.finished <- struct{}{}:
+	default:
+	}
+	<-c.settled
+	return c.outcome
+}
+
+// abandon fails the job, unless it has ended. It waits a moment for the slot to
+// be given back, so that the session's next call queues for its own.
+func (c *call) abandon(cause error) {
+	c.cancel(cause)
+	select {
+	case <-c.settled:
+	case <-time.After(2 * stopGrace):
+	}
+}
+
+// Done is closed when the transfer cannot go on, or has ended.
+func (c *call) Done() <-chan struct{} { return c.ctx.Done() }
+
+// Move renames r.Path to r.To, once it has the turn on both.
+func (s *Session) Move(ctx context.Context, r job.Request) error {
+	r.Kind = job.Move
+	c := new(call)
+	c.work = func(ctx context.Context, a *attempt) (job.Result, error) {
+		if err := c.handOver(ctx, a); err != nil {
+			return job.Result{}, err
+		}
+		a.littering()
+		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error { return a.permit(ctx, job.Result{}) })
+	}
+	if err := s.attach(ctx, r, c); err != nil {
+		return err
+	}
+	return c.finish()
+}

@@ -1,0 +1,135 @@
+package mover
+
+import (
+	"context"
+	"io/fs"
+	"math"
+	"sync"
+	"time"
+
+	"gridms/etc"
+	"gridms/mover/disk"
+	"gridms/queue/job"
+)
+
+// The steps by which the reservation of an upload of unknown size grows.
+const (
+	minStep = 16 << 20
+	maxStep = 1 << 30
+)
+
+// An Upload is a file that an old-style client is sending. Only Commit gives it
+// its name, and after any error nothing can. It is safe for concurrent use.
+type Upload struct {
+	call
+	attempt *attempt
+	file    *disk.Upload
+	attrs   Attrs
+	once    sync.Once
+
+	mu       sync.Mutex
+	reserved int64
+}
+
+// Attrs are what the client says of a file that it has sent.
+type Attrs struct {
+	Size    int64        // that the file must have, or -1
+	Mode    *fs.FileMode // nil for that of the file that it replaces, or the umask's
+	ModTime time.Time    // zero for now
+}
+
+// Upload waits for the turn, slot and space to store r.Path. ctx governs the
+// whole upload. The caller must Commit or Abort.
+func (s *Session) Upload(ctx context.Context, r job.Request) (*Upload, error) {
+	r.Kind, r.Replace = job.Store, true
+	u := new(Upload)
+	u.work = u.receive
+	if err := s.attach(ctx, r, &u.call); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
+	return a.upload(func(file *disk.Upload) (job.Result, error) {
+		u.attempt, u.file, u.reserved = a, file, a.job.Bytes()
+		if err := u.handOver(ctx, a); err != nil {
+			return job.Result{}, err
+		}
+		_, size, err := file.Sum()
+		if err != nil {
+			return job.Result{}, err
+		}
+		if want := a.job.WantSize; want != nil && *want != size {
+			return job.Result{}, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", a.job.Path, size, *want)
+		}
+		c := disk.Commit{Size: size, Mode: u.attrs.Mode, ModTime: u.attrs.ModTime}
+		if u.attrs.Size >= 0 {
+			c.Size = u.attrs.Size
+		}
+		if old, err := a.cfg.Disk.Stat(a.job.Path); err == nil && c.Mode == nil {
+			c.Mode = new(old.Mode.Perm())
+		}
+		return a.publish(ctx, file, c)
+	})
+}
+
+// WriteAt writes one piece. Pieces may come in any order but must not overlap.
+func (u *Upload) WriteAt(p []byte, off int64) (int, error) {
+	if err := u.err(); err != nil {
+		return 0, err
+	}
+	if err := u.write(p, off); err != nil {
+		u.cancel(err)
+		return 0, u.err()
+	}
+	return len(p), nil
+}
+
+func (u *Upload) write(p []byte, off int64) error {
+	m := &u.attempt.meter
+	defer m.enter(onClient)
+	if err := u.reserve(off + int64(len(p))); err != nil {
+		return err
+	}
+	if err := m.pass(u.ctx, len(p)); err != nil {
+		return err
+	}
+	m.enter(onDisk)
+	n, err := u.file.WriteAt(p, off)
+	m.written.Add(int64(n))
+	return err
+}
+
+func (u *Upload) reserve(end int64) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	a := u.attempt
+	switch {
+	case end >= 0 && end <= u.reserved:
+		return nil
+	case end < 0 || end > math.MaxInt64/2:
+		return job.Errorf(job.ErrUsage, "%s: a write lies beyond any file's end", a.job.Path)
+	case a.job.WantSize != nil:
+		return job.Errorf(job.ErrMismatch, "%s received more than the %d bytes announced; nothing was archived", a.job.Path, u.reserved)
+	}
+	a.meter.enter(elsewhere)
+	size, err := a.cfg.Queue.Grow(u.ctx, a.job.Attempt(), end, end+min(max(end, minStep), maxStep))
+	if err != nil {
+		return err
+	}
+	if u.reserved = size; size < end {
+		return job.Errorf(job.ErrUnavailable, "%s: no space left on the shared disk for more than %s; nothing was archived", a.job.Path, etc.FormatBytes(size))
+	}
+	return nil
+}
+
+// Commit returns nil once the whole file is durable under its name. A file that
+// bore the name is in the trash.
+func (u *Upload) Commit(attrs Attrs) error {
+	u.once.Do(func() { u.attrs = attrs })
+	return u.finish()
+}
+
+// Abort fails the upload for the given cause. It does nothing after Commit.
+func (u *Upload) Abort(cause error) { u.abandon(cause) }

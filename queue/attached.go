@@ -1,0 +1,54 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// evictPatience is how long a file that DMF will not copy to tape is asked for.
+const evictPatience = time.Hour
+
+// Attach makes the job of an old-style client of this DM. The caller must Wait
+// for it, or its lease will end it.
+func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error) {
+	r.Attached, r.Client.Node, r.Lease = true, q.node, 2*q.Settings().Lease
+	o := q.overview.Load()
+	if why := o.Nodes[q.node].Disk; why != "" {
+		return 0, job.Errorf(job.ErrUnavailable, "%s takes no jobs: %s", q.node, why)
+	}
+	if err := q.Admit(map[job.Lane]int{(&job.Job{Request: r, State: job.Queued}).Lane(): 1}); err != nil {
+		return 0, err
+	}
+	err = q.Propose(ctx, &ledger.Attach{Request: r, Ceiling: o.Space.Ceiling}, &id)
+	return id, err
+}
+
+// Grow asks for room for an upload to reach want bytes, or at least need. It
+// returns the size that is now reserved.
+func (q *Queue) Grow(ctx context.Context, a job.Attempt, need, want int64) (size int64, err error) {
+	// The newest ceiling may be a heartbeat behind space that has just come free.
+	for tries := 0; ; tries++ {
+		err = q.Insist(ctx, &ledger.Grow{Attempt: a, Need: need, Want: want, Ceiling: q.overview.Load().Space.Ceiling}, &size)
+		if err != nil || size >= need || tries == 3 {
+			return size, err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(BeatInterval):
+		}
+	}
+}
+
+// Evict has files copied to tape and released, once no job or pin wants them.
+func (q *Queue) Evict(ctx context.Context, paths []string) error {
+	for part := range slices.Chunk(paths, Chunk) {
+		if err := q.Propose(ctx, &ledger.Evict{Paths: part, Patience: evictPatience}, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package ledger
+
+import "time"
+
+// Evict asks that files go to tape and be released, once no job or pin wants them.
+type Evict struct {
+	Paths    []string      `json:"paths"`
+	Patience time.Duration `json:"patience"` // for the tape copy
+}
+
+func (*Evict) kind() (string, int) { return "evict", 1 }
+
+func (c *Evict) apply(t *tx) any {
+	for _, path := range c.Paths {
+		f := t.File(path)
+		f.Release, f.Keep, f.Evict = true, false, t.now.Add(c.Patience)
+		t.want(&f)
+		t.restFile(path)
+	}
+	return nil
+}
+
+// Claim takes the turn on files in order to release their blocks. Its reply
+// lists the Files that no job or pin wants; Released must follow for them.
+type Claim struct {
+	Paths []string `json:"paths"`
+
+	// Short says that the disk needs the room, so that no job need have asked.
+	Short bool `json:"short,omitempty"`
+}
+
+func (*Claim) kind() (string, int) { return "claim", 1 }
+
+func (c *Claim) apply(t *tx) any {
+	var won []File
+	for _, path := range c.Paths {
+		switch f := t.File(path); {
+		case f.Phase != Resting && (f.Phase != "" || !c.Short), f.Pin.After(t.now):
+		case t.busy(path):
+			if f.Phase == Resting {
+				t.shift(&f, wanted)
+			}
+		case f.Release || c.Short:
+			t.enter(claim{path, true}, 0, 0)
+			t.shift(&f, Releasing)
+			won = append(won, f)
+		default:
+			t.shift(&f, "")
+		}
+	}
+	return won
+}
+
+// Released gives up the turn that Claim took. With Again, DMF could not be
+// asked, and the release stays pending.
+type Released struct {
+	Paths []string `json:"paths"`
+	Again bool     `json:"again,omitempty"`
+}
+
+func (*Released) kind() (string, int) { return "released", 1 }
+
+func (c *Released) apply(t *tx) any {
+	for _, path := range c.Paths {
+		if f := t.File(path); f.Phase == Releasing {
+			t.leave(claim{path, true}, 0)
+			f.Release = f.Release && c.Again
+			t.shift(&f, wanted)
+			t.restFile(path)
+		}
+	}
+	return nil
+}
+
+// Spare reports whether no job, recall or pin wants a file's blocks.
+func (v *View) Spare(path string, now time.Time) bool {
+	f := v.File(path)
+	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && !v.busy(path)
+}
