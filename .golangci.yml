@@ -65,8 +65,8 @@ linters:
       rules:
         daemon:
           list-mode: lax
-          files: ["**/cmd/internal/daemon/*.go", "!$test"]
-          allow: [gridms/gateway, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          files: ["**/cmd/internal/daemon/**", "!$test"]
+          allow: [gridms/cmd/internal/keyfile, gridms/cmd/internal/version, gridms/gateway, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: &upward [{pkg: gridms, desc: imports run down the layers}]
         gateway:
           list-mode: lax
@@ -75,13 +75,13 @@ linters:
           deny: *upward
         shell:
           list-mode: lax
-          files: ["**/gateway/shell/*.go", "!$test"]
-          allow: [gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          files: ["**/gateway/shell/**", "!$test"]
+          allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: *upward
         command:
           list-mode: lax
-          files: ["**/gateway/command/*.go", "!$test"]
-          allow: [gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          files: ["**/gateway/command/**", "!$test"]
+          allow: [gridms/gateway/command/internal, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: *upward
         doors:
           list-mode: lax
@@ -105,8 +105,8 @@ linters:
           deny: *upward
         fes:
           list-mode: lax
-          files: ["**/mover/fes/*.go", "!$test"]
-          allow: [gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          files: ["**/mover/fes/**", "!$test"]
+          allow: [gridms/mover/fes/internal, gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: *upward
         gridftp:
           list-mode: lax
