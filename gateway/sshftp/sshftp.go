@@ -1,18 +1,105 @@
 // Package sshftp serves GridFTP with its control channel inside an ssh session,
-// which is what globus-url-copy speaks to an sshftp:// URL.
+// which is what globus-url-copy speaks to an sshftp:// URL. The data takes plain
+// TCP connections, to and from the ssh peer's address alone.
 package sshftp
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/netip"
 
 	"gridms/gateway/archive"
+	"gridms/mover/gridftp"
+	"gridms/queue/job"
+)
+
+// maxWaiting is how many commands a client may send ahead. They are all read at
+// once, or an ABOR or the end of input could hide behind them.
+const maxWaiting = 1024
+
+var (
+	errAborted = job.Errorf(job.ErrCancelled, "the client aborted the transfer")
+	errGone    = job.Errorf(job.ErrCancelled, "the client closed the control channel")
 )
 
 // Serve holds one GridFTP session on stdin and stdout, and returns its exit
-// status. local and peer are the two ends of the ssh connection.
+// status. local and peer are the two ends of the ssh connection. A read of stdin
+// may outlast Serve, and must return when the ssh session ends.
 func Serve(ctx context.Context, c *archive.Caller, cfg Config, local, peer netip.Addr, stdin io.Reader, stdout io.Writer) (exit int) {
-	io.WriteString(stdout, "500 Server is not configured for SSHFTP connections.\r\n")
-	return 1
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	s := &session{
+		caller: c, jobs: c.Session(), control: stdout, hangUp: hangUp,
+		data: channel{local: local.Unmap(), peer: peer.Unmap(), ports: cfg.PortRange},
+		cwd:  c.Home(), streams: 1, next: plain,
+	}
+	defer s.data.close()
+
+	requests := make(chan request, maxWaiting)
+	go listen(ctx, hangUp, stdin, requests)
+
+	s.send(gridftp.Replyf(220, "GridMS GridFTP server ready."))
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case r, ok := <-requests:
+			if !ok && ctx.Err() == nil {
+				return 0 // globus-url-copy leaves without QUIT
+			}
+			if ctx.Err() == nil && s.do(ctx, r) {
+				return 0
+			}
+		}
+	}
+	s.send(gridftp.Replyf(421, "Closing the session: %v.", context.Cause(ctx)))
+	return job.AsError(context.Cause(ctx)).Code.Exit()
+}
+
+// A request is a command that waits for its turn.
+type request struct {
+	gridftp.Command
+
+	// wanted ends when an ABOR follows the command, or the input ends.
+	wanted context.Context
+}
+
+// listen reads commands while others are carried out.
+func listen(ctx context.Context, hangUp context.CancelCauseFunc, stdin io.Reader, requests chan<- request) {
+	defer close(requests)
+	for r := gridftp.NewReader(stdin); ; {
+		wanted, abort := context.WithCancelCause(ctx)
+		err := readUntilAbort(wanted, r, requests)
+		if err == nil {
+			abort(errAborted)
+			continue
+		}
+		if job.AsError(err).Code == job.ErrUsage {
+			hangUp(err)
+		} else if !errors.Is(err, io.EOF) {
+			hangUp(errGone)
+		}
+		abort(errGone)
+		return
+	}
+}
+
+func readUntilAbort(wanted context.Context, r *gridftp.Reader, requests chan<- request) error {
+	for wanted.Err() == nil {
+		command, err := r.Command()
+		if errors.Is(err, gridftp.ErrLongLine) {
+			return job.Errorf(job.ErrUsage, "%v", err)
+		} else if err != nil {
+			return err
+		}
+		select {
+		case requests <- request{command, wanted}:
+		default:
+			return job.Errorf(job.ErrUsage, "more than %d commands were sent ahead", maxWaiting)
+		}
+		if command.Verb == "ABOR" {
+			return nil
+		}
+	}
+	return wanted.Err()
 }

@@ -1,0 +1,155 @@
+package sshftp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridms/mover/gridftp"
+)
+
+// stream runs f on a connection in stream mode, where closing it ends the file.
+func (c *channel) stream(ctx context.Context, f func(io.ReadWriter) error) error {
+	conn, err := c.connect(ctx)
+	c.close()
+	if err != nil {
+		return err
+	}
+	if err := use(ctx, conn, func() error { return f(conn) }); err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// dial opens so many connections for sending in mode E, unless those of the last
+// transfer are still there.
+func (c *channel) dial(ctx context.Context, streams int) error {
+	if len(c.idle) > 0 {
+		return nil
+	}
+	for range streams {
+		conn, err := c.connect(ctx)
+		if err != nil {
+			return err
+		}
+		c.idle = append(c.idle, conn)
+	}
+	return nil
+}
+
+// sendBlocks sends a file in mode E.
+func (c *channel) sendBlocks(ctx context.Context, streams int, file io.ReaderAt, size int64) error {
+	if err := c.dial(ctx, streams); err != nil {
+		return err
+	}
+	sender := gridftp.NewSender(file, size, len(c.idle))
+	group, ctx := errgroup.WithContext(ctx)
+	for _, conn := range c.idle {
+		group.Go(func() error { return use(ctx, conn, func() error { return sender.Feed(conn) }) })
+	}
+	return group.Wait()
+}
+
+// printBlocks sends what f writes in mode E. The first stream carries it all.
+func (c *channel) printBlocks(ctx context.Context, streams int, f func(io.Writer) error) error {
+	if err := c.dial(ctx, streams); err != nil {
+		return err
+	}
+	if err := use(ctx, c.idle[0], func() error { return f(&gridftp.BlockWriter{Stream: c.idle[0]}) }); err != nil {
+		return err
+	}
+	return c.sendBlocks(ctx, streams, nil, 0)
+}
+
+var errWhole = errors.New("the whole file has come")
+
+// receiveBlocks takes a file in mode E. How many streams carry it is told only at
+// its end, so new ones are welcome until then, beside those of the last transfer.
+func (c *channel) receiveBlocks(ctx context.Context, file io.WriterAt) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	in := &intake{receiver: gridftp.NewReceiver(file), end: end}
+	in.patience = time.AfterFunc(connectTimeout, func() { end(errNoConnection) })
+	defer in.patience.Stop()
+
+	for _, conn := range c.idle {
+		in.start(ctx, conn)
+	}
+	for streams := len(c.idle); ctx.Err() == nil; streams++ {
+		switch conn, err := c.accept(ctx); {
+		case err != nil:
+			end(err)
+		case streams == gridftp.MaxStreams:
+			reset(conn)
+			end(gridftp.Replyf(550, "A transfer may have at most %d streams.", gridftp.MaxStreams))
+		default:
+			in.start(ctx, conn)
+		}
+	}
+	in.streams.Wait()
+	c.idle = in.open
+
+	if err := context.Cause(ctx); !errors.Is(err, errWhole) {
+		return err
+	}
+	if !in.receiver.Whole() { // a block came on a further stream in the last moment
+		return gridftp.Replyf(550, "More streams carried blocks than the EOF block announced.")
+	}
+	return nil
+}
+
+// An intake is the streams of one upload in mode E.
+type intake struct {
+	receiver *gridftp.Receiver
+	end      context.CancelCauseFunc
+	streams  sync.WaitGroup
+
+	mu       sync.Mutex
+	reading  int
+	ended    int
+	patience *time.Timer    // runs while no stream is being read
+	open     []*net.TCPConn // have ended well, and may carry the next file
+}
+
+func (in *intake) start(ctx context.Context, conn *net.TCPConn) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.reading++
+	in.patience.Stop()
+	in.streams.Go(func() {
+		var open bool
+		err := use(ctx, conn, func() (err error) {
+			open, err = in.receiver.Drain(conn)
+			return err
+		})
+		in.finish(conn, open, err)
+	})
+}
+
+func (in *intake) finish(conn *net.TCPConn, open bool, err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.reading--
+	switch {
+	case err != nil:
+		in.end(err)
+		return
+	case open:
+		in.open = append(in.open, conn)
+	default:
+		conn.Close()
+	}
+	if in.reading == 0 {
+		in.patience.Reset(connectTimeout)
+	}
+	// Ending resets the streams that are still in use, so it is left to the last
+	// of the announced ones. Any other has been silent.
+	if in.ended++; in.ended == in.receiver.Streams() {
+		in.end(errWhole)
+	}
+}

@@ -1,0 +1,53 @@
+package sshftp
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"gridms/mover/gridftp"
+)
+
+func TestPortRanges(t *testing.T) {
+	for text, want := range map[string]string{"": "", "50000-51000": "50000-51000", "50000, 51000": "50000-51000", "1-65535": "1-65535"} {
+		var r PortRange
+		if err := r.UnmarshalText([]byte(text)); err != nil || r.String() != want {
+			t.Errorf("%q gave %v, %v", text, r, err)
+		}
+	}
+	for _, bad := range []string{"50000", "0-5", "6-5", "1-65536", "1-2-3", "-5", "a-b"} {
+		if err := new(PortRange).UnmarshalText([]byte(bad)); err == nil {
+			t.Errorf("%q was accepted", bad)
+		}
+	}
+}
+
+func TestDataGoesOnlyToThePeer(t *testing.T) {
+	for _, c := range []struct {
+		peer, to string
+		want     bool
+	}{
+		{"192.0.2.1", "192.0.2.1:1024", true},
+		{"192.0.2.1", "[::ffff:192.0.2.1]:5000", true},
+		{"fe80::1%eth0", "[fe80::1%eth1]:5000", true},
+		{"192.0.2.1", "192.0.2.1:1023", false},
+		{"192.0.2.1", "192.0.2.2:5000", false},
+		{"192.0.2.1", "0.0.0.0:5000", false},
+		{"2001:db8::1", "[2001:db8::2]:5000", false},
+	} {
+		peer := netip.MustParseAddr(c.peer)
+		data := channel{local: peer, peer: peer}
+		err := data.aim(netip.MustParseAddrPort(c.to))
+		if (err == nil) != c.want || data.target.IsValid() != c.want || c.want && data.target.Addr() != peer {
+			t.Errorf("for %s, %s gave %v and the target %v", c.peer, c.to, err, data.target)
+		}
+	}
+}
+
+func TestASessionWithoutAddressesOpensNoPort(t *testing.T) {
+	var data channel
+	var reply gridftp.Reply
+	if _, err := data.listen(t.Context()); !errors.As(err, &reply) || reply.Code != 425 || data.listener != nil {
+		t.Fatalf("got %v", err)
+	}
+}

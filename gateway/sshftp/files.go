@@ -1,0 +1,117 @@
+package sshftp
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/mover/gridftp"
+)
+
+// resolve returns the path that a client means. A URL's /~/ is the user's home.
+func (s *session) resolve(name string) (string, error) {
+	if name == "" {
+		return "", gridftp.Replyf(501, "The command needs a path.")
+	}
+	if first, rest, _ := strings.Cut(strings.TrimPrefix(name, "/"), "/"); first == "~" {
+		name = s.caller.Home() + "/" + rest
+	}
+	return s.caller.Resolve(s.cwd, name)
+}
+
+// stat describes a path, or with none the current folder.
+func (s *session) stat(name string) (string, archive.Info, error) {
+	p, err := s.resolve(cmp.Or(name, s.cwd))
+	if err != nil {
+		return "", archive.Info{}, err
+	}
+	info, err := s.caller.Stat(p)
+	return p, info, err
+}
+
+func quote(p string) string { return `"` + strings.ReplaceAll(p, `"`, `""`) + `"` }
+
+func (s *session) enter(name string) (gridftp.Reply, error) {
+	p, info, err := s.stat(name)
+	if err != nil {
+		return gridftp.Reply{}, err
+	}
+	if !info.IsDir() {
+		return refuse(550, "%s is not a folder.", p)
+	}
+	s.cwd = p
+	return say(250, "%s is the current folder.", quote(p))
+}
+
+func (s *session) leave() (gridftp.Reply, error) { return s.enter(path.Dir(s.cwd)) }
+
+// describe answers SIZE, MDTM and MLST, none of which causes a recall.
+func (s *session) describe(c gridftp.Command) (gridftp.Reply, error) {
+	p, info, err := s.stat(c.Arg)
+	switch {
+	case err != nil:
+		return gridftp.Reply{}, err
+	case c.Verb == "MLST":
+		return gridftp.Reply{Code: 250, Text: "Status of " + p, Body: []string{facts(info, p)}}, nil
+	case c.Verb == "MDTM":
+		return say(213, "%s", info.ModTime().UTC().Format(timeValue))
+	}
+	return say(213, "%d", info.Size())
+}
+
+// change answers the commands that make, remove and move names.
+func (s *session) change(ctx context.Context, c gridftp.Command) (gridftp.Reply, error) {
+	p, err := s.resolve(c.Arg)
+	if err != nil {
+		return gridftp.Reply{}, err
+	}
+	switch c.Verb {
+	case "MKD":
+		return gridftp.Replyf(257, "%s was made.", quote(p)), s.caller.Mkdir(p, nil)
+	case "RMD":
+		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Rmdir(p)
+	case "DELE":
+		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Remove(ctx, p)
+	case "RNFR":
+		s.moving = p
+		_, err := s.caller.Stat(p)
+		return gridftp.Replyf(350, "Send RNTO."), err
+	}
+	if s.moving == "" {
+		return refuse(503, "RNTO must follow RNFR.")
+	}
+	return gridftp.Replyf(250, "%s is now %s.", s.moving, p), s.jobs.Move(ctx, s.moving, p, true)
+}
+
+// touch answers MFMT TIME PATH.
+func (s *session) touch(arg string) (gridftp.Reply, error) {
+	value, name, _ := strings.Cut(arg, " ")
+	mtime, err := time.Parse(timeValue, value)
+	if err != nil {
+		return refuse(501, "%.40q is not a time such as 20260328004400.", value)
+	}
+	p, err := s.resolve(name)
+	if err != nil {
+		return gridftp.Reply{}, err
+	}
+	return gridftp.Replyf(213, "Modify=%s; %s", value, p), s.caller.Chtimes(p, mtime)
+}
+
+// chmod answers SITE CHMOD MODE PATH.
+func (s *session) chmod(arg string) (gridftp.Reply, error) {
+	value, name, _ := strings.Cut(arg, " ")
+	mode, err := strconv.ParseUint(value, 8, 9)
+	if err != nil {
+		return refuse(501, "%.40q is not a mode from 0 to 777.", value)
+	}
+	p, err := s.resolve(name)
+	if err != nil {
+		return gridftp.Reply{}, err
+	}
+	return gridftp.Replyf(200, "%s has mode %04o.", p, mode), s.caller.Chmod(p, fs.FileMode(mode))
+}

@@ -1,0 +1,92 @@
+package sshftp
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"strings"
+	"time"
+
+	"gridms/gateway/archive"
+)
+
+// timeValue is how MDTM, MFMT and the facts spell a time, always in UTC.
+const timeValue = "20060102150405"
+
+// facts is a line of MLSD or MLST. All that is no folder counts as a file, so
+// that a recursive copy fails on a link and does not pass over it in silence.
+func facts(info archive.Info, name string) string {
+	kind := "file"
+	if info.IsDir() {
+		kind = "dir"
+	}
+	return fmt.Sprintf("Type=%s;Modify=%s;Size=%d;UNIX.mode=%04o; %s",
+		kind, info.ModTime().UTC().Format(timeValue), info.Size(), info.Mode().Perm(), name)
+}
+
+// long is a line of LIST, as ls -l has it.
+func long(info archive.Info, name string) string {
+	kind := "-"
+	if info.IsDir() {
+		kind = "d"
+	} else if info.Mode()&fs.ModeSymlink != 0 {
+		kind = "l"
+	}
+	layout := "Jan _2 15:04"
+	if time.Since(info.ModTime()).Abs() > 180*24*time.Hour {
+		layout = "Jan _2  2006"
+	}
+	return fmt.Sprintf("%s%s %3d %-8s %-8s %12d %s %s", kind, info.Mode().Perm().String()[1:],
+		info.Links, info.Owner(), info.Group(), info.Size(), info.ModTime().UTC().Format(layout), name)
+}
+
+// bare is a line of NLST.
+func bare(_ archive.Info, name string) string { return name }
+
+// lister returns the transfer that sends such a line for each name in a folder.
+// A listing reads no file, so it is not a job.
+func (s *session) lister(line func(archive.Info, string) string) func(context.Context, string, terms) error {
+	return func(ctx context.Context, name string, _ terms) error {
+		entries, err := s.entries(name)
+		if err != nil {
+			return err
+		}
+		write := func(conn io.Writer) error {
+			w := bufio.NewWriterSize(conn, 64<<10)
+			for info, err := range entries {
+				if err != nil {
+					return err
+				}
+				if _, err := w.WriteString(line(info, info.Name()) + "\r\n"); err != nil {
+					return err
+				}
+			}
+			return w.Flush()
+		}
+		s.begin()
+		if s.modeE {
+			return s.data.printBlocks(ctx, s.streams, write)
+		}
+		return s.data.stream(ctx, func(conn io.ReadWriter) error { return write(conn) })
+	}
+}
+
+// entries returns what a folder holds, or a file by itself.
+func (s *session) entries(name string) (iter.Seq2[archive.Info, error], error) {
+	// Clients pass LIST these flags of ls, which ask for what it does anyway.
+	switch flags, rest, _ := strings.Cut(name, " "); flags {
+	case "-a", "-l", "-al", "-la":
+		name = rest
+	}
+	path, info, err := s.stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return s.caller.ReadDir(path), nil
+	}
+	return func(yield func(archive.Info, error) bool) { yield(info, nil) }, nil
+}

@@ -1,0 +1,151 @@
+package sshftp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"gridms/gateway/archive"
+	"gridms/mover/gridftp"
+	"gridms/queue/job"
+)
+
+// A session carries out commands, one at a time.
+type session struct {
+	caller  *archive.Caller
+	jobs    *archive.Session
+	control io.Writer
+	hangUp  context.CancelCauseFunc
+	data    channel
+
+	cwd     string
+	modeE   bool
+	ascii   bool
+	streams int    // for sending in mode E
+	next    terms  // of the next transfer
+	moving  string // the path that the last command named, if it was RNFR
+}
+
+// terms are what ALLO and REST say about one transfer.
+type terms struct {
+	size    int64 // -1 if not declared
+	restart bool
+}
+
+var plain = terms{size: -1}
+
+// do answers one request, and reports whether it was the last.
+func (s *session) do(ctx context.Context, r request) (quit bool) {
+	reply, err := s.answer(ctx, r)
+	if err != nil {
+		reply = refusal(err)
+	}
+	s.send(reply)
+	if r.Verb != "RNFR" || err != nil {
+		s.moving = ""
+	}
+	if errors.Is(err, errGone) {
+		s.hangUp(errGone) // commands that were sent ahead may have counted on this one
+	}
+	return r.Verb == "QUIT"
+}
+
+func (s *session) answer(ctx context.Context, r request) (gridftp.Reply, error) {
+	switch r.Verb {
+	case "USER": // ssh has proved who calls
+		return say(331, "Any password will do.")
+	case "PASS":
+		return say(230, "Logged in as %s.", s.caller.Name())
+	case "QUIT":
+		return say(221, "Goodbye.")
+	case "NOOP", "PBSZ":
+		return say(200, "OK.")
+	case "SYST":
+		return say(215, "UNIX Type: L8")
+	case "HELP":
+		return help, nil
+	case "FEAT":
+		return features, nil
+	case "SITE":
+		return s.site(gridftp.ParseCommand(r.Arg))
+	case "OPTS":
+		return s.options(gridftp.ParseCommand(r.Arg))
+	case "TYPE", "MODE", "STRU", "DCAU", "PROT":
+		return s.set(r.Verb + " " + strings.ToUpper(r.Arg))
+	case "SBUF":
+		return bufferSize, nil
+	case "ALLO":
+		return s.allocate(r.Arg)
+	case "REST":
+		return s.restart(r.Arg)
+
+	case "PASV", "EPSV", "SPAS":
+		return s.passive(ctx, r.Command)
+	case "PORT", "EPRT", "SPOR":
+		return s.active(r.Command)
+	case "STOR":
+		return s.transfer(r, s.store)
+	case "RETR":
+		return s.transfer(r, s.retrieve)
+	case "MLSD":
+		return s.transfer(r, s.lister(facts))
+	case "LIST":
+		return s.transfer(r, s.lister(long))
+	case "NLST":
+		return s.transfer(r, s.lister(bare))
+	case "APPE", "ESTO", "ERET":
+		return s.transfer(r, func(context.Context, string, terms) error { return errPartial })
+	case "ABOR":
+		s.data.close()
+		return say(226, "Aborted.")
+	case "CKSM":
+		return s.checksum(r.wanted, r.Arg)
+
+	case "PWD":
+		return say(257, "%s is the current folder.", quote(s.cwd))
+	case "CWD":
+		return s.enter(r.Arg)
+	case "CDUP":
+		return s.leave()
+	case "SIZE", "MDTM", "MLST":
+		return s.describe(r.Command)
+	case "MFMT":
+		return s.touch(r.Arg)
+	case "MKD", "RMD", "DELE", "RNFR", "RNTO":
+		return s.change(ctx, r.Command)
+	}
+	return refuse(500, "%.20q is not a command of this server.", r.Verb)
+}
+
+func (s *session) send(reply gridftp.Reply) {
+	if _, err := s.control.Write(reply.Bytes()); err != nil {
+		s.hangUp(errGone)
+	}
+}
+
+func say(code int, format string, args ...any) (gridftp.Reply, error) {
+	return gridftp.Replyf(code, format, args...), nil
+}
+
+func refuse(code int, format string, args ...any) (gridftp.Reply, error) {
+	return gridftp.Reply{}, gridftp.Replyf(code, format, args...)
+}
+
+// refusal finds the reply for an error: 4xx if trying again may help, else 5xx.
+func refusal(err error) gridftp.Reply {
+	reply := gridftp.Reply{Code: 451, Text: err.Error()}
+	switch code := job.AsError(err).Code; {
+	case errors.As(err, &reply):
+	case errors.Is(err, errAborted), errors.Is(err, errGone), errors.Is(err, gridftp.ErrCutOff):
+		reply.Code = 426
+	case errors.Is(err, fs.ErrExist), code == job.ErrUsage:
+		reply.Code = 553
+	case code == job.ErrImpossible:
+		reply.Code = 552
+	case code.Final(), errors.Is(err, gridftp.ErrBlock):
+		reply.Code = 550
+	}
+	return reply
+}

@@ -1,0 +1,193 @@
+package sshftp
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/mover/gridftp"
+)
+
+const (
+	markerInterval = 5 * time.Second
+
+	// afterword is how long an upload in stream mode with no ALLO waits before it
+	// is published. A client that dies closes its data connection just as one that
+	// has finished, and the end of its control channel takes a moment longer.
+	afterword = 500 * time.Millisecond
+)
+
+var errASCII = gridftp.Replyf(504, "Files are never converted. Use TYPE I (binary).")
+
+// transfer answers a command that needs a data connection.
+func (s *session) transfer(r request, run func(ctx context.Context, arg string, t terms) error) (gridftp.Reply, error) {
+	t := s.next
+	s.next = plain
+	err := s.ready(r, t)
+	if err == nil {
+		err = run(r.wanted, r.Arg, t)
+	}
+	if err != nil {
+		// What is left of this file must not be taken for the next one.
+		s.data.close()
+		return gridftp.Reply{}, blame(r.wanted, err)
+	}
+	return say(226, "Transfer complete.")
+}
+
+// ready finds the reasons to refuse a transfer that need no look at the archive.
+func (s *session) ready(r request, t terms) error {
+	passive, active := s.data.listener != nil, s.data.target.IsValid()
+	switch upload := r.Verb == "STOR"; {
+	case r.wanted.Err() != nil:
+		return context.Cause(r.wanted)
+	case t.restart:
+		return errPartial
+	case s.ascii && (upload || r.Verb == "RETR"):
+		return errASCII
+	case !passive && !active:
+		return gridftp.Replyf(425, "There is no data channel. Send PASV or PORT first.")
+	case s.modeE && upload != passive:
+		return gridftp.Replyf(425, "In mode E the sender connects: PASV goes with STOR, and PORT with the others.")
+	}
+	return nil
+}
+
+func (s *session) begin() {
+	if len(s.data.idle) > 0 {
+		s.send(gridftp.Replyf(125, "Beginning the transfer on the open data connections."))
+	} else {
+		s.send(gridftp.Replyf(150, "Beginning the transfer."))
+	}
+}
+
+func (s *session) store(ctx context.Context, name string, t terms) (err error) {
+	path, err := s.resolve(name)
+	if err != nil {
+		return err
+	}
+	upload, err := s.jobs.Upload(ctx, path, t.size)
+	if err != nil {
+		return err
+	}
+	defer func() { upload.Abort(err) }()
+
+	s.begin()
+	file := &counter{file: upload}
+	if err := during(ctx, upload.Done(), upload.WriteAt, func(ctx context.Context) error { return s.receive(ctx, file, t) }); err != nil {
+		return err
+	}
+	if err := upload.Commit(archive.Attrs{Size: t.size}); err != nil {
+		return err
+	}
+	// A range marker invites a restart from there, so none is sent for less than
+	// the whole file.
+	if size := file.bytes.Load(); s.modeE && size > 0 {
+		s.send(gridftp.Replyf(111, "Range Marker 0-%d", size))
+	}
+	return nil
+}
+
+func (s *session) receive(ctx context.Context, file *counter, t terms) error {
+	if s.modeE {
+		defer s.mark(file)()
+		return s.data.receiveBlocks(ctx, file)
+	}
+	err := s.data.stream(ctx, func(conn io.ReadWriter) error { return gridftp.ReceiveStream(file, conn) })
+	if err == nil && t.size < 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(afterword):
+		}
+	}
+	return blame(ctx, err)
+}
+
+func (s *session) retrieve(ctx context.Context, name string, _ terms) error {
+	path, err := s.resolve(name)
+	if err != nil {
+		return err
+	}
+	download, err := s.jobs.Download(ctx, path)
+	if err != nil {
+		return err
+	}
+	s.begin()
+	return finish(download, during(ctx, download.Done(), download.ReadAt, func(ctx context.Context) error {
+		if s.modeE {
+			return s.data.sendBlocks(ctx, s.streams, download, download.Info.Size)
+		}
+		return s.data.stream(ctx, func(conn io.ReadWriter) error { return gridftp.SendStream(conn, download, download.Info.Size) })
+	}))
+}
+
+// finish closes a download that ended with err, and returns the outcome.
+func finish(download *archive.Download, err error) error {
+	if closeErr := download.Close(err); err == nil {
+		return closeErr
+	}
+	return err
+}
+
+// during runs f with a context that also ends when the queue has ended the job,
+// as cancelled, stalled or lost. Its errors stick, so an empty write or read
+// tells why.
+func during(ctx context.Context, done <-chan struct{}, try func([]byte, int64) (int, error), f func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel(nil)
+	watcher.Go(func() {
+		select {
+		case <-done:
+			_, err := try(nil, 0)
+			cancel(err)
+		case <-ctx.Done():
+		}
+	})
+	return f(ctx)
+}
+
+// A counter counts the bytes written to a file.
+type counter struct {
+	file  io.WriterAt
+	bytes atomic.Int64
+}
+
+func (c *counter) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := c.file.WriteAt(p, offset)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+// mark sends performance markers until stop is called, and a last one then.
+func (s *session) mark(file *counter) (stop func()) {
+	stopped := make(chan struct{})
+	var marker sync.WaitGroup
+	marker.Go(func() {
+		tick := time.NewTicker(markerInterval)
+		defer tick.Stop()
+		for last := false; !last; {
+			select {
+			case <-tick.C:
+			case <-stopped:
+				last = true
+			}
+			now := time.Now()
+			s.send(gridftp.Reply{Code: 112, Text: "Perf Marker", Body: []string{
+				fmt.Sprintf("Timestamp:  %d.%d", now.Unix(), now.Nanosecond()/1e8),
+				"Stripe Index: 0",
+				fmt.Sprint("Stripe Bytes Transferred: ", file.bytes.Load()),
+				"Total Stripe Count: 1",
+			}})
+		}
+	})
+	return func() {
+		close(stopped)
+		marker.Wait()
+	}
+}
