@@ -1,0 +1,129 @@
+package scp
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"gridms/etc"
+)
+
+var errLost = errors.New("lost connection")
+
+// A refusal is the client's word that one file failed at its end.
+type refusal string
+
+func (r refusal) Error() string { return "the client says: " + string(r) }
+
+// A peer is the client's end of the protocol.
+type peer struct {
+	in       *bufio.Reader
+	out      io.Writer
+	gone     func(cause error)
+	watching chan struct{} // while not nil, a goroutine has the use of in
+	troubled bool          // some file failed, at either end
+}
+
+func newPeer(in io.Reader, out io.Writer, gone func(error)) *peer {
+	return &peer{in: bufio.NewReaderSize(in, maxRecord), out: out, gone: gone}
+}
+
+// watch calls gone if the input ends before the client's next word. An scp that
+// is killed leaves its ssh connected, and its job should not wait for a slot.
+func (p *peer) watch() {
+	if p.watching != nil {
+		return
+	}
+	done := make(chan struct{})
+	p.watching = done
+	go func() {
+		defer close(done)
+		if _, err := p.in.Peek(1); err != nil {
+			p.gone(errLost)
+		}
+	}()
+}
+
+func (p *peer) input() *bufio.Reader {
+	if p.watching != nil {
+		<-p.watching
+		p.watching = nil
+	}
+	return p.in
+}
+
+// next returns the client's next record, or io.EOF if its input ended cleanly.
+func (p *peer) next() (record, error) {
+	in := p.input()
+	switch first, err := in.Peek(1); {
+	case err != nil:
+		return record{}, err
+	case kind(first[0]) == ready:
+		_, err = in.Discard(1)
+		return record{kind: ready}, err
+	}
+	line, err := in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		return record{}, fmt.Errorf("protocol error: a line is longer than %d bytes", maxRecord)
+	} else if err != nil {
+		return record{}, errLost
+	}
+	r, err := parseRecord(string(line[:len(line)-1]))
+	if r.kind == fatal {
+		err = fmt.Errorf("the client gave up: %s", r.text)
+	}
+	p.troubled = p.troubled || r.kind == warning
+	return r, err
+}
+
+// answer returns nil if the client says that all is well, and a refusal if it
+// says that this file failed.
+func (p *peer) answer() error {
+	switch r, err := p.next(); {
+	case errors.Is(err, io.EOF):
+		return errLost
+	case err != nil:
+		return err
+	case r.kind == warning:
+		return refusal(r.text)
+	case r.kind != ready:
+		return fmt.Errorf("protocol error: %.80q where an answer belongs", r)
+	}
+	return nil
+}
+
+func (p *peer) send(r record) error {
+	_, err := io.WriteString(p.out, r.String())
+	return err
+}
+
+// offer sends a record and returns the answer.
+func (p *peer) offer(r record) error {
+	if err := p.send(r); err != nil {
+		return err
+	}
+	return p.answer()
+}
+
+// report tells the client how a step went.
+func (p *peer) report(outcome error) error {
+	if outcome == nil {
+		return p.send(record{kind: ready})
+	}
+	p.troubled = true
+	// OpenSSH reads 2,048 bytes of a message, and takes the rest for a record.
+	text := "scp: " + etc.Printable(outcome.Error())
+	if len(text) > 2000 {
+		text = text[:1000] + "…" + text[len(text)-990:]
+	}
+	return p.send(record{kind: warning, text: text})
+}
+
+// goOn returns err, unless it concerns just one file.
+func goOn(err error) error {
+	if errors.As(err, new(refusal)) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package scp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"gridms/gateway/archive"
+)
+
+// maxDrain is how much of a failed file is read and dropped, so that the files
+// after it still come. With more to go, the run ends.
+const maxDrain = 64 << 20
+
+// receiveAll is "scp -t".
+func (s *server) receiveAll(ctx context.Context) error {
+	target, err := s.caller.Resolve(s.cwd, s.paths[0])
+	if err != nil {
+		return s.peer.report(err)
+	}
+	info, err := s.caller.Stat(target)
+	isFolder := err == nil && info.IsDir()
+	switch {
+	case err == nil && !isFolder && s.wantFolder:
+		return s.peer.report(fmt.Errorf("%s: Not a directory", target))
+	case err != nil && (s.wantFolder || !errors.Is(err, fs.ErrNotExist)):
+		// Were it a folder after all, its name must not be given to a file.
+		return s.peer.report(err)
+	}
+	if err := s.receiveEntries(ctx, target, isFolder); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// receiveEntries takes files and folders into target, or else under its name.
+// It returns nil at the end of a folder and io.EOF at the end of the input.
+func (s *server) receiveEntries(ctx context.Context, target string, into bool) error {
+	if err := s.peer.report(nil); err != nil {
+		return err
+	}
+	var modTime time.Time
+	for {
+		r, err := s.peer.next()
+		if err != nil {
+			return err
+		}
+		r.modTime, modTime = modTime, r.modTime
+		name := target
+		if into {
+			name += "/" + r.text
+		}
+		switch {
+		case r.kind == warning:
+		case r.kind == times:
+			err = s.peer.report(nil)
+		case r.kind == file && !into && strings.HasSuffix(s.paths[0], "/"):
+			err = s.peer.report(fmt.Errorf("%s: Is a directory", s.paths[0]))
+		case r.kind == file:
+			err = s.receiveFile(ctx, name, r)
+		case r.kind == folder && s.recursive:
+			err = s.receiveFolder(ctx, name, r)
+		case r.kind == folder:
+			err = errors.New("received a folder without -r")
+		case r.kind == endOfFolder && s.depth > 0:
+			return nil
+		default:
+			err = fmt.Errorf("protocol error: %.80q where a file belongs", r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) receiveFolder(ctx context.Context, name string, r record) error {
+	path, err := s.caller.Resolve(s.cwd, name)
+	if err != nil {
+		return s.peer.report(err)
+	}
+	mode := s.mode(r)
+	open := mode | 0o700 // until it is filled
+	failure := s.caller.Mkdir(path, &open)
+	made := failure == nil
+	if !made {
+		if info, err := s.caller.Stat(path); err != nil || !info.IsDir() {
+			return s.peer.report(failure)
+		}
+	}
+
+	s.depth++
+	err = s.receiveEntries(ctx, path, true)
+	s.depth--
+	if errors.Is(err, io.EOF) {
+		return errLost
+	} else if err != nil {
+		return err
+	}
+
+	if !r.modTime.IsZero() {
+		err = s.caller.Chtimes(path, r.modTime)
+	}
+	if err == nil && (made && mode != open || !made && s.preserve) {
+		err = s.caller.Chmod(path, mode)
+	}
+	return s.peer.report(err)
+}
+
+// mode returns what a new file or folder gets.
+func (s *server) mode(r record) fs.FileMode {
+	if s.preserve {
+		return r.mode
+	}
+	return r.mode &^ s.caller.Umask()
+}
+
+func (s *server) receiveFile(ctx context.Context, name string, r record) error {
+	path, err := s.caller.Resolve(s.cwd, name)
+	if err != nil {
+		return s.peer.report(err)
+	}
+	s.peer.watch()
+	upload, err := s.session.Upload(ctx, path, r.size)
+	if err != nil {
+		return s.peer.report(err)
+	}
+	defer upload.Abort(errors.New("scp ended in the middle of the file"))
+	if err := s.peer.report(nil); err != nil {
+		return err
+	}
+
+	failure, err := s.receiveBytes(upload, r.size)
+	if err == nil {
+		// A client that cannot read its file sends zeros, and owns up only now.
+		err = s.peer.answer()
+	}
+	if err != nil {
+		upload.Abort(err)
+		if goOn(err) != nil {
+			return fmt.Errorf("%s was not stored: %w", path, err)
+		}
+		failure = fmt.Errorf("%s was not stored", path)
+	}
+	if failure != nil {
+		return s.peer.report(failure)
+	}
+
+	attrs := archive.Attrs{Size: r.size, ModTime: r.modTime}
+	if _, err := s.caller.Stat(path); err != nil || s.preserve { // else it keeps its mode
+		attrs.Mode = new(s.mode(r))
+	}
+	return s.peer.report(upload.Commit(attrs))
+}
+
+// receiveBytes takes size bytes from the client. The failure is the disk's, and
+// leaves the protocol in step.
+func (s *server) receiveBytes(upload *archive.Upload, size int64) (failure, err error) {
+	for done := int64(0); done < size; {
+		block := s.block[:min(size-done, blockSize)]
+		if n, err := io.ReadFull(s.peer.input(), block); err != nil {
+			return failure, fmt.Errorf("%w after %d of %d bytes", errLost, done+int64(n), size)
+		}
+		if failure == nil {
+			if _, failure = upload.WriteAt(block, done); failure != nil {
+				upload.Abort(failure)
+			}
+		}
+		if done += int64(len(block)); failure != nil && size-done > maxDrain {
+			return failure, failure
+		}
+	}
+	return failure, nil
+}

@@ -1,0 +1,103 @@
+// Package scp is the remote end of the old scp protocol, which OpenSSH speaks
+// with "scp -O" and before version 9. The client runs "scp -t" to send files
+// and "scp -f" to fetch them. Each file is an attached job.
+package scp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+)
+
+// blockSize is how much of a file is read or written at once.
+const blockSize = 256 << 10
+
+// Serve runs "scp args…" in the folder cwd and returns its exit status, which
+// is 0 only if every file was transferred. Reading stdin must fail once ctx has
+// ended. One read may outlast Serve, and must end with the session.
+func Serve(ctx context.Context, c *archive.Caller, cwd string, args []string, stdin io.Reader, stdout, stderr io.Writer) (exit int) {
+	o, err := parseArgs(args)
+	if err == nil {
+		ctx, gone := context.WithCancelCause(ctx)
+		defer gone(nil)
+		s := &server{
+			options: o, caller: c, session: c.Session(), cwd: cwd,
+			peer: newPeer(stdin, stdout, gone), block: make([]byte, blockSize),
+		}
+		if o.sink {
+			err = s.receiveAll(ctx)
+		} else {
+			err = s.sendAll(ctx)
+		}
+		if err == nil && s.peer.troubled {
+			return 1
+		}
+	}
+	if err != nil {
+		// In the middle of a file, the protocol has no way to say this.
+		fmt.Fprintln(stderr, "scp:", etc.Printable(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+// A server is one run of scp. Its methods tell the client what is wrong with
+// one file and go on to the next; an error that they return ends the run.
+type server struct {
+	options
+	caller  *archive.Caller
+	session *archive.Session
+	cwd     string
+	peer    *peer
+	block   []byte
+	depth   int // of the folders being received
+}
+
+type options struct {
+	sink, source bool // -t, -f
+	recursive    bool // -r
+	preserve     bool // -p
+	wantFolder   bool // -d
+	paths        []string
+}
+
+func parseArgs(args []string) (o options, _ error) {
+	for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' {
+		flags := args[0]
+		if args = args[1:]; flags == "--" {
+			break
+		}
+		for _, flag := range flags[1:] {
+			switch flag {
+			case 't':
+				o.sink = true
+			case 'f':
+				o.source = true
+			case 'r':
+				o.recursive = true
+			case 'p':
+				o.preserve = true
+			case 'd':
+				o.wantFolder = true
+			case 'v', 'q': // the client passes on its own verbosity
+			default:
+				return o, fmt.Errorf("unknown option -%c", flag)
+			}
+		}
+	}
+	o.paths = args
+	switch {
+	case o.sink == o.source:
+		return o, errors.New("only the remote end of a copy (-t or -f) runs here; start scp on the other host")
+	case len(args) == 0:
+		return o, errors.New("no path was given")
+	case o.sink && len(args) > 1:
+		return o, fmt.Errorf("ambiguous target: %s", strings.Join(args, " "))
+	}
+	return o, nil
+}

@@ -1,0 +1,111 @@
+package scp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"time"
+
+	"gridms/gateway/archive"
+)
+
+// sendAll is "scp -f".
+func (s *server) sendAll(ctx context.Context) error {
+	if err := s.peer.answer(); err != nil {
+		return err
+	}
+	for _, name := range s.paths {
+		if err := s.send(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) send(ctx context.Context, name string) error {
+	source, err := s.caller.Resolve(s.cwd, name)
+	if err != nil {
+		return s.peer.report(err)
+	}
+	switch info, err := s.caller.Stat(source); {
+	case err != nil:
+		return s.peer.report(err)
+	case info.Mode().IsRegular():
+		return goOn(s.sendFile(ctx, source))
+	case info.IsDir() && s.recursive:
+		return goOn(s.sendFolder(ctx, source, info))
+	default:
+		return s.peer.report(fmt.Errorf("%s: not a regular file", source))
+	}
+}
+
+// announce returns nil if the client wants what follows.
+func (s *server) announce(r record, modTime time.Time) error {
+	if s.preserve {
+		if err := s.peer.offer(record{kind: times, modTime: modTime.Truncate(time.Second)}); err != nil {
+			return err
+		}
+	}
+	return s.peer.offer(r)
+}
+
+func (s *server) sendFolder(ctx context.Context, dir string, info fs.FileInfo) error {
+	if err := s.announce(record{kind: folder, mode: info.Mode().Perm(), text: path.Base(dir)}, info.ModTime()); err != nil {
+		return err
+	}
+	for entry, err := range s.caller.ReadDir(dir) {
+		if err != nil {
+			err = s.peer.report(err)
+		} else {
+			err = s.send(ctx, dir+"/"+entry.Name())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.peer.offer(record{kind: endOfFolder})
+}
+
+func (s *server) sendFile(ctx context.Context, source string) error {
+	s.peer.watch()
+	download, err := s.session.Download(ctx, source)
+	if err != nil {
+		return s.peer.report(err)
+	}
+	defer download.Close(errors.New("scp ended in the middle of the file"))
+	info := download.Info
+	err = s.announce(record{kind: file, mode: info.Mode.Perm(), size: info.Size, text: path.Base(source)}, info.ModTime)
+	if err == nil {
+		err = s.sendBytes(download)
+	}
+	if err == nil {
+		err = s.peer.offer(record{kind: ready})
+	}
+	if err != nil {
+		_ = download.Close(err)
+		return err
+	}
+	if err := download.Close(nil); err != nil {
+		return s.peer.report(err)
+	}
+	return nil
+}
+
+// sendBytes ends the run when it cannot read. OpenSSH would fill up with zeros
+// and complain afterwards, which leaves the client a wrong file of the right size.
+func (s *server) sendBytes(download *archive.Download) error {
+	for done, size := int64(0), download.Info.Size; done < size; {
+		block := s.block[:min(size-done, blockSize)]
+		if n, err := download.ReadAt(block, done); n < len(block) || err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if _, err := s.peer.out.Write(block); err != nil {
+			return errLost
+		}
+		done += int64(len(block))
+	}
+	return nil
+}
