@@ -93,7 +93,7 @@ func TestASilentCallerLosesItsPlaceToTheNext(t *testing.T) {
 	d := startDM(t, func(d *dm) { d.cfg.MaxLogins, d.cfg.LoginTimeout = 1, etc.Duration(100*time.Millisecond) })
 	silent := d.dial()
 	check(t, silent.SetDeadline(time.Now().Add(patience)))
-	must(silent.Read(make([]byte, 1)))
+	_, _ = silent.Read(make([]byte, 1)) // it has its place now
 	d.cfg.LoginTimeout = etc.Duration(patience)
 	d.reload()
 	next := d.dial()

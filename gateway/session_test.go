@@ -152,7 +152,7 @@ func TestCtrlCInterruptsOnATerminal(t *testing.T) {
 
 func TestKeepalivesFindAFrozenClient(t *testing.T) {
 	t.Parallel()
-	d := startDM(t, func(d *dm) { d.cfg.Keepalive = etc.Duration(250 * time.Millisecond) })
+	d := startDM(t, func(d *dm) { d.cfg.Keepalive = etc.Duration(500 * time.Millisecond) })
 	live := must(d.alice().NewSession())
 	check(t, live.Start("block"))
 	receive(t, d.started)

@@ -64,8 +64,8 @@ func run(args []string) int {
 	exit, err := c.Run(context.Background(), client.Command{
 		Args:  opts.command,
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		Width: terminalWidth(),
-		Lost:  func(why error) { complain(fmt.Errorf("%w; reconnecting", why)) },
+		Width:    terminalWidth(),
+		Retrying: func(why error) { complain(fmt.Errorf("%w; trying again", why)) },
 	})
 	if err != nil {
 		complain(err)

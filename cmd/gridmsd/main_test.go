@@ -192,6 +192,7 @@ func TestCheckNamesEveryFault(t *testing.T) {
 }
 
 func TestServeReloadsAndStops(t *testing.T) {
+	t.Parallel()
 	s := newTrial(t)
 	address := s.serve()
 	if out, exit := s.gridms("admin", address, "status"); exit != 0 {
@@ -224,6 +225,7 @@ func TestServeReloadsAndStops(t *testing.T) {
 }
 
 func TestABackupBringsBackTheQueue(t *testing.T) {
+	t.Parallel()
 	s := newTrial(t)
 	s.serve()
 	check(t, os.WriteFile(s.path("archive/precious"), []byte("data"), 0o600))

@@ -33,17 +33,25 @@ type ending struct {
 	served  bool // the DM was seen to be alive while the command ran
 }
 
+// silentFor is the error for a DM that said nothing for this long.
+type silentFor time.Duration
+
+func (s silentFor) Error() string { return "silent for " + etc.FormatDuration(time.Duration(s)) }
+
 // A localError is a failure of the caller's own streams.
 type localError struct{ error }
 
-// try runs the call on one DM.
-func (c *call) try(ctx context.Context, to route) (end ending) {
+// try runs the call on one DM, which has the time login to greet us.
+func (c *call) try(ctx context.Context, to route, login time.Duration) (end ending) {
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	ctx, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
-	silence := time.AfterFunc(c.timeout, func() { hangUp(fmt.Errorf("silent for %s", etc.FormatDuration(c.timeout))) })
-	defer silence.Stop()
+	watch := func(limit time.Duration) *time.Timer {
+		return time.AfterFunc(limit, func() { hangUp(silentFor(limit)) })
+	}
+	greeting := watch(login)
+	defer greeting.Stop()
 
 	fail := func(err error) ending {
 		err = cmp.Or(context.Cause(ctx), err)
@@ -66,6 +74,7 @@ func (c *call) try(ctx context.Context, to route) (end ending) {
 		return fail(fmt.Errorf("no greeting: %s", cmp.Or(etc.Printable(hello.Error), "is this GridMS?")))
 	}
 
+	greeting.Stop()
 	end.reached = true
 	c.stdout.rewind()
 	c.stderr.rewind()
@@ -74,7 +83,7 @@ func (c *call) try(ctx context.Context, to route) (end ending) {
 	for {
 		// Only time spent listening counts: a slow reader of our output is not
 		// a silent DM.
-		silence.Reset(c.timeout)
+		silence := watch(c.timeout)
 		reply, err := readReply(lines)
 		silence.Stop()
 		switch {

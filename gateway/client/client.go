@@ -19,6 +19,8 @@ import (
 	"gridms/queue/job"
 )
 
+const firstPause = 50 * time.Millisecond
+
 // A Client reaches the DMs of one cluster. It is safe for concurrent use.
 type Client struct {
 	routes            []route
@@ -51,8 +53,8 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
-	Width int             // of the terminal that shows the output; 0 for none
-	Lost  func(why error) // is told when the command moves to another DM
+	Width    int             // of the terminal that shows the output; 0 for none
+	Retrying func(why error) // is told why the command is sent again; may be nil
 }
 
 // Run runs cmd to its end and returns its exit status. When a DM is lost or
@@ -62,21 +64,24 @@ type Command struct {
 // The status is 0 only if a DM said so. An error is one of the client's own,
 // which no DM has written to Stderr; the status then is that of its job.Code.
 func (c *Client) Run(ctx context.Context, cmd Command) (exit int, err error) {
-	if exit, err = c.run(ctx, cmd); err != nil {
+	call, err := c.newCall(cmd)
+	if err == nil {
+		exit, err = c.persist(ctx, call, cmd.Retrying)
+		call.stdout.release()
+	}
+	if err != nil {
 		return job.AsError(err).Code.Exit(), err
 	}
 	return exit, nil
 }
 
-func (c *Client) run(ctx context.Context, cmd Command) (int, error) {
-	call, err := c.newCall(cmd)
-	if err != nil {
-		return 0, err
-	}
+// persist tries the DMs in turn until one sees the call through.
+func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) (int, error) {
 	var (
 		failures = make([]error, len(c.routes)) // the latest of each route
 		deadline = time.Now().Add(c.retryFor)
-		pause    = 50 * time.Millisecond
+		pause    = firstPause
+		login    = c.timeout
 		reached  bool
 	)
 	for {
@@ -84,7 +89,7 @@ func (c *Client) run(ctx context.Context, cmd Command) (int, error) {
 			if final(failures[i]) {
 				continue
 			}
-			end := call.try(ctx, route)
+			end := call.try(ctx, route, login)
 			switch {
 			case ctx.Err() != nil:
 				return 0, job.Errorf(job.ErrCancelled, "interrupted; jobs that were accepted go on")
@@ -97,18 +102,19 @@ func (c *Client) run(ctx context.Context, cmd Command) (int, error) {
 			default:
 				failures[i] = fmt.Errorf("%s: %w", route.name, end.lost)
 			}
-			reached = reached || end.reached
-			if end.lost != nil && end.reached {
-				if end.served {
-					// Hours of waiting for a job are not time spent without a DM.
-					deadline, pause = time.Now().Add(c.retryFor), 50*time.Millisecond
-				}
-				if cmd.Lost != nil && c.retryFor > 0 {
-					cmd.Lost(failures[i])
-				}
+			if !end.reached {
+				continue
 			}
-			if reached && !time.Now().Before(deadline) {
-				return 0, giveUp(failures, reached)
+			if c.retryFor == 0 {
+				return 0, giveUp(failures, true)
+			}
+			if retrying != nil && (end.lost != nil || !reached) { // a run of 75s is told once
+				retrying(failures[i])
+			}
+			reached = true
+			if end.lost != nil && end.served {
+				// Hours of waiting for a job are not time spent without a DM.
+				deadline, pause = time.Now().Add(c.retryFor), firstPause
 			}
 		}
 		switch {
@@ -126,6 +132,11 @@ func (c *Client) run(ctx context.Context, cmd Command) (int, error) {
 		case <-ctx.Done():
 		}
 		pause = min(2*pause, time.Second)
+		// A DM under a crowd of logins is slow, not dead. If all of them gave up
+		// as early each time, none would ever get in.
+		if slices.ContainsFunc(failures, silent) {
+			login = min(2*login, 4*c.timeout)
+		}
 	}
 }
 
@@ -152,6 +163,11 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 		stdout:  newOutput(cmd.Stdout, once),
 		stderr:  newOutput(cmd.Stderr, once),
 	}, nil
+}
+
+func silent(err error) bool {
+	_, ok := errors.AsType[silentFor](err)
+	return ok
 }
 
 func final(err error) bool { return err != nil && job.AsError(err).Code.Final() }

@@ -107,10 +107,30 @@ func TestOnlyAnExitFrameGivesZero(t *testing.T) {
 
 func TestAFrozenDMIsLeftWithinSeconds(t *testing.T) {
 	var lost error
-	r := play(t, Command{Lost: func(why error) { lost = why }}, freezes, says(success))
+	r := play(t, Command{Retrying: func(why error) { lost = why }}, freezes, says(success))
 	if r.exit != 0 || r.took > 7*time.Second || len(r.tokens) != 2 || r.tokens[0] != r.tokens[1] || fmt.Sprint(lost) != "dm: silent for 6s" {
 		t.Errorf("got %+v, having lost %v", r, lost)
 	}
+}
+
+func TestADMThatIsSlowToLetUsInGetsMoreTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := New(DefaultConfig())
+		c.routes = []route{{"dm", func(ctx context.Context) (io.ReadWriter, error) {
+			select {
+			case <-time.After(10 * time.Second):
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+			return struct {
+				io.Reader
+				io.Writer
+			}{strings.NewReader(`{"version":1}` + "\n" + success), io.Discard}, nil
+		}}}
+		if exit, err := c.Run(t.Context(), Command{Args: []string{"status"}}); exit != 0 {
+			t.Errorf("exit %d, %v", exit, err)
+		}
+	})
 }
 
 func TestExit75IsRetriedForABoundedTime(t *testing.T) {
@@ -121,6 +141,16 @@ func TestExit75IsRetriedForABoundedTime(t *testing.T) {
 	}
 	if r := play(t, Command{}, says(`{"id":1,"exit":4}`), says(success)); r.exit != 4 || r.err != nil {
 		t.Errorf("a final status gave %+v", r)
+	}
+}
+
+func TestJSONShowsOnlyTheRefusalThatStands(t *testing.T) {
+	refuses := says(`{"id":1,"stdout":"{\"error\":{\"code\":\"unavailable\"}}\n"}`, unavailable)
+	var failed, mended strings.Builder
+	play(t, Command{Stdout: &failed}, refuses)
+	play(t, Command{Stdout: &mended}, refuses, says(success))
+	if failed.String() != `{"error":{"code":"unavailable"}}`+"\n" || mended.Len() > 0 {
+		t.Errorf("a failure printed %q, and a success %q", failed.String(), mended.String())
 	}
 }
 

@@ -57,6 +57,7 @@ func (in *input) piece(n int) *piece {
 type output struct {
 	w       io.Writer
 	partial []byte
+	refusal []byte                // kept back, since another DM may yet succeed
 	counts  map[lineKey]lineCount // nil passes on everything
 }
 
@@ -78,7 +79,7 @@ func newOutput(w io.Writer, once bool) *output {
 
 // rewind prepares for another DM, which will start from the beginning.
 func (o *output) rewind() {
-	o.partial = nil
+	o.partial, o.refusal = nil, nil
 	for key, n := range o.counts {
 		o.counts[key] = lineCount{printed: n.printed}
 	}
@@ -95,11 +96,20 @@ func (o *output) write(p []byte, last bool) error {
 	return err
 }
 
+// release prints the refusal of the last DM, which goes with a failure.
+func (o *output) release() {
+	if o.refusal != nil {
+		_, _ = o.w.Write(o.refusal)
+	}
+}
+
 // fresh returns what is new in p, and keeps back an unfinished line.
 func (o *output) fresh(p []byte, last bool) (out []byte) {
 	o.partial = nil
 	for line := range bytes.Lines(p) {
 		switch {
+		case bytes.HasPrefix(line, []byte(`{"error":{"code":"unavailable"`)) && line[len(line)-1] == '\n':
+			o.refusal = line
 		case line[len(line)-1] == '\n':
 			if o.first(line) {
 				out = append(out, line...)

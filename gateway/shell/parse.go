@@ -3,6 +3,8 @@ package shell
 import (
 	"errors"
 	"fmt"
+	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -17,8 +19,10 @@ func words(line string) ([]string, error) {
 	if !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\r") {
 		return nil, errors.New("the command line holds a NUL, a carriage return or invalid UTF-8; nothing was run")
 	}
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(line), "")
-	if err != nil {
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(shallow{strings.NewReader(line)}, "")
+	if errors.Is(err, errTooDeep) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the command line at %w; nothing was run", err)
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
@@ -36,6 +40,20 @@ func words(line string) ([]string, error) {
 	call := file.Stmts[0].Cmd.(*syntax.CallExpr)
 	// With no environment and no ReadDir2, this only removes quotes.
 	return expand.Fields(&expand.Config{Env: expand.ListEnviron()}, call.Args...)
+}
+
+var errTooDeep = errors.New("the command line is nested too deeply; nothing was run")
+
+// A shallow reader stops a parser that has recursed too far. The parser has no
+// limit of its own, and a line of nothing but "$(" would fill a vast stack.
+type shallow struct{ io.Reader }
+
+func (s shallow) Read(p []byte) (int, error) {
+	const maxFrames = 1000
+	if runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
+		return 0, errTooDeep
+	}
+	return s.Reader.Read(p)
 }
 
 // unsupported names the syntax of node, unless a simple command may hold it.

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/BurntSushi/toml"
 
@@ -61,13 +63,17 @@ func TestTheSampleShowsTheRealDefaults(t *testing.T) {
 }
 
 func TestEveryKeyIsInTheSampleAndTheManual(t *testing.T) {
-	var manual []byte
+	documented := map[string]bool{} // the words that the manual sets as code
 	for _, page := range []string{"configuration.md", "scheduling.md"} {
 		text, err := os.ReadFile(filepath.Join("../../../docs", page))
 		if err != nil {
 			t.Fatal(err)
 		}
-		manual = append(manual, text...)
+		for _, code := range regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAll(text, -1) {
+			for _, word := range bytes.FieldsFunc(code, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) }) {
+				documented[string(word)] = true
+			}
+		}
 	}
 	meta, err := toml.Decode(fullSample(), new(any))
 	if err != nil {
@@ -86,8 +92,8 @@ func TestEveryKeyIsInTheSampleAndTheManual(t *testing.T) {
 		for field := range table.Fields() {
 			if name := field.Tag.Get("toml"); name != "" {
 				key, id := append(slices.Clone(path), name), table.String()+" "+name
-				shown[id] = shown[id] || slices.ContainsFunc(meta.Keys(), func(k toml.Key) bool { return slices.Equal(k, key) })
-				if !regexp.MustCompile("[`.\\[]" + name + "[`.\\] ]").Match(manual) {
+				shown[id] = shown[id] || slices.ContainsFunc(meta.Keys(), func(k toml.Key) bool { return slices.Equal(k[:min(len(k), len(key))], key) })
+				if !documented[name] {
 					t.Errorf("%s is not in the manual", key)
 				}
 				walk(field.Type, key)

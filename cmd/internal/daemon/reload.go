@@ -48,13 +48,18 @@ func (d *daemon) reload() error {
 // needRestart names what has changed since the start and cannot be reloaded.
 func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []string) {
 	old := d.started
+	// A DM that is new or gone is a matter for the nodes command.
+	moved := slices.ContainsFunc(cfg.Nodes, func(n Node) bool {
+		was, err := old.Node(n.Name)
+		return err == nil && was.Peer != n.Peer
+	})
 	for key, same := range map[string]bool{
 		"cluster.name":             cfg.Cluster.Name == old.Cluster.Name,
 		"cluster.secret_file":      bytes.Equal(secret, d.secret),
 		"cluster.election_timeout": cfg.Cluster.ElectionTimeout == old.Cluster.ElectionTimeout,
 		"node.ssh":                 node.SSH == d.node.SSH,
 		"node.state_dir":           node.StateDir == d.node.StateDir,
-		"node.name or node.peer":   slices.Equal(cfg.members(), old.members()),
+		"node.peer":                !moved,
 		"mover.stall_timeout":      cfg.Mover.StallTimeout == old.Mover.StallTimeout,
 		"mover.sync_timeout":       cfg.Mover.SyncTimeout == old.Mover.SyncTimeout,
 		"[disk]":                   cfg.Disk == old.Disk,

@@ -19,6 +19,7 @@ import (
 
 	"gridms/checksum"
 	"gridms/dmf"
+	"gridms/dmf/dmsim"
 	"gridms/etc"
 	"gridms/gateway/client"
 	"gridms/queue/job"
@@ -168,7 +169,14 @@ func (s *show) restore(ctx context.Context) error {
 	s.heading("4. pool02 restores them from tape")
 	s.typed("gridms restore --batch < list")
 	jobs, err := s.batch(ctx, "restore", s.DMs[0], func(f file) []string { return []string{f.name, remote(s.Pools[1], f)} })
+	if err != nil {
+		return err
+	}
 	s.list(jobs)
+	recalls, err := s.tape.Events(dmsim.Recalled)
+	if err == nil {
+		s.say("The tape library logged %d recalls.", len(recalls))
+	}
 	return err
 }
 
