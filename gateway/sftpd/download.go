@@ -22,7 +22,7 @@ type download struct {
 func (s *server) Fileread(*sftp.Request) (_ io.ReaderAt, err error) {
 	defer s.finish(&err)
 	d := &download{server: s}
-	if d.path, err = s.toOpen(); err != nil {
+	if d.path, err = s.toOpen(true); err != nil {
 		return nil, err
 	}
 	if d.file, err = s.session.Download(s.ctx, d.path); err != nil {

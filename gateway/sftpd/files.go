@@ -12,11 +12,11 @@ import (
 )
 
 // toOpen returns the path of the file that the request would open.
-func (s *server) toOpen() (string, error) {
+func (s *server) toOpen(reading bool) (string, error) {
 	if err := s.roomForHandle(); err != nil {
 		return "", err
 	}
-	return s.idle(s.request.path)
+	return s.idle(s.request.path, reading)
 }
 
 func (s *server) roomForHandle() error {
@@ -26,16 +26,24 @@ func (s *server) roomForHandle() error {
 	return nil
 }
 
-// idle resolves a path at or below which this session writes no file. A second
-// job on that path would wait for the first, and the client could not close it.
-func (s *server) idle(name string) (string, error) {
+// idle resolves a path at or below which this session has no file open, except
+// to read it twice. A second job would wait for the first, and the client could
+// not close that meanwhile.
+func (s *server) idle(name string, reading bool) (string, error) {
 	p, err := s.resolve(name)
 	if err != nil {
 		return "", err
 	}
 	for _, h := range s.handles {
-		if u, ok := h.(*upload); ok && u.failed == nil && job.Within(u.path, p) {
-			return "", fmt.Errorf("%s is being uploaded in this session; close it first", u.path)
+		inTheWay := false
+		switch h := h.(type) {
+		case *upload:
+			inTheWay = h.failed == nil
+		case *download:
+			inTheWay = h.failed == nil && !reading
+		}
+		if inTheWay && job.Within(h.name(), p) {
+			return "", fmt.Errorf("%s is open in this session; close it first", h.name())
 		}
 	}
 	return p, nil
@@ -65,28 +73,35 @@ func (s *server) Filecmd(r *sftp.Request) (err error) {
 	switch r.Method {
 	case "Setstat":
 		return s.setstat()
+	case "Mkdir":
+		return s.mkdir()
 	case "Rename":
 		return s.move(false)
 	case "Link", "Symlink":
 		return unsupported("links cannot be made in the archive")
 	}
-	p, err := s.idle(s.request.path)
-	if err != nil {
+	p, err := s.idle(s.request.path, false)
+	switch {
+	case err != nil:
 		return err
-	}
-	switch r.Method {
-	case "Mkdir":
-		mode := s.request.attrs.mode
-		if mode != nil {
-			*mode &^= s.caller.Umask()
-		}
-		return s.caller.Mkdir(p, mode)
-	case "Rmdir":
+	case r.Method == "Rmdir":
 		return s.caller.Rmdir(p)
-	case "Remove":
+	case r.Method == "Remove":
 		return s.caller.Remove(s.ctx, p)
 	}
 	return unsupported("%s is not supported", r.Method)
+}
+
+func (s *server) mkdir() error {
+	p, err := s.resolve(s.request.path)
+	if err != nil {
+		return err
+	}
+	mode := s.request.attrs.mode
+	if mode != nil {
+		*mode &^= s.caller.Umask()
+	}
+	return s.caller.Mkdir(p, mode)
 }
 
 // PosixRename is the rename that replaces.
@@ -96,11 +111,11 @@ func (s *server) PosixRename(*sftp.Request) (err error) {
 }
 
 func (s *server) move(replace bool) error {
-	from, err := s.idle(s.request.path)
+	from, err := s.idle(s.request.path, false)
 	if err != nil {
 		return err
 	}
-	to, err := s.idle(s.request.target)
+	to, err := s.idle(s.request.target, false)
 	if err != nil {
 		return err
 	}

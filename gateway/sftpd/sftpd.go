@@ -46,13 +46,13 @@ func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.W
 	if s.panicked != nil {
 		panic(s.panicked)
 	}
+	if cause := context.Cause(s.ctx); !errors.Is(cause, errLeft) {
+		return fmt.Errorf("sftp: %w", cmp.Or(cause, err))
+	}
 	for _, h := range s.handles {
 		if _, harmless := h.(*listing); !harmless {
 			return fmt.Errorf("sftp: the session ended in the middle of %s", h.name())
 		}
-	}
-	if cause := context.Cause(s.ctx); !errors.Is(cause, errLeft) {
-		return fmt.Errorf("sftp: %w", cmp.Or(cause, err))
 	}
 	return nil
 }

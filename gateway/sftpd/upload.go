@@ -26,6 +26,7 @@ type upload struct {
 	// may then count on the bytes that it does not write, and those would be lost.
 	old    fs.FileInfo
 	end    int64 // of the last byte written
+	count  int64 // of the bytes written
 	failed error
 }
 
@@ -33,7 +34,7 @@ type upload struct {
 func (s *server) Filewrite(r *sftp.Request) (_ io.WriterAt, err error) {
 	defer s.finish(&err)
 	u := &upload{server: s, attrs: archive.Attrs{Size: -1}}
-	if u.path, err = s.toOpen(); err != nil {
+	if u.path, err = s.toOpen(false); err != nil {
 		return nil, err
 	}
 	// Before the wait, to refuse at once, and after it, when the path is ours.
@@ -102,7 +103,7 @@ func (u *upload) WriteAt(p []byte, offset int64) (n int, err error) {
 		return n, u.fail(err)
 	}
 	if n > 0 {
-		u.end = max(u.end, offset+int64(n))
+		u.end, u.count = max(u.end, offset+int64(n)), u.count+int64(n)
 	}
 	return n, nil
 }
@@ -136,7 +137,7 @@ func (u *upload) Close() (err error) {
 	switch {
 	case u.failed != nil:
 		return u.failed
-	case u.old == nil || u.attrs.Size >= 0 || u.end >= u.old.Size():
+	case u.old == nil || u.attrs.Size >= 0 || u.count == u.end && u.end >= u.old.Size():
 		return u.file.Commit(u.attrs)
 	case u.end > 0:
 		return u.fail(u.inPart())

@@ -1,0 +1,180 @@
+package sftpd
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pkg/sftp"
+	"pgregory.net/rapid"
+
+	"gridms/gateway/internal/testdm"
+)
+
+const fxpOpendir, fxpRemove, fxpRmdir, fxpStat = 11, 13, 15, 17
+
+func startLibrary(t *testing.T) (*testdm.DM, *sftp.Client) {
+	t.Parallel()
+	dm := testdm.Start(t)
+	return dm, connect(t, dm.Lofar).library()
+}
+
+func describe(info fs.FileInfo, err error) string {
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(info.Mode(), " ", info.Size(), " ", info.ModTime().Unix())
+}
+
+func TestFoldersAndNames(t *testing.T) {
+	dm, c := startLibrary(t)
+	dm.Must(c.MkdirAll(dm.Path("a/b")))
+	dm.Write("a/b/f", "first")
+	dm.Write("g", "second")
+	for what, err := range map[string]error{
+		"making a folder twice":        c.Mkdir("a"),
+		"removing a folder with files": c.RemoveDirectory("a/b"),
+		"renaming over a file":         c.Rename("g", "a/b/f"),
+		"making a symbolic link":       c.Symlink("g", "link"),
+		"making a hard link":           c.Link("g", "link"),
+		"giving a file away":           c.Chown("g", os.Getuid()+1, os.Getgid()),
+	} {
+		if err == nil {
+			t.Errorf("%s succeeded", what)
+		}
+	}
+	dm.Want("a/b/f", "first")
+	dm.Want("link", testdm.Absent)
+
+	dm.Must(c.Chown("g", os.Getuid(), os.Getgid()))
+	dm.Must(c.Chmod("g", 0o600))
+	dm.Must(c.Chtimes("g", time.Unix(1e9, 0), time.Unix(15e8, 0)))
+	dm.Must(c.PosixRename("g", "a/b/f"))
+	dm.Must(c.Rename("a/b", "a/c"))
+	dm.Want("a/c/f", "second")
+	equal(t, "the file", describe(c.Stat("a/c/f")), "-rw------- 6 1500000000")
+
+	dm.Must(c.Remove("a/c/f"))
+	dm.Must(c.RemoveDirectory("a/c"))
+	if _, err := c.Lstat("a/c"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a removed folder gives %v", err)
+	}
+	if space, err := c.StatVFS("."); err != nil || space.FreeSpace() == 0 || space.FreeSpace() > space.TotalSpace() {
+		t.Errorf("statvfs gives %+v, %v", space, err)
+	}
+	for p, want := range map[string]string{".": dm.Path(""), "a/../g": dm.Path("g"), "..": dm.Root, "../atlas": ""} {
+		got, _ := c.RealPath(p)
+		equal(t, "the real path of "+p, got, want)
+	}
+}
+
+func TestAFileOnItsWayInCanBeLookedAtAndSet(t *testing.T) {
+	dm, c := startLibrary(t)
+	f, err := c.Create("f")
+	dm.Must(err)
+	_, err = f.Write([]byte("hello"))
+	dm.Must(err)
+	dm.Must(f.Chmod(0o440))
+	dm.Must(c.Chtimes("f", time.Unix(1e9, 0), time.Unix(15e8, 0)))
+	const want = "-r--r----- 5 1500000000"
+	equal(t, "fstat", describe(f.Stat()), want)
+	equal(t, "stat", describe(c.Stat("f")), want)
+	if listed, err := c.ReadDir("."); len(listed) > 0 || err != nil {
+		t.Errorf("before the close, the folder holds %v, %v", listed, err)
+	}
+	dm.Must(f.Close())
+	equal(t, "the file", describe(os.Stat(dm.Path("f"))), want)
+}
+
+func TestModesAreMaskedAsByALogin(t *testing.T) {
+	const modeAttr uint32 = 4
+	dm, c := start(t)
+	dm.Write("old", "older")
+	dm.Must(os.Chmod(dm.Path("old"), 0o600))
+	for _, name := range []string{"new", "old"} {
+		c.ask(fxpClose, c.ask(fxpOpen, name, write|create|truncate, modeAttr, uint32(0o4777)).string()).want(ok)
+	}
+	c.ask(fxpMkdir, "d", modeAttr, uint32(0o770)).want(ok)
+	for name, want := range map[string]fs.FileMode{"new": 0o755, "old": 0o600, "d": fs.ModeDir | 0o750} {
+		info, err := os.Stat(dm.Path(name))
+		dm.Must(err)
+		equal(t, "the mode of "+name, info.Mode(), want)
+	}
+}
+
+func TestALongListingComesWhole(t *testing.T) {
+	dm, c := startLibrary(t)
+	for i := range 300 {
+		dm.Write(fmt.Sprintf("d/%0200d", i), "")
+	}
+	listed, err := c.ReadDir("d")
+	dm.Must(err)
+	names := map[string]bool{}
+	for _, info := range listed {
+		names[info.Name()] = true
+	}
+	equal(t, "the number of names", len(names), 300)
+}
+
+func TestHandlesAndComplaintsAreBounded(t *testing.T) {
+	_, c := start(t)
+	for range maxHandles {
+		equal(t, "the answer", c.ask(fxpOpendir, ".").kind, fxpHandle)
+	}
+	c.ask(fxpOpendir, ".").want(failure, "the limit")
+	c.ask(fxpOpen, "f", write|create, noAttrs).want(failure, "the limit")
+	for i := range 2 * maxComplaints {
+		c.ask(fxpStat, fmt.Sprint("/elsewhere/", i)).want(denied)
+	}
+	equal(t, "Serve's result", c.leave(), nil)
+	equal(t, "the number of complaints", strings.Count(c.stderr.String(), "\n"), maxComplaints)
+}
+
+func TestEveryRequestKeepsToTheCallersPaths(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("../atlas/f", "theirs")
+	dm.Write("d/f", "ours")
+	dm.Must(os.Symlink("../atlas", dm.Path("link")))
+	for p, code := range map[string]uint32{
+		"../atlas/f": denied, "d/../d/f": denied, filepath.Join(dm.Root, "atlas/f"): denied,
+		"link/f": denied, ".gridms-x": denied, "two\nlines": failure, "\xff": failure,
+	} {
+		c.ask(fxpOpen, p, read, noAttrs).want(code)
+		c.ask(fxpOpen, p, write|create|truncate, noAttrs).want(code)
+		c.ask(fxpSetstat, p, noAttrs).want(code)
+		c.ask(fxpMkdir, p, noAttrs).want(code)
+		c.ask(fxpRename, p, "g").want(code)
+		c.ask(fxpRename, "d/f", p).want(code)
+		c.ask(fxpExtended, extRename, "d/f", p).want(code)
+		c.ask(fxpExtended, extStatVFS, p).want(code)
+		for _, kind := range []byte{fxpStat, fxpOpendir, fxpRemove, fxpRmdir} {
+			c.ask(kind, p).want(code)
+		}
+	}
+	viewer := connect(t, dm.Caller("watch")).init()
+	viewer.ask(fxpOpen, dm.Path("d/f"), write|truncate, noAttrs).want(denied)
+	viewer.ask(fxpRemove, dm.Path("d/f")).want(denied)
+	dm.Want("../atlas/f", "theirs")
+	dm.Want("d/f", "ours")
+}
+
+func TestAMalformedPacketEndsOnlyItsSession(t *testing.T) {
+	t.Parallel()
+	dm := testdm.Start(t)
+	field := rapid.OneOf(rapid.Uint32Range(0, 16).AsAny(), rapid.Uint64().AsAny(), rapid.SampledFrom([]string{"", ".", "1", "f", extRename}).AsAny())
+	rapid.Check(t, func(rt *rapid.T) {
+		c := connect(t, dm.Lofar).init()
+		c.ask(fxpOpendir, ".")
+		kind := rapid.OneOf(rapid.ByteRange(0, 21), rapid.Just[byte](fxpExtended)).Draw(rt, "kind")
+		c.send(kind, rapid.SliceOfN(field, 0, 5).Draw(rt, "fields")...)
+		c.answers.Read(make([]byte, 1))
+		if _, panicked := c.wait(); panicked != nil {
+			rt.Fatal(panicked)
+		}
+	})
+}

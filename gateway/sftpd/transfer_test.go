@@ -1,0 +1,261 @@
+package sftpd
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"gridms/gateway/internal/testdm"
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+func TestADroppedConnectionIsNotAClose(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	c.write(c.open("f", write|create|truncate), 0, "half").want(ok)
+	if err := c.leave(); err == nil || !strings.Contains(err.Error(), "in the middle of "+dm.Path("f")) {
+		t.Errorf("Serve returned %v", err)
+	}
+	dm.Settle()
+	dm.Want("f", "older")
+	equal(t, "the job's state", dm.Jobs()[0].State, job.Failed)
+}
+
+func TestAPacketThatIsCutOffIsNotWritten(t *testing.T) {
+	dm, c := start(t)
+	packet := encode(fxpWrite, uint32(9), c.open("f", write|create), uint64(0), strings.Repeat("x", 1000))
+	c.requests.Write(packet[:500])
+	if c.leave() == nil {
+		t.Error("Serve saw nothing wrong")
+	}
+	dm.Settle()
+	dm.Want("f", testdm.Absent)
+}
+
+func TestACloseAfterAFailedWriteFails(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	h := c.open("f", write|create|truncate)
+	c.write(h, 0, "first").want(ok)
+	dm.OnStep(func(step string) error { return map[string]error{"upload.write": syscall.ENOSPC}[step] })
+	c.write(h, 5, "second").want(failure, "disk is full")
+	dm.OnStep(func(string) error { return nil })
+	// This is what scp does: it cuts the file at what was written, and closes it.
+	c.ask(fxpFsetstat, h, sizeAttr, uint64(5)).want(failure)
+	c.ask(fxpClose, h).want(failure, "disk is full")
+	c.leave()
+	dm.Settle()
+	dm.Want("f", "older")
+	equal(t, "the number of complaints", strings.Count(c.stderr.String(), "disk is full"), 1)
+}
+
+func TestAHandleServesOnlyItsOwnKindOfRequest(t *testing.T) {
+	dm, c := start(t)
+	for _, flags := range []uint32{write | create, read | write | create | truncate} {
+		h := c.open("f", flags)
+		c.write(h, 0, "hello").want(ok)
+		c.ask(fxpRead, h, uint64(5), uint32(100)).want(failure, "not open for that")
+		c.ask(fxpReaddir, h).want(failure)
+		c.ask(fxpClose, h).want(ok)
+		dm.Want("f", "hello")
+		c.write(h, 5, "closed").want(failure)
+	}
+	h := c.open("f", read)
+	c.write(h, 0, strings.Repeat("x", 1000)).want(failure, "not open for that")
+	equal(t, "the data", c.ask(fxpRead, h, uint64(0), uint32(100)).string(), "hello")
+	c.ask(fxpRead, h, uint64(5), uint32(100)).want(endOfFile)
+	c.ask(fxpClose, h).want(ok)
+	equal(t, "Serve's result", c.leave(), nil)
+}
+
+func TestRequestsTakeEffectInTheOrderSent(t *testing.T) {
+	dm, c := start(t)
+	h := c.open("f", write|create)
+	dm.OnStep(func(string) error { time.Sleep(time.Millisecond); return nil }) // a slow disk
+	const n = 40
+	for i := range n {
+		c.send(fxpWrite, h, uint64(i), "x")
+		c.send(fxpFstat, h)
+	}
+	for i := range n {
+		c.next().want(ok)
+		equal(t, "the size", *c.next().attrs().size, int64(i+1))
+	}
+}
+
+func TestOnlyAWholeFileIsPublished(t *testing.T) {
+	dm, c := start(t)
+	rapid.Check(t, func(rt *rapid.T) {
+		const content = "abcde"
+		dm.Write("f", "older")
+		offsets := rapid.Permutation([]int{0, 1, 2, 3, 4}).Draw(rt, "order")
+		size, whole := len(content), false
+		switch rapid.SampledFrom([]string{"none", "lost", "twice", "size"}).Draw(rt, "fault") {
+		case "lost":
+			offsets = offsets[1:]
+		case "twice":
+			offsets = append(offsets, offsets[0])
+		case "size":
+			size = rapid.SampledFrom([]int{1, 4, 6}).Draw(rt, "size")
+		default:
+			whole = true
+		}
+		sizeAt := rapid.IntRange(0, len(offsets)).Draw(rt, "when the size is sent")
+		h := c.open("f", write|create)
+		for i := range len(offsets) + 1 {
+			if i == sizeAt {
+				c.send(fxpFsetstat, h, sizeAttr, uint64(size))
+			}
+			if i < len(offsets) {
+				c.send(fxpWrite, h, uint64(offsets[i]), content[offsets[i]:][:1])
+			}
+		}
+		for range len(offsets) + 1 {
+			c.next()
+		}
+		closed := c.ask(fxpClose, h).uint32() == ok
+		if got := dm.Read("f"); closed != whole || got != map[bool]string{true: content, false: "older"}[whole] {
+			rt.Fatalf("the close succeeded: %v; the file holds %q", closed, got)
+		}
+	})
+	dm.Settle()
+}
+
+func TestAFileIsNeverChangedInPart(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	c.ask(fxpOpen, "f", write|create|appending, noAttrs).want(notSupported, "send it whole")
+	c.ask(fxpSetstat, "f", sizeAttr, uint64(2)).want(notSupported, "send it whole")
+
+	h := c.open("f", write)
+	c.write(h, 5, "resumed").want(notSupported, "send it whole")
+	c.ask(fxpClose, h).want(notSupported)
+
+	for offset, data := range []string{"st", "mid", "the end and more"} {
+		h = c.open("f", read|write)
+		c.write(h, offset, data)
+		c.ask(fxpClose, h).want(notSupported, "send it whole")
+	}
+	c.ask(fxpClose, c.open("f", write|create)).want(ok)
+	dm.Want("f", "older")
+
+	h = c.open("f", write|create) // as scp replaces a file with a shorter one
+	c.write(h, 0, "new").want(ok)
+	c.ask(fxpFsetstat, h, sizeAttr, uint64(3)).want(ok)
+	c.ask(fxpClose, h).want(ok)
+	dm.Want("f", "new")
+
+	h = c.open("f", write|create) // or an empty one
+	c.ask(fxpFsetstat, h, sizeAttr, uint64(0)).want(ok)
+	c.ask(fxpClose, h).want(ok)
+	dm.Want("f", "")
+}
+
+func TestTheFlagsOfAnOpenHold(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("d/f", "older")
+	c.ask(fxpOpen, "d/f", write|create|exclusive, noAttrs).want(failure, "exists")
+	c.ask(fxpOpen, "new", write, noAttrs).want(noSuchFile)
+	c.ask(fxpOpen, "no/folder", write|create, noAttrs).want(noSuchFile)
+	c.ask(fxpOpen, "d", write|create, noAttrs).want(failure, "is a folder")
+	c.ask(fxpOpen, "d", read, noAttrs).want(failure, "is a folder")
+	equal(t, "the number of jobs", len(dm.Jobs()), 0)
+
+	// Of two who create one name exclusively, the one who had to wait loses.
+	first, second := c.open("lock", write|create|exclusive), connect(t, dm.Lofar).init()
+	second.send(fxpOpen, "lock", write|create|exclusive, noAttrs)
+	dm.Until("the second waits", func() bool { return len(dm.Jobs()) == 2 })
+	c.ask(fxpClose, first).want(ok)
+	second.next().want(failure, "exists")
+}
+
+func TestAnOpenThatWaitsEndsWithTheSession(t *testing.T) {
+	dm, c := start(t)
+	dm.Must(dm.Queue.Pause(t.Context(), sched.Pause{}, true))
+	c.send(fxpOpen, "f", write|create, noAttrs)
+	dm.Until("the job is queued", func() bool { return len(dm.Jobs()) == 1 })
+	c.leave()
+	dm.Settle()
+	dm.Want("f", testdm.Absent)
+}
+
+func TestASessionNeverWaitsForItself(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("d/old", "older")
+	up, down := c.open("d/f", write|create), c.open("d/old", read)
+	c.ask(fxpOpen, "d/f", write|create, noAttrs).want(failure, "close it first")
+	c.ask(fxpOpen, "d/f", read, noAttrs).want(failure, "close it first")
+	c.ask(fxpRename, "d/f", "g").want(failure, "close it first")
+	c.ask(fxpRename, "d", "e").want(failure, "close it first")
+	c.ask(fxpRename, "d/old", "g").want(failure, "close it first")
+	c.ask(fxpRemove, "d/old").want(failure, "close it first")
+
+	// Another file may have to wait, and is then refused rather than hold up these two.
+	other := connect(t, dm.Lofar).init()
+	other.open("busy", write|create)
+	c.ask(fxpOpen, "busy", write|create, noAttrs).want(failure)
+	c.write(up, 0, "hello").want(ok)
+	c.ask(fxpClose, down).want(ok)
+	c.ask(fxpClose, up).want(ok)
+	dm.Want("d/f", "hello")
+}
+
+func TestACorruptFileIsNotSentWhole(t *testing.T) {
+	dm, c := start(t)
+	h := c.open("f", write|create)
+	c.write(h, 0, "hello")
+	c.ask(fxpClose, h).want(ok)
+	info, err := os.Stat(dm.Path("f"))
+	dm.Must(err)
+	dm.Write("f", "jello")
+	dm.Must(os.Chtimes(dm.Path("f"), time.Time{}, info.ModTime()))
+
+	h = c.open("f", read)
+	c.ask(fxpRead, h, uint64(0), uint32(100)).want(failure, "062c0215")
+	c.ask(fxpRead, h, uint64(0), uint32(100)).want(failure)
+	c.ask(fxpRead, h, uint64(5), uint32(100)).want(failure)
+	c.ask(fxpClose, h).want(failure)
+}
+
+func TestPacketsAreAsLargeAsOpenSSHs(t *testing.T) {
+	dm, c := start(t)
+	limits := c.ask(fxpExtended, extLimits)
+	equal(t, "the limits", string(limits.rest), string(encode(0, uint64(262144), uint64(261120), uint64(261120), uint64(64))[5:]))
+	block := strings.Repeat("x", maxData)
+	h := c.open("f", write|create)
+	c.write(h, 0, block).want(ok)
+	c.write(h, maxData, block).want(ok)
+	c.ask(fxpExtended, "fsync@openssh.com", h).want(notSupported)
+	c.ask(fxpClose, h).want(ok)
+	dm.Want("f", block+block)
+	equal(t, "the size of a read", len(c.ask(fxpRead, c.open("f", read), uint64(0), uint32(1<<30)).string()), maxData)
+
+	c.send(fxpWrite, h, uint64(0), block+block)
+	if err := c.leave(); err == nil || !strings.Contains(err.Error(), "the limit is 262144") {
+		t.Errorf("after too long a packet, Serve returned %v", err)
+	}
+}
+
+func TestAPanicReachesTheCallerOfServe(t *testing.T) {
+	dm, c := start(t)
+	h := c.open("f", write|create)
+	dm.OnStep(func(step string) error {
+		if step == "upload.write" {
+			panic("a bug")
+		}
+		return nil
+	})
+	c.write(h, 0, "hello").want(failure)
+	c.send(fxpClose, h)
+	if _, panicked := c.wait(); !strings.Contains(fmt.Sprint(panicked), "a bug") {
+		t.Errorf("recovered %v", panicked)
+	}
+	dm.Settle()
+	dm.Want("f", testdm.Absent)
+}
