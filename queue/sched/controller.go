@@ -35,6 +35,12 @@ const (
 	restFactor       = 60
 	lossesToFullRest = 6
 
+	// A steep price leaves so little gain either way that only bold steps show it
+	// soon. A search then opens with some of those, and no rests between them.
+	steepPrice = 0.7
+	boldStep   = 0.7
+	boldTrials = 8
+
 	// newTimes is a lasting change in throughput after which the search starts afresh.
 	newTimes = 0.5
 )
@@ -174,7 +180,7 @@ func (c *Controller) watchLevel(level float64) {
 // is what a disk with room to spare gives.
 func (c *Controller) price() float64 {
 	recalls := float64(c.recalling)
-	return min(max(0.05, recalls/(recalls+2.5*float64(c.home))), 0.85)
+	return min(max(0.05, recalls/(recalls+2.5*float64(c.home))), 0.9)
 }
 
 // judge scores a round, and reports whether the trial count has become home.
@@ -212,7 +218,11 @@ func (c *Controller) excuse(change float64) string {
 // lose turns to the other side, with a narrower step and after a rest.
 func (c *Controller) lose() {
 	cost := float64(max(1, c.trial.rounds)) * math.Abs(c.trial.step)
-	c.rest = int(restFactor * cost * min(1, float64(c.lost)/lossesToFullRest))
+	lost := c.lost
+	if c.price() >= steepPrice {
+		lost = max(0, lost-boldTrials)
+	}
+	c.rest = int(restFactor * cost * min(1, float64(lost)/lossesToFullRest))
 	c.step = math.Copysign(max(finestStep, 0.65*math.Abs(c.step)), -c.step)
 	c.trial = trial{}
 	c.lost++
@@ -220,6 +230,9 @@ func (c *Controller) lose() {
 
 // nextTrial returns no trial if the bounds leave no other count.
 func (c *Controller) nextTrial() trial {
+	if c.price() >= steepPrice && c.lost < boldTrials {
+		c.step = math.Copysign(boldStep, c.step)
+	}
 	for range 2 {
 		n := int(math.Round(float64(c.home) * math.Exp(c.step)))
 		if n == c.home {

@@ -62,8 +62,8 @@ func TestAShortPeriodFindsTheKneeInAMinute(t *testing.T) {
 func TestItKeepsProbingAndFollowsTheKnee(t *testing.T) {
 	b := newBench(t, "", 1)
 	b.run(24*time.Hour, kneeAt(12))
-	if seconds := b.run(3*time.Hour, kneeAt(12)); seconds[11] == 0 || seconds[13] == 0 || seconds[12] < 9500 {
-		t.Errorf("seconds at each count: %v; want rare trials on both sides of 12", seconds)
+	if seconds := b.run(3*time.Hour, kneeAt(12)); seconds[11] == 0 || seconds[13] == 0 || len(seconds) > 3 || seconds[12] < 4*(seconds[11]+seconds[13]) {
+		t.Errorf("seconds at each count: %v; want trials on both sides of 12, for under a fifth of the time", seconds)
 	}
 	for _, knee := range []int{14, 40, 5} {
 		b.run(2*time.Hour, kneeAt(knee))
@@ -132,10 +132,18 @@ func TestItDoesNotPileUpSlotsOnALevelDisk(t *testing.T) {
 
 func TestRecallsDoNotKeepItFromAnIdleDisk(t *testing.T) {
 	b := newBench(t, "", 1)
-	b.run(3*time.Hour, func(n int) Sample {
+	campaign := func(n int) Sample {
 		s := kneeAt(30)(n)
 		s.Recalling = 10_000
 		return s
-	})
+	}
+	b.run(6*time.Hour, campaign)
 	b.wantHome(26, 32)
+	var moved float64
+	for n, seconds := range b.run(6*time.Hour, campaign) {
+		moved += float64(campaign(n).Bytes) * float64(seconds)
+	}
+	if part := moved / (1e9 * 6 * 3600); part < 0.85 {
+		t.Errorf("moved %.0f%% of what the disk can", 100*part)
+	}
 }

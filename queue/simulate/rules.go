@@ -70,11 +70,11 @@ func (f *fts) Observe(s sched.Sample) {
 }
 
 // bestFixed searches, with hindsight, for the fixed count that moves the most.
-// It climbs from the knee in steps that halve until neither neighbour is better.
-func (sc *scenario) bestFixed(ctx context.Context) (int, outcome, error) {
+// It climbs from a guess, in steps that halve, until neither neighbour is better.
+func (sc *scenario) bestFixed(ctx context.Context, guess int) (int, outcome, error) {
 	best, tried := 0, map[int]outcome{}
 	try := func(n int) error {
-		if _, seen := tried[n]; seen || n < 1 || n > max(sc.config.Auto.Max, sc.knee) {
+		if _, seen := tried[n]; seen || n < 1 || n > max(sc.config.Auto.Max, 2*sc.knee) {
 			return nil
 		}
 		o, err := sc.play(ctx, withSlots(sched.Slots(n)))
@@ -83,14 +83,17 @@ func (sc *scenario) bestFixed(ctx context.Context) (int, outcome, error) {
 		}
 		return err
 	}
-	if err := try(sc.knee); err != nil {
+	if err := try(guess); err != nil {
 		return 0, outcome{}, err
 	}
-	for step := max(1, sc.knee/3); step > 0; {
+	for step := max(1, max(guess, sc.knee)/12); step > 0; {
 		from := best
 		for _, n := range []int{from + step, from - step} {
 			if err := try(n); err != nil {
 				return 0, outcome{}, err
+			}
+			if best != from {
+				break
 			}
 		}
 		if best == from {

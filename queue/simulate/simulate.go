@@ -92,10 +92,12 @@ func (sc *scenario) compare(ctx context.Context) (r row, err error) {
 		return o
 	}
 	r.scenario = sc
-	r.bestSlots, r.best, err = sc.bestFixed(ctx)
 	r.auto, r.onePerNode, r.fts = play(withSlots(sched.AutoSlots)), play(onePerNode), play(likeFTS)
 	if r.configured = r.auto; sc.config.Slots != sched.AutoSlots {
 		r.configured = play(withSlots(sc.config.Slots))
+	}
+	if err == nil {
+		r.bestSlots, r.best, err = sc.bestFixed(ctx, max(1, int(r.auto.total.meanSlots()+0.5)))
 	}
 	return r, err
 }
