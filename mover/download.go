@@ -74,7 +74,7 @@ func (d *Download) whole() bool {
 // ReadAt withholds the piece that completes the file until the whole is found to
 // be sound. That is the only way to make an old client fail.
 func (d *Download) ReadAt(p []byte, off int64) (int, error) {
-	if err := d.err(); err != nil {
+	if err := d.Err(); err != nil {
 		return 0, err
 	}
 	m := &d.attempt.meter
@@ -93,7 +93,7 @@ func (d *Download) ReadAt(p []byte, off int64) (int, error) {
 	}
 	if err != nil {
 		d.cancel(settled(d.attempt, err))
-		return 0, d.err()
+		return 0, d.Err()
 	}
 	return n, eof
 }

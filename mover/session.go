@@ -139,11 +139,11 @@ func (c *call) handOver(ctx context.Context, a *attempt) error {
 	case <-ctx.Done():
 		c.cancel(a.interruption())
 	}
-	return c.err()
+	return c.Err()
 }
 
-// err returns why the client's data is no longer wanted, if it is not.
-func (c *call) err() error {
+// Err returns why the client's data is no longer wanted, if it is not.
+func (c *call) Err() error {
 	err := context.Cause(c.ctx)
 	if errors.Is(err, context.Canceled) {
 		return errClientGone

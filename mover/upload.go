@@ -76,12 +76,12 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 
 // WriteAt writes one piece. Pieces may come in any order but must not overlap.
 func (u *Upload) WriteAt(p []byte, off int64) (int, error) {
-	if err := u.err(); err != nil {
+	if err := u.Err(); err != nil {
 		return 0, err
 	}
 	if err := u.write(p, off); err != nil {
 		u.cancel(err)
-		return 0, u.err()
+		return 0, u.Err()
 	}
 	return len(p), nil
 }
