@@ -1,0 +1,53 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+)
+
+func TestCleanPath(t *testing.T) {
+	for p, want := range map[string]error{
+		"/a//b/./c/": nil, "/a/..b/ c ": nil, "/é/x.gridms": nil,
+		"": ErrUsage, "a": ErrUsage, "/a\nb": ErrUsage, "/a\u0085": ErrUsage, "/a\xff": ErrUsage,
+		"/" + strings.Repeat("n", 256): ErrUsage, strings.Repeat("/n", 2048): ErrUsage,
+		"/a/../a": ErrDenied, "/a/.gridms-1-1.tmp": ErrDenied, "/.gridms/trash": ErrDenied,
+	} {
+		if _, err := CleanPath(p); !errors.Is(err, want) {
+			t.Errorf("CleanPath(%.40q) gives %v, want %v", p, err, want)
+		}
+	}
+}
+
+func TestACleanPathStaysBelowItsPrefix(t *testing.T) {
+	piece := rapid.SampledFrom([]string{"/", "/", ".", "..", "a", "ab", " ", "\n", "\xff", HiddenPrefix})
+	rapid.Check(t, func(t *rapid.T) {
+		p, err := CleanPath("/a/" + strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), ""))
+		if err != nil {
+			return
+		}
+		again, _ := CleanPath(p)
+		if again != p || !Within(p, "/a") || !Within(p, "/") || Within("/ab"+p, "/a") ||
+			!utf8.ValidString(p) || strings.ContainsFunc(p, unicode.IsControl) || strings.Contains(p, "/"+HiddenPrefix) {
+			t.Fatalf("got %q", p)
+		}
+	})
+}
+
+func TestAnErrorKeepsItsCodeAndNeverExitsZero(t *testing.T) {
+	for err, exit := range map[error]int{
+		fmt.Errorf("line 3: %w", Errorf(ErrMismatch, "wrong")): 4,
+		Errorf(ErrUnavailable, "later"):                        75,
+		Errorf("from_a_newer_version", "odd"):                  1,
+		errors.New("plain"):                                    1,
+	} {
+		if e := AsError(err); e.Code.Exit() != exit || e.Message != err.Error() || e.Code.Final() != (exit == 4) {
+			t.Errorf("%v gives %+v", err, *e)
+		}
+	}
+}
