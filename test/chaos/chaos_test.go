@@ -1,0 +1,169 @@
+package chaos
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gridms/dmf/dmsim"
+	"gridms/test/site"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "chooses the chaos test's requests and faults, though not their timing")
+	faults = flag.Int("faults", 30, "the least number of faults in the chaos test")
+)
+
+func TestMain(m *testing.M) { site.Main(m) }
+
+// The limits are low enough for the load to run into each.
+const (
+	slots      = 5
+	lofarSlots = 3
+	dmSlots    = 2
+
+	workers      = 8
+	lease        = 1500 * time.Millisecond
+	stallTimeout = 4 * time.Second
+
+	// A client leaves a DM that is silent for this long.
+	clientTimeout = 1500 * time.Millisecond
+)
+
+var config = fmt.Sprintf(`
+cluster.lease = %q
+cluster.election_timeout = "400ms"
+queue.retries = 1000
+queue.retry_backoff = "5ms"
+mover.stall_timeout = %q
+schedule.slots = %d
+schedule.limits.node.max_running = %d
+schedule.backoff.longest = "1s"
+
+[[user]]
+name = "lofar"
+max_running = %d
+`, lease, stallTimeout, slots, dmSlots, lofarSlots)
+
+// A world is the site and all that is known to have happened on it.
+type world struct {
+	*site.Site
+	t    *testing.T
+	mesh *site.Mesh
+	tape *dmsim.Sim
+
+	clients map[string][]site.Failover // by user; each tries another DM first
+
+	mu        sync.Mutex
+	stories   []*story
+	trespass  []trespass
+	snapshots []snapshot
+}
+
+func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
+	w := newWorld(t)
+	began := time.Now()
+
+	// The load ends when the faults do. What is under way then must still finish.
+	busy, calm := context.WithCancel(t.Context())
+	ctx, giveUp := context.WithCancel(t.Context())
+	var load, watchers sync.WaitGroup
+	defer func() { calm(); giveUp(); load.Wait(); watchers.Wait() }()
+	work := func(name string, once func(*worker, context.Context)) {
+		k := w.newWorker(name)
+		load.Go(func() {
+			for once(k, ctx); busy.Err() == nil; {
+				once(k, ctx)
+			}
+		})
+	}
+	for i := range workers {
+		work(fmt.Sprint("w", i), (*worker).tell)
+	}
+	work("ssh", (*worker).plain)
+	work("slow", (*worker).slow)
+	work("stalled", (*worker).stalled)
+	work("stray", (*worker).stray)
+	watchers.Go(func() { w.watchNames(ctx) })
+	watchers.Go(func() { w.watchStatus(ctx) })
+
+	struck := newNemesis(w).run(*faults)
+	took := time.Since(began)
+	calm()
+	defer time.AfterFunc(site.Patience, giveUp).Stop()
+	load.Wait()
+	giveUp()
+	watchers.Wait()
+
+	e := w.gather()
+	t.Logf("seed %d, %v\nfaults: %v\n%s", *seed, took.Round(time.Second), struck, e.figures())
+	e.judge(t)
+}
+
+func newWorld(t *testing.T) *world {
+	s := site.New(t, site.Options{DMs: 4, FES: 3, Links: true, Config: config})
+	tape, err := dmsim.Open(s.Path("dmsim"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &world{Site: s, t: t, mesh: s.NewMesh(), tape: tape, clients: map[string][]site.Failover{}}
+	for _, user := range []string{"lofar", "atlas", "ops"} {
+		for i := range s.DMs {
+			w.clients[user] = append(w.clients[user], s.Failover(user, clientTimeout, slices.Concat(s.DMs[i:], s.DMs[:i])...))
+		}
+	}
+	w.plantBait()
+	w.mesh.Launch(s.DMs...)
+	site.Leader(s.DMs...)
+	return w
+}
+
+// dice make one goroutine's choices, from the seed and that goroutine's name.
+type dice struct{ *rand.Rand }
+
+func newDice(name string) dice {
+	return dice{rand.New(rand.NewChaCha8([32]byte(site.Data(fmt.Sprint(*seed, name), 32))))}
+}
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(d.Int64N(int64(most-least)))
+}
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+// sleep reports whether ctx outlasts d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// A tally counts things by name.
+type tally map[string]int
+
+func (t tally) total() (n int) {
+	for _, count := range t {
+		n += count
+	}
+	return n
+}
+
+func (t tally) String() string {
+	var text strings.Builder
+	fmt.Fprint(&text, t.total())
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		fmt.Fprintf(&text, "\n%8d  %s", t[name], name)
+	}
+	return text.String()
+}

@@ -1,0 +1,159 @@
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/dmf/dmsim"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+	"gridms/test/site"
+)
+
+// evidence is the world's history, with the queue and the disks as they were left.
+type evidence struct {
+	*world
+	jobs   map[job.ID]client.Job
+	byPath map[string][]client.Job
+	last   snapshot
+
+	trash map[string][]string // the files in it, by the path that they had
+	files []string            // all others, on the shared disk and in the pools
+}
+
+// gather lets the cluster come to rest, compares the replicas, stops the daemons
+// and brings every file back from tape.
+func (w *world) gather() *evidence {
+	t, e := w.t, &evidence{world: w, jobs: map[job.ID]client.Job{}, byPath: map[string][]client.Job{}, trash: map[string][]string{}}
+	ops := w.Failover("ops", site.Patience, w.DMs...)
+	site.Leader(w.DMs...)
+	// What is amiss after this is for the checker to say.
+	within(site.Patience/2, func() bool {
+		time.Sleep(200 * time.Millisecond)
+		e.last = site.JSON[snapshot](ops.Run(t.Context(), "status", "--json").Want(0))[0]
+		return e.last.atRest() && len(w.Temporaries()) == 0
+	})
+	for some := range slices.Chunk(site.JSON[client.Job](ops.Run(t.Context(), "jobs", "--json", "--limit", 0).Want(0)), 1000) {
+		words := []any{"status", "--json"}
+		for _, j := range some {
+			words = append(words, j.ID)
+		}
+		for _, j := range site.JSON[client.Job](ops.Run(t.Context(), words...).Want(0)) {
+			e.jobs[j.ID], e.byPath[j.Path] = j, append(e.byPath[j.Path], j)
+		}
+	}
+	site.WantEqualReplicas(w.DMs...)
+	for _, dm := range w.DMs {
+		dm.Stop()
+	}
+
+	archived := e.walk(w.Root)
+	if err := w.tape.Recall(t.Context(), archived...); err != nil {
+		t.Errorf("recalling all files: %v", err)
+	}
+	for _, s := range w.stories {
+		clear(s.taped)
+	}
+	for _, pool := range w.FES {
+		e.walk(pool.Dir)
+	}
+	return e
+}
+
+func (s snapshot) atRest() bool {
+	unfinished := func(state job.State) bool { return !state.Finished() && s.Jobs[state] > 0 }
+	return s.SlotsUsed == 0 && s.Disk.Reserved == 0 && !slices.ContainsFunc(job.States(), unfinished)
+}
+
+// walk sorts the regular files below dir into the trash and the rest, and returns both.
+func (e *evidence) walk(dir string) (all []string) {
+	err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		switch inTrash := job.Within(path, e.Root+"/.gridms/trash"); {
+		case err != nil || !d.Type().IsRegular() || path == e.Root+"/.gridms-disk" || inTrash && d.Name() != "data":
+			return err
+		case inTrash:
+			var label struct{ Path string }
+			text, err := os.ReadFile(filepath.Dir(path) + ".json")
+			if err != nil || json.Unmarshal(text, &label) != nil {
+				return fmt.Errorf("%s has no label to read: %w", path, err)
+			}
+			was := filepath.Join(e.Root, label.Path)
+			e.trash[was] = append(e.trash[was], path)
+		default:
+			e.files = append(e.files, path)
+		}
+		all = append(all, path)
+		return nil
+	})
+	if err != nil {
+		e.t.Error(err)
+	}
+	return all
+}
+
+// An attempt is a time for which a job surely held its slot.
+type attempt struct {
+	job         client.Job
+	node        string
+	from, until time.Time
+}
+
+// attempts reads the jobs' histories. Whatever event follows a start ends it.
+func (e *evidence) attempts() (all []attempt) {
+	for _, j := range e.jobs {
+		for i, event := range j.History[:len(j.History)-1] {
+			var n int
+			a := attempt{job: j, from: event.At, until: j.History[i+1].At}
+			if _, err := fmt.Sscanf(event.What, "attempt %d started on %s", &n, &a.node); err == nil {
+				all = append(all, a)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b attempt) int { return a.from.Compare(b.from) })
+	return all
+}
+
+func (e *evidence) figures() string {
+	requests, happened := tally{}, tally{}
+	for _, s := range e.stories {
+		for _, r := range s.rounds {
+			for _, q := range r.requests {
+				requests[fmt.Sprintf("%s, exit %d", r.kind, q.result.Exit)]++
+				happened["commands sent to another DM"] += strings.Count(q.result.Stderr, "; trying again") + q.sent - 1
+			}
+			if r.cancel != nil && r.cancel.Exit != 0 {
+				happened["cancels that came too late"]++
+			}
+		}
+	}
+	requests["forbidden"] = len(e.trespass)
+	for j := range maps.Values(e.jobs) {
+		happened["jobs"]++
+		happened["attempts"] += j.Attempts
+		for _, event := range j.History {
+			if strings.Contains(event.What, " lost: ") {
+				happened["attempts lost with their DM"]++
+			}
+		}
+	}
+	terms := map[string]bool{}
+	for _, dm := range e.DMs {
+		for _, line := range dm.Logged("the cluster has a leader") {
+			_, term, _ := strings.Cut(line, "term=")
+			terms[term] = true
+		}
+		happened["replicas restored from a snapshot"] += len(dm.Logged("restored from a snapshot"))
+	}
+	happened["leaders elected"] = len(terms)
+	recalls, _ := e.tape.Events(dmsim.Recalled) // only for show
+	happened["recalls"] = len(slices.DeleteFunc(recalls, func(r dmsim.Event) bool { return r.PID == os.Getpid() }))
+	_, list, _ := strings.Cut(happened.String(), "\n")
+	return fmt.Sprintf("requests: %v\nmeanwhile:\n%s", requests, list)
+}

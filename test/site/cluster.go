@@ -1,0 +1,181 @@
+package site
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	_ "github.com/mattn/go-sqlite3" // to read the replicas
+)
+
+// OwnConfig writes a configuration for this DM alone: the site's as it is now,
+// with TOML laid over it as by Configure. It returns the file's path.
+func (dm *DM) OwnConfig(text string) string {
+	s := dm.site
+	s.t.Helper()
+	var config, extra table
+	_, err := toml.Decode(s.read("gridms.toml"), &config)
+	must(s.t, err)
+	_, err = toml.Decode(strings.NewReplacer("$SITE", s.Dir, "$ROOT", s.Root).Replace(text), &extra)
+	must(s.t, err)
+	merge(config, extra)
+	out, err := toml.Marshal(config)
+	must(s.t, err)
+	s.write(dm.Name+".toml", string(out))
+	return s.Path(dm.Name + ".toml")
+}
+
+// LaunchWith is Launch with another configuration file.
+func (dm *DM) LaunchWith(config string) {
+	s := dm.site
+	s.t.Helper()
+	cmd := exec.Command(Program(s.t, "gridmsd"), "serve", "--config", config, "--node", dm.Name)
+	cmd.Env = append(os.Environ(), "GRIDMS_FAULTS="+s.Path(dm.faults("")))
+	dm.Process = Spawn(s.t, cmd)
+	dm.runs = append(dm.runs, dm.Process)
+}
+
+// Reached reports whether the daemon has come to an armed step.
+func (dm *DM) Reached(step string) bool {
+	_, err := os.Stat(dm.site.Path(dm.faults(step + ".reached")))
+	return err == nil
+}
+
+// Spare lets later comers pass a Pause. Those who are held stay so until Release.
+func (dm *DM) Spare(step string) { dm.site.write(dm.faults(step), "") }
+
+// Tool runs one of gridmsd's commands for operators on this DM.
+func (dm *DM) Tool(command string, args ...string) Result {
+	s := dm.site
+	s.t.Helper()
+	args = append([]string{command, "--config", s.ConfigFile(), "--node", dm.Name}, args...)
+	return Spawn(s.t, exec.Command(Program(s.t, "gridmsd"), args...)).Wait()
+}
+
+// Wipe kills the daemon and removes its state folder.
+func (dm *DM) Wipe() {
+	dm.site.t.Helper()
+	dm.Kill()
+	must(dm.site.t, os.RemoveAll(dm.StateDir))
+}
+
+// A Node is a line of "nodes --json".
+type Node struct {
+	Name, Role, Version string
+	Up, Draining        bool
+	Taking              bool   `json:"taking_jobs"`
+	Digest              string `json:"config_digest"`
+	CanLose             int    `json:"can_lose"`
+	Disk                string `json:"disk_error"`
+	DMF                 string `json:"dmf_error"`
+}
+
+// Nodes returns the cluster's members as this DM knows them, or none if it does
+// not answer.
+func (dm *DM) Nodes() []Node {
+	r := dm.site.As("ops").On(dm).Run("nodes", "--json")
+	if r.Exit != 0 {
+		return nil
+	}
+	return JSON[Node](r)
+}
+
+// Leader waits until one of these DMs leads and all of them vote and take jobs,
+// and returns that one and the others.
+func Leader(dms ...*DM) (leader *DM, followers []*DM) {
+	dms[0].site.t.Helper()
+	Until(dms[0].site.t, "the cluster has a leader, and its DMs take jobs", func() bool {
+		leader, followers = nil, nil
+		for _, n := range dms[0].Nodes() {
+			switch at := slices.IndexFunc(dms, func(dm *DM) bool { return dm.Name == n.Name }); {
+			case at < 0 || !n.Taking:
+			case n.Role == "leader":
+				leader = dms[at]
+			case n.Role == "follower":
+				followers = append(followers, dms[at])
+			}
+		}
+		return leader != nil && len(followers) == len(dms)-1
+	})
+	return leader, followers
+}
+
+// WantEqualReplicas ends the test unless these DMs, once they have applied as
+// much of the log, have the same rows in every table.
+func WantEqualReplicas(dms ...*DM) {
+	t := dms[0].site.t
+	t.Helper()
+	replicas := make([]replica, len(dms))
+	Until(t, "the replicas have applied the same entries", func() bool {
+		for i, dm := range dms {
+			if replicas[i] = dm.replica(); replicas[i].applied != replicas[0].applied {
+				return false
+			}
+		}
+		return true
+	})
+	for i, r := range replicas {
+		if !slices.Equal(r.rows, replicas[0].rows) {
+			t.Fatalf("after entry %d, only %s has\n%s\nand only %s has\n%s", r.applied,
+				dms[0].Name, replicas[0].without(r), dms[i].Name, r.without(replicas[0]))
+		}
+	}
+}
+
+type replica struct {
+	applied uint64
+	rows    []string // of all tables, sorted
+}
+
+func (r replica) without(other replica) string {
+	return tail(strings.Join(slices.DeleteFunc(slices.Clone(r.rows), func(row string) bool {
+		_, found := slices.BinarySearch(other.rows, row)
+		return found
+	}), "\n"))
+}
+
+func (dm *DM) replica() (r replica) {
+	t, file := dm.site.t, dm.site.Path(dm.Name+"-replica.db")
+	t.Helper()
+	dm.Tool("backup", file).Want(0)
+	db, err := sql.Open("sqlite3", "file:"+file+"?immutable=1")
+	must(t, err)
+	defer db.Close()
+	var tables string
+	must(t, db.QueryRow("SELECT coalesce(doc ->> 'applied', 0) FROM site").Scan(&r.applied))
+	must(t, db.QueryRow("SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'").Scan(&tables))
+	for name := range strings.FieldsSeq(tables) {
+		rows, err := dump(db, name)
+		must(t, err)
+		r.rows = append(r.rows, rows...)
+	}
+	slices.Sort(r.rows)
+	return r
+}
+
+func dump(db *sql.DB, name string) (lines []string, err error) {
+	rows, err := db.Query("SELECT * FROM " + name)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	values, into := make([]any, len(columns)), make([]any, len(columns))
+	for i := range values {
+		into[i] = &values[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
+		}
+		lines = append(lines, fmt.Sprintln(name, values))
+	}
+	return lines, rows.Err()
+}
