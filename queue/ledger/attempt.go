@@ -152,7 +152,7 @@ func (c *Report) apply(t *tx) any {
 	case j.State == job.Queued: // cancelled, and retried before the attempt had stopped
 		t.advance(j)
 	case j.State != job.Running:
-	case c.Offline && t.site.Sessions[j.Client.Session] > 1:
+	case c.Offline && j.Attached && (j.Committed || t.site.Sessions[j.Client.Session] > 1):
 		t.finish(j, job.Failed, cannotWait(j, "is on tape"))
 	case c.Offline:
 		t.needRecall(j)
