@@ -44,12 +44,12 @@ func (r *remote) stat(ctx context.Context) (fes.Info, error) {
 
 func (r *remote) read(ctx context.Context, size int64, w io.Writer) error {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return r.conn.Read(ctx, r.path, size, r.meter.writer(ctx, w))
+	return r.conn.Read(ctx, r.path, 0, size, r.meter.writer(ctx, w))
 }
 
 func (r *remote) write(ctx context.Context, size int64, from io.Reader) error {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return r.conn.Write(ctx, r.path, size, r.meter.reader(ctx, from, size))
+	return r.conn.Write(ctx, r.path, 0, size, r.meter.reader(ctx, from, size))
 }
 
 func (r *remote) sync(ctx context.Context) error {

@@ -51,7 +51,7 @@ func BenchmarkCopy(b *testing.B) {
 			f, err := os.Create(target)
 			must(b, err)
 			defer f.Close()
-			return c.Read(b.Context(), source, size, f)
+			return c.Read(b.Context(), source, 0, size, f)
 		})},
 		{"store/sftp", peer("sftp", "get "+source+" "+target, tuned...)},
 		{"store/scp", peer("scp", "", host+":"+source, target)},
@@ -59,7 +59,7 @@ func BenchmarkCopy(b *testing.B) {
 			f, err := os.Open(source)
 			must(b, err)
 			defer f.Close()
-			return c.Write(b.Context(), target, size, f)
+			return c.Write(b.Context(), target, 0, size, f)
 		})},
 		{"restore/sftp", peer("sftp", "put "+source+" "+target, tuned...)},
 		{"restore/scp", peer("scp", "", source, host+":"+target)},
@@ -85,7 +85,7 @@ func BenchmarkSmallFile(b *testing.B) {
 		c := s.dial(p)
 		info, err := c.Stat(b.Context(), path)
 		must(b, err)
-		must(b, c.Read(b.Context(), path, info.Size, io.Discard))
+		must(b, c.Read(b.Context(), path, 0, info.Size, io.Discard))
 		c.Close()
 	}
 }

@@ -37,16 +37,22 @@ type Conn interface {
 	// configured folder above it is there.
 	Stat(ctx context.Context, path string) (Info, error)
 
-	// Read copies the first size bytes of the file to w, in order. A shorter
-	// file is job.ErrMismatch.
-	Read(ctx context.Context, path string, size int64, w io.Writer) error
+	// Read copies bytes [from, size) of the file to w, in order. A file shorter
+	// than size is job.ErrMismatch.
+	Read(ctx context.Context, path string, from, size int64, w io.Writer) error
 
-	// Write makes the parent folders, creates the file, fills it with size
-	// bytes of r, and fsyncs where the node can. A name that is taken is
-	// job.ErrConflict, a shorter r is job.ErrMismatch, and a full disk is
-	// job.ErrUnavailable. A failed Write removes its file, unless the
+	// Write fills bytes [from, size) of the file with the next size-from bytes
+	// of r, and fsyncs where the node can. A shorter r is job.ErrMismatch, and
+	// a full disk is job.ErrUnavailable.
+	//
+	// From 0 it makes the parent folders and creates the file. A name that is
+	// taken is job.ErrConflict. If it fails it removes its file, unless the
 	// connection was lost or ctx ended.
-	Write(ctx context.Context, path string, size int64, r io.Reader) error
+	//
+	// From further on it needs the file (job.ErrNotFound) with at least from
+	// bytes (job.ErrMismatch), and truncates nothing. If it fails the file
+	// stays, and whatever lies past from may have holes.
+	Write(ctx context.Context, path string, from, size int64, r io.Reader) error
 
 	// Rename moves a file, and fsyncs the folders above its new name where the
 	// node can. Without replace, a name that is taken is job.ErrConflict. After

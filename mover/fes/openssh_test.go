@@ -55,7 +55,7 @@ func TestPermissionDenied(t *testing.T) {
 	must(t, os.Chmod(s.root, 0o500))
 	defer os.Chmod(s.root, 0o700)
 	for _, err := range []error{
-		c.Read(t.Context(), s.path("mine"), 0, io.Discard),
+		c.Read(t.Context(), s.path("mine"), 0, 0, io.Discard),
 		s.write(c, "a", nil),
 		s.write(c, "new/a", nil),
 		c.Rename(t.Context(), s.path("mine"), s.path("a"), false),

@@ -164,7 +164,7 @@ func TestNonsenseEndsTheConnection(t *testing.T) {
 				return answer(p)
 			})})
 			c := s.conn()
-			wantError(t, c.Read(t.Context(), s.sparse("a", 10), 10, io.Discard), ErrUnreachable, "broke the SFTP protocol")
+			wantError(t, c.Read(t.Context(), s.sparse("a", 10), 0, 10, io.Discard), ErrUnreachable, "broke the SFTP protocol")
 			mended.Store(true)
 			s.roundTrip(c, "b", noise(10))
 		})

@@ -111,6 +111,18 @@ func (r *route) regular() error {
 	return nil
 }
 
+// holds returns nil unless the file is known to have fewer than size bytes.
+func (r *route) holds(size int64) error {
+	if r.deepest.Size >= 0 && r.deepest.Size < size {
+		return errShort(size)
+	}
+	return nil
+}
+
+func errShort(size int64) error {
+	return job.Errorf(job.ErrMismatch, "the file is shorter than the %d bytes expected", size)
+}
+
 // vacant returns nil if a new file could take the route's name.
 func (r *route) vacant() error {
 	switch {

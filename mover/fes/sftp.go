@@ -98,25 +98,32 @@ func (c *sftpConn) Stat(ctx context.Context, path string) (info Info, err error)
 	return info, err
 }
 
-func (c *sftpConn) Read(ctx context.Context, path string, size int64, w io.Writer) error {
+func (c *sftpConn) Read(ctx context.Context, path string, from, size int64, w io.Writer) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
-		if err := cmp.Or(checkSize(size), file.regular()); err != nil {
+		if err := cmp.Or(checkRange(from, size), file.regular(), file.holds(size)); err != nil {
 			return err
 		}
-		opened := l.sftp.Do(sftp3.Open(file.path()))
-		if errors.Is(opened.Err, sftp3.NoSuchFile) {
-			return job.Errorf(job.ErrNotFound, "no such file")
-		} else if opened.Err != nil {
-			return refusal("read it", opened.Err)
+		handle, err := l.open(sftp3.Open(file.path()), "read it")
+		if err != nil {
+			return err
 		}
-		err := l.sftp.Download(opened.Handle, size, callerWriter{l, w})
-		l.sftp.Do(sftp3.Close(opened.Handle)) // the outcome cannot change what was read
+		err = l.sftp.Download(handle, from, size, callerWriter{l, w})
+		l.sftp.Do(sftp3.Close(handle)) // the outcome cannot change what was read
 		if errors.Is(err, sftp3.EOF) {
-			return job.Errorf(job.ErrMismatch, "the file is shorter than the %d bytes expected", size)
+			return errShort(size)
 		}
 		return refusal("read it", err)
 	}, path)
+}
+
+// open opens a file that was there a moment ago.
+func (l *link) open(request sftp3.Request, action string) (sftp3.Handle, error) {
+	opened := l.sftp.Do(request)
+	if errors.Is(opened.Err, sftp3.NoSuchFile) {
+		return "", job.Errorf(job.ErrNotFound, "no such file")
+	}
+	return opened.Handle, refusal(action, opened.Err)
 }
 
 func (c *sftpConn) Remove(ctx context.Context, path string) error {
@@ -135,9 +142,9 @@ func (c *sftpConn) Remove(ctx context.Context, path string) error {
 	}, path)
 }
 
-func checkSize(size int64) error {
-	if size < 0 {
-		return job.Errorf(job.ErrUsage, "a file cannot have %d bytes", size)
+func checkRange(from, size int64) error {
+	if from < 0 || size < from {
+		return job.Errorf(job.ErrUsage, "a file has no bytes from %d up to %d", from, size)
 	}
 	return nil
 }

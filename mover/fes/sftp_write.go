@@ -20,10 +20,16 @@ const (
 	maxOpenFolders = 16
 )
 
-func (c *sftpConn) Write(ctx context.Context, path string, size int64, r io.Reader) error {
+func (c *sftpConn) Write(ctx context.Context, path string, from, size int64, r io.Reader) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
-		if err := cmp.Or(checkSize(size), file.vacant()); err != nil {
+		if err := checkRange(from, size); err != nil {
+			return err
+		}
+		if from > 0 {
+			return l.extend(file, from, size, r)
+		}
+		if err := file.vacant(); err != nil {
 			return err
 		}
 		changed := file.folders()[file.found-1:] // the new folders, and the one that gets them
@@ -34,7 +40,7 @@ func (c *sftpConn) Write(ctx context.Context, path string, size int64, r io.Read
 		if created.Err != nil {
 			return l.whyNotNamed(file, "create it", created.Err)
 		}
-		err := l.fill(file, created.Handle, size, r)
+		err := l.fill(file, created.Handle, 0, size, r)
 		if err == nil && len(changed) > 1 {
 			err = l.syncFolders(changed)
 		}
@@ -45,6 +51,18 @@ func (c *sftpConn) Write(ctx context.Context, path string, size int64, r io.Read
 		}
 		return err
 	}, path)
+}
+
+// extend goes on with a file that an earlier Write began.
+func (l *link) extend(file *route, from, size int64, r io.Reader) error {
+	if err := cmp.Or(file.regular(), file.holds(from)); err != nil {
+		return err
+	}
+	handle, err := l.open(sftp3.Update(file.path()), "write it")
+	if err != nil {
+		return err
+	}
+	return l.fill(file, handle, from, size, r)
 }
 
 // makeFolders makes the missing folders from the top, and looks at each before
@@ -67,14 +85,14 @@ func (l *link) makeFolders(file *route) error {
 	return nil
 }
 
-// fill writes, fsyncs and closes a new file.
-func (l *link) fill(file *route, handle sftp3.Handle, size int64, r io.Reader) error {
-	written, err := l.sftp.Upload(handle, size, callerReader{l, r})
-	if err == nil && written < size {
-		err = job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", written, size)
+// fill writes, fsyncs and closes a file.
+func (l *link) fill(file *route, handle sftp3.Handle, from, size int64, r io.Reader) error {
+	written, err := l.sftp.Upload(handle, from, size, callerReader{l, r})
+	if err == nil && written < size-from {
+		err = job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", from+written, size)
 	}
 	if err != nil {
-		err = l.whyNotWritten(file, "write it", size-written, err)
+		err = l.whyNotWritten(file, "write it", size-from-written, err)
 		l.sftp.Do(sftp3.Close(handle))
 		return err
 	}

@@ -202,7 +202,7 @@ func (s *site) dial(p *Pool) Conn {
 func (s *site) conn() Conn { return s.dial(s.pool()) }
 
 func (s *site) write(c Conn, name string, data []byte) error {
-	return c.Write(s.t.Context(), s.path(name), int64(len(data)), bytes.NewReader(data))
+	return c.Write(s.t.Context(), s.path(name), 0, int64(len(data)), bytes.NewReader(data))
 }
 
 // roundTrip writes data and reads it back.
@@ -211,7 +211,7 @@ func (s *site) roundTrip(c Conn, name string, data []byte) {
 	must(s.t, s.write(c, name, data))
 	wantFile(s.t, s.path(name), data)
 	var got bytes.Buffer
-	must(s.t, c.Read(s.t.Context(), s.path(name), int64(len(data)), &got))
+	must(s.t, c.Read(s.t.Context(), s.path(name), 0, int64(len(data)), &got))
 	if !bytes.Equal(got.Bytes(), data) {
 		s.t.Fatalf("%s: read %d bytes that differ from the %d written", name, got.Len(), len(data))
 	}
@@ -318,9 +318,9 @@ func (s *site) sparse(name string, size int64) string {
 // directions are the two ways to copy size bytes between a node and a stream.
 var directions = map[string]func(s *site, c Conn, size int64, stream io.ReadWriter) error{
 	"read": func(s *site, c Conn, size int64, stream io.ReadWriter) error {
-		return c.Read(s.t.Context(), s.sparse("source", size), size, stream)
+		return c.Read(s.t.Context(), s.sparse("source", size), 0, size, stream)
 	},
 	"write": func(s *site, c Conn, size int64, stream io.ReadWriter) error {
-		return c.Write(s.t.Context(), s.path("target"), size, stream)
+		return c.Write(s.t.Context(), s.path("target"), 0, size, stream)
 	},
 }

@@ -31,14 +31,14 @@ func TestChatterDoesNotHideAFrozenSFTPServer(t *testing.T) {
 	s := newSite(t).sshd("internal-sftp", "ClientAliveInterval 1").stallAfter(longStall * 3 / 2)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	err := s.conn().Read(ctx, s.sparse("a", endlessSize), endlessSize, &endless{midway: func() {
+	err := s.conn().Read(ctx, s.sparse("a", endlessSize), 0, endlessSize, &endless{midway: func() {
 		all := s.processes()
 		s.freeze(all[len(all)-1:])
 	}})
 	wantError(t, err, ErrUnreachable, "stalled")
 
 	s = oddNode(t, quirks{chatty: true, request: on(fxpRead, func(packet) packet { return packet{} })}).stallAfter(shortStall)
-	wantError(t, s.conn().Read(ctx, s.sparse("a", 1), 1, io.Discard), ErrUnreachable, "stalled")
+	wantError(t, s.conn().Read(ctx, s.sparse("a", 1), 0, 1, io.Discard), ErrUnreachable, "stalled")
 }
 
 func TestKilledSFTPServerFailsTheCopy(t *testing.T) {
@@ -141,5 +141,5 @@ func TestCancelEndsAHungCall(t *testing.T) {
 		cancel()
 		return packet{}
 	})})
-	wantError(t, s.conn().Read(ctx, s.sparse("a", 1), 1, io.Discard), context.Canceled)
+	wantError(t, s.conn().Read(ctx, s.sparse("a", 1), 0, 1, io.Discard), context.Canceled)
 }

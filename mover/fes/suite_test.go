@@ -70,7 +70,7 @@ var suite = []struct {
 		for _, name := range []string{"none", "none/below", "file/below"} {
 			_, err := c.Stat(t.Context(), s.path(name))
 			wantError(t, err, job.ErrNotFound, "pool01:"+s.path(name))
-			wantError(t, c.Read(t.Context(), s.path(name), 0, io.Discard), job.ErrNotFound)
+			wantError(t, c.Read(t.Context(), s.path(name), 0, 0, io.Discard), job.ErrNotFound)
 			wantError(t, c.Rename(t.Context(), s.path(name), s.path("file"), true), job.ErrNotFound)
 			must(t, c.Remove(t.Context(), s.path(name)))
 		}
@@ -107,8 +107,8 @@ var suite = []struct {
 				}
 			}
 		}
-		wantError(t, c.Read(t.Context(), s.path("mine"), -1, io.Discard), job.ErrUsage)
-		wantError(t, c.Write(t.Context(), s.path("new"), -1, &endless{}), job.ErrUsage)
+		wantError(t, c.Read(t.Context(), s.path("mine"), 0, -1, io.Discard), job.ErrUsage)
+		wantError(t, c.Write(t.Context(), s.path("new"), 0, -1, &endless{}), job.ErrUsage)
 	}},
 
 	{"links are never followed", func(t *testing.T, s *site, c Conn) {
@@ -164,9 +164,9 @@ var suite = []struct {
 	{"a source that is too short", func(t *testing.T, s *site, c Conn) {
 		for _, size := range []int64{0, 100, 261120, 3 << 20} {
 			for _, lack := range []int64{1, 4 << 20} {
-				wantError(t, c.Read(t.Context(), s.sparse("short", size), size+lack, io.Discard), job.ErrMismatch)
+				wantError(t, c.Read(t.Context(), s.sparse("short", size), 0, size+lack, io.Discard), job.ErrMismatch)
 			}
-			wantError(t, c.Write(t.Context(), s.path("new"), size+1, io.LimitReader(&endless{}, size)), job.ErrMismatch)
+			wantError(t, c.Write(t.Context(), s.path("new"), 0, size+1, io.LimitReader(&endless{}, size)), job.ErrMismatch)
 			wantNoFile(t, s.path("new"))
 		}
 		shrink := &endless{midway: func() { s.sparse("source", 0) }}
@@ -176,22 +176,48 @@ var suite = []struct {
 
 	{"no more than size is copied", func(t *testing.T, s *site, c Conn) {
 		source := bytes.NewBufferString("0123456789")
-		must(t, c.Write(t.Context(), s.path("a"), 6, source))
-		must(t, c.Read(t.Context(), s.path("a"), 2, source))
+		must(t, c.Write(t.Context(), s.path("a"), 0, 6, source))
+		must(t, c.Read(t.Context(), s.path("a"), 0, 2, source))
 		if source.String() != "678901" {
 			t.Fatalf("got %q", source)
 		}
+	}},
+
+	{"a copy goes on from where it stopped", func(t *testing.T, s *site, c Conn) {
+		data, file := noise(5<<20), s.path("new/a")
+		write := func(from, size int) error {
+			return c.Write(t.Context(), file, int64(from), int64(size), bytes.NewReader(data[from:]))
+		}
+		wantError(t, write(1, 2), job.ErrNotFound)
+		wantNoFile(t, s.path("new"))
+		must(t, write(0, 1001))
+		wantError(t, write(1002, 2000), job.ErrMismatch)
+		wantError(t, c.Write(t.Context(), file, 1001, 1<<20, bytes.NewReader(make([]byte, 500_000))), job.ErrMismatch)
+		must(t, write(1001, len(data)))
+		must(t, write(10, 20))
+		must(t, write(len(data), len(data)))
+		wantFile(t, file, data)
+
+		for _, span := range [][2]int{{1, 2}, {1001, len(data)}, {3 << 20, 4<<20 + 1}, {len(data), len(data)}} {
+			var got bytes.Buffer
+			if must(t, c.Read(t.Context(), file, int64(span[0]), int64(span[1]), &got)); !bytes.Equal(got.Bytes(), data[span[0]:span[1]]) {
+				t.Errorf("bytes %v differ", span)
+			}
+		}
+		wantError(t, c.Read(t.Context(), file, 6<<20, 6<<20, io.Discard), job.ErrMismatch)
+		wantError(t, c.Read(t.Context(), file, 2, 1, io.Discard), job.ErrUsage)
+		wantError(t, c.Write(t.Context(), file, -1, 1, &endless{}), job.ErrUsage)
 	}},
 
 	{"the caller's errors come back", func(t *testing.T, s *site, c Conn) {
 		broken := errors.New("tape error")
 		r, w := io.Pipe()
 		r.CloseWithError(broken)
-		wantError(t, c.Read(t.Context(), s.sparse("a", 8<<20), 8<<20, w), broken)
+		wantError(t, c.Read(t.Context(), s.sparse("a", 8<<20), 0, 8<<20, w), broken)
 
 		// The error comes together with the very last bytes.
 		source := iotest.DataErrReader(io.MultiReader(bytes.NewReader(noise(300_000)), iotest.ErrReader(broken)))
-		wantError(t, c.Write(t.Context(), s.path("b"), 300_000, source), broken)
+		wantError(t, c.Write(t.Context(), s.path("b"), 0, 300_000, source), broken)
 		wantNoFile(t, s.path("b"))
 
 		s.roundTrip(c, "after", noise(100))
@@ -202,10 +228,10 @@ var suite = []struct {
 
 	{"cancelling ends a copy, and the Conn can clean up", func(t *testing.T, s *site, c Conn) {
 		ctx, cancel := context.WithCancel(t.Context())
-		wantError(t, c.Read(ctx, s.sparse("a", endlessSize), endlessSize, &endless{midway: cancel}), context.Canceled)
+		wantError(t, c.Read(ctx, s.sparse("a", endlessSize), 0, endlessSize, &endless{midway: cancel}), context.Canceled)
 		wantError(t, c.Remove(ctx, s.path("a")), context.Canceled)
 		ctx, cancel = context.WithCancel(t.Context())
-		wantError(t, c.Write(ctx, s.path("b"), endlessSize, &endless{midway: cancel}), context.Canceled)
+		wantError(t, c.Write(ctx, s.path("b"), 0, endlessSize, &endless{midway: cancel}), context.Canceled)
 		must(t, c.Remove(t.Context(), s.path("b")))
 		wantNoFile(t, s.path("b"))
 	}},
@@ -217,8 +243,8 @@ func everyCall(t *testing.T, s *site, c Conn, path string) []error {
 	_, err := c.Stat(ctx, path)
 	return []error{
 		err,
-		c.Read(ctx, path, 0, io.Discard),
-		c.Write(ctx, path, 1, &endless{}),
+		c.Read(ctx, path, 0, 0, io.Discard),
+		c.Write(ctx, path, 0, 1, &endless{}),
 		c.Rename(ctx, path, s.path("moved"), false),
 		c.Rename(ctx, s.path("mine"), path, false),
 		c.Rename(ctx, s.path("mine"), path, true),

@@ -66,6 +66,11 @@ func Create(path string) Request {
 	return Request{kind: typeOpen, names: []string{path}, numbers: []uint32{openWrite | openCreate | openExclusive, noAttrs}}
 }
 
+// Update asks for a Handle to write to a file that exists. It truncates nothing.
+func Update(path string) Request {
+	return Request{kind: typeOpen, names: []string{path}, numbers: []uint32{openWrite, noAttrs}}
+}
+
 // Close gives up a handle.
 func Close(h Handle) Request { return Request{kind: typeClose, names: []string{string(h)}} }
 

@@ -31,17 +31,17 @@ type block struct {
 	data   []byte // its length has arrived, its capacity is wanted
 }
 
-// Download copies the first size bytes of an open file to w, in order. If the
+// Download copies bytes [from, size) of an open file to w, in order. If the
 // file ends sooner, the error matches EOF.
-func (c *Client) Download(h Handle, size int64, w io.Writer) error {
+func (c *Client) Download(h Handle, from, size int64, w io.Writer) error {
 	buf := buffers.Get().(*[window]byte)
 	defer buffers.Put(buf)
 	ring := make([]block, min(window/c.readBlock, maxPending))
 	at := func(n int) *block { return &ring[n%len(ring)] }
 
 	var (
-		offset      int64
-		first, next int // the blocks under way, counted from the start of the file
+		offset      = from
+		first, next int // the blocks under way, counted from the first
 		err         error
 	)
 	for err == nil && (offset < size || first < next) {
@@ -106,10 +106,10 @@ type piece struct {
 	size int
 }
 
-// Upload copies r to an open file until size bytes are sent or r ends, and
+// Upload copies r to bytes [from, size) of an open file, or until r ends, and
 // returns how many the server took. After an error they may have holes between
 // them. Unless the session has ended, no write is left under way.
-func (c *Client) Upload(h Handle, size int64, r io.Reader) (written int64, err error) {
+func (c *Client) Upload(h Handle, from, size int64, r io.Reader) (written int64, err error) {
 	buf := buffers.Get().(*[window]byte)
 	defer buffers.Put(buf)
 	pending := make([]piece, 0, maxPending)
@@ -131,7 +131,7 @@ func (c *Client) Upload(h Handle, size int64, r io.Reader) (written int64, err e
 	// Large blocks cost a fifth less CPU. But behind a proxy the answer to a
 	// block can be the only sign of life, so a slow line gets small ones.
 	fast := false
-	for offset := int64(0); offset < size && err == nil && c.err == nil; {
+	for offset := from; offset < size && err == nil && c.err == nil; {
 		batch, blockLen := buf[:0], c.writeBlock
 		if !fast {
 			blockLen = min(blockLen, safeBlock)
