@@ -16,28 +16,26 @@ import (
 // stream runs f on a connection in stream mode, where closing it ends the file.
 func (c *channel) stream(ctx context.Context, f func(io.ReadWriter) error) error {
 	conn, err := c.connect(ctx)
-	c.close()
 	if err != nil {
 		return err
 	}
 	if err := use(ctx, conn, func() error { return f(conn) }); err != nil {
 		return err
 	}
-	return conn.Close()
+	c.close()
+	return nil
 }
 
 // dial opens so many connections for sending in mode E, unless those of the last
 // transfer are still there.
 func (c *channel) dial(ctx context.Context, streams int) error {
-	if len(c.idle) > 0 {
+	if len(c.conns) > 0 {
 		return nil
 	}
 	for range streams {
-		conn, err := c.connect(ctx)
-		if err != nil {
+		if _, err := c.connect(ctx); err != nil {
 			return err
 		}
-		c.idle = append(c.idle, conn)
 	}
 	return nil
 }
@@ -47,9 +45,9 @@ func (c *channel) sendBlocks(ctx context.Context, streams int, file io.ReaderAt,
 	if err := c.dial(ctx, streams); err != nil {
 		return err
 	}
-	sender := gridftp.NewSender(file, size, len(c.idle))
+	sender := gridftp.NewSender(file, size, len(c.conns))
 	group, ctx := errgroup.WithContext(ctx)
-	for _, conn := range c.idle {
+	for _, conn := range c.conns {
 		group.Go(func() error { return use(ctx, conn, func() error { return sender.Feed(conn) }) })
 	}
 	return group.Wait()
@@ -60,7 +58,7 @@ func (c *channel) printBlocks(ctx context.Context, streams int, f func(io.Writer
 	if err := c.dial(ctx, streams); err != nil {
 		return err
 	}
-	if err := use(ctx, c.idle[0], func() error { return f(&gridftp.BlockWriter{Stream: c.idle[0]}) }); err != nil {
+	if err := use(ctx, c.conns[0], func() error { return f(&gridftp.BlockWriter{Stream: c.conns[0]}) }); err != nil {
 		return err
 	}
 	return c.sendBlocks(ctx, streams, nil, 0)
@@ -77,22 +75,20 @@ func (c *channel) receiveBlocks(ctx context.Context, file io.WriterAt) error {
 	in.patience = time.AfterFunc(connectTimeout, func() { end(errNoConnection) })
 	defer in.patience.Stop()
 
-	for _, conn := range c.idle {
+	for _, conn := range c.conns {
 		in.start(ctx, conn)
 	}
-	for streams := len(c.idle); ctx.Err() == nil; streams++ {
+	for ctx.Err() == nil {
 		switch conn, err := c.accept(ctx); {
 		case err != nil:
 			end(err)
-		case streams == gridftp.MaxStreams:
-			reset(conn)
+		case len(c.conns) > gridftp.MaxStreams:
 			end(gridftp.Replyf(550, "A transfer may have at most %d streams.", gridftp.MaxStreams))
 		default:
 			in.start(ctx, conn)
 		}
 	}
 	in.streams.Wait()
-	c.idle = in.open
 
 	if err := context.Cause(ctx); !errors.Is(err, errWhole) {
 		return err
@@ -100,6 +96,7 @@ func (c *channel) receiveBlocks(ctx context.Context, file io.WriterAt) error {
 	if !in.receiver.Whole() { // a block came on a further stream in the last moment
 		return gridftp.Replyf(550, "More streams carried blocks than the EOF block announced.")
 	}
+	c.keep(in.open...)
 	return nil
 }
 
@@ -135,19 +132,17 @@ func (in *intake) finish(conn *net.TCPConn, open bool, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.reading--
-	switch {
-	case err != nil:
+	if err != nil {
 		in.end(err)
 		return
-	case open:
+	}
+	if open {
 		in.open = append(in.open, conn)
-	default:
-		conn.Close()
 	}
 	if in.reading == 0 {
 		in.patience.Reset(connectTimeout)
 	}
-	// Ending resets the streams that are still in use, so it is left to the last
+	// Ending interrupts the streams that are still in use, so it is left to the last
 	// of the announced ones. Any other has been silent.
 	if in.ended++; in.ended == in.receiver.Streams() {
 		in.end(errWhole)

@@ -3,19 +3,26 @@ package sshftp
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
 	"gridms/mover/gridftp"
 )
 
-// connectTimeout bounds the wait for a data connection, during which a transfer
-// holds its slot.
-const connectTimeout = time.Minute
+const (
+	// connectTimeout bounds the wait for a data connection, during which a
+	// transfer holds its slot.
+	connectTimeout = time.Minute
+
+	// headStart is how long the sockets of a failed transfer stay open. A client
+	// shows the first error that it meets, and that should be the reply.
+	headStart = 5 * time.Second
+)
 
 var errNoConnection = gridftp.Replyf(425, "No data connection came within %v. Check the firewall, and port_range in [gridftp].", connectTimeout)
 
@@ -27,7 +34,10 @@ type channel struct {
 
 	listener *net.TCPListener // after PASV
 	target   netip.AddrPort   // after PORT
-	idle     []*net.TCPConn   // left open by the last transfer in mode E
+	conns    []*net.TCPConn   // of this transfer, or left open by the last in mode E
+
+	spoiled []io.Closer
+	sweep   <-chan time.Time // says when to call closeSpoiled
 }
 
 // passive answers PASV, EPSV and SPAS.
@@ -40,15 +50,17 @@ func (s *session) passive(ctx context.Context, c gridftp.Command) (gridftp.Reply
 	if err != nil {
 		return gridftp.Reply{}, err
 	}
+	// RFC 2428 leaves the address out of the answer to EPSV, but a client behind
+	// ssh has no control connection to take it from.
 	switch {
 	case c.Verb == "PASV":
 		return say(227, "Entering Passive Mode (%s)", gridftp.FormatAddress(at))
 	case c.Verb == "EPSV":
-		return say(229, "Entering Extended Passive Mode (|||%d|)", at.Port())
+		return say(229, "Entering Extended Passive Mode (%s)", gridftp.FormatExtendedAddress(at))
 	}
-	stripe := gridftp.FormatAddress(at)
-	if at.Addr().Is6() {
-		stripe = fmt.Sprintf("|2|%v|%d|", at.Addr().WithZone(""), at.Port())
+	stripe := gridftp.FormatExtendedAddress(at)
+	if at.Addr().Is4() {
+		stripe = gridftp.FormatAddress(at)
 	}
 	return gridftp.Reply{Code: 229, Text: "Entering Striped Passive Mode.", Body: []string{stripe}}, nil
 }
@@ -118,26 +130,17 @@ func (c *channel) listen(ctx context.Context) (netip.AddrPort, error) {
 
 // accept waits for a connection from the peer, and turns away all others.
 func (c *channel) accept(ctx context.Context) (*net.TCPConn, error) {
-	l, woken := c.listener, make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(woken)
-		_ = l.SetDeadline(time.Now()) // fails only once l is closed
-	})
-	defer func() {
-		if !stop() {
-			<-woken
-			_ = l.SetDeadline(time.Time{})
-		}
-	}()
+	defer interrupt(ctx, c.listener)()
 	for {
-		conn, err := l.AcceptTCP()
+		conn, err := c.listener.AcceptTCP()
 		if err != nil {
 			return nil, blame(ctx, err)
 		}
 		if c.isPeer(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()) {
+			c.conns = append(c.conns, conn)
 			return conn, nil
 		}
-		reset(conn)
+		conn.Close()
 	}
 }
 
@@ -152,40 +155,69 @@ func (c *channel) connect(ctx context.Context) (*net.TCPConn, error) {
 	if err != nil {
 		return nil, blame(ctx, gridftp.Replyf(425, "Cannot open a data connection: %v.", err))
 	}
+	c.conns = append(c.conns, conn)
 	return conn, nil
 }
 
-func (c *channel) dropIdle() {
-	for _, conn := range c.idle {
-		conn.Close()
+// keep closes all connections but these.
+func (c *channel) keep(conns ...*net.TCPConn) {
+	for _, conn := range c.conns {
+		if !slices.Contains(conns, conn) {
+			conn.Close()
+		}
 	}
-	c.idle = nil
+	c.conns = conns
 }
 
-// close forgets PASV and PORT, and with them any data that is under way.
+// close forgets PASV and PORT, and ends the connections.
 func (c *channel) close() {
-	c.dropIdle()
-	if c.listener != nil {
-		c.listener.Close()
+	c.keep()
+	c.spoil()
+	c.closeSpoiled()
+}
+
+// spoil is close after a failure: what is left of one file must not be taken for
+// the next. The client learns of it only after headStart.
+func (c *channel) spoil() {
+	for _, conn := range c.conns {
+		_ = conn.SetLinger(0) // so that it ends in an error, not like a whole file
+		c.spoiled = append(c.spoiled, conn)
 	}
-	c.listener, c.target = nil, netip.AddrPort{}
+	if c.listener != nil {
+		c.spoiled = append(c.spoiled, c.listener)
+	}
+	c.listener, c.target, c.conns, c.sweep = nil, netip.AddrPort{}, nil, time.After(headStart)
 }
 
-// reset closes a connection so that its other end sees an error, not an end of file.
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0) // fails only once conn is closed
-	conn.Close()
+func (c *channel) closeSpoiled() {
+	for _, socket := range c.spoiled {
+		socket.Close()
+	}
+	c.spoiled, c.sweep = nil, nil
 }
 
-// use runs f, and resets the connection if f fails or ctx ends first.
+// use runs f, which is blocked on conn no longer than ctx lasts.
 func use(ctx context.Context, conn *net.TCPConn, f func() error) error {
-	stop := context.AfterFunc(ctx, func() { reset(conn) })
-	err := f()
-	if !stop() || err != nil {
-		reset(conn)
+	defer interrupt(ctx, conn)()
+	if err := f(); err != nil {
 		return blame(ctx, err)
 	}
 	return nil
+}
+
+// interrupt makes calls on a socket fail once ctx has ended, until undo is called.
+func interrupt(ctx context.Context, socket interface{ SetDeadline(time.Time) error }) (undo func()) {
+	woken := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(woken)
+		_ = socket.SetDeadline(time.Now()) // fails only once it is closed
+	})
+	return func() {
+		if !stop() {
+			<-woken
+			_ = socket.SetDeadline(time.Time{})
+		}
+	}
 }
 
 // blame returns why ctx has ended, if it has, and else err.

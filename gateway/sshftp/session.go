@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"gridms/checksum"
 	"gridms/gateway/archive"
 	"gridms/mover/gridftp"
 	"gridms/queue/job"
@@ -144,7 +145,7 @@ func refusal(err error) gridftp.Reply {
 		reply.Code = 553
 	case code == job.ErrImpossible:
 		reply.Code = 552
-	case code.Final(), errors.Is(err, gridftp.ErrBlock):
+	case code.Final(), errors.Is(err, gridftp.ErrBlock), errors.Is(err, checksum.ErrOverlap):
 		reply.Code = 550
 	}
 	return reply

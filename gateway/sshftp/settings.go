@@ -35,7 +35,7 @@ func (s *session) set(setting string) (gridftp.Reply, error) {
 	case "MODE S", "MODE E":
 		if modeE := setting == "MODE E"; modeE != s.modeE {
 			s.modeE = modeE
-			s.data.dropIdle()
+			s.data.keep()
 		}
 	case "STRU F", "DCAU N", "PROT C":
 	default:
@@ -91,7 +91,7 @@ func (s *session) sendingOption(option string) error {
 func (s *session) allocate(arg string) (gridftp.Reply, error) {
 	size, err := strconv.ParseInt(arg, 10, 64)
 	if err != nil || size < 0 || size > gridftp.MaxSize {
-		s.data.close() // a STOR that was sent ahead must not run unchecked
+		s.data.spoil() // a STOR that was sent ahead must not run unchecked
 		return refuse(501, "ALLO takes a size from 0 to %d bytes, not %.40q.", int64(gridftp.MaxSize), arg)
 	}
 	s.next.size = size

@@ -43,6 +43,8 @@ func Serve(ctx context.Context, c *archive.Caller, cfg Config, local, peer netip
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
+		case <-s.data.sweep:
+			s.data.closeSpoiled()
 		case r, ok := <-requests:
 			if !ok && ctx.Err() == nil {
 				return 0 // globus-url-copy leaves without QUIT

@@ -32,8 +32,7 @@ func (s *session) transfer(r request, run func(ctx context.Context, arg string, 
 		err = run(r.wanted, r.Arg, t)
 	}
 	if err != nil {
-		// What is left of this file must not be taken for the next one.
-		s.data.close()
+		s.data.spoil()
 		return gridftp.Reply{}, blame(r.wanted, err)
 	}
 	return say(226, "Transfer complete.")
@@ -58,7 +57,7 @@ func (s *session) ready(r request, t terms) error {
 }
 
 func (s *session) begin() {
-	if len(s.data.idle) > 0 {
+	if len(s.data.conns) > 0 {
 		s.send(gridftp.Replyf(125, "Beginning the transfer on the open data connections."))
 	} else {
 		s.send(gridftp.Replyf(150, "Beginning the transfer."))
@@ -78,7 +77,7 @@ func (s *session) store(ctx context.Context, name string, t terms) (err error) {
 
 	s.begin()
 	file := &counter{file: upload}
-	if err := during(ctx, upload.Done(), upload.WriteAt, func(ctx context.Context) error { return s.receive(ctx, file, t) }); err != nil {
+	if err := during(ctx, upload, func(ctx context.Context) error { return s.receive(ctx, file, t) }); err != nil {
 		return err
 	}
 	if err := upload.Commit(archive.Attrs{Size: t.size}); err != nil {
@@ -117,7 +116,7 @@ func (s *session) retrieve(ctx context.Context, name string, _ terms) error {
 		return err
 	}
 	s.begin()
-	return finish(download, during(ctx, download.Done(), download.ReadAt, func(ctx context.Context) error {
+	return finish(download, during(ctx, download, func(ctx context.Context) error {
 		if s.modeE {
 			return s.data.sendBlocks(ctx, s.streams, download, download.Info.Size)
 		}
@@ -133,19 +132,22 @@ func finish(download *archive.Download, err error) error {
 	return err
 }
 
-// during runs f with a context that also ends when the queue has ended the job,
-// as cancelled, stalled or lost. Its errors stick, so an empty write or read
-// tells why.
-func during(ctx context.Context, done <-chan struct{}, try func([]byte, int64) (int, error), f func(context.Context) error) error {
+// An attachedJob can be ended by the queue: cancelled, stalled or lost.
+type attachedJob interface {
+	Done() <-chan struct{}
+	Err() error
+}
+
+// during runs f with a context that also ends when the job does.
+func during(ctx context.Context, j attachedJob, f func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer cancel(nil)
 	watcher.Go(func() {
 		select {
-		case <-done:
-			_, err := try(nil, 0)
-			cancel(err)
+		case <-j.Done():
+			cancel(j.Err())
 		case <-ctx.Done():
 		}
 	})

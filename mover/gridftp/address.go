@@ -27,7 +27,16 @@ func ParseAddress(s string) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(b[:4])), uint16(b[4])<<8|uint16(b[5])), nil
 }
 
-// ParseExtendedAddress reads an address as EPRT spells it: "|2|::1|50000|".
+// FormatExtendedAddress spells an address as EPRT does: "|2|::1|50000|".
+func FormatExtendedAddress(a netip.AddrPort) string {
+	family := 2
+	if a.Addr().Is4() {
+		family = 1
+	}
+	return fmt.Sprintf("|%d|%v|%d|", family, a.Addr().WithZone(""), a.Port())
+}
+
+// ParseExtendedAddress reads what FormatExtendedAddress writes, with any delimiter.
 func ParseExtendedAddress(s string) (netip.AddrPort, error) {
 	if fields := strings.Split(s, s[:min(1, len(s))]); len(fields) == 5 && fields[4] == "" {
 		ip, err1 := netip.ParseAddr(fields[2])

@@ -73,6 +73,9 @@ func TestAddresses(t *testing.T) {
 		if got, err := ParseAddress(FormatAddress(want)); got != want || err != nil {
 			t.Fatalf("%v came back as %v, %v", want, got, err)
 		}
+		if got, err := ParseExtendedAddress(FormatExtendedAddress(want)); got != want || err != nil {
+			t.Fatalf("%v came back from the extended form as %v, %v", want, got, err)
+		}
 	})
 	for text, want := range map[string]string{"|1|192.0.2.1|5000|": "192.0.2.1:5000", "!2!::1!5000!": "[::1]:5000", "|2|::ffff:192.0.2.1|1|": "192.0.2.1:1"} {
 		if got, err := ParseExtendedAddress(text); got.String() != want || err != nil {
