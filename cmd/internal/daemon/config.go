@@ -18,6 +18,8 @@ import (
 	"gridms/etc"
 	"gridms/gateway"
 	"gridms/gateway/archive"
+	"gridms/gateway/shell"
+	"gridms/gateway/sshftp"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue"
@@ -42,6 +44,12 @@ type Config struct {
 	Groups   []Group        `toml:"group"`
 	Users    []User         `toml:"user"`
 
+	// What old clients use. These reach the gateway in Gateway.Shell.
+	Shell    shell.Options   `toml:"shell"`
+	Aliases  []shell.Alias   `toml:"alias"`
+	Commands []shell.Command `toml:"command"`
+	GridFTP  sshftp.Config   `toml:"gridftp"`
+
 	path   string
 	digest string
 	policy *sched.Policy
@@ -53,6 +61,7 @@ type Cluster struct {
 	SecretFile      string       `toml:"secret_file"`
 	Lease           etc.Duration `toml:"lease"`
 	ElectionTimeout etc.Duration `toml:"election_timeout"`
+	SnapshotEvery   int          `toml:"snapshot_every"`
 }
 
 // Node is a [[node]] table.
@@ -104,7 +113,10 @@ func Load(path string) (*Config, error) {
 
 func read(path string) (*Config, error) {
 	c := &Config{
-		Cluster:  Cluster{Name: "gridms", Lease: etc.Duration(queue.DefaultLease), ElectionTimeout: etc.Duration(cluster.DefaultElectionTimeout)},
+		Cluster: Cluster{
+			Name: "gridms", Lease: etc.Duration(queue.DefaultLease),
+			ElectionTimeout: etc.Duration(cluster.DefaultElectionTimeout), SnapshotEvery: cluster.DefaultSnapshotEvery,
+		},
 		Gateway:  gateway.DefaultConfig(),
 		Queue:    queue.DefaultJobs(),
 		Disk:     disk.DefaultConfig(),
@@ -137,6 +149,7 @@ func read(path string) (*Config, error) {
 		return nil, err
 	}
 	c.anchor()
+	c.Gateway.Shell = shell.Config{Options: c.Shell, Aliases: c.Aliases, Commands: c.Commands, GridFTP: c.GridFTP}
 	return c, nil
 }
 
@@ -188,6 +201,9 @@ func (c *Config) validate() error {
 		errs = append(errs, err)
 	} else { // paths are judged against the root
 		errs = append(errs, c.rights().Validate())
+	}
+	if c.Cluster.SnapshotEvery < 1 {
+		errs = append(errs, errors.New("cluster.snapshot_every must be 1 or more"))
 	}
 	if c.DMF != nil {
 		errs = append(errs, c.DMF.Validate())

@@ -51,7 +51,7 @@ func (c *Config) members() []cluster.Member {
 func (c *Config) membership(node Node, secret []byte) cluster.Config {
 	return cluster.Config{
 		Name: c.Cluster.Name, Node: node.Name, Dir: node.StateDir, Secret: secret,
-		Members: c.members(), ElectionTimeout: c.Cluster.ElectionTimeout.D(),
+		Members: c.members(), ElectionTimeout: c.Cluster.ElectionTimeout.D(), SnapshotEvery: uint64(c.Cluster.SnapshotEvery),
 	}
 }
 

@@ -57,6 +57,7 @@ func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []stri
 		"cluster.name":             cfg.Cluster.Name == old.Cluster.Name,
 		"cluster.secret_file":      bytes.Equal(secret, d.secret),
 		"cluster.election_timeout": cfg.Cluster.ElectionTimeout == old.Cluster.ElectionTimeout,
+		"cluster.snapshot_every":   cfg.Cluster.SnapshotEvery == old.Cluster.SnapshotEvery,
 		"node.ssh":                 node.SSH == d.node.SSH,
 		"node.state_dir":           node.StateDir == d.node.StateDir,
 		"node.peer":                !moved,
