@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 const (
@@ -62,7 +63,9 @@ type overview struct {
 
 	Slots       int           `json:"slots"`
 	SlotsReason string        `json:"slots_reason,omitempty"`
+	SlotsHome   int           `json:"slots_home,omitempty"` // where the next leader's search begins
 	Space       space         `json:"space"`
+	Reservation sched.Memory  `json:"reservation,omitzero"`
 	Yields      []job.Attempt `json:"yields,omitempty"`
 
 	received time.Time

@@ -13,10 +13,9 @@ import (
 // schedule makes a plan after each change, and now and then for what changes
 // outside the ledger: free space, the DMs, the time of day.
 func (t *term) schedule(ctx context.Context) {
-	var memory sched.Memory
 	for ctx.Err() == nil {
 		changed := t.q.Changed()
-		if plan := t.plan(&memory); plan != nil {
+		if plan := t.plan(); plan != nil {
 			var held bool
 			if t.q.Decide(ctx, plan, &held) == nil && held {
 				continue
@@ -32,7 +31,7 @@ func (t *term) schedule(ctx context.Context) {
 	}
 }
 
-func (t *term) plan(memory *sched.Memory) *ledger.Plan {
+func (t *term) plan() *ledger.Plan {
 	// The sample must be older than the rows, or it could count a job as landed
 	// that the rows show as active, and give back its bytes twice.
 	sample := t.q.sample.Load()
@@ -47,9 +46,7 @@ func (t *term) plan(memory *sched.Memory) *ledger.Plan {
 
 	policy := t.q.Settings().Policy
 	s := t.q.snapshot(r, t.overview())
-	s.Memory = *memory
 	plan := policy.Plan(s, time.Now())
-	*memory = plan.Memory
 
 	var yields []job.Attempt
 	for _, j := range r.active {
@@ -58,7 +55,8 @@ func (t *term) plan(memory *sched.Memory) *ledger.Plan {
 		}
 	}
 	// Short transfers may end before a plan sees them run, so count the starts too.
-	unthrottled := min(r.site.Transfers+len(plan.Starts), s.Slots) - len(policy.Rates(s))
+	// After a cut in slots, the controller must see the surplus.
+	unthrottled := max(r.site.Transfers, min(r.site.Transfers+len(plan.Starts), s.Slots)) - len(policy.Rates(s))
 	recalling := 0
 	for _, l := range r.lanes {
 		if l.State == job.Recalling {
@@ -66,7 +64,7 @@ func (t *term) plan(memory *sched.Memory) *ledger.Plan {
 		}
 	}
 	t.mu.Lock()
-	t.recalling = recalling
+	t.recalling, t.memory = recalling, plan.Memory
 	t.yields, t.short, t.peak = yields, plan.Short, max(t.peak, unthrottled)
 	t.mu.Unlock()
 	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)
@@ -92,7 +90,7 @@ func (q *Queue) rows() (r rows, err error) {
 // snapshot joins the rows with the leader's memory.
 func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
 	s := sched.Snapshot{
-		Slots: o.Slots, Use: r.use, Pauses: r.site.Pauses,
+		Slots: o.Slots, Use: r.use, Pauses: r.site.Pauses, Memory: o.Reservation,
 		Room: o.Space.Ceiling - r.site.Promised, Capacity: o.Space.Total - o.Space.KeepFree,
 		Recalled: map[string]sched.Recalled{}, Boosts: map[string]int{}, Failing: map[string]sched.Failing{},
 	}

@@ -26,6 +26,7 @@ type term struct {
 	controller *sched.Controller
 	policy     *sched.Policy // that the controller was made for
 	space      space
+	memory     sched.Memory // of the last plan
 	yields     []job.Attempt
 	recalling  int
 	peak       int // the most transfers at full speed since the controller last looked
@@ -84,7 +85,8 @@ func (t *term) overview() *overview {
 	defer t.mu.Unlock()
 	o := &overview{
 		Leader: t.q.node, Nodes: map[string]pulse{},
-		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), Space: t.space, Yields: t.yields,
+		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(),
+		Space: t.space, Reservation: t.memory, Yields: t.yields,
 	}
 	var withoutDMF []string
 	for _, seat := range seats {
@@ -151,6 +153,7 @@ func (t *term) tune(elapsed time.Duration) {
 	defer t.mu.Unlock()
 	if cfg := policy.Config(); t.policy == nil || cfg.Slots != t.policy.Config().Slots || cfg.Auto != t.policy.Config().Auto {
 		t.controller, t.policy = sched.NewController(cfg), policy
+		t.controller.Resume(t.q.overview.Load().SlotsHome)
 		return
 	}
 	s := sched.Sample{At: time.Now(), Running: t.peak, Recalling: t.recalling}

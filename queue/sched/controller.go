@@ -100,6 +100,22 @@ func NewController(cfg Config) *Controller {
 	}
 }
 
+// Home returns the best count found so far, which Slots leaves during a trial.
+// It is 0 if the count is fixed.
+func (c *Controller) Home() int { return c.home }
+
+// Resume makes a new Controller search from another's Home, as far as its bounds
+// allow.
+func (c *Controller) Resume(home int) {
+	if c.fixed || home == 0 {
+		return
+	}
+	if home = min(max(home, c.auto.Min), c.auto.Max); home != c.home {
+		c.home = home
+		c.set(home, "carried over from before the last election or reload")
+	}
+}
+
 // Slots returns how many transfers may run.
 func (c *Controller) Slots() int { return c.slots }
 

@@ -90,7 +90,7 @@ func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
 	// Stores and recalls want the same room. Whichever did not hold the last
 	// reservation goes first, and so has the first claim on the next.
 	pl.honourReservation(transfers, recalls)
-	if pl.space.lane.Wait == job.ForSlot {
+	if pl.space.Lane.Wait == job.ForSlot {
 		pl.startRecalls(recalls)
 		pl.startTransfers(transfers)
 	} else {

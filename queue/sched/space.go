@@ -9,14 +9,15 @@ import (
 
 // Memory carries the reservation from one plan to the next. The zero Memory is
 // valid: losing it costs the reserved job some waiting, and nothing else.
+// The exported fields are those that Why needs, on whichever DM is asked.
 type Memory struct {
-	id   job.ID // the job that room is being gathered for, or 0
-	lane job.Lane
-	size int64
+	Job        job.ID   `json:"job"` // that room is being gathered for, or 0
+	Lane       job.Lane `json:"lane"`
+	Size       int64    `json:"size"`
+	Backfilled int64    `json:"backfilled"` // what others have taken meanwhile
 
-	backfilled int64     // what others have taken meanwhile
-	mark       int64     // the room at the last plan
-	hope       time.Time // when room last grew, or might have
+	mark int64     // the room at the last plan
+	hope time.Time // when room last grew, or might have
 }
 
 // space is the disk's room during one plan.
@@ -76,8 +77,8 @@ func (p *planner) lacksSpace(l job.Lane, w Waiting) reason {
 		return because("needs %s of disk space, and %s is free", etc.FormatBytes(w.Size), etc.FormatBytes(max(0, s.room)))
 	case need > s.room:
 		return because("its recall would eat into the %s of disk space kept for stores (store_reserve)", etc.FormatBytes(need-w.Size))
-	case p.backfills(l, w) && s.backfilled+w.Size > p.cfg.Backfill.Of(s.size):
-		return because("disk space is being gathered for job %d, which needs %s", s.id, etc.FormatBytes(s.size))
+	case p.backfills(l, w) && s.Backfilled+w.Size > p.cfg.Backfill.Of(s.Size):
+		return because("disk space is being gathered for job %d, which needs %s", s.Job, etc.FormatBytes(s.Size))
 	}
 	return nil
 }
@@ -86,10 +87,10 @@ func (p *planner) lacksSpace(l job.Lane, w Waiting) reason {
 // recall that waits only for the stores' reserve holds no store back.
 func (p *planner) backfills(l job.Lane, w Waiting) bool {
 	s := &p.space
-	if l.Wait == job.ForSlot && s.lane.Wait == job.ForRecall && s.size <= s.room {
+	if l.Wait == job.ForSlot && s.Lane.Wait == job.ForRecall && s.Size <= s.room {
 		return false
 	}
-	return s.id != 0 && s.id != w.ID && s.room-w.Size < p.need(s.lane, s.size)
+	return s.Job != 0 && s.Job != w.ID && s.room-w.Size < p.need(s.Lane, s.Size)
 }
 
 // claimSpace takes the room for w and reports true, or notes that it is wanted.
@@ -97,21 +98,21 @@ func (p *planner) backfills(l job.Lane, w Waiting) bool {
 func (p *planner) claimSpace(l *lane, w Waiting) bool {
 	s := &p.space
 	if p.lacksSpace(l.Lane, w) != nil {
-		if s.id == 0 {
-			s.Memory = Memory{id: w.ID, lane: l.Lane, size: w.Size, mark: s.room, hope: p.now}
+		if s.Job == 0 {
+			s.Memory = Memory{Job: w.ID, Lane: l.Lane, Size: w.Size, mark: s.room, hope: p.now}
 		}
 		s.want(l, w.Size)
 		return false
 	}
 	if fills(l.Lane) {
 		if p.backfills(l.Lane, w) {
-			s.backfilled += w.Size
+			s.Backfilled += w.Size
 		}
 		s.room -= w.Size
 	}
 	delete(s.wanted, l)
-	if s.id == w.ID {
-		s.id = 0
+	if s.Job == w.ID {
+		s.Job = 0
 	}
 	return true
 }
@@ -120,32 +121,32 @@ func (p *planner) claimSpace(l *lane, w Waiting) bool {
 // and drops the reservation if more than room or a slot holds the job back.
 func (p *planner) honourReservation(transfers, recalls []*lane) {
 	s := &p.space
-	if s.id == 0 {
+	if s.Job == 0 {
 		return
 	}
 	var l *lane
 	for _, lanes := range [][]*lane{transfers, recalls} {
 		for _, candidate := range lanes {
-			if candidate.Lane == s.lane {
+			if candidate.Lane == s.Lane {
 				l = candidate
 			}
 		}
 	}
 	if l == nil {
-		s.id = 0
+		s.Job = 0
 		return
 	}
 	w, ok := l.head()
-	if !ok || w.ID > s.id || p.barred(l.Lane) != nil {
-		s.id = 0
+	if !ok || w.ID > s.Job || p.barred(l.Lane) != nil {
+		s.Job = 0
 		return
 	}
-	s.id, s.size = w.ID, w.Size // an older job that is back in the lane inherits it
+	s.Job, s.Size = w.ID, w.Size // an older job that is back in the lane inherits it
 	p.renewBackfill()
 
 	if l.Wait == job.ForRecall {
 		if p.recalls.exceeded(l.FES, w.Size) != nil {
-			s.id = 0
+			s.Job = 0
 		} else if p.claimSpace(l, w) {
 			p.recall(l, w)
 		}
@@ -153,7 +154,7 @@ func (p *planner) honourReservation(transfers, recalls []*lane) {
 	}
 	switch node := p.place(l.Lane, w.Size, false); {
 	case node == "" || p.blocked(l.Lane, false) != nil:
-		s.id = 0
+		s.Job = 0
 	case p.free <= 0:
 		s.want(l, w.Size)
 	case p.claimSpace(l, w):
@@ -171,6 +172,6 @@ func (p *planner) renewBackfill() {
 	}
 	s.mark = s.room
 	if p.now.Sub(s.hope) >= p.cfg.BackfillRenew.D() {
-		s.backfilled, s.hope = 0, p.now
+		s.Backfilled, s.hope = 0, p.now
 	}
 }
