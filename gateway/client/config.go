@@ -24,6 +24,8 @@ type Config struct {
 	// RetryFor is how long to go on while no DM will serve. With zero, a
 	// command that has reached a DM is never sent again.
 	RetryFor etc.Duration `toml:"retry_for"`
+
+	DCache DCache `toml:"dcache"`
 }
 
 // DefaultConfig returns the settings that hold without a client.toml.
@@ -32,6 +34,7 @@ func DefaultConfig() Config {
 		Socket:   filepath.Join("/var/lib/gridms", SocketName),
 		Timeout:  etc.Duration(6 * time.Second),
 		RetryFor: etc.Duration(30 * time.Second),
+		DCache:   defaultDCache(),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/netip"
 	"slices"
 
 	"gridms/etc"
@@ -27,6 +28,9 @@ type IO struct {
 	Stdout, Stderr io.Writer
 	Terminal       bool
 	Width          func() int // of the terminal; may be nil
+
+	// The two ends of the SSH connection, if there is one.
+	Local, Peer netip.Addr
 }
 
 // A command is a struct that kong fills in from the command line.
@@ -49,6 +53,7 @@ func table() []entry {
 		{"remove", "Move a file to the trash.", &remove{}},
 		{"undelete", "Bring a file back from the trash.", &undelete{}},
 		{"trash", "List what is in the trash.", &trash{}},
+		{"locate", "Show the size, DMF state and recorded sum of files.", &locate{}},
 		{"status", "Show the whole system, some jobs, or a named set of jobs.", &status{}},
 		{"jobs", "List jobs.", &jobs{}},
 		{"wait", "Wait for jobs, and exit 0 only if all of them are done.", &wait{}},

@@ -26,12 +26,16 @@ type submission struct {
 	Name   string   `placeholder:"N" help:"A name for handling a set of jobs as one."`
 	Hold   bool     `help:"Do not start it before resume."`
 	After  []string `sep:"none" placeholder:"ID,..." help:"Start once those jobs are done; fail if one fails."`
+
+	PreferGroup []string `placeholder:"G,..." help:"Without --group, the first of these that you are in."`
+	PreferClass []string `placeholder:"C,..." help:"Without --class, the first of these that you may use."`
 }
 
 // submit makes jobs like model: one for the file that the command line names, or
 // one for each line of stdin.
 func (f *submission) submit(ctx context.Context, s *session, model job.Request, named batch.Entry) (err error) {
-	model.Terms = job.Terms{Group: f.Group, Class: f.Class, Name: f.Name, Hold: f.Hold, Lease: time.Duration(f.Lease)}
+	group, class := s.caller.Prefer(f.PreferGroup, f.PreferClass)
+	model.Terms = job.Terms{Group: cmp.Or(f.Group, group), Class: cmp.Or(f.Class, class), Name: f.Name, Hold: f.Hold, Lease: time.Duration(f.Lease)}
 	if model.After, err = parseIDs(f.After); err != nil {
 		return fmt.Errorf("--after: %w", err)
 	}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+
+	"gridms/queue/job"
+)
+
+// Every exit status but 0. No number from a DM is ever passed on, since dCache
+// gives some a meaning of its own: after a get, 41 to 43 and 204 disable the
+// pool, and 210 counts as success.
+const (
+	// dCache tries again.
+	exitFailed      = 1
+	exitUsage       = 2
+	exitNotFound    = 3
+	exitMismatch    = 4
+	exitDenied      = 6
+	exitCancelled   = 8
+	exitUnavailable = 75
+
+	// dCache gives up on the flush until an operator activates it. These are for
+	// faults of one file. One of the site would stop every flush, for good.
+	exitUnfit    = 31
+	exitDamaged  = 32
+	exitConflict = 33
+
+	exitPending    = 72  // dCache runs the script again after p:delay
+	exitTerminated = 143 // as if SIGTERM had ended it, which dCache reads as a timeout
+)
+
+var (
+	errPending    = errors.New("in progress")
+	errTerminated = errors.New("stopped by a signal")
+)
+
+// A hopeless error is one that the same put would meet every time.
+type hopeless struct {
+	error
+	exit int
+}
+
+var retried = map[job.Code]int{
+	job.ErrUsage:       exitUsage,
+	job.ErrNotFound:    exitNotFound,
+	job.ErrMismatch:    exitMismatch,
+	job.ErrDenied:      exitDenied,
+	job.ErrCancelled:   exitCancelled,
+	job.ErrUnavailable: exitUnavailable,
+}
+
+func exitStatus(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errTerminated):
+		return exitTerminated
+	case errors.Is(err, errPending):
+		return exitPending
+	}
+	if h, ok := errors.AsType[hopeless](err); ok {
+		return h.exit
+	}
+	if exit, ok := retried[job.AsError(err).Code]; ok {
+		return exit
+	}
+	return exitFailed
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gridms/checksum"
+)
+
+// storageInfo is what matters here of dCache's -si. That is a list of
+// "key=value;" without escapes, in three parts:
+//
+//	size=…;new=…;stored=…;sClass=…;cClass=…;hsm=…;   always first
+//	flag-c=…;path=…;URI;                             in no set order
+//	store=…;group=…;bfid=…;                          always last, for OSM
+//
+// Users choose values in the middle part, so a ";" in a file's name can forge
+// any key there. Only the two ends are believed.
+type storageInfo struct {
+	size         int64
+	store, group string // not yet checked
+
+	// sums holds each Adler-32 that a flag-c gives. If there are several, one is
+	// dCache's and nothing tells which.
+	sums []checksum.Adler32
+}
+
+var osmEnding = regexp.MustCompile(`;store=([^;]*);group=([^;]*);bfid=[^;]*;*$`)
+
+func parseInfo(text string) (si storageInfo, err error) {
+	values := map[string][]string{}
+	for field := range strings.SplitSeq(text, ";") {
+		if key, value, ok := strings.Cut(field, "="); ok {
+			values[key] = append(values[key], value)
+		}
+	}
+	if len(values["size"]) == 0 {
+		return si, errors.New("the storage info has no size")
+	}
+	size, err := strconv.ParseUint(values["size"][0], 10, 63)
+	if err != nil {
+		return si, fmt.Errorf("the storage info has the size %.40q, which is not a number of bytes", values["size"][0])
+	}
+	si.size = int64(size)
+
+	if ending := osmEnding.FindStringSubmatch(text); ending != nil {
+		si.store, si.group = ending[1], ending[2]
+	} else if class := values["sClass"]; len(class) > 0 {
+		si.store, si.group, _ = strings.Cut(class[0], ":")
+	}
+	si.sums, err = parseSums(values["flag-c"])
+	return si, err
+}
+
+// parseSums finds the Adler-32 sums in lists of TYPE:HEX.
+func parseSums(lists []string) (sums []checksum.Adler32, fault error) {
+	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		if !strings.HasPrefix(item, "1:") {
+			continue
+		}
+		if sum, err := checksum.Parse(item); err != nil {
+			fault = fmt.Errorf("the storage info's flag-c: %w", err)
+		} else if !slices.Contains(sums, sum) {
+			sums = append(sums, sum)
+		}
+	}
+	if len(sums) > 0 {
+		return sums, nil // so what did not parse was forged
+	}
+	return nil, fault
+}
+
+// expectations returns the flags that make a DM check the file.
+func (si storageInfo) expectations() []string {
+	flags := []string{"--size=" + strconv.FormatInt(si.size, 10)}
+	if len(si.sums) == 1 {
+		flags = append(flags, "--adler32="+si.sums[0].String())
+	}
+	return flags
+}
+
+// preferences returns the flags by which the storage class picks the job's
+// group and class.
+func (si storageInfo) preferences() []string {
+	if !plainName.MatchString(si.store) || !plainName.MatchString(si.group) {
+		return nil
+	}
+	class := si.store + ":" + si.group
+	return []string{"--prefer-group=" + class + "," + si.store, "--prefer-class=" + class + "," + si.group}
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// grace is how long the script goes on after a signal, to stop its job. dCache
+// sends SIGKILL 10 s after the first SIGTERM at the earliest.
+const grace = 8 * time.Second
+
+// The exit status of a poll whose job is unfinished.
+const unfinished = 10
+
+// A request is a command that makes one job.
+type request struct {
+	kind  job.Kind
+	flags []string
+	paths []string
+}
+
+func (r request) args(more ...string) []string {
+	return slices.Concat([]string{string(r.kind), "--json"}, r.flags, more, []string{"--"}, r.paths)
+}
+
+// attend submits a job and waits for it. The error is nil only if the job is
+// done. When ctx ends, attend stops the job.
+//
+// Submitting is a step of its own that no signal cuts short. Otherwise a cancel
+// might find no job, and one turn up a moment later.
+func (s *script) attend(ctx context.Context, r request) (client.Job, error) {
+	patient, cancel := withGrace(ctx)
+	defer cancel()
+	j, err := s.ask(patient, r.args("--no-wait", "--lease="+s.DCache.Lease.D().String())...)
+	if err == nil {
+		var end client.Job
+		if end, err = s.ask(ctx, "wait", "--json", j.ID.String()); end.ID == j.ID {
+			j = end
+		}
+	}
+	if ctx.Err() != nil {
+		return s.stop(patient, j)
+	}
+	return j, outcome(j, err)
+}
+
+// poll submits a job or looks at it, and gives errPending while it is unfinished.
+func (s *script) poll(ctx context.Context, r request) (client.Job, error) {
+	patient, cancel := withGrace(ctx)
+	defer cancel()
+	j, err := s.ask(patient, r.args("--poll", "--lease="+s.DCache.PollLease.D().String())...)
+	switch {
+	case ctx.Err() != nil && r.kind == job.Stage:
+		return j, errTerminated // other pools may share the job, and it writes to none
+	case ctx.Err() != nil:
+		return s.stop(patient, j)
+	case err == nil && !j.State.Finished():
+		return j, fmt.Errorf("%w: %s", errPending, strings.TrimSuffix(fmt.Sprintf("job %d is %s: %s", j.ID, j.State, j.Reason), ": "))
+	}
+	return j, outcome(j, err)
+}
+
+// outcome is nil only if the exit status and the job both say that it is done.
+func outcome(j client.Job, err error) error {
+	if err == nil && j.State != job.Done {
+		return fmt.Errorf("job %d is %s", j.ID, j.State)
+	}
+	return err
+}
+
+// stop cancels j after a signal, and returns it as it was last seen.
+func (s *script) stop(ctx context.Context, j client.Job) (client.Job, error) {
+	if j.ID == 0 || j.State.Finished() {
+		return j, errTerminated
+	}
+	_, err := s.ask(ctx, "cancel", "--json", j.ID.String())
+	if err == nil {
+		return j, fmt.Errorf("%w; job %d is cancelled", errTerminated, j.ID)
+	}
+	if j.Kind == job.Restore {
+		// Its file is about to appear, and must not do so after dCache has tidied up.
+		if end, _ := s.ask(ctx, "wait", "--json", j.ID.String()); end.ID == j.ID {
+			j = end
+		}
+	}
+	return j, fmt.Errorf("%w; job %d was not cancelled: %s", errTerminated, j.ID, err.Error())
+}
+
+// withGrace returns a context that ends some time after ctx.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return patient, func() { forget(); cancel() }
+}
+
+// ask runs a command about one job, and returns the job if a DM described it.
+func (s *script) ask(ctx context.Context, args ...string) (client.Job, error) {
+	var j client.Job
+	lines, exit, err := answer[client.Job](ctx, s.dms, args)
+	var failure *job.Error
+	for _, line := range lines { // a refusal is a line with nothing but an error
+		if failure = cmp.Or(line.Error, failure); line.ID != 0 {
+			j = line
+		}
+	}
+	switch {
+	case err != nil:
+		return j, err
+	case j.ID != 0 && (exit == 0 || exit == unfinished && !j.State.Finished()):
+		return j, nil
+	case failure != nil && failure == j.Error:
+		return j, fmt.Errorf("job %d %s: %w", j.ID, j.State, failure)
+	case failure != nil:
+		return j, failure
+	}
+	return j, fmt.Errorf("%s ended with exit %d on the DM, which told no outcome", args[0], exit)
+}
+
+// answer runs a command that prints JSON, and decodes its lines.
+func answer[T any](ctx context.Context, dms runner, args []string) (lines []T, exit int, err error) {
+	var out bytes.Buffer
+	if exit, err = dms.Run(ctx, client.Command{Args: args, Stdout: &out}); err != nil {
+		return nil, exit, err
+	}
+	for text := range bytes.Lines(out.Bytes()) {
+		var line T
+		if err := json.Unmarshal(text, &line); err != nil {
+			return nil, exit, fmt.Errorf("a broken answer to %s: %w", args[0], err)
+		}
+		lines = append(lines, line)
+	}
+	return lines, exit, nil
+}
+
+// failedWith reports whether j itself ended with this code. A refusal may bear
+// the same code and mean something else, as not_found does for a forgotten job.
+func failedWith(j client.Job, code job.Code) bool {
+	return j.State == job.Failed && j.Error != nil && j.Error.Code == code
+}
+
+// checkResult makes sure that a job that is done moved the file that dCache means.
+func (r replica) checkResult(j client.Job) error {
+	switch {
+	case j.Size == nil || j.Adler32 == nil:
+		return fmt.Errorf("job %d is done, but has no size or sum", j.ID)
+	case *j.Size != r.size || len(r.sums) > 0 && !slices.Contains(r.sums, *j.Adler32):
+		return job.Errorf(job.ErrMismatch, "%s has %d bytes and Adler-32 %s, but dCache expects %d bytes and one of %v",
+			j.Path, *j.Size, j.Adler32, r.size, r.sums)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// A layout says where files are in the archive, and which URIs name them.
+type layout struct {
+	base string
+	hsm  map[string]string // the fields type and instance
+
+	// rules lead from URIs to paths. The last also places new files.
+	rules []rule
+}
+
+type rule struct{ uri, path template }
+
+var (
+	// A plainName means the same in a path, a URI and a list between commas.
+	plainName = regexp.MustCompile(`^\w[\w.+@-]*$`)
+
+	// plainURI is a part of what Java takes for a URI. dCache would flush a file
+	// again and again if it could not parse ours.
+	plainURI = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://[\w.+@:-]+[/?]([\w.+@:/?&=,~-]|%[[:xdigit:]]{2})*$`)
+)
+
+func newLayout(cfg client.DCache) (*layout, error) {
+	l := &layout{base: cfg.Base, hsm: map[string]string{"type": cfg.Type, "instance": cfg.Instance}}
+	for i, text := range cfg.Rules {
+		r, err := parseRule(text)
+		if err != nil {
+			return nil, fmt.Errorf("[[dcache.rule]] number %d: %w", i+1, err)
+		}
+		l.rules = append(l.rules, r)
+	}
+	r, err := parseRule(client.DCacheRule{URI: cfg.URI, Path: cfg.Path})
+	if err == nil && !r.path.holds("pnfsid") {
+		err = fmt.Errorf("the path %q lacks {pnfsid}, so that files would share a name", cfg.Path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("[dcache]: %w", err)
+	}
+	l.rules = append(l.rules, r)
+	return l, nil
+}
+
+func parseRule(text client.DCacheRule) (r rule, err error) {
+	if r.uri, err = parseTemplate(text.URI); err != nil {
+		return r, err
+	}
+	if r.path, err = parseTemplate(text.Path); err != nil {
+		return r, err
+	}
+	if text.URI == "" || !strings.Contains(text.Path, "{") {
+		return r, errors.New("give a uri, and a path with at least one {field}")
+	}
+	for _, t := range []template{r.uri, r.path} {
+		for _, p := range t.parts {
+			if p.name != "" && !r.uri.holds(p.name) {
+				return r, fmt.Errorf("%q uses {%s}, which the uri does not hold in full; the URI alone must locate a file", t.text, p.name)
+			}
+		}
+	}
+	return r, nil
+}
+
+// find returns the path that the first matching rule gives for uri.
+func (l *layout) find(uri string) (string, error) {
+	for _, r := range l.rules {
+		if values, ok := r.uri.match(uri, l.hsm); ok {
+			p, err := l.path(r, values)
+			if err != nil {
+				return "", usage("%.300s: %v", uri, err)
+			}
+			return p, nil
+		}
+	}
+	return "", usage("no rule matches %.300s; check -hsmType and -hsmInstance, or add a [[dcache.rule]] to client.toml", uri)
+}
+
+func (l *layout) path(r rule, values map[string]string) (string, error) {
+	p, err := r.path.fill(values)
+	if err != nil {
+		return "", err
+	}
+	if !path.IsAbs(p) {
+		// A default would let one pool that lacks the option look in another place,
+		// and report files as removed that are still there.
+		if l.base == "" {
+			return "", errors.New("give -hsmBase, the folder in the archive that holds dCache's files")
+		}
+		p = l.base + "/" + p
+	}
+	if _, err := job.CleanPath("/" + p); err != nil {
+		return "", err
+	}
+	return path.Clean(p), nil
+}
+
+// place returns the path and URI for a new file.
+func (l *layout) place(f replica) (p, uri string, err error) {
+	r := l.rules[len(l.rules)-1]
+	values := map[string]string{"type": l.hsm["type"], "instance": l.hsm["instance"], "pnfsid": f.pnfsid, "store": f.store, "group": f.group}
+	if r.uri.holds("instance") && values["instance"] == "" {
+		return "", "", usage(`give -hsmInstance, the second name after "hsm create"; with another in its URI, dCache could never read the file`)
+	}
+	for _, name := range []string{"store", "group"} {
+		if r.uri.holds(name) && (!plainName.MatchString(values[name]) || len(values[name]) > 200) {
+			return "", "", hopeless{fmt.Errorf("%s has the %s %.60q; the tags OSMTemplate and sGroup must give up to 200 letters, digits and _.+@-",
+				f.pnfsid, name, values[name]), exitUnfit}
+		}
+	}
+	uri, errURI := r.uri.fill(values)
+	p, errPath := l.path(r, values)
+	if err := cmp.Or(errURI, errPath); err != nil {
+		return "", "", usage("%v", err)
+	}
+	if !plainURI.MatchString(uri) {
+		return "", "", usage("%q is not a URI of the form TYPE://INSTANCE/…; check -hsmType, -hsmInstance and the uri template", uri)
+	}
+	if want := values["instance"]; want != "" && !hasAuthority(uri, values["type"]+"://"+want) {
+		return "", "", usage("%s does not begin with %s://%s, so dCache would never pass it to a get; check the uri template", uri, values["type"], want)
+	}
+	// The URI is all that dCache will keep of the file.
+	if back, err := l.find(uri); err != nil || back != p {
+		return "", "", usage("%s would be stored at %s, but its URI %s leads to %q; make the rules and the templates agree", f.pnfsid, p, uri, back)
+	}
+	return p, uri, nil
+}
+
+func hasAuthority(uri, start string) bool {
+	return strings.HasPrefix(uri, start+"/") || strings.HasPrefix(uri, start+"?")
+}

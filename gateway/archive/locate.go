@@ -1,0 +1,77 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"gridms/dmf"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// locatePatience is how long the disk may take over the paths of one Locate.
+const locatePatience = time.Minute
+
+// Locate describes files without recalling them. What is wrong with one path is
+// told in its Location. The error is for what would make all answers doubtful,
+// such as a disk that is not mounted.
+func (c *Caller) Locate(ctx context.Context, paths []string) ([]client.Location, error) {
+	r, err := c.rights()
+	if err != nil {
+		return nil, err
+	}
+	patient, cancel := context.WithTimeout(ctx, locatePatience)
+	defer cancel()
+	found, err := look(patient, c.archive.looks, func() (found []client.Location) {
+		for _, p := range paths {
+			l, err := c.archive.locate(r, p)
+			l.Asked, l.Error = p, job.AsError(err)
+			found = append(found, l)
+		}
+		return found
+	})
+	if err != nil {
+		return nil, err
+	}
+	var present []string
+	for _, l := range found {
+		if l.Error == nil {
+			present = append(present, l.Path)
+		} else if errors.Is(l.Error, job.ErrUnavailable) {
+			return nil, l.Error
+		}
+	}
+	states, unanswered := map[string]dmf.State{}, dmf.REG
+	if tape := c.archive.mover.DMF(); tape != nil && len(present) > 0 {
+		if states, err = tape.States(ctx, present); err != nil && len(states) == 0 {
+			return nil, job.Errorf(job.ErrUnavailable, "DMF does not tell the state of %s: %v", present[0], err)
+		}
+		unanswered = dmf.INV
+	}
+	for i, l := range found {
+		if l.Error == nil {
+			found[i].State = string(cmp.Or(states[l.Path], unanswered))
+		}
+	}
+	return found, nil
+}
+
+func (a *Archive) locate(r rights, p string) (l client.Location, err error) {
+	if p, err = r.diskPath(p); err != nil {
+		return l, err
+	}
+	info, err := a.disk.Stat(p)
+	if err != nil {
+		return l, err
+	}
+	if !info.Mode.IsRegular() {
+		return l, job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", p)
+	}
+	l.Path, l.Size = p, &info.Size
+	if info.Record != nil {
+		l.Adler32 = &info.Record.Sum
+	}
+	return l, nil
+}
