@@ -21,7 +21,7 @@ func (a *attempt) verify(ctx context.Context) (job.Result, error) {
 	defer f.Close()
 	var sum checksum.Writer
 	buffer := make([]byte, min(verifyBuffer, f.Size+1))
-	if _, err := io.CopyBuffer(a.meter.writer(ctx, &sum), io.NewSectionReader(f, 0, f.Size), buffer); err != nil {
+	if _, err := io.CopyBuffer(a.meter.writer(ctx, 0, &sum), io.NewSectionReader(f, 0, f.Size), buffer); err != nil {
 		return job.Result{}, err
 	}
 	result := job.Result{Size: f.Size, Sum: sum.Sum(), ModTime: f.ModTime}
@@ -87,6 +87,9 @@ func (a *attempt) checkArchived(ctx context.Context, f *disk.File, sum checksum.
 		}
 		return err
 	case f.Record == nil && j.WantSum == nil:
+		if j.Kind == job.Restore {
+			a.cfg.Log.Warn("restoring a file unverified: no sum was recorded or given", "job", j.ID, "path", j.Path, "read", sum)
+		}
 		return a.unlessReleased(ctx, f, nil) // no sum would tell
 	}
 	return nil
