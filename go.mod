@@ -36,3 +36,5 @@ require (
 	mvdan.cc/sh/v3 v3.14.1
 	pgregory.net/rapid v1.3.0
 )
+
+require github.com/hanwen/go-fuse/v2 v2.12.1
