@@ -78,6 +78,10 @@ func (s *session) store(ctx context.Context, name string, t terms) (err error) {
 	s.begin()
 	file := &counter{file: upload}
 	if err := during(ctx, upload, func(ctx context.Context) error { return s.receive(ctx, file, t) }); err != nil {
+		// Here the reply gets no head start. globus-url-copy hangs if one of its
+		// writes succeeds after it has been told of the failure.
+		s.data.spoil()
+		s.data.closeSpoiled()
 		return err
 	}
 	if err := upload.Commit(archive.Attrs{Size: t.size}); err != nil {
