@@ -32,21 +32,24 @@ type run struct {
 }
 
 // Add takes in the bytes p at offset off. A refused piece changes nothing.
-func (s *Pieces) Add(off int64, p []byte) error {
-	if off < 0 || off > math.MaxInt64-int64(len(p)) {
+func (s *Pieces) Add(off int64, p []byte) error { return s.AddSum(off, int64(len(p)), Of(p)) }
+
+// AddSum is Add for n bytes whose sum is known.
+func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
+	if off < 0 || n < 0 || off > math.MaxInt64-n {
 		return fmt.Errorf("%w: %d", ErrOffset, off)
 	}
-	if len(p) == 0 {
+	if n == 0 {
 		return nil
 	}
-	piece := run{off, off + int64(len(p)), Of(p)}
+	piece := run{off, off + n, sum}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	from, _ := slices.BinarySearchFunc(s.runs, off, func(r run, off int64) int { return cmp.Compare(r.start, off) })
 	to := from
 	if from > 0 && s.runs[from-1].end > piece.start || to < len(s.runs) && s.runs[to].start < piece.end {
-		return fmt.Errorf("%w: %d bytes at offset %d", ErrOverlap, len(p), off)
+		return fmt.Errorf("%w: %d bytes at offset %d", ErrOverlap, n, off)
 	}
 	if from > 0 && s.runs[from-1].end == piece.start {
 		from--

@@ -68,7 +68,7 @@ func (m *Mover) Sweep(ctx context.Context, j *job.Job) error {
 		return err
 	}
 	defer dest.close()
-	return a.fence(func(earlier job.Attempt) error { return dest.temp(earlier).remove(ctx) })
+	return a.fence(dest.fence(ctx))
 }
 
 func unmetered() *meter { return &meter{moved: new(atomic.Int64)} }
@@ -107,10 +107,10 @@ func stillThere(ctx context.Context, r *remote, result *job.Result, thorough boo
 		return err
 	}
 	var s sums
-	if err := r.read(ctx, result.Size, &s); err != nil {
+	if err := r.read(ctx, 0, result.Size, &s); err != nil {
 		return err
 	}
-	if s.adler.Sum() != result.Sum || uint32(s.crc) != result.Remote.CRC32C {
+	if s.sum() != result.Sum || s.crc != result.Remote.CRC32C {
 		return changed
 	}
 	return look()

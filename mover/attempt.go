@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,10 +35,15 @@ type attempt struct {
 
 	// litter lists the attempts, this one too, that may have a temporary file.
 	litter []int
+
+	// saved says that the ledger has a checkpoint from which this attempt's
+	// temporary file could be resumed.
+	saved   bool
+	savedAt time.Time
 }
 
 func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
-	a := &attempt{Mover: m, job: j, began: time.Now(), litter: slices.Clone(j.Litter)}
+	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), litter: slices.Clone(j.Litter)}
 	a.meter.start(&m.moved)
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
@@ -59,6 +65,7 @@ func (a *attempt) run(daemon context.Context) {
 			// It is stuck in a system call, which nothing can interrupt. Whenever it
 			// wakes, the next attempt's fence keeps it from doing harm.
 			report = a.report(nil, a.ctx.Err(), append(slices.Clone(a.job.Litter), a.job.Attempts))
+			report.Stuck = true
 		}
 	}
 	a.meter.enter(elsewhere)
@@ -142,11 +149,12 @@ func (a *attempt) interruption() error {
 // permit asks the queue for the right to publish. Once it is granted, the job
 // can no longer be cancelled.
 func (a *attempt) permit(ctx context.Context, result job.Result) error {
-	if err := a.step(string(a.job.Kind) + ".permit"); err != nil {
-		return err
+	if err := a.step(string(a.job.Kind) + ".permit"); err != nil || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
 	}
 	defer a.meter.enter(a.meter.enter(elsewhere))
 	var granted bool
+	a.saved = false
 	if err := a.cfg.Queue.Insist(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result}, &granted); err != nil {
 		return err
 	}
@@ -171,4 +179,6 @@ func (a *attempt) fence(remove func(job.Attempt) error) error {
 // littering notes that this attempt is about to make a temporary file, and
 // tidied that it is gone.
 func (a *attempt) littering() { a.litter = append(a.litter, a.job.Attempts) }
-func (a *attempt) tidied()    { a.litter = nil }
+func (a *attempt) tidied() {
+	a.litter = slices.DeleteFunc(a.litter, func(n int) bool { return n == a.job.Attempts })
+}

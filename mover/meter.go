@@ -96,9 +96,10 @@ type (
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func (f readerFunc) Read(p []byte) (int, error)  { return f(p) }
 
-// writer meters one pass over a file into w, which is the shared disk's end.
-func (m *meter) writer(ctx context.Context, w io.Writer) io.Writer {
-	m.done.Store(0)
+// writer meters the bytes of a file from an offset on into w, which is the shared
+// disk's end.
+func (m *meter) writer(ctx context.Context, from int64, w io.Writer) io.Writer {
+	m.done.Store(from)
 	return writerFunc(func(p []byte) (int, error) {
 		defer m.enter(m.enter(onDisk))
 		if err := m.pass(ctx, len(p)); err != nil {
@@ -108,16 +109,17 @@ func (m *meter) writer(ctx context.Context, w io.Writer) io.Writer {
 	})
 }
 
-// reader meters one pass over the size bytes of r, which is the shared disk's end.
-func (m *meter) reader(ctx context.Context, r io.Reader, size int64) io.Reader {
-	m.done.Store(0)
+// reader meters the bytes [from, to) of a file out of r, which is the shared
+// disk's end.
+func (m *meter) reader(ctx context.Context, from, to int64, r io.Reader) io.Reader {
+	m.done.Store(from)
 	return readerFunc(func(p []byte) (int, error) {
 		next := m.enter(onDisk)
 		n, err := r.Read(p)
 		if err := m.pass(ctx, n); err != nil {
 			return 0, err
 		}
-		if m.done.Load() == size {
+		if m.done.Load() == to {
 			next = elsewhere // all that is left is the node's fsync
 		}
 		m.enter(next)
@@ -127,21 +129,22 @@ func (m *meter) reader(ctx context.Context, r io.Reader, size int64) io.Reader {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A crc is the CRC-32C of what was written to it.
-type crc uint32
-
-func (c *crc) Write(p []byte) (int, error) {
-	*c = crc(crc32.Update(uint32(*c), castagnoli, p))
-	return len(p), nil
-}
-
 // sums are both checksums of what was written to them.
 type sums struct {
-	adler checksum.Writer
-	crc   crc
+	size  int64
+	adler checksum.Adler32
+	crc   uint32
+}
+
+func (s *sums) sum() checksum.Adler32 {
+	if s.size == 0 {
+		return checksum.Empty
+	}
+	return s.adler
 }
 
 func (s *sums) Write(p []byte) (int, error) {
-	_, _ = s.crc.Write(p)
-	return s.adler.Write(p)
+	s.adler, s.crc = s.sum().Update(p), crc32.Update(s.crc, castagnoli, p)
+	s.size += int64(len(p))
+	return len(p), nil
 }

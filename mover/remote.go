@@ -42,14 +42,14 @@ func (r *remote) stat(ctx context.Context) (fes.Info, error) {
 	return r.conn.Stat(ctx, r.path)
 }
 
-func (r *remote) read(ctx context.Context, size int64, w io.Writer) error {
+func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return r.conn.Read(ctx, r.path, 0, size, r.meter.writer(ctx, w))
+	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))
 }
 
-func (r *remote) write(ctx context.Context, size int64, from io.Reader) error {
+func (r *remote) write(ctx context.Context, from, to int64, data io.Reader) error {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return r.conn.Write(ctx, r.path, 0, size, r.meter.reader(ctx, from, size))
+	return r.conn.Write(ctx, r.path, from, to, r.meter.reader(ctx, from, to, data))
 }
 
 func (r *remote) sync(ctx context.Context) error {
@@ -67,6 +67,11 @@ func (r *remote) remove(ctx context.Context) error {
 	return r.conn.Remove(ctx, r.path)
 }
 
+// fence returns a function that removes an attempt's temporary file beside r.
+func (r *remote) fence(ctx context.Context) func(job.Attempt) error {
+	return func(a job.Attempt) error { return r.temp(a).remove(ctx) }
+}
+
 var errDiffers = errors.New("the files differ")
 
 // compare reads r and f, which have the same size, and returns their sums. It
@@ -76,9 +81,9 @@ func (r *remote) compare(ctx context.Context, f *disk.File) (*sums, error) {
 		s    sums
 		ours []byte
 	)
-	return &s, r.read(ctx, f.Size, writerFunc(func(theirs []byte) (int, error) {
+	return &s, r.read(ctx, 0, f.Size, writerFunc(func(theirs []byte) (int, error) {
 		ours = slices.Grow(ours[:0], len(theirs))[:len(theirs)]
-		if n, err := f.ReadAt(ours, s.adler.Len()); n < len(ours) {
+		if n, err := f.ReadAt(ours, s.size); n < len(ours) {
 			return 0, err
 		}
 		if !bytes.Equal(ours, theirs) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"gridms/mover/disk"
 	"gridms/mover/fes"
@@ -19,7 +20,7 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 		return job.Result{}, err
 	}
 	defer dest.close()
-	if err := a.fence(func(earlier job.Attempt) error { return dest.temp(earlier).remove(ctx) }); err != nil {
+	if err := a.fenceUnsaved(dest.fence(ctx)); err != nil {
 		return job.Result{}, err
 	}
 	f, err := a.openOnline(ctx)
@@ -49,15 +50,18 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 		// Also after a cancel: the node should be left as it was found.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace/2)
 		defer cancel()
-		if err == nil || temp.remove(ctx) == nil {
+		if err == nil || !a.suspends(err) && temp.remove(ctx) == nil {
 			a.tidied()
 		}
 	}()
-	var s sums
-	if err := temp.write(ctx, f.Size, io.TeeReader(io.NewSectionReader(f, 0, f.Size), &s)); err != nil {
+	s, err := a.resumeRemote(ctx, f, dest)
+	if err != nil {
 		return result, err
 	}
-	if err := a.checkArchived(ctx, f, s.adler.Sum()); err != nil {
+	if err := a.send(ctx, f, temp, s); err != nil {
+		return result, err
+	}
+	if err := a.checkArchived(ctx, f, s.sum()); err != nil {
 		return result, err
 	}
 	written, err := temp.stat(ctx)
@@ -65,7 +69,7 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 		return result, job.Errorf(job.ErrFailed, "%s does not hold the %d bytes that were sent: %v", temp, f.Size, cmp.Or(err, io.ErrShortWrite))
 	}
 
-	result = delivered(f, &s, dest, written)
+	result = delivered(f, s, dest, written)
 	if err := a.permit(ctx, result); err != nil {
 		return result, err
 	}
@@ -80,6 +84,25 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	return result, temp.rename(ctx, dest, replace)
 }
 
+// send copies what s has not yet seen of f. The node fsyncs at the end of each
+// stretch, which makes that a checkpoint.
+func (a *attempt) send(ctx context.Context, f *disk.File, temp *remote, s *sums) error {
+	for stretch := int64(minStretch); ; {
+		began, from, to := time.Now(), s.size, min(s.size+stretch, f.Size)
+		data := io.TeeReader(a.whileLeased(io.NewSectionReader(f, from, to-from)), s)
+		if err := temp.write(ctx, from, to, data); err != nil || to == f.Size {
+			return err
+		}
+		interval := a.cfg.Queue.Settings().Jobs.Checkpoint.D()
+		stretch = max(minStretch, int64(float64(stretch)*min(1e3, interval.Seconds()/time.Since(began).Seconds())))
+		if a.checkpointDue() && a.unlessReleased(ctx, f, nil) == nil {
+			if err := a.checkpoint(ctx, job.Checkpoint{Size: f.Size, ModTime: f.ModTime}, s); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 // findRestored succeeds if the file that bears the name is f's equal.
 func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, old fes.Info) (result job.Result, err error) {
 	var s *sums
@@ -92,7 +115,7 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if err != nil {
 		return result, err
 	}
-	if err := a.checkArchived(ctx, f, s.adler.Sum()); err != nil {
+	if err := a.checkArchived(ctx, f, s.sum()); err != nil {
 		return result, err
 	}
 	// Whoever wrote the file may have died before its fsyncs.
@@ -102,12 +125,15 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if now, err := dest.stat(ctx); err != nil || !sameFile(old, now) {
 		return result, job.Errorf(job.ErrFailed, "%s changed while it was compared", dest)
 	}
+	if err := a.fence(dest.fence(ctx)); err != nil {
+		return result, err
+	}
 	result = delivered(f, s, dest, old)
 	return result, a.permit(ctx, result)
 }
 
 func delivered(f *disk.File, s *sums, dest *remote, info fes.Info) job.Result {
 	there := describe(dest, info)
-	there.CRC32C = uint32(s.crc)
-	return job.Result{Size: f.Size, Sum: s.adler.Sum(), ModTime: f.ModTime, Remote: there}
+	there.CRC32C = s.crc
+	return job.Result{Size: f.Size, Sum: s.sum(), ModTime: f.ModTime, Remote: there}
 }

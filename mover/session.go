@@ -135,6 +135,8 @@ func (c *call) handOver(ctx context.Context, a *attempt) error {
 	close(c.started)
 	select {
 	case <-c.finished:
+		// A client that leaves before the right to publish is won takes its job along.
+		context.AfterFunc(c.ctx, func() { a.stop(job.AsError(c.Err())) })
 	case <-c.ctx.Done():
 	case <-ctx.Done():
 		c.cancel(a.interruption())

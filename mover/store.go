@@ -3,7 +3,7 @@ package mover
 import (
 	"context"
 	"errors"
-	"io"
+	"hash/crc32"
 	"time"
 
 	"gridms/checksum"
@@ -22,7 +22,7 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	if j.UntilTape && a.cfg.DMF == nil {
 		return job.Result{}, job.Errorf(job.ErrImpossible, "%s: this site has no tape; leave out --until tape", j.Path)
 	}
-	if err := a.fence(a.fenceDisk); err != nil {
+	if err := a.fenceUnsaved(a.fenceDisk); err != nil {
 		return job.Result{}, err
 	}
 	src, err := a.dial(ctx, j, &a.meter)
@@ -55,33 +55,73 @@ func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
 	}
 	source := describe(src, before)
 
-	return a.upload(func(up *disk.Upload) (job.Result, error) {
-		var second crc
-		if err := src.read(ctx, before.Size, io.MultiWriter(&second, a.appendTo(up))); err != nil {
+	var s sums
+	open := a.create
+	if a.job.Checkpoint != nil {
+		c := a.resumable(before.Size, before.ModTime)
+		open = func() (*disk.Upload, error) { return a.resumeUpload(ctx, c) }
+		if c != nil {
+			s, source.Fresh = sums{c.Offset, c.Sum, c.CRC32C}, c.Fresh
+		}
+	}
+	return a.upload(open, func(up *disk.Upload) (job.Result, error) {
+		point := job.Checkpoint{Size: before.Size, ModTime: source.ModTime, Fresh: source.Fresh}
+		if err := a.fill(ctx, up, src, point, &s); err != nil {
 			return job.Result{}, err
 		}
-		source.CRC32C = uint32(second)
-
-		sum, _, err := up.Sum()
-		if err != nil {
+		if err := a.checkSource(ctx, src, before, s.sum()); err != nil {
 			return job.Result{}, err
 		}
-		if err := a.checkSource(ctx, src, before, sum); err != nil {
-			return job.Result{}, err
-		}
+		source.CRC32C = s.crc
 		return a.publish(ctx, up, disk.Commit{Size: before.Size, Source: source})
 	})
 }
 
-// upload gives fill the attempt's temporary file, and removes it unless published.
-func (a *attempt) upload(fill func(*disk.Upload) (job.Result, error)) (job.Result, error) {
+// fill copies what s has not yet seen of the source, with a checkpoint now and then.
+func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point job.Checkpoint, s *sums) error {
+	save := func() error {
+		defer a.meter.enter(a.meter.enter(syncing))
+		if err := up.Checkpoint(); err != nil {
+			return err
+		}
+		return a.checkpoint(ctx, point, s)
+	}
+	if s.size > 0 { // the file has a new name
+		if err := save(); err != nil {
+			return err
+		}
+	}
+	next := s.size + minStretch
+	return src.read(ctx, s.size, point.Size, writerFunc(func(p []byte) (n int, err error) {
+		if n, err = up.WriteAt(p, s.size); err != nil {
+			return n, err
+		}
+		s.crc = crc32.Update(s.crc, castagnoli, p)
+		s.adler, s.size, err = up.Sum() // the upload sums as it writes
+		a.meter.written.Store(s.size)
+		if err == nil && s.size >= next && s.size < point.Size && a.checkpointDue() {
+			next, err = s.size+minStretch, save()
+		}
+		return n, err
+	}))
+}
+
+func (a *attempt) create() (*disk.Upload, error) {
+	return a.cfg.Disk.Create(a.job.Path, a.job.Attempt())
+}
+
+// upload gives fill the attempt's temporary file, and removes it unless it is
+// published or worth resuming.
+func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Upload) (job.Result, error)) (_ job.Result, err error) {
 	a.littering()
-	up, err := a.cfg.Disk.Create(a.job.Path, a.job.Attempt())
+	up, err := open()
 	if err != nil {
 		return job.Result{}, err
 	}
 	defer func() {
-		if up.Abort() == nil {
+		if err != nil && a.suspends(err) {
+			up.Suspend()
+		} else if up.Abort() == nil {
 			a.tidied()
 		}
 	}()
@@ -98,15 +138,6 @@ func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit) (
 	}
 	err = up.Commit(c)
 	return result, err
-}
-
-// appendTo writes an upload from its start, and counts the space that it fills.
-func (a *attempt) appendTo(up *disk.Upload) io.Writer {
-	return writerFunc(func(p []byte) (int, error) {
-		n, err := up.WriteAt(p, a.meter.written.Load())
-		a.meter.written.Add(int64(n))
-		return n, err
-	})
 }
 
 // inspect looks at the source before it is read.

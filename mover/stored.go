@@ -31,6 +31,9 @@ func (a *attempt) findStored(ctx context.Context, src *remote) (job.Result, erro
 	if f.Record == nil {
 		_ = f.SetRecord(disk.Record{Sum: result.Sum, Source: result.Remote}) // the file is safe without one
 	}
+	if err := a.fence(a.fenceDisk); err != nil {
+		return result, err
+	}
 	if err := a.permit(ctx, result); err != nil {
 		return result, err
 	}
@@ -68,14 +71,14 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 			err = a.unlessReleased(ctx, f, err)
 		}
 	case errors.Is(offline, errOffline) && record != nil:
-		err = src.read(ctx, f.Size, s)
+		err = src.read(ctx, 0, f.Size, s)
 	default:
 		err = offline
 	}
 	if err != nil {
 		return result, err
 	}
-	result.Sum, result.Remote.CRC32C = s.adler.Sum(), uint32(s.crc)
+	result.Sum, result.Remote.CRC32C = s.sum(), s.crc
 	if err := a.checkSource(ctx, src, before, result.Sum); err != nil || offline == nil {
 		return result, err
 	}

@@ -51,7 +51,7 @@ func (s *Session) Upload(ctx context.Context, r job.Request) (*Upload, error) {
 }
 
 func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
-	return a.upload(func(file *disk.Upload) (job.Result, error) {
+	return a.upload(a.create, func(file *disk.Upload) (job.Result, error) {
 		u.attempt, u.file, u.reserved = a, file, a.job.Bytes()
 		if err := u.handOver(ctx, a); err != nil {
 			return job.Result{}, err

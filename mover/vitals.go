@@ -96,14 +96,9 @@ func (m *Mover) vitals() queue.Vitals {
 // little before the leader would give their jobs to another DM.
 func (m *Mover) watchAttempts(ctx context.Context) {
 	every(ctx, 100*time.Millisecond, func() {
-		lease := m.cfg.Queue.Settings().Lease * 9 / 10
-		m.mu.Lock()
-		acked := m.acked
-		m.mu.Unlock()
 		for _, a := range m.running() {
+			a.checkLease()
 			switch phase, spent := a.meter.now(); {
-			case min(time.Since(acked), time.Since(a.began)) > lease:
-				a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
 			case phase == onClient && spent > m.cfg.StallTimeout:
 				a.stop(job.Errorf(job.ErrFailed, "%s: the client has moved no data for %s", a.job.Path, etc.FormatDuration(spent)))
 			case phase == onDisk && spent > m.cfg.StallTimeout, phase == syncing && spent > m.cfg.SyncTimeout:
@@ -111,6 +106,15 @@ func (m *Mover) watchAttempts(ctx context.Context) {
 			}
 		}
 	})
+}
+
+func (a *attempt) checkLease() {
+	a.mu.Lock()
+	acked := a.acked
+	a.mu.Unlock()
+	if min(time.Since(acked), time.Since(a.began)) > a.cfg.Queue.Settings().Lease*9/10 {
+		a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
+	}
 }
 
 // watchDisk samples the free space, and finds out when the disk is gone or hangs.

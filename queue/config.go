@@ -40,6 +40,7 @@ const DefaultLease = 15 * time.Second
 type Jobs struct {
 	Retries      int          `toml:"retries"`
 	RetryBackoff etc.Duration `toml:"retry_backoff"`
+	Checkpoint   etc.Duration `toml:"checkpoint"`
 	History      etc.Duration `toml:"history"`
 	HistoryJobs  int          `toml:"history_jobs"`
 }
@@ -49,6 +50,7 @@ func DefaultJobs() Jobs {
 	return Jobs{
 		Retries:      8,
 		RetryBackoff: etc.Duration(time.Second),
+		Checkpoint:   etc.Duration(10 * time.Second),
 		History:      etc.Duration(7 * 24 * time.Hour),
 		HistoryJobs:  1_000_000,
 	}
@@ -65,6 +67,7 @@ func (s Settings) Validate() error {
 	need(s.Jobs.Retries >= 0, "queue.retries must not be negative")
 	need(s.Jobs.RetryBackoff > 0, "queue.retry_backoff must be more than 0")
 	need(s.Jobs.History.D() >= time.Second, "queue.history must be 1s or more, so that waiting clients learn the outcome")
+	need(s.Jobs.Checkpoint > 0, "queue.checkpoint must be more than 0")
 	need(s.Jobs.HistoryJobs >= 0, "queue.history_jobs must not be negative")
 	need(s.Lease >= time.Second, "cluster.lease must be 1s or more")
 	return errors.Join(faults...)

@@ -45,7 +45,7 @@ type space struct {
 func (s *sample) space(active []job.Job) space {
 	ceiling := s.landed + s.Free - s.KeepFree
 	for _, j := range active {
-		ceiling += min(s.progress[j.Attempt()].Written, j.Space())
+		ceiling += min(max(0, s.progress[j.Attempt()].Written-j.Saved()), j.Space())
 	}
 	return space{s.Disk, ceiling}
 }

@@ -60,6 +60,17 @@ func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job)
 
 func (s *Steward) surveyStore(j *job.Job, stat func(string) (fes.Info, error)) (ledger.Finding, error) {
 	f := ledger.Finding{ID: j.ID}
+	// The job cannot wait for its next attempt to clear up after the last: it may
+	// need that very space in order to start.
+	for _, n := range j.Litter {
+		if j.Checkpoint != nil && j.Checkpoint.Attempt == n {
+			continue
+		}
+		if _, err := s.cfg.Disk.Fence(j.Path, job.Attempt{Job: j.ID, N: n}); err != nil {
+			return f, err
+		}
+		f.Swept = append(f.Swept, n)
+	}
 	old, err := s.cfg.Disk.Stat(j.Path)
 	if err != nil && !errors.Is(err, job.ErrNotFound) {
 		return f, err

@@ -124,6 +124,26 @@ type Result struct {
 	Remote  Source           `json:"remote,omitzero"` // the copy on the FES node
 }
 
+// A Checkpoint is how far an attempt's temporary file is known to be durable.
+type Checkpoint struct {
+	// Attempt is 0 once the attempt has won the right to publish: its temporary
+	// name may then be another link to an archived file.
+	Attempt int `json:"attempt"`
+
+	// Shared says that the attempt was not seen to stop, and may yet write.
+	Shared bool `json:"shared,omitempty"`
+
+	// The bytes so far.
+	Offset int64            `json:"offset"`
+	Sum    checksum.Adler32 `json:"sum"`
+	CRC32C uint32           `json:"crc32c"`
+
+	// The file that is being copied.
+	Size    int64     `json:"size"`
+	ModTime time.Time `json:"mtime"`
+	Fresh   bool      `json:"fresh,omitempty"`
+}
+
 // An Event is one line of a job's history.
 type Event struct {
 	At   time.Time `json:"at"`
@@ -163,7 +183,8 @@ type Job struct {
 	Committed bool `json:"committed,omitempty"`
 
 	// Litter lists the attempts that may have left a temporary file.
-	Litter []int `json:"litter,omitempty"`
+	Litter     []int       `json:"litter,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 
 	// Polled says that a caller polls for the outcome, Told that it has had it.
 	Polled bool `json:"polled,omitempty"`
@@ -192,12 +213,20 @@ func (j *Job) Bytes() int64 {
 	return *j.Size
 }
 
-// Space returns how much of the shared disk an attempt will fill.
+// Space returns how much of the shared disk an attempt has yet to fill.
 func (j *Job) Space() int64 {
 	if j.Kind != Store || j.Present {
 		return 0
 	}
-	return j.Bytes()
+	return max(0, j.Bytes()-j.Saved())
+}
+
+// Saved returns how many bytes an attempt need not copy again.
+func (j *Job) Saved() int64 {
+	if j.Checkpoint == nil {
+		return 0
+	}
+	return j.Checkpoint.Offset
 }
 
 // Settled reports whether there is nothing left to wait for: the job is

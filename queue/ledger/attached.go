@@ -34,10 +34,10 @@ func (c *Attach) apply(t *tx) any {
 		t.revive(j)
 	} else {
 		j = t.accept(r)
-		if j.Kind == job.Store && j.Size == nil {
-			j.Size = new(int64(FirstStep))
-		}
 		t.advance(j)
+	}
+	if j.Kind == job.Store && j.Size == nil {
+		j.Size = new(int64(FirstStep))
 	}
 
 	// A session that has a slot must not wait with it. Its job starts now or fails.

@@ -4,94 +4,7 @@ import (
 	"slices"
 
 	"gridms/queue/job"
-	"gridms/queue/sched"
 )
-
-// Plan starts jobs and admits recalls. The leader made it from a view that may
-// be stale by now, so it is checked again. Its reply is whether any of it held.
-type Plan struct {
-	// Basis is Site.Plans in that view. Only plans use up slots and limits, so
-	// with no other plan in between, every limit that the scheduler kept holds.
-	Basis int64 `json:"basis"`
-
-	Slots   int   `json:"slots"`
-	Ceiling int64 `json:"ceiling"` // what Site.Promised may rise to
-
-	Starts   []Start   `json:"starts,omitempty"`
-	Recalls  []job.ID  `json:"recalls,omitempty"`
-	Refusals []Refusal `json:"refusals,omitempty"`
-}
-
-// A Start gives a job to a DM.
-type Start struct {
-	ID   job.ID `json:"id"`
-	Node string `json:"node"`
-}
-
-// A Refusal fails a job that can never run.
-type Refusal struct {
-	ID     job.ID `json:"id"`
-	Reason string `json:"reason"`
-}
-
-// NewPlan returns the command for the first chunk of what the scheduler wants,
-// or nil if it wants nothing.
-func NewPlan(p sched.Plan, basis int64, slots int, ceiling int64) *Plan {
-	c := &Plan{Basis: basis, Slots: slots, Ceiling: ceiling, Recalls: chunk(p.Recalls)}
-	for _, s := range chunk(p.Starts) {
-		c.Starts = append(c.Starts, Start{s.ID, s.Node})
-	}
-	for _, r := range chunk(p.Refusals) {
-		c.Refusals = append(c.Refusals, Refusal{r.ID, r.Reason})
-	}
-	if len(c.Starts)+len(c.Recalls)+len(c.Refusals) == 0 {
-		return nil
-	}
-	return c
-}
-
-func chunk[T any](all []T) []T { return all[:min(len(all), Chunk)] }
-
-func (*Plan) kind() (string, int) { return "plan", 1 }
-
-func (c *Plan) apply(t *tx) any {
-	if c.Basis != t.site.Plans {
-		return false
-	}
-	t.site.Plans++
-	held := false
-	fits := func(space int64) bool { return space == 0 || space <= c.Ceiling-t.site.Promised }
-	for _, s := range c.Starts {
-		j := t.load(s.ID)
-		if j == nil || j.Wait != job.ForSlot || t.site.Members[s.Node].Draining || j.Attached && j.Client.Node != s.Node ||
-			j.Kind.Transfers() && t.site.Transfers >= c.Slots || !fits(j.Space()) {
-			continue
-		}
-		t.start(j, s.Node)
-		t.save(j)
-		held = true
-	}
-	for _, id := range c.Recalls {
-		if j := t.load(id); j != nil && j.Wait == job.ForRecall && fits(j.Bytes()) {
-			t.startRecall(&j.Job)
-			held = true
-		}
-	}
-	for _, r := range c.Refusals {
-		if j := t.load(r.ID); j != nil && (j.Wait == job.ForSlot || j.Wait == job.ForRecall) {
-			t.finish(j, job.Failed, errorf(job.ErrImpossible, "%s: %s", j.Path, r.Reason))
-			t.save(j)
-			held = true
-		}
-	}
-	return held
-}
-
-func (t *tx) start(j *row, node string) {
-	j.Attempts++
-	j.State, j.Wait, j.Node, j.Active, j.Started = job.Running, "", node, true, t.now
-	t.tell(j, "attempt %d started on %s", j.Attempts, node)
-}
 
 // current returns the job if a is its active attempt.
 func (t *tx) current(a job.Attempt) *row {
@@ -99,6 +12,36 @@ func (t *tx) current(a job.Attempt) *row {
 		return j
 	}
 	return nil
+}
+
+// Checkpoint records how far an attempt has come. Its reply is whether the
+// attempt is still wanted.
+type Checkpoint struct {
+	Job        job.ID         `json:"job"`
+	Checkpoint job.Checkpoint `json:"checkpoint"`
+}
+
+func (*Checkpoint) kind() (string, int) { return "checkpoint", 1 }
+
+func (c *Checkpoint) apply(t *tx) any {
+	j := t.current(job.Attempt{Job: c.Job, N: c.Checkpoint.Attempt})
+	if j == nil || j.State != job.Running {
+		return false
+	}
+	// A duplicate that comes late must not undo a later checkpoint, or Publish.
+	if old := j.Checkpoint; old == nil || old.Attempt != 0 && (old.Attempt != j.Attempts || old.Offset < c.Checkpoint.Offset) {
+		j.Checkpoint = &c.Checkpoint
+		t.save(j)
+	}
+	return true
+}
+
+// share notes that the job's latest attempt may still be alive.
+func share(j *row) {
+	if j.Checkpoint != nil && j.Checkpoint.Attempt == j.Attempts {
+		j.Checkpoint = new(*j.Checkpoint)
+		j.Checkpoint.Shared = true
+	}
 }
 
 // Publish asks for the right to give a file its final name. Its reply is
@@ -116,6 +59,9 @@ func (c *Publish) apply(t *tx) any {
 		return false
 	}
 	j.Committed, j.Result = true, &c.Result
+	if j.Checkpoint != nil {
+		j.Checkpoint = &job.Checkpoint{Offset: j.Saved()}
+	}
 	t.save(j)
 	return true
 }
@@ -134,7 +80,10 @@ type Report struct {
 	// Litter lists the attempts, this or earlier, that may still have a
 	// temporary file.
 	Litter []int `json:"litter,omitempty"`
-	Retry  Retry `json:"retry"`
+
+	// Stuck says that the attempt was given up on, and may still wake.
+	Stuck bool  `json:"stuck,omitempty"`
+	Retry Retry `json:"retry"`
 }
 
 func (*Report) kind() (string, int) { return "report", 1 }
@@ -145,6 +94,9 @@ func (c *Report) apply(t *tx) any {
 		return false
 	}
 	j.Active, j.Litter = false, c.Litter
+	if c.Stuck {
+		share(j)
+	}
 	if !j.Attached {
 		t.noteContact(j.FES, c.Err, c.Unreachable)
 	}

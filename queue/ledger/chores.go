@@ -20,6 +20,7 @@ type Finding struct {
 	Offline     bool       `json:"offline,omitempty"`
 	Err         *job.Error `json:"error,omitempty"`
 	Unreachable bool       `json:"unreachable,omitempty"`
+	Swept       []int      `json:"swept,omitempty"` // attempts whose litter is gone
 }
 
 func (*Survey) kind() (string, int) { return "survey", 1 }
@@ -30,6 +31,7 @@ func (c *Survey) apply(t *tx) any {
 		if j == nil || j.Wait != job.ForSurvey {
 			continue
 		}
+		j.Litter = without(j.Litter, f.Swept)
 		if f.Err != nil {
 			t.noteContact(j.FES, f.Err, f.Unreachable)
 			t.setback(j, f.Err, c.Retry)
@@ -88,7 +90,7 @@ func (c *Tidied) apply(t *tx) any {
 		return nil
 	}
 	j.Wait = ""
-	j.Litter = slices.DeleteFunc(slices.Clone(j.Litter), func(n int) bool { return slices.Contains(c.Litter, n) })
+	j.Litter = without(j.Litter, c.Litter)
 	if c.Err != nil {
 		j.Note = c.Err.Message
 		t.tell(j, "%s", j.Note)
@@ -97,4 +99,8 @@ func (c *Tidied) apply(t *tx) any {
 	}
 	t.save(j)
 	return nil
+}
+
+func without(litter, swept []int) []int {
+	return slices.DeleteFunc(slices.Clone(litter), func(n int) bool { return slices.Contains(swept, n) })
 }

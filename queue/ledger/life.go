@@ -87,6 +87,9 @@ func (t *tx) backoff(j *row, policy Retry, longest time.Duration) time.Time {
 // finish gives a job that did not succeed its outcome.
 func (t *tx) finish(j *row, state job.State, err *job.Error) {
 	t.dropParents(j)
+	if j.Attached && j.Kind == job.Store && j.WantSize == nil && !j.Active {
+		j.Size = nil // it was only a reservation
+	}
 	j.State, j.Wait, j.Error, j.Note, j.Finished = state, "", err, "", t.now
 	t.tell(j, "%s: %s", state, err.Message)
 }

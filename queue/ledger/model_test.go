@@ -45,7 +45,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 
 		rt.Repeat(map[string]func(*rapid.T){
 			"": m.check, "submit": m.submitOne, "submit more": m.submitOne, "attach": m.attachOne, "plan": m.planSome, "plan more": m.planSome,
-			"survey": m.surveyOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore, "mishap": m.mishap,
+			"survey": m.surveyOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore, "mishap": m.mishap,
 			"snapshot": func(*rapid.T) {
 				s, err := m.Snapshot()
 				m.must(err)
@@ -138,6 +138,15 @@ func (m *model) anyError(t *rapid.T) *job.Error {
 		return nil
 	}
 	return errorf(pick(t, job.ErrFailed, job.ErrUnavailable, job.ErrMismatch), "no luck")
+}
+
+func (m *model) checkpointOne(t *rapid.T) {
+	a := m.anyAttempt(t)
+	was := m.job(a.Job)
+	m.do(&Checkpoint{a.Job, job.Checkpoint{Attempt: a.N, Offset: max(was.Saved(), pick[int64](t, 3, 6))}}, nil)
+	if c := m.job(a.Job).Checkpoint; was.Checkpoint != nil && was.Checkpoint.Attempt == 0 && c.Attempt != 0 {
+		t.Fatalf("an attempt that may have published can be resumed: %+v", c)
+	}
 }
 
 func (m *model) publishOne(t *rapid.T) {

@@ -28,6 +28,7 @@ func (*Tick) kind() (string, int) { return "tick", 1 }
 func (c *Tick) apply(t *tx) any {
 	for _, a := range c.Lost {
 		if j := t.current(a); j != nil {
+			share(j)
 			t.lose(j, "fell silent")
 		}
 	}

@@ -108,6 +108,9 @@ func (t *tx) save(j *row) {
 			j.Wait = job.ForSweep
 		}
 	}
+	if c := j.Checkpoint; c != nil && !j.Active && !slices.Contains(j.Litter, c.Attempt) {
+		j.Checkpoint = nil // its file is gone
+	}
 	t.account(was, &j.Job)
 	t.countRecalling(was, &j.Job)
 	t.yieldTurn(j)

@@ -1,0 +1,111 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// Checkpoint makes what has been written so far durable.
+func (u *Upload) Checkpoint() error {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	if err := u.usable(); err != nil {
+		return err
+	}
+	if err := u.at.disk.hook("upload.checkpoint"); err != nil {
+		return u.fail("write", err)
+	}
+	if err := u.file.Sync(); err != nil {
+		return u.fail("write", err)
+	}
+	return nil
+}
+
+// Suspend ends an upload and leaves its temporary file, for Resume or Fence.
+func (u *Upload) Suspend() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.ended {
+		u.end()
+	}
+}
+
+// Resume starts an upload with the bytes that an earlier attempt of the same job
+// had written at a checkpoint, and fences that attempt. It gives job.ErrNotFound
+// if they are gone. The earlier attempt must never have been permitted to publish.
+//
+// An attempt that may still be alive has its file open, and nothing can keep it
+// from writing there when it wakes. So its bytes are moved to a new file, with
+// moved called after each part. Where the file system can share blocks between
+// files, that copies no data.
+func (d *Disk) Resume(path string, a job.Attempt, from job.Checkpoint, moved func() error) (_ *Upload, err error) {
+	u, err := d.Create(path, a)
+	if err != nil {
+		return nil, err
+	}
+	defer explain(&err, "resume", path)
+	if err := u.takeOver(job.Attempt{Job: a.Job, N: from.Attempt}.TempName(), from, moved); err != nil {
+		return nil, cmp.Or(u.Abort(), err)
+	}
+	return u, nil
+}
+
+func (u *Upload) takeOver(name string, from job.Checkpoint, moved func() error) error {
+	dir := u.at.dir
+	gone := job.Errorf(job.ErrNotFound, "the partial copy of %s is gone", u.at.path)
+	old, err := openat(dir.fd(), name, unix.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return missingMeans(gone, err)
+	}
+	defer func() { _ = old.Close() }()
+	if st, err := fstat(old); err != nil || !isRegular(st) || st.Size < from.Offset || st.Nlink != 1 {
+		return cmp.Or(err, gone)
+	}
+	if err := u.pieces.AddSum(0, from.Offset, from.Sum); err != nil {
+		return err
+	}
+	if err := u.at.disk.hook("upload.resume"); err != nil {
+		return err
+	}
+
+	if !from.Shared {
+		if err := dir.rename(name, dir, u.attempt.TempName()); err != nil {
+			return missingMeans(gone, err)
+		}
+		u.file, old = old, u.file
+		return u.file.Truncate(from.Offset)
+	}
+	// The old file is about to get holes, so no later attempt may find it.
+	if err := cmp.Or(dir.unlink(name), dir.sync()); err != nil {
+		return err
+	}
+	return moveBytes(u.file, old, from.Offset, moved)
+}
+
+// moveBytes frees the source as it goes, so that the disk never holds both.
+func moveBytes(to, from *os.File, size int64, moved func() error) error {
+	const part = 16 * window
+	for off := int64(0); off < size; off += part {
+		n := min(part, size-off)
+		if _, err := io.CopyN(to, from, n); errors.Is(err, io.EOF) { // by copy_file_range
+			return errChanged
+		} else if err != nil {
+			return err
+		}
+		if err := to.Sync(); err != nil {
+			return err
+		}
+		advise(to, off, n, unix.FADV_DONTNEED)
+		_ = unix.Fallocate(int(from.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, off, n) // else its space comes back at the end
+		if err := moved(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// Plan starts jobs and admits recalls. The leader made it from a view that may
+// be stale by now, so it is checked again. Its reply is whether any of it held.
+type Plan struct {
+	// Basis is Site.Plans in that view. Only plans use up slots and limits, so
+	// with no other plan in between, every limit that the scheduler kept holds.
+	Basis int64 `json:"basis"`
+
+	Slots   int   `json:"slots"`
+	Ceiling int64 `json:"ceiling"` // what Site.Promised may rise to
+
+	Starts   []Start   `json:"starts,omitempty"`
+	Recalls  []job.ID  `json:"recalls,omitempty"`
+	Refusals []Refusal `json:"refusals,omitempty"`
+}
+
+// A Start gives a job to a DM.
+type Start struct {
+	ID   job.ID `json:"id"`
+	Node string `json:"node"`
+}
+
+// A Refusal fails a job that can never run.
+type Refusal struct {
+	ID     job.ID `json:"id"`
+	Reason string `json:"reason"`
+}
+
+// NewPlan returns the command for the first chunk of what the scheduler wants,
+// or nil if it wants nothing.
+func NewPlan(p sched.Plan, basis int64, slots int, ceiling int64) *Plan {
+	c := &Plan{Basis: basis, Slots: slots, Ceiling: ceiling, Recalls: chunk(p.Recalls)}
+	for _, s := range chunk(p.Starts) {
+		c.Starts = append(c.Starts, Start{s.ID, s.Node})
+	}
+	for _, r := range chunk(p.Refusals) {
+		c.Refusals = append(c.Refusals, Refusal{r.ID, r.Reason})
+	}
+	if len(c.Starts)+len(c.Recalls)+len(c.Refusals) == 0 {
+		return nil
+	}
+	return c
+}
+
+func chunk[T any](all []T) []T { return all[:min(len(all), Chunk)] }
+
+func (*Plan) kind() (string, int) { return "plan", 1 }
+
+func (c *Plan) apply(t *tx) any {
+	if c.Basis != t.site.Plans {
+		return false
+	}
+	t.site.Plans++
+	held := false
+	fits := func(space int64) bool { return space == 0 || space <= c.Ceiling-t.site.Promised }
+	for _, s := range c.Starts {
+		j := t.load(s.ID)
+		if j == nil || j.Wait != job.ForSlot || t.site.Members[s.Node].Draining || j.Attached && j.Client.Node != s.Node ||
+			j.Kind.Transfers() && t.site.Transfers >= c.Slots || !fits(j.Space()) {
+			continue
+		}
+		t.start(j, s.Node)
+		t.save(j)
+		held = true
+	}
+	for _, id := range c.Recalls {
+		if j := t.load(id); j != nil && j.Wait == job.ForRecall && fits(j.Bytes()) {
+			t.startRecall(&j.Job)
+			held = true
+		}
+	}
+	for _, r := range c.Refusals {
+		if j := t.load(r.ID); j != nil && (j.Wait == job.ForSlot || j.Wait == job.ForRecall) {
+			t.finish(j, job.Failed, errorf(job.ErrImpossible, "%s: %s", j.Path, r.Reason))
+			t.save(j)
+			held = true
+		}
+	}
+	return held
+}
+
+func (t *tx) start(j *row, node string) {
+	j.Attempts++
+	j.State, j.Wait, j.Node, j.Active, j.Started = job.Running, "", node, true, t.now
+	t.tell(j, "attempt %d started on %s", j.Attempts, node)
+}
