@@ -78,6 +78,11 @@ linters:
           files: ["**/gateway/shell/**", "!$test"]
           allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: *upward
+        tool:
+          list-mode: lax
+          files: ["**/gateway/shell/internal/tool/*.go", "!$test"]
+          allow: [gridms/gateway/archive, gridms/dmf$, gridms/checksum, gridms/etc]
+          deny: *upward
         command:
           list-mode: lax
           files: ["**/gateway/command/**", "!$test"]

@@ -12,6 +12,16 @@ import (
 // their blanks squeezed, and a line counts only if it can mean just one file.
 // resolve gives the other spelling under which DMF may echo a path.
 func parseBatch(stdout string, paths []string, resolve func(string) string) map[string]State {
+	states := make(map[string]State, len(paths))
+	for p, state := range parseColumns(stdout, paths, resolve, 1) {
+		states[p] = State(state)
+	}
+	return states
+}
+
+// parseColumns is parseBatch for lines with n words after the path, of which the
+// last is the state. It returns those words, with one space between them.
+func parseColumns(stdout string, paths []string, resolve func(string) string, n int) map[string]string {
 	files := make([]string, len(paths))
 	meanings := make(map[string]map[string]bool, len(paths)) // by squeezed spelling
 	for i, p := range paths {
@@ -24,14 +34,20 @@ func parseBatch(stdout string, paths []string, resolve func(string) string) map[
 		}
 	}
 
-	answers, doubted := make(map[string]State, len(paths)), map[string]bool{}
+	answers, doubted := make(map[string]string, len(paths)), map[string]bool{}
 	for line := range strings.Lines(stdout) {
 		whole := squeeze(line)
 		cut := strings.LastIndexByte(whole, ' ')
 		if cut < 0 || !isStateWord(whole[cut+1:]) {
 			continue
 		}
-		state, meant := State(whole[cut+1:]), meanings[whole[:cut]]
+		for i := 1; i < n && cut >= 0; i++ {
+			cut = strings.LastIndexByte(whole[:cut], ' ')
+		}
+		if cut < 0 {
+			continue
+		}
+		state, meant := whole[cut+1:], meanings[whole[:cut]]
 		// "/a DUL" may also be a line about the file "/a DUL" that lacks its state.
 		unsure := len(meant) > 1 || meanings[whole] != nil || !strings.HasSuffix(line, "\n")
 		for file := range meant {
@@ -42,7 +58,7 @@ func parseBatch(stdout string, paths []string, resolve func(string) string) map[
 		}
 	}
 
-	states := make(map[string]State, len(paths))
+	states := make(map[string]string, len(paths))
 	for i, p := range paths {
 		if state, ok := answers[files[i]]; ok && !doubted[files[i]] {
 			states[p] = state

@@ -7,6 +7,7 @@ import (
 
 	"gridms/etc"
 	"gridms/gateway/archive"
+	"gridms/gateway/shell"
 )
 
 // Config is the [gateway] table.
@@ -19,6 +20,8 @@ type Config struct {
 
 	LoginTimeout etc.Duration `toml:"login_timeout"`
 	Keepalive    etc.Duration `toml:"keepalive"`
+
+	Shell shell.Config `toml:"-"` // gathered from tables of its own
 
 	// AttachedMaxWait is how long an old-style client may wait for its transfer to start.
 	AttachedMaxWait etc.Duration `toml:"attached_max_wait"`
@@ -69,5 +72,5 @@ func (c Config) Validate() error {
 	positive("login_timeout", int64(c.LoginTimeout))
 	positive("keepalive", int64(c.Keepalive))
 	positive("attached_max_wait", int64(c.AttachedMaxWait))
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.Shell.Validate())...)
 }

@@ -23,7 +23,7 @@ func (g *Gateway) dispatch(ctx context.Context, who identity, what order, stream
 	case err != nil:
 		return complain(streams.Stderr, err)
 	case what.args == nil:
-		return shell.Run(ctx, caller, what.line, streams)
+		return shell.Run(ctx, g.settings.Load().Shell, caller, what.line, streams)
 	default:
 		return command.Run(ctx, caller, what.args, streams, what.token)
 	}

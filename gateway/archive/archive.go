@@ -29,6 +29,7 @@ type Archive struct {
 	site  atomic.Pointer[site]
 
 	looks, rechecks tokens
+	polls           polls
 }
 
 // New returns an Archive with the rules of cfg, as Reload takes them.
@@ -58,7 +59,8 @@ type Caller struct {
 	archive *Archive
 	name    string
 	from    netip.Addr
-	local   Role // set for a system account, which has no [[user]] table
+	local   Role   // set for a system account, which has no [[user]] table
+	dir     string // set by In
 }
 
 // Caller returns the configured user who calls from the given address, or

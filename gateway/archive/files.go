@@ -29,14 +29,18 @@ func (c *Caller) Home() string {
 	return r.Paths[0]
 }
 
+// In returns the same caller, for whom relative paths start at dir.
+func (c *Caller) In(dir string) *Caller {
+	moved := *c
+	moved.dir = dir
+	return &moved
+}
+
 // Resolve returns the clean, absolute form of p, which starts at cwd if it is
 // relative, or at Home if cwd is empty. It must be within the caller's paths or
 // a folder above them. Resolve looks at no disk.
 func (c *Caller) Resolve(cwd, p string) (string, error) {
-	if p != "" && cwd != "" && !path.IsAbs(p) {
-		p = cwd + "/" + p
-	}
-	_, p, err := c.see(p)
+	_, p, err := c.In(cwd).see(p)
 	return p, err
 }
 
@@ -53,6 +57,15 @@ func (c *Caller) see(p string) (rights, string, error) {
 		p, err = r.diskPath(p)
 	}
 	return r, p, withErrno(err)
+}
+
+// MayRead returns ErrDenied unless p, and so all below it, is within the caller's paths.
+func (c *Caller) MayRead(p string) error {
+	r, p, err := c.see(p)
+	if err == nil {
+		_, err = r.diskPath(p)
+	}
+	return withErrno(err)
 }
 
 // above reports whether p is not one of the user's paths, but leads to one.
@@ -139,6 +152,21 @@ func (c *Caller) Space() (free, total int64, err error) {
 		free, total, err = c.archive.disk.Space()
 	}
 	return free, total, withErrno(err)
+}
+
+// DiskUse is what df tells of the shared disk.
+type DiskUse struct {
+	Root              string
+	Total, Used, Free int64
+}
+
+// DiskUse is Space, and more.
+func (c *Caller) DiskUse() (u DiskUse, err error) {
+	u.Root = c.archive.disk.Root()
+	if u.Free, u.Total, err = c.Space(); err == nil {
+		u.Used, err = c.archive.disk.Used()
+	}
+	return u, err
 }
 
 // Umask returns the permissions that a login here would take from new files and folders.

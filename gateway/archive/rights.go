@@ -22,6 +22,7 @@ type rights struct {
 	User
 	site *site
 	from netip.Addr
+	dir  string
 }
 
 func (c *Caller) rights() (rights, error) {
@@ -31,13 +32,13 @@ func (c *Caller) rights() (rights, error) {
 		for _, g := range s.groups {
 			u.Groups = append(u.Groups, g.Name)
 		}
-		return rights{u, s, c.from}, nil
+		return rights{u, s, c.from, c.dir}, nil
 	}
 	u, ok := s.users[c.name]
 	if !ok {
 		return rights{}, job.Errorf(job.ErrDenied, "there is no user %q here", c.name)
 	}
-	return rights{u, s, c.from}, nil
+	return rights{u, s, c.from, c.dir}, nil
 }
 
 // as returns the caller's rights if it has one of the given roles.
@@ -55,14 +56,14 @@ func (c *Caller) as(roles ...Role) (rights, error) {
 // sees reports whether the caller may know of the jobs of owner.
 func (r rights) sees(owner string) bool { return r.Role != Client || owner == r.Name }
 
-// absolute cleans p, which starts at the first of the user's paths if it is
-// relative. It does not use path.Join, which would hide a "..".
+// absolute cleans p, which if it is relative starts at the first of the user's
+// paths, or where In says. It does not use path.Join, which would hide a "..".
 func (r rights) absolute(p string) (string, error) {
 	if p == "" {
 		return "", job.Errorf(job.ErrUsage, "the path is empty")
 	}
 	if !path.IsAbs(p) {
-		p = r.Paths[0] + "/" + p
+		p = cmp.Or(r.dir, r.Paths[0]) + "/" + p
 	}
 	return job.CleanPath(p)
 }

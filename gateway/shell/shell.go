@@ -4,27 +4,146 @@
 package shell
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"strings"
+	"sync"
 
 	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/gateway/command"
+	"gridms/gateway/shell/internal/tool"
 	"gridms/queue/job"
 )
 
-// Run runs line for c and returns its exit status. An empty line prints the
-// help, and is a usage error: a script whose variable was empty must not see 0.
-func Run(ctx context.Context, c *archive.Caller, line string, io command.IO) (exit int) {
-	args, err := words(line)
-	if err != nil {
-		fmt.Fprintln(io.Stderr, "gridms:", etc.Printable(err.Error()))
-		return job.ErrUsage.Exit()
+// The limits of one line.
+const (
+	maxLine      = 128 << 10
+	maxNesting   = 32      // of ( ) and $( )
+	maxPipeline  = 64      // commands that run at once
+	maxCaptured  = 8 << 20 // the output of one $( )
+	maxWords     = 100_000 // of one command, after expansion
+	maxWordBytes = 16 << 20
+	maxSearched  = 10_000_000 // names that one pattern may look at
+)
+
+// Exit statuses of the shell itself.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitUnknown = 127
+)
+
+// A refusal is why a line is not run, or not run to its end.
+type refusal struct {
+	exit int
+	text string
+}
+
+func (r *refusal) Error() string { return r.text }
+
+func refuse(exit int, format string, args ...any) error {
+	return &refusal{exit, fmt.Sprintf(format, args...)}
+}
+
+// A session is what the commands of one caller's line, or lines, share.
+type session struct {
+	cfg     Config
+	caller  *archive.Caller
+	files   *archive.Session
+	io      command.IO
+	running chan struct{} // holds a token for each command of a pipeline
+
+	// abort ends all that runs, where going on would act on half an answer.
+	abort context.CancelCauseFunc
+}
+
+// Run runs line for c and returns its exit status. If line is empty, it runs
+// the lines on stdin. No command at all prints the help, and is a usage error:
+// a script whose variable was empty must not see 0.
+func Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio command.IO) (exit int) {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	s := &session{cfg: cfg, caller: c, files: c.Session(), io: stdio, running: make(chan struct{}, maxPipeline), abort: abort}
+	sh := &shell{session: s, dir: c.Home(), streams: streams{
+		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), abort},
+		stdout: lock(stdio.Stdout), stderr: lock(stdio.Stderr),
+		terminal: stdio.Terminal,
+	}}
+
+	var err error
+	if line == "" && !stdio.Terminal {
+		err = sh.script(ctx)
+	} else {
+		err = sh.line(ctx, line)
 	}
-	if len(args) == 0 {
-		io.Stdout = io.Stderr
-		command.Run(ctx, c, []string{"help"}, io, "")
-		return job.ErrUsage.Exit()
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		sh.complain(err)
+		return statusOf(err)
 	}
-	return command.Run(ctx, c, args, io, "")
+	if !sh.ran {
+		stdio.Stdout = stdio.Stderr
+		command.Run(ctx, c, []string{"help"}, stdio, "")
+		return exitUsage
+	}
+	return sh.status
+}
+
+// Check returns why the gateway would refuse line, or nil. It looks at the
+// syntax, the commands and their flags, but not at paths, which depend on who calls.
+func Check(cfg Config, line string) error {
+	_, err := cfg.parse(line)
+	return err
+}
+
+func statusOf(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.exit
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return job.ErrUnavailable.Exit()
+	}
+	return job.AsError(err).Code.Exit()
+}
+
+func (sh *shell) complain(err error) { fmt.Fprintln(sh.stderr, "gridms:", etc.Printable(err.Error())) }
+
+// env returns what a command sees of the shell.
+func (sh *shell) env() tool.Env {
+	return tool.Env{
+		Caller: sh.caller, Session: sh.files, Dir: sh.dir, Stdin: sh.stdin, Stdout: sh.stdout, Stderr: sh.stderr,
+		RecordedAdler32: sh.cfg.RecordedAdler32, Programs: sshftpPrograms,
+	}
+}
+
+// watched is the caller's input. If it breaks off, the line ends: a filter would
+// pass half a list on, and the next command would take that for the whole.
+type watched struct {
+	r     io.Reader
+	abort context.CancelCauseFunc
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	n, err := w.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.abort(err)
+	}
+	return n, err
+}
+
+// locked lets the commands of a pipeline share a stream.
+type locked struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func lock(w io.Writer) io.Writer { return &locked{w: w} }
+
+func (l *locked) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
 }

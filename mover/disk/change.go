@@ -102,6 +102,17 @@ func (d *Disk) Chtimes(path string, mtime time.Time) (err error) {
 	})
 }
 
+// Touch sets the access time of a file to now. DMF may choose by it what to release.
+func (d *Disk) Touch(path string) (err error) {
+	defer explain(&err, "change the time of", path)
+	at, err := d.find(path)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	return at.pinned(func(name string, _ unix.Stat_t) error { return os.Chtimes(name, time.Now(), time.Time{}) })
+}
+
 // redate gives f, which st describes, another mtime, and moves its record along.
 func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
 	r, err := readRecord(f, st)

@@ -120,6 +120,12 @@ func (d *Disk) Check() error {
 // size of the disk. It takes no account of Config.KeepFree.
 func (d *Disk) Space() (free, total int64, err error) { return space(d.statfs(d.openRoot)) }
 
+// Used returns the bytes that files fill. The rest may not all be free to us.
+func (d *Disk) Used() (int64, error) {
+	st, err := d.statfs(d.openRoot)
+	return int64(st.Blocks-st.Bfree) * st.Frsize, err
+}
+
 // Probe is Space for a disk that may not have its marker yet.
 func (d *Disk) Probe() (free, total int64, err error) { return space(d.statfs(d.openUnmarked)) }
 

@@ -90,7 +90,7 @@ func TestEveryKeyIsInTheSampleAndTheManual(t *testing.T) {
 			return
 		}
 		for field := range table.Fields() {
-			if name := field.Tag.Get("toml"); name != "" {
+			if name := field.Tag.Get("toml"); name != "" && name != "-" {
 				key, id := append(slices.Clone(path), name), table.String()+" "+name
 				shown[id] = shown[id] || slices.ContainsFunc(meta.Keys(), func(k toml.Key) bool { return slices.Equal(k[:min(len(k), len(key))], key) })
 				if !documented[name] {

@@ -1,0 +1,140 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"gridms/dmf"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// StageOptions are the flags of dmget.
+type StageOptions struct {
+	Wait   bool // until the files are on disk
+	Access bool // set their access times
+}
+
+// Stage has files recalled, by a job each. It returns an error for each.
+func (c *Caller) Stage(ctx context.Context, paths []string, o StageOptions) []error {
+	paths, errs := c.changeFiles(paths)
+	c.runJobs(ctx, job.Stage, paths, errs, o.Wait)
+	for i, p := range paths {
+		if o.Access && errs[i] == nil {
+			errs[i] = withErrno(c.archive.disk.Touch(p))
+		}
+	}
+	return errs
+}
+
+// TapeTrouble returns ErrUnavailable while DMF's commands fail on this DM.
+func (c *Caller) TapeTrouble() error {
+	if tape := c.archive.mover.DMF(); tape != nil {
+		if _, err := tape.Trouble(); err != nil {
+			return errNoDMF
+		}
+	}
+	return nil
+}
+
+// errNoDMF stands for DMF's own errors, which may name other users' files.
+var errNoDMF = job.Errorf(job.ErrUnavailable, `DMF does not answer; see "status", and repeat the command`)
+
+// MigrateOptions are the flags of dmput.
+type MigrateOptions struct {
+	Release bool // free the blocks too, once no pin or job wants them
+	Wait    bool // until all that is done
+}
+
+// Migrate has files copied to tape. It returns an error for each. On a plain
+// disk there is nothing to do.
+func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) []error {
+	paths, errs := c.changeFiles(paths)
+	tape := c.archive.mover.DMF()
+	var open []int // the files that are yet to get where they should
+	for i, p := range paths {
+		// DMF keeps an empty file as it is.
+		if info, err := c.Stat(p); errs[i] == nil && tape != nil && (err != nil || info.Size() > 0) {
+			open = append(open, i)
+		}
+	}
+	if len(open) == 0 {
+		return errs
+	}
+	var err error
+	if o.Release {
+		err = c.archive.queue.Evict(ctx, choose(paths, open))
+	}
+	// After Evict the leader would ask DMF too, but only at its next look.
+	if err == nil && (o.Wait || !o.Release) && tape.Migrate(ctx, choose(paths, open)) != nil && c.TapeTrouble() != nil {
+		err = errNoDMF
+	}
+	for began, pause := time.Now(), minGap; err == nil && o.Wait; pause = min(pause+pause/4, maxMigratePause) {
+		if open, err = c.unmigrated(ctx, paths, open, errs, o, time.Since(began)); len(open) == 0 {
+			break
+		}
+		err = cmp.Or(err, sleep(ctx, pause))
+	}
+	for _, i := range open {
+		errs[i] = err
+	}
+	return errs
+}
+
+const (
+	maxMigratePause = 10 * time.Second
+
+	// migratePatience is how long DMF may take to begin copying a file.
+	migratePatience = 5 * time.Minute
+)
+
+// unmigrated returns those of the open files that are still worth waiting for,
+// and notes in errs which of the others have failed.
+func (c *Caller) unmigrated(ctx context.Context, paths []string, open []int, errs []error, o MigrateOptions, waited time.Duration) ([]int, error) {
+	// The queue is read before DMF is asked, or a release in between would seem to be dropped.
+	dropped := map[int]bool{}
+	err := c.archive.queue.Read(func(v *ledger.View) {
+		for _, i := range open {
+			dropped[i] = o.Release && !v.File(paths[i]).Release
+		}
+	})
+	if err != nil {
+		return open, err
+	}
+	answers, failures := c.Attributes(ctx, choose(paths, open), false)
+	var left []int
+	for n, i := range open {
+		switch state := dmf.State(answers[n]["state"]); {
+		case errors.Is(failures[n], job.ErrUnavailable):
+			left = append(left, i)
+		case failures[n] != nil:
+			errs[i] = failures[n]
+		case state == dmf.OFL, state.OnTape() && !o.Release:
+		case state == dmf.NMG || state == dmf.NA || state == dmf.REG && waited > migratePatience:
+			errs[i] = job.Errorf(job.ErrImpossible, "DMF does not copy it to tape (its state is %s); it may skip small files", state)
+		case dropped[i]:
+			errs[i] = job.Errorf(job.ErrFailed, "it was not released (its state is %s): another request keeps it on disk, or DMF would not free it", state)
+		default:
+			left = append(left, i)
+		}
+	}
+	return left, nil
+}
+
+func choose(paths []string, which []int) (chosen []string) {
+	for _, i := range which {
+		chosen = append(chosen, paths[i])
+	}
+	return chosen
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

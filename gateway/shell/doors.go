@@ -1,0 +1,70 @@
+package shell
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"gridms/gateway/scp"
+	"gridms/gateway/sftpd"
+	"gridms/gateway/sshftp"
+)
+
+// sshftpPrograms are where globus-url-copy looks for a server.
+var sshftpPrograms = []string{".globus/sshftp", "/etc/grid-security/sshftp"}
+
+// door finds the programs that speak a protocol on stdin and stdout.
+func door(name string) (program, bool) {
+	switch {
+	case name == "scp":
+		return program{checkScp, func(ctx context.Context, sh *shell, args []string) int {
+			return scp.Serve(ctx, sh.caller, sh.dir, args, sh.stdin, sh.stdout, sh.stderr)
+		}}, true
+	case name == "sftp-server" || name == "internal-sftp":
+		return taking(name, nil, serveSFTP), true
+	case name == "globus-gridftp-server":
+		return taking(name, []string{"-ssh"}, serveGridFTP), true
+	case slices.Contains(sshftpPrograms, name):
+		return taking(name, nil, serveGridFTP), true
+	}
+	return program{}, false
+}
+
+// checkScp admits scp only as the far end of a copy, which reads its flags itself.
+func checkScp(args []string) error {
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "-") && strings.ContainsAny(arg, "tf") {
+			return nil
+		}
+	}
+	return refuse(exitFailed, "scp: only -t and -f are supported; run scp on the other machine")
+}
+
+// taking returns a program that takes just these arguments.
+func taking(name string, want []string, serve func(context.Context, *shell) int) program {
+	check := func(args []string) error {
+		if !slices.Equal(args, want) {
+			return refuse(exitUsage, "%s: the arguments %.80q are not supported; it must be run as %q", name,
+				strings.Join(args, " "), strings.Join(append([]string{name}, want...), " "))
+		}
+		return nil
+	}
+	return program{check, func(ctx context.Context, sh *shell, _ []string) int { return serve(ctx, sh) }}
+}
+
+func serveSFTP(ctx context.Context, sh *shell) int {
+	channel := struct {
+		io.Reader
+		io.Writer
+	}{sh.stdin, sh.stdout}
+	if err := sftpd.Serve(ctx, sh.caller, channel, sh.stderr); err != nil {
+		sh.complain(err)
+		return exitFailed
+	}
+	return 0
+}
+
+func serveGridFTP(ctx context.Context, sh *shell) int {
+	return sshftp.Serve(ctx, sh.caller, sh.cfg.GridFTP, sh.io.Local, sh.io.Peer, sh.stdin, sh.stdout)
+}

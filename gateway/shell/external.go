@@ -1,0 +1,112 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"gridms/etc"
+	"gridms/gateway/shell/internal/tool"
+)
+
+const (
+	defaultTimeout = time.Hour
+
+	// pipeGrace is how long a program's children may hold its output open after it has ended.
+	pipeGrace = time.Second
+
+	exitTimedOut = 124
+	exitCannot   = 126
+)
+
+func (c Command) program() program { return program{c.check, c.run} }
+
+func (c Command) check(args []string) error {
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, unknowable) && !slices.Contains(c.Flags, arg) {
+			return refuse(exitUsage, "%s: %.80q is not supported; the flags here are %s", c.Name, arg, cmp.Or(strings.Join(c.Flags, " "), "none"))
+		}
+	}
+	return nil
+}
+
+func (c Command) run(ctx context.Context, sh *shell, args []string) int {
+	args, err := c.admit(sh, args)
+	if err == nil {
+		err = c.execute(ctx, sh, args)
+	}
+	if ended, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status, ok := ended.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal())
+		}
+		return ended.ExitCode()
+	} else if err != nil {
+		sh.complain(err)
+		return statusOf(err)
+	}
+	return 0
+}
+
+// admit returns args with every path absolute, and within the caller's paths.
+func (c Command) admit(sh *shell, args []string) ([]string, error) {
+	if err := c.check(args); err != nil {
+		return nil, err
+	}
+	if err := sh.caller.MaySubmit(); err != nil && !c.ReadOnly {
+		return nil, fmt.Errorf("%s: %w", c.Name, err)
+	}
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if slices.Contains(c.Flags, arg) {
+			continue
+		}
+		p, err := sh.caller.Resolve(sh.dir, arg)
+		if err == nil {
+			err = sh.caller.MayRead(p)
+		}
+		if err == nil {
+			if _, err = sh.caller.Stat(p); errors.Is(err, fs.ErrNotExist) {
+				err = nil // it may be the program's to make
+			}
+		}
+		if err != nil {
+			return nil, refuse(exitFailed, "%s: %s: %s", c.Name, arg, tool.Reason(err))
+		}
+		args[i] = p
+	}
+	return args, nil
+}
+
+// execute runs the program in a process group of its own, which ends with the
+// line. It gets no input, which could name paths that nobody has checked.
+func (c Command) execute(ctx context.Context, sh *shell, args []string) error {
+	// Pdeathsig fires when the thread that forked ends, so keep that thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	timeout := cmp.Or(c.Timeout.D(), defaultTimeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	cmd := exec.CommandContext(limited, c.Run[0], slices.Concat(c.Run[1:], args)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", sh.stdout, sh.stderr
+	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C", "GRIDMS_USER=" + sh.caller.Name()}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = pipeGrace
+	switch err := cmd.Run(); {
+	case err != nil && ctx.Err() == nil && limited.Err() != nil:
+		return refuse(exitTimedOut, "%s: killed after %s", c.Name, etc.FormatDuration(timeout))
+	case cmd.Process == nil:
+		return refuse(exitCannot, "%s: %v; tell the administrator", c.Name, err)
+	default:
+		return err
+	}
+}

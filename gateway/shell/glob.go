@@ -1,0 +1,132 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/pattern"
+
+	"gridms/queue/job"
+)
+
+// glob returns the names that a field matches, of those that the caller may see,
+// or else the field itself.
+func (sh *shell) glob(ctx context.Context, field []piece) ([]string, error) {
+	if !slices.ContainsFunc(field, func(p piece) bool { return !p.quoted && strings.ContainsAny(p.text, "*?[") }) {
+		return []string{plain(field)}, nil
+	}
+	g := globber{shell: sh}
+	steps := cutAtSlashes(field)
+	if slices.ContainsFunc(steps, func(s step) bool { return s.pattern != nil }) {
+		if err := g.descend(ctx, "", steps); err != nil {
+			return nil, fmt.Errorf("cannot expand %.80q: %w", plain(field), err)
+		}
+	}
+	if len(g.found) == 0 {
+		return []string{plain(field)}, nil
+	}
+	slices.Sort(g.found)
+	return g.found, nil
+}
+
+// A step is what stands between two slashes of a pattern.
+type step struct {
+	text    string
+	pattern *regexp.Regexp // nil if the text stands for itself
+}
+
+func cutAtSlashes(field []piece) (steps []step) {
+	var text, glob strings.Builder
+	end := func() {
+		s := step{text: text.String()}
+		if pattern.HasMeta(glob.String(), 0) {
+			// What is no valid pattern stands for itself.
+			if expression, err := pattern.Regexp(glob.String(), pattern.EntireString); err == nil {
+				s.pattern, _ = regexp.Compile(expression)
+			}
+		}
+		steps = append(steps, s)
+		text.Reset()
+		glob.Reset()
+	}
+	for _, p := range field {
+		for _, char := range []byte(p.text) {
+			if char == '/' {
+				end()
+				continue
+			}
+			if char == '\\' || p.quoted && strings.IndexByte("*?[]!^-", char) >= 0 {
+				glob.WriteByte('\\')
+			}
+			text.WriteByte(char)
+			glob.WriteByte(char)
+		}
+	}
+	end()
+	return steps
+}
+
+type globber struct {
+	*shell
+	found          []string
+	size, searched int
+}
+
+// descend finds the names that begin with dir, which is empty or ends in a
+// slash, and go on as steps say.
+func (g *globber) descend(ctx context.Context, dir string, steps []step) error {
+	s, rest := steps[0], steps[1:]
+	if s.pattern == nil && len(rest) > 0 {
+		return g.descend(ctx, dir+s.text+"/", rest)
+	}
+	p, err := g.caller.Resolve(g.dir, dir+".")
+	if err != nil {
+		return unlessFinal(err)
+	}
+	if s.pattern == nil {
+		if _, err := g.caller.Stat(p + "/" + s.text); err != nil {
+			return unlessFinal(err)
+		}
+		return g.add(dir + s.text)
+	}
+	for info, err := range g.caller.ReadDir(p) {
+		name := info.Name()
+		switch g.searched++; {
+		case err != nil:
+			return unlessFinal(err)
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case g.searched > maxSearched:
+			return refuse(exitUsage, "a pattern may look at %d names; use find", maxSearched)
+		case !s.pattern.MatchString(name) || name[0] == '.' && !strings.HasPrefix(s.text, "."):
+		case len(rest) == 0:
+			err = g.add(dir + name)
+		case info.IsDir():
+			err = g.descend(ctx, dir+name+"/", rest)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *globber) add(name string) error {
+	if g.found, g.size = append(g.found, name), g.size+len(name); len(g.found) > maxWords || g.size > maxWordBytes {
+		return errTooMany
+	}
+	return nil
+}
+
+// unlessFinal drops an error which means that nothing matches there. Any other,
+// such as a disk that is not mounted, must not pass for an empty folder.
+func unlessFinal(err error) error {
+	if code, ok := errors.AsType[job.Code](err); ok && code.Final() {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,200 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+func mkdir(args []string) (action, error) {
+	f, err := needing(1, "p,parents m,mode= v,verbose", args)
+	var change modeChange
+	if err == nil && f.has("m") {
+		change, err = parseMode(f.value("m", ""))
+	}
+	return func(_ context.Context, c *call) {
+		var mode *fs.FileMode
+		if change != nil {
+			mode = new(change(fs.ModeDir|fs.ModePerm, c.Caller.Umask()))
+		}
+		for _, name := range f.operands {
+			if err := c.makeFolder(f, name, mode); err != nil {
+				c.fail(err, "cannot create directory '%s'", name)
+			}
+		}
+	}, err
+}
+
+func (c *call) makeFolder(f flags, name string, mode *fs.FileMode) error {
+	p, err := c.resolve(name)
+	if err != nil {
+		return err
+	}
+	err = c.Caller.Mkdir(p, mode)
+	if parent := parentOf(name); f.has("p") && parent != "" && errors.Is(err, fs.ErrNotExist) {
+		if err = c.makeFolder(f, parent, nil); err == nil {
+			err = c.Caller.Mkdir(p, mode)
+		}
+	}
+	if f.has("p") && errors.Is(err, fs.ErrExist) {
+		if _, notFolder := c.Folder(p); notFolder == nil {
+			return nil
+		}
+	}
+	if err == nil && f.has("v") {
+		c.printf("mkdir: created directory '%s'\n", name)
+	}
+	return err
+}
+
+// parentOf takes the last name off a path as it was spelt. It returns "" if there is no other.
+func parentOf(name string) string {
+	dir, _ := path.Split(strings.TrimRight(name, "/"))
+	return strings.TrimRight(dir, "/")
+}
+
+var errDot = errors.New("the name . cannot be moved or removed")
+
+func isDot(name string) bool { return path.Base(name) == "." && name != "" }
+
+func rmdir(args []string) (action, error) {
+	f, err := needing(1, "p,parents ignore-fail-on-non-empty", args)
+	return func(_ context.Context, c *call) {
+		for _, name := range f.operands {
+			err := c.removeFolder(name)
+			for err == nil && f.has("p") && parentOf(name) != "" {
+				name = parentOf(name)
+				err = c.removeFolder(name)
+			}
+			if err != nil && (!errors.Is(err, syscall.ENOTEMPTY) || !f.has("ignore-fail-on-non-empty")) {
+				c.fail(err, "failed to remove '%s'", name)
+			}
+		}
+	}, err
+}
+
+func (c *call) removeFolder(name string) error {
+	p, err := c.resolve(name)
+	if err == nil && isDot(name) {
+		err = errDot
+	}
+	if err != nil {
+		return err
+	}
+	return c.Caller.Rmdir(p)
+}
+
+func mv(args []string) (action, error) {
+	f, err := needing(1, "f,force n,no-clobber v,verbose T,no-target-directory t,target-directory=", args)
+	if err != nil {
+		return nil, err
+	}
+	sources, target := f.operands, f.value("t", "")
+	if !f.has("t") {
+		sources, target = sources[:len(sources)-1], sources[len(sources)-1]
+	}
+	switch {
+	case len(sources) == 0:
+		return nil, errNoOperand
+	case f.has("T") && (f.has("t") || len(sources) > 1):
+		return nil, errors.New("-T takes one source and one destination")
+	}
+	return func(ctx context.Context, c *call) {
+		_, err := c.Folder(target)
+		into := err == nil && !f.has("T")
+		if err != nil && (!isAbsent(err) || f.has("t") || len(sources) > 1) {
+			c.fail(err, "target '%s'", target)
+			return
+		}
+		for _, from := range sources {
+			to := target
+			if into {
+				to = below(target, path.Base(from))
+			}
+			c.move(ctx, f, from, to)
+		}
+	}, nil
+}
+
+// isAbsent reports whether err proves that nothing bears a name.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func (c *call) move(ctx context.Context, f flags, from, to string) {
+	src, err := c.look(from)
+	if err != nil {
+		c.fail(err, "cannot stat '%s'", from)
+		return
+	}
+	replace := f.last("f", "n").name != "n"
+	dst, err := c.look(to)
+	switch {
+	case err == nil && !replace:
+		return
+	case err != nil && (!errors.Is(err, fs.ErrNotExist) || dst.path == ""):
+	case isDot(from):
+		err = errDot
+	case src.path == dst.path:
+		err = errors.New("they are the same file")
+	case !src.IsDir() && spellsFolder(to):
+		err = syscall.ENOTDIR
+	default:
+		err = c.Session.Move(ctx, src.path, dst.path, replace)
+	}
+	if err != nil {
+		c.fail(err, "cannot move '%s' to '%s'", from, to)
+	} else if f.has("v") {
+		c.printf("renamed '%s' -> '%s'\n", from, to)
+	}
+}
+
+// modeLikeFlag matches a mode, such as -w, that getopt would take for a flag.
+var modeLikeFlag = regexp.MustCompile(`^-[rwxXst]`)
+
+func chmod(args []string) (action, error) {
+	var text []string
+	if i := slices.IndexFunc(args, func(a string) bool { return a == "--" || modeLikeFlag.MatchString(a) }); i >= 0 && args[i] != "--" {
+		text, args = []string{args[i]}, slices.Delete(slices.Clone(args), i, i+1)
+	}
+	f, err := needing(2-len(text), "R,recursive", args)
+	if err != nil {
+		return nil, err
+	}
+	operands := append(text, f.operands...)
+	change, err := parseMode(operands[0])
+	return func(ctx context.Context, c *call) {
+		w := walker{call: c, enter: func(at file, _ int) bool {
+			if at.kind() == "l" {
+				return false
+			}
+			if err := c.Caller.Chmod(at.path, change(at.Mode(), c.Caller.Umask())); err != nil {
+				c.fail(err, "changing permissions of '%s'", at.shown)
+			}
+			return f.has("R")
+		}}
+		for _, name := range operands[1:] {
+			if top, err := c.lookToChange(name); err != nil {
+				c.fail(err, "cannot access '%s'", name)
+			} else {
+				w.walk(ctx, top, 0)
+			}
+		}
+	}, err
+}
+
+// lookToChange is look for a command that would otherwise work its way down from
+// a folder that is not the caller's, to those that are.
+func (c *call) lookToChange(name string) (file, error) {
+	f, err := c.look(name)
+	if f.path != "" {
+		err = cmp.Or(c.Caller.MayChange(f.path), err)
+	}
+	return f, err
+}

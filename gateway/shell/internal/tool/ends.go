@@ -1,0 +1,134 @@
+package tool
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxKept bounds what head and tail hold back while they look for the end.
+const maxKept = 16 << 20
+
+var oldCount = regexp.MustCompile(`^-[0-9]+$`)
+
+// An extent is how much of its input head or tail was asked for.
+type extent struct {
+	flags
+	n     int64
+	bytes bool
+	sign  string // before the number
+}
+
+func parseExtent(args []string) (e extent, err error) {
+	if len(args) > 0 && oldCount.MatchString(args[0]) {
+		args = slices.Concat([]string{"-n", args[0][1:]}, args[1:])
+	}
+	if e.flags, err = getopt("n,lines= c,bytes= q,quiet,silent", args); err != nil {
+		return e, err
+	}
+	number := "10"
+	if given := e.last("n", "c"); given.name != "" {
+		number, e.bytes = given.value, given.name == "c"
+	}
+	if strings.HasPrefix(number, "+") || strings.HasPrefix(number, "-") {
+		e.sign, number = number[:1], number[1:]
+	}
+	e.n, err = count(number)
+	return e, err
+}
+
+// each runs use on every input, under a title if there are several.
+func (e extent) each(use func(ctx context.Context, c *call, r io.Reader) error) action {
+	return func(ctx context.Context, c *call) {
+		gap := ""
+		c.inputs(ctx, e.or("-"), func(name string, r io.Reader) error {
+			if name == "-" {
+				name = "standard input"
+			}
+			if len(e.operands) > 1 && !e.has("q") {
+				c.printf("%s==> %s <==\n", gap, name)
+			}
+			gap = "\n"
+			return use(ctx, c, r)
+		})
+	}
+}
+
+func head(args []string) (action, error) {
+	e, err := parseExtent(args)
+	return e.each(func(ctx context.Context, c *call, r io.Reader) error {
+		switch left := e.n; {
+		case e.sign == "-":
+			return e.splitEnd(ctx, c, r, c.out, io.Discard)
+		case e.bytes || left == 0:
+			return c.copy(ctx, io.LimitReader(r, left))
+		default:
+			return c.rawLines(ctx, r, func(line []byte) bool {
+				c.print(string(line))
+				left--
+				return left > 0
+			})
+		}
+	}), err
+}
+
+func tail(args []string) (action, error) {
+	e, err := parseExtent(args)
+	return e.each(func(ctx context.Context, c *call, r io.Reader) error {
+		switch skip := max(e.n-1, 0); {
+		case e.sign != "+":
+			return e.splitEnd(ctx, c, r, io.Discard, c.out)
+		case e.bytes:
+			if _, err := io.Copy(io.Discard, io.LimitReader(r, skip)); err != nil {
+				return err
+			}
+			return c.copy(ctx, r)
+		default:
+			return c.rawLines(ctx, r, func(line []byte) bool {
+				if skip--; skip < 0 {
+					c.print(string(line))
+				}
+				return true
+			})
+		}
+	}), err
+}
+
+// splitEnd writes the last lines or bytes of r to end, and all before them to start.
+func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end io.Writer) (err error) {
+	var kept []byte
+	var lines int64
+	take := func(piece []byte) bool {
+		kept, lines = append(kept, piece...), lines+1
+		surplus := int(max(0, int64(len(kept))-e.n))
+		if !e.bytes {
+			if surplus = 0; lines > e.n {
+				surplus = firstLine(kept)
+			}
+		}
+		_, _ = start.Write(kept[:surplus])
+		kept = kept[surplus:]
+		return len(kept) <= maxKept
+	}
+	if e.bytes {
+		err = c.pieces(ctx, r, take)
+	} else {
+		err = c.rawLines(ctx, r, take)
+	}
+	if len(kept) > maxKept {
+		return fmt.Errorf("the end that was asked for is longer than %d bytes", maxKept)
+	}
+	if err == nil {
+		_, _ = end.Write(kept)
+	}
+	return err
+}
+
+func firstLine(text []byte) int {
+	n, _, _ := bufio.ScanLines(text, true)
+	return n
+}

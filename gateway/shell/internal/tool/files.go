@@ -1,0 +1,140 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gridms/gateway/archive"
+)
+
+// maxListed is how many names of one folder may be held, in order to sort them.
+const maxListed = 1_000_000
+
+// A file is something on the disk, with the name under which the caller knows it.
+type file struct {
+	archive.Info
+	shown string
+	path  string // absolute and clean
+}
+
+func (e Env) resolve(name string) (string, error) { return e.Caller.Resolve(e.Dir, name) }
+
+// look finds an operand. The path is set unless the name itself was refused.
+func (e Env) look(name string) (f file, err error) {
+	f.shown = name
+	if f.path, err = e.resolve(name); err != nil {
+		return file{shown: name}, err
+	}
+	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && spellsFolder(name) {
+		err = syscall.ENOTDIR
+	}
+	return f, err
+}
+
+// Folder returns the absolute path of name, which must be a folder.
+func (e Env) Folder(name string) (string, error) {
+	f, err := e.look(name)
+	if err == nil && !f.IsDir() {
+		err = syscall.ENOTDIR
+	}
+	return f.path, err
+}
+
+// spellsFolder reports whether only a folder can go by name.
+func spellsFolder(name string) bool {
+	return strings.HasSuffix(name, "/") || strings.HasSuffix(name, "/.")
+}
+
+// below spells the name of something in the folder dir, as the caller spelt dir.
+func below(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
+// children yields what a folder holds, in the order of the disk.
+func (e Env) children(dir file) iter.Seq2[file, error] {
+	return func(yield func(file, error) bool) {
+		for info, err := range e.Caller.ReadDir(dir.path) {
+			if !yield(file{info, below(dir.shown, info.Name()), path.Join(dir.path, info.Name())}, err) {
+				return
+			}
+		}
+	}
+}
+
+// list returns what a folder holds, by name.
+func (e Env) list(ctx context.Context, dir file) (all []file, _ error) {
+	for f, err := range e.children(dir) {
+		switch {
+		case err != nil:
+			return nil, err
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case len(all) == maxListed:
+			return nil, fmt.Errorf("it holds more than %d names; use find", maxListed)
+		}
+		all = append(all, f)
+	}
+	slices.SortFunc(all, func(a, b file) int { return strings.Compare(a.Name(), b.Name()) })
+	return all, nil
+}
+
+// A walker visits a file and all below it. It never passes through a link.
+type walker struct {
+	*call
+	sorted bool
+	enter  func(f file, depth int) (descend bool)
+	leave  func(f file, depth int) // after what is below f; may be nil
+}
+
+func (w walker) walk(ctx context.Context, f file, depth int) {
+	if w.enter(f, depth) && f.IsDir() {
+		for child, err := range w.inside(ctx, f) {
+			if w.stopped(ctx) {
+				w.exit = w.trouble
+				return
+			}
+			if err != nil {
+				w.fail(err, "cannot read directory '%s'", f.shown)
+				break
+			}
+			w.walk(ctx, child, depth+1)
+		}
+	}
+	if w.leave != nil {
+		w.leave(f, depth)
+	}
+}
+
+func (w walker) inside(ctx context.Context, dir file) iter.Seq2[file, error] {
+	if !w.sorted {
+		return w.children(dir)
+	}
+	return func(yield func(file, error) bool) {
+		all, err := w.list(ctx, dir)
+		if err != nil {
+			yield(file{}, err)
+		}
+		for _, f := range all {
+			if !yield(f, nil) {
+				return
+			}
+		}
+	}
+}
+
+// kind returns find's letter for the type of f.
+func (f file) kind() string {
+	switch mode := f.Mode(); {
+	case mode.IsRegular():
+		return "f"
+	case mode.IsDir():
+		return "d"
+	case mode&fs.ModeSymlink != 0:
+		return "l"
+	}
+	return "?"
+}

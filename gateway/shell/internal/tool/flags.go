@@ -1,0 +1,145 @@
+package tool
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var errNoOperand = errors.New("missing operand")
+
+// flags are the options of a command line, in their order, and its operands.
+type flags struct {
+	given    []flag
+	operands []string
+}
+
+type flag struct{ name, value string }
+
+// getopt reads args as GNU's getopt_long does, but for abbreviations. Each word
+// of spec is a flag's spellings, of which the first is its name, and ends in "="
+// if it takes a value: "p,parents m,mode=".
+func getopt(spec string, args []string) (f flags, err error) {
+	for len(args) > 0 {
+		word := args[0]
+		args = args[1:]
+		if word == "--" {
+			f.operands = append(f.operands, args...)
+			break
+		}
+		if len(word) < 2 || word[0] != '-' {
+			f.operands = append(f.operands, word)
+			continue
+		}
+		for rest := word[1:]; rest != ""; {
+			spelt, value, attached := "-"+rest[:1], rest[1:], len(rest) > 1
+			if rest = rest[1:]; word[1] == '-' {
+				spelt, value, attached = strings.Cut(word, "=")
+				rest = ""
+			}
+			name, takesValue := findFlag(spec, spelt)
+			switch {
+			case name == "":
+				return f, &Unsupported{word, "the flags here are " + listFlags(spec)}
+			case !takesValue && attached && word[1] == '-':
+				return f, fmt.Errorf("%s takes no value", spelt)
+			case !takesValue:
+				value = ""
+			case attached:
+				rest = ""
+			case len(args) == 0:
+				return f, fmt.Errorf("%s needs a value", spelt)
+			default:
+				value, args = args[0], args[1:]
+			}
+			f.given = append(f.given, flag{name, value})
+		}
+	}
+	return f, nil
+}
+
+func findFlag(spec, spelt string) (name string, takesValue bool) {
+	for word := range strings.FieldsSeq(spec) {
+		word, takesValue := strings.CutSuffix(word, "=")
+		names := strings.Split(word, ",")
+		if slices.ContainsFunc(names, func(n string) bool { return dashed(n) == spelt }) {
+			return names[0], takesValue
+		}
+	}
+	return "", false
+}
+
+func listFlags(spec string) string {
+	var all []string
+	for word := range strings.FieldsSeq(spec) {
+		name, _, _ := strings.Cut(strings.TrimSuffix(word, "="), ",")
+		all = append(all, dashed(name))
+	}
+	if len(all) == 0 {
+		return "none"
+	}
+	return strings.Join(all, " ")
+}
+
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
+}
+
+// last returns whichever of some flags was given last, or a zero flag.
+func (f flags) last(names ...string) flag {
+	for _, g := range slices.Backward(f.given) {
+		if slices.Contains(names, g.name) {
+			return g
+		}
+	}
+	return flag{}
+}
+
+func (f flags) has(names ...string) bool { return f.last(names...).name != "" }
+
+func (f flags) value(name, otherwise string) string {
+	if f.has(name) {
+		return f.last(name).value
+	}
+	return otherwise
+}
+
+// or returns the operands, or one that stands for none.
+func (f flags) or(operand string) []string {
+	if len(f.operands) == 0 {
+		return []string{operand}
+	}
+	return f.operands
+}
+
+// needing is getopt for a command that must have n operands or more.
+func needing(n int, spec string, args []string) (flags, error) {
+	f, err := getopt(spec, args)
+	if err == nil && len(f.operands) < n {
+		err = errNoOperand
+	}
+	return f, err
+}
+
+// bare is getopt for a command that takes no operands.
+func bare(spec string, args []string) (flags, error) {
+	f, err := getopt(spec, args)
+	if err == nil && len(f.operands) > 0 {
+		err = &Unsupported{f.operands[0], "this command takes only flags here"}
+	}
+	return f, err
+}
+
+// count reads a number without a sign.
+func count(text string) (int64, error) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, &Unsupported{text, "a plain number is needed"}
+	}
+	return int64(n), nil
+}

@@ -1,0 +1,140 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func constant(exit int) func([]string) (action, error) {
+	return func([]string) (action, error) { return func(_ context.Context, c *call) { c.exit = exit }, nil }
+}
+
+func pwd(args []string) (action, error) {
+	_, err := bare("L P", args) // with no links on the way, they are the same
+	return func(_ context.Context, c *call) { c.print(c.Dir + "\n") }, err
+}
+
+// echo is that of Bash and of coreutils: what is not -n, -e or -E is text.
+func echo(args []string) (action, error) {
+	end, escapes := "\n", false
+	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], "neE") == ""; args = args[1:] {
+		for _, letter := range args[0][1:] {
+			if letter == 'n' {
+				end = ""
+			} else {
+				escapes = letter == 'e'
+			}
+		}
+	}
+	text := strings.Join(args, " ")
+	if escapes {
+		var cut bool
+		if text, cut = unescape(text, true); cut {
+			end = ""
+		}
+	}
+	return func(_ context.Context, c *call) { c.print(text + end) }, nil
+}
+
+// unescape replaces C's escapes. In echo's dialect an octal number follows \0,
+// and \c cuts the text short.
+func unescape(text string, echo bool) (_ string, cut bool) {
+	var b strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, `\`)
+		if b.WriteString(before); !found {
+			return b.String(), false
+		}
+		if echo && strings.HasPrefix(rest, "c") {
+			return b.String(), true
+		}
+		char, n := escape(rest, echo)
+		b.WriteByte(char)
+		text = rest[n:]
+	}
+}
+
+// escape reads what follows a backslash, and says how long it is. If that is no
+// escape, the backslash stands for itself.
+func escape(text string, echo bool) (char byte, n int) {
+	number := func(skip, most, base int) (byte, int) {
+		value, n := 0, skip
+		for ; n < min(len(text), skip+most); n++ {
+			digit, err := strconv.ParseUint(text[n:n+1], base, 8)
+			if err != nil {
+				break
+			}
+			value = value*base + int(digit)
+		}
+		return byte(value), n
+	}
+	if text == "" {
+		return '\\', 0
+	}
+	if i := strings.IndexByte(`abefnrtv\`, text[0]); i >= 0 {
+		return "\a\b\x1b\f\n\r\t\v\\"[i], 1
+	}
+	if char, n := number(1, 2, 16); text[0] == 'x' && n > 1 {
+		return char, n
+	}
+	if echo && text[0] == '0' {
+		return number(1, 3, 8)
+	}
+	if char, n := number(0, 3, 8); !echo && n > 0 {
+		return char, n
+	}
+	return '\\', 0
+}
+
+const maxSleep = 365 * 24 * time.Hour
+
+func sleep(args []string) (action, error) {
+	f, err := needing(1, "", args)
+	if err != nil {
+		return nil, err
+	}
+	seconds := 0.0
+	for _, word := range f.operands {
+		number, unit := word, 1.0
+		for suffix, length := range map[string]float64{"s": 1, "m": 60, "h": 3600, "d": 86400} {
+			if rest, ok := strings.CutSuffix(word, suffix); ok {
+				number, unit = rest, length
+			}
+		}
+		n, err := strconv.ParseFloat(number, 64)
+		if err != nil || n < 0 || math.IsNaN(n) {
+			return nil, fmt.Errorf("invalid time interval '%s'", word)
+		}
+		seconds += n * unit
+	}
+	return func(ctx context.Context, _ *call) {
+		select {
+		case <-time.After(time.Duration(min(seconds, maxSleep.Seconds()) * float64(time.Second))):
+		case <-ctx.Done():
+		}
+	}, nil
+}
+
+func hostname(args []string) (action, error) {
+	f, err := bare("s,short f,fqdn,long", args)
+	return func(ctx context.Context, c *call) {
+		name, err := os.Hostname()
+		switch form := f.last("s", "f").name; {
+		case err == nil && form == "s":
+			name, _, _ = strings.Cut(name, ".")
+		case err == nil && form == "f":
+			name, err = net.DefaultResolver.LookupCNAME(ctx, name)
+		}
+		if err != nil {
+			c.fail(err, "cannot tell the name")
+			return
+		}
+		c.print(strings.TrimSuffix(name, ".") + "\n")
+	}, err
+}

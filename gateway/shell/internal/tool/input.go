@@ -1,0 +1,164 @@
+package tool
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"gridms/gateway/archive"
+)
+
+const (
+	// readSize is what is read from the disk at once. A file no larger gives its
+	// slot back before anything has waited on it.
+	readSize = 1 << 20
+
+	// maxLine bounds one line of a filter's input.
+	maxLine = 1 << 20
+)
+
+// Open returns the content of an archived file. The first Read recalls the file
+// if need be and waits for a slot, which the end of the file, or Close, gives back.
+func (e Env) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	f, err := e.look(name)
+	if err != nil {
+		return nil, err
+	}
+	if f.IsDir() {
+		return nil, syscall.EISDIR
+	}
+	s := &scan{open: func() (*archive.Download, error) { return e.Session.Scan(ctx, f.path) }}
+	return &opened{Closer: s, content: bufio.NewReaderSize(s, int(min(f.Size()+1, readSize))), size: f.Size()}, nil
+}
+
+type opened struct {
+	io.Closer
+	content io.Reader
+	size    int64
+	touched bool
+}
+
+func (o *opened) Read(p []byte) (int, error) {
+	o.touched = true
+	return o.content.Read(p)
+}
+
+// A scan reads a file under a slot.
+type scan struct {
+	open     func() (*archive.Download, error)
+	download *archive.Download
+	offset   int64
+	end      error
+}
+
+func (s *scan) Read(p []byte) (n int, err error) {
+	if s.download == nil && s.end == nil {
+		s.download, s.end = s.open()
+	}
+	if s.end != nil {
+		return 0, s.end
+	}
+	size := s.download.Info.Size
+	if p = p[:min(int64(len(p)), size-s.offset)]; len(p) > 0 {
+		if n, err = s.download.ReadAt(p, s.offset); errors.Is(err, io.EOF) {
+			if err = nil; n < len(p) {
+				err = io.ErrUnexpectedEOF
+			}
+		}
+	}
+	if s.offset += int64(n); err != nil || s.offset == size {
+		if err = s.finish(err); err != nil {
+			return 0, err
+		}
+	}
+	return n, s.end
+}
+
+func (s *scan) finish(cause error) error {
+	if s.download != nil && s.end == nil {
+		if err := s.download.Close(cause); cause == nil {
+			cause = err
+		}
+	}
+	if s.end = cause; cause == nil {
+		s.end = io.EOF
+	}
+	return cause
+}
+
+func (s *scan) Close() error { return s.finish(nil) }
+
+// inputs calls use with each named file, where "-" is stdin, and reports its error.
+func (c *call) inputs(ctx context.Context, names []string, use func(name string, r io.Reader) error) {
+	for _, name := range names {
+		if c.stopped(ctx) {
+			return
+		}
+		if err := c.input(ctx, name, use); err != nil {
+			c.fail(err, "%s", name)
+		}
+	}
+}
+
+func (c *call) input(ctx context.Context, name string, use func(name string, r io.Reader) error) error {
+	if name == "-" {
+		return use(name, c.Stdin)
+	}
+	r, err := c.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return use(name, r)
+}
+
+// lines calls each with every line of r, without its newline, until it returns
+// false. A line that an error has cut short is not passed on.
+func (c *call) lines(ctx context.Context, r io.Reader, each func(line string) (more bool)) error {
+	return c.rawLines(ctx, r, func(line []byte) bool { return each(string(bytes.TrimSuffix(line, []byte("\n")))) })
+}
+
+// rawLines is lines with the newlines, in a buffer that is used again.
+func (c *call) rawLines(ctx context.Context, r io.Reader, each func(line []byte) (more bool)) error {
+	in := bufio.NewReader(r)
+	for line := []byte(nil); !c.stopped(ctx); {
+		part, err := in.ReadSlice('\n')
+		switch line = append(line, part...); {
+		case len(line) > maxLine:
+			return fmt.Errorf("a line is longer than %d bytes", maxLine)
+		case errors.Is(err, bufio.ErrBufferFull):
+			continue
+		case err != nil && !errors.Is(err, io.EOF):
+			return err
+		case len(line) == 0 || !each(line) || err != nil:
+			return nil
+		}
+		line = line[:0]
+	}
+	return ctx.Err()
+}
+
+// pieces calls each with the bytes of r as they come, until it returns false.
+func (c *call) pieces(ctx context.Context, r io.Reader, each func(piece []byte) (more bool)) error {
+	for buf := make([]byte, 32<<10); !c.stopped(ctx); {
+		n, err := r.Read(buf)
+		if !each(buf[:n]) || errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// copy prints all of r.
+func (c *call) copy(ctx context.Context, r io.Reader) error {
+	return c.pieces(ctx, r, func(piece []byte) bool {
+		_, err := c.out.Write(piece)
+		return err == nil
+	})
+}

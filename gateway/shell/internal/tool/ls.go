@@ -1,0 +1,230 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/dmf"
+)
+
+const lsFlags = "l 1 a,all A,almost-all d,directory R,recursive r,reverse t S h,human-readable n,numeric-uid-gid " +
+	"i,inode F,classify p L,dereference full-time time-style="
+
+func ls(args []string) (action, error) { return listing(args, false) }
+
+// dmls is ls, with the state of each file before its name in a long listing.
+func dmls(args []string) (action, error) { return listing(args, true) }
+
+type lister struct {
+	*call
+	flags
+	long, states bool
+	timeText     func(time.Time) string
+	started      bool // something has been listed
+}
+
+func listing(args []string, states bool) (action, error) {
+	f, err := getopt(lsFlags, args)
+	if err != nil {
+		return nil, err
+	}
+	l := lister{flags: f, long: f.has("l", "n", "full-time"), states: states}
+	style := "locale"
+	if states {
+		style = "long-iso"
+	}
+	if given := f.last("full-time", "time-style"); given.name != "" {
+		style = cmp.Or(given.value, "full-iso")
+	}
+	l.timeText, err = timeStyle(style)
+	return func(ctx context.Context, c *call) {
+		l.call = c
+		l.run(ctx)
+	}, err
+}
+
+const fullTime = "2006-01-02 15:04:05.000000000 -0700"
+
+func timeStyle(style string) (func(time.Time) string, error) {
+	const halfYear = 31556952 / 2 * time.Second
+	if format, ok := strings.CutPrefix(style, "+"); ok {
+		return strftime(format)
+	}
+	layouts, ok := map[string][2]string{
+		"locale": {"Jan _2 15:04", "Jan _2  2006"}, "iso": {"01-02 15:04", "2006-01-02 "},
+		"long-iso": {"2006-01-02 15:04", "2006-01-02 15:04"}, "full-iso": {fullTime, fullTime},
+	}[style]
+	if !ok {
+		return nil, &Unsupported{style, "the time styles are full-iso, long-iso, iso, locale and +FORMAT"}
+	}
+	return func(t time.Time) string {
+		if age := time.Since(t); age >= 0 && age < halfYear {
+			return t.Format(layouts[0])
+		}
+		return t.Format(layouts[1])
+	}, nil
+}
+
+func (l *lister) run(ctx context.Context) {
+	var files, folders []file
+	for _, name := range l.or(".") {
+		switch f, err := l.look(name); {
+		case err != nil:
+			l.fail(err, "cannot access '%s'", name)
+		case f.IsDir() && !l.has("d"):
+			folders = append(folders, f)
+		default:
+			files = append(files, f)
+		}
+	}
+	l.sort(files)
+	l.sort(folders)
+	l.rows(ctx, files, folders)
+	l.started = len(files) > 0
+	for _, dir := range folders {
+		l.folder(ctx, dir, len(l.operands) > 1 || l.has("R"))
+	}
+}
+
+func (l *lister) folder(ctx context.Context, dir file, titled bool) {
+	files, err := l.content(ctx, dir)
+	if err != nil {
+		l.fail(err, "cannot open directory '%s'", dir.shown)
+		return
+	}
+	if l.started {
+		l.print("\n")
+	}
+	if l.started = true; titled {
+		l.printf("%s:\n", dir.shown)
+	}
+	if l.long {
+		var blocks int64
+		for _, f := range files {
+			blocks += f.Blocks
+		}
+		l.printf("total %s\n", l.size(blocks*512, 1024))
+	}
+	l.rows(ctx, files, nil)
+	for _, f := range files {
+		if l.has("R") && f.IsDir() && f.shown != "." && f.shown != ".." && !l.stopped(ctx) {
+			f.shown = below(dir.shown, f.shown)
+			l.folder(ctx, f, true)
+		}
+	}
+}
+
+// content returns what is to be shown of a folder, under bare names.
+func (l *lister) content(ctx context.Context, dir file) ([]file, error) {
+	files, err := l.list(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	for i := range files {
+		files[i].shown = files[i].Name()
+	}
+	switch l.last("a", "A").name {
+	case "":
+		files = slices.DeleteFunc(files, func(f file) bool { return f.shown[0] == '.' })
+	case "a":
+		parent, err := l.look(path.Dir(dir.path))
+		if err != nil {
+			return nil, err
+		}
+		dir.shown, parent.shown = ".", ".."
+		files = append(files, dir, parent)
+	}
+	l.sort(files)
+	return files, nil
+}
+
+func (l *lister) sort(files []file) {
+	key := l.last("t", "S").name
+	slices.SortFunc(files, func(a, b file) (order int) {
+		switch key {
+		case "t":
+			order = b.ModTime().Compare(a.ModTime())
+		case "S":
+			order = cmp.Compare(b.Size(), a.Size())
+		}
+		return cmp.Or(order, strings.Compare(a.shown, b.shown))
+	})
+	if l.has("r") {
+		slices.Reverse(files)
+	}
+}
+
+func (l *lister) size(bytes, unit int64) string {
+	if l.has("h") {
+		unit = human
+	}
+	return inUnits(bytes, unit)
+}
+
+// The columns of a listing whose widths vary.
+const (
+	inodeColumn = iota
+	linksColumn
+	ownerColumn
+	groupColumn
+	sizeColumn
+	columns
+)
+
+func (l *lister) cells(f file) [columns]string {
+	owner, group := f.Owner(), f.Group()
+	if l.has("n") {
+		owner, group = fmt.Sprint(f.UID), fmt.Sprint(f.GID)
+	}
+	return [...]string{fmt.Sprint(f.Inode), fmt.Sprint(f.Links), owner, group, l.size(f.Size(), 1)}
+}
+
+// rows prints files, in columns that are also wide enough for others.
+func (l *lister) rows(ctx context.Context, files, others []file) {
+	var width [columns]int
+	for _, f := range slices.Concat(files, others) {
+		for i, cell := range l.cells(f) {
+			width[i] = max(width[i], len(cell))
+		}
+	}
+	var states []dmf.State
+	if l.states && l.long {
+		states = l.statesOf(ctx, files)
+	}
+	for i, f := range files {
+		if states != nil && states[i] == "" {
+			continue
+		}
+		cell := l.cells(f)
+		if l.has("i") && l.long {
+			l.printf("%*s ", width[inodeColumn], cell[inodeColumn])
+		} else if l.has("i") {
+			l.printf("%s ", cell[inodeColumn])
+		}
+		if states != nil {
+			l.printf("%s %2s %s  %s  %s %s (%s) ", f.modeText(), cell[linksColumn], cell[ownerColumn], cell[groupColumn],
+				cell[sizeColumn], l.timeText(f.ModTime()), states[i])
+		} else if l.long {
+			l.printf("%s %*s %-*s %-*s %*s %s ", f.modeText(), width[linksColumn], cell[linksColumn], width[ownerColumn], cell[ownerColumn],
+				width[groupColumn], cell[groupColumn], width[sizeColumn], cell[sizeColumn], l.timeText(f.ModTime()))
+		}
+		l.print(f.shown + l.indicator(f) + "\n")
+	}
+}
+
+func (l *lister) indicator(f file) string {
+	switch style := l.last("F", "p").name; {
+	case style != "" && f.IsDir():
+		return "/"
+	case style == "F" && f.kind() == "l":
+		return "@"
+	case style == "F" && f.Mode()&0o111 != 0:
+		return "*"
+	}
+	return ""
+}

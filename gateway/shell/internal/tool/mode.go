@@ -1,0 +1,119 @@
+package tool
+
+import (
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const (
+	setuid = 0o4000
+	setgid = 0o2000
+	sticky = 0o1000
+)
+
+var specialBits = map[uint32]fs.FileMode{setuid: fs.ModeSetuid, setgid: fs.ModeSetgid, sticky: fs.ModeSticky}
+
+// bitsOf returns a mode as chmod counts it.
+func bitsOf(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	for bit, flag := range specialBits {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}
+
+func modeOf(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for bit, flag := range specialBits {
+		if bits&bit != 0 {
+			mode |= flag
+		}
+	}
+	return mode
+}
+
+// modeText returns the first column of ls -l.
+func (f file) modeText() string {
+	text, bits := []byte(strings.Replace(f.kind(), "f", "-", 1)+f.Mode().Perm().String()[1:]), bitsOf(f.Mode())
+	for i, letters := range []string{"Ss", "Ss", "Tt"} {
+		if bits&(setuid>>i) != 0 {
+			text[3+3*i] = letters[bits>>(6-3*i)&1]
+		}
+	}
+	return string(text)
+}
+
+// A modeChange gives the mode that follows from an old one.
+type modeChange func(old, umask fs.FileMode) fs.FileMode
+
+var (
+	modeClause    = regexp.MustCompile(`^([ugoa]*)((?:[-+=](?:[ugo]|[rwxXst]*))+)$`)
+	modeOperation = regexp.MustCompile(`[-+=][^-+=]*`)
+
+	whoBits  = map[rune]uint32{'u': 0o4700, 'g': 0o2070, 'o': 0o1007, 'a': 0o7777}
+	permBits = map[rune]uint32{'r': 0o444, 'w': 0o222, 'x': 0o111, 's': setuid | setgid, 't': sticky}
+)
+
+// parseMode reads an octal or a symbolic mode. As with GNU's chmod, a folder
+// keeps setuid and setgid unless they are named, or there are five digits.
+func parseMode(text string) (modeChange, error) {
+	if n, err := strconv.ParseUint(text, 8, 12); err == nil {
+		return func(old, _ fs.FileMode) fs.FileMode {
+			if old.IsDir() && len(text) < 5 {
+				return modeOf(uint32(n) | bitsOf(old)&(setuid|setgid))
+			}
+			return modeOf(uint32(n))
+		}, nil
+	}
+	var clauses [][]string
+	for clause := range strings.SplitSeq(text, ",") {
+		parts := modeClause.FindStringSubmatch(clause)
+		if parts == nil {
+			return nil, fmt.Errorf("invalid mode: '%s'", text)
+		}
+		clauses = append(clauses, parts)
+	}
+	return func(old, umask fs.FileMode) fs.FileMode {
+		bits := bitsOf(old)
+		for _, clause := range clauses {
+			for _, operation := range modeOperation.FindAllString(clause[2], -1) {
+				bits = operate(bits, clause[1], operation, old.IsDir(), uint32(umask))
+			}
+		}
+		return modeOf(bits)
+	}, nil
+}
+
+// operate applies one operation, such as "+rw", for the classes in who.
+func operate(bits uint32, who, operation string, folder bool, umask uint32) uint32 {
+	var scope, perms uint32
+	for _, letter := range who {
+		scope |= whoBits[letter]
+	}
+	for _, letter := range operation[1:] {
+		if class := strings.IndexRune("ogu", letter); class >= 0 {
+			perms |= (bits >> (3 * class) & 7) * 0o111
+		} else if letter == 'X' && (folder || bits&0o111 != 0) {
+			letter = 'x'
+		}
+		perms |= permBits[letter]
+	}
+	if who == "" {
+		scope, perms = whoBits['a'], perms&^umask
+	}
+	switch perms &= scope; operation[0] {
+	case '+':
+		return bits | perms
+	case '-':
+		return bits &^ perms
+	}
+	if folder {
+		scope &^= setuid | setgid
+	}
+	return bits&^scope | perms
+}

@@ -1,0 +1,62 @@
+package tool
+
+import (
+	"regexp"
+	"strings"
+)
+
+// posix rewrites a basic or an extended regular expression in Go's syntax.
+func posix(expression string, extended bool) (string, error) {
+	const operators = "(){}|+?" // which need a backslash in the basic dialect
+	var b strings.Builder
+	starts := true // nothing precedes that could be repeated
+	for rest := expression; rest != ""; {
+		token := rest[:1]
+		if token == `\` {
+			token = rest[:min(2, len(rest))]
+		}
+		rest = rest[len(token):]
+		last, escaped := token[len(token)-1:], len(token) == 2
+		switch {
+		case token == "[":
+			class, n := bracketClass(rest)
+			if n == 0 {
+				return "", &Unsupported{expression, "a [ is not closed, or holds [. or [="}
+			}
+			token, rest = class, rest[n:]
+		case strings.Contains(operators, last):
+			if token = last; escaped == extended {
+				token = `\` + last
+			}
+		case escaped && strings.Contains("<>", last):
+			token = `\b`
+		case escaped && strings.Contains("123456789", last):
+			return "", &Unsupported{expression, "there are no back-references here"}
+		case escaped && !strings.Contains("bBsSwW", last):
+			token = regexp.QuoteMeta(last)
+		case extended:
+		case token == "*" && starts, token == "^" && !starts,
+			token == "$" && rest != "" && !strings.HasPrefix(rest, `\)`) && !strings.HasPrefix(rest, `\|`):
+			token = `\` + token
+		}
+		b.WriteString(token)
+		starts = token == "(" || token == "|" || token == "^"
+	}
+	// Go would read (? as the start of flags, and {,n} as text.
+	text := strings.ReplaceAll(b.String(), "{,", "{0,")
+	if _, err := regexp.Compile(text); err != nil || strings.Contains(strings.ReplaceAll(text, `\(`, ""), "(?") {
+		return "", &Unsupported{expression, "it is not a valid regular expression"}
+	}
+	return text, nil
+}
+
+var bracketText = regexp.MustCompile(`^(\^?)(\]?(?:\[:[a-z]+:\]|[^\]])*)\]`)
+
+// bracketClass rewrites what follows a [, and says how long it was, or 0.
+func bracketClass(text string) (string, int) {
+	parts := bracketText.FindStringSubmatch(text)
+	if parts == nil || parts[2] == "" || strings.Contains(parts[2], "[.") || strings.Contains(parts[2], "[=") {
+		return "", 0
+	}
+	return "[" + parts[1] + strings.ReplaceAll(parts[2], `\`, `\\`) + "]", len(parts[0])
+}

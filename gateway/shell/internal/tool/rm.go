@@ -1,0 +1,78 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+)
+
+// removeBatch is how many removals wait in the queue at once.
+const removeBatch = 5000
+
+func rm(args []string) (action, error) {
+	f, err := getopt("f,force r,R,recursive d,dir v,verbose", args)
+	if err == nil && len(f.operands) == 0 && !f.has("f") {
+		err = errNoOperand
+	}
+	return func(ctx context.Context, c *call) {
+		r := &removal{call: c, flags: f}
+		w := walker{call: c, enter: func(file, int) bool { return f.has("r") }, leave: func(at file, _ int) {
+			if r.pending = append(r.pending, at); len(r.pending) == removeBatch {
+				r.flush(ctx)
+			}
+		}}
+		for _, name := range f.operands {
+			top, err := c.lookToChange(name)
+			switch {
+			case err != nil:
+			case top.IsDir() && !f.has("r", "d"):
+				err = syscall.EISDIR
+			case isDot(name):
+				err = errDot
+			default:
+				w.walk(ctx, top, 0)
+			}
+			r.report(top, err)
+		}
+		r.flush(ctx)
+	}, err
+}
+
+// A removal gathers files, so that many share one submission to the queue.
+type removal struct {
+	*call
+	flags   flags
+	pending []file // each folder after what it holds
+}
+
+func (r *removal) flush(ctx context.Context) {
+	var paths []string
+	for _, f := range r.pending {
+		if !f.IsDir() {
+			paths = append(paths, f.path)
+		}
+	}
+	errs := r.Caller.RemoveEach(ctx, paths)
+	for _, f := range r.pending {
+		var err error
+		what := fmt.Sprintf("'%s'", f.shown)
+		if f.IsDir() {
+			err, what = ctx.Err(), "directory "+what
+			if err == nil {
+				err = r.Caller.Rmdir(f.path)
+			}
+		} else {
+			err, errs = errs[0], errs[1:]
+		}
+		if r.report(f, err); err == nil && r.flags.has("v") {
+			r.printf("removed %s\n", what)
+		}
+	}
+	r.pending = nil
+}
+
+func (r *removal) report(f file, err error) {
+	if err != nil && (!isAbsent(err) || !r.flags.has("f")) {
+		r.fail(err, "cannot remove '%s'", f.shown)
+	}
+}

@@ -1,0 +1,157 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"gridms/gateway/archive"
+)
+
+// human stands for the unit that suits each number.
+const human = 0
+
+// inUnits prints a size, rounded up as GNU does.
+func inUnits(bytes, unit int64) string {
+	if unit != human {
+		return fmt.Sprint((bytes + unit - 1) / unit)
+	}
+	if bytes < 1024 {
+		return fmt.Sprint(bytes)
+	}
+	n, suffixes := float64(bytes)/1024, "KMGTPE"
+	for math.Ceil(n) >= 1024 {
+		n, suffixes = n/1024, suffixes[1:]
+	}
+	if tenths := math.Ceil(n * 10); tenths < 100 {
+		return fmt.Sprintf("%.1f%c", tenths/10, suffixes[0])
+	}
+	return fmt.Sprintf("%.0f%c", math.Ceil(n), suffixes[0])
+}
+
+const unitFlags = "k m h,human-readable B,block-size="
+
+// unitOf reads the flags that choose the unit of df and du.
+func unitOf(f flags) (int64, error) {
+	switch given := f.last("k", "m", "h", "B", "b"); given.name {
+	case "m":
+		return 1 << 20, nil
+	case "h":
+		return human, nil
+	case "b":
+		return 1, nil
+	case "B":
+		unit, ok := map[string]int64{"1": 1, "512": 512, "1024": 1 << 10, "1K": 1 << 10, "1M": 1 << 20, "1G": 1 << 30, "1T": 1 << 40}[given.value]
+		if !ok {
+			return 0, &Unsupported{given.value, "the block sizes are 1, 512, 1024, 1K, 1M, 1G and 1T"}
+		}
+		return unit, nil
+	}
+	return 1 << 10, nil
+}
+
+func df(args []string) (action, error) {
+	f, err := getopt(unitFlags+" P,portability", args)
+	if err != nil {
+		return nil, err
+	}
+	unit, err := unitOf(f)
+	title := []string{"Filesystem", strings.Replace(inUnits(unit, human), ".0", "", 1) + "-blocks", "Used", "Available", "Use%", "Mounted on"}
+	switch {
+	case unit == human:
+		title[1], title[3] = "Size", "Avail"
+	case f.has("P"):
+		title[1], title[4] = fmt.Sprint(unit, "-blocks"), "Capacity"
+	case unit < 1024:
+		title[1] = fmt.Sprint(unit, "B-blocks")
+	}
+	return func(_ context.Context, c *call) {
+		rows := [][]string{title}
+		for _, name := range f.or("/") {
+			var u archive.DiskUse
+			_, err := c.look(name)
+			if err == nil {
+				u, err = c.Caller.DiskUse()
+			}
+			if err != nil {
+				c.fail(err, "%s", name)
+				continue
+			}
+			percent := math.Ceil(100 * float64(u.Used) / float64(max(1, u.Used+u.Free)))
+			rows = append(rows, []string{"gridms", inUnits(u.Total, unit), inUnits(u.Used, unit), inUnits(u.Free, unit), fmt.Sprint(percent, "%"), u.Root})
+		}
+		if len(rows) > 1 {
+			c.printDisks(rows)
+		}
+	}, err
+}
+
+func (c *call) printDisks(rows [][]string) {
+	w := []int{14, 5, 5, 5, 4}
+	for _, row := range rows {
+		for i := range w {
+			w[i] = max(w[i], len(row[i]))
+		}
+	}
+	for _, r := range rows {
+		c.printf("%-*s %*s %*s %*s %*s %s\n", w[0], r[0], w[1], r[1], w[2], r[2], w[3], r[3], w[4], r[4], r[5])
+	}
+}
+
+func du(args []string) (action, error) {
+	f, err := getopt(unitFlags+" b,bytes apparent-size s,summarize a,all c,total d,max-depth=", args)
+	if err != nil {
+		return nil, err
+	}
+	unit, err := unitOf(f)
+	if err != nil {
+		return nil, err
+	}
+	deepest, err := count(f.value("d", fmt.Sprint(math.MaxInt32)))
+	if f.has("s") {
+		deepest = 0
+	}
+	return func(ctx context.Context, c *call) {
+		sums := []int64{0} // of all, and of each folder that is being walked
+		seen := map[uint64]bool{}
+		fresh := func(at file, depth int) bool {
+			if at.Inode == 0 || !at.IsDir() && at.Links < 2 && depth > 0 {
+				return true
+			}
+			defer func() { seen[at.Inode] = true }()
+			return !seen[at.Inode]
+		}
+		const counted = -1
+		w := walker{call: c}
+		w.enter = func(at file, depth int) bool {
+			size := at.Blocks * 512
+			if !fresh(at, depth) {
+				size = counted
+			} else if f.has("b", "apparent-size") {
+				size = at.Size()
+			}
+			sums = append(sums, size)
+			return size != counted
+		}
+		w.leave = func(at file, depth int) {
+			size := sums[depth+1]
+			if sums = sums[:depth+1]; size == counted {
+				return
+			}
+			if sums[depth] += size; int64(depth) <= deepest && (at.IsDir() || depth == 0 || f.has("a")) {
+				c.printf("%s\t%s\n", inUnits(size, unit), at.shown)
+			}
+		}
+		for _, name := range f.or(".") {
+			if top, err := c.look(name); err != nil {
+				c.fail(err, "cannot access '%s'", name)
+			} else {
+				w.walk(ctx, top, 0)
+			}
+		}
+		if f.has("c") {
+			c.printf("%s\ttotal\n", inUnits(sums[0], unit))
+		}
+	}, err
+}

@@ -1,0 +1,152 @@
+// Package tool holds the Unix and DMF commands that old scripts run over ssh.
+// They print and exit as GNU's do in the C locale, and reach files only through
+// an archive.Caller.
+//
+// A command reads all its arguments before it does anything, so that a line can
+// be checked without being run.
+package tool
+
+import (
+	"bufio"
+	"context"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+)
+
+// An Env is what a command works with.
+type Env struct {
+	Caller  *archive.Caller
+	Session *archive.Session
+	Dir     string // where relative paths start
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// RecordedAdler32 lets a valid record answer for a file's content.
+	RecordedAdler32 bool
+
+	// Programs are paths that no disk holds, but that test finds executable.
+	Programs []string
+}
+
+// An action is a command whose arguments have been read.
+type action func(ctx context.Context, c *call)
+
+type entry struct {
+	parse   func(args []string) (action, error)
+	usage   int // the exit status for a wrong command line
+	trouble int // and for any other failure
+}
+
+var table = map[string]entry{
+	"dmget": {dmget, 2, 1}, "dmput": {dmput, 2, 1}, "dmattr": {dmattr, 2, 1}, "dmls": {dmls, 2, 1}, "dmfind": {dmfind, 2, 1},
+
+	"adler32": {adler32(false), 1, 1}, "xrdadler32": {adler32(true), 1, 1},
+	"md5sum": {digest(md5.New), 1, 1}, "sha1sum": {digest(sha1.New), 1, 1}, "sha256sum": {digest(sha256.New), 1, 1},
+
+	"ls": {ls, 2, 2}, "stat": {stat, 1, 1}, "test": {test, 2, 2}, "[": {bracket, 2, 2}, "find": {find, 1, 1},
+	"mkdir": {mkdir, 1, 1}, "rmdir": {rmdir, 1, 1}, "rm": {rm, 1, 1}, "mv": {mv, 1, 1}, "chmod": {chmod, 1, 1},
+	"df": {df, 1, 1}, "du": {du, 1, 1}, "pwd": {pwd, 2, 1},
+
+	"echo": {echo, 1, 1}, "date": {date, 1, 1}, "sleep": {sleep, 1, 1}, "hostname": {hostname, 1, 1},
+	"true": {constant(0), 1, 1}, "false": {constant(1), 1, 1},
+
+	"grep": {grep, 2, 2}, "cut": {cut, 1, 1}, "head": {head, 1, 1}, "tail": {tail, 1, 1},
+	"tr": {tr, 1, 1}, "wc": {wc, 1, 1}, "awk": {awk, 2, 2},
+}
+
+// Names lists the commands.
+func Names() []string { return slices.Sorted(maps.Keys(table)) }
+
+// An Unsupported is a flag or a feature that is not offered here, though the
+// real command may have it.
+type Unsupported struct {
+	Word string
+	Hint string
+}
+
+func (u *Unsupported) Error() string {
+	return fmt.Sprintf("%.80q is not supported; %s", u.Word, u.Hint)
+}
+
+// Check returns an *Unsupported, and the command's exit status for a wrong
+// command line, if args ask for what is not offered. The name must be one of Names.
+func Check(name string, args []string) (exit int, err *Unsupported) {
+	_, wrong := table[name].parse(args)
+	err, _ = errors.AsType[*Unsupported](wrong)
+	return table[name].usage, err
+}
+
+// exitBrokenPipe is the status of a process that SIGPIPE has ended.
+const exitBrokenPipe = 128 + int(syscall.SIGPIPE)
+
+// Run runs one of Names and returns its exit status.
+func Run(ctx context.Context, name string, args []string, env Env) (exit int) {
+	c := &call{Env: env, name: name, trouble: table[name].trouble, out: bufio.NewWriter(env.Stdout)}
+	act, err := table[name].parse(args)
+	if err != nil {
+		c.warn("%v", err)
+		return table[name].usage
+	}
+	act(ctx, c)
+	switch err := c.out.Flush(); {
+	case errors.Is(err, io.ErrClosedPipe):
+		return exitBrokenPipe
+	case err != nil || ctx.Err() != nil:
+		return c.trouble
+	}
+	return c.exit
+}
+
+// A call is one run of a command.
+type call struct {
+	Env
+	name    string
+	out     *bufio.Writer // its first error sticks, and decides the exit status
+	exit    int
+	trouble int
+}
+
+func (c *call) printf(format string, args ...any) { fmt.Fprintf(c.out, format, args...) }
+func (c *call) print(text string)                 { _, _ = c.out.WriteString(text) }
+
+// stopped reports whether nobody wants further output.
+func (c *call) stopped(ctx context.Context) bool {
+	_, err := c.out.Write(nil)
+	return err != nil || ctx.Err() != nil
+}
+
+func (c *call) warn(format string, args ...any) {
+	_ = c.out.Flush() // keeps the order under 2>&1
+	fmt.Fprintf(c.Stderr, "%s: %s\n", c.name, etc.Printable(fmt.Sprintf(format, args...)))
+}
+
+// fail says that something could not be done, and why. The command may go on.
+func (c *call) fail(err error, format string, args ...any) {
+	c.warn("%s: %s", fmt.Sprintf(format, args...), Reason(err))
+	c.exit = c.trouble
+}
+
+// Reason words err as the C library would, since scripts look for those words.
+// Where they would hide the cause, ours follow.
+func Reason(err error) string {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch words := strings.ToUpper(errno.Error()[:1]) + errno.Error()[1:]; errno {
+	case syscall.ENOENT, syscall.EEXIST, syscall.ENOTDIR, syscall.EISDIR, syscall.ENOTEMPTY:
+		return words
+	case syscall.EACCES:
+		return fmt.Sprintf("%s (%v)", words, err)
+	}
+	return err.Error()
+}

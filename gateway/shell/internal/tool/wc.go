@@ -1,0 +1,88 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// counts are of lines, words and bytes.
+type counts [3]int64
+
+func wc(args []string) (action, error) {
+	f, err := getopt("l,lines w,words c,bytes", args)
+	var shown []int
+	for i, name := range []string{"l", "w", "c"} {
+		if f.has(name) || len(f.given) == 0 {
+			shown = append(shown, i)
+		}
+	}
+	return func(ctx context.Context, c *call) {
+		width := 1
+		if len(shown) > 1 || len(f.operands) > 1 {
+			width = c.countWidth(f.or("-"))
+		}
+		show := func(n counts, name string) {
+			var cells []string
+			for _, i := range shown {
+				cells = append(cells, fmt.Sprintf("%*d", width, n[i]))
+			}
+			if len(f.operands) > 0 {
+				cells = append(cells, name)
+			}
+			c.print(strings.Join(cells, " ") + "\n")
+		}
+		var total counts
+		c.inputs(ctx, f.or("-"), func(name string, r io.Reader) error {
+			n, err := c.count(ctx, r, shown[0] == 2)
+			if err == nil {
+				show(n, name)
+				total = counts{total[0] + n[0], total[1] + n[1], total[2] + n[2]}
+			}
+			return err
+		})
+		if len(f.operands) > 1 {
+			show(total, "total")
+		}
+	}, err
+}
+
+// countWidth makes room for the bytes of all files, or guesses as GNU does.
+func (c *call) countWidth(names []string) int {
+	var size int64
+	least := 1
+	for _, name := range names {
+		if in, isFile := c.Stdin.(*opened); name == "-" && isFile {
+			size += in.size
+		} else if name == "-" {
+			least = 7
+		} else if f, err := c.look(name); err == nil {
+			size += f.Size()
+		}
+	}
+	return max(least, len(fmt.Sprint(size)))
+}
+
+func (c *call) count(ctx context.Context, r io.Reader, onlyBytes bool) (n counts, err error) {
+	if in, isFile := r.(*opened); isFile && onlyBytes && !in.touched {
+		return counts{2: in.size}, nil // which recalls nothing
+	}
+	inWord := false
+	err = c.pieces(ctx, r, func(piece []byte) bool {
+		n[2] += int64(len(piece))
+		for _, char := range piece {
+			if char == '\n' {
+				n[0]++
+			}
+			if char == ' ' || '\t' <= char && char <= '\r' {
+				inWord = false
+			} else if ' ' < char && char <= '~' && !inWord {
+				inWord = true
+				n[1]++
+			}
+		}
+		return true
+	})
+	return n, err
+}

@@ -1,0 +1,142 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gridms/etc"
+	"gridms/gateway/command"
+	"gridms/gateway/shell/internal/tool"
+)
+
+// A program is what a command's name stands for.
+type program struct {
+	// check refuses arguments that are not supported. They may hold unknowable.
+	check func(args []string) error
+	run   func(ctx context.Context, sh *shell, args []string) (exit int)
+}
+
+// lookup finds a command by its name, or by a full path that ends in its name.
+// The site's own come first, so that they can stand in for ours.
+func (c Config) lookup(word string) (program, bool) {
+	names := []string{word}
+	if path.IsAbs(word) {
+		names = append(names, path.Base(word))
+	}
+	for _, name := range names {
+		if i := slices.IndexFunc(c.Aliases, func(a Alias) bool { return a.Name == name }); i >= 0 {
+			return c.Aliases[i].program()
+		}
+		if i := slices.IndexFunc(c.Commands, func(p Command) bool { return p.Name == name }); i >= 0 {
+			return c.Commands[i].program(), true
+		}
+		if p, ok := ours(name); ok {
+			return p, true
+		}
+	}
+	return program{}, false
+}
+
+var toolNames, commandNames = tool.Names(), command.Names()
+
+func ours(name string) (program, bool) {
+	switch {
+	case name == "cd":
+		return program{checkCd, cd}, true
+	case name == "exit":
+		return program{anyArguments, exit}, true
+	case slices.Contains(toolNames, name):
+		return toolProgram(name), true
+	case slices.Contains(commandNames, name), name == "--help", name == "-h":
+		return gridmsProgram(name), true
+	}
+	return door(name)
+}
+
+func (c Config) unknown(word string) error {
+	known := slices.Concat(commandNames, toolNames)
+	hint := `"help" lists ours, and the manual the old ones`
+	if near := etc.Nearest(word, known); near != "" && len(word) > 3 {
+		hint = "did you mean " + near + "?"
+	}
+	return refuse(exitUnknown, "there is no command %.80q here (%s)", word, hint)
+}
+
+func anyArguments([]string) error { return nil }
+
+func (a Alias) program() (program, bool) {
+	p, ok := ours(a.Run[0])
+	return program{
+		check: func(args []string) error { return p.check(slices.Concat(a.Run[1:], args)) },
+		run: func(ctx context.Context, sh *shell, args []string) int {
+			return p.run(ctx, sh, slices.Concat(a.Run[1:], args))
+		},
+	}, ok
+}
+
+func toolProgram(name string) program {
+	return program{
+		check: func(args []string) error {
+			if exit, err := tool.Check(name, args); err != nil && !strings.Contains(err.Word, unknowable) {
+				return refuse(exit, "%s: %v", name, err)
+			}
+			return nil
+		},
+		run: func(ctx context.Context, sh *shell, args []string) int { return tool.Run(ctx, name, args, sh.env()) },
+	}
+}
+
+// gridmsProgram runs one of GridMS's own commands, which says itself what is
+// wrong with its flags.
+func gridmsProgram(name string) program {
+	return program{anyArguments, func(ctx context.Context, sh *shell, args []string) int {
+		stdio := sh.io
+		stdio.Stdin, stdio.Stdout, stdio.Stderr, stdio.Terminal = sh.stdin, sh.stdout, sh.stderr, sh.terminal
+		return command.Run(ctx, sh.caller.In(sh.dir), append([]string{name}, args...), stdio, "")
+	}}
+}
+
+func checkCd(args []string) error {
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		return refuse(exitUsage, "cd: %.80q is not supported", args[0])
+	}
+	return nil
+}
+
+func cd(_ context.Context, sh *shell, args []string) int {
+	dir, err := sh.caller.Home(), checkCd(args)
+	switch {
+	case err != nil || len(args) == 0:
+	case len(args) > 1:
+		err = errors.New("cd: too many arguments")
+	case args[0] == "":
+		dir = sh.dir
+	default:
+		if dir, err = sh.env().Folder(args[0]); err != nil {
+			err = fmt.Errorf("cd: %s: %s", args[0], tool.Reason(err))
+		}
+	}
+	if err != nil {
+		sh.complain(err)
+		return exitFailed
+	}
+	sh.dir = dir
+	return 0
+}
+
+func exit(_ context.Context, sh *shell, args []string) int {
+	if sh.exited = true; len(args) == 0 {
+		return sh.status
+	}
+	n, err := strconv.ParseInt(args[0], 10, 64)
+	if err != nil || len(args) > 1 {
+		sh.complain(fmt.Errorf("exit: %.80q is not one number", strings.Join(args, " ")))
+		return exitUsage
+	}
+	return int(uint8(n))
+}

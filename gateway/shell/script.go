@@ -1,0 +1,67 @@
+package shell
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxSpread is over how many lines of a script one command may be spread.
+const maxSpread = 1000
+
+// script runs the lines on stdin as they come. As under a login shell, a command
+// that reads stdin gets the lines after its own. A line that is refused ends the
+// script, since those after it may depend on it.
+func (sh *shell) script(ctx context.Context) error {
+	in := bufio.NewReader(sh.stdin)
+	sh.stdin = in
+	for !sh.over(ctx) {
+		text, err := nextCommand(in)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil {
+			err = sh.line(ctx, text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextCommand reads a line, and the following ones if it is left open by a
+// quote, an operator or a backslash. At the end it gives io.EOF. It returns no
+// text that another error has cut short.
+func nextCommand(in *bufio.Reader) (string, error) {
+	var text strings.Builder
+	for lines := 0; lines < maxSpread; {
+		part, err := in.ReadSlice('\n')
+		switch text.Write(part); {
+		case text.Len() > maxLine:
+			return "", refuse(exitUsage, "a line is longer than %d bytes", maxLine)
+		case errors.Is(err, bufio.ErrBufferFull):
+			continue
+		case errors.Is(err, io.EOF) && text.Len() > 0:
+			return text.String(), nil
+		case err != nil:
+			return "", fmt.Errorf("reading commands: %w", err)
+		}
+		if !isOpen(text.String()) {
+			return text.String(), nil
+		}
+		lines++
+	}
+	return "", refuse(exitUsage, "a command is spread over more than %d lines; is a quote left open?", maxSpread)
+}
+
+func isOpen(text string) bool {
+	_, err := read(text)
+	unfinished, _ := errors.AsType[syntax.ParseError](err)
+	return unfinished.Incomplete || strings.HasSuffix(text, "\\\n")
+}
