@@ -66,7 +66,7 @@ func TestOnlyATerminalShowsAProgressBar(t *testing.T) {
 	f := inPool(s, "a", 4*miB)
 	call := midCopy(t, s, lofar.With("-tt"), "store", f.source, f.archived)
 	script := lofar.Start("wait", newest(lofar).ID)
-	site.Until(t, "the bar is redrawn", func() bool { return strings.Count(call.Stdout(), "%") > 1 })
+	site.Until(t, "the bar is redrawn", func() bool { return strings.Count(call.Stdout()+call.Stderr(), "%") > 1 })
 	s.Pool.Link.Thaw()
 	call.Wait().Want(0, "\r")
 	if r := script.Wait().Want(0); containsAny(r.Stdout+r.Stderr, "\r", "\x1b") {

@@ -2,12 +2,13 @@ package test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"gridms/dmf/dmsim"
-	"gridms/etc"
 	"gridms/test/site"
 )
 
@@ -59,34 +60,65 @@ func TestARecallThatDMFForgetsIsAskedForAgain(t *testing.T) {
 	equal(t, "the number of forgotten recalls", s.Tape.Count(dmsim.Lost, f.archived), 1)
 }
 
+// slowDMF is DMF in a few lines of shell, light enough for any number of files:
+// all are offline, and a recall never ends.
+const slowDMF = `cd "$(dirname "$0")"
+echo "start $1" >>calls
+case $1 in
+dmget) cat >asked.$$ ;;
+dmattr) awk 'FILENAME != "-" { asked[$0]; next } { print $0, ($0 in asked ? "UNM" : "OFL") }' asked.* - ;;
+esac
+echo "end $1" >>calls
+`
+
 func TestTenThousandRestoresTakeAHandfulOfDMFProcesses(t *testing.T) {
 	const files = 10_000
-	s, lofar := start(t, site.Options{Config: "dmf.poll = '2s'\nschedule.recall = {files = 10000, fes_files = 10000}"})
+	t.Parallel()
+	s := site.New(t, site.Options{Plain: true, Config: `
+		schedule.recall = {files = 10000, fes_files = 10000}
+		[dmf]
+		poll = "5s"
+		dmget = ["sh", "$SITE/dmf", "dmget"]
+		dmput = ["sh", "$SITE/dmf", "dmput"]
+		dmattr = ["sh", "$SITE/dmf", "dmattr"]`})
+	must(t, os.WriteFile(s.Path("dmf"), []byte(slowDMF), 0o600))
+	must(t, os.WriteFile(s.Path("asked.none"), nil, 0o600))
 	var list strings.Builder
-	var archived []site.File
 	for i := range files {
 		name := fmt.Sprintf("lofar/%d/%d", i/1000, i)
-		archived = append(archived, s.Archive(name).Write([]byte(name)))
-		fmt.Fprintln(&list, s.Archive(name), s.Pool.File(name))
+		fmt.Fprintln(&list, s.Archive(name).Write([]byte(name)), s.Pool.File(name))
 	}
-	s.Tape.Offline(archived...)
-	s.Tape.Set(func(d *dmsim.Settings) { d.Speed, d.Mount = 1, etc.Duration(time.Hour) })
-
+	s.DM.Restart()
+	lofar := s.As("lofar")
 	lofar.Input(list.String()).Run("restore", "--batch", "--no-wait").Want(0)
-	site.Until(t, "every job is recalling", func() bool { return lofar.Status().Jobs["recalling"] == files })
-	site.Until(t, "DMF has every request", func() bool { return len(s.Tape.Events(dmsim.Queued)) == files })
 
-	running, most := 0, 0
-	for _, e := range s.Tape.Events("") {
-		switch e.Kind {
-		case dmsim.Started:
-			running++
-			most = max(most, running)
-		case dmsim.Ended:
+	lines := func(pattern string) []string {
+		paths, err := filepath.Glob(s.Path(pattern))
+		must(t, err)
+		var all []string
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			must(t, err)
+			all = slices.AppendSeq(all, strings.Lines(string(text)))
+		}
+		return all
+	}
+	site.Until(t, "DMF has every request", func() bool { return len(lines("asked.*")) >= files })
+	equal(t, "the number of jobs that are recalling", lofar.Status().Jobs["recalling"], files)
+
+	running, most, dmgets := 0, 0, 0
+	for _, line := range lines("calls") {
+		if strings.HasPrefix(line, "end") {
 			running--
+			continue
+		}
+		running++
+		most = max(most, running)
+		if line == "start dmget\n" {
+			dmgets++
 		}
 	}
-	if calls := s.Tape.Calls("dmget"); most > 4 || calls > files/200 {
-		t.Errorf("dmget ran %d times, and up to %d DMF commands at once", calls, most)
+	if most > 4 || dmgets > files/200 {
+		t.Errorf("dmget ran %d times, and up to %d DMF commands at once", dmgets, most)
 	}
 }

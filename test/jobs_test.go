@@ -196,14 +196,12 @@ func TestJobsOutliveTheDaemon(t *testing.T) {
 	}
 }
 
-func TestHistoryIsBoundedAndSparesUnfinishedJobs(t *testing.T) {
-	s, lofar := start(t, site.Options{Plain: true, Config: "queue.history_jobs = 2"})
+func TestOldJobsAreForgottenUnlessUnfinished(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, Config: "queue.history = '2s'"})
 	held := inPool(s, "held", 1)
 	id := lofar.Submit("store", held.source, held.archived, "--hold")
-	for i := range 5 {
-		onDisk(s, fmt.Sprint(i), 1)
-	}
-	site.Until(t, "old jobs are forgotten", func() bool { return len(lofar.Jobs("--state", "done")) == 2 })
+	onDisk(s, "a", 1)
+	site.Until(t, "old jobs are forgotten", func() bool { return len(lofar.Jobs("--state", "done")) == 0 })
 	lofar.Run("status", id+1).Want(3)
 	equal(t, "the held job's state", lofar.Job(id).State, "held")
 }

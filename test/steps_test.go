@@ -63,6 +63,7 @@ func (d delivery) wantDone(t *testing.T, s *site.Site) {
 	s.As("lofar").Do(d.command...)
 	s.Settle()
 	d.wantDelivered(t, s)
+	equal(t, "the number of failed jobs", s.As("lofar").Status().Jobs["failed"], 0)
 	equal(t, "whether the source is left", d.source.Exists(), !d.moves)
 	if d.old != nil {
 		s.As("lofar").Run("trash").Want(0, d.dest.Path)
@@ -81,6 +82,8 @@ func atEachStep(t *testing.T, scenario func(t *testing.T, s *site.Site, d delive
 			lofar.Do(prepare(s, "clean").command...)
 			s.Settle()
 			steps := slices.Compact(slices.Sorted(slices.Values(s.DM.Trace()[before:])))
+			// These two are passed by the tests' own commands as well.
+			steps = slices.DeleteFunc(steps, func(step string) bool { return step == "log.write" || step == "gateway.session" })
 			if len(steps) < 4 {
 				t.Fatalf("a clean run passed only the steps %v", steps)
 			}
@@ -125,6 +128,44 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 		s.DM.Restart()
 		d.wantDone(t, s)
 	})
+}
+
+func TestASessionThatFailsOrPanicsNeverExitsZero(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	for _, fault := range []site.Fault{site.Fail, site.Panic} {
+		d := deliveries["store"](s, string(fault))
+		s.DM.Arm("gateway.session", fault)
+		if r := lofar.Run(d.command...); r.Exit == 0 {
+			t.Errorf("want a failure from %v", r)
+		}
+		d.wantDone(t, s)
+	}
+}
+
+func TestAKillAsASubmissionOrAReportIsWrittenLosesNothing(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	for kind, prepare := range deliveries {
+		d := prepare(s, "submit-"+kind)
+		s.DM.Arm("log.write", site.Kill)
+		lofar.Run(d.command...).Want(255)
+		s.DM.Restart()
+		d.wantDone(t, s)
+
+		// Between the deed and its report.
+		d, last := prepare(s, "report-"+kind), "upload.syncdirs"
+		if kind == "restore" {
+			last = "restore.rename"
+		}
+		s.DM.Arm(last, site.Pause)
+		call := lofar.Start(d.command...)
+		s.DM.Reach(last)
+		s.DM.Arm("log.write", site.Kill)
+		s.DM.Release(last)
+		call.Wait().Want(255)
+		d.wantSafe(t, s)
+		s.DM.Restart()
+		d.wantDone(t, s)
+	}
 }
 
 func TestACancelAtAnyStepStopsTheJobOrSaysThatItIsTooLate(t *testing.T) {
