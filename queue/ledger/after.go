@@ -38,7 +38,7 @@ func (t *tx) dropParents(j *row) {
 // wakeDependents wakes a chunk of a finished job's dependents, and leaves any
 // more to the leader's ticks.
 func (t *tx) wakeDependents(parent job.ID) {
-	ids := column[job.ID](t.View, "SELECT job FROM dependency WHERE parent = ? ORDER BY job LIMIT ?", int64(parent), Chunk)
+	ids := column[job.ID](t.View, "SELECT job FROM dependency WHERE parent = ? ORDER BY job LIMIT ?+0", int64(parent), Chunk)
 	t.woken = append(t.woken, ids...)
 	if len(ids) == Chunk && !slices.Contains(t.site.Fanout, parent) {
 		t.site.Fanout = append(t.site.Fanout, parent)

@@ -98,7 +98,7 @@ func open(path string) (*Ledger, error) {
 func connect(path, options string, conns int) *sql.DB {
 	u := url.URL{Path: path}
 	// Open fails only for a driver that is not linked in.
-	db, _ := sql.Open("sqlite3", "file:"+u.EscapedPath()+"?_busy_timeout=10000&_stmt_cache_size=64&"+options)
+	db, _ := sql.Open("sqlite3", "file:"+u.EscapedPath()+"?_busy_timeout=10000&_mutex=no&_stmt_cache_size=64&"+options)
 	db.SetMaxOpenConns(conns)
 	db.SetMaxIdleConns(conns)
 	return db

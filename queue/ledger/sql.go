@@ -10,6 +10,10 @@ import (
 // A View reads the ledger at one instant. Its first error sticks: later queries
 // find nothing, and the transaction returns that error. So the rules of the
 // queue read straight through.
+//
+// SQLite plans a statement anew for each value of a bare parameter that is its
+// LIMIT, or that it holds against a partial index. Frequent queries avoid that
+// by "?+0" and by INDEXED BY.
 type View struct {
 	conn *sql.Conn
 	err  error

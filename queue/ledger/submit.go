@@ -2,9 +2,9 @@ package ledger
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"gridms/queue/job"
@@ -91,14 +91,12 @@ func identity(r job.Request) string {
 	return string(doc)
 }
 
-func hash(s string) int64 {
-	sum := sha256.Sum256([]byte(s))
-	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
-}
+// quickHash only narrows a search among the jobs of one path.
+func quickHash(s string) int64 { return int64(crc32.ChecksumIEEE([]byte(s))) }
 
 // latest returns the newest job with an identity, or nil.
 func (t *tx) latest(path, id string) *row {
-	found := one[job.ID](t.View, "SELECT id FROM job WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", path, hash(id))
+	found := one[job.ID](t.View, "SELECT id FROM job INDEXED BY job_path WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", path, quickHash(id))
 	if found == 0 {
 		return nil
 	}

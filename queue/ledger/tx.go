@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,10 +16,8 @@ import (
 // entry holds up the log.
 const Chunk = 500
 
-const (
-	maxHistory = 16 // events kept for a job: the first and the latest
-	maxMessage = 8 << 10
-)
+// maxHistory is how many events a job keeps: the first, and the latest.
+const maxHistory = 16
 
 // A tx applies a batch of commands.
 type tx struct {
@@ -75,7 +75,8 @@ func (t *tx) count(j *job.Job, n int) int64 {
 	l := t.lanes[lane]
 	if l == nil {
 		doc := t.marshal(lane)
-		l = &Tally{id: hash(doc)}
+		sum := sha256.Sum256([]byte(doc))
+		l = &Tally{id: int64(binary.BigEndian.Uint64(sum[:]) >> 1)}
 		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, doc, !lane.State.Finished() || lane.Wait != "")
 		*l = first(t.tallies("id = ?", l.id))
 		t.lanes[lane] = l
@@ -142,7 +143,7 @@ func (t *tx) save(j *row) {
 		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, lease = ?, finished = ?, doc = ? WHERE id = ?", columns...)
 	} else {
 		t.exec("INSERT INTO job (lane, name, node, due, expires, lease, finished, doc, id, path, identity) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			append(columns, j.Path, hash(identity(j.Request)))...)
+			append(columns, j.Path, quickHash(identity(j.Request)))...)
 	}
 	j.was = j.Job
 }
@@ -168,5 +169,5 @@ func (t *tx) tell(j *row, format string, args ...any) {
 	if len(j.History) >= maxHistory {
 		j.History = slices.Delete(slices.Clone(j.History), 1, 2)
 	}
-	j.History = append(j.History, job.Event{At: t.now, What: fmt.Sprintf("%.*s", maxMessage, fmt.Sprintf(format, args...))})
+	j.History = append(j.History, job.Event{At: t.now, What: fmt.Sprintf(format, args...)})
 }
