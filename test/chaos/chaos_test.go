@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ const (
 var config = fmt.Sprintf(`
 cluster.lease = %q
 cluster.election_timeout = "400ms"
+cluster.snapshot_every = 400
 queue.retries = 1000
 queue.retry_backoff = "5ms"
 mover.stall_timeout = %q
@@ -60,6 +62,8 @@ type world struct {
 	tape *dmsim.Sim
 
 	clients map[string][]site.Failover // by user; each tries another DM first
+
+	played atomic.Int64 // rounds that have ended
 
 	mu        sync.Mutex
 	stories   []*story

@@ -143,15 +143,10 @@ func (e *evidence) figures() string {
 			}
 		}
 	}
-	terms := map[string]bool{}
 	for _, dm := range e.DMs {
-		for _, line := range dm.Logged("the cluster has a leader") {
-			_, term, _ := strings.Cut(line, "term=")
-			terms[term] = true
-		}
 		happened["replicas restored from a snapshot"] += len(dm.Logged("restored from a snapshot"))
 	}
-	happened["leaders elected"] = len(terms)
+	happened["leaders elected"] = site.Elections(e.DMs...)
 	recalls, _ := e.tape.Events(dmsim.Recalled) // only for show
 	happened["recalls"] = len(slices.DeleteFunc(recalls, func(r dmsim.Event) bool { return r.PID == os.Getpid() }))
 	_, list, _ := strings.Cut(happened.String(), "\n")

@@ -151,6 +151,7 @@ func (k *worker) play(ctx context.Context, kind job.Kind, requests ...*request) 
 		k.watch(k.file.Path, requests[0].remote.Path)
 	}
 	defer k.watch()
+	defer k.played.Add(1)
 
 	switch q, ordinary := requests[0], k.pool == k.Pool && len(requests) == 1; {
 	case k.overSSH:

@@ -77,11 +77,15 @@ func (n *nemesis) run(least int) tally {
 
 func (n *nemesis) deal(name string, deck []fault, pause time.Duration, enough func(dealt int) bool) {
 	d, deck := newDice(name), slices.Clone(deck)
+	var played int64
 	for dealt := 0; !enough(dealt) && !n.t.Failed(); dealt++ {
 		if dealt%len(deck) == 0 {
 			d.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		time.Sleep(d.between(pause, 3*pause))
+		// On a slow machine the faults would otherwise hit a cluster that does nothing.
+		site.Until(n.t, "a request is answered between two faults", func() bool { return n.played.Load() > played })
+		played = n.played.Load()
 		// Dice of its own keep a fault's luck from changing the order of the rest.
 		if what := deck[dealt%len(deck)](n, newDice(name+site.Words(dealt)[0])); what != "" {
 			n.mu.Lock()

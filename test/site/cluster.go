@@ -29,11 +29,13 @@ func (dm *DM) OwnConfig(text string) string {
 	return s.Path(dm.Name + ".toml")
 }
 
-// LaunchWith is Launch with another configuration file.
-func (dm *DM) LaunchWith(config string) {
+// LaunchWith is Launch with another configuration file, and by way of a command
+// such as unshare if one is given.
+func (dm *DM) LaunchWith(config string, through ...string) {
 	s := dm.site
 	s.t.Helper()
-	cmd := exec.Command(Program(s.t, "gridmsd"), "serve", "--config", config, "--node", dm.Name)
+	argv := append(slices.Clone(through), Program(s.t, "gridmsd"), "serve", "--config", config, "--node", dm.Name)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), "GRIDMS_FAULTS="+s.Path(dm.faults("")))
 	dm.Process = Spawn(s.t, cmd)
 	dm.runs = append(dm.runs, dm.Process)
@@ -102,6 +104,18 @@ func Leader(dms ...*DM) (leader *DM, followers []*DM) {
 		return leader != nil && len(followers) == len(dms)-1
 	})
 	return leader, followers
+}
+
+// Elections counts the terms in which these DMs have known a leader.
+func Elections(dms ...*DM) int {
+	terms := map[string]bool{}
+	for _, dm := range dms {
+		for _, line := range dm.Logged("the cluster has a leader") {
+			_, term, _ := strings.Cut(line, "term=")
+			terms[term] = true
+		}
+	}
+	return len(terms)
 }
 
 // WantEqualReplicas ends the test unless these DMs, once they have applied as

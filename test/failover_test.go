@@ -1,0 +1,198 @@
+package test
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"gridms/dmf/dmsim"
+	"gridms/etc"
+	"gridms/test/site"
+)
+
+const shortLease = "cluster.lease = '3s'"
+
+// catchAt holds the first attempt that comes to step after begin, and returns its DM.
+func catchAt(t *testing.T, s *site.Site, step string, begin func()) (caught *site.DM) {
+	t.Helper()
+	for _, dm := range s.DMs {
+		dm.Arm(step, site.Pause)
+	}
+	begin()
+	site.Until(t, "a DM reaches "+step, func() bool {
+		if at := slices.IndexFunc(s.DMs, func(dm *site.DM) bool { return dm.Reached(step) }); at >= 0 {
+			caught = s.DMs[at]
+		}
+		return caught != nil
+	})
+	for _, dm := range allBut(s.DMs, caught) {
+		dm.Release(step)
+	}
+	return caught
+}
+
+func TestTheJobOfADMThatIsKilledInMidCopyFinishesElsewhere(t *testing.T) {
+	s, _, _ := startCluster(t, site.Options{Plain: true, Links: true, Config: shortLease + "\nschedule.slots = 1\nqueue.retries = 0"})
+	f := inPool(s, "a", 4*miB)
+	for _, move := range [][]any{{"store", f.source, f.archived}, {"restore", f.archived, f.back}} {
+		midCopy(t, s, s.As("lofar"), move...)
+		running := newest(s.As("lofar"))
+		victim := dmNamed(s, running.Node)
+		rest := allBut(s.DMs, victim)
+		call := s.Gridms("lofar", append([]*site.DM{victim}, rest...), append(move, "--json")...)
+		victim.Kill()
+		s.Pool.Link.Thaw()
+
+		if j := call.Wait().Want(0).Job(); j.ID != running.ID || j.Node == victim.Name {
+			t.Fatalf("want job %d done on another DM than %s, got %+v", running.ID, victim.Name, j)
+		}
+		if status := s.As("ops").On(rest[0]).Status(); status.Jobs["running"] != 0 || status.Disk.Reserved != 0 || len(s.Temporaries()) > 0 {
+			t.Fatalf("want the slot, the space and the temporary file back, got %+v and %v", status, s.Temporaries())
+		}
+		victim.Restart()
+		site.Leader(s.DMs...)
+	}
+	f.archived.Want(f.data)
+	f.back.Want(f.data)
+}
+
+func TestALeaderThatDiesBetweenTheRenameAndTheReportHasDoneTheJobOnce(t *testing.T) {
+	s, leader, followers := startCluster(t, site.Options{Plain: true, Config: shortLease})
+	f := inPool(s, "a", kiB)
+	f.archived.Write(site.Data("old", kiB))
+	var call *site.Process
+	leader.Arm("store.report", site.Pause)
+	onlyOn(s, leader, func() {
+		call = s.Gridms("lofar", append([]*site.DM{leader}, followers...), "store", f.source, f.archived, "--replace", "--delete-source", "--json")
+		leader.Reach("store.report")
+	})
+	renamed, err := os.Stat(f.archived.Path)
+	must(t, err)
+	leader.Kill()
+
+	done := call.Wait().Want(0, "trying again").Job()
+	f.archived.Want(f.data)
+	f.source.WantAbsent()
+	now, err := os.Stat(f.archived.Path)
+	must(t, err)
+	lofar := s.As("lofar").On(followers[0])
+	equal(t, "whether the file is the one that was renamed", os.SameFile(renamed, now), true)
+	equal(t, "the one job", lofar.Jobs()[0].ID, done.ID)
+	equal(t, "the number of files in the trash", len(site.JSON[any](lofar.Run("trash", "--json").Want(0))), 1)
+}
+
+func TestADMThatWakesAfterItsLeasePublishesNothing(t *testing.T) {
+	// Each job's work is undone while the DM sleeps, so that doing it again would show.
+	t.Parallel()
+	type plot struct {
+		command []any
+		undo    func(lofar site.Client)
+		check   func()
+	}
+	for step, write := range map[string]func(*testing.T, *site.Site) plot{
+		"upload.rename": func(_ *testing.T, s *site.Site) plot {
+			f := inPool(s, "a", kiB)
+			return plot{[]any{"store", f.source, f.archived}, func(c site.Client) { f.archived.Want(f.data); c.Do("remove", f.archived) }, f.archived.WantAbsent}
+		},
+		"restore.rename": func(t *testing.T, s *site.Site) plot {
+			f := onDisk(s, "a", kiB)
+			return plot{[]any{"restore", f.archived, f.back}, func(site.Client) { f.back.Want(f.data); must(t, os.Remove(f.back.Path)) }, f.back.WantAbsent}
+		},
+		"remove.rename": func(_ *testing.T, s *site.Site) plot {
+			f := onDisk(s, "a", kiB)
+			return plot{[]any{"remove", f.archived}, func(c site.Client) { f.archived.WantAbsent(); c.Do("store", f.source, f.archived) }, func() { f.archived.Want(f.data) }}
+		},
+	} {
+		t.Run(step, func(t *testing.T) {
+			s, _, _ := startCluster(t, site.Options{Plain: true, Config: shortLease})
+			p := write(t, s)
+			var id int64
+			sleeper := catchAt(t, s, step, func() { id = s.As("lofar").Submit(p.command...) })
+			sleeper.Signal(syscall.SIGSTOP)
+			lofar := s.As("lofar").On(allBut(s.DMs, sleeper)[0])
+			done := lofar.Await(id, "done")
+			p.undo(lofar)
+
+			sleeper.Release(step)
+			sleeper.Signal(syscall.SIGCONT)
+			site.Leader(s.DMs...)
+			sleeper.Stop() // which waits for its attempts
+			p.check()
+			equal(t, "the job", s.Gridms("lofar", s.DMs, "status", "--json", id).Wait().Want(0).Job(), done)
+			equal(t, "the number of temporary files", len(s.Temporaries()), 0)
+		})
+	}
+}
+
+func TestARemoveWhoseAnswerIsLostSparesTheNextFileOfThatName(t *testing.T) {
+	s, leader, followers := startCluster(t, site.Options{Plain: true})
+	f, next := onDisk(s, "a", kiB), inPool(s, "next", kiB)
+	lofar, door := s.As("lofar").On(leader), followers[0]
+	s.As("ops").Run("drain", door.Name).Want(0)
+
+	var call *site.Process
+	remover := catchAt(t, s, "remove.rename", func() { call = s.Gridms("lofar", followers, "remove", f.archived, "--json") })
+	call.Signal(syscall.SIGSTOP)
+	door.Kill()
+	remover.Release("remove.rename")
+	removal := lofar.Do("wait", "--kind", "remove")
+	lofar.Do("store", next.source, f.archived)
+
+	call.Signal(syscall.SIGCONT)
+	equal(t, "the client's job", call.Wait().Want(0, "trying again").Job().ID, removal.ID)
+	f.archived.Want(next.data)
+}
+
+func TestAnElectionInterruptsNoTransferRecallOrWaitingClient(t *testing.T) {
+	s, _, _ := startCluster(t, site.Options{Links: true})
+	old, f := onTape(s, "old", kiB), inPool(s, "a", 4*miB)
+	midCopy(t, s, s.As("lofar"), "store", f.source, f.archived)
+	store := newest(s.As("lofar"))
+
+	// The DM that copies must not be the one to die.
+	mover := dmNamed(s, store.Node)
+	lofar := s.As("lofar").On(mover)
+	s.As("ops").Run("drain", mover.Name).Want(0)
+	leader, _ := site.Leader(allBut(s.DMs, mover)...)
+	s.Tape.Set(func(d *dmsim.Settings) { d.Mount, d.TapeSize = etc.Duration(3*time.Second), 1 })
+	s.Tape.Restart() // so that the tape has to be loaded again
+	waiters := []*site.Process{lofar.Start("wait", "--json", store.ID), lofar.Start("stage", "--json", old.archived)}
+	s.Tape.Await(old.archived, "UNM")
+
+	leader.Kill()
+	site.Leader(allBut(allBut(s.DMs, mover), leader)...)
+	s.Pool.Link.Thaw()
+	if j := waiters[0].Wait().Want(0).Job(); j.Attempts != 1 || j.Node != mover.Name {
+		t.Errorf("the transfer was interrupted: %+v", j)
+	}
+	waiters[1].Wait().Want(0)
+	f.archived.Want(f.data)
+	old.archived.Want(old.data)
+	equal(t, "the number of recalls", s.Tape.Count(dmsim.Queued, old.archived), 1)
+}
+
+func TestANewLeaderDoesNotPromiseTheSameSpaceAgain(t *testing.T) {
+	s, leader, followers := startCluster(t, site.Options{Plain: true, Links: true, DiskSize: 10 * miB})
+	a, b := inPool(s, "a", 6*miB), inPool(s, "b", 6*miB)
+	lofar := s.As("lofar").On(followers[0])
+	var first *site.Process
+	onlyOn(s, followers[0], func() { first = midCopy(t, s, lofar, "store", a.source, a.archived) })
+	id := lofar.Submit("store", b.source, b.archived, "--size", len(b.data))
+	awaitReason(t, lofar, id, "space")
+
+	// Draining the others has moved the lead to the DM that copies.
+	s.As("ops").Run("drain", followers[0].Name).Want(0)
+	leader, rest := site.Leader(leader, followers[1])
+	leader.Kill()
+	site.Leader(rest...)
+	awaitReason(t, lofar, id, "space")
+	s.Pool.Link.Thaw()
+	first.Wait().Want(0)
+	equal(t, "the waiting job's attempts", lofar.Job(id).Attempts, 0)
+
+	a.archived.Write(nil) // as if DMF had released it
+	lofar.Do("wait", id)
+	b.archived.Want(b.data)
+}
