@@ -47,13 +47,14 @@ type settings struct {
 	keys *Keys
 }
 
-// An identity is who calls: the holder of a key, or an account on this DM.
+// An identity is who calls: the holder of a key, an account on this DM, or a
+// user whom the site's own sshd has logged in.
 type identity struct {
 	user string
 	from netip.Addr
 	key  []byte
 
-	local, admin bool
+	local, admin, relayed bool
 }
 
 // An order is a line for the shell, or else the words of one command.
@@ -139,7 +140,7 @@ func (g *Gateway) execute(ctx context.Context, who identity, what order, streams
 			exit = complain(fmt.Errorf("internal error on %s, whose log says more; the command is safe to repeat", g.opts.Node))
 		}
 	}()
-	if !who.local {
+	if !who.local && !who.relayed {
 		if _, err := g.settings.Load().keys.find(who.user, who.key, who.from); err != nil {
 			return complain(job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
 		}

@@ -1,16 +1,17 @@
 package gateway
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,6 +65,7 @@ func (g *Gateway) serveLocal(ctx context.Context, conn net.Conn) {
 		_ = client.WriteLine(conn, client.Reply{Error: err.Error()})
 		return
 	}
+	leave = sync.OnceFunc(leave)
 	defer leave()
 	g.talking.Add(1)
 	defer g.talking.Add(-1)
@@ -71,19 +73,22 @@ func (g *Gateway) serveLocal(ctx context.Context, conn net.Conn) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
-	// A client that has ended its input may be listening, or gone. Writing
-	// nothing tells which.
-	watch := readerFunc(func() io.Reader {
-		g.workers.Go(func() {
-			for sleep(ctx, 200*time.Millisecond) {
-				if _, err := conn.Write(nil); err != nil {
-					cancel(errHungUp)
-				}
+	// A client whose input has ended, or is not being read, may be listening or
+	// gone. Writing nothing tells which.
+	g.workers.Go(func() {
+		for sleep(ctx, 200*time.Millisecond) {
+			if _, err := conn.Write(nil); err != nil {
+				cancel(errHungUp)
 			}
-		})
-		return io.MultiReader()
+		}
 	})
-	g.serveStream(ctx, who, io.MultiReader(conn, watch), conn)
+	g.greet(conn)
+	in := bufio.NewReader(conn)
+	if first, err := in.Peek(1); err == nil && frameKind(first[0]) == frameHello {
+		g.serveRelay(ctx, who, in, conn, leave)
+	} else {
+		g.serveStream(ctx, who, in, conn)
+	}
 }
 
 // account asks the kernel whose process is at the other end of conn.

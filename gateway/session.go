@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,7 @@ import (
 var (
 	errInterrupted = job.Errorf(job.ErrCancelled, "interrupted; jobs that were accepted go on")
 	errHungUp      = errors.New("the client is gone")
+	errLongLine    = job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", maxCommandLine)
 )
 
 // A session is one SSH channel. It stands between the channel and the library,
@@ -55,7 +57,7 @@ func (l *link) serveChannel(_ *glider.Server, conn *ssh.ServerConn, channel ssh.
 		PtyCallback:            s.allowTerminal,
 		SessionRequestCallback: s.allow,
 		Handler:                s.handler(s.serveLine),
-		SubsystemHandlers:      map[string]glider.SubsystemHandler{client.Subsystem: s.handler(s.serveSubsystem)},
+		SubsystemHandlers:      map[string]glider.SubsystemHandler{client.Subsystem: s.handler(s.serveSubsystem), "sftp": s.handler(s.serveSFTP)},
 	}, conn, s, c)
 }
 
@@ -91,6 +93,9 @@ func (s *session) Accept() (ssh.Channel, <-chan *ssh.Request, error) {
 
 const maxWidth = 1000
 
+// sftpServer is the line for which the shell speaks SFTP.
+const sftpServer = "internal-sftp"
+
 func (s *session) allowTerminal(_ glider.Context, pty glider.Pty) bool {
 	if !s.link.noPTY {
 		s.width.Store(int64(min(max(pty.Window.Width, 1), maxWidth)))
@@ -100,7 +105,7 @@ func (s *session) allowTerminal(_ glider.Context, pty glider.Pty) bool {
 
 // allow is the library's last call before it starts a handler.
 func (s *session) allow(sess glider.Session, request string) bool {
-	if request == "subsystem" && sess.Subsystem() != client.Subsystem {
+	if request == "subsystem" && sess.Subsystem() != client.Subsystem && sess.Subsystem() != "sftp" {
 		return false
 	}
 	s.workers.Add(1)
@@ -119,6 +124,8 @@ func (s *session) handler(serve func(glider.Session) int) func(glider.Session) {
 
 func (s *session) serveLine(sess glider.Session) int {
 	streams := command.IO{Stdout: sess, Stderr: sess.Stderr(), Width: func() int { return int(s.width.Load()) }}
+	local, _ := netip.ParseAddrPort(s.link.conn.LocalAddr().String())
+	streams.Local, streams.Peer = local.Addr().Unmap().WithZone(""), s.link.from
 	if streams.Terminal = s.width.Load() > 0; streams.Terminal {
 		streams.Stderr = crlf{sess.Stderr()}
 		streams.Stdin = s.keyboard(sess)
@@ -128,9 +135,17 @@ func (s *session) serveLine(sess glider.Session) int {
 	// Command would drop what it cannot parse.
 	line := sess.RawCommand()
 	if len(line) > maxCommandLine {
-		return complain(streams.Stderr, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", maxCommandLine))
+		return complain(streams.Stderr, errLongLine)
 	}
-	exit := s.link.execute(s.ctx, s.link.who, order{line: line}, streams)
+	return s.execute(order{line: line}, streams)
+}
+
+func (s *session) serveSFTP(sess glider.Session) int {
+	return s.execute(order{line: sftpServer}, command.IO{Stdin: s.stdin(sess), Stdout: sess, Stderr: sess.Stderr()})
+}
+
+func (s *session) execute(what order, streams command.IO) int {
+	exit := s.link.execute(s.ctx, s.link.who, what, streams)
 	if exit == job.ErrUnavailable.Exit() && errors.Is(context.Cause(s.ctx), errStopping) {
 		complain(streams.Stderr, s.link.stopping())
 	}
@@ -138,12 +153,16 @@ func (s *session) serveLine(sess glider.Session) int {
 }
 
 func (s *session) serveSubsystem(sess glider.Session) int {
+	s.link.greet(sess)
 	return s.link.serveStream(s.ctx, s.link.who, s.stdin(sess), sess)
 }
 
 func (g *Gateway) stopping() error {
 	return job.Errorf(job.ErrUnavailable, "%s is shutting down; jobs that were accepted go on, and the command is safe to repeat on any DM", g.opts.Node)
 }
+
+// inputBuffer lets an upload cross to its door in pieces as large as its packets.
+const inputBuffer = 256 << 10
 
 // stdin returns the session's input. Reading it ends with the session's
 // context, and gives io.EOF only if the client meant it.
@@ -152,7 +171,7 @@ func (s *session) stdin(sess glider.Session) io.Reader {
 		r, w := io.Pipe()
 		context.AfterFunc(s.ctx, func() { w.CloseWithError(context.Cause(s.ctx)) })
 		s.workers.Go(func() {
-			_, err := io.Copy(w, sess)
+			_, err := io.CopyBuffer(w, sess, make([]byte, inputBuffer))
 			// A lost connection reads as the end of input too, and would cut a
 			// list of jobs short in mid-line. Only a live client answers this.
 			if err == nil {

@@ -35,6 +35,11 @@ type stream struct {
 	status  int
 }
 
+// greet sends the line that comes before any stream. If that fails, so will the stream.
+func (g *Gateway) greet(w io.Writer) {
+	_ = client.WriteLine(w, client.Reply{Version: client.Version, Node: g.opts.Node})
+}
+
 // serveStream serves until the input has ended and every command too. It
 // returns the first exit status that was not 0, so that even a caller who looks
 // only at ssh's own status is not misled. Reading r must end when ctx does.
@@ -42,7 +47,6 @@ func (g *Gateway) serveStream(ctx context.Context, who identity, r io.Reader, w 
 	s := &stream{Gateway: g, who: who, w: w, running: map[int64]*call{}}
 	ctx, s.hangUp = context.WithCancelCause(ctx)
 	defer s.hangUp(nil)
-	_ = s.send(client.Reply{Version: client.Version, Node: g.opts.Node})
 
 	lines := client.NewScanner(r)
 	for n := 1; lines.Scan() && lines.Err() == nil; n++ {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,14 +21,16 @@ import (
 )
 
 type cli struct {
-	Demo     demoCmd     `cmd:"" help:"Run a whole site on loopback, and show what it does."`
-	Init     initCmd     `cmd:"" help:"Write a commented config, keys and the cluster secret. Overwrites nothing."`
-	Check    checkCmd    `cmd:"" help:"Check the config, keys, disk, DMF, peers and FES logins. Changes nothing."`
-	Serve    serveCmd    `cmd:"" help:"Run this DM. SIGHUP reloads the config, SIGTERM stops."`
-	Backup   backupCmd   `cmd:"" help:"Copy the queue, whether or not the daemon runs."`
-	Recover  recoverCmd  `cmd:"" help:"Start a new cluster from a backup, or from the one DM that is left."`
-	Simulate simulateCmd `cmd:"" help:"Run the real scheduler against a modelled site."`
-	Dmsim    struct{}    `cmd:"" help:"A stand-in for DMF's commands."`
+	Demo       demoCmd       `cmd:"" help:"Run a whole site on loopback, and show what it does."`
+	Init       initCmd       `cmd:"" help:"Write a commented config, keys and the cluster secret. Overwrites nothing."`
+	Check      checkCmd      `cmd:"" help:"Check the config, keys, disk, DMF, peers and FES logins. Changes nothing."`
+	Serve      serveCmd      `cmd:"" help:"Run this DM. SIGHUP reloads the config, SIGTERM stops."`
+	CheckLines checkLinesCmd `cmd:"" help:"Read ssh command lines on stdin, and say which the gateway would refuse, and why."`
+	Session    sessionCmd    `cmd:"" help:"Hand a session of the site's own sshd to the daemon. For ForceCommand."`
+	Backup     backupCmd     `cmd:"" help:"Copy the queue, whether or not the daemon runs."`
+	Recover    recoverCmd    `cmd:"" help:"Start a new cluster from a backup, or from the one DM that is left."`
+	Simulate   simulateCmd   `cmd:"" help:"Run the real scheduler against a modelled site."`
+	Dmsim      struct{}      `cmd:"" help:"A stand-in for DMF's commands."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -54,7 +57,10 @@ func run(args []string) int {
 	if err != nil {
 		return complain(job.Errorf(job.ErrUsage, "%v; see gridmsd --help", err))
 	}
-	if err := command.Run(); err != nil {
+	err = command.Run()
+	if status, told := errors.AsType[exitStatus](err); told {
+		return int(status)
+	} else if err != nil {
 		return complain(err)
 	}
 	return 0

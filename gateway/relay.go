@@ -1,0 +1,152 @@
+package gateway
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+// A Relay is a session that a site's own sshd has logged in.
+type Relay struct {
+	User        string
+	Peer, Local netip.Addr // the client's address, and the one that it called
+	Command     string     // empty if there is none
+
+	Stdin, Stdout, Stderr *os.File
+}
+
+// dropGrace is how long the end of the input is held back. sshd closes a
+// command's stdin both when the client has no more to send and when it is lost;
+// in the second case stdout closes too, a moment later.
+const dropGrace = 100 * time.Millisecond
+
+// Run has the daemon that listens on socket serve the session, and returns the
+// exit status that it gives. It is meant to be all that a process does: the
+// goroutines that wait on Stdin and Stdout cannot be interrupted, and end with it.
+func (r Relay) Run(ctx context.Context, socket string) (exit int, err error) {
+	var conn net.Conn
+	if err := client.AtSocket(socket, func(address string) (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
+		return err
+	}); err != nil {
+		return 0, job.Errorf(job.ErrUnavailable, "cannot reach the daemon of this DM (%v); repeat the command later, or on another DM", err)
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+
+	in, out := bufio.NewReader(conn), &frameWriter{conn: conn}
+	if err = r.greet(in, out); err == nil {
+		go func() {
+			if closed(r.Stdout, -1) {
+				cancel(errHungUp)
+			}
+		}()
+		go r.carryInput(out, cancel)
+		exit, err = r.carryOutput(in)
+	}
+	switch {
+	case err == nil:
+		return exit, nil
+	case ctx.Err() != nil:
+		return 0, context.Cause(ctx)
+	case errors.As(err, new(job.Code)):
+		return 0, err
+	}
+	return 0, job.Errorf(job.ErrUnavailable, "the daemon of this DM went away before the command ended (%v); it is safe to repeat", err)
+}
+
+func (r Relay) greet(in *bufio.Reader, out *frameWriter) error {
+	var greeting client.Reply
+	line, err := in.ReadSlice('\n')
+	if err == nil {
+		err = json.Unmarshal(line, &greeting)
+	}
+	if err != nil {
+		return err
+	}
+	if greeting.Error != "" {
+		return job.Errorf(job.ErrUnavailable, "%s", greeting.Error)
+	}
+	h := hello{Version: relayVersion, User: r.User, Peer: r.Peer, Local: r.Local, Command: []byte(r.Command)}
+	if width, _, err := term.GetSize(int(r.Stdout.Fd())); err == nil {
+		h.Width = max(width, 1)
+	}
+	text, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	return out.send(frameHello, text)
+}
+
+func (r Relay) carryInput(out *frameWriter, cancel context.CancelCauseFunc) {
+	buffer := make([]byte, 256<<10)
+	for {
+		n, err := r.Stdin.Read(buffer)
+		switch {
+		case err == nil:
+			if out.send(frameStdin, buffer[:n]) != nil {
+				return // the daemon has said why
+			}
+			continue
+		case !errors.Is(err, io.EOF):
+			cancel(fmt.Errorf("reading the input: %w", err))
+		case !isSFTP(r.Command) && closed(r.Stdout, dropGrace): // SFTP concludes nothing from the end
+			cancel(errHungUp)
+		default:
+			_ = out.send(frameStdinEnd, nil)
+		}
+		return
+	}
+}
+
+func (r Relay) carryOutput(in io.Reader) (exit int, err error) {
+	buffer := make([]byte, maxFrame)
+	for {
+		kind, p, err := readFrame(in, buffer)
+		switch {
+		case err != nil:
+			return 0, err
+		case kind == frameStdout:
+			if _, err := r.Stdout.Write(p); err != nil {
+				return 0, job.Errorf(job.ErrFailed, "%v", err)
+			}
+		case kind == frameStderr:
+			_, _ = r.Stderr.Write(p) // sshd gives a subsystem none
+		case kind == frameExit && len(p) == 1:
+			return int(p[0]), nil
+		default:
+			return 0, fmt.Errorf("a frame of the unknown kind %d", kind)
+		}
+	}
+}
+
+// closed reports whether the reader of f goes away within wait, which is for
+// ever if it is negative.
+func closed(f *os.File, wait time.Duration) bool {
+	timeout := -1
+	if wait >= 0 {
+		timeout = int(wait.Milliseconds())
+	}
+	for {
+		// With no events asked for, only errors and hang-ups are reported.
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(f.Fd())}}, timeout)
+		if !errors.Is(err, unix.EINTR) {
+			return n > 0
+		}
+	}
+}
