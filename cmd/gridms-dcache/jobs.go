@@ -105,9 +105,9 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 // ask runs a command about one job, and returns the job if a DM described it.
 func (s *script) ask(ctx context.Context, args ...string) (client.Job, error) {
 	var j client.Job
-	lines, exit, err := answer[client.Job](ctx, s.dms, args)
+	a, err := consult[client.Job](ctx, s.dms, args)
 	var failure *job.Error
-	for _, line := range lines { // a refusal is a line with nothing but an error
+	for _, line := range a.lines { // a refusal is a line with nothing but an error
 		if failure = cmp.Or(line.Error, failure); line.ID != 0 {
 			j = line
 		}
@@ -115,30 +115,42 @@ func (s *script) ask(ctx context.Context, args ...string) (client.Job, error) {
 	switch {
 	case err != nil:
 		return j, err
-	case j.ID != 0 && (exit == 0 || exit == unfinished && !j.State.Finished()):
+	case j.ID != 0 && (a.exit == 0 || a.exit == unfinished && !j.State.Finished()):
 		return j, nil
 	case failure != nil && failure == j.Error:
 		return j, fmt.Errorf("job %d %s: %w", j.ID, j.State, failure)
 	case failure != nil:
 		return j, failure
 	}
-	return j, fmt.Errorf("%s ended with exit %d on the DM, which told no outcome", args[0], exit)
+	return j, a.unclear()
 }
 
-// answer runs a command that prints JSON, and decodes its lines.
-func answer[T any](ctx context.Context, dms runner, args []string) (lines []T, exit int, err error) {
-	var out bytes.Buffer
-	if exit, err = dms.Run(ctx, client.Command{Args: args, Stdout: &out}); err != nil {
-		return nil, exit, err
+// An answer is what a DM said to a command that prints JSON.
+type answer[T any] struct {
+	lines  []T
+	exit   int
+	stderr string
+}
+
+func consult[T any](ctx context.Context, dms runner, args []string) (a answer[T], err error) {
+	var stdout, stderr bytes.Buffer
+	if a.exit, err = dms.Run(ctx, client.Command{Args: args, Stdout: &stdout, Stderr: &stderr}); err != nil {
+		return a, err
 	}
-	for text := range bytes.Lines(out.Bytes()) {
+	a.stderr = strings.TrimSpace(stderr.String())
+	for text := range bytes.Lines(stdout.Bytes()) {
 		var line T
 		if err := json.Unmarshal(text, &line); err != nil {
-			return nil, exit, fmt.Errorf("a broken answer to %s: %w", args[0], err)
+			return a, fmt.Errorf("a broken answer to %s: %w", args[0], err)
 		}
-		lines = append(lines, line)
+		a.lines = append(a.lines, line)
 	}
-	return lines, exit, nil
+	return a, nil
+}
+
+// unclear is the error for an answer that lacks what was asked for.
+func (a answer[T]) unclear() error {
+	return fmt.Errorf("the DM gave exit %d and no outcome: %.500s", a.exit, cmp.Or(a.stderr, "see its log"))
 }
 
 // failedWith reports whether j itself ended with this code. A refusal may bear

@@ -97,7 +97,7 @@ func (s *script) lookUp(ctx context.Context, paths []string) ([]client.Location,
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	lines, exit, err := answer[client.Location](ctx, s.dms, append([]string{"locate", "--json", "--"}, paths...))
+	a, err := consult[client.Location](ctx, s.dms, append([]string{"locate", "--json", "--"}, paths...))
 	if ctx.Err() != nil {
 		return nil, errTerminated
 	} else if err != nil {
@@ -105,7 +105,7 @@ func (s *script) lookUp(ctx context.Context, paths []string) ([]client.Location,
 	}
 	// After a failover there may be two lines for a path.
 	told := map[string]client.Location{}
-	for _, l := range lines {
+	for _, l := range a.lines {
 		told[l.Asked] = l
 	}
 	if refusal := told[""].Error; refusal != nil {
@@ -114,7 +114,7 @@ func (s *script) lookUp(ctx context.Context, paths []string) ([]client.Location,
 	found := make([]client.Location, len(paths))
 	for i, path := range paths {
 		if found[i] = told[path]; found[i].Size == nil && found[i].Error == nil {
-			return nil, fmt.Errorf("locate ended with exit %d on the DM, which told nothing of %s", exit, path)
+			return nil, a.unclear()
 		}
 	}
 	return found, nil
