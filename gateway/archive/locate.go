@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"gridms/dmf"
@@ -35,25 +36,20 @@ func (c *Caller) Locate(ctx context.Context, paths []string) ([]client.Location,
 	if err != nil {
 		return nil, err
 	}
-	var present []string
-	for _, l := range found {
+	var present []int
+	for i, l := range found {
 		if l.Error == nil {
-			present = append(present, l.Path)
+			present = append(present, i)
 		} else if errors.Is(l.Error, job.ErrUnavailable) {
 			return nil, l.Error
 		}
 	}
-	states, unanswered := map[string]dmf.State{}, dmf.REG
-	if tape := c.archive.mover.DMF(); tape != nil && len(present) > 0 {
-		if states, err = tape.States(ctx, present); err != nil && len(states) == 0 {
-			return nil, job.Errorf(job.ErrUnavailable, "DMF does not tell the state of %s: %v", present[0], err)
-		}
-		unanswered = dmf.INV
+	answers, errs := c.Attributes(ctx, choose(paths, present), false)
+	if len(errs) > 0 && !slices.Contains(errs, nil) {
+		return nil, errs[0]
 	}
-	for i, l := range found {
-		if l.Error == nil {
-			found[i].State = string(cmp.Or(states[l.Path], unanswered))
-		}
+	for n, i := range present {
+		found[i].State = cmp.Or(answers[n]["state"], string(dmf.INV))
 	}
 	return found, nil
 }
