@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"gridms/mover/disk"
 	"gridms/mover/fes"
@@ -46,11 +45,12 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes.Info) (result job.Result, err error) {
 	temp := dest.temp(a.job.Attempt())
 	a.littering()
+	renamed := false
 	defer func() {
 		// Also after a cancel: the node should be left as it was found.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace/2)
 		defer cancel()
-		if err == nil || !a.suspends(err) && temp.remove(ctx) == nil {
+		if renamed || !a.suspends(err) && temp.remove(ctx) == nil {
 			a.tidied()
 		}
 	}()
@@ -81,26 +81,21 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 		now, err := dest.stat(ctx)
 		replace = err == nil && now.Size == 0
 	}
-	return result, temp.rename(ctx, dest, replace)
+	err = temp.rename(ctx, dest, replace)
+	renamed = err == nil
+	return result, err
 }
 
-// send copies what s has not yet seen of f. The node fsyncs at the end of each
-// stretch, which makes that a checkpoint.
+// send copies what s has not yet seen of f. The node fsyncs each stretch.
 func (a *attempt) send(ctx context.Context, f *disk.File, temp *remote, s *sums) error {
-	for stretch := int64(minStretch); ; {
-		began, from, to := time.Now(), s.size, min(s.size+stretch, f.Size)
-		data := io.TeeReader(a.whileLeased(io.NewSectionReader(f, from, to-from)), s)
-		if err := temp.write(ctx, from, to, data); err != nil || to == f.Size {
-			return err
+	return a.inStretches(s.size, f.Size, func(from, to int64) error {
+		return temp.write(ctx, from, to, io.TeeReader(a.whileLeased(io.NewSectionReader(f, from, to-from)), s))
+	}, func() error {
+		if a.unlessReleased(ctx, f, nil) != nil {
+			return nil //nolint:nilerr // these bytes are in doubt, and the final check will judge them
 		}
-		interval := a.cfg.Queue.Settings().Jobs.Checkpoint.D()
-		stretch = max(minStretch, int64(float64(stretch)*min(1e3, interval.Seconds()/time.Since(began).Seconds())))
-		if a.checkpointDue() && a.unlessReleased(ctx, f, nil) == nil {
-			if err := a.checkpoint(ctx, job.Checkpoint{Size: f.Size, ModTime: f.ModTime}, s); err != nil {
-				return err
-			}
-		}
-	}
+		return a.checkpoint(ctx, job.Checkpoint{Size: f.Size, ModTime: f.ModTime}, s)
+	})
 }
 
 // findRestored succeeds if the file that bears the name is f's equal.

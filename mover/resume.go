@@ -16,6 +16,9 @@ import (
 // have none.
 const minStretch = 16 << 20
 
+// maxGrowth keeps a burst at the start from putting off the first checkpoint for long.
+const maxGrowth = 16
+
 // resumable returns the job's checkpoint, if it is of a source of this size and mtime.
 func (a *attempt) resumable(size int64, modTime time.Time) *job.Checkpoint {
 	if c := a.job.Checkpoint; c != nil && c.Size == size && c.ModTime.Equal(modTime) {
@@ -49,9 +52,24 @@ func (a *attempt) checkpoint(ctx context.Context, c job.Checkpoint, s *sums) err
 	return nil
 }
 
-// checkpointDue reports whether enough time has passed since the last one.
-func (a *attempt) checkpointDue() bool {
-	return time.Since(a.savedAt) >= a.cfg.Queue.Settings().Jobs.Checkpoint.D()
+// inStretches copies the bytes [from, size) in stretches that take about the time
+// between checkpoints, and calls save in between. A transport vouches for a
+// stretch only at its end.
+func (a *attempt) inStretches(from, size int64, copyRange func(from, to int64) error, save func() error) error {
+	for stretch := int64(minStretch); ; {
+		began, to := time.Now(), from+min(stretch, size-from)
+		if err := copyRange(from, to); err != nil || to == size {
+			return err
+		}
+		interval := a.cfg.Queue.Settings().Jobs.Checkpoint.D()
+		growth := min(maxGrowth, interval.Seconds()/time.Since(began).Seconds())
+		from, stretch = to, max(minStretch, int64(float64(stretch)*growth))
+		if time.Since(a.savedAt) >= interval/2 {
+			if err := save(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // suspends reports whether an attempt that ends with err should leave its
@@ -60,7 +78,7 @@ func (a *attempt) suspends(err error) bool {
 	if a.ctx.Err() != nil {
 		err = a.interruption()
 	}
-	return a.saved && !job.AsError(err).Code.Final() && !errors.Is(err, errWithdrawn)
+	return err != nil && a.saved && !job.AsError(err).Code.Final() && !errors.Is(err, errWithdrawn)
 }
 
 // resumeUpload goes on from the job's checkpoint. If that is of no use, the job

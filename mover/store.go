@@ -91,19 +91,16 @@ func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point 
 			return err
 		}
 	}
-	next := s.size + minStretch
-	return src.read(ctx, s.size, point.Size, writerFunc(func(p []byte) (n int, err error) {
+	sink := writerFunc(func(p []byte) (n int, err error) {
 		if n, err = up.WriteAt(p, s.size); err != nil {
 			return n, err
 		}
 		s.crc = crc32.Update(s.crc, castagnoli, p)
 		s.adler, s.size, err = up.Sum() // the upload sums as it writes
 		a.meter.written.Store(s.size)
-		if err == nil && s.size >= next && s.size < point.Size && a.checkpointDue() {
-			next, err = s.size+minStretch, save()
-		}
 		return n, err
-	}))
+	})
+	return a.inStretches(s.size, point.Size, func(from, to int64) error { return src.read(ctx, from, to, sink) }, save)
 }
 
 func (a *attempt) create() (*disk.Upload, error) {
@@ -119,7 +116,7 @@ func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Uplo
 		return job.Result{}, err
 	}
 	defer func() {
-		if err != nil && a.suspends(err) {
+		if a.suspends(err) {
 			up.Suspend()
 		} else if up.Abort() == nil {
 			a.tidied()

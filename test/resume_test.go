@@ -1,0 +1,102 @@
+package test
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"gridms/test/site"
+)
+
+const (
+	// With this, a copy saves its progress as often as it can: every 16 MiB.
+	eagerCheckpoints = "queue.checkpoint = '1ms'"
+
+	resumeSize = 24 * miB
+	diesAfter  = 22 * miB
+)
+
+// freezeLate starts a command, and freezes its link when most of the file has passed.
+func freezeLate(t *testing.T, s *site.Site, via *site.DM, command ...any) *site.Process {
+	t.Helper()
+	s.Pool.Link.FreezeAfter(diesAfter)
+	call := s.As("lofar").On(via).Start(command...)
+	site.Until(t, "most of the file has passed", s.Pool.Link.Frozen)
+	return call
+}
+
+// allowOnlyTheRest lets too few bytes through for a copy that starts again.
+func allowOnlyTheRest(s *site.Site) {
+	s.Pool.Link.Cut()
+	s.Pool.Link.Thaw()
+	s.Pool.Link.FreezeAfter(resumeSize / 2)
+}
+
+func TestACopyThatIsCutGoesOnFromItsCheckpoint(t *testing.T) {
+	bothWays(t, eagerCheckpoints, resumeSize, func(t *testing.T, s *site.Site, f sample, command []any, delivered site.File) {
+		call := freezeLate(t, s, s.DM, command...)
+		allowOnlyTheRest(s)
+		if j := call.Wait().Want(0).Job(); j.Attempts != 2 || j.Adler32 != site.Sum(f.data) {
+			t.Errorf("want two attempts and the sum %s in %+v", site.Sum(f.data), j)
+		}
+		delivered.Want(f.data)
+		s.Settle()
+	})
+}
+
+func TestACopyOfASourceThatHasChangedStartsAgain(t *testing.T) {
+	s, _ := start(t, site.Options{Plain: true, Links: true, Config: eagerCheckpoints})
+	f := inPool(s, "a", resumeSize)
+	call := freezeLate(t, s, s.DM, "store", f.source, f.archived)
+	s.DM.Kill()
+	call.Wait()
+	other := site.Data("other", resumeSize)
+	if err := os.WriteFile(f.source.Path, other, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.Pool.Link.Thaw()
+	s.DM.Restart()
+	s.As("lofar").Do("wait", 1)
+	f.archived.Want(other)
+	s.Settle()
+}
+
+func TestAPausedAttemptCannotHarmTheCopyThatWentOnFromItsCheckpoint(t *testing.T) {
+	s, leader, followers := startCluster(t, site.Options{Plain: true, Links: true, Config: eagerCheckpoints + "\ncluster.lease = '5s'"})
+	f := inPool(s, "a", resumeSize)
+	call := freezeLate(t, s, leader, "store", f.source, f.archived, "--no-wait")
+	call.Wait().Want(0)
+	paused := dmNamed(s, s.As("lofar").Job(1).Node)
+	temp, err := os.OpenFile(s.Temporaries()[0], os.O_WRONLY, 0) // as the paused DM has it
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer temp.Close()
+	paused.Signal(syscall.SIGSTOP)
+	allowOnlyTheRest(s)
+
+	s.As("lofar").On(allBut(append(followers, leader), paused)[0]).Await(1, "done")
+	if _, err := temp.WriteAt([]byte("a late write"), diesAfter); err != nil {
+		t.Fatal(err)
+	}
+	paused.Signal(syscall.SIGCONT)
+	s.Settle()
+	f.archived.Want(f.data)
+	s.As("lofar").Do("verify", f.archived)
+}
+
+func TestTheSpaceOfALostAttemptDoesNotKeepItsOwnJobWaiting(t *testing.T) {
+	for name, config := range map[string]string{"resumed": eagerCheckpoints, "started again": ""} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := start(t, site.Options{Plain: true, Links: true, DiskSize: 30 * miB, Config: config})
+			f := inPool(s, "a", resumeSize)
+			call := freezeLate(t, s, s.DM, "store", f.source, f.archived)
+			s.DM.Kill()
+			call.Wait()
+			s.Pool.Link.Thaw()
+			s.DM.Restart()
+			s.As("lofar").Do("wait", 1)
+			f.archived.Want(f.data)
+		})
+	}
+}
