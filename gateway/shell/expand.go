@@ -129,6 +129,7 @@ func (sh *shell) capture(ctx context.Context, stmts []*syntax.Stmt) string {
 	sub := sh.fork()
 	sub.stdout = lock(out)
 	sub.list(ctx, stmts)
+	sh.status = sub.status // as in Bash, for a $? later in the command
 	return strings.TrimRight(strings.ReplaceAll(out.text.String(), "\x00", ""), "\n")
 }
 

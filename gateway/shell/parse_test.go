@@ -1,82 +1,175 @@
 package shell
 
 import (
+	"bufio"
 	"slices"
 	"strings"
 	"testing"
 
+	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
 )
 
-func TestWordsAreReadAsAShellReadsThem(t *testing.T) {
-	for line, want := range map[string][]string{
-		``:                              nil,
-		` # nothing`:                    nil,
-		`store 'a b' "c\"d" e\ f '' ;`:  {"store", "a b", `c"d`, "e f", ""},
-		`store /* /etc/pass?d {a.b} a~`: {"store", "/*", "/etc/pass?d", "{a.b}", "a~"},
-		`store '$HOME' \~root a#b "\a"`: {"store", "$HOME", "~root", "a#b", `\a`},
-		"store a\\\nb":                  {"store", "ab"},
-	} {
-		if got, err := words(line); err != nil || !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, %v", line, got, err)
+const sshftpLine = `(( test -f .globus/sshftp && .globus/sshftp ) || ( test -f /etc/grid-security/sshftp && /etc/grid-security/sshftp ) || ` +
+	`echo -e 500 Server is not configured for SSHFTP connections.\\r\\n )`
+
+var refusedLines = map[string]string{
+	`true &`:                    "background",
+	`ls > out`:                  "redirection (>)",
+	`ls >> /dev/null/../x`:      "redirection (>>)",
+	`ls > $(echo /dev/null)`:    "redirection (>)",
+	`ls 3>&1`:                   "redirection (>&)",
+	`ls <> a`:                   "redirection (<>)",
+	"dmget <<E\na\nE":           "redirection (<<)",
+	`A=b ls`:                    "setting a variable",
+	`rm "/archive/$dir/a"`:      "$dir",
+	`echo ${?:-$(rm a)}`:        "variable",
+	`echo $'a'`:                 "$ before a quote",
+	`rm $((1+1))`:               "arithmetic",
+	`rm ~root/a`:                "~root/a",
+	`rm a{1..999999999}`:        "brace",
+	`rm {"a",b}`:                "brace",
+	`f() { true; }`:             "function",
+	`if true; then true; fi`:    "compound",
+	`for a in b; do true; done`: "compound",
+	`{ true; }`:                 "compound",
+	`rm 'a`:                     "1:4",
+	"rm a\x00b":                 "NUL",
+	"rm a\r\n":                  "carriage return",
+	"rm caf\xe9":                "UTF-8",
+	`$(echo rm) a`:              "literal",
+	`true; cat a`:               `"cat"`,
+	`echo $(sh -c true)`:        `"sh"`,
+	`true < $(id)`:              `"id"`,
+	`./ls`:                      `"./ls"`,
+	`l?`:                        `"l?"`,
+	`true || ls -Z`:             `"-Z"`,
+	`rm --no-preserve-root a`:   "--no-preserve-root",
+	`dmput -q a`:                `"-q"`,
+	`dmget -h a`:                `"-h"`,
+	`find . -exec rm {} \;`:     "-exec",
+	`find . -delete`:            "-delete",
+	`find . -state OFL`:         "-state",
+	`awk '{system("id")}'`:      "system",
+	`awk '{print $1 > "a"}'`:    "print $1 >",
+	`grep '\(a\)\1'`:            "back-references",
+	`stat -c %C a`:              "%C",
+	`date -s now`:               `"-s"`,
+	`test -p a`:                 `"-p"`,
+	`tail -f a`:                 `"-f"`,
+	`scp a b:`:                  "only -t and -f",
+	`globus-gridftp-server -S`:  "-ssh",
+	`ls -Z $(pwd)`:              `"-Z"`,
+
+	strings.Repeat("( ", 33) + "true" + strings.Repeat(")", 33): "nesting",
+	strings.Repeat("$(", maxLine/2):                             "nested too deeply",
+	"echo " + strings.Repeat("a", maxLine):                      "longer than",
+}
+
+func TestWhatIsNotSupportedIsRefusedByName(t *testing.T) {
+	for line, want := range refusedLines {
+		if err := Check(Config{}, line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80q: got %.200v, want %s", line, err, want)
 		}
 	}
 }
 
-func TestOtherSyntaxIsRefusedByName(t *testing.T) {
-	for line, want := range map[string]string{
-		`status; remove a`:         "second command",
-		"status\nremove a":         "second command",
-		`status && remove a`:       "&&",
-		`status | head`:            "operator |",
-		`status &`:                 "background",
-		`! status`:                 "negation",
-		`status > out`:             "redirection (>)",
-		`< in`:                     "redirection (<)",
-		"store --batch <<E\na\nE":  "redirection (<<)",
-		`A=b status`:               "setting a variable",
-		`remove "/archive/$dir/a"`: "$dir",
-		"remove `date`":            "substitution",
-		`remove $((1+1))`:          "arithmetic",
-		`remove ~root/a`:           "~root/a",
-		`remove a{1..999999999}`:   "brace",
-		`(status)`:                 "subshell",
-		`f() { status; }`:          "function",
-		`if a; then b; fi`:         "compound",
-		`remove 'a`:                "1:8",
-		"remove a\x00b":            "NUL",
-		"remove caf\xe9":           "UTF-8",
+func TestWhatOnlyRunningCanTellIsAccepted(t *testing.T) {
+	for _, line := range []string{
+		sshftpLine, `head -n $(echo 3)`, `test $(echo 1) -eq 1`, `find . -size "$(echo 1)"`, `echo '{a,b}' {} a~ \~`,
+		strings.Repeat("( ", maxNesting) + "true" + strings.Repeat(")", maxNesting), strings.Repeat("true && ", 10_000) + "true",
 	} {
-		if got, err := words(line); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %q, %v; want %s", line, got, err, want)
+		if err := Check(Config{}, line); err != nil {
+			t.Errorf("%.80s: %v", line, err)
 		}
 	}
 }
 
-func TestQuotedWordsComeBackUnchanged(t *testing.T) {
+var quotings = []func(string) string{
+	func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" },
+	func(s string) string {
+		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(s) + `"`
+	},
+	func(s string) string { return `''` + strings.TrimSuffix(strings.ReplaceAll(s, "", `\`), `\`) },
+}
+
+func TestQuotedWordsComeBackUnchangedAndAreNoPatterns(t *testing.T) {
 	word := rapid.StringOf(rapid.RuneFrom([]rune("ab é*?[]{},~$`\\'\"#;&|<>()=!\t")))
-	quotings := []func(string) string{
-		func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" },
-		func(s string) string {
-			return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(s) + `"`
-		},
-		func(s string) string { return `''` + strings.TrimSuffix(strings.ReplaceAll(s, "", `\`), `\`) },
-	}
 	rapid.Check(t, func(t *rapid.T) {
-		want, line := rapid.SliceOf(word).Draw(t, "words"), "store"
+		want, line := rapid.SliceOf(word).Draw(t, "words"), "echo"
 		for _, w := range want {
-			line += " " + quotings[rapid.IntRange(0, 2).Draw(t, "quoting")](w)
+			line += " " + rapid.SampledFrom(quotings).Draw(t, "quoting")(w)
 		}
-		if got, err := words(line); err != nil || !slices.Equal(got[1:], want) {
+		stmts, err := Config{}.parse(line)
+		if err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
+		// This shell has no caller, and would crash if it looked at a folder.
+		got, err := new(shell).expand(t.Context(), stmts[0].Cmd.(*syntax.CallExpr).Args[1:]...)
+		if err != nil || !slices.Equal(got, want) {
 			t.Fatalf("%s: got %q, %v", line, got, err)
 		}
 	})
 }
 
-func TestNoLinePanics(t *testing.T) {
+func TestAnUnknownCommandIsFoundWhereverItStands(t *testing.T) {
+	frames := rapid.SampledFrom([]string{"( _ )", "true && _", "_ || true", "true | ( _ )", "true; _", "echo $( _ )", `echo "a$( _ )"`, "true < $( _ )", "! ( _ )"})
 	rapid.Check(t, func(t *rapid.T) {
-		if got, err := words(rapid.StringOf(rapid.RuneFrom([]rune("a ~$`\\'\"#;&|<>(){}=!\n"))).Draw(t, "line")); err != nil && got != nil {
-			t.Fatalf("both %q and %v", got, err)
+		line := "_"
+		for _, frame := range rapid.SliceOfN(frames, 0, 8).Draw(t, "frames") {
+			line = strings.Replace(line, "_", frame, 1)
+		}
+		if err := Check(Config{}, strings.Replace(line, "_", "pwd", 1)); err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
+		if err := Check(Config{}, strings.Replace(line, "_", "reboot", 1)); err == nil || statusOf(err) != exitUnknown {
+			t.Fatalf("%s: %v", line, err)
+		}
+	})
+}
+
+func TestAScriptIsCutBetweenCommands(t *testing.T) {
+	commands := rapid.SampledFrom([]string{"ls\n", "\n", "# '\n", "echo 'a\nb'\n", "ls \\\n a\n", "true &&\nls\n", "ls |\n\nwc\n", "(\nls\n)\n", "echo $(\npwd)\n"})
+	rapid.Check(t, func(t *rapid.T) {
+		script := rapid.SliceOf(commands).Draw(t, "script")
+		in := bufio.NewReader(strings.NewReader(strings.Join(script, "")))
+		for _, want := range script {
+			if got, err := nextCommand(in); got != want || err != nil {
+				t.Fatalf("got %q, %v; want %q", got, err, want)
+			}
+		}
+	})
+}
+
+// FuzzCheck reaches the parser of every command too, since Check reads their arguments.
+func FuzzCheck(f *testing.F) {
+	for line := range refusedLines {
+		if len(line) < 100 {
+			f.Add(line)
+		}
+	}
+	for _, line := range slices.Concat(readingLines, changingLines, tapeLines, []string{sshftpLine}) {
+		f.Add(line)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		stmts, err := Config{}.parse(line)
+		if err != nil {
+			if statusOf(err) == 0 {
+				t.Fatalf("refused with exit 0: %v", err)
+			}
+			return
+		}
+		for _, stmt := range stmts {
+			for node := range syntax.Preorder(stmt) {
+				if what := unsupported(node); what != "" {
+					t.Fatalf("%s was accepted", what)
+				}
+				if call, ok := node.(*syntax.CallExpr); ok {
+					if _, known := (Config{}).lookup(foresee(call.Args[0])); !known {
+						t.Fatalf("%q was accepted", foresee(call.Args[0]))
+					}
+				}
+			}
 		}
 	})
 }

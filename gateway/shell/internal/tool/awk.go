@@ -3,6 +3,8 @@ package tool
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -33,7 +35,10 @@ type record struct {
 	number int
 	line   string
 	fields []string
+	err    error
 }
+
+var errNoField = errors.New("$(NF-N) lies before the first field")
 
 func awk(args []string) (action, error) {
 	f, err := needing(1, "F=", args)
@@ -54,23 +59,32 @@ func awk(args []string) (action, error) {
 	atEnd, printed := parts[1] != "", awkTerms.FindAllString(cmp.Or(parts[7], "$0"), -1)
 	selects, err := awkCondition(parts[2], parts[3], parts[4], parts[5])
 	return func(ctx context.Context, c *call) {
-		var r record
+		r := &record{}
 		show := func() {
+			var text strings.Builder
 			for _, term := range printed {
-				c.print(r.value(term))
+				if text.WriteString(r.value(term)); text.Len() > maxKept {
+					r.err = fmt.Errorf("a line of output is longer than %d bytes", maxKept)
+					return
+				}
 			}
-			c.print("\n")
+			if r.err == nil {
+				c.print(text.String() + "\n")
+			}
 		}
 		c.inputs(ctx, flags{operands: f.operands[1:]}.or("-"), func(_ string, in io.Reader) error {
 			return c.lines(ctx, in, func(line string) bool {
-				if r = (record{r.number + 1, line, split(line)}); !atEnd && selects(r) {
+				if r.number, r.line, r.fields = r.number+1, line, split(line); !atEnd && selects(r) {
 					show()
 				}
-				return true
+				return r.err == nil
 			})
 		})
 		if atEnd && c.exit == 0 {
 			show()
+		}
+		if r.err != nil {
+			c.fail(r.err, "line %d", r.number)
 		}
 	}, err
 }
@@ -105,16 +119,16 @@ func splitter(separator string) (func(string) []string, error) {
 	}, nil
 }
 
-func awkCondition(expression, left, operator, right string) (func(record) bool, error) {
+func awkCondition(expression, left, operator, right string) (func(*record) bool, error) {
 	if expression != "" {
 		text, err := posix(strings.ReplaceAll(expression, `\t`, "\t"), true)
 		if err != nil {
 			return nil, err
 		}
 		re := regexp.MustCompile(text) // posix has tried it
-		return func(r record) bool { return re.MatchString(r.line) }, nil
+		return func(r *record) bool { return re.MatchString(r.line) }, nil
 	}
-	return func(r record) bool {
+	return func(r *record) bool {
 		if operator == "" {
 			return true
 		}
@@ -129,7 +143,7 @@ func awkCondition(expression, left, operator, right string) (func(record) bool, 
 	}, nil
 }
 
-func (r record) value(term string) string {
+func (r *record) value(term string) string {
 	switch {
 	case term == ",":
 		return " "
@@ -150,7 +164,10 @@ func (r record) value(term string) string {
 	switch {
 	case n == 0:
 		return r.line
-	case n < 0 || n > len(r.fields):
+	case n < 0:
+		r.err = errNoField
+		return ""
+	case n > len(r.fields):
 		return ""
 	}
 	return r.fields[n-1]

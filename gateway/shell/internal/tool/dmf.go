@@ -31,8 +31,7 @@ func dmput(args []string) (action, error) {
 	}), err
 }
 
-// onTape is what dmget and dmput share. Like DMF they pass over folders, which
-// dmfind may have listed.
+// onTape is what dmget and dmput share.
 func onTape(f flags, request func(ctx context.Context, c *call, paths []string) []error) action {
 	return func(ctx context.Context, c *call) {
 		if err := c.Caller.TapeTrouble(); err != nil && f.has("n") {
@@ -43,7 +42,7 @@ func onTape(f flags, request func(ctx context.Context, c *call, paths []string) 
 		for _, name := range c.named(ctx, f) {
 			if at, err := c.lookToChange(name); err != nil {
 				c.fail(err, "%s", name)
-			} else if !at.IsDir() {
+			} else {
 				names, paths = append(names, name), append(paths, at.path)
 			}
 		}

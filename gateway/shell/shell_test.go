@@ -1,0 +1,268 @@
+package shell
+
+import (
+	"errors"
+	"fmt"
+	"hash/adler32"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+func TestARefusedLineRunsNoneOfItsCommands(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.run("mkdir made; echo ran; cat a").want(127, "").saying(`"cat"`)
+	s.run("mkdir made; echo ran; ls -Z").want(2, "").saying("nothing was run")
+	s.run("mkdir made; echo ran > a").want(2, "").saying("redirection")
+	s.run("ls $(echo -Z)").want(2, "").saying(`"-Z"`)
+	s.run("ls").want(0, "")
+	for _, nothing := range []string{"", " ", "# remark"} {
+		s.run(nothing).want(2, "").saying("restore")
+	}
+}
+
+func TestLinesOnStdin(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("dir/a", "a")
+	script := func(text string) result { return s.feed("lofar", "", strings.NewReader(text)) }
+	script("cd dir\n\nls &&\n  false\necho $?; exit 3\necho no\n").want(3, "a\n1\n")
+	script("dmattr -a path,state\ndir/a").want(0, "dir/a REG\n")
+	script("echo one\ncd $DIR\necho two\n").want(2, "one\n").saying("$DIR")
+	script("echo 'open\n").want(2, "")
+	script("echo '"+strings.Repeat("\n", maxSpread)).want(2, "").saying("spread")
+}
+
+func TestInputThatBreaksOffIsNotActedOn(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("dir/a", "a")
+	for line, input := range map[string]string{"": "rm -r dir", "dmget": "dir/a\n", "grep a | dmget; rm -r dir": "dir/a\n", "tr a a | stage --batch": "dir/a\n"} {
+		if r := s.feed("lofar", line, io.MultiReader(strings.NewReader(input), iotest.ErrReader(errors.New("cut off")))); r.exit == 0 {
+			t.Error(r)
+		}
+	}
+	if s.run("ls dir").want(0, "a\n"); len(s.jobs(job.Stage)) > 0 {
+		t.Errorf("half a list was queued: %v", s.jobs(job.Stage))
+	}
+}
+
+func TestOurOwnCommandsWorkInLinesAndPipes(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("dir/a", "inner")
+	s.write("a", "outer")
+	s.run("cd dir && remove a >/dev/null && ls . "+s.path("a")).want(0, s.path("a")+"\n\n.:\n")
+	s.run("undelete dir/a >/dev/null && remove dir/a >/dev/null && undelete dir/a >/dev/null; ls dir").want(0, "a\n")
+	s.run("find . -type f | stage --batch --json | grep -c '\"done\"'").want(0, "2\n")
+	s.run("wait $(verify --no-wait a) >/dev/null; echo $?; stage missing 2>/dev/null").want(3, "0\n")
+}
+
+func TestRemovedAndOverwrittenFilesAreInTheTrash(t *testing.T) {
+	s := newSite(t, plainDisk)
+	for _, name := range []string{"a", "b", "c", "dir/sub/d"} {
+		s.write(name, name+"\n")
+	}
+	s.run("mv a b && rm c && rm -r dir && ls && head b").want(0, "b\na\n")
+	s.run("mv b a && (undelete b; undelete c; undelete dir/sub/d) >/dev/null && head -q a b c dir/sub/d").want(0, "a\nb\nc\ndir/sub/d\n")
+	if removes, moves := len(s.jobs(job.Remove)), len(s.jobs(job.Move)); removes != 2 || moves != 2 {
+		t.Errorf("there were %d remove and %d move jobs", removes, moves)
+	}
+}
+
+// onPaths has every way in which a line names a file, as _.
+var onPaths = lines(`
+ls -l _
+dmls -l _
+stat _
+test -e _
+test ! -e _
+[ mine -nt _ ]
+find _
+dmfind _ -state REG
+find mine -newer _
+du _
+df _
+cd _
+date -r _
+mkdir _
+mkdir -p _/new
+rmdir _
+rm _
+rm -rf _
+mv _ taken
+mv mine _
+chmod -R 777 _
+dmget _
+dmput -r _
+dmattr _
+adler32 _
+xrdadler32 _
+md5sum _
+sha256sum < _
+grep -s . _
+cut -c1 _
+head _
+tail _
+wc -c _
+awk '{print}' _
+tr a a < _
+stage _
+scp -f _
+report _
+`)
+
+func TestEveryCommandRefusesPathsThatAreNotTheCallers(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.cfg.Commands = []Command{{Name: "report", Run: []string{"/bin/echo"}}}
+	s.write("mine", "mine")
+	secret := s.write("../atlas/secret", "secret")
+	s.write("new\nline", "secret")
+	s.write(".gridms-1-1.tmp", "secret")
+	check(os.Symlink("../atlas", s.path("link")))
+	check(os.Symlink(secret, s.path("filelink")))
+	before := snapshot(s.root)
+	for _, p := range []string{"../atlas/secret", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", "'new\nline'", ".gridms-1-1.tmp", "/etc/passwd"} {
+		for _, line := range onPaths {
+			r := s.run(strings.ReplaceAll(line, "_", p))
+			if r.exit == 0 || r.stdout != "" && !strings.HasPrefix(line, "scp") || r.stdout+r.stderr == "" {
+				t.Error(r)
+			}
+		}
+	}
+	s.run("echo ../*/s* link/* l*/* .g* "+s.root+"/*/s* /e*").want(0, "../*/s* link/* l*/* .g* "+s.root+"/*/s* /e*\n")
+	s.run("ls -A; ls "+s.root+"; find / -name 'secret*'; dmfind . -state REG").want(0, "filelink\nlink\nmine\nnew\\nline\nlofar\n./mine\n")
+	for _, line := range []string{"rm -rf /", "rm -rf " + s.root, "chmod -R 777 " + s.root, "mv " + s.path("") + " inside", "mv mine " + s.root} {
+		s.run(line).want(1, "").saying("Permission denied")
+	}
+	s.as("ops", "mv lofar elsewhere").want(1, "").saying("symbolic link")
+	if after := snapshot(s.root); after != before {
+		t.Errorf("the disk was\n%s\nand is\n%s", before, after)
+	}
+}
+
+func TestTheTopOfAUsersPathsStays(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.run("rmdir "+s.path("")).want(1, "").saying("top of the paths")
+	check(os.Remove(s.path("")))
+	s.run("mkdir -p "+s.path("a/b")+" && ls").want(0, "a\n")
+}
+
+func TestAViewerChangesNothing(t *testing.T) {
+	s := newSite(t, withTape)
+	s.cfg.Commands = []Command{{Name: "wipe", Run: []string{"/bin/rm"}}}
+	s.write("a", "a")
+	check(os.Mkdir(s.path("dir"), 0o755))
+	before := snapshot(s.root)
+	for _, line := range []string{"mkdir new", "rmdir dir", "rm a", "rm -rf dir", "mv a b", "chmod 600 a", "dmget a", "dmput a", "dmput -r a", "wipe a"} {
+		if r := s.as("watch", "cd lofar; "+line).saying("viewer"); r.exit == 0 {
+			t.Error(r)
+		}
+	}
+	s.as("watch", "dmattr -a state lofar/a; test -w lofar/a").want(1, "REG\n")
+	if snapshot(s.root) != before {
+		t.Error("the disk changed")
+	}
+}
+
+func TestFilesCannotBeSetuidOrSetgid(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("a", "a")
+	for _, mode := range []string{"4755", "2755", "u+s", "g+s"} {
+		s.run("chmod "+mode+" a").want(1, "").saying("setuid")
+	}
+	s.run("stat -c %a a").want(0, "644\n")
+}
+
+func TestADiskThatIsNotMountedDoesNotLookEmpty(t *testing.T) {
+	s := newSite(t, plainDisk)
+	check(os.Remove(s.disk.Marker()))
+	for line, exit := range map[string]int{"test -e a": 2, "test ! -e a": 2, "rm -f a": 1, "mkdir -p a": 1, "ls": 2, "echo *; echo on": 75} {
+		s.run(line).want(exit, "").saying("not mounted")
+	}
+}
+
+func TestSumsReadTheDiskUnderAJob(t *testing.T) {
+	s := newSite(t, plainDisk)
+	p, sum := s.write("a", "content"), fmt.Sprintf("%08x", adler32.Checksum([]byte("content")))
+	s.run("adler32 a; xrdadler32 a; xrdadler32 < a").want(0, sum+"\n"+sum+" a\n"+sum+" -\n")
+	if jobs := s.jobs(job.Verify); len(jobs) != 3 {
+		t.Errorf("the jobs are %v", jobs)
+	}
+
+	s.run("verify a >/dev/null").want(0, "")
+	when := must(os.Stat(p)).ModTime()
+	s.write("a", "rotten!")
+	check(os.Chtimes(p, when, when))
+	s.run("adler32 a").want(1, "")
+	s.run("sha256sum < a").want(1, "")
+
+	s.cfg.RecordedAdler32 = true
+	s.run("adler32 a").want(0, sum+"\n")
+	s.write("a", "changed, so that the record is stale")
+	s.run("adler32 a").want(0, fmt.Sprintf("%08x\n", adler32.Checksum([]byte("changed, so that the record is stale"))))
+}
+
+func TestExpansionsAndPipesHaveLimits(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("long", strings.Repeat("x", maxCaptured+1))
+	s.write("many", strings.Repeat("x ", maxWords+1))
+	s.run("echo $(tr x y < long); echo on").want(2, "").saying("use a pipe")
+	s.run("echo $(tr x y < many); echo on").want(2, "").saying("words")
+	s.run("grep x long").want(2, "").saying("a line is longer")
+	s.run(strings.Repeat("true | ", maxPipeline+1)+"true").want(2, "").saying("pipes")
+	s.run("tr x y < long | head -c 3").want(0, "yyy")
+}
+
+func TestAliasesAndASitesOwnCommands(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("dir/a", "a")
+	s.cfg = Config{
+		Aliases: []Alias{{"size", []string{"stat", "-c", "%s"}}, {"/opt/site/ls", []string{"ls", "-d"}}, {"dmls", []string{"dmls", "-d"}}},
+		Commands: []Command{
+			{Name: "report", Run: []string{"/bin/sh", "-c", `echo "$GRIDMS_USER$HOME" "$@"; cat; exit 9`, "report"}, Flags: []string{"-v"}, ReadOnly: true},
+			{Name: "slow", Run: []string{"/bin/sleep", "1000"}, Timeout: etc.Duration(time.Millisecond)},
+			{Name: "gone", Run: []string{"/no/such/program"}},
+		},
+	}
+	check(s.cfg.Validate())
+	s.run("/usr/local/bin/size dir/a; /opt/site/ls dir; ls dir; dmls dir").want(0, "1\ndir\na\ndir\n")
+	s.run("cd dir; echo input | report -v a '; id'").want(9, fmt.Sprintln("lofar -v", s.path("dir/a"), s.path("dir/; id")))
+	s.run("echo ran; report -x").want(2, "").saying(`"-x"`)
+	s.run("report $(echo --out=/etc)").want(2, "")
+	s.run("report "+s.root).want(1, "").saying("outside")
+	s.as("watch", "report").want(9, "watch\n")
+	s.run("slow").want(124, "")
+	s.run("gone").want(126, "")
+
+	for want, cfg := range map[string]Config{
+		`no command "cat"`: {Aliases: []Alias{{"a", []string{"cat"}}}},
+		`"-Z"`:             {Aliases: []Alias{{"a", []string{"ls", "-Z"}}}},
+		"used twice":       {Aliases: []Alias{{"a", []string{"ls"}}}, Commands: []Command{{Name: "a", Run: []string{"/bin/true"}}}},
+		"full path":        {Commands: []Command{{Name: "a", Run: []string{"true"}}}},
+	} {
+		if err := cfg.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestTheDoorsAnswerToTheirUsualLines(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("dir/a", "abc")
+	const sftpInit = "\x00\x00\x00\x05\x01\x00\x00\x00\x03"
+	for _, c := range []struct{ line, stdin, want string }{
+		{sshftpLine, "", "220 "},
+		{"/usr/sbin/globus-gridftp-server -ssh", "", "220 "},
+		{"/usr/lib/openssh/sftp-server", sftpInit, "\x02\x00\x00\x00\x03"},
+		{"cd dir; scp -f *", "\x00\x00\x00", "C0644 3 a\nabc"},
+	} {
+		if r := s.feed("lofar", c.line, strings.NewReader(c.stdin)); !strings.Contains(r.stdout, c.want) || strings.Contains(r.stdout, "500") {
+			t.Error(r)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package shell
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gridms/dmf"
+	"gridms/dmf/dmsim"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+func (s *site) offline(name string) {
+	check(s.tape.Release(s.t.Context(), s.write(name, name+"\n")))
+}
+
+func (s *site) calls(command string) (n int) {
+	for _, e := range must(s.tape.Events(dmsim.Started)) {
+		if e.Command == command {
+			n++
+		}
+	}
+	return n
+}
+
+func TestOnAPlainDiskEveryFileIsRegular(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("a", "abc")
+	s.run("dmput -r -w a; dmget a; dmls -l a | awk '{print $8}'; dmattr a | awk '{print $7, $10, $12}'; dmfind . -state REG").want(0, "(REG)\na 3 REG\n./a\n")
+}
+
+func TestACrowdOfPollsCostsAFewCalls(t *testing.T) {
+	const nodes = 48
+	s := newSite(t, withTape)
+	var paths []string
+	for i := range nodes {
+		paths = append(paths, s.write(fmt.Sprint(i), "data"))
+	}
+	check(s.tape.Release(t.Context(), paths[:nodes/2]...))
+	forms := []string{"dmls -l _ | awk '{print $8}' | tr -d '()'", "dmattr -a state _", "dmattr _ | awk '{print $12}'"}
+
+	before, began := s.calls("dmattr"), time.Now()
+	var crowd sync.WaitGroup
+	for i, p := range paths {
+		crowd.Go(func() {
+			s.run(strings.ReplaceAll(forms[i%len(forms)], "_", p)).want(0, map[bool]string{true: "OFL\n", false: "REG\n"}[i < nodes/2])
+		})
+		time.Sleep(20 * time.Millisecond) // real nodes do not poll in step
+	}
+	crowd.Wait()
+	// Two sorts of question, each once a second after a start of three, and the mover's own probe.
+	if calls, most := s.calls("dmattr")-before, 2*(3+int(time.Since(began).Seconds()))+1; calls > most {
+		t.Errorf("%d polls took %d calls, and not %d or fewer", nodes, calls, most)
+	}
+}
+
+func TestAPollIsNeverOlderThanTheCallersDmget(t *testing.T) {
+	s := newSite(t, withTape)
+	s.offline("waited")
+	s.offline("queued")
+	s.run("dmattr -a state waited; dmget waited; dmattr -a state waited").want(0, "OFL\nDUL\n")
+
+	s.as("ops", "pause >/dev/null").want(0, "")
+	s.run("dmget -q queued; dmls -l queued | awk '{print $8}'; dmfind . -state OFL").want(0, "(UNM)\n")
+	if state := s.state("queued"); state != dmf.OFL {
+		t.Errorf("dmget went past the queue: the file is %s", state)
+	}
+	s.as("ops", "unpause >/dev/null").want(0, "")
+	s.until("the file is recalled", func() bool { return s.state("queued") == dmf.DUL })
+}
+
+func TestDmgetOfManyFilesIsAFewCalls(t *testing.T) {
+	s := newSite(t, withTape)
+	var paths []string
+	for i := range 200 {
+		paths = append(paths, s.write(fmt.Sprint("dir/", i), "data"))
+	}
+	check(s.tape.Release(t.Context(), paths...))
+	s.run("dmfind dir -state OFL | dmget 2>&1; dmfind dir -state DUL | wc -l").want(0, "200\n")
+	if jobs, calls := len(s.jobs(job.Stage)), s.calls("dmget"); jobs != 200 || calls > 5 {
+		t.Errorf("there were %d jobs and %d calls", jobs, calls)
+	}
+}
+
+func TestASumRecallsTheFile(t *testing.T) {
+	s := newSite(t, withTape)
+	s.offline("a")
+	s.run("wc -c a; dmattr -a state a").want(0, "2 a\nOFL\n")
+	s.run("md5sum < a").want(0, s.run("echo a | md5sum").stdout)
+}
+
+func TestDmputWaitsForPinsAndRunningJobs(t *testing.T) {
+	s := newSite(t, withTape)
+	check(s.tape.Migrate(t.Context(), s.write("pinned", "p"), s.write("read", "r"), s.write("free", "f")))
+	s.run("stage --pin 1h pinned >/dev/null").want(0, "")
+	reading := must(s.caller("lofar").Session().Download(t.Context(), "read"))
+
+	s.run("dmput -r pinned").want(0, "")
+	waiting := s.start("dmput -r -w read")
+	s.until("the release is pending", func() (pending bool) {
+		check(s.queue.Read(func(v *ledger.View) { pending = v.File(s.path("read")).Release }))
+		return pending
+	})
+	// A release that was asked for later has been done, so these have had their chance.
+	s.run("dmput -r -w free; dmattr -a state free pinned read").want(0, "OFL\nDUL\nDUL\n")
+	select {
+	case r := <-waiting:
+		t.Fatalf("it did not wait: %v", r)
+	default:
+	}
+
+	check(reading.Close(nil))
+	(<-waiting).want(0, "")
+	s.run("dmattr -a state pinned read").want(0, "DUL\nOFL\n")
+}
+
+func TestNoStateIsMadeUpWhileDMFIsDown(t *testing.T) {
+	s := newSite(t, withTape)
+	s.offline("a")
+	check(s.tape.Set(t.Context(), func(set *dmsim.Settings) { set.Fail = []string{"dmattr"} }))
+	for _, line := range []string{"dmls -l a", "dmattr a", "dmfind a ! -state OFL", "dmget -n a"} {
+		s.run(line).want(1, "").saying("DMF does not answer")
+	}
+}
