@@ -88,7 +88,8 @@ func TestTenThousandRestoresTakeAHandfulOfDMFProcesses(t *testing.T) {
 		name := fmt.Sprintf("lofar/%d/%d", i/1000, i)
 		fmt.Fprintln(&list, s.Archive(name).Write([]byte(name)), s.Pool.File(name))
 	}
-	s.DM.Restart()
+	s.DM.LaunchShipped()
+	s.DM.Ready()
 	lofar := s.As("lofar")
 	lofar.Input(list.String()).Run("restore", "--batch", "--no-wait").Want(0)
 

@@ -18,7 +18,9 @@ func TestAFileAbove4GiBSurvivesTheRoundTripInLittleMemory(t *testing.T) {
 	if testing.Short() {
 		site.Skip(t, "moving 8 GiB is not short")
 	}
-	s, lofar := start(t, site.Options{Plain: true})
+	t.Parallel()
+	s := site.StartShipped(t, site.Options{Plain: true})
+	lofar := s.As("lofar")
 	const size = 4<<30 + 12345
 	f := inPool(s, "large", 1)
 	source, err := os.OpenFile(f.source.Path, os.O_WRONLY, 0)
@@ -33,8 +35,7 @@ func TestAFileAbove4GiBSurvivesTheRoundTripInLittleMemory(t *testing.T) {
 	equal(t, "the size", awaitWhileItMoves(t, lofar, stored).Size, size)
 	awaitWhileItMoves(t, lofar, lofar.Submit("restore", f.archived, f.back))
 	site.Spawn(t, exec.Command("cmp", f.source.Path, f.back.Path)).Wait().Want(0)
-	// The race detector multiplies the daemon's memory; the benchmark has the true figure.
-	if peak := peakMemory(t, s.DM.PID()); peak > size/8 {
+	if peak := peakMemory(t, s.DM.PID()); peak > 100*miB {
 		t.Errorf("the daemon grew to %d MiB", peak/miB)
 	}
 }
@@ -67,7 +68,7 @@ var benchMiB = flag.Int64("mib", 1024, "the size of the benchmark's file, in MiB
 // BenchmarkStoreBesideScp pulls one file from one sshd in turn with a store and
 // with scp at its defaults, all on tmpfs.
 func BenchmarkStoreBesideScp(b *testing.B) {
-	s := site.Start(b, site.Options{Plain: true, Parent: "/dev/shm"})
+	s := site.StartShipped(b, site.Options{Plain: true, Parent: "/dev/shm"})
 	size, block := *benchMiB*miB, make([]byte, miB)
 	rand.Read(block)
 	source := s.Pool.File("a")
