@@ -23,7 +23,8 @@ import (
 const usage = `Usage: gridms [FLAGS] COMMAND [ARGUMENTS]
 
 Runs COMMAND on the first Data Mover that answers, and goes on with another if
-that one is lost. "gridms help" lists the commands.
+that one is lost. "gridms help" lists the commands. "gridms agent" is what a
+Data Mover starts on a FES node.
 
 Flags, which come before the command:
   --dm HOST:PORT,…   the DMs, in the order to try them; with none, the local socket
@@ -41,6 +42,9 @@ Flags, which come before the command:
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
+	if len(args) > 0 && args[0] == "agent" {
+		return agent(args[1:])
+	}
 	opts, err := parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):

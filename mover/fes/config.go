@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"unicode"
 
 	"gridms/etc"
+	"gridms/mover/direct"
 	"gridms/queue/job"
 )
 
@@ -46,15 +48,33 @@ type Node struct {
 	Login     string   `toml:"login"`     // the account there
 	Paths     []string `toml:"paths"`     // the folders that may be read or written there
 	Transport string   `toml:"transport"` // empty means "sftp"
-	Agent     string   `toml:"agent"`     // for the direct transports: the program on the node
+
+	// For the direct transports.
+	Agent     string           `toml:"agent"`      // the program on the node; empty means "gridms"
+	Streams   int              `toml:"streams"`    // data connections for one large file; 0 means the default
+	PortRange direct.PortRange `toml:"port_range"` // where the agent may listen
 }
 
-const transportSFTP = "sftp"
+const (
+	transportSFTP        = "sftp"
+	transportDirect      = "direct"
+	transportDirectClear = "direct-clear"
+	transportGridFTP     = "gridftp"
 
-var transports = []string{transportSFTP, "direct", "direct-clear", "gridftp"}
+	defaultAgent   = "gridms"
+	defaultStreams = 2
+)
 
-// Validate checks the values. It passes every known transport; NewPool refuses
-// those that this version does not speak.
+var transports = []string{transportSFTP, transportDirect, transportDirectClear, transportGridFTP}
+
+// agentPattern admits only what every login shell takes for one plain word.
+var agentPattern = regexp.MustCompile(`^[\w./][\w./+,@-]{0,999}$`)
+
+func (n Node) usesAgent() bool {
+	return n.Transport == transportDirect || n.Transport == transportDirectClear
+}
+
+// Validate checks the values.
 func (n Node) Validate() error {
 	if n.Name == "" || strings.ContainsFunc(n.Name, unfitForName) {
 		return fmt.Errorf("fes %q: name must be a word of letters, digits, dots, dashes and underscores", n.Name)
@@ -76,6 +96,12 @@ func (n Node) Validate() error {
 	}
 	if n.Transport != "" && !slices.Contains(transports, n.Transport) {
 		return fmt.Errorf("fes %s: transport %q is none of %s", n.Name, n.Transport, strings.Join(transports, ", "))
+	}
+	if n.Agent != "" && !agentPattern.MatchString(n.Agent) {
+		return fmt.Errorf("fes %s: agent %q must be one program's name or path, of letters, digits and ./_+,@-", n.Name, n.Agent)
+	}
+	if n.Streams < 0 || n.Streams > direct.MaxStreams {
+		return fmt.Errorf("fes %s: streams must be 1 to %d", n.Name, direct.MaxStreams)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 // Package fes reaches files on FES nodes, over pooled SSH connections with
 // pinned host keys. It keeps every call inside the node's configured paths,
-// and tells a slow copy from a stalled one.
+// and tells a slow copy from a stalled one. Its transports are SFTP, our own
+// agent, and the node's GridFTP server.
 package fes
 
 import (
@@ -38,7 +39,8 @@ type Conn interface {
 	Stat(ctx context.Context, path string) (Info, error)
 
 	// Read copies bytes [from, size) of the file to w, in order. A file shorter
-	// than size is job.ErrMismatch.
+	// than size is job.ErrMismatch. What w was given is known to have crossed
+	// the network unharmed only once Read has returned nil.
 	Read(ctx context.Context, path string, from, size int64, w io.Writer) error
 
 	// Write fills bytes [from, size) of the file with the next size-from bytes

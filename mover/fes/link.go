@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"gridms/mover/direct"
 	"gridms/mover/fes/internal/sftp3"
 )
 
@@ -20,31 +20,37 @@ var (
 	errRetired = errors.New("the connection was closed")
 )
 
-// A link is one SSH connection with one SFTP session. Transfers do not share
-// one, because closing it is the only way to end a call that hangs, and
-// because each then has an sshd process of its own to encrypt for it.
+// A link is one SSH connection, with the programs that its transport runs on the
+// node and their data connections. Transfers do not share one, because closing
+// it is the only way to end a call that hangs, and because each then has an sshd
+// process of its own to encrypt for it.
 type link struct {
-	cfg     Config
-	maxIdle time.Duration
-	workers *sync.WaitGroup
+	pool *Pool
+	cfg  Config
 
 	ctx context.Context
 	end context.CancelCauseFunc // closes the link; the first cause is kept
 
-	socket  *socket
-	channel ssh.Channel
+	socket *socket
+	data   dataSockets
+
+	// Each is nil unless the transport needs it.
 	sftp    *sftp3.Client
-	rested  bool // it has lain unused, and may have died unnoticed
+	agent   *direct.Client
+	gridftp *gridftpSession
+
+	rested bool      // it has lain unused, and may have died unnoticed
+	heard  time.Time // when this Conn's last call ended
 
 	// What watch judges by.
 	phase  atomic.Int32
-	steps  atomic.Int64 // counts changes of phase, and SFTP reads and writes
+	steps  atomic.Int64 // counts changes of phase, and reads and writes of channels
 	pinged atomic.Pointer[time.Time]
 }
 
-func newLink(ctx context.Context, workers *sync.WaitGroup, cfg Config, maxIdle time.Duration) *link {
-	l := &link{cfg: cfg, maxIdle: maxIdle, workers: workers}
-	l.ctx, l.end = context.WithCancelCause(ctx)
+func (p *Pool) newLink(cfg Config) *link {
+	l := &link{pool: p, cfg: cfg}
+	l.ctx, l.end = context.WithCancelCause(p.ctx)
 	return l
 }
 
@@ -68,37 +74,27 @@ func (l *link) dial(address string) error {
 		return err
 	}
 	l.socket = newSocket(conn.(*net.TCPConn))
-	l.workers.Go(func() {
+	l.pool.workers.Go(func() {
 		<-l.ctx.Done()
 		_ = conn.Close() // the SSH library may have been first
+		l.data.close()
 	})
 	return nil
 }
 
-// Read reads the SFTP stream. Its error is the reason why the link ended.
-func (l *link) Read(p []byte) (int, error) {
-	if l.ctx.Err() != nil { // do not serve what is still buffered
-		return 0, l.err()
-	}
-	return l.step(l.channel.Read(p))
+// run does one piece of work on the link.
+func (l *link) run(ctx context.Context, phase int32, work func() error) error {
+	defer l.follow(ctx)()
+	l.enter(phase)
+	defer l.enter(idle)
+	l.rested = true
+	return l.settle(work())
 }
 
-// Write writes the SFTP stream. Its error is the reason why the link ended.
-func (l *link) Write(p []byte) (int, error) { return l.step(l.channel.Write(p)) }
-
-func (l *link) step(n int, err error) (int, error) {
-	if err != nil {
-		l.end(errDropped)
-		return n, l.err()
-	}
-	l.steps.Add(1)
-	return n, nil
-}
-
-// settle ends the link if its SFTP session is out of step, and then returns the
-// reason in place of err.
+// settle ends the link if one of its sessions is out of step, and then returns
+// the reason in place of err.
 func (l *link) settle(err error) error {
-	broken := l.sftp.Err()
+	broken := l.broken()
 	if broken == nil {
 		return err
 	}
@@ -109,23 +105,21 @@ func (l *link) settle(err error) error {
 	return err
 }
 
+func (l *link) broken() error {
+	switch {
+	case l.agent != nil:
+		return l.agent.Err()
+	case l.gridftp != nil && l.gridftp.err != nil:
+		return l.gridftp.err
+	}
+	return l.sftp.Err()
+}
+
 // decline answers the server's requests, which are mostly its keepalives.
 func (l *link) decline(requests <-chan *ssh.Request) {
 	for r := range requests {
 		l.socket.discount(requestBytes + len(r.Payload))
 		_ = r.Reply(false, nil) // fails only when the link is gone
-	}
-}
-
-// discardStderr keeps the server's remarks from filling the channel's window.
-func (l *link) discardStderr() {
-	buf := make([]byte, 1024)
-	for {
-		n, err := l.channel.Stderr().Read(buf)
-		if err != nil {
-			return
-		}
-		l.socket.discount(requestBytes + n)
 	}
 }
 

@@ -38,14 +38,18 @@ func (h *host) login(ctx context.Context, l *link) error {
 
 	conn, err := h.handshake(l)
 	if err == nil {
-		err = startSFTP(l, conn)
+		err = h.startTransport(l, conn)
 	}
 	if err != nil {
 		l.end(unreachable(err)) // an earlier cause wins
 		return l.err()
 	}
-	l.workers.Go(l.watch)
-	l.workers.Go(func() { l.keepAlive(conn) })
+	l.pool.workers.Go(func() {
+		_ = conn.Wait() // its error says no more than errDropped
+		l.end(errDropped)
+	})
+	l.pool.workers.Go(l.watch)
+	l.pool.workers.Go(func() { l.keepAlive(conn) })
 	return nil
 }
 
@@ -75,8 +79,8 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err != nil {
 		return nil, h.explainHandshake(err, verdict, known)
 	}
-	l.workers.Go(func() { l.decline(requests) })
-	l.workers.Go(func() {
+	l.pool.workers.Go(func() { l.decline(requests) })
+	l.pool.workers.Go(func() {
 		for c := range channels {
 			_ = c.Reject(ssh.Prohibited, "") // fails only when the link is gone
 		}
@@ -102,27 +106,26 @@ func (h *host) explainHandshake(err error, verdict <-chan error, known *knownHos
 	return fmt.Errorf("%s did not complete an SSH handshake: %w", h.Address, err)
 }
 
+func (h *host) startTransport(l *link, conn ssh.Conn) error {
+	if h.usesAgent() {
+		return h.startAgent(l, conn)
+	}
+	if err := startSFTP(l, conn); err != nil || h.Transport != transportGridFTP {
+		return err
+	}
+	return startGridFTP(l, conn)
+}
+
 func startSFTP(l *link, conn ssh.Conn) error {
-	channel, requests, err := conn.OpenChannel("session", nil)
-	if err != nil {
-		return fmt.Errorf("its sshd opened no session: %w", err)
-	}
-	l.channel = channel
-	l.workers.Go(func() { l.decline(requests) })
-	l.workers.Go(l.discardStderr)
-	ok, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"sftp"}))
-	if err != nil {
-		return fmt.Errorf("its sshd did not start SFTP: %w", err)
-	}
-	if !ok {
+	c, err := l.openChannel(conn, "subsystem", "sftp")
+	if errors.Is(err, errRefused) {
 		return errors.New(`its sshd offers no SFTP; add "Subsystem sftp internal-sftp" to sshd_config there`)
+	} else if err != nil {
+		return err
 	}
-	if l.sftp, err = sftp3.Start(l); err != nil {
-		return fmt.Errorf("SFTP did not start; see that the account has a shell that prints nothing: %w", err)
+	if l.sftp, err = sftp3.Start(c); err != nil {
+		return fmt.Errorf("SFTP did not start; see that the account has a shell that prints nothing: %w", c.explain(err))
 	}
-	l.workers.Go(func() {
-		_ = conn.Wait() // its error says no more than errDropped
-		l.end(errDropped)
-	})
+	c.started()
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ var errClosed = job.Errorf(job.ErrUnavailable, "this DM is shutting down")
 type Pool struct {
 	log     *slog.Logger
 	maxIdle time.Duration
+	reach   func(netip.AddrPort) string // where to dial for a data port of a node
 
 	ctx     context.Context // every link ends with it
 	stop    context.CancelCauseFunc
@@ -56,7 +58,7 @@ func NewPool(cfg Config, nodes []Node, log *slog.Logger) (*Pool, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	p := &Pool{log: log, maxIdle: idleTimeout}
+	p := &Pool{log: log, maxIdle: idleTimeout, reach: netip.AddrPort.String}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	if err := p.Reload(cfg, nodes); err != nil {
 		p.Close()
@@ -103,9 +105,6 @@ func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
 		if err := n.Validate(); err != nil {
 			return nil, err
 		}
-		if n.Transport != "" && n.Transport != transportSFTP {
-			return nil, fmt.Errorf(`fes %s: this version of GridMS speaks only sftp, not %s; set transport = "sftp"`, n.Name, n.Transport)
-		}
 		if hosts[n.Name] != nil {
 			return nil, fmt.Errorf("fes %s: two [[fes]] tables have this name", n.Name)
 		}
@@ -145,7 +144,22 @@ func (p *Pool) Dial(ctx context.Context, name string) (Conn, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return &sftpConn{pool: p, host: h, link: l}, nil
+	c := &conn{pool: p, host: h, link: l}
+	if h.usesAgent() {
+		return directConn{c}, nil
+	}
+	return sftpConn{c}, nil
+}
+
+// Check logs in to the named node, looks for each of its folders, and opens the
+// data connections if its transport has any.
+func (p *Pool) Check(ctx context.Context, name string) error {
+	c, err := p.Dial(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.(interface{ check(context.Context) error }).check(ctx)
 }
 
 // take returns the link that was last given back, so that spare ones grow old
@@ -170,7 +184,7 @@ func (p *Pool) give(h *host, l *link) {
 		l.end(errRetired)
 	}
 	if l.err() == nil {
-		l.rested = true
+		l.rested, l.heard = true, time.Time{}
 		h.idle = append(h.idle, l)
 	}
 }
@@ -200,7 +214,7 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 		return nil, h.silence()
 	}
 
-	l := newLink(p.ctx, &p.workers, h.cfg, p.maxIdle)
+	l := p.newLink(h.cfg)
 	if err := h.login(ctx, l); err != nil {
 		if errors.Is(err, errSilent) {
 			p.mu.Lock()

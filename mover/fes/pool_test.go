@@ -153,22 +153,6 @@ func TestIdleConnectionIsClosed(t *testing.T) {
 	s.roundTrip(s.dial(p), "a", noise(10))
 }
 
-func TestConnectionThatDiedWhileIdleIsReplaced(t *testing.T) {
-	t.Parallel()
-	s := stockNode(t).stallAfter(2 * longStall)
-	p := s.pool()
-	s.dial(p).Close()
-	for _, process := range s.processes() {
-		process.Kill()
-	}
-	c := s.dial(p)
-	s.roundTrip(c, "after a crash", noise(10))
-	c.Close()
-
-	s.freeze(s.processes())
-	s.roundTrip(s.dial(p), "after a freeze", noise(10))
-}
-
 func TestReloadKeepsTransfersAlive(t *testing.T) {
 	s := stockNode(t)
 	p := s.pool()
@@ -186,13 +170,6 @@ func TestReloadKeepsTransfersAlive(t *testing.T) {
 	wantError(t, s.dialError(p), job.ErrFailed, "pool01")
 }
 
-func TestClosingThePoolEndsItsCalls(t *testing.T) {
-	s := stockNode(t)
-	p := s.pool()
-	wantError(t, directions["read"](s, s.dial(p), endlessSize, &endless{midway: p.Close}), job.ErrUnavailable)
-	wantError(t, s.dialError(p), job.ErrUnavailable)
-}
-
 func TestBadConfigNamesTheKey(t *testing.T) {
 	s := newSite(t).listen(func(*net.TCPConn) {})
 	for want, spoil := range map[string]func(*Config, *Node){
@@ -207,7 +184,8 @@ func TestBadConfigNamesTheKey(t *testing.T) {
 		"paths must":              func(_ *Config, n *Node) { n.Paths = nil },
 		"must begin with /":       func(_ *Config, n *Node) { n.Paths = []string{"pool"} },
 		"is none of sftp":         func(_ *Config, n *Node) { n.Transport = "ftp" },
-		"only sftp, not gridftp":  func(_ *Config, n *Node) { n.Transport = "gridftp" },
+		"one program's name":      func(_ *Config, n *Node) { n.Agent = "my gridms" },
+		"streams must":            func(_ *Config, n *Node) { n.Streams = 17 },
 	} {
 		cfg, node := s.cfg, s.node
 		spoil(&cfg, &node)

@@ -3,10 +3,8 @@ package fes
 import (
 	"errors"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 
+	"gridms/mover/direct"
 	"gridms/mover/fes/internal/sftp3"
 	"gridms/queue/job"
 )
@@ -26,32 +24,8 @@ func (r *route) exists() bool      { return r.found == len(r.levels) }
 
 // confine returns the route to p, if p lies within the node's paths.
 func (n Node) confine(p string) (*route, error) {
-	// A temporary file's name is ours to use, but must pass the other rules.
-	dir, name := path.Split(p)
-	if strings.HasPrefix(name, job.HiddenPrefix) {
-		name = "_" + name[1:]
-	}
-	if _, err := job.CleanPath(dir + name); err != nil {
-		return nil, err
-	}
-	p = path.Clean(p)
-
-	root := "" // the deepest that fits, since a configured folder may be a link
-	for _, allowed := range n.Paths {
-		if allowed = path.Clean(allowed); job.Within(p, allowed) && len(allowed) > len(root) {
-			root = allowed
-		}
-	}
-	if root == "" {
-		return nil, job.Errorf(job.ErrDenied, "outside the paths of this node (%s)", strings.Join(n.Paths, ", "))
-	}
-	levels := []string{p}
-	for p != root {
-		p = path.Dir(p)
-		levels = append(levels, p)
-	}
-	slices.Reverse(levels)
-	return &route{levels: levels}, nil
+	levels, err := direct.Confine(n.Paths, p)
+	return &route{levels: levels}, err
 }
 
 // survey looks at every level of the routes in one round trip, and refuses
@@ -114,13 +88,9 @@ func (r *route) regular() error {
 // holds returns nil unless the file is known to have fewer than size bytes.
 func (r *route) holds(size int64) error {
 	if r.deepest.Size >= 0 && r.deepest.Size < size {
-		return errShort(size)
+		return direct.Short(size)
 	}
 	return nil
-}
-
-func errShort(size int64) error {
-	return job.Errorf(job.ErrMismatch, "the file is shorter than the %d bytes expected", size)
 }
 
 // vacant returns nil if a new file could take the route's name.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gridms/etc"
+	"gridms/mover/direct"
 	"gridms/mover/fes/internal/sftp3"
 	"gridms/queue/job"
 )
@@ -20,10 +21,10 @@ const (
 	maxOpenFolders = 16
 )
 
-func (c *sftpConn) Write(ctx context.Context, path string, from, size int64, r io.Reader) error {
+func (c sftpConn) Write(ctx context.Context, path string, from, size int64, r io.Reader) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
-		if err := checkRange(from, size); err != nil {
+		if err := direct.CheckRange(from, size); err != nil {
 			return err
 		}
 		if from > 0 {
@@ -87,16 +88,25 @@ func (l *link) makeFolders(file *route) error {
 
 // fill writes, fsyncs and closes a file.
 func (l *link) fill(file *route, handle sftp3.Handle, from, size int64, r io.Reader) error {
-	written, err := l.sftp.Upload(handle, from, size, callerReader{l, r})
-	if err == nil && written < size-from {
-		err = job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", from+written, size)
+	var err error
+	if l.gridftp.carries(file, from, size) {
+		err = l.gridftp.upload(file, from, size, callerReader{l, r})
+	} else {
+		err = l.upload(file, handle, from, size, callerReader{l, r})
 	}
 	if err != nil {
-		err = l.whyNotWritten(file, "write it", size-from-written, err)
 		l.sftp.Do(sftp3.Close(handle))
 		return err
 	}
 	return l.finish(file, handle)
+}
+
+func (l *link) upload(file *route, handle sftp3.Handle, from, size int64, r io.Reader) error {
+	written, err := l.sftp.Upload(handle, from, size, r)
+	if err == nil && from+written < size {
+		return job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", from+written, size)
+	}
+	return l.whyNotWritten(file, "write it", size-from-written, err)
 }
 
 // finish fsyncs and closes a file.
@@ -110,7 +120,7 @@ func (l *link) finish(file *route, handle sftp3.Handle) error {
 	return l.whyNotWritten(file, "close it", 0, replies[1].Err)
 }
 
-func (c *sftpConn) Rename(ctx context.Context, from, to string, replace bool) error {
+func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		source, target := routes[0], routes[1]
 		if err := source.regular(); err != nil {
@@ -139,7 +149,7 @@ func (c *sftpConn) Rename(ctx context.Context, from, to string, replace bool) er
 	}, from, to)
 }
 
-func (c *sftpConn) Sync(ctx context.Context, path string) error {
+func (c sftpConn) Sync(ctx context.Context, path string) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
 		if err := file.regular(); err != nil {
@@ -196,9 +206,8 @@ func (l *link) whyNotNamed(file *route, action string, err error) error {
 // whyNotWritten explains err, which may be nil, when need bytes were still to be
 // written. SFTP 3 has no code for a full disk either, so it asks for the room.
 func (l *link) whyNotWritten(file *route, action string, need int64, err error) error {
-	const full = "cannot %s: the node's disk or quota is full (%s); the job goes on once there is room"
 	if errors.Is(err, sftp3.NoSpace) || errors.Is(err, sftp3.QuotaExceeded) {
-		return job.Errorf(job.ErrUnavailable, full, action, err)
+		return diskFull(action, err.Error())
 	}
 	if !errors.Is(err, sftp3.Failure) {
 		return refusal(action, err)
@@ -206,9 +215,13 @@ func (l *link) whyNotWritten(file *route, action string, need int64, err error) 
 	switch disk := l.sftp.Do(sftp3.Statvfs(file.levels[file.found-1])); {
 	case disk.Err != nil:
 	case disk.Space.Free < uint64(max(need, lowSpace)):
-		return job.Errorf(job.ErrUnavailable, full, action, etc.FormatBytes(int64(disk.Space.Free))+" free")
+		return diskFull(action, etc.FormatBytes(int64(disk.Space.Free))+" free")
 	case disk.Space.OutOfInodes:
-		return job.Errorf(job.ErrUnavailable, full, action, "no inodes free")
+		return diskFull(action, "no inodes free")
 	}
 	return fmt.Errorf("%w; check the node's disk and the login account's quota", refusal(action, err))
+}
+
+func diskFull(action, evidence string) error {
+	return job.Errorf(job.ErrUnavailable, "cannot %s: the node's disk or quota is full (%s); the job goes on once there is room", action, evidence)
 }

@@ -44,7 +44,12 @@ type site struct {
 	node    Node
 	hostKey ssh.Signer
 
-	accepted, open atomic.Int32 // connections
+	// relay, if set, passes on what is sent either way on a data connection.
+	relay   func(to, from *net.TCPConn)
+	control func(string, string, syscall.RawConn) error // for the sockets of its proxy
+
+	accepted, open atomic.Int32 // SSH connections
+	dialled        atomic.Int32 // data connections
 
 	mu    sync.Mutex
 	sshds []int // the process of each connection
@@ -122,7 +127,7 @@ func (s *site) sshd(subsystem string, settings ...string) *site {
 		settings = append(settings, "Subsystem sftp "+subsystem)
 	}
 	settings = append(settings, "HostKey "+s.file("host_key"), "AuthorizedKeysFile "+s.file("authorized_keys"),
-		"StrictModes no", "UsePAM no", "PasswordAuthentication no", "KbdInteractiveAuthentication no", "SetEnv HOME="+s.dir, "")
+		"StrictModes no", "UsePAM no", "PasswordAuthentication no", "KbdInteractiveAuthentication no", "SetEnv HOME="+s.dir+" GORACE=atexit_sleep_ms=0", "")
 	put(s.t, s.file("sshd_config"), []byte(strings.Join(settings, "\n")))
 	return s.listen(func(conn *net.TCPConn) {
 		socket, err := conn.File()
@@ -149,7 +154,7 @@ func (s *site) sshd(subsystem string, settings ...string) *site {
 
 func stockNode(t testing.TB) *site { return newSite(t).sshd("internal-sftp") }
 
-// processes returns those of the newest connection, the SFTP server last.
+// processes returns those of the newest connection, the one that moves data last.
 func (s *site) processes() []*os.Process {
 	s.mu.Lock()
 	pids := []int{s.sshds[len(s.sshds)-1]}
@@ -189,6 +194,7 @@ func (s *site) pool() *Pool {
 	must(s.t, err)
 	s.t.Cleanup(p.Close)
 	p.hosts[s.node.Name].loginTime = patience
+	p.reach = s.detour
 	return p
 }
 

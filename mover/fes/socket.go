@@ -36,13 +36,17 @@ func (s *socket) discount(n int) { s.chatter.Add(int64(n)) }
 // acknowledged them: the kernel takes megabytes at once, and on a slow line
 // spends a long time delivering them.
 func (s *socket) moved() int64 {
-	n := s.received.Load() - s.chatter.Load()
-	if raw, err := s.SyscallConn(); err == nil {
+	return s.received.Load() - s.chatter.Load() + int64(tcpInfo(s.TCPConn).Bytes_acked)
+}
+
+// tcpInfo returns the kernel's counters, which are zero for a closed socket.
+func tcpInfo(conn *net.TCPConn) (info unix.TCPInfo) {
+	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { // fails only on a closed socket
-			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				n += int64(info.Bytes_acked)
+			if got, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				info = *got
 			}
 		})
 	}
-	return n
+	return info
 }

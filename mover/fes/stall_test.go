@@ -3,9 +3,6 @@ package fes
 import (
 	"context"
 	"io"
-	"net"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -14,17 +11,6 @@ import (
 
 // The tests that must see no stall give a busy machine a whole second.
 const shortStall, longStall = 300 * time.Millisecond, time.Second
-
-func TestFrozenNodeIsAbandoned(t *testing.T) {
-	t.Parallel()
-	for direction, transfer := range directions {
-		t.Run(direction, func(t *testing.T) {
-			s := stockNode(t).stallAfter(longStall)
-			err := transfer(s, s.conn(), endlessSize, &endless{midway: func() { s.freeze(s.processes()) }})
-			wantError(t, err, ErrUnreachable, "stalled", "stall_timeout", "pool01:")
-		})
-	}
-}
 
 func TestChatterDoesNotHideAFrozenSFTPServer(t *testing.T) {
 	t.Parallel()
@@ -39,75 +25,6 @@ func TestChatterDoesNotHideAFrozenSFTPServer(t *testing.T) {
 
 	s = oddNode(t, quirks{chatty: true, request: on(fxpRead, func(packet) packet { return packet{} })}).stallAfter(shortStall)
 	wantError(t, s.conn().Read(ctx, s.sparse("a", 1), 0, 1, io.Discard), ErrUnreachable, "stalled")
-}
-
-func TestKilledSFTPServerFailsTheCopy(t *testing.T) {
-	for direction, transfer := range directions {
-		t.Run(direction, func(t *testing.T) {
-			s := stockNode(t)
-			err := transfer(s, s.conn(), endlessSize, &endless{midway: func() {
-				all := s.processes()
-				must(t, all[len(all)-1].Kill())
-			}})
-			wantError(t, err, ErrUnreachable, "dropped")
-		})
-	}
-}
-
-// throttle puts a line of 20 kB/s before the node. Its small buffer makes the
-// sender feel the pace, as on a real line.
-func (s *site) throttle() *site {
-	node := s.node.Address
-	narrow := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) {
-			must(s.t, syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 2048))
-		})
-	}}
-	trickle := func(to, from net.Conn) {
-		defer to.Close()
-		buf := make([]byte, 1000)
-		for {
-			n, err := from.Read(buf)
-			if to.Write(buf[:n]); err != nil {
-				return
-			}
-			time.Sleep(time.Duration(n) * 50 * time.Microsecond)
-		}
-	}
-	return s.listenWith(narrow, func(near *net.TCPConn) {
-		far, err := net.Dial("tcp", node)
-		if err != nil {
-			s.t.Error(err)
-			return
-		}
-		var other sync.WaitGroup
-		other.Go(func() { trickle(near, far) })
-		trickle(far, near)
-		other.Wait()
-	})
-}
-
-func TestSlowCopyIsNeverKilled(t *testing.T) {
-	t.Parallel()
-	for direction, transfer := range directions {
-		t.Run(direction, func(t *testing.T) {
-			t.Parallel()
-			// One SSH packet takes longer than the stall timeout.
-			s := stockNode(t).throttle().stallAfter(longStall)
-			must(t, transfer(s, s.conn(), 32_000, &endless{}))
-		})
-	}
-}
-
-func TestSlowCallerIsNoStall(t *testing.T) {
-	t.Parallel()
-	for direction, transfer := range directions {
-		t.Run(direction, func(t *testing.T) {
-			t.Parallel()
-			s := stockNode(t).stallAfter(longStall)
-			must(t, transfer(s, s.conn(), 8<<20, &endless{midway: func() { time.Sleep(longStall * 3 / 2) }}))
-		})
-	}
 }
 
 func TestFsyncHasItsOwnTimeout(t *testing.T) {
@@ -129,7 +46,7 @@ func TestFsyncHasItsOwnTimeout(t *testing.T) {
 func TestKeepalivesFindADeadIdleConnection(t *testing.T) {
 	t.Parallel()
 	s := stockNode(t).stallAfter(longStall)
-	c := s.conn().(*sftpConn)
+	c := s.conn().(sftpConn)
 	s.freeze(s.processes())
 	eventually(t, "the link ends", func() bool { return c.link.err() != nil })
 	wantError(t, c.link.err(), ErrUnreachable, "keepalive")

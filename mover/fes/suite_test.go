@@ -19,13 +19,14 @@ import (
 // TestConn holds every kind of node to the promises of Conn.
 func TestConn(t *testing.T) {
 	t.Parallel()
-	nodes := map[string]func(testing.TB) *site{
-		"OpenSSH":  stockNode,
-		"pkg-sftp": func(t testing.TB) *site { return oddNode(t, quirks{}) },
+	nodes := map[string]func(testing.TB) *site{"pkg-sftp": func(t testing.TB) *site { return oddNode(t, quirks{}) }}
+	for _, transport := range transports {
+		nodes[transport] = func(t testing.TB) *site { return realNode(t, transport) }
 	}
 	for kind, start := range nodes {
 		for _, scenario := range suite {
 			t.Run(kind+"/"+scenario.name, func(t *testing.T) {
+				t.Parallel()
 				s := start(t)
 				scenario.run(t, s, s.conn())
 			})
@@ -49,7 +50,7 @@ var suite = []struct {
 	{"awkward names and new folders", func(t *testing.T, s *site, c Conn) {
 		temp := job.Attempt{Job: 7, N: 1}.TempName()
 		for _, name := range []string{
-			"a b", "-rf", "$(touch x);`y`'\"", "*", "zażółć/日本", "a//b/./c", "new/" + temp,
+			"a b", "-rf", "$(touch x);`y`'\"", "*", "zażółć/日本", "a\u00a0", " a%20b ", `a\b`, "a//b/./c", "new/" + temp,
 			strings.Repeat("n", 255), strings.Repeat("d/", 70) + "deep",
 		} {
 			s.roundTrip(c, name, []byte(name))
@@ -58,7 +59,7 @@ var suite = []struct {
 
 	{"stat", func(t *testing.T, s *site, c Conn) {
 		when := time.Unix(1_700_000_000, 0)
-		must(t, os.Chtimes(s.sparse("big", 5<<30), time.Now(), when))
+		must(t, os.Chtimes(s.sparse("big", 5<<30), time.Now(), when.Add(999*time.Millisecond)))
 		info, err := c.Stat(t.Context(), s.path("big"))
 		if must(t, err); info.Size != 5<<30 || !info.ModTime.Equal(when) {
 			t.Fatalf("got %+v", info)
@@ -174,6 +175,14 @@ var suite = []struct {
 		s.roundTrip(c, "after", noise(100))
 	}},
 
+	{"a source that grows gives the bytes asked for", func(t *testing.T, s *site, c Conn) {
+		stream := &endless{midway: func() { must(t, os.Truncate(s.path("source"), endlessSize)) }}
+		if must(t, directions["read"](s, c, 16<<20+1, stream)); stream.passed != 16<<20+1 {
+			t.Fatalf("got %d bytes", stream.passed)
+		}
+		s.roundTrip(c, "after", noise(100))
+	}},
+
 	{"no more than size is copied", func(t *testing.T, s *site, c Conn) {
 		source := bytes.NewBufferString("0123456789")
 		must(t, c.Write(t.Context(), s.path("a"), 0, 6, source))
@@ -248,6 +257,7 @@ func everyCall(t *testing.T, s *site, c Conn, path string) []error {
 		c.Rename(ctx, path, s.path("moved"), false),
 		c.Rename(ctx, s.path("mine"), path, false),
 		c.Rename(ctx, s.path("mine"), path, true),
+		c.Sync(ctx, path),
 		c.Remove(ctx, path),
 	}
 }

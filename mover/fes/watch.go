@@ -33,7 +33,7 @@ func (l *link) enter(phase int32) {
 
 // watch ends the link when a phase outlasts its limit.
 func (l *link) watch() {
-	shortest := min(l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D(), l.maxIdle)
+	shortest := min(l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D(), l.pool.maxIdle)
 	tick := time.NewTicker(min(max(shortest/20, time.Millisecond), time.Second))
 	defer tick.Stop()
 
@@ -46,7 +46,7 @@ func (l *link) watch() {
 			return
 		case <-tick.C:
 		}
-		phase, steps, moved := l.phase.Load(), l.steps.Load(), l.socket.moved()
+		phase, steps, moved := l.phase.Load(), l.steps.Load(), l.moved()
 		flowing := (phase == working || phase == probing) && moved-lastMoved >= minProgress
 		if flowing || phase != lastPhase || steps != lastSteps {
 			lastPhase, lastSteps, lastMoved, since = phase, steps, moved, time.Now()
@@ -57,11 +57,19 @@ func (l *link) watch() {
 	}
 }
 
+// moved counts the bytes on the connections that carry the files.
+func (l *link) moved() int64 {
+	if n, open := l.data.moved(); open {
+		return n
+	}
+	return l.socket.moved()
+}
+
 // overdue judges a link on which nothing has happened for the given time.
 func (l *link) overdue(phase int32, quiet time.Duration) error {
 	stall, sync := l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D()
 	switch {
-	case phase == idle && quiet >= l.maxIdle:
+	case phase == idle && quiet >= l.pool.maxIdle:
 		return errRetired
 	case phase == probing && quiet >= min(stall/4, maxProbeTime):
 		return errDropped // a new login costs little, and gets the full time

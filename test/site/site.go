@@ -22,6 +22,10 @@ type Options struct {
 	Plain bool // a disk without DMF
 	Links bool // DMs reach each FES node through its Link
 
+	// Transport is that of every FES node. If empty it is $GRIDMS_TEST_TRANSPORT,
+	// or else "sftp". Only SSH goes through a Link; other data goes around it.
+	Transport string
+
 	// Config is TOML that is laid over the usual configuration, as by Configure.
 	Config string
 

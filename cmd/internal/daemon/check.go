@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,6 @@ import (
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue/cluster"
-	"gridms/queue/job"
 )
 
 // checkTimeout bounds all checks together; they run at once.
@@ -268,28 +268,17 @@ func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) 
 	return peer.Address + " proves the secret", nil
 }
 
-// login logs in to a FES node, and looks for each of its folders.
+// login logs in to a FES node, looks for each of its folders, and tries its transport.
 func (c checker) login(ctx context.Context, node fes.Node) (string, error) {
 	pool, err := fes.NewPool(c.Mover, []fes.Node{node}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return "", err
 	}
 	defer pool.Close()
-	conn, err := pool.Dial(ctx, node.Name)
-	if ctx.Err() != nil {
-		return "", fmt.Errorf("%s does not answer; is its sshd running, and open to this DM?", node.Address)
-	}
-	if err != nil {
+	if err := pool.Check(ctx, node.Name); errors.Is(err, context.DeadlineExceeded) {
+		return "", fmt.Errorf("%s does not answer; are its sshd, and the data ports of its transport, open to this DM?", node.Address)
+	} else if err != nil {
 		return "", err
 	}
-	defer conn.Close()
-	for _, dir := range node.Paths {
-		// Stat is for files, and refuses a folder that is there as ErrUsage.
-		if _, err := conn.Stat(ctx, dir); errors.Is(err, job.ErrNotFound) {
-			return "", fmt.Errorf("there is no folder %s on that node; create it, or mend paths", dir)
-		} else if err != nil && !errors.Is(err, job.ErrUsage) {
-			return "", err
-		}
-	}
-	return fmt.Sprintf("logged in to %s@%s", node.Login, node.Address), nil
+	return fmt.Sprintf("logged in to %s@%s; %s works", node.Login, node.Address, cmp.Or(node.Transport, "sftp")), nil
 }

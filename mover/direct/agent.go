@@ -1,0 +1,214 @@
+package direct
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// slowSync is how long an fsync runs before the DM is told of it.
+const slowSync = 20 * time.Millisecond
+
+// An Agent is the FES node's end.
+type Agent struct {
+	// Connection is sshd's $SSH_CONNECTION. The agent listens only on the address
+	// that the DM logged in to, and admits only the one that it came from.
+	Connection string
+
+	// Paths, if there are any, take the place of those that the DM gives.
+	Paths []string
+}
+
+// Serve answers one DM until in ends, which also ends the work under way.
+func (a Agent) Serve(in io.Reader, out io.Writer) error {
+	s := &session{wire: newWire(in, out)}
+	var err error
+	if s.peer, s.local, err = parseConnection(a.Connection); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintln(out, greeting, version); err != nil {
+		return err
+	}
+	if err := s.start(a.Paths); err != nil {
+		s.reply(reply{}, err)
+		return err
+	}
+	s.reply(reply{}, nil)
+
+	// Requests are served on the side, so that the end of in is seen at once.
+	ctx, cancel := context.WithCancel(context.Background())
+	requests := make(chan request, 1)
+	var worker sync.WaitGroup
+	defer worker.Wait()
+	defer close(requests)
+	defer cancel()
+	worker.Go(func() {
+		defer s.disconnect()
+		for r := range requests {
+			if ctx.Err() == nil {
+				s.serve(ctx, r)
+			}
+		}
+	})
+	for {
+		var r request
+		if err := s.wire.receive(&r); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case requests <- r:
+		default:
+			return errors.New("the DM sent a request before the last was answered")
+		}
+	}
+}
+
+func parseConnection(text string) (peer, local netip.Addr, _ error) {
+	if fields := strings.Fields(text); len(fields) == 4 {
+		peer, err1 := netip.ParseAddr(fields[0])
+		local, err2 := netip.ParseAddr(fields[2])
+		if err1 == nil && err2 == nil {
+			return peer.Unmap(), local.Unmap(), nil
+		}
+	}
+	return peer, local, fmt.Errorf("SSH_CONNECTION is %q; the agent is for a DM to start, through sshd", text)
+}
+
+// A session is an agent at work.
+type session struct {
+	wire        wire
+	peer, local netip.Addr
+	options     Options
+	tls         *tls.Config // nil in the clear
+	streams     bundle
+}
+
+func (s *session) start(paths []string) error {
+	var r request
+	err := s.wire.receive(&r)
+	switch {
+	case err != nil:
+		return err
+	case r.Version != version:
+		return fmt.Errorf("the DM speaks version %d of the protocol, and this agent version %d", r.Version, version)
+	case r.Verb != verbStart || r.Options == nil || r.Options.Streams < 1 || r.Options.Streams > MaxStreams:
+		return fmt.Errorf("the first request must be a start, with 1 to %d streams", MaxStreams)
+	}
+	if s.options = *r.Options; len(paths) > 0 {
+		s.options.Paths = paths
+	}
+	if !s.options.Clear {
+		s.tls, err = agentTLS()
+	}
+	return err
+}
+
+func (s *session) reply(r reply, err error) {
+	r.Error, r.Stream = job.AsError(err), errors.Is(err, ErrStream)
+	_ = s.wire.out.Encode(r) // fails only when the DM is gone, which Serve sees too
+}
+
+func (s *session) serve(ctx context.Context, r request) {
+	switch r.Verb {
+	case verbPing:
+		s.reply(reply{}, nil)
+	case verbListen:
+		s.connect(ctx, r.Secret)
+	case verbStat:
+		s.reply(s.stat(r.Path))
+	case verbRead:
+		s.reply(reply{}, s.transfer(ctx, r, s.read))
+	case verbWrite:
+		s.reply(reply{}, s.transfer(ctx, r, s.write))
+	case verbRename:
+		s.reply(reply{}, s.rename(r.Path, r.To, r.Replace))
+	case verbSync:
+		s.reply(reply{}, s.sync(r.Path))
+	case verbRemove:
+		s.reply(reply{}, s.remove(r.Path))
+	default:
+		s.reply(reply{}, fmt.Errorf("the agent knows no request %.40q", r.Verb))
+	}
+}
+
+func (s *session) transfer(ctx context.Context, r request, move func(path string, from, size int64) error) error {
+	defer context.AfterFunc(ctx, s.streams.close)()
+	err := CheckRange(r.From, r.Size)
+	if err == nil && r.From < r.Size && len(s.streams) != s.options.Streams {
+		err = streamError(net.ErrClosed)
+	}
+	if err == nil {
+		err = move(r.Path, r.From, r.Size)
+	}
+	if err != nil {
+		s.disconnect()
+	}
+	return err
+}
+
+// syncing runs fsyncs. If they take long it tells the DM, which would otherwise
+// take the silence for a stall.
+func (s *session) syncing(fsync func() error) error {
+	told := make(chan struct{})
+	timer := time.AfterFunc(slowSync, func() {
+		defer close(told)
+		s.reply(reply{Syncing: true}, nil)
+	})
+	err := fsync()
+	if !timer.Stop() {
+		<-told
+	}
+	return err
+}
+
+func (s *session) disconnect() {
+	s.streams.close()
+	s.streams = nil
+}
+
+// connect tells the DM a port, and listens there until all streams are open.
+func (s *session) connect(ctx context.Context, secret []byte) {
+	s.disconnect()
+	if len(secret) != secretLen {
+		s.reply(reply{}, fmt.Errorf("the secret must have %d bytes", secretLen))
+		return
+	}
+	listener, err := s.options.Ports.listen(ctx, s.local)
+	if err != nil {
+		s.reply(reply{}, fmt.Errorf("the agent cannot listen for data connections: %w", err))
+		return
+	}
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	s.reply(reply{Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}, nil)
+
+	for len(s.streams) < s.options.Streams {
+		conn, err := listener.AcceptTCP()
+		if err != nil {
+			s.disconnect()
+			return // the DM's next connection is refused, and it says so
+		}
+		if stream := newStream(conn); s.admit(ctx, stream, secret) {
+			s.streams = append(s.streams, stream)
+		} else {
+			_ = conn.Close()
+		}
+	}
+}
+
+func (s *session) admit(ctx context.Context, stream *stream, secret []byte) bool {
+	defer context.AfterFunc(ctx, bundle{stream}.close)()
+	from := stream.tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	return from == s.peer && stream.handshake(asAgent, secret, s.tls) == nil
+}

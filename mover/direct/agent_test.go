@@ -1,0 +1,200 @@
+package direct
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"gridms/queue/job"
+)
+
+func TestAnyRangeCrossesAnyNumberOfStreams(t *testing.T) {
+	data := noise(stripeFrom + 5*blockSize)
+	inBothModes(t, func(t *testing.T, clear bool) {
+		for _, streams := range []int{1, MaxStreams - 1} {
+			n := startNode(t)
+			c, file := n.client(t, clear, streams), n.root+"/a"
+			for _, cut := range []int64{1, blockSize, stripeFrom + 1, int64(len(data))} {
+				must(t, c.Write(file, 0, cut, bytes.NewReader(data)))
+				must(t, c.Write(file, cut, int64(len(data)), bytes.NewReader(data[cut:])))
+				var got bytes.Buffer
+				must(t, c.Read(file, 0, cut, &got))
+				must(t, c.Read(file, cut, int64(len(data)), &got))
+				if written, _ := os.ReadFile(file); !bytes.Equal(written, data) || !bytes.Equal(got.Bytes(), data) {
+					t.Fatalf("%d streams, cut at %d: the bytes differ", streams, cut)
+				}
+				must(t, c.Remove(file))
+			}
+		}
+	})
+}
+
+func TestAgentKeepsToItsPathsByItself(t *testing.T) {
+	own := t.TempDir()
+	n := startNode(t, own)
+	c := n.client(t, true, 1)
+	for _, path := range []string{n.root + "/a", own + "/../a", own + "x/a"} {
+		if err := c.Write(path, 0, 1, blank{}); !errors.Is(err, job.ErrDenied) {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+	must(t, c.Write(own+"/a", 0, 1, blank{}))
+}
+
+func TestConfineNeverLeavesTheFolders(t *testing.T) {
+	names := rapid.SampledFrom([]string{"", ".", "..", "pool", "poolx", "deep", ".gridms.1", "a\n"})
+	rapid.Check(t, func(t *rapid.T) {
+		path := "/" + strings.Join(rapid.SliceOf(names).Draw(t, "names"), "/")
+		levels, err := Confine([]string{"/pool", "/pool/deep/"}, path)
+		if err == nil && levels[0] != "/pool" && levels[0] != "/pool/deep" {
+			t.Fatalf("got %q", levels)
+		}
+		for i := 1; i < len(levels); i++ {
+			if name, ok := strings.CutPrefix(levels[i], levels[i-1]+"/"); !ok || name == ".." || strings.ContainsAny(name, "/\n") {
+				t.Fatalf("got %q", levels)
+			}
+		}
+	})
+}
+
+func TestMoveReplacesNothingThatAppearsLate(t *testing.T) {
+	root := t.TempDir()
+	var places []*place
+	for _, name := range []string{"/a", "/b"} {
+		must(t, os.WriteFile(root+name, nil, 0o600))
+		p, err := reach([]string{root}, root+name, false)
+		must(t, err)
+		defer p.close()
+		places = append(places, p)
+	}
+	if err := move(places[0], places[1], false); !errors.Is(err, unix.EEXIST) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestAgentEndsAtNonsense(t *testing.T) {
+	const start = `{"verb":"start","version":1,"options":{"streams":1}}` + "\n"
+	for input, want := range map[string]string{
+		`{"verb":"start","version":2}` + "\n":                  "speaks version 2",
+		strings.Replace(start, `streams":1`, `streams":99`, 1): "1 to 16 streams",
+		start + "hello\n":                      "no part of the agent protocol",
+		start + strings.Repeat("x", maxLine+1): "longer than",
+	} {
+		err := Agent{Connection: "127.0.0.1 1 127.0.0.1 2"}.Serve(strings.NewReader(input), io.Discard)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if err := (Agent{}).Serve(strings.NewReader(start), io.Discard); err == nil || !strings.Contains(err.Error(), "through sshd") {
+		t.Errorf("without SSH_CONNECTION: %v", err)
+	}
+}
+
+func TestAgentEndsWithItsInputWhateverItWaitsFor(t *testing.T) {
+	n := startNode(t)
+	listen(t, n.client(t, true, 1), random(secretLen))
+	n.Close()
+	must(t, <-n.ended)
+
+	n = startNode(t)
+	c := n.client(t, true, 1)
+	must(t, c.Connect())
+	must(t, os.WriteFile(n.root+"/a", nil, 0o600))
+	must(t, os.Truncate(n.root+"/a", 1<<30))
+	c.ask(request{Verb: verbRead, Path: n.root + "/a", Size: 1 << 30})
+	must(t, c.streams[0].receive(newBlock(0, blockSize))) // and no more
+	n.Close()
+	must(t, <-n.ended)
+}
+
+func TestPortRanges(t *testing.T) {
+	for text, want := range map[string]string{"": "", "1-65535": "1-65535", "7,7": "7-7", "7": "!", "0-9": "!", "9-8": "!", "1-65536": "!"} {
+		var p PortRange
+		if err := p.UnmarshalText([]byte(text)); (err != nil) != (want == "!") || err == nil && p.String() != want {
+			t.Errorf("%q gave %v, %v", text, p, err)
+		}
+	}
+}
+
+func TestBlocksCostNoAllocations(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties pools at random")
+	}
+	inBothModes(t, func(t *testing.T, clear bool) {
+		n := startNode(t)
+		c, file := n.client(t, clear, 2), n.root+"/a"
+		allocated := func(blocks int64) (objects, size int64) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			must(t, errors.Join(c.Write(file, 0, blocks*blockSize, blank{}), c.Read(file, 0, blocks*blockSize, io.Discard), c.Remove(file)))
+			runtime.ReadMemStats(&after)
+			return int64(after.Mallocs - before.Mallocs), int64(after.TotalAlloc - before.TotalAlloc)
+		}
+		few, _ := allocated(20)
+		many, size := allocated(120)
+		// The TLS library makes one small object for each record that it reads.
+		if clear && many > few || size > 16*blockSize {
+			t.Fatalf("%d allocations for the first 20 blocks; %d, of %d bytes, for 120 more", few, many, size)
+		}
+	})
+}
+
+// cached returns how many bytes of a file are in the page cache.
+func cached(t *testing.T, path string, size int) int {
+	f, err := os.Open(path)
+	must(t, err)
+	defer f.Close()
+	mapped, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
+	must(t, err)
+	defer unix.Munmap(mapped)
+	pages := make([]byte, size/os.Getpagesize())
+	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(size), uintptr(unsafe.Pointer(&pages[0]))); errno != 0 {
+		t.Fatal(errno)
+	}
+	return bytes.Count(pages, []byte{1}) * os.Getpagesize()
+}
+
+func TestLargeFileLeavesThePageCache(t *testing.T) {
+	const size = 4 * lag
+	n := startNode(t)
+	var fs unix.Statfs_t
+	if must(t, unix.Statfs(n.root, &fs)); fs.Type == unix.TMPFS_MAGIC {
+		t.Skip("the temporary folder is a tmpfs, which has nothing but its cache")
+	}
+	c, file := n.client(t, true, 2), n.root+"/a"
+	must(t, c.Write(file, 0, size, blank{}))
+	written := cached(t, file, size)
+	must(t, c.Read(file, 0, size, io.Discard))
+	if read := cached(t, file, size); max(written, read) > lag {
+		t.Fatalf("of %d bytes, %d stay cached after writing and %d after reading", size, written, read)
+	}
+}
+
+// BenchmarkCopy runs both ends in this process, for profiles. Set TMPDIR to a tmpfs.
+func BenchmarkCopy(b *testing.B) {
+	const size = 256 << 20
+	for name, clear := range modes {
+		for _, streams := range []int{1, 2, 4} {
+			b.Run(fmt.Sprint(name, "/", streams), func(b *testing.B) {
+				n := startNode(b)
+				c, file := n.client(b, clear, streams), n.root+"/a"
+				b.SetBytes(2 * size)
+				b.ReportAllocs()
+				for b.Loop() {
+					must(b, errors.Join(c.Write(file, 0, size, blank{}), c.Read(file, 0, size, io.Discard), c.Remove(file)))
+				}
+			})
+		}
+	}
+}

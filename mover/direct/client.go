@@ -1,0 +1,219 @@
+package direct
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"gridms/queue/job"
+)
+
+// maxNoise is how many lines a login shell may print before the agent's first.
+const maxNoise = 100
+
+// A Link is how a Client reaches its agent. The Client sets no deadline on a
+// call: to end one, make the Link and the Sockets that it gave fail.
+type Link interface {
+	io.ReadWriter // the agent's standard output and input
+
+	// Dial connects to a port of the node, from the address of the SSH connection.
+	Dial(port uint16) (Socket, error)
+
+	// Syncing says that the rest of this call is spent on an fsync.
+	Syncing()
+}
+
+// A Client is the DM's end, for one goroutine at a time. Its calls on files keep
+// the promises of those of fes.Conn.
+type Client struct {
+	link    Link
+	wire    wire
+	options Options
+	streams bundle
+	err     error
+}
+
+// Start greets an agent that has just been started.
+func Start(link Link, options Options) (*Client, error) {
+	c := &Client{link: link, wire: newWire(link, link), options: options}
+	for range maxNoise {
+		line, err := c.wire.line()
+		if err != nil {
+			return nil, err
+		}
+		if _, spoken, ok := bytes.Cut(line, []byte(greeting)); ok {
+			if spoken = bytes.TrimSpace(spoken); string(spoken) != strconv.Itoa(version) {
+				return nil, fmt.Errorf("it speaks version %.20q of the protocol, and this DM version %d", spoken, version)
+			}
+			_, err := c.call(request{Verb: verbStart, Version: version, Options: &options})
+			return c, err
+		}
+	}
+	return nil, fmt.Errorf("it printed %d lines, and none was its greeting", maxNoise)
+}
+
+// Err returns what ended the session. From then on every call fails with it.
+func (c *Client) Err() error { return c.err }
+
+func (c *Client) call(r request) (reply, error) {
+	c.ask(r)
+	return c.answer()
+}
+
+func (c *Client) ask(r request) {
+	if c.err == nil {
+		c.err = c.wire.out.Encode(r)
+	}
+}
+
+func (c *Client) answer() (reply, error) {
+	for c.err == nil {
+		var r reply
+		if c.err = c.wire.receive(&r); c.err == nil && !r.Syncing {
+			return r, r.err()
+		} else if c.err == nil {
+			c.link.Syncing()
+		}
+	}
+	return reply{}, c.err
+}
+
+// Ping makes sure that the agent answers.
+func (c *Client) Ping() error {
+	_, err := c.call(request{Verb: verbPing})
+	return err
+}
+
+// Connect opens the streams, under a new secret, unless they are open and sound.
+// Read and Write call it.
+func (c *Client) Connect() error {
+	if c.streams != nil && !slices.ContainsFunc(c.streams, func(s *stream) bool { return !s.sound() }) {
+		return nil
+	}
+	c.disconnect()
+	secret := random(secretLen)
+	listening, err := c.call(request{Verb: verbListen, Secret: secret})
+	if err != nil {
+		return err
+	}
+	for range c.options.Streams {
+		if err := c.addStream(listening.Port, secret); err != nil {
+			c.disconnect()
+			// The agent still waits for the stream, so the session is out of step.
+			c.err = fmt.Errorf("%w; see that port %d of the node (port_range = %q) is open to this DM, with no NAT or proxy between them",
+				streamError(err), listening.Port, c.options.Ports)
+			return c.err
+		}
+	}
+	return nil
+}
+
+func (c *Client) addStream(port uint16, secret []byte) error {
+	socket, err := c.link.Dial(port)
+	if err != nil {
+		return err
+	}
+	var config *tls.Config
+	if !c.options.Clear {
+		config = dmTLS()
+	}
+	s := newStream(socket)
+	c.streams = append(c.streams, s)
+	return s.handshake(asDM, secret, config)
+}
+
+func (c *Client) disconnect() {
+	c.streams.close()
+	c.streams = nil
+}
+
+// transfer sends the request and moves the data at once, in one round trip.
+func (c *Client) transfer(r request, move func() error) error {
+	if err := CheckRange(r.From, r.Size); err != nil {
+		return err
+	}
+	if r.From < r.Size {
+		if err := c.Connect(); err != nil {
+			return err
+		}
+	}
+	if c.ask(r); c.err != nil {
+		return c.err
+	}
+	ours := move()
+	_, theirs := c.answer()
+	if ours != nil || theirs != nil {
+		c.disconnect()
+	}
+	// The end that failed first closed the streams, and has the reason.
+	if errors.Is(ours, ErrStream) && !errors.Is(theirs, ErrStream) {
+		return cmp.Or(theirs, ours)
+	}
+	return cmp.Or(ours, theirs)
+}
+
+// Read copies bytes [from, size) of a file to w.
+func (c *Client) Read(path string, from, size int64, w io.Writer) error {
+	return c.transfer(request{Verb: verbRead, Path: path, From: from, Size: size}, func() error {
+		return c.streams.receive(from, size, func(p []byte, _ int64) error {
+			_, err := w.Write(p)
+			return err
+		})
+	})
+}
+
+// Write fills bytes [from, size) of a file from r, and fsyncs it.
+func (c *Client) Write(path string, from, size int64, r io.Reader) error {
+	return c.transfer(request{Verb: verbWrite, Path: path, From: from, Size: size}, func() error {
+		return c.streams.send(from, size, nil, func(p []byte, offset int64) error { return Fill(p, r, offset, size) })
+	})
+}
+
+// Fill reads all of p, which is the part at offset of size bytes to send. Unlike
+// io.ReadFull it heeds an error that comes with the last bytes, which is when a
+// checksum fails. If r ends too soon the error is job.ErrMismatch.
+func Fill(p []byte, r io.Reader, offset, size int64) (err error) {
+	var n int
+	for n < len(p) && err == nil {
+		var more int
+		more, err = r.Read(p[n:])
+		n += more
+	}
+	switch {
+	case err != io.EOF: //nolint:errorlint // a wrapped EOF is a failure, not the end
+		return err
+	case n < len(p):
+		return job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", offset+int64(n), size)
+	}
+	return nil
+}
+
+// Stat returns a file's size, and its time of change in whole seconds.
+func (c *Client) Stat(path string) (size int64, changed time.Time, _ error) {
+	r, err := c.call(request{Verb: verbStat, Path: path})
+	return r.Size, time.Unix(r.ModTime, 0), err
+}
+
+// Rename moves a file, and fsyncs the folders above its new name.
+func (c *Client) Rename(from, to string, replace bool) error {
+	_, err := c.call(request{Verb: verbRename, Path: from, To: to, Replace: replace})
+	return err
+}
+
+// Sync fsyncs a file and the folders above it.
+func (c *Client) Sync(path string) error {
+	_, err := c.call(request{Verb: verbSync, Path: path})
+	return err
+}
+
+// Remove deletes a file, if it is there.
+func (c *Client) Remove(path string) error {
+	_, err := c.call(request{Verb: verbRemove, Path: path})
+	return err
+}

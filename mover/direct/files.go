@@ -1,0 +1,168 @@
+package direct
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+func (s *session) stat(path string) (reply, error) {
+	p, err := reach(s.options.Paths, path, false)
+	if err != nil {
+		return reply{}, err
+	}
+	defer p.close()
+	info, err := p.look()
+	seconds, _ := info.Mtim.Unix()
+	return reply{Size: info.Size, ModTime: seconds}, err
+}
+
+func (s *session) read(path string, from, size int64) error {
+	p, err := reach(s.options.Paths, path, false)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	f, err := p.open(unix.O_RDONLY, size, "read it")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	cache := newCache(f, from)
+	defer cache.finish()
+	return s.streams.send(from, size, f, func(p []byte, offset int64) error {
+		if _, err := f.ReadAt(p, offset); errors.Is(err, io.EOF) {
+			return Short(size)
+		} else if err != nil {
+			return refusal("read it", err)
+		}
+		cache.read(offset)
+		return nil
+	})
+}
+
+func (s *session) write(path string, from, size int64) error {
+	p, err := reach(s.options.Paths, path, from == 0)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	if from > 0 {
+		f, err := p.open(unix.O_WRONLY, from, "write it")
+		if err != nil {
+			return err
+		}
+		return s.fill(p, f, from, size)
+	}
+	f, err := p.create()
+	if err != nil {
+		return err
+	}
+	if err = s.fill(p, f, 0, size); err != nil {
+		_ = p.unlink() // if this fails too, err says enough
+	}
+	return err
+}
+
+// fill writes, fsyncs and closes a file.
+func (s *session) fill(p *place, f *os.File, from, size int64) error {
+	cache := newCache(f, from)
+	err := s.streams.receive(from, size, func(p []byte, offset int64) error {
+		if _, err := f.WriteAt(p, offset); err != nil {
+			return refusal("write it", err)
+		}
+		return refusal("write it", cache.wrote(offset+int64(len(p))))
+	})
+	if err != nil {
+		_ = f.Close()
+		return err
+	}
+	return s.syncing(func() error {
+		err := refusal("fsync it", f.Sync())
+		cache.finish()
+		if err = cmp.Or(err, refusal("close it", f.Close())); err != nil || p.made == 0 {
+			return err
+		}
+		return p.syncFolders(p.made + 1) // the new folders, and the one that got them
+	})
+}
+
+func (s *session) rename(from, to string, replace bool) error {
+	source, err := reach(s.options.Paths, from, false)
+	if err == nil {
+		defer source.close()
+		_, err = source.look()
+	}
+	if err != nil {
+		return fmt.Errorf("renaming %s: %w", from, err)
+	}
+	target, err := reach(s.options.Paths, to, false)
+	if errors.Is(err, job.ErrNotFound) {
+		return fmt.Errorf("cannot rename %s to it: its folder is not there", from)
+	} else if err != nil {
+		return err
+	}
+	defer target.close()
+	if _, err := target.look(); err != nil && !errors.Is(err, job.ErrNotFound) {
+		return err
+	}
+	if err := move(source, target, replace); err != nil {
+		return target.whyNotNamed("rename "+from+" to it", err)
+	}
+	// All of them: an attempt that died may have made one and not synced it.
+	return s.syncing(func() error { return target.syncFolders(len(target.folders)) })
+}
+
+func move(from, to *place, replace bool) error {
+	if replace {
+		return again(func() error { return unix.Renameat(from.folder(), from.name(), to.folder(), to.name()) })
+	}
+	err := again(func() error {
+		return unix.Renameat2(from.folder(), from.name(), to.folder(), to.name(), unix.RENAME_NOREPLACE)
+	})
+	if !unsupported(err) {
+		return err
+	}
+	// NFS cannot rename without replacing, but a link never replaces.
+	if err := again(func() error { return unix.Linkat(from.folder(), from.name(), to.folder(), to.name(), 0) }); err != nil {
+		return err
+	}
+	if err := from.unlink(); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return nil
+}
+
+func (s *session) sync(path string) error {
+	p, err := reach(s.options.Paths, path, false)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	f, err := p.open(unix.O_RDONLY, 0, "open it")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return s.syncing(func() error { return cmp.Or(refusal("fsync it", f.Sync()), p.syncFolders(len(p.folders))) })
+}
+
+func (s *session) remove(path string) error {
+	p, err := reach(s.options.Paths, path, false)
+	if err == nil {
+		defer p.close()
+		if _, err = p.look(); err == nil {
+			err = refusal("remove it", p.unlink())
+		}
+	}
+	if errors.Is(err, job.ErrNotFound) {
+		return nil
+	}
+	return err
+}

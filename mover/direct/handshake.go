@@ -1,0 +1,135 @@
+package direct
+
+import (
+	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"slices"
+	"time"
+)
+
+const (
+	secretLen = 32
+	nonceLen  = 32
+
+	// handshakeTime is how long a new connection may take to prove itself.
+	handshakeTime = 10 * time.Second
+)
+
+var errStranger = errors.New("the other end does not know the secret")
+
+// A role is an end of a stream. It goes into that end's proof, so that no proof
+// can be sent back as the other end's.
+type role byte
+
+const (
+	asDM    role = 'D'
+	asAgent role = 'A'
+)
+
+func random(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b) // never fails
+	return b
+}
+
+// handshake makes both ends of a new stream prove that they know the secret.
+//
+// A proof is an HMAC of a fresh nonce from each end, so it shows nothing of the
+// secret and is of no use a second time. It also covers the TLS session's key
+// material, so nobody can sit between two sessions and pass the proofs on.
+func (s *stream) handshake(me role, secret []byte, config *tls.Config) error {
+	if err := s.tcp.SetDeadline(time.Now().Add(handshakeTime)); err != nil {
+		return err
+	}
+	var session []byte
+	if config != nil {
+		var err error
+		if session, err = s.encrypt(me, config); err != nil {
+			return err
+		}
+	}
+
+	ours, theirs := random(nonceLen), make([]byte, nonceLen)
+	if err := s.write(ours); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(s.in, theirs); err != nil {
+		return err
+	}
+	proof := func(by role, own, other []byte) []byte {
+		mac := hmac.New(sha256.New, secret)
+		mac.Write(slices.Concat([]byte{byte(by)}, own, other, session))
+		return mac.Sum(nil)
+	}
+	give := func() error { return s.write(proof(me, ours, theirs)) }
+	demand := func(of role) error {
+		got := make([]byte, sha256.Size)
+		if _, err := io.ReadFull(s.in, got); err != nil {
+			return err
+		}
+		if !hmac.Equal(got, proof(of, theirs, ours)) {
+			return errStranger
+		}
+		return nil
+	}
+
+	// The agent speaks last, so its proof also says that it took the stream.
+	var err error
+	if me == asDM {
+		if err = give(); err == nil {
+			err = demand(asAgent)
+		}
+	} else if err = demand(asDM); err == nil {
+		err = give()
+	}
+	if err != nil {
+		return err
+	}
+	return s.tcp.SetDeadline(time.Time{})
+}
+
+// encrypt starts TLS, and returns bytes that only this session's two ends share.
+func (s *stream) encrypt(me role, config *tls.Config) ([]byte, error) {
+	s.batch = newBatcher(s.tcp)
+	if me == asDM {
+		s.tls = tls.Client(s.batch, config)
+	} else {
+		s.tls = tls.Server(s.batch, config)
+	}
+	s.in = s.tls
+	if err := s.tls.Handshake(); err != nil { //nolint:noctx // the deadline bounds it, and closing ends it
+		return nil, err
+	}
+	state := s.tls.ConnectionState()
+	return state.ExportKeyingMaterial("EXPERIMENTAL gridms direct", nil, sha256.Size)
+}
+
+func dmTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:                  tls.VersionTLS13,
+		DynamicRecordSizingDisabled: true,
+		InsecureSkipVerify:          true, //nolint:gosec // handshake proves the agent, and binds the proof to the session
+	}
+}
+
+// agentTLS makes up a certificate, because TLS wants one. Nobody trusts it.
+func agentTLS() (*tls.Config, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	var blank x509.Certificate
+	cert, err := x509.CreateCertificate(rand.Reader, &blank, &blank, public, private)
+	return &tls.Config{
+		MinVersion:                  tls.VersionTLS13,
+		DynamicRecordSizingDisabled: true,
+		SessionTicketsDisabled:      true,
+		Certificates:                []tls.Certificate{{Certificate: [][]byte{cert}, PrivateKey: private}},
+	}, err
+}

@@ -1,0 +1,215 @@
+package direct
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+var errMissing = job.Errorf(job.ErrNotFound, "no such file")
+
+// A place is a name in a folder that was reached one level at a time, through no
+// link. The folders are held open, so a link that appears later leads nowhere.
+type place struct {
+	levels  []string // the configured folder first, the file last
+	folders []int    // a descriptor for each level but the last
+	made    int      // how many folders there are from the first that was missing
+}
+
+func (p *place) path() string { return p.levels[len(p.levels)-1] }
+func (p *place) name() string { return path.Base(p.path()) }
+func (p *place) folder() int  { return p.folders[len(p.folders)-1] }
+
+func (p *place) close() {
+	for _, fd := range p.folders {
+		_ = unix.Close(fd) // nothing was written through it
+	}
+}
+
+// reach opens the folders above a file, and with create makes the missing ones.
+func reach(allowed []string, file string, create bool) (*place, error) {
+	levels, err := Confine(allowed, file)
+	if err != nil {
+		return nil, err
+	}
+	root, err := openAt(unix.AT_FDCWD, levels[0], unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return nil, fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", levels[0])
+	} else if err != nil {
+		return nil, refusal("look at "+levels[0], err)
+	}
+	p := &place{levels: levels, folders: []int{root}}
+	if len(levels) == 1 {
+		err = notRegular(levels[0], unix.S_IFDIR)
+	}
+	for err == nil && len(p.folders) < len(levels)-1 {
+		err = p.descend(levels[len(p.folders)], create)
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *place) descend(level string, create bool) error {
+	const flags = unix.O_PATH | unix.O_NOFOLLOW
+	name := path.Base(level)
+	fd, err := openAt(p.folder(), name, flags)
+	missing := errors.Is(err, unix.ENOENT)
+	if create && missing {
+		err = again(func() error { return unix.Mkdirat(p.folder(), name, 0o777) })
+		if err != nil && !errors.Is(err, unix.EEXIST) {
+			return refusal("make the folder "+level, err)
+		}
+		fd, err = openAt(p.folder(), name, flags)
+	}
+	if err != nil {
+		return refusal("look at "+level, err)
+	}
+	p.folders = append(p.folders, fd)
+	if missing || p.made > 0 {
+		p.made++
+	}
+
+	var info unix.Stat_t
+	switch err := again(func() error { return unix.Fstat(fd, &info) }); {
+	case err != nil:
+		return refusal("look at "+level, err)
+	case info.Mode&unix.S_IFMT == unix.S_IFDIR:
+		return nil
+	case info.Mode&unix.S_IFMT == unix.S_IFLNK:
+		return notRegular(level, info.Mode)
+	case create:
+		return job.Errorf(job.ErrUsage, "%s is not a folder", level)
+	}
+	return errMissing
+}
+
+// look describes the regular file that bears the name.
+func (p *place) look() (info unix.Stat_t, _ error) {
+	if err := again(func() error { return unix.Fstatat(p.folder(), p.name(), &info, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+		return info, refusal("look at "+p.path(), err)
+	}
+	return info, notRegular(p.path(), info.Mode)
+}
+
+// open opens a regular file of at least size bytes.
+func (p *place) open(flags int, size int64, action string) (*os.File, error) {
+	// Merely opening a device can set it to work.
+	info, err := p.look()
+	if err != nil {
+		return nil, err
+	}
+	fd, err := openAt(p.folder(), p.name(), flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return nil, refusal(action, err)
+	}
+	if err = errors.Join(unix.SetNonblock(fd, false), again(func() error { return unix.Fstat(fd, &info) })); err == nil {
+		err = notRegular(p.path(), info.Mode)
+	}
+	if err == nil && info.Size < size {
+		err = Short(size)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), p.path()), nil
+}
+
+// create makes a new file.
+func (p *place) create() (*os.File, error) {
+	fd, err := openAt(p.folder(), p.name(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
+		return nil, p.whyNotNamed("create it", err)
+	}
+	return os.NewFile(uintptr(fd), p.path()), nil
+}
+
+// whyNotNamed explains err, which may be nil, from giving a file this name.
+func (p *place) whyNotNamed(action string, err error) error {
+	if !errors.Is(err, unix.EEXIST) {
+		return refusal(action, err)
+	}
+	if _, err := p.look(); err != nil && !errors.Is(err, job.ErrNotFound) {
+		return err
+	}
+	return job.Errorf(job.ErrConflict, "%s exists already", p.path())
+}
+
+func (p *place) unlink() error {
+	return again(func() error { return unix.Unlinkat(p.folder(), p.name(), 0) })
+}
+
+// syncFolders fsyncs the last n folders, but not those that the account may not
+// read or that the file system cannot sync.
+func (p *place) syncFolders(n int) error {
+	for _, folder := range p.folders[len(p.folders)-n:] {
+		fd, err := openAt(folder, ".", unix.O_RDONLY|unix.O_DIRECTORY)
+		if err == nil {
+			err = again(func() error { return unix.Fsync(fd) })
+			_ = unix.Close(fd) // nothing was written through it
+		}
+		if err != nil && !errors.Is(err, unix.EACCES) && !unsupported(err) {
+			return refusal("fsync the folders above it", err)
+		}
+	}
+	return nil
+}
+
+// notRegular returns nil for the mode of a regular file.
+func notRegular(path string, mode uint32) error {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return nil
+	case unix.S_IFLNK:
+		return job.Errorf(job.ErrDenied, "%s is a symbolic link, and links are never followed", path)
+	case unix.S_IFDIR:
+		return job.Errorf(job.ErrUsage, "%s is a folder, not a file", path)
+	}
+	return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", path)
+}
+
+// refusal gives the kernel's answer, which may be nil, its job.Code.
+func refusal(action string, err error) error {
+	errno, ok := errors.AsType[unix.Errno](err)
+	switch {
+	case !ok:
+		return err
+	case errno == unix.ENOENT:
+		return errMissing
+	case errno == unix.EACCES, errno == unix.EPERM:
+		return job.Errorf(job.ErrDenied, "permission denied: the login account may not %s", action)
+	case errno == unix.ENOSPC, errno == unix.EDQUOT:
+		return job.Errorf(job.ErrUnavailable, "cannot %s: the node's disk, inodes or quota are full (%v); the job goes on once there is room", action, errno)
+	}
+	return fmt.Errorf("cannot %s: %w", action, errno)
+}
+
+func unsupported(err error) bool {
+	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
+}
+
+func openAt(folder int, name string, flags int) (fd int, err error) {
+	err = again(func() error {
+		fd, err = unix.Openat(folder, name, flags|unix.O_CLOEXEC, 0o666)
+		return err
+	})
+	return fd, err
+}
+
+// again repeats a system call that a signal broke off, as can happen on network
+// file systems.
+func again(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package direct
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"gridms/queue/job"
+)
+
+// maxSize is far beyond any file, and far from overflowing an offset.
+const maxSize = 1 << 60
+
+// Confine returns the way to p from the deepest of the allowed folders that
+// holds it: that folder first, p last. It looks at no disk. The DM asks it for
+// every transport, and the agent asks again.
+func Confine(allowed []string, p string) ([]string, error) {
+	// A temporary file's name is ours to use, but must pass the other rules.
+	dir, name := path.Split(p)
+	if strings.HasPrefix(name, job.HiddenPrefix) {
+		name = "_" + name[1:]
+	}
+	if _, err := job.CleanPath(dir + name); err != nil {
+		return nil, err
+	}
+	p = path.Clean(p)
+
+	root := "" // the deepest that fits, since a configured folder may be a link
+	for _, folder := range allowed {
+		if folder = path.Clean(folder); job.Within(p, folder) && len(folder) > len(root) {
+			root = folder
+		}
+	}
+	if root == "" {
+		return nil, job.Errorf(job.ErrDenied, "outside the paths of this node (%s)", strings.Join(allowed, ", "))
+	}
+	levels := []string{p}
+	for p != root {
+		p = path.Dir(p)
+		levels = append(levels, p)
+	}
+	slices.Reverse(levels)
+	return levels, nil
+}
+
+// CheckRange gives job.ErrUsage unless a file could have the bytes [from, size).
+func CheckRange(from, size int64) error {
+	if from < 0 || size < from || size > maxSize {
+		return job.Errorf(job.ErrUsage, "a file has no bytes from %d up to %d", from, size)
+	}
+	return nil
+}
+
+// Short returns the job.ErrMismatch for a file that has fewer than size bytes.
+func Short(size int64) error {
+	return job.Errorf(job.ErrMismatch, "the file is shorter than the %d bytes expected", size)
+}

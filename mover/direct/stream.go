@@ -1,0 +1,157 @@
+package direct
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// blockSize is small enough for a block to stay in the processor's cache
+	// from the system call that fills it to the one that empties it.
+	blockSize = 256 << 10
+
+	sumLen = 4
+
+	// margin leaves room for the sum, and keeps the data aligned.
+	margin = 64
+)
+
+// A block is a part of a file on its way. Both ends know each block's place and
+// length from the request, so TLS carries the bare bytes. In the clear, where
+// only TCP's weak checksum would guard them, a CRC-32C comes first.
+type block struct {
+	buf    [margin + blockSize]byte
+	offset int64
+	length int
+}
+
+var (
+	blocks     = sync.Pool{New: func() any { return new(block) }}
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// newBlock returns the block at offset of a transfer that ends at size.
+func newBlock(offset, size int64) *block {
+	b := blocks.Get().(*block)
+	b.offset, b.length = offset, int(min(blockSize, size-offset))
+	return b
+}
+
+func (b *block) data() []byte  { return b.buf[margin:][:b.length] }
+func (b *block) frame() []byte { return b.buf[margin-sumLen:][:sumLen+b.length] }
+
+// sum starts from the block's number, so a sound block in the wrong place fails.
+func (b *block) sum() uint32 { return crc32.Update(uint32(b.offset/blockSize), castagnoli, b.data()) }
+
+// A Socket is a TCP connection, as *net.TCPConn is.
+type Socket interface {
+	net.Conn
+	syscall.Conn
+}
+
+// A stream is one data connection.
+type stream struct {
+	tcp Socket
+	in  io.Reader
+
+	kernel *fileSender // nil until it is needed
+
+	// These are nil in the clear.
+	tls   *tls.Conn
+	batch *batcher
+}
+
+func newStream(tcp Socket) *stream { return &stream{tcp: tcp, in: tcp} }
+
+func (s *stream) write(p []byte) error {
+	if s.tls == nil {
+		_, err := s.tcp.Write(p)
+		return err
+	}
+	s.batch.holding = true
+	_, err := s.tls.Write(p)
+	return cmp.Or(err, s.batch.release())
+}
+
+// receive fills b.
+func (s *stream) receive(b *block) error {
+	p := b.frame()
+	if s.tls != nil {
+		p = b.data()
+	}
+	if _, err := io.ReadFull(s.in, p); err != nil {
+		return streamError(err)
+	}
+	if s.tls == nil && binary.BigEndian.Uint32(p) != b.sum() {
+		return fmt.Errorf("the data from byte %d on was damaged on its way, or changed as it was sent; if this recurs, check the network", b.offset)
+	}
+	return nil
+}
+
+// send writes b. If its bytes came from a file, that is given too.
+func (s *stream) send(b *block, file *os.File) error {
+	p := b.data()
+	if s.tls == nil {
+		p = b.frame()
+		binary.BigEndian.PutUint32(p, b.sum())
+		if file != nil {
+			if s.kernel == nil {
+				s.kernel = newFileSender(s.tcp)
+			}
+			return s.kernel.send(b, file)
+		}
+	}
+	if err := s.write(p); err != nil {
+		return streamError(err)
+	}
+	return nil
+}
+
+// sound reports whether a stream that has lain unused is still open and silent.
+func (s *stream) sound() (ok bool) {
+	raw, err := s.tcp.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		ok = errors.Is(err, unix.EAGAIN)
+	}) == nil && ok
+}
+
+// A batcher lies beneath TLS, which alone makes a system call for every 16 KiB.
+type batcher struct {
+	net.Conn
+	in      *bufio.Reader
+	holding bool
+	held    []byte
+}
+
+func newBatcher(conn net.Conn) *batcher {
+	return &batcher{Conn: conn, in: bufio.NewReaderSize(conn, blockSize/2)}
+}
+
+func (b *batcher) Read(p []byte) (int, error) { return b.in.Read(p) }
+
+func (b *batcher) Write(p []byte) (int, error) {
+	if !b.holding {
+		return b.Conn.Write(p)
+	}
+	b.held = append(b.held, p...)
+	return len(p), nil
+}
+
+func (b *batcher) release() error {
+	_, err := b.Conn.Write(b.held)
+	b.holding, b.held = false, b.held[:0]
+	return err
+}

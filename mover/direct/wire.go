@@ -1,0 +1,116 @@
+// Package direct is both ends of the protocol between a DM and its agent on a
+// FES node.
+//
+// Requests and replies are lines of JSON on the agent's standard input and
+// output, which SSH guards. File data takes TCP connections of its own, called
+// streams, which the DM opens to the agent and keeps from file to file. A
+// transfer that fails at either end closes them all, which is how the other end
+// learns of it; the next transfer opens new ones.
+package direct
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"gridms/etc"
+	"gridms/queue/job"
+)
+
+const (
+	// greeting, a space and the version make the agent's first line.
+	greeting = "gridms agent, protocol"
+	version  = 1
+
+	// maxLine fits two paths in which JSON has escaped every byte.
+	maxLine = 64 << 10
+
+	// MaxStreams is the most data connections to one agent.
+	MaxStreams = 16
+)
+
+// ErrStream is in the chain of every error that comes from a data connection.
+var ErrStream = errors.New("the data connection failed")
+
+func streamError(err error) error { return fmt.Errorf("%w: %w", ErrStream, err) }
+
+// Options are what the DM tells an agent at its start.
+type Options struct {
+	Paths   []string  `json:"paths"`   // the folders that it may use
+	Clear   bool      `json:"clear"`   // data goes without TLS
+	Streams int       `json:"streams"` // 1 to MaxStreams
+	Ports   PortRange `json:"ports"`   // where it may listen
+}
+
+type verb string
+
+const (
+	verbStart  verb = "start"
+	verbPing   verb = "ping"
+	verbListen verb = "listen"
+	verbStat   verb = "stat"
+	verbRead   verb = "read"
+	verbWrite  verb = "write"
+	verbRename verb = "rename"
+	verbSync   verb = "sync"
+	verbRemove verb = "remove"
+)
+
+type request struct {
+	Verb    verb     `json:"verb"`
+	Version int      `json:"version,omitempty"`
+	Options *Options `json:"options,omitempty"`
+	Secret  []byte   `json:"secret,omitempty"`
+	Path    string   `json:"path,omitempty"`
+	To      string   `json:"to,omitempty"`
+	Replace bool     `json:"replace,omitempty"`
+	From    int64    `json:"from,omitempty"`
+	Size    int64    `json:"size,omitempty"`
+}
+
+type reply struct {
+	Syncing bool       `json:"syncing,omitempty"` // an fsync takes its time, and another reply follows
+	Error   *job.Error `json:"error,omitempty"`
+	Stream  bool       `json:"stream,omitempty"` // the error is a data connection's
+	Port    uint16     `json:"port,omitempty"`
+	Size    int64      `json:"size,omitempty"`
+	ModTime int64      `json:"mtime,omitempty"` // in seconds
+}
+
+func (r reply) err() error {
+	switch {
+	case r.Error == nil:
+		return nil
+	case r.Stream:
+		return fmt.Errorf("%w, says the agent", ErrStream)
+	}
+	return &job.Error{Code: r.Error.Code, Message: etc.Printable(r.Error.Message)}
+}
+
+// A wire is one end of the channel for requests and replies.
+type wire struct {
+	in  *bufio.Reader
+	out *json.Encoder
+}
+
+func newWire(in io.Reader, out io.Writer) wire {
+	return wire{bufio.NewReaderSize(in, maxLine), json.NewEncoder(out)}
+}
+
+func (w wire) line() ([]byte, error) {
+	line, err := w.in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		err = fmt.Errorf("a line of the agent protocol is longer than %d bytes", maxLine)
+	}
+	return line, err
+}
+
+func (w wire) receive(message any) error {
+	line, err := w.line()
+	if err == nil && (line[0] != '{' || json.Unmarshal(line, message) != nil) {
+		err = fmt.Errorf("%.80q is no part of the agent protocol", line)
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package fes
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/etc"
+)
+
+// maxRemark is how much of a program's standard error is kept, for the case that
+// it fails to start.
+const maxRemark = 500
+
+var errRefused = errors.New("its sshd refused to start a program")
+
+// A channel is the standard input and output of a program on the node. Once that
+// has started, the link ends with it, and errors say why the link ended.
+type channel struct {
+	link    *link
+	ssh     ssh.Channel
+	running atomic.Bool
+
+	ended  chan struct{} // closed when its standard error is
+	remark []byte        // the start of that
+}
+
+// openChannel starts a "subsystem", or an "exec" of a command line.
+func (l *link) openChannel(conn ssh.Conn, kind, what string) (*channel, error) {
+	session, requests, err := conn.OpenChannel("session", nil)
+	if err != nil {
+		return nil, fmt.Errorf("its sshd opened no session: %w", err)
+	}
+	c := &channel{link: l, ssh: session, ended: make(chan struct{})}
+	l.pool.workers.Go(func() { l.decline(requests) })
+	l.pool.workers.Go(c.drainStderr)
+	ok, err := session.SendRequest(kind, true, ssh.Marshal(struct{ What string }{what}))
+	if err != nil {
+		return nil, fmt.Errorf("its sshd did not start %s: %w", what, err)
+	}
+	if !ok {
+		return nil, errRefused
+	}
+	return c, nil
+}
+
+func (c *channel) started() { c.running.Store(true) }
+
+// explain says why the program did not start, in its own words if it has ended.
+func (c *channel) explain(err error) error {
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	<-c.ended
+	if len(c.remark) == 0 {
+		return errors.New("it ended without a word")
+	}
+	return fmt.Errorf("it said: %s", etc.Printable(strings.TrimSpace(string(c.remark))))
+}
+
+func (c *channel) Read(p []byte) (int, error) {
+	if c.link.ctx.Err() != nil { // do not serve what is still buffered
+		return 0, c.link.err()
+	}
+	return c.step(c.ssh.Read(p))
+}
+
+func (c *channel) Write(p []byte) (int, error) { return c.step(c.ssh.Write(p)) }
+
+func (c *channel) step(n int, err error) (int, error) {
+	switch {
+	case err == nil:
+		c.link.steps.Add(1)
+	case c.running.Load():
+		c.link.end(errDropped)
+		err = c.link.err()
+	}
+	return n, err
+}
+
+// drainStderr keeps the program's remarks from filling the channel's window.
+func (c *channel) drainStderr() {
+	defer close(c.ended)
+	buf := make([]byte, 1024)
+	for {
+		n, err := c.ssh.Stderr().Read(buf)
+		if err != nil {
+			return
+		}
+		c.remark = append(c.remark, buf[:min(n, maxRemark-len(c.remark))]...)
+		c.link.socket.discount(requestBytes + n)
+	}
+}

@@ -1,0 +1,151 @@
+package fes
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"gridms/etc"
+	"gridms/mover/gridftp"
+)
+
+// sshftpCommand runs the script that globus-url-copy would, in a way that any
+// login shell takes.
+const sshftpCommand = `sh -c 'test -f "$HOME/.globus/sshftp" && exec "$HOME/.globus/sshftp"; exec /etc/grid-security/sshftp'`
+
+// A gridftpSession is a control channel to the node's GridFTP server. That only
+// carries data. It follows links, overwrites and cannot fsync, so the link's SFTP
+// session checks, creates, fsyncs and renames the files.
+type gridftpSession struct {
+	link    *link
+	channel *channel
+	replies *gridftp.Reader
+	err     error // what ended the session
+}
+
+func startGridFTP(l *link, conn ssh.Conn) error {
+	c, err := l.openChannel(conn, "exec", sshftpCommand)
+	if err != nil {
+		return err
+	}
+	g := &gridftpSession{link: l, channel: c, replies: gridftp.NewReader(c)}
+	_, err = g.outcome()
+	for _, command := range []string{"USER :globus-mapping:", "PASS none", "TYPE I", "DCAU N"} {
+		if err == nil {
+			_, err = g.do(command)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("its GridFTP server did not start; run globus-gridftp-server-enable-sshftp on the node: %w", c.explain(err))
+	}
+	c.started()
+	l.gridftp = g
+	return nil
+}
+
+// ask sends a command, and returns its first reply.
+func (g *gridftpSession) ask(command string) (gridftp.Reply, error) {
+	if g.err == nil {
+		_, g.err = g.channel.Write([]byte(command + "\r\n"))
+	}
+	return g.next()
+}
+
+// next reads a reply. A refusal is an error, with all its lines in its text.
+func (g *gridftpSession) next() (reply gridftp.Reply, _ error) {
+	if g.err == nil {
+		reply, g.err = g.replies.Reply()
+	}
+	if g.err == nil && reply.Code >= 400 {
+		words := strings.Join(append([]string{reply.Text}, reply.Body...), "; ")
+		return reply, gridftp.Replyf(reply.Code, "the GridFTP server says: %.1000s", etc.Printable(words))
+	}
+	return reply, g.err
+}
+
+// outcome reads the reply that ends a command.
+func (g *gridftpSession) outcome() (gridftp.Reply, error) {
+	for {
+		if reply, err := g.next(); err != nil || reply.Code >= 200 {
+			return reply, err
+		}
+	}
+}
+
+func (g *gridftpSession) do(command string) (gridftp.Reply, error) {
+	if reply, err := g.ask(command); err != nil || reply.Code >= 200 {
+		return reply, err
+	}
+	return g.outcome()
+}
+
+// connect opens a data connection, which serves one transfer.
+func (g *gridftpSession) connect() (dataSocket, error) {
+	reply, err := g.do("EPSV")
+	if err != nil {
+		return dataSocket{}, err
+	}
+	_, rest, _ := strings.Cut(reply.Text, "(|||")
+	digits, _, _ := strings.Cut(rest, "|")
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		g.err = fmt.Errorf("the GridFTP server names no port in %.80q", reply.Text)
+		return dataSocket{}, g.err
+	}
+	data, err := g.link.dialData(uint16(port))
+	if err != nil {
+		g.err = fmt.Errorf("%w; see that the node's GLOBUS_TCP_PORT_RANGE is open to this DM", err)
+	}
+	return data, g.err
+}
+
+func (g *gridftpSession) check() error {
+	data, err := g.connect()
+	if err != nil {
+		return err
+	}
+	return data.Close()
+}
+
+// transfer runs a command while move works its data connection.
+func (g *gridftpSession) transfer(command string, move func(dataSocket) error) error {
+	data, err := g.connect()
+	if err != nil {
+		return err
+	}
+	defer data.Close()
+	switch reply, err := g.ask(command); {
+	case err != nil:
+		return err
+	case reply.Code >= 200:
+		g.err = fmt.Errorf("the GridFTP server ended a transfer before it began: %.80q", reply.Text)
+		return g.err
+	}
+	ours := move(data)
+	if ours != nil {
+		_ = data.Close() // which is what stops the server
+	}
+	_, theirs := g.outcome()
+	switch {
+	case theirs == nil, ours != nil && !errors.Is(ours, errCut):
+		return ours
+	case g.err == nil && mentions(theirs, "Connection reset", "Broken pipe", "Connection timed out"):
+		return fmt.Errorf("%w: %w", errCut, theirs)
+	}
+	return theirs
+}
+
+// mentions reports whether a refusal holds one of the C library's phrases. The
+// server has one code for all failures, and tells the cause only in words.
+func mentions(err error, phrases ...string) bool {
+	reply, _ := errors.AsType[gridftp.Reply](err)
+	for _, phrase := range phrases {
+		if strings.Contains(reply.Text, ": "+phrase) {
+			return true
+		}
+	}
+	return false
+}

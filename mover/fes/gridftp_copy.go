@@ -1,0 +1,109 @@
+package fes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"unicode"
+
+	"gridms/checksum"
+	"gridms/mover/direct"
+)
+
+type gridftpBuffer [256 << 10]byte
+
+var (
+	errCut = unreachable(direct.ErrStream)
+
+	gridftpBuffers = sync.Pool{New: func() any { return new(gridftpBuffer) }}
+)
+
+// carries reports whether g, which may be nil, can copy bytes [from, size) of a
+// file. The server drops what is not ASCII from a path, and so would use another
+// file; and it has no way to say "no bytes".
+func (g *gridftpSession) carries(file *route, from, size int64) bool {
+	return g != nil && from < size && !strings.ContainsFunc(file.path(), func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) error {
+	buf := gridftpBuffers.Get().(*gridftpBuffer)
+	defer gridftpBuffers.Put(buf)
+	var sum checksum.Writer
+	err := g.transfer(fmt.Sprintf("ERET P %d %d %s", from, size-from, file.path()), func(data dataSocket) error {
+		for left := size - from; left > 0; left = size - from - sum.Len() {
+			p := buf[:min(int64(len(buf)), left)]
+			if _, err := io.ReadFull(data, p); err != nil {
+				return fmt.Errorf("%w: %w", errCut, err)
+			}
+			_, _ = sum.Write(p)
+			if _, err := w.Write(p); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		err = g.verify(file, from, &sum)
+	}
+	if err != nil && g.link.err() == nil && survey(g.link.sftp, file) == nil {
+		// The server ends a file that has shrunk as if all were well.
+		return cmp.Or(file.regular(), file.holds(size), err)
+	}
+	return err
+}
+
+// upload writes into a file that exists. ESTO, unlike STOR, truncates nothing.
+func (g *gridftpSession) upload(file *route, from, size int64, r io.Reader) error {
+	buf := gridftpBuffers.Get().(*gridftpBuffer)
+	defer gridftpBuffers.Put(buf)
+	var sum checksum.Writer
+	err := g.transfer(fmt.Sprintf("ESTO A %d %s", from, file.path()), func(data dataSocket) error {
+		for offset := from; offset < size; offset = from + sum.Len() {
+			p := buf[:min(int64(len(buf)), size-offset)]
+			if err := direct.Fill(p, r, offset, size); err != nil {
+				return err
+			}
+			_, _ = sum.Write(p)
+			if _, err := data.Write(p); err != nil {
+				return fmt.Errorf("%w: %w", errCut, err)
+			}
+		}
+		// Not Close: what the kernel has yet to deliver must count as progress.
+		if err := data.CloseWrite(); err != nil {
+			return fmt.Errorf("%w: %w", errCut, err)
+		}
+		return nil
+	})
+	if mentions(err, "No space left on device", "Disk quota exceeded") {
+		return diskFull("write it", err.Error())
+	} else if err != nil {
+		return err
+	}
+	if err := cmp.Or(survey(g.link.sftp, file), file.regular()); err != nil {
+		return err
+	}
+	if file.holds(size) != nil { // the server takes any end of the connection for that of the data
+		return fmt.Errorf("%w: the file has %d of %d bytes", errCut, file.deepest.Size, size)
+	}
+	return g.verify(file, from, &sum)
+}
+
+// verify compares the server's sum of the bytes that were copied with ours. No
+// secret and no checksum guards its data connections.
+func (g *gridftpSession) verify(file *route, from int64, ours *checksum.Writer) error {
+	g.link.enter(syncing) // it reads them all again, in silence
+	defer g.link.enter(working)
+	reply, err := g.do(fmt.Sprintf("CKSM ADLER32 %d %d %s", from, ours.Len(), file.path()))
+	if err != nil {
+		return fmt.Errorf("cannot check the copy: %w", err)
+	}
+	if theirs, err := checksum.Parse(reply.Text); err != nil {
+		return fmt.Errorf("cannot check the copy: the GridFTP server answers %.80q", reply.Text)
+	} else if theirs != ours.Sum() {
+		return errors.New("the data was damaged on its way, or changed as it was sent; if this recurs, check the network")
+	}
+	return nil
+}

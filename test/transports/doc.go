@@ -1,0 +1,2 @@
+// Package transports tests each transport through the daemon.
+package transports
