@@ -42,6 +42,7 @@ var config = fmt.Sprintf(`
 cluster.lease = %q
 cluster.election_timeout = "400ms"
 cluster.snapshot_every = 400
+queue.checkpoint = "200ms"
 queue.retries = 1000
 queue.retry_backoff = "5ms"
 mover.stall_timeout = %q
@@ -80,21 +81,22 @@ func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	var load, watchers sync.WaitGroup
 	defer func() { calm(); giveUp(); load.Wait(); watchers.Wait() }()
-	work := func(name string, once func(*worker, context.Context)) {
+	work := func(name string, rest time.Duration, once func(*worker, context.Context)) {
 		k := w.newWorker(name)
 		load.Go(func() {
-			for once(k, ctx); busy.Err() == nil; {
+			for once(k, ctx); sleep(busy, rest); {
 				once(k, ctx)
 			}
 		})
 	}
 	for i := range workers {
-		work(fmt.Sprint("w", i), (*worker).tell)
+		work(fmt.Sprint("w", i), 0, (*worker).tell)
 	}
-	work("ssh", (*worker).plain)
-	work("slow", (*worker).slow)
-	work("stalled", (*worker).stalled)
-	work("stray", (*worker).stray)
+	work("ssh", time.Second/2, (*worker).plain)
+	work("large", 25*time.Second, (*worker).large)
+	work("slow", 0, (*worker).slow)
+	work("stalled", 0, (*worker).stalled)
+	work("stray", 5*time.Second, (*worker).stray)
 	watchers.Go(func() { w.watchNames(ctx) })
 	watchers.Go(func() { w.watchStatus(ctx) })
 
@@ -112,7 +114,7 @@ func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
 }
 
 func newWorld(t *testing.T) *world {
-	s := site.New(t, site.Options{DMs: 4, FES: 3, Links: true, Config: config})
+	s := site.New(t, site.Options{DMs: 4, FES: 4, Links: true, Config: config})
 	tape, err := dmsim.Open(s.Path("dmsim"))
 	if err != nil {
 		t.Fatal(err)

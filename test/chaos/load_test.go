@@ -86,7 +86,17 @@ func (k *worker) plain(ctx context.Context) {
 	if k.play(ctx, job.Store, q); k.now == q.content {
 		k.restore(ctx)
 	}
-	sleep(ctx, 500*time.Millisecond)
+}
+
+// large moves a file that has checkpoints, slowly enough for faults to fall
+// between them.
+func (k *worker) large(ctx context.Context) {
+	k.begin("atlas", k.FES[3])
+	k.pool.Link.Throttle(16 << 20)
+	q := k.source(k.invent(40 << 20))
+	if k.play(ctx, job.Store, q); k.now == q.content {
+		k.play(ctx, job.Restore, &request{content: k.now, remote: k.pool.File(k.story.name + "/back")})
+	}
 }
 
 // slow stores a file over a link on which that takes longer than the stall timeout.

@@ -91,6 +91,11 @@ func (dm *DM) Nodes() []Node {
 func Leader(dms ...*DM) (leader *DM, followers []*DM) {
 	dms[0].site.t.Helper()
 	Until(dms[0].site.t, "the cluster has a leader, and its DMs take jobs", func() bool {
+		for _, dm := range dms {
+			if !dm.Running() {
+				dm.site.t.Fatalf("%s ended: %v", dm.Name, dm.Wait())
+			}
+		}
 		leader, followers = nil, nil
 		for _, n := range dms[0].Nodes() {
 			switch at := slices.IndexFunc(dms, func(dm *DM) bool { return dm.Name == n.Name }); {
