@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,12 @@ func (g globus) start(flags string, urls ...string) *site.Process {
 func (g globus) copy(flags string, urls ...string) site.Result {
 	g.t.Helper()
 	return g.start(flags, urls...).Wait()
+}
+
+// pipe uploads a file in such a way that the client cannot announce its size.
+func (g globus) pipe(flags string, from, to site.File) site.Result {
+	g.t.Helper()
+	return site.Spawn(g.t, g.command("sh", "-c", `cat "$0" | globus-url-copy `+flags+` - "$1"`, from.Path, sshftpURL(to))).Wait()
 }
 
 func fileURL(f site.File) string   { return "file://" + strings.ReplaceAll(f.Path, " ", "%20") }
@@ -164,7 +171,7 @@ func (f *ftp) passive() netip.AddrPort {
 }
 
 // connect opens a data connection from a loopback address, and sends these bytes.
-func (f *ftp) connect(from string, to netip.AddrPort, data ...[]byte) net.Conn {
+func (f *ftp) connect(from string, to netip.AddrPort, data ...[]byte) *net.TCPConn {
 	f.t.Helper()
 	conn, err := new(net.Dialer).DialTCP(f.t.Context(), "tcp", netip.AddrPortFrom(netip.MustParseAddr(from), 0), to)
 	must(f.t, err)
@@ -193,5 +200,5 @@ func (f *ftp) lines(format string, args ...any) (lines []string) {
 func ftpBlock(flags gridftp.Flags, offset int, data string) []byte {
 	b := make([]byte, gridftp.HeaderSize)
 	gridftp.Header{Flags: flags, Length: uint64(len(data)), Offset: uint64(offset)}.Put(b)
-	return append(b, data...)
+	return slices.Concat(b, []byte(data))
 }

@@ -19,7 +19,7 @@ func BenchmarkGlobusPut(b *testing.B) {
 			if medium == "memory" {
 				o.DiskSize = 2 * size
 			}
-			s := site.Start(b, o)
+			s := site.StartShipped(b, o)
 			source, target := s.Pool.File("f").Write(site.Data("f", size)), s.Archive("lofar/f")
 			flush(b, source)
 			must(b, os.Mkdir(s.Archive("lofar").Path, 0o755))

@@ -37,6 +37,15 @@ func TestGlobusCopiesAFileThereAndBack(t *testing.T) {
 	s.Settle()
 }
 
+func TestGlobusSendsFromAPipe(t *testing.T) {
+	s, _, g := startGlobus(t, site.Options{Plain: true})
+	for i, flags := range []string{"", "-fast"} {
+		f := inPool(s, fmt.Sprint(i), 20*miB)
+		g.pipe(flags, f.source, f.archived).Want(0)
+		f.archived.Want(f.data)
+	}
+}
+
 func TestGlobusCopiesATreeThereAndBack(t *testing.T) {
 	s, _, g := startGlobus(t, site.Options{Plain: true, Config: "schedule.slots = 2"})
 	tree := map[string][]byte{"empty": {}, "a b": []byte("x"), "ré/sub/deep": site.Data("deep", 2*miB+1), "ré/c": site.Data("c", 5*kiB)}
@@ -201,12 +210,7 @@ func TestAGlobusUploadThatFillsTheDiskLeavesTheOlderFileWhole(t *testing.T) {
 
 	huge := inPool(s, "huge", 40*miB)
 	g.copy("", fileURL(huge.source), sshftpURL(f.archived)).Want(1, "552 ")
-	source, err := os.Open(huge.source.Path)
-	must(t, err)
-	defer source.Close()
-	cmd := g.command("sh", "-c", `cat | globus-url-copy - "$0"`, sshftpURL(f.archived))
-	cmd.Stdin = source
-	site.Spawn(t, cmd).Wait().Want(1)
+	g.pipe("", huge.source, f.archived).Want(1)
 	wantNoSpace()
 	f.archived.Want(old)
 }

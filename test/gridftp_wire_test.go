@@ -27,6 +27,14 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 	s, lofar, file := startFTP(t, "")
 	const eod, eof = gridftp.EOD, gridftp.EOF
 	type streams = [][]byte
+	// Each scenario has a session of its own, and must leave the older file in place.
+	scenario := func(name string, play func(t *testing.T, f *ftp)) {
+		file.Write([]byte("older"))
+		t.Run(name, func(t *testing.T) { play(t, dialFTP(t, lofar)) })
+		if s.Settle(); !file.Holds([]byte("older")) {
+			t.Errorf("%s: the older file was replaced", name)
+		}
+	}
 	for _, c := range []struct {
 		name    string
 		before  []string
@@ -44,8 +52,7 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 		{"an offset out of range", []string{"MODE E"}, streams{ftpBlock(eod, gridftp.MaxSize, "new")}, 550, "offset"},
 		{"too many streams", []string{"MODE E"}, slices.Repeat(streams{ftpBlock(eod, 0, "")}, gridftp.MaxStreams+1), 550, "64 streams"},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			f := dialFTP(t, lofar)
+		scenario(c.name, func(t *testing.T, f *ftp) {
 			for _, command := range c.before {
 				f.do(200, "%s", command)
 			}
@@ -56,12 +63,10 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 			f.do(150, "STOR f")
 			f.want(c.code, c.phrase)
 			f.do(425, "STOR f") // no byte that is left over becomes the next file
-			file.Want([]byte("older"))
 		})
 	}
 
-	t.Run("the control channel ends while a stream is missing", func(t *testing.T) {
-		f := dialFTP(t, lofar)
+	scenario("the control channel ends while a stream is missing", func(t *testing.T, f *ftp) {
 		f.do(200, "MODE E")
 		f.connect(globusHost, f.passive(), ftpBlock(0, 0, "new"), ftpBlock(eof|eod|gridftp.Close, 2, ""))
 		f.do(150, "STOR f")
@@ -72,8 +77,7 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 		f.want(421)
 		f.ssh.Wait().Want(8)
 	})
-	t.Run("the control channel ends after the last byte", func(t *testing.T) {
-		f := dialFTP(t, lofar)
+	scenario("the control channel ends after the last byte", func(t *testing.T, f *ftp) {
 		f.do(200, "ALLO 3")
 		f.connect(globusHost, f.passive(), []byte("new")).Close()
 		s.DM.Arm("upload.record", site.Pause)
@@ -82,11 +86,18 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 		f.stdin.Close()
 		f.want(426)
 		s.DM.Release("upload.record")
-		s.Settle()
-		file.Want([]byte("older"))
 	})
-	t.Run("ABOR", func(t *testing.T) {
-		f := dialFTP(t, lofar)
+	scenario("the control channel ends just after the data, with no ALLO", func(t *testing.T, f *ftp) {
+		before := len(s.DM.Trace())
+		conn := f.connect(globusHost, f.passive(), []byte("ne"))
+		must(t, conn.CloseWrite())
+		f.do(150, "STOR f")
+		io.ReadAll(conn) // until the server has seen the end
+		f.stdin.Close()
+		f.want(426)
+		equal(t, "whether it set out to publish", slices.Contains(s.DM.Trace()[before:], "upload.record"), false)
+	})
+	scenario("ABOR", func(t *testing.T, f *ftp) {
 		conn := f.connect(globusHost, f.passive(), []byte("new"))
 		f.do(150, "STOR f")
 		f.send("NOOP\r\n\xff\xf4\xff\xf2ABOR")
@@ -96,8 +107,7 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 		conn.Close()
 		f.do(213, "SIZE f")
 	})
-	t.Run("cancelled by an operator", func(t *testing.T) {
-		f := dialFTP(t, lofar)
+	scenario("cancelled by an operator", func(t *testing.T, f *ftp) {
 		f.connect(globusHost, f.passive(), []byte("new"))
 		f.do(150, "STOR f")
 		s.As("ops").Run("cancel", newest(lofar).ID).Want(0)
@@ -105,8 +115,7 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 			t.Fatalf("got %s, %v", reply.Bytes(), err)
 		}
 	})
-	t.Run("restarts, appends and conversion", func(t *testing.T) {
-		f := dialFTP(t, lofar)
+	scenario("restarts, appends and conversion", func(t *testing.T, f *ftp) {
 		for _, commands := range [][]string{{"REST 2", "STOR f"}, {"REST 0-2", "STOR f"}, {"REST 2", "RETR f"}, {"APPE f"}, {"ESTO A 2 f"}} {
 			f.connect(globusHost, f.passive(), []byte("new")).Close()
 			f.send("%s", strings.Join(commands, "\r\n"))
@@ -119,8 +128,6 @@ func TestGridFTPPublishesNoUploadThatMayBePartial(t *testing.T) {
 		f.passive()
 		f.do(504, "STOR f")
 	})
-	s.Settle()
-	file.Want([]byte("older"))
 }
 
 func TestGridFTPTakesPipelinedFilesOnTheSameConnections(t *testing.T) {

@@ -52,10 +52,10 @@ func (s *session) passive(ctx context.Context, c gridftp.Command) (gridftp.Reply
 	}
 	// RFC 2428 leaves the address out of the answer to EPSV, but a client behind
 	// ssh has no control connection to take it from.
-	switch {
-	case c.Verb == "PASV":
+	switch c.Verb {
+	case "PASV":
 		return say(227, "Entering Passive Mode (%s)", gridftp.FormatAddress(at))
-	case c.Verb == "EPSV":
+	case "EPSV":
 		return say(229, "Entering Extended Passive Mode (%s)", gridftp.FormatExtendedAddress(at))
 	}
 	stripe := gridftp.FormatExtendedAddress(at)

@@ -18,7 +18,9 @@ const (
 	// afterword is how long an upload in stream mode with no ALLO waits before it
 	// is published. A client that dies closes its data connection just as one that
 	// has finished, and the end of its control channel takes a moment longer.
-	afterword = 500 * time.Millisecond
+	// Empty files never have an ALLO, and a tree may hold many, so they wait less.
+	afterword      = 3 * time.Second
+	emptyAfterword = 250 * time.Millisecond
 )
 
 var errASCII = gridftp.Replyf(504, "Files are never converted. Use TYPE I (binary).")
@@ -102,9 +104,13 @@ func (s *session) receive(ctx context.Context, file *counter, t terms) error {
 	}
 	err := s.data.stream(ctx, func(conn io.ReadWriter) error { return gridftp.ReceiveStream(file, conn) })
 	if err == nil && t.size < 0 {
+		wait := afterword
+		if file.bytes.Load() == 0 {
+			wait = emptyAfterword
+		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(afterword):
+		case <-time.After(wait):
 		}
 	}
 	return blame(ctx, err)

@@ -43,7 +43,7 @@ func noise(size int) []byte {
 func block(h Header, data ...byte) []byte {
 	b := make([]byte, HeaderSize)
 	h.Put(b)
-	return append(b, data...)
+	return slices.Concat(b, data)
 }
 
 func TestHeaderLayout(t *testing.T) {
