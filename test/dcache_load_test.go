@@ -55,7 +55,13 @@ func TestDCacheLosesNoFileThoughTheLeaderIsKilledInEachPhase(t *testing.T) {
 				})
 			}
 		}
-		site.Until(t, name+" is under way", func() bool { return int(done.Load()) >= len(archived)/3 })
+		// Patience is for each file, not for all of them.
+		reach := func(goal int) {
+			for n := done.Load(); int(n) < min(goal, len(archived)); n = done.Load() {
+				site.Until(t, "another "+name+" ends", func() bool { return done.Load() > n })
+			}
+		}
+		reach(len(archived) / 3)
 		var leader int
 		site.Until(t, "a DM leads", func() bool {
 			name := s.As("ops").Status().Leader
@@ -64,7 +70,7 @@ func TestDCacheLosesNoFileThoughTheLeaderIsKilledInEachPhase(t *testing.T) {
 		})
 		s.DMs[leader].Kill()
 		killedAt := int(done.Load())
-		site.Until(t, name+" goes on without it", func() bool { return int(done.Load()) >= min(killedAt+len(archived)/5, len(archived)) })
+		reach(killedAt + len(archived)/5)
 		s.DMs[leader].LaunchShipped()
 		s.DMs[leader].Ready()
 		running.Wait()
