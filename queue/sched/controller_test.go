@@ -49,6 +49,15 @@ func (b *bench) wantHome(least, most int) {
 	}
 }
 
+func TestASearchResumesWithinItsBounds(t *testing.T) {
+	for config, want := range map[string]int{``: 40, `auto.max = 30`: 30, `auto.min = 50`: 50, `slots = 3`: 3} {
+		b := newBench(t, config, 1)
+		if b.Resume(40); b.Slots() != want {
+			t.Errorf("with %q it resumes at %d slots, want %d", config, b.Slots(), want)
+		}
+	}
+}
+
 func TestAShortPeriodFindsTheKneeInAMinute(t *testing.T) {
 	for seed := range uint64(20) {
 		for _, knee := range []int{3, 4, 16, 24} {

@@ -1,0 +1,116 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"gridms/dmf/dmsim"
+	"gridms/test/site"
+)
+
+func TestALargeJobIsNotStarvedByAStreamOfSmallOnes(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, DiskSize: 16 * miB, Config: "[[user]]\nname = 'atlas'\npriority = 100"})
+	ops, ballast := s.As("ops"), s.Archive("ballast").Write(make([]byte, 12*miB))
+	site.Until(t, "the ballast is noticed", func() bool { return ops.Status().Disk.Free <= 4*miB })
+	large := backlog(s, "lofar", s.Pool, "large", 1, 6*miB)[0]
+	awaitReason(t, lofar, large.ID, "of disk space")
+
+	// Small files pass while they take no more than the large one needs. Each
+	// leaves the disk at once, so there would be room for them for ever.
+	for i := range 6 {
+		small := ops.Do("wait", backlog(s, "atlas", s.Pool, fmt.Sprint(i), 1, miB)[0].ID)
+		must(t, os.Truncate(small.Path, 0))
+	}
+	backlog(s, "atlas", s.Pool, "stream", 4, miB, "--name", "stream")
+	awaitReasons(t, ops, 4, fmt.Sprint("disk space is being gathered for job ", large.ID))
+
+	must(t, os.Truncate(ballast.Path, 9*miB+512*kiB))
+	lofar.Do("wait", large.ID)
+	equal(t, "the small jobs that still wait", len(ops.Jobs("--name", "stream", "--state", "queued")), 4)
+	ballast.Write(nil)
+	byStart(ops, "--name", "stream")
+}
+
+func TestAJobThatCanNeverFitFailsAtOnceAndHoldsNothingBack(t *testing.T) {
+	s, lofar := start(t, site.Options{DiskSize: 8 * miB, Config: "disk.keep_free = '50%'"})
+	huge := inPool(s, "huge", 5*miB)
+	lofar.Run("store", huge.source, huge.archived).Want(7, "the most that one job can ever get")
+	s.Tape.Offline(huge.archived.Write(huge.data))
+	lofar.Run("restore", huge.archived, huge.back).Want(7, "the most that one job can ever get")
+	onDisk(s, "fits", 3*miB)
+}
+
+func TestTheOldestUnpinnedFilesOnTapeMakeRoom(t *testing.T) {
+	s, lofar := start(t, site.Options{DiskSize: 12 * miB})
+	var files []sample
+	for _, name := range []string{"unmigrated", "pinned", "old", "young"} {
+		f := inPool(s, name, 2*miB)
+		must(t, os.Chtimes(f.source.Path, time.Time{}, time.Now().Add(time.Duration(len(files)-9)*time.Hour)))
+		until := "tape"
+		if name == "unmigrated" {
+			until = "disk"
+		}
+		lofar.Do("store", f.source, f.archived, "--until", until)
+		files = append(files, f)
+	}
+	lofar.Do("stage", files[1].archived, "--pin", "1h")
+	states := func() (all string) {
+		for _, f := range files {
+			all += s.Tape.State(f.archived) + " "
+		}
+		return all
+	}
+	onDisk(s, "new", 5*miB)
+	equal(t, "the states after a store", states(), "REG DUL OFL DUL ")
+	lofar.Do("restore", files[2].archived, files[2].back, "--keep")
+	files[2].back.Want(files[2].data)
+	equal(t, "the states after a restore", states(), "REG DUL DUL OFL ")
+}
+
+// offlineFiles puts n files of 1000 bytes on tape.
+func offlineFiles(s *site.Site, n int) (files []site.File) {
+	for i := range n {
+		files = append(files, s.Archive(fmt.Sprint("lofar/", i)).Write(site.Data(fmt.Sprint(i), 1000)))
+	}
+	s.Tape.Offline(files...)
+	return files
+}
+
+func TestRecallsKeepToTheirBudgets(t *testing.T) {
+	for key, value := range map[string]string{"files": "2", "bytes": "2500", "fes_files": "2", "fes_bytes": "2500"} {
+		t.Run(key, func(t *testing.T) {
+			s, lofar := start(t, site.Options{Config: fmt.Sprintf("schedule.recall.%s = %s", key, value)})
+			var list string
+			for i, f := range offlineFiles(s, 5) {
+				list += fmt.Sprintln(f, s.Pool.File(fmt.Sprint(i)))
+			}
+			resume := s.Tape.Stall()
+			lofar.Input(list).Run("restore", "--batch", "--no-wait").Want(0)
+			awaitReasons(t, lofar, 3, "(recall."+key+")")
+			equal(t, "the jobs that are recalling", lofar.Status().Jobs["recalling"], 2)
+			resume()
+			byStart(lofar, "--kind", "restore")
+		})
+	}
+}
+
+func TestAnUrgentRecallOvertakesWhenRecallsGoByPriority(t *testing.T) {
+	s, lofar := start(t, site.Options{Config: "schedule.recall = {order = 'priority', window = 1}"})
+	files := offlineFiles(s, 4)
+	resume := s.Tape.Stall()
+	lofar.Await(lofar.Submit("stage", files[0]), "recalling")
+	lofar.Submit("stage", files[1])
+	lofar.Submit("stage", files[2])
+	s.As("ops").Run("boost", lofar.Submit("stage", files[3])).Want(0)
+	awaitReasons(t, lofar, 3, "(recall.window)")
+	resume()
+	lofar.Run("wait", "--kind", "stage").Want(0)
+
+	var order []string
+	for _, e := range s.Tape.Events(dmsim.Recalled) {
+		order = append(order, e.Path)
+	}
+	equal(t, "the order of recalls", fmt.Sprint(order), fmt.Sprint([]site.File{files[0], files[3], files[1], files[2]}))
+}

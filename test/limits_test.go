@@ -1,0 +1,211 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gridms/test/site"
+)
+
+// reconfigure lays TOML over the configuration, and has every DM read it.
+func reconfigure(t *testing.T, s *site.Site, config string) {
+	t.Helper()
+	s.Configure(config)
+	for _, dm := range s.DMs {
+		before := len(dm.Logged("msg=reloaded"))
+		dm.Signal(syscall.SIGHUP)
+		site.Until(t, dm.Name+" has reloaded", func() bool { return len(dm.Logged("msg=reloaded")) > before })
+	}
+}
+
+// holdStores keeps every store in its slot, until release is called.
+func holdStores(s *site.Site) (release func()) {
+	for _, dm := range s.DMs {
+		dm.Arm("store.start", site.Pause)
+	}
+	return func() {
+		for _, dm := range s.DMs {
+			dm.Release("store.start")
+		}
+	}
+}
+
+// awaitRunning waits until at least n jobs run, and returns a word for each, sorted.
+func awaitRunning(t *testing.T, c site.Client, n int, word func(site.Job) string) string {
+	t.Helper()
+	var jobs []site.Job
+	site.Until(t, fmt.Sprint(n, " jobs run"), func() bool { jobs = c.Jobs("--state", "running"); return len(jobs) >= n })
+	return strings.Join(slices.Sorted(strings.FieldsSeq(each(jobs, word))), " ")
+}
+
+func TestAClassStartsJobsOnlyInItsWindows(t *testing.T) {
+	window := func(from, to time.Duration) string {
+		now := time.Now().UTC().Add(9 * time.Hour)
+		return fmt.Sprintf("[[class]]\nname = 'night'\nwindows = ['%s-%s']\n", now.Add(from).Format("15:04"), now.Add(to).Format("15:04"))
+	}
+	s, lofar := start(t, site.Options{Config: "schedule.timezone = 'Asia/Tokyo'\n" + window(time.Hour, 2*time.Hour)})
+	a, b := inPool(s, "a", 1), onTape(s, "b", 1)
+	store := lofar.Submit("store", a.source, a.archived, "--class", "night")
+	restore := lofar.Submit("restore", b.archived, b.back, "--class", "night")
+	awaitReasons(t, lofar, 2, "class night starts jobs only during")
+	onDisk(s, "by day", 1)
+	equal(t, "the calls to dmget", s.Tape.Calls("dmget"), 0)
+	lofar.Run("verify", b.archived, "--class", "nihgt").Want(2, "nihgt")
+
+	reconfigure(t, s, window(-time.Hour, time.Hour))
+	lofar.Run("wait", store, restore).Want(0)
+}
+
+func TestAHardLimitHoldsThoughSlotsAreFree(t *testing.T) {
+	for scope, config := range map[string]string{
+		"user lofar":      "[[user]]\nname = 'lofar'\nmax_running = 2",
+		"group lofar":     "schedule.limits.group.max_running = 2",
+		"class default":   "[[class]]\nname = 'default'\nmax_running = 2",
+		"kind store":      "schedule.limits.store.max_running = 2",
+		"FES node pool01": "[[fes]]\nname = 'pool01'\nmax_running = 2",
+		"DM dm1":          "[[node]]\nname = 'dm1'\nmax_running = 2",
+	} {
+		t.Run(scope, func(t *testing.T) {
+			s, lofar := start(t, site.Options{Plain: true, Config: config})
+			release := holdStores(s)
+			backlog(s, "lofar", s.Pool, "files", 5, 1)
+			awaitReasons(t, lofar, 3, scope+" is at its limit of 2 running jobs")
+			equal(t, "the running jobs", lofar.Status().Jobs["running"], 2)
+			release()
+			byStart(lofar, "--kind", "store")
+		})
+	}
+}
+
+func TestASoftLimitHoldsOnlyWhileOthersCanUseTheSlots(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, Config: "schedule.slots = 5\n" +
+		"[[user]]\nname = 'lofar'\npriority = 100\nsoft_running = 1"})
+	holdStores(s)
+	backlog(s, "lofar", s.Pool, "files", 6, 1)
+	backlog(s, "atlas", s.Pool, "files", 3, 1)
+	letGo(t, ops, 9)
+	equal(t, "who runs", awaitRunning(t, ops, 5, jobUser), "atlas atlas atlas lofar lofar")
+	awaitReasons(t, ops, 4, "user lofar is at its soft limit")
+}
+
+// wantNoFaster ends the test if jobs, sorted by their start, moved more than so
+// many bytes a second. A tenth is allowed for the limiter's bursts.
+func wantNoFaster(t *testing.T, jobs []site.Job, rate float64) {
+	t.Helper()
+	var bytes int64
+	var took time.Duration
+	for _, j := range jobs {
+		bytes, took = bytes+j.Size, max(took, j.FinishedAt.Sub(jobs[0].StartedAt))
+	}
+	if got := float64(bytes) / took.Seconds(); got > 1.1*rate {
+		t.Fatalf("%d bytes took %v, which is %.0f a second; the limit is %.0f", bytes, took, got, rate)
+	}
+}
+
+func TestABandwidthLimitIsSharedByAllDMs(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, DMs: 2, Config: "[[user]]\nname = 'lofar'\nmax_bandwidth = '1MB'"})
+	backlog(s, "lofar", s.Pool, "files", 12, 250_000)
+	letGo(t, ops, 12)
+	stores := byStart(ops, "--kind", "store")
+	wantNoFaster(t, stores, 1e6)
+	if nodes := each(stores, jobNode); !strings.Contains(nodes, "dm1") || !strings.Contains(nodes, "dm2") {
+		t.Errorf("the jobs ran on %s, want both DMs", nodes)
+	}
+	wantNoFaster(t, []site.Job{s.As("lofar").Do("restore", stores[0].Path, s.Pool.File("back"))}, 1e6)
+}
+
+func TestASoftBandwidthHoldsOnlyWhileAnotherTransferRuns(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, Config: "[[user]]\nname = 'lofar'\nsoft_bandwidth = '10kB'"})
+	f := onDisk(s, "alone", 8*miB) // a quarter of an hour, under the limit
+	holdStores(s)
+	other := backlog(s, "atlas", s.Pool, "files", 1, 1)[0]
+	s.DM.Reach("store.start")
+	s.DM.Spare("store.start")
+	small := inPool(s, "small", 20_000)
+	wantNoFaster(t, []site.Job{lofar.Do("store", small.source, small.archived)}, 10e3)
+
+	slowed := lofar.Submit("restore", f.archived, f.back)
+	lofar.Await(slowed, "running")
+	s.DM.Release("store.start")
+	s.As("ops").Run("wait", other.ID, slowed).Want(0)
+}
+
+func TestAFullQueueRefusesNewJobsButNotRepeats(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, Config: "schedule.max_queued = 4\nschedule.limits.user.max_queued = 3"})
+	lofar, f, extra := s.As("lofar"), inPool(s, "a", 1), inPool(s, "extra", 1)
+	lofar.Input("a\nb\nc\nd\n").Run("verify", "--batch").Want(7, "max_queued")
+	id := lofar.Submit("store", f.source, f.archived)
+	backlog(s, "lofar", s.Pool, "files", 2, 1)
+	lofar.Run("store", extra.source, extra.archived).Want(75, "user lofar has 3 unfinished jobs", "max_queued")
+	equal(t, "the job of a repeat", lofar.Submit("store", f.source, f.archived), id)
+	backlog(s, "atlas", s.Pool, "files", 1, 1)
+	s.As("atlas").Run("store", extra.source, s.Archive("atlas/extra")).Want(75, "the queue has 4")
+
+	letGo(t, ops, 4)
+	byStart(ops, "--kind", "store")
+	lofar.Do("store", extra.source, extra.archived)
+}
+
+func TestJobsAreSpreadOverTheDMsOrPlacedByExpressions(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, DMs: 3, Config: `
+[[fes]]
+name = "pool01"
+close = ["dm2"]
+[[node]]
+name = "dm3"
+labels = ["100g"]`})
+	ops.Run("unpause").Want(0)
+	for i, c := range []struct{ require, rank, nodes string }{
+		{"", "", "dm1 dm1 dm2 dm2 dm3 dm3"}, // a lone FES node keeps every DM busy
+		{"close or fes == ''", "", "dm2 dm2 dm2 dm2 dm2 dm2"},
+		{"", "(close ? 3 : 0) - running", "dm1 dm2 dm2 dm2 dm2 dm3"},
+		{"size < 1000 or '100g' in labels", "", "dm3 dm3 dm3 dm3 dm3 dm3"},
+	} {
+		reconfigure(t, s, fmt.Sprintf("[schedule]\nrequire = %q\nrank = %q", c.require, c.rank))
+		site.Leader(s.DMs...)
+		release := holdStores(s)
+		backlog(s, "lofar", s.Pool, fmt.Sprint(i), 6, 2000)
+		equal(t, fmt.Sprintf("where jobs run under %+v", c), awaitRunning(t, ops, 6, jobNode), c.nodes)
+		release()
+		byStart(ops, "--kind", "store")
+	}
+
+	ops.Run("drain", "dm3").Want(0)
+	later := backlog(s, "lofar", s.Pool, "later", 1, 2000)[0]
+	awaitReasons(t, ops, 1, "no DM that takes jobs meets require")
+	reconfigure(t, s, `schedule.require = "'400g' in labels"`)
+	ops.Run("wait", later.ID).Want(7, "no DM can ever meet require")
+}
+
+func TestAFrozenFESNodeHoldsFewSlotsAndTheOthersFlow(t *testing.T) {
+	for name, allowance := range map[string]int64{"in mid-copy": miB, "before its first byte": 0} {
+		t.Run(name, func(t *testing.T) {
+			// The site's usual backoff is shorter than the default.
+			s, ops := paused(t, site.Options{Plain: true, FES: 2, Links: true, Config: "queue.retry_backoff = '1s'"})
+			frozen, sound := s.FES[0], s.FES[1]
+			backlog(s, "lofar", frozen, "stuck", 12, miB)
+			awaitReasons(t, ops, 12, "paused")
+			frozen.Link.FreezeAfter(allowance)
+			ops.Run("unpause").Want(0)
+			awaitRunning(t, ops, ops.Status().Slots, jobUser)
+
+			backlog(s, "lofar", sound, "flowing", 30, kiB)
+			byStart(ops, "--fes", sound.Name)
+			if held := ops.Jobs("--state", "running"); len(held) > 2 {
+				t.Errorf("the frozen node holds %d slots", len(held))
+			}
+			for _, j := range ops.Jobs("--state", "queued") {
+				if !strings.Contains(j.Reason, frozen.Name) {
+					t.Errorf("job %d does not blame the node: %s", j.ID, j.Reason)
+				}
+			}
+			frozen.Link.Thaw()
+			byStart(ops, "--fes", frozen.Name)
+			s.Settle()
+		})
+	}
+}

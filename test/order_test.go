@@ -1,0 +1,287 @@
+package test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"gridms/test/site"
+)
+
+// clients is the configuration of users who may store anywhere. Each is a name,
+// which more keys may follow on further lines.
+func clients(users ...string) (config string) {
+	for _, user := range users {
+		name, keys, _ := strings.Cut(user, "\n")
+		config += fmt.Sprintf("\n[[user]]\nname = %q\nfes = ['pool*']\n%s\n", name, keys)
+	}
+	return config
+}
+
+// backlog submits n stores of one size into a folder, and returns them.
+func backlog(s *site.Site, user string, from *site.FES, folder string, n, size int, flags ...any) []site.Job {
+	source := from.File(user + "/" + folder).Write(site.Data(folder, size))
+	var list strings.Builder
+	for i := range n {
+		fmt.Fprintln(&list, source, s.Archive(fmt.Sprintf("%s/%s/%d", user, folder, i)))
+	}
+	command := append([]any{"store", "--batch", "--no-wait", "--json"}, flags...)
+	return site.JSON[site.Job](s.As(user).Input(list.String()).Run(command...).Want(0))
+}
+
+// awaitReasons waits until just n queued jobs give a reason with this phrase.
+func awaitReasons(t *testing.T, c site.Client, n int, phrase string) {
+	t.Helper()
+	var queued []site.Job
+	defer func() {
+		if t.Failed() {
+			t.Logf("the queued jobs are %+v", queued)
+		}
+	}()
+	site.Until(t, fmt.Sprintf("%d jobs give the reason %q", n, phrase), func() bool {
+		queued = c.Jobs("--state", "queued")
+		for _, j := range queued {
+			if j.Reason == "" {
+				t.Fatalf("job %d waits for no reason", j.ID)
+			}
+		}
+		return strings.Count(each(queued, func(j site.Job) string { return j.Reason }), phrase) == n
+	})
+}
+
+// letGo ends a pause once n jobs wait for nothing else.
+func letGo(t *testing.T, ops site.Client, n int) {
+	t.Helper()
+	awaitReasons(t, ops, n, "paused")
+	ops.Run("unpause").Want(0)
+}
+
+// byStart waits for the jobs that match, and returns them as they started.
+func byStart(c site.Client, filter ...any) []site.Job {
+	jobs := site.JSON[site.Job](c.Run(append([]any{"wait", "--json"}, filter...)...).Want(0))
+	slices.SortFunc(jobs, func(a, b site.Job) int { return a.StartedAt.Compare(b.StartedAt) })
+	return jobs
+}
+
+func each(jobs []site.Job, word func(site.Job) string) string {
+	var words []string
+	for _, j := range jobs {
+		words = append(words, word(j))
+	}
+	return strings.Join(words, " ")
+}
+
+func jobUser(j site.Job) string { return j.User }
+func jobName(j site.Job) string { return j.Name }
+func jobNode(j site.Job) string { return j.Node }
+
+// paused starts a site on which no job starts yet, and logs in as its admin.
+func paused(t *testing.T, o site.Options) (*site.Site, site.Client) {
+	t.Helper()
+	s, _ := start(t, o)
+	site.Leader(s.DMs...)
+	s.As("ops").Run("pause").Want(0, "paused: all jobs")
+	return s, s.As("ops")
+}
+
+func TestUsersRunInOrderOfPriorityAndEqualsInterleave(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, Config: "schedule.slots = 1" +
+		clients("a\npriority = 500", "b\npriority = 500", "c\npriority = 800", "d\npriority = 1000")})
+	for _, user := range []string{"a", "b", "c", "d"} {
+		backlog(s, user, s.Pool, "files", 4, kiB)
+	}
+	letGo(t, ops, 16)
+	equal(t, "the order", each(byStart(ops, "--kind", "store"), jobUser), "d d d d c c c c a b a b a b a b")
+}
+
+func TestBusyGroupsGetTheirSharesOfTheFirstHundredJobs(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, Config: `
+[[group]]
+name = "a"
+share = 10
+[[group]]
+name = "b"
+share = 30
+[[group]]
+name = "c"
+share = 60` +
+		clients("a\ngroups = ['a']", "b\ngroups = ['b']", "c\ngroups = ['c']")})
+	shares := map[string]int{"a": 10, "b": 30, "c": 60}
+	for _, user := range []string{"a", "b", "c"} {
+		backlog(s, user, s.Pool, "files", shares[user]+15, 10*kiB)
+	}
+	letGo(t, ops, 145)
+	first := each(byStart(ops, "--kind", "store")[:100], jobUser)
+	for user, share := range shares {
+		if got := strings.Count(first, user); got < share-3 || got > share+3 {
+			t.Errorf("%s has %d of the first 100 jobs, want %d: %s", user, got, share, first)
+		}
+	}
+
+	type line struct {
+		Group, User, Share string
+		Used               float64
+	}
+	lines := site.JSON[line](ops.Run("shares", "--json").Want(0))
+	for group, share := range shares {
+		at := slices.IndexFunc(lines, func(l line) bool { return l.Group == group && l.User == "" })
+		if used := 100 * float64(share+15) / 145; at < 0 || lines[at].Share != fmt.Sprint(share) || math.Abs(lines[at].Used-used) > 0.1 {
+			t.Errorf("want a share of %d and %.1f%% used for %s, in %+v", share, used, group, lines)
+		}
+	}
+	ops.Run("shares").Want(0, "TARGET", "51.7%")
+}
+
+func TestANewcomersJobGoesToTheTop(t *testing.T) {
+	for name, config := range map[string]string{
+		"of another group":  clients("old", "new"),
+		"of the same group": "[[group]]\nname = 'g'" + clients("old\ngroups = ['g']", "new\ngroups = ['g']"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := start(t, site.Options{Plain: true, Config: "schedule.slots = 1\n" + config})
+			s.DM.Arm("store.start", site.Pause)
+			backlog(s, "old", s.Pool, "files", 6, kiB)
+			s.DM.Reach("store.start")
+			backlog(s, "new", s.Pool, "files", 1, kiB)
+			awaitReasons(t, s.As("ops"), 6, "waiting for a slot: 1 of 1 in use")
+			s.DM.Release("store.start")
+			equal(t, "the order", each(byStart(s.As("ops"), "--kind", "store"), jobUser), "old new old old old old old")
+		})
+	}
+}
+
+func TestClassesFESNodesBoostsAndAgeDecideTheOrder(t *testing.T) {
+	s, ops := paused(t, site.Options{Plain: true, FES: 3, Config: `
+schedule.slots = 1
+[[class]]
+name = "bulk"
+priority = -10
+[[class]]
+name = "express"
+priority = 10
+[[fes]]
+name = "pool02"
+priority = 5`})
+	submit := func(name string, from *site.FES, size int, flags ...any) int64 {
+		return backlog(s, "lofar", from, name, 1, size, append(flags, "--name", name)...)[0].ID
+	}
+	submit("bulk", s.Pool, 1, "--class", "bulk")
+	submit("small", s.Pool, 1)
+	submit("large", s.Pool, miB)
+	submit("later", s.Pool, 1)
+	submit("favoured", s.FES[1], 1)
+	express := submit("express", s.Pool, 1, "--class", "express")
+	submit("full", s.FES[2], 1)
+	urgent := submit("urgent", s.Pool, 1, "--class", "bulk")
+	ops.Run("boost", urgent).Want(0, "1 job boosted")
+	ops.Run("boost", "--fes", "pool03", "--points", 100).Want(0)
+	ops.Run("status").Want(0, "pool03 by 100")
+
+	type term struct {
+		Component, Name string
+		Value, Points   float64
+	}
+	explained := site.JSON[struct {
+		Priority float64
+		Terms    []term
+	}](s.As("lofar").Run("priority", express, "--json").Want(0))[0]
+	var sum float64
+	for _, term := range explained.Terms {
+		sum += term.Points
+	}
+	if !slices.Contains(explained.Terms, term{"credentials", "class", 10, 10e6}) || sum != explained.Priority {
+		t.Errorf("want the class among terms that add up, in %+v", explained)
+	}
+	ops.Run("priority", urgent).Want(0, "boost", "10000", "credentials.class", "paused")
+
+	letGo(t, ops, 8)
+	equal(t, "the order", each(byStart(ops, "--kind", "store"), jobName), "urgent full express favoured small large later bulk")
+}
+
+func TestAPauseStopsOnlyWhatItNames(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, FES: 2})
+	ops, f := s.As("ops"), onDisk(s, "a", 1)
+	lofar.Run("pause").Want(6)
+	ops.Run("pause", "--kind", "restore").Want(0)
+	ops.Run("pause", "--fes", "pool02").Want(0)
+	ops.Run("pause", "--group", "atlas").Want(0)
+	restore := lofar.Submit("restore", f.archived, f.back)
+	pool := backlog(s, "lofar", s.FES[1], "files", 1, 1)[0].ID
+	group := backlog(s, "atlas", s.Pool, "files", 1, 1)[0].ID
+	onDisk(s, "b", 1)
+
+	s.DM.Restart()
+	awaitReason(t, ops, restore, "restore jobs are paused")
+	ops.Run("unpause", "--kind", "restore").Want(0)
+	ops.Do("wait", restore)
+	awaitReason(t, ops, pool, "for FES node pool02 are paused")
+	awaitReason(t, ops, group, "of group atlas are paused")
+	ops.Run("unpause").Want(0, "nothing is paused")
+	ops.Run("wait", pool, group).Want(0)
+}
+
+func TestAChainRunsInOrderAndPassesAFailureDown(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	source, archived, back := s.Pool.File("late"), s.Archive("lofar/late"), s.Pool.File("back")
+	other := inPool(s, "other", 1)
+	first := lofar.Submit("store", source, archived, "--name", "chain", "--hold")
+	second := lofar.Submit("restore", archived, back, "--name", "chain", "--after", first)
+	third := lofar.Submit("store", other.source, other.archived, "--name", "chain", "--after", second)
+	awaitReason(t, lofar, third, fmt.Sprint("follows job ", second))
+	lofar.Run("verify", archived, "--after", 99).Want(3, "99")
+	s.As("atlas").Run("verify", s.Archive("atlas/a"), "--after", first).Want(3)
+
+	lofar.Run("resume", first).Want(0)
+	lofar.Run("wait", third).Want(1, fmt.Sprintf("job %d, which it was to follow, ended as failed", second))
+	other.archived.WantAbsent()
+
+	source.Write([]byte("here now"))
+	lofar.Run("retry", "--name", "chain").Want(0, "3 jobs")
+	jobs := byStart(lofar, "--name", "chain")
+	for i, j := range jobs {
+		if j.ID != first+int64(i) || i > 0 && j.StartedAt.Before(jobs[i-1].FinishedAt) {
+			t.Errorf("the jobs did not run one after the other: %+v", jobs)
+		}
+	}
+	back.Want([]byte("here now"))
+}
+
+func TestANamedSetShowsItsProgressAndStopsAsOne(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, Config: "schedule.slots = 1"})
+	backlog(s, "lofar", s.Pool, "early", 2, 1000, "--name", "night")
+	byStart(lofar, "--name", "night")
+	s.DM.Arm("store.start", site.Pause)
+	backlog(s, "lofar", s.Pool, "late", 6, 1000, "--name", "night")
+	awaitReasons(t, lofar, 5, "waiting for a slot")
+	lofar.Run("status", "--name", "night").Want(0, "5 queued, 1 running, 2 done", "25%", "ETA", "waiting for a slot")
+
+	lofar.Run("hold", "--name", "night").Want(0, "5 jobs held", "too late")
+	s.DM.Release("store.start")
+	s.Settle()
+	lofar.Run("status", "--name", "night").Want(0, "5 held, 3 done")
+	lofar.Run("cancel", "--name", "night").Want(0, "5 jobs cancelled")
+	lofar.Run("wait", "--name", "night").Want(8)
+	lofar.Run("retry", "--name", "night").Want(0, "5 jobs queued again")
+	equal(t, "the size of the set", len(byStart(lofar, "--name", "night")), 8)
+	lofar.Run("status", "--name", "night").Want(0, "8 done", "100%")
+}
+
+func TestASitesOwnLogIsReplayedUnderItsConfiguration(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, Config: "schedule.slots = 3"})
+	backlog(s, "lofar", s.Pool, "files", 5, 1000)
+	backlog(s, "atlas", s.Pool, "files", 3, 1000)
+	ops := s.As("ops")
+	byStart(ops, "--kind", "store")
+	lofar.Do("remove", s.Archive("lofar/files/0"))
+	log := s.Pool.File("jobs.jsonl").Write([]byte(ops.Run("jobs", "--limit", 0, "--json").Want(0).Stdout))
+
+	svg := s.Pool.File("out.svg")
+	r := gridmsd(t, "simulate", "--config", s.ConfigFile(), "--jobs", log.Path, "--knee", "16", "--svg", svg.Path)
+	r.Want(0, "Simulated", "YOUR 3 SLOTS", "1 of the log's jobs")
+	if table := strings.Join(strings.Fields(r.Stdout), " "); !strings.Contains(table, "atlas 3 ") || !strings.Contains(table, "lofar 5 ") {
+		t.Errorf("want each group's jobs from %v", r)
+	}
+	equal(t, "whether there is a drawing", svg.Exists(), true)
+}
