@@ -64,7 +64,7 @@ func (t *term) plan() *ledger.Plan {
 		}
 	}
 	t.mu.Lock()
-	t.recalling, t.memory = recalling, plan.Memory
+	t.running, t.recalling, t.memory = unthrottled, recalling, plan.Memory
 	t.yields, t.short, t.peak = yields, plan.Short, max(t.peak, unthrottled)
 	t.mu.Unlock()
 	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)

@@ -29,7 +29,8 @@ type term struct {
 	memory     sched.Memory // of the last plan
 	yields     []job.Attempt
 	recalling  int
-	peak       int // the most transfers at full speed since the controller last looked
+	running    int // transfers at full speed, as of the last plan
+	peak       int // the most of those since the controller last looked
 	short      int64
 }
 
@@ -62,7 +63,7 @@ func (t *term) hear(p pulse) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n := t.nodes[p.Node]
-	if n == nil || p.Moved < n.counted { // new to us, or restarted
+	if n == nil || p.Moved < n.Moved { // new to us, or restarted
 		n = &heard{counted: p.Moved}
 		t.nodes[p.Node] = n
 	}
@@ -157,11 +158,13 @@ func (t *term) tune(elapsed time.Duration) {
 		return
 	}
 	s := sched.Sample{At: time.Now(), Running: t.peak, Recalling: t.recalling}
-	t.peak = 0
+	t.peak = t.running // a second may pass without a plan
 	for _, n := range t.nodes {
-		moved := n.Moved - n.counted
+		// Allow for what has moved since the heartbeat, whose age would be noise.
+		since := min(s.At.Sub(n.at), 2*BeatInterval)
+		moved := max(0, n.Moved+int64(float64(n.Rate)*since.Seconds())-n.counted)
 		s.Bytes += moved
-		n.counted, n.Rate = n.Moved, (n.Rate+int64(float64(moved)/elapsed.Seconds()))/2
+		n.counted, n.Rate = n.counted+moved, (n.Rate+int64(float64(moved)/elapsed.Seconds()))/2
 	}
 	before := t.controller.Slots()
 	if t.controller.Observe(s); t.controller.Slots() != before {
