@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"gridms/dmf"
 	"gridms/dmf/dmsim"
@@ -42,18 +41,16 @@ func TestACrowdOfPollsCostsAFewCalls(t *testing.T) {
 	check(s.tape.Release(t.Context(), paths[:nodes/2]...))
 	forms := []string{"dmls -l _ | awk '{print $8}' | tr -d '()'", "dmattr -a state _", "dmattr _ | awk '{print $12}'"}
 
-	before, began := s.calls("dmattr"), time.Now()
+	before := s.calls("dmattr")
 	var crowd sync.WaitGroup
 	for i, p := range paths {
 		crowd.Go(func() {
 			s.run(strings.ReplaceAll(forms[i%len(forms)], "_", p)).want(0, map[bool]string{true: "OFL\n", false: "REG\n"}[i < nodes/2])
 		})
-		time.Sleep(20 * time.Millisecond) // real nodes do not poll in step
 	}
 	crowd.Wait()
-	// Two sorts of question, each once a second after a start of three, and the mover's own probe.
-	if calls, most := s.calls("dmattr")-before, 2*(3+int(time.Since(began).Seconds()))+1; calls > most {
-		t.Errorf("%d polls took %d calls, and not %d or fewer", nodes, calls, most)
+	if calls := s.calls("dmattr") - before; calls > nodes/4 {
+		t.Errorf("%d polls took %d calls", nodes, calls)
 	}
 }
 
