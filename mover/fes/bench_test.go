@@ -1,91 +1,115 @@
 package fes
 
 import (
+	"flag"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
-// BenchmarkCopy copies 1 GiB from and to a stock sshd, beside OpenSSH's own
-// clients. Every copy includes its login. Set TMPDIR to a tmpfs.
+var benchMiB = flag.Int64("mib", 1024, "the size of BenchmarkCopy's file")
+
+// BenchmarkCopy copies a file from and to a stock sshd on every transport, beside
+// OpenSSH's own clients. Every copy includes its login. Set TMPDIR to a tmpfs.
 func BenchmarkCopy(b *testing.B) {
-	const size = 1 << 30
-	need(b, sftpServerPath)
-	s := newSite(b).sshd(sftpServerPath)
-	source, target := s.path("source"), s.path("target")
+	size, dir := *benchMiB<<20, b.TempDir()
+	source, target := dir+"/source", dir+"/target"
 	f, err := os.Create(source)
 	must(b, err)
-	for block, n := noise(1<<20), 0; n < size; n += len(block) {
+	defer f.Close()
+	block := noise(1 << 20)
+	for range *benchMiB {
 		_, err := f.Write(block)
 		must(b, err)
 	}
-	must(b, f.Close())
 
-	ours := func(copyFile func(Conn) error) func() error {
-		return func() error {
+	measure := func(name, transport string, copyFile func(*site) error) {
+		b.Run(name, func(b *testing.B) {
+			s := realNode(b, transport)
+			s.node.Paths, s.node.Streams = []string{dir}, 0
+			b.SetBytes(size)
+			before := cpuTime()
+			for b.Loop() {
+				must(b, copyFile(s))
+				b.StopTimer()
+				must(b, os.Remove(target))
+				eventually(b, "sshd ends", func() bool { return s.open.Load() == 0 })
+				b.StartTimer()
+			}
+			b.ReportMetric((cpuTime()-before).Seconds()*(1<<30)/float64(size*int64(b.N)), "cpu-s/GiB")
+		})
+	}
+	for _, transport := range transports {
+		measure("store/"+transport, transport, func(s *site) error {
 			p := s.pool()
 			defer p.Close()
-			return copyFile(s.dial(p))
-		}
+			to, err := os.Create(target)
+			must(s.t, err)
+			defer to.Close()
+			defer s.reap()
+			return s.dial(p).Read(b.Context(), source, 0, size, to)
+		})
+		measure("restore/"+transport, transport, func(s *site) error {
+			p := s.pool()
+			defer p.Close()
+			defer s.reap()
+			return s.dial(p).Write(b.Context(), target, 0, size, io.NewSectionReader(f, 0, size))
+		})
 	}
-	host, port, _ := net.SplitHostPort(s.node.Address)
-	peer := func(program, script string, args ...string) func() error {
-		need(b, program)
-		return func() error {
+
+	peer := func(name, program, script string, args ...string) {
+		measure(name, transportSFTP, func(s *site) error {
+			need(s.t, program)
+			_, port, _ := net.SplitHostPort(s.node.Address)
 			common := []string{"-q", "-F", "none", "-P", port, "-i", s.cfg.Identity, "-o", "UserKnownHostsFile=" + s.cfg.KnownHosts}
 			cmd := exec.Command(program, append(common, args...)...)
 			cmd.Stdin = strings.NewReader(script)
 			return cmd.Run()
-		}
-	}
-	tuned := []string{"-c", "aes128-gcm@openssh.com", "-B", "261120", "-R", "64", "-b", "-", host}
-
-	for _, contender := range []struct {
-		name string
-		run  func() error
-	}{
-		{"store/gridms", ours(func(c Conn) error {
-			f, err := os.Create(target)
-			must(b, err)
-			defer f.Close()
-			return c.Read(b.Context(), source, 0, size, f)
-		})},
-		{"store/sftp", peer("sftp", "get "+source+" "+target, tuned...)},
-		{"store/scp", peer("scp", "", host+":"+source, target)},
-		{"restore/gridms", ours(func(c Conn) error {
-			f, err := os.Open(source)
-			must(b, err)
-			defer f.Close()
-			return c.Write(b.Context(), target, 0, size, f)
-		})},
-		{"restore/sftp", peer("sftp", "put "+source+" "+target, tuned...)},
-		{"restore/scp", peer("scp", "", source, host+":"+target)},
-	} {
-		b.Run(contender.name, func(b *testing.B) {
-			b.SetBytes(size)
-			for b.Loop() {
-				must(b, contender.run())
-				b.StopTimer()
-				must(b, os.Remove(target))
-				b.StartTimer()
-			}
 		})
 	}
+	tuned := []string{"-c", "aes128-gcm@openssh.com", "-B", "261120", "-R", "64", "-b", "-", "127.0.0.1"}
+	peer("store/openssh-sftp", "sftp", "get "+source+" "+target, tuned...)
+	peer("store/openssh-scp", "scp", "", "127.0.0.1:"+source, target)
+	peer("restore/openssh-sftp", "sftp", "put "+source+" "+target, tuned...)
+	peer("restore/openssh-scp", "scp", "", source, "127.0.0.1:"+target)
+}
+
+// reap ends the server while sshd is there to collect it, and so its CPU time.
+func (s *site) reap() {
+	server := s.server()
+	server.Kill()
+	eventually(s.t, "the server is gone", func() bool { return server.Signal(syscall.Signal(0)) != nil })
+}
+
+// cpuTime is that of this process and of its descendants that have ended.
+func cpuTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		syscall.Getrusage(who, &usage)
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }
 
 // BenchmarkSmallFile makes the calls of a store of 4 KiB, on a pooled connection.
 func BenchmarkSmallFile(b *testing.B) {
-	s := stockNode(b)
-	p, path := s.pool(), s.sparse("a/b/c/file", 4096)
-	s.dial(p).Close()
-	for b.Loop() {
-		c := s.dial(p)
-		info, err := c.Stat(b.Context(), path)
-		must(b, err)
-		must(b, c.Read(b.Context(), path, 0, info.Size, io.Discard))
-		c.Close()
+	for _, transport := range transports {
+		b.Run(transport, func(b *testing.B) {
+			s := realNode(b, transport)
+			p, path := s.pool(), s.sparse("a/b/c/file", 4096)
+			s.dial(p).Close()
+			for b.Loop() {
+				c := s.dial(p)
+				info, err := c.Stat(b.Context(), path)
+				must(b, err)
+				must(b, c.Read(b.Context(), path, 0, info.Size, io.Discard))
+				c.Close()
+			}
+		})
 	}
 }
