@@ -14,12 +14,19 @@ import (
 // lookLife is how long DMF's word that a file is online is believed.
 const lookLife = time.Second
 
+// minLookPatience is the least time that DMF gets to answer.
+const minLookPatience = 10 * time.Second
+
 // looks holds DMF's answers for the jobs that are next in line, so that a stream
 // of small restores does not cost a process each.
 type looks struct {
 	turn   chan struct{} // a lock that can be given up on
 	online map[string]bool
 	asked  time.Time
+
+	// After DMF has failed to answer, jobs go back to the queue at once for a
+	// while. Each would otherwise wait on a slot that a store could use.
+	failure error
 }
 
 // needOnline gives errOffline if reading f would wait for a tape.
@@ -39,8 +46,17 @@ func (a *attempt) needOnline(ctx context.Context, f *disk.File) error {
 		delete(l.online, path)
 		return nil
 	}
-	l.asked, l.online = time.Now(), map[string]bool{}
-	states, err := a.cfg.DMF.States(ctx, append(a.upcoming(), path))
+	patience := max(3*a.cfg.Poll, minLookPatience)
+	if l.failure != nil && time.Since(l.asked) < patience {
+		return readable(path, nil, l.failure)
+	}
+	call, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	l.asked, l.online, l.failure = time.Now(), map[string]bool{}, nil
+	states, err := a.cfg.DMF.States(call, append(a.upcoming(), path))
+	if err != nil && len(states) == 0 && ctx.Err() == nil && call.Err() != nil {
+		l.asked, l.failure = time.Now(), err
+	}
 	for p, state := range states {
 		l.online[p] = state.Online() && p != path
 	}

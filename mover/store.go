@@ -4,17 +4,10 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
-	"time"
 
-	"gridms/checksum"
 	"gridms/mover/disk"
-	"gridms/mover/fes"
 	"gridms/queue/job"
 )
-
-// settle is how old an mtime must be before a change is sure to show in it. SFTP
-// has whole seconds, and the rest allows for the clocks of DM and node to differ.
-const settle = 5 * time.Second
 
 // store pulls a file from its FES node into the archive.
 func (a *attempt) store(ctx context.Context) (job.Result, error) {
@@ -73,7 +66,7 @@ func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
 			return job.Result{}, err
 		}
 		source.CRC32C = s.crc
-		return a.publish(ctx, up, disk.Commit{Size: before.Size, Source: source})
+		return a.publish(ctx, up, disk.Commit{Size: before.Size, Source: source}, src)
 	})
 }
 
@@ -126,46 +119,16 @@ func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Uplo
 }
 
 // publish fsyncs an upload, wins the right to publish it, and gives it its name.
-func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit) (result job.Result, err error) {
+// src is nil for an old-style client's upload.
+func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit, src *remote) (result job.Result, err error) {
 	defer a.meter.enter(a.meter.enter(syncing))
 	c.Replace, c.User = a.job.Replace, a.job.User
 	c.Permit = func(info disk.Info) error {
 		result = job.Result{Size: info.Size, Sum: info.Record.Sum, ModTime: info.ModTime, Remote: c.Source}
-		return a.permit(ctx, result)
+		return a.permitStore(ctx, result, src)
 	}
 	err = up.Commit(c)
 	return result, err
-}
-
-// inspect looks at the source before it is read.
-func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
-	info, err := src.stat(ctx)
-	if want := a.job.WantSize; err == nil && want != nil && *want != info.Size {
-		err = job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d; nothing was archived", src, info.Size, *want)
-	}
-	return info, err
-}
-
-// checkSource makes sure, after the source was read, that what was read is what
-// the caller meant and what the source still holds.
-func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, sum checksum.Adler32) error {
-	if err := a.step("store.check"); err != nil {
-		return err
-	}
-	want := a.job.WantSum
-	if want != nil && *want != sum {
-		return job.Errorf(job.ErrMismatch, "%s has Adler-32 %s, expected %s; nothing was archived", src, sum, *want)
-	}
-	after, err := src.stat(ctx)
-	if err == nil && (after.Size != before.Size || want == nil && !sameFile(before, after)) {
-		err = job.Errorf(job.ErrMismatch, "%s changed while it was read; nothing was archived", src)
-	}
-	return err
-}
-
-// describe notes how a source is as its reading begins.
-func describe(src *remote, info fes.Info) job.Source {
-	return job.Source{FES: src.node, Path: src.path, ModTime: info.ModTime.UTC(), Fresh: time.Since(info.ModTime) < settle}
 }
 
 func (a *attempt) fenceDisk(earlier job.Attempt) error {

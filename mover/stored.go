@@ -34,7 +34,7 @@ func (a *attempt) findStored(ctx context.Context, src *remote) (job.Result, erro
 	if err := a.fence(a.fenceDisk); err != nil {
 		return result, err
 	}
-	if err := a.permit(ctx, result); err != nil {
+	if err := a.permitStore(ctx, result, src); err != nil {
 		return result, err
 	}
 	// Whoever wrote the file may have died before its fsyncs.

@@ -70,7 +70,7 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 		if old, err := a.cfg.Disk.Stat(a.job.Path); err == nil && c.Mode == nil {
 			c.Mode = new(old.Mode.Perm())
 		}
-		return a.publish(ctx, file, c)
+		return a.publish(ctx, file, c, nil)
 	})
 }
 

@@ -9,9 +9,6 @@ import (
 	"gridms/queue/ledger"
 )
 
-// evictPatience is how long a file that DMF will not copy to tape is asked for.
-const evictPatience = time.Hour
-
 // Attach makes the job of an old-style client of this DM. The caller must Wait
 // for it, or its lease will end it.
 func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error) {
@@ -46,7 +43,7 @@ func (q *Queue) Grow(ctx context.Context, a job.Attempt, need, want int64) (size
 // Evict has files copied to tape and released, once no job or pin wants them.
 func (q *Queue) Evict(ctx context.Context, paths []string) error {
 	for part := range slices.Chunk(paths, Chunk) {
-		if err := q.Propose(ctx, &ledger.Evict{Paths: part, Patience: evictPatience}, nil); err != nil {
+		if err := q.Propose(ctx, &ledger.Evict{Paths: part}, nil); err != nil {
 			return err
 		}
 	}

@@ -76,8 +76,9 @@ type overview struct {
 // stop, because they are stuck on slots that others want.
 func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) {
 	p := pulse{Node: q.node, Version: q.version, Digest: q.Settings().Digest, Index: q.ledger.Applied(), Vitals: v}
-	if err := q.cluster.Trouble(); err != nil {
-		p.Replica = err.Error()
+	halted := q.cluster.Trouble()
+	if halted != nil {
+		p.Replica = halted.Error()
 	}
 	question, err := json.Marshal(p)
 	if err != nil {
@@ -94,7 +95,7 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 		return nil, err
 	}
 	q.overview.Store(o)
-	return o.Yields, nil
+	return o.Yields, halted
 }
 
 func (q *Queue) answer(_ context.Context, question []byte) ([]byte, error) {

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -32,6 +33,17 @@ func (q *Queue) Submit(ctx context.Context, s Submission) ([]Ticket, error) {
 	var tickets []Ticket
 	err := q.Propose(ctx, &s, &tickets)
 	return tickets, err
+}
+
+// Collect notes that a poll has been told of these successes, so that the next
+// one checks them thoroughly.
+func (q *Queue) Collect(ctx context.Context, ids []job.ID) error {
+	for part := range slices.Chunk(ids, Chunk) {
+		if err := q.Propose(ctx, &ledger.Collect{IDs: part}, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Admit reports whether the limits on queued jobs have room for so many more.

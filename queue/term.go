@@ -75,6 +75,9 @@ func (t *term) hear(p pulse) {
 	}
 	p.Rate = n.Rate
 	n.pulse, n.at = p, now
+	if p.Replica != "" {
+		return // it can neither publish nor report, so its jobs had better go elsewhere
+	}
 	for _, a := range p.Attempts {
 		t.leases[a.Attempt] = now
 	}

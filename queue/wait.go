@@ -16,7 +16,8 @@ const renewals = 3
 
 // Wait calls each once for every job, as it settles, and meanwhile keeps the
 // jobs' leases alive. It returns nil only when all have settled. It waits
-// through elections, but not on a DM that has lost the cluster for two leases.
+// through elections, but not on a DM that has lost the cluster, or whose replica
+// has halted, for two leases.
 func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) error {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	w := &waiter{Queue: q, watch: q.ledger.Watch(ids), each: each, left: len(ids), leased: map[job.ID]bool{}}
@@ -30,7 +31,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) erro
 		w.renew(last, 0)
 	}()
 
-	contact := time.NewTicker(time.Second)
+	contact, inTouch := time.NewTicker(time.Second), time.Now()
 	defer contact.Stop()
 	err := w.look(ids)
 	for err == nil && w.left > 0 {
@@ -47,7 +48,10 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) erro
 			w.renewAt = time.Now().Add(w.shortest / renewals)
 			w.renew(ctx, renewals)
 		case <-contact.C:
-			if time.Since(q.overview.Load().received) > max(2*q.Settings().Lease, busyWait/2) {
+			if q.cluster.Trouble() == nil {
+				inTouch = q.overview.Load().received
+			}
+			if time.Since(inTouch) > max(2*q.Settings().Lease, busyWait/2) {
 				err = q.explain(context.DeadlineExceeded)
 			}
 		}

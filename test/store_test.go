@@ -203,3 +203,16 @@ func TestAPlainDiskPromisesNoTape(t *testing.T) {
 	lofar.Run("store", f.source, s.Archive("lofar/b"), "--until", "tape", "--delete-source").Want(7)
 	f.source.Want(f.data)
 }
+
+func TestARepeatForNewContentDoesNotShareTheSuccessOfTheOld(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	f := inPool(s, "a", kiB)
+	s.DM.Arm("upload.fsync", site.Pause) // the source has been read and checked
+	id := lofar.Submit("store", f.source, f.archived)
+	s.DM.Reach("upload.fsync")
+	must(t, os.WriteFile(f.source.Path, site.Data("newer", kiB), 0o600))
+	equal(t, "the repeat's job", lofar.Submit("store", f.source, f.archived), id)
+	s.DM.Release("upload.fsync")
+	lofar.Run("wait", id).Want(4, "changed")
+	f.archived.WantAbsent()
+}

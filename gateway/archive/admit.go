@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	maxAfter = 1000
+	// Each job of a list looks at each parent, in one entry of the log.
+	maxAfter     = 1000
+	maxAfterList = 10
 
 	// lookPatience is what one submission may spend on looking for links. The
 	// mover refuses them in any case; the look only lets the caller know at once.
@@ -45,6 +47,9 @@ func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []
 	}
 	if len(vacant) == 0 {
 		return nil, job.Errorf(job.ErrUsage, "there is nothing to submit")
+	}
+	if len(vacant) > 1 && len(after) > maxAfterList {
+		return nil, job.Errorf(job.ErrUsage, "with --batch, --after takes at most %d jobs", maxAfterList)
 	}
 	if err := c.checkAfter(ctx, after); err != nil {
 		return nil, err

@@ -12,12 +12,14 @@ import (
 	"gridms/queue/job"
 )
 
-// What a door reads and writes through.
-type (
-	Upload   = mover.Upload
-	Attrs    = mover.Attrs
-	Download = mover.Download
-)
+// Upload is what a door writes a file through.
+type Upload = mover.Upload
+
+// Attrs are what a client says of a file that it has sent.
+type Attrs = mover.Attrs
+
+// Download is what a door reads a file through.
+type Download = mover.Download
 
 // A Session carries the transfers of one old-style client. It takes at most one
 // slot, and never waits while it has it: a file that is opened beside another

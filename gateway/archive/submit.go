@@ -66,7 +66,7 @@ func (c *Caller) Submit(ctx context.Context, sub Submission, each func(Ticket)) 
 	if err != nil {
 		return Set{}, err
 	}
-	ids := make([]job.ID, 0, len(vacant))
+	ids, allDone := make([]job.ID, 0, len(vacant)), true
 	for chunk, err := range r.chunks(sub.Requests) {
 		if err == nil {
 			err = c.MaySubmit()
@@ -82,8 +82,13 @@ func (c *Caller) Submit(ctx context.Context, sub Submission, each func(Ticket)) 
 			return Set{}, err
 		}
 		for _, t := range tickets {
-			ids = append(ids, t.ID)
+			ids, allDone = append(ids, t.ID), allDone && t.State == job.Done
 			each(Ticket{t.ID, t.State})
+		}
+	}
+	if sub.Poll && allDone {
+		if err := c.archive.queue.Collect(ctx, ids); err != nil {
+			return Set{}, err
 		}
 	}
 	return newSet(ids), nil

@@ -68,7 +68,6 @@ func (m *migrations) look(ctx context.Context, jobs []job.Job) bool {
 // DMF has, so that the state is that of the file that was stored.
 func (m *migrations) judge(j *job.Job, state dmf.State) (over bool, _ error) {
 	info, err := m.cfg.Disk.Stat(j.Path)
-	_, outage := m.cfg.DMF.Trouble()
 	switch limit := m.cfg.Tape.TapeTimeout.D(); {
 	case errors.Is(err, job.ErrNotFound), errors.Is(err, job.ErrDenied), err == nil && !mover.Delivered(j, info):
 		return true, job.Errorf(job.ErrFailed, "%s was removed or changed before it reached tape", j.Path)
@@ -78,7 +77,7 @@ func (m *migrations) judge(j *job.Job, state dmf.State) (over bool, _ error) {
 		return true, nil
 	case state == dmf.NMG || state == dmf.NA:
 		return true, job.Errorf(job.ErrImpossible, "%s is on disk, but DMF never copies it to tape (its state is %s)", j.Path, state)
-	case outage == nil && time.Since(j.Due) > limit:
+	case m.overdue(j.Due, limit):
 		return true, job.Errorf(job.ErrFailed, "%s is on disk, but DMF has not copied it to tape within %s; it may skip small files",
 			j.Path, etc.FormatDuration(limit))
 	}

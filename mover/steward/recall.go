@@ -37,7 +37,6 @@ func (r *recalls) watch(ctx context.Context) {
 		return
 	}
 	states, trouble := r.cfg.DMF.States(ctx, paths(files))
-	_, outage := r.cfg.DMF.Trouble()
 
 	var (
 		ended, overdue []ledger.Recall
@@ -53,11 +52,12 @@ func (r *recalls) watch(ctx context.Context) {
 				err = gone
 			}
 		}
-		switch limit := r.cfg.Tape.RecallTimeout.D(); {
+		limit := r.cfg.Tape.RecallTimeout.D()
+		switch late := r.overdue(f.Since, limit); {
 		case errors.Is(err, job.ErrUnavailable):
 		case !offline:
 			ended = append(ended, ledger.Recall{Path: f.Path, Online: err == nil, Err: job.AsError(err)})
-		case outage == nil && time.Since(f.Since) > limit:
+		case late:
 			err = job.Errorf(job.ErrFailed, "DMF has not recalled %s within %s; look at its tape", f.Path, etc.FormatDuration(limit))
 			overdue = append(overdue, ledger.Recall{Path: f.Path, Err: job.AsError(err)})
 		case idle && f.Jobs == 0:

@@ -9,6 +9,9 @@ import (
 	"gridms/queue/ledger"
 )
 
+// evictPatience is how long DMF is asked to copy a file that a user wants released.
+const evictPatience = time.Hour
+
 // release frees the blocks of the files that nothing has wanted for a poll
 // interval. Sites have seen corruption from releasing straight after a copy.
 func (s *Steward) release(ctx context.Context) {
@@ -53,7 +56,7 @@ func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
 			onTape = append(onTape, f.Path)
 		case state == dmf.MIG || !known && trouble != nil:
 			later = append(later, f.Path)
-		case state == dmf.REG && time.Now().Before(f.Evict):
+		case state == dmf.REG && time.Since(f.Evicted) < evictPatience:
 			later, onDisk = append(later, f.Path), append(onDisk, f.Path)
 		default:
 			done = append(done, f.Path)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gridms/dmf"
@@ -39,7 +40,8 @@ type Steward struct {
 	cfg  Config
 	poll time.Duration
 
-	releasing sync.Mutex // held from a Claim to its Released
+	calm      atomic.Pointer[time.Time] // since when this leader has seen DMF work
+	releasing sync.Mutex                // held from a Claim to its Released
 }
 
 // New returns a Steward that does nothing until Run.
@@ -58,6 +60,7 @@ func (s *Steward) serve(term context.Context) {
 	if !s.mark(term) {
 		return
 	}
+	s.calm.Store(new(time.Now()))
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	repeat := func(pause time.Duration, chore func(context.Context)) {
@@ -119,6 +122,15 @@ func (s *Steward) expire(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("cannot empty the trash", "error", err)
 	}
+}
+
+// overdue reports whether a wait for DMF has outlasted its limit. After an outage
+// DMF gets the whole time again.
+func (s *Steward) overdue(since time.Time, limit time.Duration) bool {
+	if !s.dmfWorks() {
+		s.calm.Store(new(time.Now()))
+	}
+	return min(time.Since(since), time.Since(*s.calm.Load())) > limit
 }
 
 // decide commits c. A failure needs no handling: the rows still ask for the

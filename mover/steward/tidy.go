@@ -2,9 +2,11 @@ package steward
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"gridms/mover/fes"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -19,6 +21,7 @@ const (
 // tidy does the chore that some finished jobs wait for. One that cannot be done
 // leaves a note on the job, and the outcome stands.
 func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
+	all := true
 	for i := range jobs {
 		j := &jobs[i]
 		c := &ledger.Tidied{Verdict: ledger.Verdict{ID: j.ID}, Chore: j.Wait}
@@ -27,8 +30,13 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 		}
 		if err := chore(ctx, j); err != nil {
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
-			if ctx.Err() != nil || !c.Err.Code.Final() && time.Since(j.Finished) < patience {
+			again := !c.Err.Code.Final() && time.Since(j.Finished) < patience
+			if ctx.Err() != nil || again && errors.Is(err, fes.ErrUnreachable) {
 				return false
+			}
+			if again {
+				all = false
+				continue
 			}
 			s.cfg.Log.Warn(failure, "job", j.ID, "error", err)
 		}
@@ -36,5 +44,5 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 			return false
 		}
 	}
-	return true
+	return all
 }

@@ -32,6 +32,9 @@ func (c *Act) apply(t *tx) any {
 			o.Err = errorf(job.ErrNotFound, "there is no job %d", id)
 		} else if o.Changed, o.Err = c.act(t, j); o.Changed {
 			t.save(j)
+			if j.State == job.Held {
+				t.unstage(j.Path)
+			}
 		}
 		outcomes[i] = o
 	}

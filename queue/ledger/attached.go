@@ -103,7 +103,7 @@ func (c *Detach) apply(t *tx) any {
 		return nil
 	}
 	if f := t.File(j.Path); j.Kind.Reads() && f.Phase != "" {
-		f.Keep = true // or a recall that outlasts the client's patience would be undone each time
+		f.keepFor(&j.Job) // or a recall that outlasts the client's patience would be undone each time
 		t.want(&f)
 	}
 	t.finish(j, job.Cancelled, errorf(job.ErrUnavailable, "%s", c.Why))

@@ -32,9 +32,9 @@ type File struct {
 	Release bool      `json:"release,omitempty"`
 	Keep    bool      `json:"keep,omitempty"` // one of the present jobs overrules Release
 
-	// Evict is until when a file that is not on tape yet is to be copied there and
-	// then released. Otherwise such a file's release is dropped.
-	Evict time.Time `json:"evict,omitzero"`
+	// Evicted is when a user last asked that the file go to tape and be released.
+	// That overrules the jobs submitted before.
+	Evicted time.Time `json:"evicted,omitzero"`
 }
 
 // File returns the row of a path. Its Phase is empty if there is none.
@@ -94,19 +94,21 @@ func (t *tx) noteUse(j *job.Job) {
 	f := t.File(j.Path)
 	switch {
 	case !j.Kind.Reads(): // the row was about another file
-		f.Pin, f.Evict, f.Release = time.Time{}, time.Time{}, false
+		f.Pin, f.Evicted, f.Release = time.Time{}, time.Time{}, false
 	case j.Pin > 0:
 		f.Release = true
 		if until := t.now.Add(j.Pin); until.After(f.Pin) {
 			f.Pin = until
 		}
 	case j.Keep || j.Kind == job.Stage:
-		f.Keep = true
+		f.keepFor(j)
 	default:
 		f.Release = true
 	}
 	t.want(&f)
 }
+
+func (f *File) keepFor(j *job.Job) { f.Keep = f.Keep || j.Submitted.After(f.Evicted) }
 
 // want stores f, and keeps it from resting until restFile says so.
 func (t *tx) want(f *File) {

@@ -90,3 +90,18 @@ func TestPinsAndKeepHoldBackTheRelease(t *testing.T) {
 		t.Fatalf("released only: %+v", won)
 	}
 }
+
+func TestHeldJobsDoNotTieUpTheRecallBudget(t *testing.T) {
+	b := newBench(t)
+	early, late := b.submit(restore("/a", "p1")), b.submit(restore("/b", "p1"))
+	b.survey(early, 100, true)
+	b.survey(late, 100, true)
+	b.recall(early, late)
+	b.act(job.Hold, early)
+	b.arrive("/a")
+	b.arrive("/b")
+	b.act(job.Hold, late)
+	if f := read(b, (*View).FES)[0]; f.RecalledFiles != 0 || len(b.claim("/a", "/b")) != 0 {
+		t.Fatalf("the files are released, or still count: %+v", f)
+	}
+}

@@ -43,6 +43,16 @@ func TestARepeatDoesNotJoinAJobThatALaterOneWillUndo(t *testing.T) {
 	}
 }
 
+func TestAPollIsNotToldOfASuccessThatAQueuedJobWillUndo(t *testing.T) {
+	b := newBench(t)
+	first := b.submit(store("/a", 5))
+	b.complete(first)
+	b.submit(remove("/a"))
+	if got := b.ticket(Submit{Poll: true}, store("/a", 5)); got.ID == first {
+		t.Fatal("the poll would exit 0 for a file that is then removed")
+	}
+}
+
 func TestEveryNamedSetKeepsItsOwnJobs(t *testing.T) {
 	b := newBench(t)
 	named := func(name string) job.ID {
@@ -82,6 +92,10 @@ func TestAPollIsToldOfAFailureOnceAndMustRecheckASuccess(t *testing.T) {
 	if got := poll(); got.ID != second || !got.Recheck || got.Told {
 		t.Fatalf("the poll after the success got %+v", got)
 	}
+	if got := poll(); got.Told {
+		t.Fatal("a poll whose list was not finished counts as told")
+	}
+	b.do(&Collect{IDs: []job.ID{second}}, nil)
 	if got := poll(); got.ID != second || !got.Recheck || !got.Told {
 		t.Fatalf("the poll after that got %+v", got)
 	}

@@ -93,6 +93,22 @@ func (c *Recalled) apply(t *tx) any {
 			t.save(j)
 		}
 		t.restFile(r.Path)
+		t.unstage(r.Path)
 	}
 	return nil
+}
+
+// unstage takes a file out of the recall budget if only held jobs want it. They
+// could otherwise stop everybody's recalls for as long as they like.
+func (t *tx) unstage(path string) {
+	f := t.File(path)
+	if f.Phase != staged {
+		return
+	}
+	for _, id := range t.inLine(path) {
+		if j, _ := t.Job(id); j.State != job.Held {
+			return
+		}
+	}
+	t.shift(&f, wanted)
 }

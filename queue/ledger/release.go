@@ -4,8 +4,7 @@ import "time"
 
 // Evict asks that files go to tape and be released, once no job or pin wants them.
 type Evict struct {
-	Paths    []string      `json:"paths"`
-	Patience time.Duration `json:"patience"` // for the tape copy
+	Paths []string `json:"paths"`
 }
 
 func (*Evict) kind() (string, int) { return "evict", 1 }
@@ -13,7 +12,7 @@ func (*Evict) kind() (string, int) { return "evict", 1 }
 func (c *Evict) apply(t *tx) any {
 	for _, path := range c.Paths {
 		f := t.File(path)
-		f.Release, f.Keep, f.Evict = true, false, t.now.Add(c.Patience)
+		f.Release, f.Keep, f.Evicted = true, false, t.now
 		t.want(&f)
 		t.restFile(path)
 	}

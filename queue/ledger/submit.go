@@ -76,9 +76,9 @@ func (c *Submit) apply(t *tx) any {
 		}
 		tickets = append(tickets, ticket)
 		newest = max(newest, ticket.ID)
-		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Told
+		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Recheck
 	}
-	if remember && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
+	if remember && newest != 0 && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
 		t.exec("INSERT INTO token VALUES (?, ?, ?)", token, int64(newest), t.marshal(tickets))
 	}
 	return tickets
@@ -114,8 +114,10 @@ func (c *Submit) twin(t *tx, r job.Request, id string) *row {
 	case j == nil || slices.Contains(c.Avoid, j.ID):
 	case r.Name != "" && j.Name != "" && r.Name != j.Name:
 		// Whoever waits for this name would not find the job.
+	case j.State == job.Done:
+		ok = c.Poll && !t.overtaken(&j.Job)
 	case j.State.Finished():
-		ok = c.Poll && (j.State == job.Done || j.Polled && !j.Told)
+		ok = c.Poll && j.Polled && !j.Told
 	default:
 		ok = c.Poll || !t.overtaken(&j.Job)
 	}
@@ -141,10 +143,13 @@ func (t *tx) overtaken(j *job.Job) bool {
 
 func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 	ticket := Ticket{ID: j.ID, State: j.State, Joined: true, Recheck: j.State == job.Done}
-	if j.State.Finished() {
+	switch {
+	case j.State == job.Done: // it is told by Collect, once the rest of its list is done too
 		ticket.Told = j.Told || !j.Polled
-		j.Told = true
-	} else {
+		j.Polled, j.Told = true, false
+	case j.State.Finished():
+		j.Told = !c.JoinOnly
+	default:
 		ticket.Recheck = j.Committed && j.Kind == job.Store
 		j.Polled = j.Polled || c.Poll
 		// The job must last for as long as its most patient caller asked.
@@ -177,4 +182,21 @@ func (t *tx) accept(r job.Request) *row {
 	t.tell(j, "submitted")
 	t.renew(j, 0)
 	return j
+}
+
+// Collect notes that a poll has been told of these successes.
+type Collect struct {
+	IDs []job.ID `json:"ids"`
+}
+
+func (*Collect) kind() (string, int) { return "collect", 1 }
+
+func (c *Collect) apply(t *tx) any {
+	for _, id := range c.IDs {
+		if j := t.load(id); j != nil && j.State == job.Done {
+			j.Told = true
+			t.save(j)
+		}
+	}
+	return nil
 }
