@@ -31,7 +31,7 @@ type client struct {
 	answers  *os.File
 	stderr   strings.Builder
 	id       uint32
-	wait     func() (err error, panicked any)
+	wait     func() (panicked any, err error)
 }
 
 func start(t *testing.T) (*testdm.DM, *client) {
@@ -59,7 +59,7 @@ func connect(t testing.TB, caller *archive.Caller) *client {
 			io.Writer
 		}{stdin, stdout}, &c.stderr)
 	})
-	c.wait = func() (error, any) {
+	c.wait = func() (any, error) {
 		requests.Close()
 		_, late := io.Copy(io.Discard, answers)
 		answers.Close()
@@ -67,7 +67,7 @@ func connect(t testing.TB, caller *archive.Caller) *client {
 			t.Fatal("the server does not end")
 		}
 		server.Wait()
-		return err, panicked
+		return panicked, err
 	}
 	t.Cleanup(func() { c.wait() })
 	return c
@@ -90,7 +90,7 @@ func (c *client) library(options ...sftp.ClientOption) *sftp.Client {
 
 // leave hangs up, and returns what Serve did.
 func (c *client) leave() error {
-	err, panicked := c.wait()
+	panicked, err := c.wait()
 	if panicked != nil {
 		c.t.Fatal(panicked)
 	}

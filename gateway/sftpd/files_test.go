@@ -173,7 +173,7 @@ func TestAMalformedPacketEndsOnlyItsSession(t *testing.T) {
 		kind := rapid.OneOf(rapid.ByteRange(0, 21), rapid.Just[byte](fxpExtended)).Draw(rt, "kind")
 		c.send(kind, rapid.SliceOfN(field, 0, 5).Draw(rt, "fields")...)
 		c.answers.Read(make([]byte, 1))
-		if _, panicked := c.wait(); panicked != nil {
+		if panicked, _ := c.wait(); panicked != nil {
 			rt.Fatal(panicked)
 		}
 	})

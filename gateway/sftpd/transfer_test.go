@@ -253,7 +253,7 @@ func TestAPanicReachesTheCallerOfServe(t *testing.T) {
 	})
 	c.write(h, 0, "hello").want(failure)
 	c.send(fxpClose, h)
-	if _, panicked := c.wait(); !strings.Contains(fmt.Sprint(panicked), "a bug") {
+	if panicked, _ := c.wait(); !strings.Contains(fmt.Sprint(panicked), "a bug") {
 		t.Errorf("recovered %v", panicked)
 	}
 	dm.Settle()
