@@ -186,7 +186,7 @@ func Fill(p []byte, r io.Reader, offset, size int64) (err error) {
 		n += more
 	}
 	switch {
-	case err != io.EOF: //nolint:errorlint // a wrapped EOF is a failure, not the end
+	case err != io.EOF: // a wrapped EOF is a failure, not the end
 		return err
 	case n < len(p):
 		return job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", offset+int64(n), size)

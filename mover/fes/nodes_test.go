@@ -2,6 +2,7 @@ package fes
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -150,7 +151,7 @@ func passing(piece int, see func(p []byte, offset int) bool) func(to, from *net.
 		buf := make([]byte, piece)
 		for offset := 0; ; {
 			n, err := from.Read(buf)
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				to.CloseWrite()
 				return
 			}

@@ -18,7 +18,7 @@ const marker = "GRIDMS_TEST_NETNS"
 // Inside reports whether this process has only its own loopback for a network.
 func Inside() bool { return os.Getenv(marker) != "" }
 
-// Enter, for TestMain, runs the program again in a new namespace and exits as
+// Enter is for TestMain. It runs the program again in a new namespace, and exits as
 // that run does. It returns in that run, or when it lacks the right to make one.
 func Enter() {
 	if Inside() {
