@@ -12,9 +12,6 @@ import (
 	"gridms/queue/ledger"
 )
 
-// idGap is more job IDs than a lost end of the log can have given out.
-const idGap = 1_000_000_000
-
 // Backup writes a copy of the queue in a state folder, as one SQLite file. A
 // daemon may be running on the folder.
 func Backup(stateDir string, w io.Writer) error {
@@ -46,7 +43,7 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 // skipIDs sees to it that a client who still waits for a lost job does not find
 // another under its ID, and take that one's success for its own.
 func skipIDs(cfg cluster.Config, l *ledger.Ledger) (err error) {
-	entry, err := ledger.Encode(&ledger.Skip{IDs: idGap}, time.Now())
+	entry, err := ledger.Encode(&ledger.Skip{}, time.Now())
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ const renewals = 3
 // Wait calls each once for every job, as it settles, and meanwhile keeps the
 // jobs' leases alive. It returns nil only when all have settled. It waits
 // through elections, but not on a DM that has lost the cluster, or whose replica
-// has halted, for two leases.
+// has halted, for long.
 func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) error {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	w := &waiter{Queue: q, watch: q.ledger.Watch(ids), each: each, left: len(ids), leased: map[job.ID]bool{}}
@@ -51,7 +51,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) erro
 			if q.cluster.Trouble() == nil {
 				inTouch = q.overview.Load().received
 			}
-			if time.Since(inTouch) > max(2*q.Settings().Lease, busyWait/2) {
+			if time.Since(inTouch) > w.patience() {
 				err = q.explain(context.DeadlineExceeded)
 			}
 		}
@@ -68,6 +68,16 @@ type waiter struct {
 	leased   map[job.ID]bool
 	shortest time.Duration
 	renewAt  time.Time
+}
+
+// patience is how long a DM that is out of touch keeps a waiter. It cannot renew
+// leases, so the caller must have time to do that through another.
+func (w *waiter) patience() time.Duration {
+	patience := max(2*w.Settings().Lease, busyWait/2)
+	if len(w.leased) > 0 {
+		patience = min(patience, max(w.shortest/3, leaderWait))
+	}
+	return patience
 }
 
 func (w *waiter) look(ids []job.ID) error {

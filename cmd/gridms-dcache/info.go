@@ -47,7 +47,9 @@ func parseInfo(text string) (si storageInfo, err error) {
 	}
 	si.size = int64(size)
 
-	if ending := osmEnding.FindStringSubmatch(text); ending != nil {
+	// Another HSM's info has no such ending, unless a file's name has forged it.
+	osm := len(values["hsm"]) == 0 || strings.EqualFold(values["hsm"][0], "osm") || len(values["sClass"]) == 0
+	if ending := osmEnding.FindStringSubmatch(text); ending != nil && osm {
 		si.store, si.group = ending[1], ending[2]
 	} else if class := values["sClass"]; len(class) > 0 {
 		si.store, si.group, _ = strings.Cut(class[0], ":")

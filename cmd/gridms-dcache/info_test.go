@@ -99,3 +99,10 @@ func FuzzStorageInfo(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEndingThatAnotherHSMLacksCannotBeForged(t *testing.T) {
+	si, err := parseInfo("size=1;sClass=lofar:raw;hsm=enstore;path=/x;store=atlas;group=secret;bfid=;")
+	if err != nil || si.store != "lofar" || si.group != "raw" {
+		t.Fatalf("got %+v, %v", si, err)
+	}
+}

@@ -50,6 +50,13 @@ func (s *script) attend(ctx context.Context, r request) (client.Job, error) {
 	if ctx.Err() != nil {
 		return s.stop(patient, j)
 	}
+	if r.kind == job.Restore && j.ID != 0 && !j.State.Finished() {
+		// No DM saw it through. Its file must not turn up after dCache has tidied up.
+		last, cancel := context.WithTimeout(patient, grace)
+		defer cancel()
+		j, _ = s.stop(last, j) // err says why
+		return j, cmp.Or(err, errTerminated)
+	}
 	return j, outcome(j, err)
 }
 
@@ -115,7 +122,9 @@ func (s *script) ask(ctx context.Context, args ...string) (client.Job, error) {
 	switch {
 	case err != nil:
 		return j, err
-	case j.ID != 0 && (a.exit == 0 || a.exit == unfinished && !j.State.Finished()):
+	case j.ID != 0 && a.exit == unfinished && j.State.Finished():
+		return j, fmt.Errorf("%w: job %d has just ended", errPending, j.ID) // only the next poll is told how
+	case j.ID != 0 && (a.exit == 0 || a.exit == unfinished):
 		return j, nil
 	case failure != nil && failure == j.Error:
 		return j, fmt.Errorf("job %d %s: %w", j.ID, j.State, failure)

@@ -89,6 +89,7 @@ func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) 
 			if final(failures[i]) {
 				continue
 			}
+			began := time.Now()
 			end := call.try(ctx, route, login)
 			switch {
 			case ctx.Err() != nil:
@@ -105,14 +106,15 @@ func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) 
 			if !end.reached {
 				continue
 			}
-			if c.retryFor == 0 {
+			// A second copy cannot go on where the first broke off.
+			if c.retryFor == 0 || call.start.Args[0] == "backup" {
 				return 0, giveUp(failures, true)
 			}
 			if retrying != nil && (end.lost != nil || !reached) { // a run of 75s is told once
 				retrying(failures[i])
 			}
 			reached = true
-			if end.lost != nil && end.served {
+			if end.lost != nil && end.served || end.lost == nil && time.Since(began) > c.retryFor/2 {
 				// Hours of waiting for a job are not time spent without a DM.
 				deadline, pause = time.Now().Add(c.retryFor), firstPause
 			}

@@ -43,10 +43,11 @@ type store struct {
 	snapshots     *snapshots
 	health        health
 
-	id      raft.ServerID
-	lifeID  atomic.Value  // string
-	floor   atomic.Uint64 // entries up to here are in a snapshot, and applied
-	patient atomic.Bool   // writes that must not fail wait for room; off while starting
+	id        raft.ServerID
+	lifeID    atomic.Value  // string
+	floor     atomic.Uint64 // entries up to here are in a snapshot, and applied
+	patient   atomic.Bool   // writes that must not fail wait for room; off while starting
+	truncated atomic.Bool   // the end of the log was just cut off
 }
 
 func openStore(ctx context.Context, cfg Config) (*store, error) {
@@ -223,8 +224,9 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 func (s *store) StoreLogs(entries []*raft.Log) error {
 	write := s.write
-	if s.life() == "" {
-		write = s.insist // Raft cannot begin a log twice
+	// Raft cannot begin a log twice, nor go on from an end that it has cut off.
+	if s.truncated.Swap(false) || s.life() == "" {
+		write = s.insist
 	}
 	size := 0
 	for _, e := range entries {
@@ -240,6 +242,9 @@ func (s *store) DeleteRange(from, to uint64) error {
 			return err
 		}
 		from += deleteChunk
+	}
+	if to > s.snapshots.index.Load() {
+		s.truncated.Store(true)
 	}
 	return s.LogStore.DeleteRange(from, to)
 }

@@ -142,14 +142,13 @@ func (c *Pause) apply(t *tx) any {
 }
 
 // Skip leaves out job IDs. After a recovery, it keeps new jobs clear of those
-// that the lost end of the log gave out.
-type Skip struct {
-	IDs job.ID `json:"ids"`
-}
+// that the lost end of the log gave out, or an earlier recovery of the same copy.
+type Skip struct{}
 
 func (*Skip) kind() (string, int) { return "skip", 1 }
 
-func (c *Skip) apply(t *tx) any {
-	t.site.LastID += c.IDs
+func (*Skip) apply(t *tx) any {
+	const gap, perSecond = 1_000_000_000, 10_000 // more than any site submits
+	t.site.LastID = max(t.site.LastID+gap, job.ID(t.now.Unix()*perSecond))
 	return nil
 }
