@@ -79,6 +79,7 @@ func offlineFiles(s *site.Site, n int) (files []site.File) {
 }
 
 func TestRecallsKeepToTheirBudgets(t *testing.T) {
+	t.Parallel()
 	for key, value := range map[string]string{"files": "2", "bytes": "2500", "fes_files": "2", "fes_bytes": "2500"} {
 		t.Run(key, func(t *testing.T) {
 			s, lofar := start(t, site.Options{Config: fmt.Sprintf("schedule.recall.%s = %s", key, value)})

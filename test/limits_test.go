@@ -61,6 +61,7 @@ func TestAClassStartsJobsOnlyInItsWindows(t *testing.T) {
 }
 
 func TestAHardLimitHoldsThoughSlotsAreFree(t *testing.T) {
+	t.Parallel()
 	for scope, config := range map[string]string{
 		"user lofar":      "[[user]]\nname = 'lofar'\nmax_running = 2",
 		"group lofar":     "schedule.limits.group.max_running = 2",
@@ -182,6 +183,7 @@ labels = ["100g"]`})
 }
 
 func TestAFrozenFESNodeHoldsFewSlotsAndTheOthersFlow(t *testing.T) {
+	t.Parallel()
 	for name, allowance := range map[string]int64{"in mid-copy": miB, "before its first byte": 0} {
 		t.Run(name, func(t *testing.T) {
 			// The site's usual backoff is shorter than the default.

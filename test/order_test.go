@@ -135,6 +135,7 @@ share = 60` +
 }
 
 func TestANewcomersJobGoesToTheTop(t *testing.T) {
+	t.Parallel()
 	for name, config := range map[string]string{
 		"of another group":  clients("old", "new"),
 		"of the same group": "[[group]]\nname = 'g'" + clients("old\ngroups = ['g']", "new\ngroups = ['g']"),

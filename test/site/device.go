@@ -2,7 +2,12 @@ package site
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"math"
 	"os"
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -12,34 +17,72 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// SlowDisk puts a FUSE device under the shared disk, before the DMs start. While
-// n new files are open, it takes rate(n) bytes a second over all of them. It skips
-// the test where FUSE cannot be mounted.
-func (s *Site) SlowDisk(rate func(streams int) float64) {
+// deviceVariable makes the test binary serve the device that it describes.
+const deviceVariable = "GRIDMS_TEST_DEVICE"
+
+// StartOnSlowDisk starts a new site's DMs on a FUSE device, which takes peak bytes
+// a second while knee files are being written, and less with fewer or more. It
+// skips the test where FUSE cannot be mounted.
+func (s *Site) StartOnSlowDisk(peak float64, knee int) {
 	s.t.Helper()
-	if f, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil || f.Close() != nil || os.Geteuid() != 0 {
+	if f, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil || f.Close() != nil {
 		Skip(s.t, "mounting a slow disk takes root and /dev/fuse")
 	}
-	loopback, err := fs.NewLoopbackRoot(s.volume("platters", 0))
+	Mount(s.t, s.Root, 1<<20) // only to learn whether we may mount
+	spec, err := json.Marshal(&device{Store: s.volume("platters", 0), Dir: s.Root, Peak: peak, Knee: float64(knee)})
 	must(s.t, err)
-	root := &deviceNode{loopback.(*fs.LoopbackNode), &device{rate: rate}}
-	server, err := fs.Mount(s.Root, root, &fs.Options{
+	self, err := os.Executable()
+	must(s.t, err)
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), deviceVariable+"="+string(spec))
+	server := Spawn(s.t, cmd)
+	Until(s.t, "the slow disk is mounted", func() bool {
+		if !server.Running() {
+			s.t.Fatalf("the slow disk has ended: %v", server.Wait())
+		}
+		return server.Stdout() != ""
+	})
+	s.t.Cleanup(func() { must(s.t, syscall.Unmount(s.Root, syscall.MNT_DETACH)) })
+
+	for _, dm := range s.DMs {
+		dm.LaunchShipped() // or the processor would be the limit
+	}
+	Leader(s.DMs...)
+}
+
+// serveDevice runs until the process is killed.
+func serveDevice(spec string) {
+	d := new(device)
+	if err := json.Unmarshal([]byte(spec), d); err != nil {
+		log.Fatal(err)
+	}
+	loopback, err := fs.NewLoopbackRoot(d.Store)
+	if err != nil {
+		log.Fatal(err)
+	}
+	server, err := fs.Mount(d.Dir, &deviceNode{loopback.(*fs.LoopbackNode), d}, &fs.Options{
 		EntryTimeout: new(time.Minute), AttrTimeout: new(time.Minute), // all changes pass through this mount
 		MountOptions: fuse.MountOptions{DirectMountStrict: true},
 	})
-	if os.IsPermission(err) {
-		Skip(s.t, "mounting a slow disk is not allowed here")
+	if err != nil {
+		log.Fatal(err)
 	}
-	must(s.t, err)
-	s.t.Cleanup(func() {
-		must(s.t, syscall.Unmount(s.Root, syscall.MNT_DETACH))
-		server.Wait()
-	})
+	fmt.Println("mounted")
+	server.Wait()
+	os.Exit(0)
 }
 
 type device struct {
-	rate    func(streams int) float64
+	Store, Dir string // where the files are kept, and where they are shown
+	Peak, Knee float64
+
 	streams atomic.Int64
+}
+
+// share returns the bytes a second that each stream gets.
+func (d *device) share() float64 {
+	n := float64(d.streams.Load())
+	return d.Peak * min(n/d.Knee, math.Pow(d.Knee/n, 0.8)) / n
 }
 
 type deviceNode struct {
@@ -78,10 +121,12 @@ func (s *stream) Write(ctx context.Context, data []byte, offset int64) (uint32, 
 		s.device.streams.Add(1)
 		s.due = time.Now()
 	}
-	// Time that a busy processor loses between writes is made up, so that the
-	// device alone sets the pace.
-	n := s.device.streams.Load()
-	s.due = s.due.Add(time.Duration(float64(len(data)) * float64(n) / s.device.rate(int(n)) * float64(time.Second)))
+	// Moments that a busy processor loses between writes are made up, so that the
+	// device sets the pace.
+	if earliest := time.Now().Add(-200 * time.Millisecond); s.due.Before(earliest) {
+		s.due = earliest
+	}
+	s.due = s.due.Add(time.Duration(float64(len(data)) / s.device.share() * float64(time.Second)))
 	time.Sleep(time.Until(s.due))
 	return s.LoopbackFile.Write(ctx, data, offset)
 }

@@ -31,6 +31,7 @@ func (s *Site) addFES(n int, o Options) {
 	if os.Geteuid() == 0 {
 		must(s.t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd insists on it
 	}
+	settings, keys := s.equip(name, o)
 	s.write(name+"_sshd_config", fmt.Sprintf(`ListenAddress %s
 HostKey %s
 AuthorizedKeysFile %s
@@ -39,7 +40,7 @@ PidFile none
 StrictModes no
 UsePAM no
 Subsystem sftp internal-sftp
-`, f.Address, s.newKey(name+"_key"), s.Path("mover_key.pub")))
+`, f.Address, s.newKey(name+"_key"), s.Path("mover_key.pub"))+settings)
 	server := Spawn(s.t, exec.Command(sshd, "-D", "-e", "-f", s.Path(name+"_sshd_config")))
 	Until(s.t, name+" listens", func() bool {
 		if !server.Running() {
@@ -54,7 +55,7 @@ Subsystem sftp internal-sftp
 		reachedAt = f.Link.Address
 	}
 	s.trust(ip, name+"_key")
-	s.Configure(fmt.Sprintf("[[fes]]\nname = %q\naddress = %q\nlogin = %q\npaths = [%q]", name, reachedAt, f.Login, f.Dir))
+	s.Configure(fmt.Sprintf("[[fes]]\nname = %q\naddress = %q\nlogin = %q\npaths = [%q]", name, reachedAt, f.Login, f.Dir) + keys)
 	s.FES = append(s.FES, f)
 }
 

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"gridms/test/netns"
 )
 
 // programs holds what was built in this run.
@@ -25,6 +27,12 @@ var programs struct {
 
 // Main runs a package's tests. Its TestMain must call it.
 func Main(m *testing.M) {
+	if spec := os.Getenv(deviceVariable); spec != "" {
+		serveDevice(spec)
+	}
+	if os.Getenv(transportVariable) == "gridftp" {
+		netns.Enter()
+	}
 	// These tests mostly wait, so more of them fit than there are processors.
 	_ = flag.Set("test.parallel", strconv.Itoa(min(3*runtime.GOMAXPROCS(0), 24)))
 	dir, err := os.MkdirTemp("", "gridms-bin")
