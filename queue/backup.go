@@ -37,13 +37,13 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 	if err := cluster.Recover(cfg, machine{l}); err != nil {
 		return err
 	}
-	return skipIDs(cfg, l)
+	return announceRecovery(cfg, l, backup != nil)
 }
 
-// skipIDs sees to it that a client who still waits for a lost job does not find
-// another under its ID, and take that one's success for its own.
-func skipIDs(cfg cluster.Config, l *ledger.Ledger) (err error) {
-	entry, err := ledger.Encode(&ledger.Skip{}, time.Now())
+// announceRecovery commits the new cluster's first command, before any client or
+// mover can act on the recovered queue.
+func announceRecovery(cfg cluster.Config, l *ledger.Ledger, fromBackup bool) (err error) {
+	entry, err := ledger.Encode(&ledger.Recovered{Backup: fromBackup}, time.Now())
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func blank(name string) Command {
 		new(Submit), new(Collect), new(Plan), new(Checkpoint), new(Publish), new(Report), new(Survey), new(Act), new(Renew), new(Tick),
 		new(Attach), new(Grow), new(Detach), new(Evict),
 		new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
-		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Skip),
+		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Recovered),
 	} {
 		if n, _ := c.kind(); n == name {
 			return c

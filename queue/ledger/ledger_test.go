@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"gridms/queue/job"
 )
@@ -91,5 +92,22 @@ func TestANewLevelWaitsForEveryMember(t *testing.T) {
 	}
 	if s := b.site(); !s.Knows(2, members) || s.Knows(2, append(members, "new")) {
 		t.Fatalf("after the upgrade: %+v", s.Members)
+	}
+}
+
+func TestRecoveryGivesOutNoOldIDAndHoldsWhatCouldDestroyANewerFile(t *testing.T) {
+	var next []job.ID
+	for later := range time.Duration(2) {
+		b := newBench(t)
+		plain, removal := b.submit(store("/a", 5)), b.submit(remove("/b"))
+		b.start(removal)
+		b.now = b.now.Add(later * time.Hour)
+		b.do(&Recovered{Backup: true}, nil)
+		b.expect(plain, "queued/slot")
+		b.expect(removal, "held")
+		next = append(next, b.submit(remove("/c")))
+	}
+	if next[0] < 1e9 || next[1] < next[0]+1e6 {
+		t.Fatalf("two recoveries of one backup go on from the IDs %d", next)
 	}
 }

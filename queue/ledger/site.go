@@ -140,15 +140,3 @@ func (c *Pause) apply(t *tx) any {
 	}
 	return nil
 }
-
-// Skip leaves out job IDs. After a recovery, it keeps new jobs clear of those
-// that the lost end of the log gave out, or an earlier recovery of the same copy.
-type Skip struct{}
-
-func (*Skip) kind() (string, int) { return "skip", 1 }
-
-func (*Skip) apply(t *tx) any {
-	const gap, perSecond = 1_000_000_000, 10_000 // more than any site submits
-	t.site.LastID = max(t.site.LastID+gap, job.ID(t.now.Unix()*perSecond))
-	return nil
-}
