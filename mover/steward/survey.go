@@ -16,6 +16,7 @@ const (
 	// A survey reports what it has after surveyTime, so that the first jobs of a
 	// long list start early.
 	surveyTime = 100 * time.Millisecond
+	minSurvey  = 32 // or on a slow link the slots would wait for the survey
 
 	// maxBlamed is how many jobs spend a retry each time that their node cannot be
 	// reached. The rest of a deep queue outlasts the outage.
@@ -44,7 +45,7 @@ func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job)
 
 	var findings []ledger.Finding
 	ok, began := true, time.Now()
-	for i := 0; i < len(jobs) && ok && (i == 0 || time.Since(began) < surveyTime); i++ {
+	for i := 0; i < len(jobs) && ok && (i < minSurvey || time.Since(began) < surveyTime); i++ {
 		f, err := s.surveyStore(&jobs[i], stat)
 		f.Err, f.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
 		findings = append(findings, f)
