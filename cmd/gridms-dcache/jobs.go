@@ -54,8 +54,9 @@ func (s *script) attend(ctx context.Context, r request) (client.Job, error) {
 		// No DM saw it through. Its file must not turn up after dCache has tidied up.
 		last, cancel := context.WithTimeout(patient, grace)
 		defer cancel()
+		err = outcome(j, err)
 		j, _ = s.stop(last, j) // err says why
-		return j, cmp.Or(err, errTerminated)
+		return j, err
 	}
 	return j, outcome(j, err)
 }
@@ -122,9 +123,9 @@ func (s *script) ask(ctx context.Context, args ...string) (client.Job, error) {
 	switch {
 	case err != nil:
 		return j, err
-	case j.ID != 0 && a.exit == unfinished && j.State.Finished():
+	case j.ID != 0 && a.exit == unfinished && j.State.Finished() && slices.Contains(args, "--poll"):
 		return j, fmt.Errorf("%w: job %d has just ended", errPending, j.ID) // only the next poll is told how
-	case j.ID != 0 && (a.exit == 0 || a.exit == unfinished):
+	case j.ID != 0 && (a.exit == 0 || a.exit == unfinished && !j.State.Finished()):
 		return j, nil
 	case failure != nil && failure == j.Error:
 		return j, fmt.Errorf("job %d %s: %w", j.ID, j.State, failure)

@@ -101,7 +101,7 @@ func TestNoAnswerOfADMButSuccessGivesZeroOrHarmsThePool(t *testing.T) {
 					allowed := []int{1, 3, 8}
 					if exit == 0 && line == done {
 						allowed = []int{0}
-					} else if poll && operation != "remove" && (exit == 0 || exit == 10) && strings.Contains(line, "running") {
+					} else if poll && operation != "remove" && (exit == 0 && strings.Contains(line, "running") || exit == 10 && strings.Contains(line, `"id"`)) {
 						allowed = []int{72}
 					}
 					if !slices.Contains(allowed, got) || (stdout.Len() > 0) != (got == 0 && operation == "put") {

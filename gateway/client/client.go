@@ -156,8 +156,9 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 	if err := WriteLine(io.Discard, start); err != nil {
 		return nil, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", MaxLine)
 	}
-	// top draws the same lines over and over, and means to.
-	once := c.retryFor > 0 && cmd.Args[0] != "top"
+	// top draws the same lines over and over, and means to. A poll's exit code
+	// goes with the last DM's lines, which may say more than an earlier one's.
+	once := c.retryFor > 0 && cmd.Args[0] != "top" && !slices.Contains(cmd.Args, "--poll")
 	return &call{
 		start:   start,
 		timeout: c.timeout,

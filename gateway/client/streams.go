@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 
 	"gridms/etc"
 	"gridms/queue/job"
@@ -128,12 +127,9 @@ func (o *output) fresh(p []byte, last bool) (out []byte) {
 // one DM to the next, as the job moves on.
 var jobLine = regexp.MustCompile(`^\{"id":\d+,`)
 
-// outcome tells the last line of a job from one that a lost DM printed before.
-var outcome = regexp.MustCompile(`"state":"(done|failed|cancelled)"`)
-
 func (o *output) first(line []byte) bool {
 	if id := jobLine.Find(line); id != nil {
-		line = slices.Concat(id, outcome.Find(line))
+		line = id
 	}
 	sum := sha256.Sum256(line)
 	key := lineKey(sum[:])
