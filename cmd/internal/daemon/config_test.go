@@ -16,6 +16,7 @@ import (
 
 	"gridms/dmf"
 	"gridms/etc"
+	"gridms/gateway/sshftp"
 	"gridms/queue/job"
 )
 
@@ -52,6 +53,7 @@ func TestTheSampleShowsTheRealDefaults(t *testing.T) {
 	mustLoad(t, etc.Sample)
 	tables := func(c *Config) []any {
 		c.Cluster.SecretFile, c.Gateway.HostKeys, c.Disk.Root, c.Mover.Identity, c.Mover.KnownHosts = "", nil, "", "", ""
+		c.Gateway.Shell.Aliases, c.Gateway.Shell.Commands, c.Gateway.Shell.GridFTP = nil, nil, sshftp.Config{} // examples
 		return []any{c.Cluster, c.Gateway, c.Queue, c.Disk, *c.DMF, c.Mover, c.Schedule}
 	}
 	defaults := tables(mustLoad(t, minimal+"[dmf]\n"))
@@ -70,7 +72,7 @@ func TestEveryKeyIsInTheSampleAndTheManual(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, code := range regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAll(text, -1) {
-			for _, word := range bytes.FieldsFunc(code, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) }) {
+			for _, word := range bytes.FieldsFunc(code, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 				documented[string(word)] = true
 			}
 		}
