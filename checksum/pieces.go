@@ -66,6 +66,38 @@ func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
 	return nil
 }
 
+// Fill takes in those of the bytes p at offset off that it does not have yet.
+func (s *Pieces) Fill(off int64, p []byte) error {
+	if off < 0 || off > math.MaxInt64-int64(len(p)) {
+		return fmt.Errorf("%w: %d", ErrOffset, off)
+	}
+	for {
+		start, end := s.firstGap(off, off+int64(len(p)))
+		if start >= end {
+			return nil
+		}
+		// An overlap means that another goroutine was quicker, and the gap has changed.
+		if err := s.Add(start, p[start-off:end-off]); err != nil && !errors.Is(err, ErrOverlap) {
+			return err
+		}
+	}
+}
+
+// firstGap narrows a range to its first missing part, which may be empty.
+func (s *Pieces) firstGap(start, end int64) (int64, int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(s.runs, start, func(r run, off int64) int { return cmp.Compare(r.end, off) })
+	if i < len(s.runs) && s.runs[i].start <= start {
+		start = s.runs[i].end
+		i++
+	}
+	if i < len(s.runs) {
+		end = min(end, s.runs[i].start)
+	}
+	return start, end
+}
+
 func (r run) join(next run) run {
 	return run{r.start, next.end, Combine(r.sum, next.sum, next.end-next.start)}
 }

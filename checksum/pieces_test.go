@@ -73,3 +73,20 @@ func TestGapsAndOffsetsAreBounded(t *testing.T) {
 	add(1, nil)
 	add(2*maxRuns, nil)
 }
+
+func TestFillTakesEachByteOnce(t *testing.T) {
+	data := noise(24)
+	rapid.Check(t, func(t *rapid.T) {
+		var s Pieces
+		for range rapid.IntRange(0, 6).Draw(t, "reads") {
+			start := rapid.IntRange(0, len(data)).Draw(t, "start")
+			if err := s.Fill(int64(start), data[start:rapid.IntRange(start, len(data)).Draw(t, "end")]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		err := s.Fill(0, data)
+		if sum, size, whole := s.Sum(); err != nil || sum != Of(data) || size != int64(len(data)) || !whole {
+			t.Fatalf("got %v of %d bytes, whole: %v, %v", sum, size, whole, err)
+		}
+	})
+}

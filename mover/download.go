@@ -86,7 +86,7 @@ func (d *Download) ReadAt(p []byte, off int64) (int, error) {
 		err = m.pass(d.ctx, n)
 	}
 	if err == nil && n > 0 {
-		_ = d.pieces.Add(off, p[:n]) // a piece that is read again adds nothing
+		_ = d.pieces.Fill(off, p[:n]) // reads that are too scattered count as reading a part
 		if d.whole() {
 			err = d.verdict()
 		}
