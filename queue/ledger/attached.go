@@ -1,9 +1,12 @@
 package ledger
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 const (
@@ -44,6 +47,10 @@ func (c *Attach) apply(t *tx) any {
 	if t.site.Sessions[r.Client.Session] > 0 {
 		t.save(j)
 		switch {
+		case t.site.Members[r.Client.Node].Draining:
+			t.finish(j, job.Failed, cannotWait(j, "cannot start while "+r.Client.Node+" is draining"))
+		case t.paused(j):
+			t.finish(j, job.Failed, cannotWait(j, "is held back by a pause"))
 		case j.Wait == job.ForTurn:
 			t.finish(j, job.Failed, cannotWait(j, "is in use by another job"))
 		case j.Space() > 0 && j.Space() > c.Ceiling-t.site.Promised:
@@ -55,6 +62,12 @@ func (c *Attach) apply(t *tx) any {
 	t.save(j)
 	t.exec("INSERT INTO token VALUES (?, ?, '')", token, int64(j.ID))
 	return j.ID
+}
+
+func (t *tx) paused(j *row) bool {
+	return slices.ContainsFunc(t.site.Pauses, func(p sched.Pause) bool {
+		return cmp.Or(p.Kind, j.Kind) == j.Kind && cmp.Or(p.FES, j.FES) == j.FES && cmp.Or(p.Group, j.Group) == j.Group
+	})
 }
 
 func cannotWait(j *row, why string) *job.Error {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 func (b *bench) attach(session string, kind job.Kind, path string) (id job.ID) {
@@ -67,4 +68,15 @@ func TestAClientThatGaveUpKeepsItsAgeAndItsRecall(t *testing.T) {
 	if again := b.attach("next", job.Restore, "/a"); again != id || b.job(id).Client.Session != "next" {
 		t.Errorf("the retry is job %d, not %d", again, id)
 	}
+}
+
+func TestASecondFileHeedsADrainAndAPause(t *testing.T) {
+	b := newBench(t)
+	b.start(b.attach("s", job.Store, "/a"))
+	b.do(&Drain{Node: "dm1", On: true}, nil)
+	b.expect(b.attach("s", job.Store, "/b"), "failed")
+	b.do(&Drain{Node: "dm1"}, nil)
+	b.do(&Pause{Scope: sched.Pause{Kind: job.Restore}, On: true}, nil)
+	b.expect(b.attach("s", job.Restore, "/c"), "failed")
+	b.expect(b.attach("s", job.Store, "/d"), "running")
 }
