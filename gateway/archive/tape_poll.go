@@ -2,6 +2,8 @@ package archive
 
 import (
 	"context"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -74,6 +76,11 @@ func (p *poll) join(ctx context.Context, paths []string, put question) *round {
 
 func (p *poll) run(ctx context.Context, r *round, wait time.Duration, put question) {
 	defer close(r.done)
+	defer func() { // without an answer, each caller reports that DMF gave none
+		if p := recover(); p != nil {
+			slog.Error("a question to DMF panicked", "panic", p, "stack", string(debug.Stack()))
+		}
+	}()
 	if sleep(ctx, wait) != nil {
 		return
 	}

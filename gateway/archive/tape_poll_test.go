@@ -39,3 +39,10 @@ func TestPollsThatDoNotOverlapStillShareFreshAnswers(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuestionThatPanicsHasNoAnswer(t *testing.T) {
+	put := func(context.Context, []string) map[string]dmf.Attributes { panic("on purpose") }
+	if answer := new(poll).ask(t.Context(), []string{"/a"}, put); answer != nil {
+		t.Errorf("got %v", answer)
+	}
+}

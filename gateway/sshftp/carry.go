@@ -48,7 +48,12 @@ func (c *channel) sendBlocks(ctx context.Context, streams int, file io.ReaderAt,
 	sender := gridftp.NewSender(file, size, len(c.conns))
 	group, ctx := errgroup.WithContext(ctx)
 	for _, conn := range c.conns {
-		group.Go(func() error { return use(ctx, conn, func() error { return sender.Feed(conn) }) })
+		group.Go(func() error {
+			return use(ctx, conn, func() (err error) {
+				defer survive(func(crash error) { err = crash })
+				return sender.Feed(conn)
+			})
+		})
 	}
 	return group.Wait()
 }
@@ -121,6 +126,7 @@ func (in *intake) start(ctx context.Context, conn *net.TCPConn) {
 	in.streams.Go(func() {
 		var open bool
 		err := use(ctx, conn, func() (err error) {
+			defer survive(func(crash error) { err = crash })
 			open, err = in.receiver.Drain(conn)
 			return err
 		})

@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/netip"
+	"runtime/debug"
 
 	"gridms/gateway/archive"
 	"gridms/mover/gridftp"
@@ -58,6 +60,15 @@ func Serve(ctx context.Context, c *archive.Caller, cfg Config, local, peer netip
 	return job.AsError(context.Cause(ctx)).Code.Exit()
 }
 
+// survive, deferred, turns a panic into an error for fail. The gateway recovers
+// only in the session's own goroutine; a panic in any other would end the daemon.
+func survive(fail func(error)) {
+	if p := recover(); p != nil {
+		slog.Error("a GridFTP session panicked", "panic", p, "stack", string(debug.Stack()))
+		fail(job.Errorf(job.ErrFailed, "internal error: %v", p))
+	}
+}
+
 // A request is a command that waits for its turn.
 type request struct {
 	gridftp.Command
@@ -69,6 +80,7 @@ type request struct {
 // listen reads commands while others are carried out.
 func listen(ctx context.Context, hangUp context.CancelCauseFunc, stdin io.Reader, requests chan<- request) {
 	defer close(requests)
+	defer survive(hangUp)
 	for r := gridftp.NewReader(stdin); ; {
 		wanted, abort := context.WithCancelCause(ctx)
 		err := readUntilAbort(wanted, r, requests)
