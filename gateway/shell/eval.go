@@ -42,7 +42,9 @@ func (sh *shell) line(ctx context.Context, text string) error {
 	return nil
 }
 
-func (sh *shell) over(ctx context.Context) bool { return sh.exited || ctx.Err() != nil }
+func (sh *shell) over(ctx context.Context) bool {
+	return sh.exited || sh.doorExit.Load() != nil || ctx.Err() != nil
+}
 
 func (sh *shell) list(ctx context.Context, stmts []*syntax.Stmt) {
 	for _, stmt := range stmts {

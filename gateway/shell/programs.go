@@ -55,7 +55,8 @@ func ours(name string) (program, bool) {
 	case slices.Contains(commandNames, name), name == "--help", name == "-h":
 		return gridmsProgram(name), true
 	}
-	return door(name)
+	p, ok := door(name)
+	return endingScript(p), ok
 }
 
 func (c Config) unknown(word string) error {

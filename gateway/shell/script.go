@@ -19,7 +19,7 @@ const maxSpread = 1000
 // script, since those after it may depend on it.
 func (sh *shell) script(ctx context.Context) error {
 	in := bufio.NewReader(sh.stdin)
-	sh.stdin = in
+	sh.stdin, sh.commands = in, in
 	for !sh.over(ctx) {
 		text, err := nextCommand(in)
 		if errors.Is(err, io.EOF) {
@@ -32,7 +32,21 @@ func (sh *shell) script(ctx context.Context) error {
 			return err
 		}
 	}
+	if exit := sh.doorExit.Load(); exit != nil {
+		sh.status = *exit
+	}
 	return nil
+}
+
+// endingScript makes a door the last command of a script whose input it takes.
+func endingScript(door program) program {
+	return program{door.check, func(ctx context.Context, sh *shell, args []string) int {
+		exit := door.run(ctx, sh, args)
+		if sh.commands != nil && sh.stdin == sh.commands {
+			sh.doorExit.Store(&exit)
+		}
+		return exit
+	}}
 }
 
 // nextCommand reads a line, and the following ones if it is left open by a

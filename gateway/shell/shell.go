@@ -11,6 +11,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"gridms/etc"
 	"gridms/gateway/archive"
@@ -56,6 +57,11 @@ type session struct {
 	files   *archive.Session
 	io      command.IO
 	running chan struct{} // holds a token for each command of a pipeline
+
+	// commands is the input that a script is read from. doorExit is set once a door
+	// has had that input: it may have read ahead, and may still be reading.
+	commands io.Reader
+	doorExit atomic.Pointer[int]
 
 	// abort ends all that runs, where going on would act on half an answer.
 	abort context.CancelCauseFunc

@@ -266,3 +266,15 @@ func TestTheDoorsAnswerToTheirUsualLines(t *testing.T) {
 		}
 	}
 }
+
+func TestADoorEndsTheScriptWhoseInputItTook(t *testing.T) {
+	s := newSite(t, plainDisk)
+	for script, exit := range map[string]int{
+		"globus-gridftp-server -ssh; echo later\nQUIT\r\necho later\n": 0,
+		"(scp -t .) || echo later\nnonsense\necho later\n":             1,
+	} {
+		if r := s.feed("lofar", "", strings.NewReader(script)); r.exit != exit || r.stdout == "" || strings.Contains(r.stdout, "later") {
+			t.Errorf("%q: %v", script, r)
+		}
+	}
+}
