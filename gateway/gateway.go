@@ -38,6 +38,7 @@ type Gateway struct {
 
 	connections, logins, sessions, viewers quota
 
+	links   sync.Map       // its keys are each *link that has logged in
 	workers sync.WaitGroup // every goroutine
 	talking atomic.Int64   // sessions whose client has yet to take its exit status
 }
@@ -74,9 +75,14 @@ func New(cfg Config, keys *Keys, opts Options) *Gateway {
 	return g
 }
 
-// Reload takes new limits and keys. A key that is gone starts no further
-// command, even on a connection that is already open.
-func (g *Gateway) Reload(cfg Config, keys *Keys) { g.settings.Store(&settings{cfg, keys}) }
+// Reload takes new limits and keys, and ends the connections whose key no
+// longer logs in.
+func (g *Gateway) Reload(cfg Config, keys *Keys) {
+	g.settings.Store(&settings{cfg, keys})
+	for l := range g.links.Range {
+		l.(*link).endIfRevoked()
+	}
+}
 
 // Serve answers SSH on remote and the gridms protocol on local until ctx ends.
 // Then it closes both, ends every command with status 75, and waits for them.

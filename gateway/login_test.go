@@ -75,14 +75,21 @@ func TestFromIsHonouredAtLogin(t *testing.T) {
 	eventually(t, "the log blames from=", func() bool { return strings.Contains(d.log.String(), "from= does not admit 127.0.0.1") })
 }
 
-func TestARevokedKeyStartsNothingOnAnOpenConnection(t *testing.T) {
+func TestRevokingAKeyEndsItsConnections(t *testing.T) {
 	d := startDM(t)
 	open := d.alice()
+	d.reload() // one that keeps the key ends nothing
+	running := must(open.NewSession())
+	check(t, running.Start("block"))
+	receive(t, d.started)
 	d.authorize("alice", "")
 	d.authorize("bob", authorized(d.key))
 	d.reload()
-	if out, exit := run(open, "echo in"); exit != 6 {
-		t.Errorf("exit %d, %q", exit, out)
+	if receive(t, d.ended) == nil || running.Wait() == nil {
+		t.Error("the running command ended well")
+	}
+	if _, err := open.NewSession(); err == nil {
+		t.Error("the connection is still open")
 	}
 	if out, _ := run(must(d.login(d.dial(), "bob", d.key)), "whoami"); !strings.HasPrefix(out, "bob ") {
 		t.Errorf("bob is %q", out)

@@ -16,9 +16,10 @@ import (
 // A link is one SSH connection.
 type link struct {
 	*Gateway
-	ctx  context.Context // ends with the connection, or at shutdown
-	conn net.Conn
-	from netip.Addr
+	ctx    context.Context // ends with the connection, or at shutdown
+	cancel context.CancelFunc
+	conn   net.Conn
+	from   netip.Addr
 
 	// Set during the login, and constant once the first channel opens.
 	who     identity
@@ -46,7 +47,8 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	peer, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
-	l := &link{Gateway: g, ctx: ctx, conn: conn, from: peer.Addr().Unmap().WithZone("")}
+	l := &link{Gateway: g, ctx: ctx, cancel: cancel, conn: conn, from: peer.Addr().Unmap().WithZone("")}
+	defer g.links.Delete(l)
 
 	// The library clears deadlines at every read, so this must be a timer.
 	timeout := time.AfterFunc(cfg.LoginTimeout.D(), func() { _ = conn.Close() })
@@ -93,6 +95,8 @@ func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
 			}
 			l.who, l.noPTY = identity{user: c.User(), from: l.from, key: granted.key}, granted.noPTY
 			l.opts.Log.Debug("login", "user", c.User(), "from", l.from.String(), "key", ssh.FingerprintSHA256(key))
+			l.links.Store(l, nil)
+			l.endIfRevoked() // a reload since the check has not seen this link
 			loggedIn()
 			return &ssh.Permissions{}, nil
 		},
@@ -109,6 +113,16 @@ func (l *link) check(user string, key ssh.PublicKey) (grant, error) {
 		l.claimed, l.refusal = user, fmt.Errorf("%w (%s)", err, ssh.FingerprintSHA256(key))
 	}
 	return granted, err
+}
+
+// endIfRevoked hangs up if the key no longer logs in. Refusing new commands is
+// not enough: one SFTP session or script can go on changing files for ever.
+func (l *link) endIfRevoked() {
+	if _, err := l.settings.Load().keys.find(l.who.user, l.who.key, l.from); err != nil {
+		l.opts.Log.Warn("closing a connection whose key no longer logs in", "user", l.who.user, "from", l.from.String(), "reason", err)
+		_ = l.conn.Close()
+		l.cancel()
+	}
 }
 
 func (l *link) logFailure(_ net.Conn, err error) {
