@@ -179,13 +179,27 @@ func (c *call) Done() <-chan struct{} { return c.ctx.Done() }
 // Move renames r.Path to r.To, once it has the turn on both.
 func (s *Session) Move(ctx context.Context, r job.Request) error {
 	r.Kind = job.Move
+	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) {
+		a.littering()
+		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error { return a.permit(ctx, job.Result{}) })
+	})
+}
+
+// Remove moves r.Path to the trash, once it has the turn.
+func (s *Session) Remove(ctx context.Context, r job.Request) error {
+	r.Kind = job.Remove
+	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) { return a.remove(ctx) })
+}
+
+// do runs a job that carries no data. Like any attached job it is never retried:
+// the client hears of the failure, and may ask again.
+func (s *Session) do(ctx context.Context, r job.Request, work func(context.Context, *attempt) (job.Result, error)) error {
 	c := new(call)
 	c.work = func(ctx context.Context, a *attempt) (job.Result, error) {
 		if err := c.handOver(ctx, a); err != nil {
 			return job.Result{}, err
 		}
-		a.littering()
-		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error { return a.permit(ctx, job.Result{}) })
+		return work(ctx, a)
 	}
 	if err := s.attach(ctx, r, c); err != nil {
 		return err

@@ -50,7 +50,20 @@ func (s *Session) Upload(ctx context.Context, r job.Request) (*Upload, error) {
 	return u, nil
 }
 
+// MayOverwrite refuses an upload over a file whose mode would stop a login.
+func MayOverwrite(path string, mode fs.FileMode) error {
+	if mode&0o200 == 0 {
+		return job.Errorf(job.ErrDenied, "%s is write-protected; chmod u+w or remove it first", path)
+	}
+	return nil
+}
+
 func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
+	if old, err := a.cfg.Disk.Stat(a.job.Path); err == nil { // it may have come during the wait
+		if err := MayOverwrite(a.job.Path, old.Mode); err != nil {
+			return job.Result{}, err
+		}
+	}
 	return a.upload(a.create, func(file *disk.Upload) (job.Result, error) {
 		u.attempt, u.file, u.reserved = a, file, a.job.Bytes()
 		if err := u.handOver(ctx, a); err != nil {

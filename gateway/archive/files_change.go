@@ -82,12 +82,8 @@ func (c *Caller) Chtimes(p string, mtime time.Time) error {
 	return withErrno(c.archive.disk.Chtimes(p, mtime))
 }
 
-// Remove moves a regular file to the trash, as a job that it waits for.
-func (c *Caller) Remove(ctx context.Context, p string) error {
-	return c.RemoveEach(ctx, []string{p})[0]
-}
-
-// RemoveEach is Remove for many files at once. It returns an error for each.
+// RemoveEach moves regular files to the trash, as jobs that it waits for. It
+// returns an error for each.
 func (c *Caller) RemoveEach(ctx context.Context, paths []string) []error {
 	paths, errs := c.changeFiles(paths)
 	c.runJobs(ctx, job.Remove, paths, errs, true)

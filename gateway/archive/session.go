@@ -63,14 +63,21 @@ func (s *Session) Upload(ctx context.Context, p string, size int64) (*Upload, er
 	if err := s.checkTarget(req.Path); err != nil {
 		return nil, err
 	}
-	return s.mover.Upload(ctx, req)
+	u, err := s.mover.Upload(ctx, req)
+	if errors.Is(err, job.ErrDenied) {
+		err = withErrno(err)
+	}
+	return u, err
 }
 
 // checkTarget refuses at once what a login would, rather than after a wait.
 func (s *Session) checkTarget(p string) error {
-	if info, err := s.caller.Stat(p); err == nil && info.IsDir() {
+	switch info, err := s.caller.Stat(p); {
+	case err == nil && info.IsDir():
 		return refuse(job.ErrConflict, syscall.EISDIR, "%s is a folder, not a file", p)
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case err == nil:
+		return withErrno(mover.MayOverwrite(p, info.Mode()))
+	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	_, err := s.caller.Stat(path.Dir(p))
@@ -101,6 +108,18 @@ func (s *Session) read(ctx context.Context, kind job.Kind, p string) (*Download,
 		return nil, err
 	}
 	return s.mover.Download(ctx, req)
+}
+
+// Remove moves a regular file to the trash. Its job is not retried.
+func (s *Session) Remove(ctx context.Context, p string) error {
+	req, err := s.request(job.Remove, p)
+	if err != nil {
+		return err
+	}
+	if _, errs := s.caller.changeFiles([]string{p}); errs[0] != nil {
+		return errs[0]
+	}
+	return withErrno(s.mover.Remove(ctx, req))
 }
 
 // Move renames a file or folder. With replace, a file that bears the new name

@@ -87,7 +87,7 @@ func (s *server) Filecmd(r *sftp.Request) (err error) {
 	case r.Method == "Rmdir":
 		return s.caller.Rmdir(p)
 	case r.Method == "Remove":
-		return s.caller.Remove(s.ctx, p)
+		return s.session.Remove(s.ctx, p)
 	}
 	return unsupported("%s is not supported", r.Method)
 }

@@ -259,3 +259,60 @@ func TestAPanicReachesTheCallerOfServe(t *testing.T) {
 	dm.Settle()
 	dm.Want("f", testdm.Absent)
 }
+
+func TestASizeDeclaredAtOpenIsHeldTo(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	h := c.ask(fxpOpen, "f", write|create|truncate, sizeAttr, uint64(9)).string()
+	c.write(h, 0, "short").want(ok)
+	c.ask(fxpClose, h).want(failure, "expected 9")
+	dm.Want("f", "older")
+	for _, size := range []uint64{0, 5} {
+		h = c.ask(fxpOpen, "f", write|create|truncate, sizeAttr, size).string()
+		c.write(h, 0, "whole").want(ok)
+		c.ask(fxpClose, h).want(ok)
+	}
+	dm.Want("f", "whole")
+}
+
+func TestADownloadThatRereadsItsStartIsStillChecked(t *testing.T) {
+	dm, c := start(t)
+	h := c.open("f", write|create)
+	c.write(h, 0, "sound").want(ok)
+	c.ask(fxpClose, h).want(ok)
+	info, err := os.Stat(dm.Path("f"))
+	dm.Must(err)
+	dm.Must(os.WriteFile(dm.Path("f"), []byte("souXd"), 0o644))
+	dm.Must(os.Chtimes(dm.Path("f"), time.Time{}, info.ModTime()))
+	h = c.open("f", read)
+	equal(t, "the start", c.ask(fxpRead, h, uint64(0), uint32(2)).string(), "so")
+	c.ask(fxpRead, h, uint64(0), uint32(100)).want(failure)
+}
+
+func TestAWriteProtectedFileIsNotOverwritten(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	// First it is protected only during the wait, and then from the outset.
+	dm.Must(dm.Queue.Pause(t.Context(), sched.Pause{}, true))
+	c.send(fxpOpen, "f", write|create|truncate, noAttrs)
+	dm.Until("the job is queued", func() bool { return len(dm.Jobs()) > 0 })
+	dm.Must(os.Chmod(dm.Path("f"), 0o444))
+	dm.Must(dm.Queue.Pause(t.Context(), sched.Pause{}, false))
+	c.next().want(denied)
+	c.ask(fxpOpen, "f", write|create|truncate, noAttrs).want(denied)
+	dm.Want("f", "older")
+	equal(t, "the number of jobs", len(dm.Jobs()), 1)
+}
+
+func TestARemoveDoesNotWaitWithTheSlot(t *testing.T) {
+	const fxpRemove = 13
+	dm, c := start(t)
+	dm.Write("busy", "older")
+	dm.Write("idle", "older")
+	connect(t, dm.Lofar).init().open("busy", write|truncate)
+	c.open("mine", write|create)
+	c.ask(fxpRemove, "busy").want(failure, "in use by another job")
+	c.ask(fxpRemove, "idle").want(ok)
+	dm.Want("busy", "older")
+	dm.Want("idle", testdm.Absent)
+}

@@ -37,11 +37,14 @@ func (s *server) Filewrite(r *sftp.Request) (_ io.WriterAt, err error) {
 	if u.path, err = s.toOpen(false); err != nil {
 		return nil, err
 	}
+	if size := s.request.attrs.size; size != nil && *size > 0 { // 0 may only ask for an empty start
+		u.attrs.Size = *size
+	}
 	// Before the wait, to refuse at once, and after it, when the path is ours.
 	if err := u.look(r.Pflags()); err != nil {
 		return nil, err
 	}
-	if u.file, err = s.session.Upload(s.ctx, u.path, -1); err != nil {
+	if u.file, err = s.session.Upload(s.ctx, u.path, u.attrs.Size); err != nil {
 		return nil, err
 	}
 	if err := u.look(r.Pflags()); err != nil {

@@ -76,7 +76,7 @@ func (s *session) change(ctx context.Context, c gridftp.Command) (gridftp.Reply,
 	case "RMD":
 		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Rmdir(p)
 	case "DELE":
-		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Remove(ctx, p)
+		return gridftp.Replyf(250, "%s was removed.", p), s.jobs.Remove(ctx, p)
 	case "RNFR":
 		s.moving = p
 		_, err := s.caller.Stat(p)
