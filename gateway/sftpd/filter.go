@@ -8,11 +8,15 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 )
 
 // writeHead covers a WRITE up to the end of the longest handle. The rest goes
 // from the client straight into the library's buffer.
 const writeHead = 1 + 4 + 4 + 256
+
+// lastAnswer is how long a request may take once its client has left.
+const lastAnswer = 5 * time.Second
 
 // A filter is the library's connection. It lets a request in when the answer to
 // the one before has begun to go out, so requests take effect in the order sent,
@@ -56,6 +60,14 @@ func (f *filter) Read(p []byte) (n int, err error) {
 	}
 	if err != nil {
 		f.stop(err) // which ends an open that waits for its slot
+	}
+	if errors.Is(err, errLeft) {
+		// The library stops at once, but a client that has only closed its output
+		// is still owed the answer to its last request.
+		select {
+		case f.turn <- struct{}{}:
+		case <-time.After(lastAnswer):
+		}
 	}
 	return n, err
 }
