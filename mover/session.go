@@ -61,7 +61,8 @@ func (s *Session) attach(ctx context.Context, r job.Request, c *call) error {
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.started, c.finished, c.settled = make(chan struct{}), make(chan struct{}, 1), make(chan struct{})
 	defer m.offer(r.Client.Handle, c)()
-	id, err := m.cfg.Queue.Attach(ctx, r)
+	// Even for a client that leaves now, the job must be known, to be withdrawn.
+	id, err := m.cfg.Queue.Attach(context.WithoutCancel(ctx), r)
 	if err != nil {
 		c.cancel(err)
 		return err
