@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	tickInterval = 50 * time.Millisecond
+	tickInterval = 100 * time.Millisecond
 
 	// grace is how long a finished job is kept however many follow it, so that a
 	// client that fails over still finds it.

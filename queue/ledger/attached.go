@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -49,7 +48,7 @@ func (c *Attach) apply(t *tx) any {
 		switch {
 		case t.site.Members[r.Client.Node].Draining:
 			t.finish(j, job.Failed, cannotWait(j, "cannot start while "+r.Client.Node+" is draining"))
-		case t.paused(j):
+		case slices.ContainsFunc(t.site.Pauses, func(p sched.Pause) bool { return p.Covers(j.Lane()) }):
 			t.finish(j, job.Failed, cannotWait(j, "is held back by a pause"))
 		case j.Wait == job.ForTurn:
 			t.finish(j, job.Failed, cannotWait(j, "is in use by another job"))
@@ -62,12 +61,6 @@ func (c *Attach) apply(t *tx) any {
 	t.save(j)
 	t.exec("INSERT INTO token VALUES (?, ?, '')", token, int64(j.ID))
 	return j.ID
-}
-
-func (t *tx) paused(j *row) bool {
-	return slices.ContainsFunc(t.site.Pauses, func(p sched.Pause) bool {
-		return cmp.Or(p.Kind, j.Kind) == j.Kind && cmp.Or(p.FES, j.FES) == j.FES && cmp.Or(p.Group, j.Group) == j.Group
-	})
 }
 
 func cannotWait(j *row, why string) *job.Error {

@@ -13,7 +13,7 @@ import (
 //
 // SQLite plans a statement anew for each value of a bare parameter that is its
 // LIMIT, or that it holds against a partial index. Frequent queries avoid that
-// by "?+0" and by INDEXED BY.
+// by "?+0", CAST or INDEXED BY.
 type View struct {
 	conn *sql.Conn
 	err  error

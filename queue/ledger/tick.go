@@ -78,12 +78,12 @@ type Timers struct {
 func (v *View) Tick(at Timers) *Tick {
 	now := stamp(at.Now)
 	c := &Tick{
-		Due: column[job.ID](v, "SELECT id FROM job WHERE due <= ? ORDER BY due LIMIT ?", now, Chunk),
-		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= ? AND lease <= ? ORDER BY expires LIMIT ?",
+		Due: column[job.ID](v, "SELECT id FROM job WHERE due <= CAST(? AS INT) ORDER BY due LIMIT ?+0", now, Chunk),
+		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= CAST(? AS INT) AND lease <= CAST(? AS INT) ORDER BY expires LIMIT ?+0",
 			now, at.Leading.Microseconds(), Chunk),
 		Fanout: len(v.Site().Fanout) > 0,
 	}
-	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
+	const oldest = "SELECT id FROM job WHERE finished <= CAST(? AS INT) ORDER BY finished LIMIT ?+0"
 	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)
 	if extra := one[int](v, "SELECT coalesce(sum(jobs), 0) FROM lane WHERE live = 0") - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
 		c.Forget = column[job.ID](v, oldest, now-at.Grace.Microseconds(), min(extra, Chunk))

@@ -20,7 +20,7 @@ func because(format string, args ...any) reason {
 // barred checks what stops jobs of every kind, and recalls too.
 func (p *planner) barred(l job.Lane) reason {
 	for _, pause := range p.Pauses {
-		if pause.covers(l) {
+		if pause.Covers(l) {
 			return pause.describe
 		}
 	}

@@ -80,7 +80,8 @@ type Pause struct {
 	Group string   `json:"group,omitempty"`
 }
 
-func (p Pause) covers(l job.Lane) bool {
+// Covers reports whether the pause stops the jobs of a lane.
+func (p Pause) Covers(l job.Lane) bool {
 	return (p.Kind == "" || p.Kind == l.Kind) && (p.FES == "" || p.FES == l.FES) && (p.Group == "" || p.Group == l.Group)
 }
 
