@@ -68,7 +68,7 @@ const (
 var transports = []string{transportSFTP, transportDirect, transportDirectClear, transportGridFTP}
 
 // agentPattern admits only what every login shell takes for one plain word.
-var agentPattern = regexp.MustCompile(`^[\w./][\w./+,@-]{0,999}$`)
+var agentPattern = regexp.MustCompile(`^[\w./][\w./+,@-]*$`)
 
 func (n Node) usesAgent() bool {
 	return n.Transport == transportDirect || n.Transport == transportDirectClear
@@ -97,7 +97,7 @@ func (n Node) Validate() error {
 	if n.Transport != "" && !slices.Contains(transports, n.Transport) {
 		return fmt.Errorf("fes %s: transport %q is none of %s", n.Name, n.Transport, strings.Join(transports, ", "))
 	}
-	if n.Agent != "" && !agentPattern.MatchString(n.Agent) {
+	if n.Agent != "" && (len(n.Agent) > 1000 || !agentPattern.MatchString(n.Agent)) {
 		return fmt.Errorf("fes %s: agent %q must be one program's name or path, of letters, digits and ./_+,@-", n.Name, n.Agent)
 	}
 	if n.Streams < 0 || n.Streams > direct.MaxStreams {
