@@ -22,7 +22,7 @@ var (
 	faults = flag.Int("faults", 30, "the least number of faults in the chaos test")
 )
 
-func TestMain(m *testing.M) { site.Main(m) }
+func TestMain(m *testing.M) { site.MainWithRace(m) }
 
 // The limits are low enough for the load to run into each.
 const (

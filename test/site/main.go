@@ -21,8 +21,19 @@ import (
 // programs holds what was built in this run.
 var programs struct {
 	sync.Mutex
+	race  bool
 	dir   string
 	built map[string]error
+}
+
+// raceVariable, if set, makes every Main a MainWithRace.
+const raceVariable = "GRIDMS_TEST_RACE"
+
+// MainWithRace is Main for tests whose daemons get the race detector if the tests
+// have it. That makes a daemon some five times slower, which is too slow for all.
+func MainWithRace(m *testing.M) {
+	programs.race = true
+	Main(m)
 }
 
 // Main runs a package's tests. Its TestMain must call it.
@@ -47,7 +58,7 @@ func Main(m *testing.M) {
 }
 
 // Program returns the path of cmd/name, built once a run with fault injection,
-// and with the race detector if the tests have it.
+// and with the race detector as MainWithRace says.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	programs.Lock()
@@ -69,7 +80,7 @@ func Program(t testing.TB, name string) string {
 
 func build(name, path string) error {
 	args := []string{"build", "-tags", "faults", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if info, ok := debug.ReadBuildInfo(); ok && (programs.race || os.Getenv(raceVariable) != "") && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
 	if out, err := exec.Command("go", append(args, "gridms/cmd/"+name)...).CombinedOutput(); err != nil {

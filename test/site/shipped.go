@@ -38,11 +38,6 @@ func Shipped(t testing.TB, name string) string {
 func StartShipped(t testing.TB, o Options) *Site {
 	t.Helper()
 	s := New(t, o)
-	if s.Tape != nil {
-		for _, command := range []string{"dmget", "dmput", "dmattr"} {
-			s.Configure(fmt.Sprintf("dmf.%s = [%q, 'dmsim', '--dir', %q, %[1]q]", command, Shipped(t, "gridmsd"), s.Tape.sim.Dir()))
-		}
-	}
 	for _, dm := range s.DMs {
 		dm.LaunchShipped()
 	}

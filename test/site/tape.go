@@ -20,7 +20,7 @@ func (s *Site) newTape() *Tape {
 	must(s.t, err)
 	config := "[dmf]\npoll = '200ms'\n"
 	for _, command := range []string{"dmget", "dmput", "dmattr"} {
-		config += fmt.Sprintf("%s = [%q, 'dmsim', '--dir', %q, %[1]q]\n", command, Program(s.t, "gridmsd"), sim.Dir())
+		config += fmt.Sprintf("%s = [%q, 'dmsim', '--dir', %q, %[1]q]\n", command, Shipped(s.t, "gridmsd"), sim.Dir())
 	}
 	s.Configure(config)
 	return &Tape{sim, s}

@@ -11,7 +11,7 @@ import (
 
 func TestMain(m *testing.M) {
 	netns.Enter()
-	site.Main(m)
+	site.MainWithRace(m)
 }
 
 var transports = []string{"sftp", "direct", "direct-clear", "gridftp"}
