@@ -2,7 +2,9 @@ package test
 
 import (
 	"os"
+	"slices"
 	"testing"
+	"time"
 
 	"gridms/test/site"
 )
@@ -25,26 +27,33 @@ func BenchmarkGlobusPut(b *testing.B) {
 			must(b, os.Mkdir(s.Archive("lofar").Path, 0o755))
 			gateway, peer := newGlobus(b, s.As("lofar").From(globusHost)), newGlobus(b, oldDataMover(b, s))
 
-			put := func(name string, g globus, flags string, fsync bool) {
-				b.Run(name, func(b *testing.B) {
-					g.t = b
-					b.SetBytes(size)
-					for b.Loop() {
-						if g.copy(flags, fileURL(source), sshftpURL(target)).Want(0); fsync {
-							flush(b, target)
-						}
-						b.StopTimer()
-						must(b, os.Remove(target.Path))
-						b.StartTimer()
-					}
-				})
-			}
 			for _, mode := range [][2]string{{"stream", ""}, {"p4", "-p 4"}} {
-				put(mode[0]+"/gridms", gateway, mode[1], false)
-				put(mode[0]+"/globus", peer, mode[1], false)
-				if medium == "disk" {
-					put(mode[0]+"/globus+fsync", peer, mode[1], true)
-				}
+				b.Run(mode[0], func(b *testing.B) {
+					// put returns the seconds of the copy, and those with an fsync after it.
+					put := func(g globus) (copied, synced float64) {
+						g.t = b
+						began := time.Now()
+						g.copy(mode[1], fileURL(source), sshftpURL(target)).Want(0)
+						copied = time.Since(began).Seconds()
+						flush(b, target)
+						synced = time.Since(began).Seconds()
+						must(b, os.Remove(target.Path))
+						return copied, synced
+					}
+					// The two take turns, so that neither has the cold or the quiet minutes.
+					var ours, theirs, theirsSynced []float64
+					for b.Loop() {
+						copied, _ := put(gateway)
+						ours = append(ours, copied)
+						copied, synced := put(peer)
+						theirs, theirsSynced = append(theirs, copied), append(theirsSynced, synced)
+					}
+					rate := func(times []float64) float64 { return size / 1e6 / slices.Sorted(slices.Values(times))[len(times)/2] }
+					b.ReportMetric(0, "ns/op")
+					b.ReportMetric(rate(ours), "gridms-MB/s")
+					b.ReportMetric(rate(theirs), "globus-MB/s")
+					b.ReportMetric(rate(theirsSynced), "globus+fsync-MB/s")
+				})
 			}
 		})
 	}
