@@ -41,10 +41,11 @@ type Status struct {
 	FES    []FES
 }
 
-// Rows of the ledger that a Status shows as they are.
 type (
+	// Tally counts the jobs in a lane.
 	Tally = ledger.Tally
-	FES   = ledger.FES
+	// FES is what the queue knows of a FES node.
+	FES = ledger.FES
 )
 
 // A Wait is a lane of waiting jobs, with its first job's reason.

@@ -13,12 +13,15 @@ import (
 // Chunk is the most requests or jobs that one call may name.
 const Chunk = ledger.Chunk
 
-// The commands that users give, and their replies.
 type (
+	// Submission is some requests under one token.
 	Submission = ledger.Submit
-	Ticket     = ledger.Ticket
-	Act        = ledger.Act
-	Outcome    = ledger.Outcome
+	// Ticket names the job that serves a request.
+	Ticket = ledger.Ticket
+	// Act is something that a user does to some jobs.
+	Act = ledger.Act
+	// Outcome says how an Act went for one job.
+	Outcome = ledger.Outcome
 )
 
 // Submit accepts requests durably, and returns a ticket for each. After an

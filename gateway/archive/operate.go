@@ -10,13 +10,17 @@ import (
 	"gridms/queue/sched"
 )
 
-// Status and the other types are what operators see and steer.
 type (
-	Status     = queue.Status
+	// Status is the site at a glance.
+	Status = queue.Status
+	// NodeStatus is one DM in a Status.
 	NodeStatus = queue.NodeStatus
-	Term       = sched.Term
-	Share      = sched.Share
-	Pause      = sched.Pause
+	// Term is one part of a job's priority.
+	Term = sched.Term
+	// Share is a group's or user's use beside its target.
+	Share = sched.Share
+	// Pause names the jobs that may not start.
+	Pause = sched.Pause
 )
 
 // Status returns the site at a glance. A client learns how the machines are, and

@@ -97,11 +97,11 @@ func TestANewLevelWaitsForEveryMember(t *testing.T) {
 
 func TestRecoveryGivesOutNoOldIDAndHoldsWhatCouldDestroyANewerFile(t *testing.T) {
 	var next []job.ID
-	for later := range time.Duration(2) {
+	for _, later := range []time.Duration{0, time.Hour} {
 		b := newBench(t)
 		plain, removal := b.submit(store("/a", 5)), b.submit(remove("/b"))
 		b.start(removal)
-		b.now = b.now.Add(later * time.Hour)
+		b.now = b.now.Add(later)
 		b.do(&Recovered{Backup: true}, nil)
 		b.expect(plain, "queued/slot")
 		b.expect(removal, "held")

@@ -143,6 +143,6 @@ func (s *stream) Fsync(context.Context, uint32) syscall.Errno {
 }
 
 func (s *stream) Release(ctx context.Context) syscall.Errno {
-	s.Fsync(ctx, 0)
+	_ = s.Fsync(ctx, 0)
 	return s.LoopbackFile.Release(ctx)
 }
