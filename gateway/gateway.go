@@ -28,6 +28,7 @@ type Options struct {
 	Backup  func(io.Writer) error   // writes a copy of the queue, for admins on the local socket
 	Hook    func(step string) error // may be nil
 	Log     *slog.Logger
+	Audit   *slog.Logger // takes logins, refusals, removals and operators' acts; may be nil
 }
 
 // A Gateway serves the callers of one DM.
