@@ -38,11 +38,16 @@ type serveCmd struct {
 	thisDM
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"How to log to stderr: text or json."`
+
+	ReloadSocket string `placeholder:"PATH" help:"Also take requests from gridmsd reload, on this socket."`
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
-	reload := make(chan os.Signal, 1)
-	signal.Notify(reload, syscall.SIGHUP)
+	reload, stop, err := reloads(ctx, c.ReloadSocket)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	// Losing the reader of the log must not end the transfers.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 

@@ -53,9 +53,9 @@ type daemon struct {
 }
 
 // Serve runs the DM node until ctx ends, and reads the config file again for
-// each signal on reload. It returns an error only if it could not start, or
+// each request on reloads. It returns an error only if it could not start, or
 // could not close its queue.
-func Serve(ctx context.Context, cfg *Config, node Node, reload <-chan os.Signal, log *slog.Logger) error {
+func Serve(ctx context.Context, cfg *Config, node Node, reloads <-chan Reload, log *slog.Logger) error {
 	d := &daemon{log: log, node: node, started: cfg}
 	if err := d.open(); err != nil {
 		return errors.Join(err, d.close())
@@ -64,14 +64,21 @@ func Serve(ctx context.Context, cfg *Config, node Node, reload <-chan os.Signal,
 	stopSteward := launch(ctx, d.steward.Run)
 	stopMover := launch(ctx, d.mover.Run)
 	stopGateway := launch(ctx, func(ctx context.Context) { d.gateway.Serve(ctx, d.remote, d.local) })
+	systemd := &notifier{log: log}
+	stopNotifier := launch(ctx, func(ctx context.Context) { systemd.run(ctx, d.queue.Status) })
+	systemd.ready()
 	log.Info("serving", "ssh", d.remote.Addr().String(), "version", version.String(), "config", cfg.path, "digest", cfg.digest)
 
 	for ctx.Err() == nil {
 		select {
-		case <-reload:
-			if err := d.reload(); err != nil {
+		case answer := <-reloads:
+			systemd.reloading()
+			pending, err := d.reload()
+			if err != nil {
 				log.Error("reload failed; the old config stays in force", "error", err)
 			}
+			systemd.reloaded(pending, err)
+			answer(pending, err)
 		case <-ctx.Done():
 		}
 	}
@@ -79,6 +86,8 @@ func Serve(ctx context.Context, cfg *Config, node Node, reload <-chan os.Signal,
 	log.Info("stopping")
 	stopped := make(chan error, 1)
 	go func() {
+		stopNotifier()
+		systemd.stopping()
 		// Clients are sent elsewhere first. The queue goes last, since giving the
 		// jobs back takes a write.
 		stopGateway()
@@ -121,7 +130,7 @@ func (d *daemon) open() error {
 	if err != nil {
 		return err
 	}
-	if d.remote, err = net.Listen("tcp", d.node.SSH); err != nil {
+	if d.remote, err = listenSSH(d.node, d.log); err != nil {
 		return fmt.Errorf("the ssh address of %s: %w", d.node.Name, err)
 	}
 

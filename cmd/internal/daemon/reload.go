@@ -8,41 +8,45 @@ import (
 	"strings"
 )
 
+// A Reload is a request to read the config file again. It is called with the
+// outcome: an error, or the changed keys that wait for a restart.
+type Reload func(pending []string, err error)
+
 // reload puts the file's present content in force: all of it, or none.
-func (d *daemon) reload() error {
+func (d *daemon) reload() (pending []string, err error) {
 	cfg, err := Load(d.started.path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	node, err := cfg.Node(d.node.Name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	secret, secretErr := cfg.loadSecret()
 	keys, keysErr := cfg.loadKeys()
 	rights := cfg.rights()
 	rights.Root = d.started.Disk.Root
 	if err := errors.Join(secretErr, keysErr, rights.Validate()); err != nil {
-		return err
+		return nil, err
 	}
 	// The last step that may fail, and the first that changes anything.
 	if err := d.pool.Reload(cfg.Mover, cfg.fesNodes()); err != nil {
-		return err
+		return nil, err
 	}
 	if err := d.archive.Reload(rights); err != nil {
-		return err
+		return nil, err
 	}
 	d.gateway.Reload(cfg.Gateway, keys)
 
 	settings := cfg.settings()
-	pending := d.needRestart(cfg, node, secret)
+	pending = d.needRestart(cfg, node, secret)
 	if len(pending) > 0 {
 		settings.Digest += "*" // this DM does not run what the file says
 		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(pending, ", "))
 	}
 	d.queue.Reload(settings)
 	d.log.Info("reloaded", "digest", settings.Digest)
-	return nil
+	return pending, nil
 }
 
 // needRestart names what has changed since the start and cannot be reloaded.

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"gridms/cmd/internal/daemon"
+)
+
+// A signal has no answer, so whoever wants to know how a reload went asks for it
+// on a socket: to connect is to ask, and the answer is one outcome.
+type outcome struct {
+	Error   string   `json:"error,omitempty"`
+	Pending []string `json:"pending,omitempty"`
+}
+
+type reloadCmd struct {
+	Socket string `default:"/run/gridms/reload.sock" placeholder:"PATH" help:"The daemon's --reload-socket. Default: ${default}."`
+}
+
+func (c *reloadCmd) Run(ctx context.Context, out io.Writer) error {
+	conn, err := net.Dial("unix", c.Socket)
+	if err != nil {
+		return fmt.Errorf("reload: %w; the daemon must be running, with --reload-socket", err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var o outcome
+	if err := json.NewDecoder(conn).Decode(&o); err != nil {
+		return fmt.Errorf("reload: no answer from the daemon, whose log says more: %w", err)
+	}
+	if o.Error != "" {
+		return fmt.Errorf("reload failed; the old config stays in force\n%s", o.Error)
+	}
+	if len(o.Pending) > 0 {
+		fmt.Fprintln(out, "reloaded, but a restart is needed for", strings.Join(o.Pending, ", "))
+	}
+	return nil
+}
+
+// reloads gathers the requests made by SIGHUP and, unless path is empty, on a
+// socket there. It goes on until stop is called.
+func reloads(ctx context.Context, path string) (requests <-chan daemon.Reload, stop func(), err error) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	var l net.Listener
+	if path != "" {
+		if l, err = listenPrivately(path); err != nil {
+			return nil, nil, fmt.Errorf("--reload-socket: %w", err)
+		}
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	gathered := make(chan daemon.Reload)
+	ask := func(answer daemon.Reload) {
+		select {
+		case gathered <- answer:
+		case <-ctx.Done():
+			answer(nil, errors.New("the daemon is stopping"))
+		}
+	}
+	var sources sync.WaitGroup
+	sources.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-hangups:
+				ask(func([]string, error) {})
+			case <-ctx.Done():
+			}
+		}
+	})
+	if l != nil {
+		sources.Go(func() { <-ctx.Done(); _ = l.Close() })
+		sources.Go(func() {
+			for ctx.Err() == nil {
+				if conn, err := l.Accept(); err == nil {
+					ask(answerOn(conn))
+				} else if !errors.Is(err, net.ErrClosed) {
+					time.Sleep(100 * time.Millisecond) // out of descriptors, for now
+				}
+			}
+		})
+	}
+	return gathered, func() { cancel(); sources.Wait() }, nil
+}
+
+func answerOn(conn net.Conn) daemon.Reload {
+	return func(pending []string, err error) {
+		defer conn.Close()
+		o := outcome{Pending: pending}
+		if err != nil {
+			o.Error = err.Error()
+		}
+		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
+		_ = json.NewEncoder(conn).Encode(o) // the caller may have gone
+	}
+}
+
+// listenPrivately opens a socket for this account alone, in place of any that a
+// crash has left.
+func listenPrivately(path string) (net.Listener, error) {
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+		if conn, err := net.Dial("unix", path); err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path) // or Listen says why not
+		}
+	}
+	l, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}

@@ -1,0 +1,120 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
+	"gridms/etc"
+	"gridms/queue"
+)
+
+const statusInterval = time.Second
+
+// A notifier keeps systemd informed. Without systemd it does nothing.
+type notifier struct {
+	log *slog.Logger
+
+	mu         sync.Mutex
+	lastReload string // what the operator should know of it, if anything
+	failing    bool
+}
+
+// run refreshes the status line and feeds the watchdog until ctx ends.
+//
+// The watchdog is fed only after status has returned, which takes the locks of
+// the cluster and the scheduler and a read of the replica. What it returns does
+// not matter: a restart mends neither a lost quorum nor a hung archive, and
+// status waits for neither.
+func (n *notifier) run(ctx context.Context, status func(context.Context) (queue.Status, error)) {
+	if os.Getenv("NOTIFY_SOCKET") == "" {
+		return
+	}
+	pause := statusInterval
+	if limit, err := sd.SdWatchdogEnabled(false); err == nil && limit > 0 {
+		pause = min(pause, limit/4)
+	}
+	for ctx.Err() == nil {
+		line := statusLine(status(ctx))
+		n.mu.Lock()
+		line = n.lastReload + line
+		n.mu.Unlock()
+		n.send(sd.SdNotifyWatchdog, "STATUS="+etc.Printable(line))
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (n *notifier) ready()     { n.send(sd.SdNotifyReady) }
+func (n *notifier) reloading() { n.send(sd.SdNotifyReloading, sd.SdNotifyMonotonicUsec()) }
+func (n *notifier) stopping()  { n.send(sd.SdNotifyStopping, "STATUS=stopping") }
+
+// reloaded ends a reload. Its outcome leads the status line until the next one.
+func (n *notifier) reloaded(pending []string, err error) {
+	note := ""
+	if err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		note = fmt.Sprintf("RELOAD FAILED, the old config is in force (%.200s); ", first)
+	} else if len(pending) > 0 {
+		note = "restart needed for " + strings.Join(pending, ", ") + "; "
+	}
+	n.mu.Lock()
+	n.lastReload = note
+	n.mu.Unlock()
+	n.ready()
+}
+
+func (n *notifier) send(states ...string) {
+	_, err := sd.SdNotify(false, strings.Join(states, "\n"))
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err != nil && !n.failing {
+		n.log.Warn("cannot reach systemd", "error", err)
+	}
+	n.failing = err != nil
+}
+
+// statusLine describes this DM in a few words, and leads with what is wrong.
+func statusLine(s queue.Status, err error) string {
+	if err != nil {
+		return fmt.Sprintf("%.200s", err)
+	}
+	var (
+		parts []string
+		self  queue.NodeStatus
+		up    int
+	)
+	for _, n := range s.Nodes {
+		if n.Name == s.Node {
+			self = n
+		}
+		if n.Up {
+			up++
+		}
+	}
+	for _, t := range [][2]string{{"QUEUE", s.Trouble}, {"DISK", self.Disk}, {"DMF", self.DMF}} {
+		if t[1] != "" {
+			parts = append(parts, fmt.Sprintf("%s: %.200s", t[0], t[1]))
+		}
+	}
+	role := "follows " + s.Leader
+	switch s.Leader {
+	case "":
+		return strings.Join(append(parts, "NO QUORUM: "+s.Node+" knows no leader"), "; ")
+	case s.Node:
+		role = "leads"
+	}
+	if self.Draining {
+		role += " and is draining"
+	}
+	return strings.Join(append(parts, fmt.Sprintf("%s %s, %d of %d DMs up, %d running here, %s/s",
+		s.Node, role, up, len(s.Nodes), self.Running, etc.FormatBytes(self.Rate))), "; ")
+}
