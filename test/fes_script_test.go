@@ -58,9 +58,9 @@ func wantScheduled(t *testing.T, c site.Client) {
 func oldDataMover(t testing.TB, s *site.Site) site.Client {
 	t.Helper()
 	home := s.Path("home")
-	writeProgram(t, home+"/.globus/sshftp", fmt.Sprintf("#!/bin/sh\nexec %s -ssh -anonymous-user root -allow-root\n", site.Need(t, "globus-gridftp-server")))
+	site.WriteProgram(t, home+"/.globus/sshftp", fmt.Sprintf("#!/bin/sh\nexec %s -ssh -anonymous-user root -allow-root\n", site.Need(t, "globus-gridftp-server")))
 	for _, name := range []string{"dmget", "dmput", "dmattr", "dmls"} {
-		writeProgram(t, home+"/bin/"+name, fmt.Sprintf("#!/bin/sh\nexec %s dmsim --dir %s %s \"$@\"\n", site.Program(t, "gridmsd"), s.Path("dmsim"), name))
+		site.WriteProgram(t, home+"/bin/"+name, fmt.Sprintf("#!/bin/sh\nexec %s dmsim --dir %s %s \"$@\"\n", site.Program(t, "gridmsd"), s.Path("dmsim"), name))
 	}
 	return sshdForcing(t, s, fmt.Sprintf(`cd %s && PATH=$PWD/bin:$PATH && eval "$SSH_ORIGINAL_COMMAND"`, home))
 }

@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"os/user"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -23,53 +21,21 @@ import (
 // globus-url-copy cannot be told another, so its ssh must come from there too.
 const globusHost = "127.0.0.1"
 
-// globusScript is how globus-url-copy starts ssh.
-const globusScript = "/usr/share/globus/gridftp-ssh"
-
-// A globus runs programs for which both ssh and sshftp:// lead to one server,
-// whatever host they name. They have a mount namespace of their own, in which
-// Globus's script calls that ssh.
+// A globus runs programs for which both ssh and sshftp:// lead to one server.
 type globus struct {
-	t   testing.TB
-	dir string
-	ip  string // that the client names in PORT
+	t    testing.TB
+	wrap func(words ...string) *exec.Cmd
+	ip   string // that the client names in PORT
 }
 
 func newGlobus(t testing.TB, c site.Client) globus {
 	t.Helper()
-	site.Need(t, "globus-url-copy")
-	if exec.Command("unshare", "--mount", "true").Run() != nil {
-		site.Skip(t, "giving globus-url-copy another ssh takes a mount namespace, and so root")
-	}
-	account, err := user.Current()
-	must(t, err)
-	if _, err := os.Stat(filepath.Join(account.HomeDir, ".globus/gridftp-ssh")); err == nil {
-		site.Skip(t, "~/.globus/gridftp-ssh would lead globus-url-copy elsewhere")
-	}
-	script, err := os.ReadFile(globusScript)
-	must(t, err)
-	if !strings.Contains(string(script), "/usr/bin/ssh $port_str") {
-		t.Fatalf("%s does not call ssh as expected", globusScript)
-	}
-	g := globus{t, t.TempDir(), globusHost}
-	writeProgram(t, g.dir+"/ssh", fmt.Sprintf("#!/bin/sh\nexec %s '%s' \"$@\"\n", site.Need(t, "ssh"), strings.Join(c.Options(), "' '")))
-	writeProgram(t, g.dir+"/gridftp-ssh", strings.ReplaceAll(string(script), "/usr/bin/ssh $port_str", g.dir+"/ssh"))
-	return g
-}
-
-// writeProgram leaves the writing to another process. A file that this one has
-// open while a parallel test forks could be busy when it is run.
-func writeProgram(t testing.TB, path, text string) {
-	t.Helper()
-	cmd := exec.Command("install", "-D", "/dev/stdin", path)
-	cmd.Stdin = strings.NewReader(text)
-	site.Spawn(t, cmd).Wait().Want(0)
+	return globus{t, site.Globus(t, c.Options()), globusHost}
 }
 
 func (g globus) command(words ...string) *exec.Cmd {
-	const enter = `mount --bind "$0"/gridftp-ssh ` + globusScript + ` && PATH=$0:$PATH exec "$@"`
-	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", enter, g.dir}, words...)...)
-	cmd.Env = append(os.Environ(), "GLOBUS_FTP_CLIENT_DATA_IP="+g.ip, "GLOBUS_REMOTE_SSHFTP=")
+	cmd := g.wrap(words...)
+	cmd.Env = append(cmd.Env, "GLOBUS_FTP_CLIENT_DATA_IP="+g.ip)
 	return cmd
 }
 
