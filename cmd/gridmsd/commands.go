@@ -39,7 +39,7 @@ type serveCmd struct {
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"How to log to stderr: text or json."`
 
-	ReloadSocket string `placeholder:"PATH" help:"Also take requests from gridmsd reload, on this socket."`
+	ReloadSocket string `placeholder:"SOCKET" help:"Also take requests from gridmsd reload, on this socket."`
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
@@ -70,8 +70,17 @@ func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// Root can do everything, so its own checks would prove little.
+	unit := daemon.FindUnit(ctx, cfg)
+	name, groups := unit.Account()
+	if err := become(name, groups...); err != nil {
+		return fmt.Errorf("gridms.service: %w", err)
+	}
+	if cfg, node, err = c.load(); err != nil {
+		return err
+	}
 	var faulty []string
-	daemon.Check(ctx, cfg, node, func(f daemon.Finding) {
+	daemon.Check(ctx, cfg, node, unit, func(f daemon.Finding) {
 		for line := range strings.SplitSeq(f.Text, "\n") {
 			fmt.Fprintf(out, "%-5s  %-11s  %s\n", f.Verdict, f.Subject, etc.Printable(line))
 		}
@@ -127,10 +136,14 @@ func (c *recoverCmd) Run(out io.Writer) (err error) {
 		defer func() { err = errors.Join(err, f.Close()) }()
 		backup = f
 	}
+	// Files of root's in the state folder would keep the daemon from starting.
+	if err := become(ownerOf(node.StateDir)); err != nil {
+		return fmt.Errorf("recover: the owner of %s: %w", node.StateDir, err)
+	}
 	if err := daemon.Recover(cfg, node, backup, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil {
 		return fmt.Errorf("recover: %w", err)
 	}
-	fmt.Fprintf(out, "%s is now the only member of a new cluster; start it with gridmsd serve.\n", node.Name)
+	fmt.Fprintf(out, "%s is now the only member of a new cluster; start it.\n", node.Name)
 	if len(cfg.Nodes) > 1 {
 		fmt.Fprintln(out, "Then move each other DM's state folder away, and start that DM: it will join.")
 	}

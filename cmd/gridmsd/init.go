@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"gridms/cmd/internal/keyfile"
 	"gridms/etc"
+	"gridms/queue/job"
 )
 
 //go:embed init.toml
@@ -28,28 +30,59 @@ identity = "admin_key"
 known_hosts = "client_known_hosts"
 `
 
+const trialSteps = `
+Add your DMs, disk, FES nodes and users to the config, or try it as it is:
+
+  gridmsd check --config %[1]s
+  gridmsd serve --config %[1]s
+  gridms --config %[2]s status
+`
+
 type initCmd struct {
 	Dir  string `arg:"" help:"The folder for the config and the keys."`
 	Root string `type:"path" placeholder:"DIR" help:"The shared disk. Default: a new folder in the same place, for a trial."`
+
+	Service bool     `help:"Set up for gridms.service, whose folder is /etc/gridms, and not for a trial on loopback. Needs --root."`
+	DM      []string `name:"dm" placeholder:"HOST" help:"With --service: the host name of each DM. Default: this host alone."`
+	Account string   `placeholder:"USER" help:"With --service: the account that runs the daemon and owns the archive. Default: the owner of --root, or gridms if that is root."`
 }
 
-// Run writes a site that starts as it is: one DM on loopback, and one admin.
+// A plan is what init is going to write.
+type plan struct {
+	Root  string
+	Nodes []planNode
+	DMF   []string // the paths of dmget, dmput and dmattr, if they were found
+
+	folders []string
+	files   []planFile
+	account *account // that must be able to read the daemon's keys
+	steps   string
+}
+
+type planNode struct{ Name, Host, SSH, StateDir string }
+
+func (n planNode) Peer() string { return net.JoinHostPort(n.Host, "2223") }
+
+type planFile struct{ name, content, what string }
+
+// Run writes a site that starts as it is, with one admin.
 func (c *initCmd) Run(out io.Writer) error {
-	config, err := c.config()
+	p, err := c.plan()
 	if err != nil {
 		return err
 	}
-	folders := []string{"keys"}
-	if c.Root == "" {
-		folders = append(folders, "archive")
+	var config bytes.Buffer
+	t := template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(configTemplate))
+	if err := t.Execute(&config, p); err != nil {
+		return err
 	}
-	for _, name := range folders {
+	for _, name := range p.folders {
 		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
 			return err
 		}
 	}
 	report := func(name string, made bool, what string) {
-		fmt.Fprintf(out, "%-5s  %-18s  %s\n", map[bool]string{true: "wrote", false: "kept"}[made], name, what)
+		fmt.Fprintf(out, "%-5s  %-19s  %s\n", map[bool]string{true: "wrote", false: "kept"}[made], name, what)
 	}
 
 	var host, mover, admin ssh.Signer
@@ -73,41 +106,48 @@ func (c *initCmd) Run(out io.Writer) error {
 	}
 	report("cluster.key", made, "proves the DMs to each other")
 
-	for _, f := range []struct{ name, content, what string }{
-		{"keys/admin", string(ssh.MarshalAuthorizedKey(admin.PublicKey())), `authorized_keys of "admin"`},
-		{"known_hosts", "# The host keys of the FES nodes.\n", "for the FES nodes' host keys"},
-		{"client_known_hosts", knownhosts.Line([]string{"127.0.0.1:2222"}, host.PublicKey()) + "\n", "the DMs' host key, for clients"},
-		{"client.toml", clientConfig, "settings of the gridms client"},
-		{"sample.toml", etc.Sample, "every key, with its default"},
-		{"gridms.toml", config, "the config"},
-	} {
+	var pinned string
+	for _, n := range p.Nodes {
+		pinned += knownhosts.Line([]string{net.JoinHostPort(n.Host, "2222")}, host.PublicKey()) + "\n"
+	}
+	for _, f := range append(p.files,
+		planFile{"keys/admin", string(ssh.MarshalAuthorizedKey(admin.PublicKey())), `authorized_keys of "admin"`},
+		planFile{"known_hosts", "# The host keys of the FES nodes.\n", "for the FES nodes' host keys"},
+		planFile{"client_known_hosts", pinned, "the DMs' host key, for clients"},
+		planFile{"sample.toml", etc.Sample, "every key, with its default"},
+		planFile{"gridms.toml", config.String(), "the config"},
+	) {
 		if made, err = keyfile.Write(c.path(f.name), []byte(f.content), 0o644); err != nil {
 			return err
 		}
 		report(f.name, made, f.what)
 	}
-	fmt.Fprintf(out, `
-Add your DMs, disk, FES nodes and users to the config, or try it as it is:
-
-  gridmsd check --config %[1]s
-  gridmsd serve --config %[1]s
-  gridms --config %[2]s status
-`, c.path("gridms.toml"), c.path("client.toml"))
+	if err := c.handOverKeys(p.account); err != nil {
+		return err
+	}
+	fmt.Fprint(out, p.steps)
 	return nil
 }
 
 func (c *initCmd) path(name string) string { return filepath.Join(c.Dir, name) }
 
-func (c *initCmd) config() (string, error) {
-	site := struct{ Root, DMF string }{"archive", "#"}
-	if c.Root != "" {
-		site.Root = c.Root
-		if _, err := exec.LookPath("dmattr"); err == nil {
-			site.DMF = ""
-		}
+func (c *initCmd) plan() (plan, error) {
+	p := plan{Root: c.Root, folders: []string{"keys"}}
+	if c.Root == "" {
+		p.Root, p.folders = "archive", append(p.folders, "archive")
+	} else if dmattr, err := exec.LookPath("dmattr"); err == nil {
+		// In full, since a service does not get the operator's $PATH.
+		dir := filepath.Dir(dmattr)
+		p.DMF = []string{filepath.Join(dir, "dmget"), filepath.Join(dir, "dmput"), dmattr}
 	}
-	var text bytes.Buffer
-	t := template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(configTemplate))
-	err := t.Execute(&text, site)
-	return text.String(), err
+	if c.Service {
+		return c.planService(p)
+	}
+	if len(c.DM) > 0 || c.Account != "" {
+		return p, job.Errorf(job.ErrUsage, "--dm and --account need --service")
+	}
+	p.Nodes = []planNode{{Name: "dm1", Host: "127.0.0.1", SSH: "127.0.0.1:2222", StateDir: "state"}}
+	p.files = []planFile{{"client.toml", clientConfig, "settings of the gridms client"}}
+	p.steps = fmt.Sprintf(trialSteps, c.path("gridms.toml"), c.path("client.toml"))
+	return p, nil
 }

@@ -32,6 +32,7 @@ type cli struct {
 	Recover    recoverCmd    `cmd:"" help:"Start a new cluster from a backup, or from the one DM that is left."`
 	Simulate   simulateCmd   `cmd:"" help:"Run the real scheduler against a modelled site."`
 	Dmsim      struct{}      `cmd:"" help:"A stand-in for DMF's commands."`
+	Manual     manualCmd     `cmd:"" hidden:"" help:"Write the manual pages and the shell completion."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }

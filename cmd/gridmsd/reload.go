@@ -25,7 +25,7 @@ type outcome struct {
 }
 
 type reloadCmd struct {
-	Socket string `default:"/run/gridms/reload.sock" placeholder:"PATH" help:"The daemon's --reload-socket. Default: ${default}."`
+	Socket string `default:"/run/gridms/reload.sock" placeholder:"SOCKET" help:"The daemon's --reload-socket. Default: ${default}."`
 }
 
 func (c *reloadCmd) Run(ctx context.Context, out io.Writer) error {

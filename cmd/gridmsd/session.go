@@ -16,7 +16,7 @@ import (
 type sessionCmd struct {
 	thisDM
 	User   string `required:"" placeholder:"U" help:"The [[user]] whose session this is."`
-	Socket string `placeholder:"PATH" help:"The daemon's socket, for an account that cannot read the config. Default: the one in this DM's state_dir."`
+	Socket string `placeholder:"SOCKET" help:"The daemon's socket, for an account that cannot read the config. Default: the one in this DM's state_dir."`
 }
 
 // An exitStatus ends the program with a status whose reason has been printed.

@@ -51,6 +51,7 @@ func warnf(format string, args ...any) error { return warning{fmt.Errorf(format,
 type checker struct {
 	*Config
 	node Node
+	unit Unit // nil without one
 }
 
 type check struct {
@@ -59,12 +60,16 @@ type check struct {
 }
 
 // Check tries everything that node needs, as the present account, and changes
-// nothing. It calls report for each finding, in a fixed order.
-func Check(ctx context.Context, cfg *Config, node Node, report func(Finding)) {
-	c := checker{cfg, node}
+// nothing. With a unit it also judges that. It calls report for each finding, in
+// a fixed order.
+func Check(ctx context.Context, cfg *Config, node Node, unit Unit, report func(Finding)) {
+	c := checker{cfg, node, unit}
 	checks := []check{
 		{"config", c.config}, {"keys", c.keys}, {"secret", c.secret}, {"ssh", c.address},
 		{"state", c.state}, {"disk", c.disk}, {"dmf", c.dmf},
+	}
+	if unit != nil {
+		checks = append(checks, check{"service", c.service})
 	}
 	for _, peer := range cfg.members() {
 		if peer.Name != node.Name {
@@ -163,20 +168,31 @@ func (c checker) address(context.Context) (string, error) {
 	if running(c.node) {
 		return "the daemon is running", nil
 	}
+	good := c.node.SSH + " is free"
 	for _, a := range [][2]string{{"ssh", c.node.SSH}, {"peer", c.node.Peer}} {
 		if a[1] == "" {
 			continue
 		}
 		l, err := net.Listen("tcp", a[1])
+		if a[0] == "ssh" && errors.Is(err, unix.EACCES) {
+			if c.unit.opensPort() {
+				good = "gridms.socket opens the port"
+				continue
+			}
+			return "", fmt.Errorf("%w; for a port below 1024, run systemctl enable gridms.socket", err)
+		}
 		if err != nil {
 			return "", fmt.Errorf("%w; give %s another %s address, or stop what holds this one", err, c.node.Name, a[0])
 		}
 		_ = l.Close()
 	}
-	return c.node.SSH + " is free", nil
+	return good, nil
 }
 
 func (c checker) state(context.Context) (string, error) {
+	if c.unit.provides(c.node.StateDir) && unix.Access(c.node.StateDir, unix.W_OK) != nil {
+		return "systemd will give " + c.node.StateDir + " to the service's account", nil
+	}
 	if err := cluster.CheckFolder(c.membership(c.node, nil)); err != nil {
 		return "", err
 	}
@@ -241,14 +257,18 @@ func (c checker) dmf(ctx context.Context) (string, error) {
 	if len(errs) > 0 {
 		return "", errors.Join(errs...)
 	}
+	var note string
+	if programs := c.privilegedCommands(); programs != "" && c.unit == nil {
+		note = "\nunder gridms.service, " + programs + " would need the drop-in " + setuidDropIn
+	}
 	marker := disk.New(c.Disk, nil).Marker()
 	if _, err := os.Lstat(marker); err != nil {
-		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked")
+		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked%s", note)
 	}
 	if err := dmf.New(*c.DMF, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
 		return "", fmt.Errorf("%w; is DMF's daemon running, and does it manage %s?", err, c.Disk.Root)
 	}
-	return "dmattr answers; dmget and dmput are there", nil
+	return "dmattr answers; dmget and dmput are there" + note, nil
 }
 
 func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) {

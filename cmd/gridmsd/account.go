@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"syscall"
+)
+
+// An account is a system account, with its groups. The first is its own.
+type account struct {
+	name string
+	uid  int
+	gids []int
+}
+
+// lookUpAccount finds an account by name or number, and adds groups to its own.
+func lookUpAccount(name string, groups ...string) (account, error) {
+	u, err := user.Lookup(name)
+	if err != nil {
+		if u, _ = user.LookupId(name); u == nil {
+			return account{}, fmt.Errorf("there is no account %q on this machine", name)
+		}
+	}
+	ids, _ := u.GroupIds() // its own group will do, if there is no list
+	for _, group := range groups {
+		if g, err := user.LookupGroup(group); err == nil {
+			group = g.Gid
+		}
+		ids = append(ids, group)
+	}
+	a := account{name: u.Username}
+	a.uid, err = strconv.Atoi(u.Uid)
+	for _, id := range append([]string{u.Gid}, ids...) {
+		gid, bad := strconv.Atoi(id)
+		if bad != nil {
+			return a, fmt.Errorf("there is no group %q on this machine", id)
+		}
+		a.gids = append(a.gids, gid)
+	}
+	return a, err
+}
+
+// ownerOf returns the number of the account that owns path, or "" if that is
+// root or cannot be told.
+func ownerOf(path string) string {
+	var st syscall.Stat_t
+	if syscall.Stat(path, &st) != nil || st.Uid == 0 {
+		return ""
+	}
+	return strconv.Itoa(int(st.Uid))
+}
+
+// become makes a process of root's that of the named account, for good. It does
+// nothing for any other process, or without a name.
+func become(name string, groups ...string) error {
+	if os.Geteuid() != 0 || name == "" {
+		return nil
+	}
+	a, err := lookUpAccount(name, groups...)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(syscall.Setgroups(a.gids), syscall.Setgid(a.gids[0]), syscall.Setuid(a.uid)); err != nil {
+		return fmt.Errorf("cannot become %s: %w", a.name, err)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gridms/queue/job"
+)
+
+const siteDropIn = `# This site's part of gridms.service. After a change, run: systemctl daemon-reload
+
+[Service]
+# The account that owns the archive. It must also own the daemon's keys.
+User=%s
+# disk.root in gridms.toml. With the dash, a DM starts while that is missing.
+ReadWritePaths=
+ReadWritePaths="-%s"
+`
+
+const serviceSteps = `
+Add your FES nodes and users to %s. Then copy the whole folder, with its
+owners, to the other DMs, and on each run:
+
+  systemctl enable gridms
+  gridmsd check
+  systemctl start gridms
+`
+
+var (
+	isHostName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`).MatchString
+	// A unit file gives a meaning of its own to each of these.
+	unfitForUnit = regexp.MustCompile(`["\\%\pC]`).MatchString
+)
+
+// planService completes a plan for the packaged service. It writes no client.toml,
+// so that gridms on a DM uses the local socket.
+func (c *initCmd) planService(p plan) (plan, error) {
+	if c.Root == "" || unfitForUnit(c.Root) {
+		return p, job.Errorf(job.ErrUsage, `--service needs --root, with the path of the shared disk, free of " \ %% and control characters`)
+	}
+	hosts := c.DM
+	if len(hosts) == 0 {
+		host, err := os.Hostname()
+		if err != nil {
+			return p, err
+		}
+		hosts = []string{host}
+	}
+	for _, host := range hosts {
+		if _, err := netip.ParseAddr(host); err == nil || !isHostName(host) {
+			return p, job.Errorf(job.ErrUsage, "--dm %q: give a host name, without a port; each DM finds its [[node]] by that name", host)
+		}
+		name, _, _ := strings.Cut(host, ".")
+		if slices.ContainsFunc(p.Nodes, func(n planNode) bool { return n.Name == name }) {
+			return p, job.Errorf(job.ErrUsage, "--dm: two DMs are named %q", name)
+		}
+		p.Nodes = append(p.Nodes, planNode{Name: name, Host: host, SSH: ":2222", StateDir: "/var/lib/gridms"})
+	}
+
+	a, err := lookUpAccount(cmp.Or(c.Account, ownerOf(c.Root), "gridms"))
+	if err != nil {
+		return p, job.Errorf(job.ErrUsage, "%v; create it, or give another with --account", err)
+	}
+	// The daemon is not root, and must read what root writes here.
+	syscall.Umask(0o022)
+	p.account, p.folders = &a, append(p.folders, "service.d")
+	p.files = []planFile{{"service.d/site.conf", fmt.Sprintf(siteDropIn, a.name, c.Root), "runs the service as " + a.name + ", and lets it write in " + c.Root}}
+	p.steps = fmt.Sprintf(serviceSteps, c.path("gridms.toml"))
+	return p, nil
+}
+
+// handOverKeys gives a, if there is one, those of the daemon's keys that are still
+// root's. The rest of the folder stays root's, since it says what root starts.
+func (c *initCmd) handOverKeys(a *account) error {
+	for _, name := range []string{"host_key", "mover_key", "cluster.key"} {
+		if a != nil && ownerOf(c.path(name)) == "" {
+			if err := os.Lchown(c.path(name), a.uid, a.gids[0]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	siteDropIn   = "/etc/gridms/service.d/site.conf"
+	setuidDropIn = "/usr/share/gridms/setuid.conf"
+)
+
+// service finds what works in a shell, and would fail in the service's sandbox.
+func (c checker) service(context.Context) (string, error) {
+	if c.unit["NeedDaemonReload"] == "yes" {
+		return "", errors.New("systemd has yet to read the service's changed files; run systemctl daemon-reload")
+	}
+	var errs []error
+	for _, dir := range []string{c.Disk.Root, c.node.StateDir} {
+		if !c.unit.mayWrite(dir) {
+			errs = append(errs, fmt.Errorf("gridms.service may not write in %s; add ReadWritePaths=-%[1]s to %s", dir, siteDropIn))
+		}
+	}
+	if programs := c.privilegedCommands(); programs != "" && c.unit["NoNewPrivileges"] == "yes" {
+		errs = append(errs, fmt.Errorf("gridms.service would strip the privileges of %s; run ln -s %s /etc/gridms/service.d/", programs, setuidDropIn))
+	}
+	account, _ := c.unit.Account()
+	return "gridms.service runs as " + cmp.Or(account, "root") + ", and may write in " + c.Disk.Root, errors.Join(errs...)
+}
+
+// privilegedCommands names the programs in the DMF commands that gain privileges
+// when they start. Every word is tried, since the first may be nice or env.
+func (c checker) privilegedCommands() string {
+	var found []string
+	for _, word := range slices.Concat(c.dmfCommands()...) {
+		if path, err := exec.LookPath(word); err == nil && privileged(path) && !slices.Contains(found, path) {
+			found = append(found, path)
+		}
+	}
+	return strings.Join(found, ", ")
+}
+
+func privileged(program string) bool {
+	if info, err := os.Stat(program); err == nil && info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+		return true
+	}
+	_, err := unix.Getxattr(program, "security.capability", nil)
+	return err == nil
+}

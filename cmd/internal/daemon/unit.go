@@ -1,0 +1,80 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Unit is what systemd says of gridms.service, drop-ins included.
+type Unit map[string]string
+
+// FindUnit returns the service that runs cfg, or nil if there is none, or if
+// systemd will not tell this account.
+func FindUnit(ctx context.Context, cfg *Config) Unit {
+	if _, err := os.Stat("/run/systemd/system"); err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, "systemctl", "show", "gridms.service").Output()
+	if err != nil {
+		return nil
+	}
+	u := Unit{}
+	for line := range strings.SplitSeq(string(out), "\n") {
+		key, value, _ := strings.Cut(line, "=")
+		u[key] = value
+	}
+	if !u.has("ExecStart", cfg.path) && !u.has("ExecStart", "--config="+cfg.path) {
+		return nil
+	}
+	return u
+}
+
+// Account returns the account that the service runs as, and its extra groups.
+func (u Unit) Account() (user string, groups []string) {
+	return u["User"], strings.Fields(u["Group"] + " " + u["SupplementaryGroups"])
+}
+
+func (u Unit) has(key, word string) bool { return slices.Contains(strings.Fields(u[key]), word) }
+
+// opensPort reports whether systemd opens the gateway's port for the service.
+func (u Unit) opensPort() bool { return u.has("Requires", "gridms.socket") }
+
+// provides reports whether systemd makes path, or a folder above it, for the
+// service's account at each start.
+func (u Unit) provides(path string) bool {
+	return u.has("StateDirectory", "gridms") && within(path, "/var/lib/gridms") ||
+		u.has("LogsDirectory", "gridms") && within(path, "/var/log/gridms")
+}
+
+// mayWrite reports whether the sandbox leaves path writable.
+func (u Unit) mayWrite(path string) bool {
+	if u["ProtectSystem"] != "strict" && !within(path, "/home") && !within(path, "/etc") || u.provides(path) {
+		return true
+	}
+	// A name may hold spaces, so the list cannot be split.
+	list := strings.ReplaceAll(" "+strings.ReplaceAll(u["ReadWritePaths"], `"`, "")+" ", " -/", " /")
+	for _, p := range []string{filepath.Clean(path), resolved(path)} {
+		for ; p != "/"; p = filepath.Dir(p) {
+			if strings.Contains(list, " "+p+" ") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return filepath.Clean(path)
+}
+
+func within(path, dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }
