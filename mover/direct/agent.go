@@ -46,7 +46,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 
 	// Requests are served on the side, so that the end of in is seen at once.
 	ctx, cancel := context.WithCancel(context.Background())
-	requests := make(chan request, 1)
+	requests := make(chan request, maxAsked)
 	var worker sync.WaitGroup
 	defer worker.Wait()
 	defer close(requests)
@@ -69,7 +69,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 		select {
 		case requests <- r:
 		default:
-			return errors.New("the DM sent a request before the last was answered")
+			return fmt.Errorf("the DM sent more than %d requests without waiting for an answer", maxAsked)
 		}
 	}
 }

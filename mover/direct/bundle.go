@@ -5,7 +5,8 @@ import (
 	"sync"
 )
 
-// stripeFrom is the least bytes that are worth more than one stream.
+// stripeFrom is the least bytes that are worth goroutines. Fewer take the first
+// stream, and are moved by the caller.
 const stripeFrom = 4 << 20
 
 // A bundle is the streams between a DM and its agent. The blocks of a transfer
@@ -19,14 +20,6 @@ func (b bundle) close() {
 	}
 }
 
-// lanes returns the streams that carry a transfer of n bytes.
-func (b bundle) lanes(n int64) bundle {
-	if n < stripeFrom {
-		return b[:1]
-	}
-	return b
-}
-
 // A crew is the goroutines of one transfer. Its first failure closes the bundle.
 type crew struct {
 	sync.WaitGroup
@@ -37,10 +30,23 @@ type crew struct {
 	err    error
 }
 
-// start runs work for each lane of a transfer of n bytes.
-func (b bundle) start(n int64, work func(c *crew, lane int) error) *crew {
+// alone moves bytes [from, size) one block after another. A failure closes the bundle.
+func (b bundle) alone(from, size int64, move func(*block) error) (err error) {
+	for offset := from; offset < size && err == nil; offset += blockSize {
+		next := newBlock(offset, size)
+		err = move(next)
+		blocks.Put(next)
+	}
+	if err != nil {
+		b.close()
+	}
+	return err
+}
+
+// start runs work for each stream.
+func (b bundle) start(work func(c *crew, lane int) error) *crew {
 	c := &crew{bundle: b, failed: make(chan struct{})}
-	for range b.lanes(n) {
+	for range b {
 		c.queues = append(c.queues, make(chan *block))
 	}
 	for lane := range c.queues {
@@ -73,10 +79,15 @@ func (c *crew) put(lane int, b *block) bool {
 // send sends bytes [from, size), which fill provides in order. It runs fill in
 // the caller's goroutine. If they are those of a file, that is given too.
 func (b bundle) send(from, size int64, file *os.File, fill func(p []byte, offset int64) error) error {
-	if from == size {
-		return nil
+	if size-from < stripeFrom {
+		return b.alone(from, size, func(next *block) error {
+			if err := fill(next.data(), next.offset); err != nil {
+				return err
+			}
+			return b[0].send(next, file)
+		})
 	}
-	c := b.start(size-from, func(c *crew, lane int) error {
+	c := b.start(func(c *crew, lane int) error {
 		for next := range c.queues[lane] {
 			if err := b[lane].send(next, file); err != nil {
 				return err
@@ -101,10 +112,15 @@ func (b bundle) send(from, size int64, file *os.File, fill func(p []byte, offset
 // receive gives bytes [from, size) to drain, in order and only once they have
 // passed their check. It runs drain in the caller's goroutine.
 func (b bundle) receive(from, size int64, drain func(p []byte, offset int64) error) error {
-	if from == size {
-		return nil
+	if size-from < stripeFrom {
+		return b.alone(from, size, func(next *block) error {
+			if err := b[0].receive(next); err != nil {
+				return err
+			}
+			return drain(next.data(), next.offset)
+		})
 	}
-	c := b.start(size-from, func(c *crew, lane int) error {
+	c := b.start(func(c *crew, lane int) error {
 		for offset := from + int64(lane)*blockSize; offset < size; offset += int64(len(c.queues)) * blockSize {
 			next := newBlock(offset, size)
 			if err := b[lane].receive(next); err != nil || !c.put(lane, next) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -198,6 +199,26 @@ func Fill(p []byte, r io.Reader, offset, size int64) (err error) {
 func (c *Client) Stat(path string) (size int64, changed time.Time, _ error) {
 	r, err := c.call(request{Verb: verbStat, Path: path})
 	return r.Size, time.Unix(r.ModTime, 0), err
+}
+
+// Sizes returns the size of each path at which Stat would find a file.
+func (c *Client) Sizes(paths []string) (map[string]int64, error) {
+	sizes := map[string]int64{}
+	for some := range slices.Chunk(paths, maxAsked) {
+		var requests bytes.Buffer
+		for _, path := range some {
+			_ = json.NewEncoder(&requests).Encode(request{Verb: verbStat, Path: path}) // cannot fail
+		}
+		if c.err == nil {
+			_, c.err = requests.WriteTo(c.link)
+		}
+		for _, path := range some {
+			if r, err := c.answer(); err == nil {
+				sizes[path] = r.Size
+			}
+		}
+	}
+	return sizes, c.err
 }
 
 // Rename moves a file, and fsyncs the folders above its new name.

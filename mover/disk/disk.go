@@ -42,6 +42,7 @@ type Disk struct {
 	keep  time.Duration // how long the trash holds an entry
 	umask Umask
 	hook  func(step string) error
+	syncs folderSyncs
 
 	// renameat2 is the system call, whose flags some file systems refuse.
 	renameat2 func(fromDir int, from string, toDir int, to string, flags uint) error
@@ -57,7 +58,10 @@ func New(cfg Config, hook func(step string) error) *Disk {
 	if hook == nil {
 		hook = func(string) error { return nil }
 	}
-	return &Disk{root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, hook: hook, renameat2: unix.Renameat2}
+	return &Disk{
+		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, hook: hook,
+		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2,
+	}
 }
 
 // Root returns the folder that holds the archive.

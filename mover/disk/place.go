@@ -89,14 +89,6 @@ func (d *Disk) walk(names []string, step stepFunc) (folder, error) {
 	return dir, nil
 }
 
-// syncing is the step that makes the way durable.
-func syncing(parent folder, name string) (folder, error) {
-	if err := parent.sync(); err != nil {
-		return folder{}, err
-	}
-	return parent.enter(name)
-}
-
 // making is the step that makes a missing folder, as mkdir under u would.
 func (u Umask) making(parent folder, name string) (folder, error) {
 	dir, err := parent.enter(name)
@@ -191,10 +183,10 @@ func (p *place) retrace(step stepFunc) error {
 // settle makes it durable that the path leads to file. It syncs every folder up
 // to the root, since whoever made them may not have done so yet.
 func (p *place) settle(file unix.Stat_t) error {
-	if err := p.dir.sync(); err != nil {
+	if err := p.disk.syncs.sync(p.dir); err != nil {
 		return err
 	}
-	if err := p.retrace(syncing); err != nil {
+	if err := p.retrace(p.disk.syncs.step); err != nil {
 		return err
 	}
 	return p.dir.expect(p.name, file, errChanged)

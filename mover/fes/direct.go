@@ -79,6 +79,16 @@ func (c directConn) Stat(ctx context.Context, path string) (info Info, err error
 	return info, err
 }
 
+func (c directConn) Sizes(ctx context.Context, paths []string) (map[string]int64, error) {
+	return c.sizes(ctx, paths, func(l *link, routes []*route) (map[string]int64, error) {
+		confined := make([]string, len(routes))
+		for i, r := range routes {
+			confined[i] = r.path()
+		}
+		return l.agent.Sizes(confined)
+	})
+}
+
 func (c directConn) Read(ctx context.Context, path string, from, size int64, w io.Writer) error {
 	return c.call(ctx, func(l *link) error { return l.agent.Read(path, from, size, callerWriter{l, w}) }, path)
 }

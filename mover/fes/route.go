@@ -1,6 +1,7 @@
 package fes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -31,21 +32,40 @@ func (n Node) confine(p string) (*route, error) {
 // survey looks at every level of the routes in one round trip, and refuses
 // symbolic links. It changes nothing, so it is safe to repeat.
 func survey(client *sftp3.Client, routes ...*route) error {
+	return cmp.Or(cmp.Or(surveyEach(client, routes)...), client.Err())
+}
+
+// surveyEach is survey with an error for each route. A folder that several share
+// is looked at once.
+func surveyEach(client *sftp3.Client, routes []*route) []error {
+	type look struct {
+		path string
+		top  bool // the configured folder may be a link
+	}
 	var requests []sftp3.Request
+	asked := map[look]int{}
 	for _, r := range routes {
-		requests = append(requests, sftp3.Stat(r.levels[0]))
-		for _, level := range r.levels[1:] {
-			requests = append(requests, sftp3.Lstat(level))
+		for i, level := range r.levels {
+			if _, ok := asked[look{level, i == 0}]; ok {
+				continue
+			}
+			asked[look{level, i == 0}] = len(requests)
+			if i == 0 {
+				requests = append(requests, sftp3.Stat(level))
+			} else {
+				requests = append(requests, sftp3.Lstat(level))
+			}
 		}
 	}
-	replies := client.Batch(requests...)
-	for _, r := range routes {
-		if err := r.learn(replies[:len(r.levels)]); err != nil {
-			return err
+	replies, errs := client.Batch(requests...), make([]error, len(routes))
+	for n, r := range routes {
+		own := make([]sftp3.Reply, len(r.levels))
+		for i, level := range r.levels {
+			own[i] = replies[asked[look{level, i == 0}]]
 		}
-		replies = replies[len(r.levels):]
+		errs[n] = r.learn(own)
 	}
-	return client.Err()
+	return errs
 }
 
 func (r *route) learn(replies []sftp3.Reply) error {

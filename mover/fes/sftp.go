@@ -43,6 +43,18 @@ func (c sftpConn) Stat(ctx context.Context, path string) (info Info, err error) 
 	return info, err
 }
 
+func (c sftpConn) Sizes(ctx context.Context, paths []string) (map[string]int64, error) {
+	return c.sizes(ctx, paths, func(l *link, routes []*route) (map[string]int64, error) {
+		sizes := map[string]int64{}
+		for i, err := range surveyEach(l.sftp, routes) {
+			if file := routes[i]; err == nil && file.regular() == nil && file.deepest.Size >= 0 {
+				sizes[file.path()] = file.deepest.Size
+			}
+		}
+		return sizes, l.sftp.Err()
+	})
+}
+
 func (c sftpConn) Read(ctx context.Context, path string, from, size int64, w io.Writer) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]

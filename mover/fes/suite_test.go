@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"strings"
 	"syscall"
@@ -63,6 +64,20 @@ var suite = []struct {
 		info, err := c.Stat(t.Context(), s.path("big"))
 		if must(t, err); info.Size != 5<<30 || !info.ModTime.Equal(when) {
 			t.Fatalf("got %+v", info)
+		}
+	}},
+
+	{"sizes are told of just those files that Stat accepts", func(t *testing.T, s *site, c Conn) {
+		paths, want := []string{s.path("none"), s.path("d0"), s.path("link/f0"), s.file("host_key"), "relative"}, map[string]int64{}
+		must(t, os.Symlink("d0", s.path("link")))
+		for size := range 150 { // more than fit one round trip
+			path := s.path(fmt.Sprintf("d%d/f%d", size%3, size))
+			put(t, path, noise(size))
+			paths, want[path] = append(paths, path), int64(size)
+		}
+		got, err := c.Sizes(t.Context(), paths)
+		if must(t, err); !maps.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	}},
 

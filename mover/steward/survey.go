@@ -26,27 +26,13 @@ const (
 // surveyStores learns the size of each source, and whether its name is taken. It
 // reports whether all went well enough to go on at once.
 func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job) bool {
-	var conn fes.Conn
-	defer func() {
-		if conn != nil {
-			conn.Close()
-		}
-	}()
-	stat := func(path string) (_ fes.Info, err error) {
-		if conn == nil {
-			c, err := s.cfg.FES.Dial(ctx, node)
-			if err != nil {
-				return fes.Info{}, err
-			}
-			conn = c
-		}
-		return conn.Stat(ctx, path)
-	}
+	sources := &sources{pool: s.cfg.FES, node: node}
+	defer sources.close()
 
 	var findings []ledger.Finding
 	ok, began := true, time.Now()
 	for i := 0; i < len(jobs) && ok && (i < minSurvey || time.Since(began) < surveyTime); i++ {
-		f, err := s.surveyStore(&jobs[i], stat)
+		f, err := s.surveyStore(&jobs[i], func() (int64, error) { return sources.size(ctx, jobs[i:]) })
 		f.Err, f.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
 		findings = append(findings, f)
 		ok = !f.Unreachable && !errors.Is(err, job.ErrUnavailable)
@@ -59,7 +45,7 @@ func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job)
 	return s.report(ctx, findings) && ok
 }
 
-func (s *Steward) surveyStore(j *job.Job, stat func(string) (fes.Info, error)) (ledger.Finding, error) {
+func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (ledger.Finding, error) {
 	f := ledger.Finding{ID: j.ID}
 	// The job cannot wait for its next attempt to clear up after the last: it may
 	// need that very space in order to start.
@@ -82,11 +68,10 @@ func (s *Steward) surveyStore(j *job.Job, stat func(string) (fes.Info, error)) (
 		f.Size = *j.WantSize
 		return f, nil
 	}
-	source, err := stat(j.FESPath)
+	f.Size, err = sourceSize()
 	if taken && j.DeleteSource && errors.Is(err, job.ErrNotFound) {
-		source.Size, err = old.Size, nil // the attempt will see whether this is a repeat
+		f.Size, err = old.Size, nil // the attempt will see whether this is a repeat
 	}
-	f.Size = source.Size
 	return f, err
 }
 

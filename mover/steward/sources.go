@@ -1,0 +1,54 @@
+package steward
+
+import (
+	"context"
+
+	"gridms/mover/fes"
+	"gridms/queue/job"
+)
+
+// lookAhead is how many sources are looked at in one round trip.
+const lookAhead = 64
+
+// sources learns sizes from one FES node, and logs in only if it is asked for one.
+type sources struct {
+	pool *fes.Pool
+	node string
+
+	conn  fes.Conn
+	asked map[string]bool
+	sizes map[string]int64
+}
+
+// size returns that of the first job's source, and looks at the next ones meanwhile.
+func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error) {
+	if s.conn == nil {
+		if s.conn, err = s.pool.Dial(ctx, s.node); err != nil {
+			return 0, err
+		}
+	}
+	path := jobs[0].FESPath
+	if !s.asked[path] && len(jobs) > 1 {
+		var paths []string
+		s.asked = map[string]bool{}
+		for _, j := range jobs[:min(len(jobs), lookAhead)] {
+			if j.WantSize == nil {
+				paths, s.asked[j.FESPath] = append(paths, j.FESPath), true
+			}
+		}
+		if s.sizes, err = s.conn.Sizes(ctx, paths); err != nil {
+			return 0, err
+		}
+	}
+	if size, ok := s.sizes[path]; ok {
+		return size, nil
+	}
+	info, err := s.conn.Stat(ctx, path)
+	return info.Size, err
+}
+
+func (s *sources) close() {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+}
