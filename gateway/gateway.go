@@ -176,6 +176,9 @@ func (g *Gateway) perform(ctx context.Context, who identity, what order, streams
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errStopping):
 		return job.ErrUnavailable.Exit()
+	case errors.Is(cause, errInterrupted) && streams.Keys != nil:
+		fmt.Fprintln(streams.Stderr, "^C") // which also ends the line of a progress bar
+		return complain(cause)
 	case cause != nil:
 		return complain(cause)
 	case exit < 0 || exit > 255: // a shell would see 256 as 0

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 func TestOneCommandSaysWhyAPoolIsFull(t *testing.T) {
-	s, lofar := start(t, site.Options{Plain: true, DMs: 2, FES: 2, Transport: "sftp"})
+	s, lofar := start(t, site.Options{Plain: true, DMs: 2, FES: 2, Transport: "direct"})
 	ops := s.As("ops").On(s.DMs[1]).From(s.IP(200))
 	await := func(c site.Client, fes, phrase string) (r site.Result) {
 		t.Helper()
@@ -31,7 +32,7 @@ func TestOneCommandSaysWhyAPoolIsFull(t *testing.T) {
 		t.Errorf("a client learns of another in %v", r)
 	}
 
-	// A node whose errors hold escapes, with a backlog.
+	// A backlog, and what blocks it.
 	onDisk(s, "first", kiB)
 	ops.Run("pause", "--fes", "pool01").Want(0)
 	id := lofar.Submit("store", inPool(s, "a", kiB).source, "a")
@@ -40,7 +41,16 @@ func TestOneCommandSaysWhyAPoolIsFull(t *testing.T) {
 	ops.Run("unpause").Want(0)
 	lofar.Await(id, "done")
 
-	must(t, os.WriteFile(s.Path("mover_key.pub"), nil, 0o600))
-	lofar.Submit("store", s.FES[1].File("b").Write(nil), "b")
+	// A node that fails, in words that would steer a terminal.
+	key, err := os.ReadFile(s.Path("mover_key.pub"))
+	must(t, err)
+	const forced = `command="printf 'out\033]0;owned\007of\302\233\342\200\256order' >&2; exit 1" `
+	must(t, os.WriteFile(s.Path("mover_key.pub"), append([]byte(forced), key...), 0o600))
+	id = lofar.Submit("store", s.FES[1].File("b").Write(site.Data("b", kiB)), "b")
 	await(ops, "pool02", "failure").Want(0, "1 store job")
+	term := onTerminal(t, sshPrompt(ops)).want("> ")
+	for _, line := range []string{"status --all", "status --fes pool02 --all", fmt.Sprint("status --json ", id), "top --count 1"} {
+		term.press(line + "\r").want("owned", "archive> ")
+	}
+	t.Log(term.text())
 }
