@@ -105,11 +105,7 @@ func (d *dm) play(ctx context.Context, who identity, what order, streams command
 		d.started <- what
 		select {
 		case <-d.release:
-			width := 0
-			if streams.Screen != nil {
-				width, _ = streams.Screen.Size()
-			}
-			fmt.Fprint(streams.Stdout, width)
+			fmt.Fprint(streams.Stdout, streams.Width())
 		case <-ctx.Done():
 		}
 		d.ended <- context.Cause(ctx)

@@ -61,10 +61,7 @@ func (c *Caller) Rmdir(p string) error {
 	if err := c.MayMove(p); err != nil {
 		return err
 	}
-	if err = c.archive.disk.Rmdir(p); err == nil {
-		c.did("removal", "path", p)
-	}
-	return withErrno(err)
+	return withErrno(c.archive.disk.Rmdir(p))
 }
 
 // Chmod sets the mode of a file or folder. A file cannot be setuid or setgid.

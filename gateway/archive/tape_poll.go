@@ -2,6 +2,8 @@ package archive
 
 import (
 	"context"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -76,7 +78,7 @@ func (p *poll) run(ctx context.Context, r *round, wait time.Duration, put questi
 	defer close(r.done)
 	defer func() { // without an answer, each caller reports that DMF gave none
 		if p := recover(); p != nil {
-			LogPanic(ctx, "a question to DMF panicked", p)
+			slog.Error("a question to DMF panicked", "panic", p, "stack", string(debug.Stack()))
 		}
 	}()
 	if sleep(ctx, wait) != nil {

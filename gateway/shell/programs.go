@@ -60,8 +60,9 @@ func ours(name string) (program, bool) {
 }
 
 func (c Config) unknown(word string) error {
+	known := slices.Concat(commandNames, toolNames)
 	hint := `"help" lists ours, and the manual the old ones`
-	if near := etc.Nearest(word, c.names()); near != "" && len(word) > 2 {
+	if near := etc.Nearest(word, known); near != "" && len(word) > 3 {
 		hint = "did you mean " + near + "?"
 	}
 	return refuse(exitUnknown, "there is no command %.80q here (%s)", word, hint)
@@ -96,10 +97,7 @@ func toolProgram(name string) program {
 func gridmsProgram(name string) program {
 	return program{anyArguments, func(ctx context.Context, sh *shell, args []string) int {
 		stdio := sh.io
-		var onScreen bool
-		stdio.Stdout, onScreen = unfiltered(sh.stdout)
-		stdio.Stderr, stdio.Terminal = unfiltered(sh.stderr)
-		stdio.Stdin, stdio.Piped = sh.stdin, !onScreen
+		stdio.Stdin, stdio.Stdout, stdio.Stderr, stdio.Terminal = sh.stdin, sh.stdout, sh.stderr, sh.terminal
 		return command.Run(ctx, sh.caller.In(sh.dir), append([]string{name}, args...), stdio, "")
 	}}
 }
@@ -121,7 +119,7 @@ func cd(_ context.Context, sh *shell, args []string) int {
 		dir = sh.dir
 	default:
 		if dir, err = sh.env().Folder(args[0]); err != nil {
-			err = wordedError{"cd: " + args[0], err}
+			err = fmt.Errorf("cd: %s: %s", args[0], tool.Reason(err))
 		}
 	}
 	if err != nil {
