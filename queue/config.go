@@ -6,6 +6,7 @@ import (
 
 	"gridms/etc"
 	"gridms/queue/cluster"
+	"gridms/queue/job"
 	"gridms/queue/ledger"
 	"gridms/queue/sched"
 )
@@ -17,6 +18,10 @@ type Config struct {
 
 	// Version is the program's, for operators to compare among DMs.
 	Version string
+
+	// Finished, unless nil, is told of each job that gets its outcome, as this
+	// replica applies that. It holds up the replica, and must not call the Queue.
+	Finished func(*job.Job)
 
 	Settings
 }

@@ -6,7 +6,6 @@ package queue
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,6 +34,7 @@ type Queue struct {
 	log           *slog.Logger
 	ledger        *ledger.Ledger
 	cluster       *cluster.Cluster
+	finished      func(*job.Job)
 
 	opened   atomic.Int64 // when Open returned, in Unix nanoseconds
 	settings atomic.Pointer[Settings]
@@ -46,7 +46,7 @@ type Queue struct {
 // Open opens the state folder, making it if need be, and joins the cluster. It
 // does not wait for a leader.
 func Open(cfg Config) (*Queue, error) {
-	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, log: cfg.Cluster.Log}
+	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, log: cfg.Cluster.Log, finished: cfg.Finished}
 	q.Reload(cfg.Settings)
 	q.overview.Store(&overview{received: time.Now()})
 	q.sample.Store(&sample{})
@@ -136,7 +136,7 @@ func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) (
 		if err != nil || reply == nil {
 			return err
 		}
-		return json.Unmarshal(answer, reply)
+		return ledger.Unmarshal(answer, reply)
 	})
 }
 

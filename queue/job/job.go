@@ -1,6 +1,6 @@
 // Package job defines a job: what was asked, the states it passes through, and
-// the errors that end it. The JSON form of these types is what the queue
-// stores, so a field may be added but never renamed.
+// the errors that end it. The queue stores these types: as JSON, so a field is
+// never renamed, and packed, so a new field needs its line in the ledger's layout.
 package job
 
 import (
@@ -194,6 +194,9 @@ type Job struct {
 	Error   *Error  `json:"error,omitempty"` // why it failed or was cancelled
 	Note    string  `json:"note,omitempty"`  // the last setback, or a remark on the outcome
 	History []Event `json:"history,omitempty"`
+
+	// Recalled is how long DMF took to bring back the file, if the job waited for that.
+	Recalled time.Duration `json:"recalled,omitempty"`
 
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`

@@ -29,13 +29,14 @@ func (c *Attach) apply(t *tx) any {
 	if id := one[job.ID](t.View, "SELECT job FROM token WHERE hash = ?", token); id != 0 {
 		return id
 	}
-	j := t.latest(r.Path, identity(r))
+	id := identity(&r)
+	j := t.latest(r.Path, id)
 	if j != nil && j.State == job.Cancelled && j.Error.Code == job.ErrUnavailable && t.now.Sub(j.Finished) < placeKept {
 		j.Terms = r.Terms
 		t.tell(j, "the client is back")
 		t.revive(j)
 	} else {
-		j = t.accept(r)
+		j = t.accept(r, id)
 		t.advance(j)
 	}
 	if j.Kind == job.Store && j.Size == nil {
@@ -59,7 +60,7 @@ func (c *Attach) apply(t *tx) any {
 		}
 	}
 	t.save(j)
-	t.exec("INSERT INTO token VALUES (?, ?, '')", token, int64(j.ID))
+	t.exec("INSERT INTO token VALUES (?, ?, x'')", token, int64(j.ID))
 	return j.ID
 }
 

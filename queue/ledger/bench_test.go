@@ -9,13 +9,18 @@ import (
 
 // BenchmarkSubmit measures one replica's cost of a job in a full chunk.
 func BenchmarkSubmit(b *testing.B) {
+	b.Run("in order", func(b *testing.B) { benchmarkSubmit(b, 1) })
+	b.Run("at random", func(b *testing.B) { benchmarkSubmit(b, 0x9E3779B97F4A7C15) })
+}
+
+func benchmarkSubmit(b *testing.B, stride uint64) {
 	s := newBench(b)
 	n := 0
 	for b.Loop() {
 		c := &Submit{Token: fmt.Sprint(n)}
 		for range Chunk {
 			n++
-			c.Requests = append(c.Requests, store(fmt.Sprintf("/archive/lofar/raw/%036X", n*2654435761), 1<<20))
+			c.Requests = append(c.Requests, store(fmt.Sprintf("/archive/lofar/raw/%036X", uint64(n)*stride), 1<<20))
 		}
 		s.do(c, nil)
 	}

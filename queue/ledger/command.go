@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -25,7 +24,7 @@ func blank(name string) Command {
 		new(Submit), new(Collect), new(Plan), new(Checkpoint), new(Publish), new(Report), new(Survey), new(Act), new(Renew), new(Tick),
 		new(Attach), new(Grow), new(Detach), new(Evict),
 		new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
-		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Recovered),
+		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
 	} {
 		if n, _ := c.kind(); n == name {
 			return c
@@ -41,10 +40,10 @@ func LevelOf(c Command) int {
 }
 
 // Encode returns the log entry for c, which takes effect as of now: a line with
-// its name, level and time, then its JSON.
+// its name, level and time, then its fields.
 func Encode(c Command, now time.Time) ([]byte, error) {
 	name, level := c.kind()
-	body, err := json.Marshal(c)
+	body, err := marshal(c)
 	return append(fmt.Appendf(nil, "%s %d %d\n", name, level, stamp(now)), body...), err
 }
 
@@ -62,5 +61,5 @@ func decode(data []byte) (Command, time.Time, error) {
 	if c == nil || level > Level {
 		return nil, time.Time{}, fmt.Errorf("the log holds the command %q of level %d, and this version of GridMS knows level %d; upgrade it", name, level, Level)
 	}
-	return c, time.UnixMicro(micros).UTC(), json.Unmarshal(body, c)
+	return c, time.UnixMicro(micros).UTC(), Unmarshal(body, c)
 }

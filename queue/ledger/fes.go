@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"gridms/queue/job"
@@ -20,6 +22,8 @@ type FES struct {
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	LastFailure time.Time `json:"last_failure,omitzero"`
 	LastError   string    `json:"last_error,omitempty"`
+
+	Calls Calls `json:"calls,omitzero"`
 }
 
 // FES returns every node's row, by name.
@@ -29,7 +33,7 @@ func (t *tx) changeFES(name string, change func(*FES)) {
 	s := first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name))
 	s.Name = name
 	change(&s)
-	t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.marshal(s))
+	t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.doc(&s))
 }
 
 // noteContact records how work with a node went. An error that is not the
@@ -57,5 +61,37 @@ func (*BoostFES) kind() (string, int) { return "boost-fes", 1 }
 
 func (c *BoostFES) apply(t *tx) any {
 	t.changeFES(c.FES, func(s *FES) { s.Boost = c.Boost })
+	return nil
+}
+
+// Calls are the latest of each sort that a FES node has made to any DM.
+type Calls struct {
+	Login          job.Event `json:"login,omitzero"`
+	RefusedLogin   job.Event `json:"refused_login,omitzero"`
+	RefusedCommand job.Event `json:"refused_command,omitzero"`
+}
+
+// Merge returns the later of each sort.
+func (c Calls) Merge(d Calls) Calls {
+	later := func(a, b job.Event) job.Event {
+		if b.At.After(a.At) {
+			return b
+		}
+		return a
+	}
+	return Calls{later(c.Login, d.Login), later(c.RefusedLogin, d.RefusedLogin), later(c.RefusedCommand, d.RefusedCommand)}
+}
+
+// Called tells of the calls that one DM has had, by FES node.
+type Called struct {
+	Calls map[string]Calls `json:"calls"`
+}
+
+func (*Called) kind() (string, int) { return "called", 1 }
+
+func (c *Called) apply(t *tx) any {
+	for _, name := range slices.Sorted(maps.Keys(c.Calls)) {
+		t.changeFES(name, func(s *FES) { s.Calls = s.Calls.Merge(c.Calls[name]) })
+	}
 	return nil
 }

@@ -83,7 +83,7 @@ func (t *tx) shift(f *File, phase Phase) {
 	if phase == Resting && f.Pin.After(due) {
 		due = f.Pin
 	}
-	t.exec("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.marshal(f))
+	t.exec("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.doc(f))
 }
 
 // noteUse records what a job that has succeeded wants for its file's blocks.

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -69,7 +68,7 @@ func (b *bench) apply(commands ...Command) [][]byte {
 func (b *bench) do(c Command, reply any) {
 	b.t.Helper()
 	if answer := b.apply(c)[0]; reply != nil {
-		b.must(json.Unmarshal(answer, reply))
+		b.must(Unmarshal(answer, reply))
 	}
 }
 

@@ -37,6 +37,7 @@ type Ledger struct {
 	readers  *sql.DB
 	lock     *os.File
 	finished func(*job.Job)
+	new      inserters
 
 	mu      sync.Mutex
 	applied uint64
@@ -76,12 +77,15 @@ func open(path string) (*Ledger, error) {
 		return nil, err
 	}
 	_ = f.Close()
-	l := &Ledger{path: path, changed: make(chan struct{}), waiters: waiters{}}
+	l := &Ledger{path: path, new: newInserters(), changed: make(chan struct{}), waiters: waiters{}}
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
 	l.readers = connect(path, "_query_only=1", 8)
-	err = create(l.writer)
+	// A page that changes again and again is copied from the write-ahead log once in so many.
+	if _, err = l.writer.ExecContext(context.Background(), "PRAGMA wal_autocheckpoint = 16384"); err == nil {
+		err = create(l.writer)
+	}
 	if err == nil {
 		err = check(l.writer)
 	}
@@ -179,7 +183,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	replies := make([][]byte, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
-		t = begin(v)
+		t = begin(v, l.new)
 		for i, e := range entries {
 			replies[i] = t.run(e.Data)
 			t.site.Applied = e.Index
@@ -212,6 +216,8 @@ func transact(db *sql.DB, begin string, f func(*View)) error {
 	v, committed := &View{conn: conn}, false
 	defer func() {
 		if !committed {
+			v.fail(sql.ErrTxDone)
+			v.writeInserts() // drops them
 			(&View{conn: conn}).exec("ROLLBACK")
 		}
 	}()

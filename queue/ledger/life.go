@@ -28,15 +28,16 @@ func (t *tx) advance(j *row) {
 	}
 	// A job takes its place in line only after its parents, which may need the
 	// same path.
+	var alone bool
 	if len(j.Awaits) == 0 && j.Turn == 0 {
-		t.takeTurn(j)
+		alone = t.takeTurn(j)
 	}
 	switch {
 	case j.State == job.Held:
 		j.Wait = ""
 	case len(j.Awaits) > 0:
 		j.Wait = job.ForJobs
-	case t.blocked(&j.Job):
+	case !alone && t.blocked(&j.Job):
 		j.Wait = job.ForTurn
 	case j.Due.After(t.now):
 		j.Wait = job.ForBackoff

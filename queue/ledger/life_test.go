@@ -247,7 +247,10 @@ func TestALeaseEndsOnlyUnderALeaderThatHasLedThatLong(t *testing.T) {
 	b.now = b.now.Add(time.Hour)
 	b.tick(Timers{Leading: 59 * time.Second, History: time.Hour})
 	b.expect(id, "queued/slot")
-	b.pass(0)
+	if due := read(b, func(v *View) int { return one[int](v, "SELECT count(*) FROM job WHERE expires <= ?", stamp(b.now)) }); due != 0 {
+		t.Fatal("each tick will look at the spared job again")
+	}
+	b.pass(time.Second)
 	b.expect(id, "cancelled")
 
 	id = b.submit(r)

@@ -109,7 +109,7 @@ func (m *model) submitOne(t *rapid.T) {
 		r.After = []job.ID{m.anyJob(t, func(j job.Job) bool { return !j.State.Finished() })}
 	}
 	ticket := m.ticket(Submit{Poll: rarely(t)}, r)
-	if j := m.job(ticket.ID); identity(j.Request) != identity(r) || j.State == job.Done && !ticket.Recheck {
+	if j := m.job(ticket.ID); string(identity(&j.Request)) != string(identity(&r)) || j.State == job.Done && !ticket.Recheck {
 		t.Fatalf("%+v got %+v, which is %+v", r, ticket, j)
 	}
 }

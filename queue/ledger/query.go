@@ -16,7 +16,7 @@ func (v *View) Job(id job.ID) (job.Job, bool) {
 
 // Jobs returns those of the jobs that it knows, by rising ID.
 func (v *View) Jobs(ids []job.ID) []job.Job {
-	return docs[job.Job](v, "SELECT doc FROM job WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", v.marshal(ids))
+	return docs[job.Job](v, "SELECT doc FROM job WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", v.array(ids))
 }
 
 // Active returns the jobs with an attempt on a DM, or on any for "".
@@ -36,7 +36,7 @@ type Tally struct {
 }
 
 func (v *View) tallies(where string, args ...any) []Tally {
-	return scan(v, func(t *Tally) []any { return []any{&t.id, jsonColumn{&t.Lane}, &t.Jobs, &t.Bytes} },
+	return scan(v, func(t *Tally) []any { return []any{&t.id, docColumn{&t.Lane}, &t.Jobs, &t.Bytes} },
 		"SELECT id, doc, jobs, bytes FROM lane WHERE "+where, args...)
 }
 
@@ -86,9 +86,9 @@ func (v *View) Find(f job.Filter) []job.ID {
 		return nil
 	case len(lanes) == len(all):
 	case len(args) > 0: // the plus keeps SQLite to the narrower index
-		add("+lane IN (SELECT value FROM json_each(?))", v.marshal(lanes))
+		add("+lane IN (SELECT value FROM json_each(?))", v.array(lanes))
 	default:
-		add("lane IN (SELECT value FROM json_each(?))", v.marshal(lanes))
+		add("lane IN (SELECT value FROM json_each(?))", v.array(lanes))
 	}
 	if f.Limit <= 0 {
 		f.Limit = -1

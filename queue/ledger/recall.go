@@ -71,6 +71,7 @@ func (*Recalled) kind() (string, int) { return "recalled", 1 }
 func (c *Recalled) apply(t *tx) any {
 	for _, r := range c.Files {
 		f := t.File(r.Path)
+		took := t.now.Sub(f.Since)
 		switch {
 		case f.Phase != Recalling, !r.Online && r.Err == nil && f.Jobs > 0:
 			continue
@@ -85,6 +86,7 @@ func (c *Recalled) apply(t *tx) any {
 				continue
 			}
 			if r.Online {
+				j.Recalled = took
 				t.tell(j, "recalled")
 				t.online(j)
 			} else {

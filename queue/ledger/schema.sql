@@ -1,8 +1,8 @@
--- Each doc column is the JSON of the row's Go type. The other columns repeat
--- what must be searched by.
+-- Each doc column holds the row's Go type: jobs, lanes and tickets packed as in
+-- layout.go, the others as JSON. The other columns repeat what must be searched by.
 
-CREATE TABLE site (doc TEXT NOT NULL);
-INSERT INTO site VALUES ('{}');
+CREATE TABLE site (doc BLOB NOT NULL);
+INSERT INTO site VALUES (CAST('{}' AS BLOB));
 
 CREATE TABLE job (
 	id       INTEGER PRIMARY KEY,
@@ -13,21 +13,20 @@ CREATE TABLE job (
 	node     TEXT,             -- while an attempt is active
 	due      INTEGER,          -- while it backs off
 	expires  INTEGER,          -- while a lease can cancel it
-	lease    INTEGER,
 	finished INTEGER,          -- once it may be forgotten
-	doc      TEXT NOT NULL
+	doc      BLOB NOT NULL
 );
 CREATE INDEX job_path     ON job (path, identity);
 CREATE INDEX job_lane     ON job (lane);
 CREATE INDEX job_name     ON job (name)     WHERE name IS NOT NULL;
 CREATE INDEX job_node     ON job (node)     WHERE node IS NOT NULL;
 CREATE INDEX job_due      ON job (due)      WHERE due IS NOT NULL;
-CREATE INDEX job_expires  ON job (expires, lease) WHERE expires IS NOT NULL;
+CREATE INDEX job_expires  ON job (expires)  WHERE expires IS NOT NULL;
 CREATE INDEX job_finished ON job (finished) WHERE finished IS NOT NULL;
 
 CREATE TABLE lane (
 	id    INTEGER PRIMARY KEY, -- a hash of doc
-	doc   TEXT NOT NULL,
+	doc   BLOB NOT NULL,
 	live  INTEGER NOT NULL,    -- its jobs are unfinished, or wait for a chore
 	jobs  INTEGER NOT NULL,
 	bytes INTEGER NOT NULL
@@ -53,7 +52,7 @@ CREATE TABLE dependency (
 CREATE TABLE token (
 	hash BLOB PRIMARY KEY,
 	job  INTEGER NOT NULL,
-	doc  TEXT NOT NULL
+	doc  BLOB NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX token_job ON token (job);
 
@@ -61,11 +60,11 @@ CREATE TABLE file (
 	path  TEXT PRIMARY KEY,
 	phase TEXT NOT NULL,
 	due   INTEGER NOT NULL,
-	doc   TEXT NOT NULL
+	doc   BLOB NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX file_phase ON file (phase, due);
 
-CREATE TABLE fes (name TEXT PRIMARY KEY, doc TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE fes (name TEXT PRIMARY KEY, doc BLOB NOT NULL) WITHOUT ROWID;
 
 -- Bytes moved by the hour, for fairshare.
 CREATE TABLE recent (

@@ -95,7 +95,7 @@ func (c *Boot) apply(t *tx) any {
 	}
 	t.site.changeMember(c.Node, func(m *Member) { m.Boot, m.Level = c.ID, c.Level })
 	for _, j := range t.Active(c.Node) {
-		t.lose(&row{j, j}, "was restarted")
+		t.lose(&row{Job: j, was: j}, "was restarted")
 	}
 	return nil
 }

@@ -15,8 +15,9 @@ import (
 // LIMIT, or that it holds against a partial index. Frequent queries avoid that
 // by "?+0", CAST or INDEXED BY.
 type View struct {
-	conn *sql.Conn
-	err  error
+	conn      *sql.Conn
+	err       error
+	unwritten []*inserter
 }
 
 func (v *View) fail(err error) {
@@ -26,14 +27,14 @@ func (v *View) fail(err error) {
 }
 
 func (v *View) exec(query string, args ...any) {
-	if v.err == nil {
+	if v.writeInserts(); v.err == nil {
 		_, v.err = v.conn.ExecContext(context.Background(), query, args...)
 	}
 }
 
 // scan collects a query's rows. fields says where a row's columns go.
 func scan[T any](v *View, fields func(*T) []any, query string, args ...any) []T {
-	if v.err != nil {
+	if v.writeInserts(); v.err != nil {
 		return nil
 	}
 	rows, err := v.conn.QueryContext(context.Background(), query, args...)
@@ -59,9 +60,9 @@ func column[T any](v *View, query string, args ...any) []T {
 	return scan(v, func(x *T) []any { return []any{x} }, query, args...)
 }
 
-// docs collects the rows of a query for one JSON column.
+// docs collects the rows of a query for one doc column.
 func docs[T any](v *View, query string, args ...any) []T {
-	return scan(v, func(x *T) []any { return []any{jsonColumn{x}} }, query, args...)
+	return scan(v, func(x *T) []any { return []any{docColumn{x}} }, query, args...)
 }
 
 // one returns the first value that a query finds, or the zero value.
@@ -74,22 +75,30 @@ func first[T any](all []T) (x T) {
 	return x
 }
 
-type jsonColumn struct{ into any }
+type docColumn struct{ into any }
 
-func (c jsonColumn) Scan(src any) error {
-	text, _ := src.(string)
-	return json.Unmarshal([]byte(text), c.into)
+func (c docColumn) Scan(src any) error {
+	doc, _ := src.([]byte)
+	return Unmarshal(doc, c.into)
 }
 
-func (v *View) marshal(x any) string {
-	doc, err := json.Marshal(x)
+// doc returns the stored form of what x points to.
+func (v *View) doc(x any) []byte {
+	doc, err := marshal(x)
 	v.fail(err)
-	return string(doc)
+	return doc
+}
+
+// array returns a slice as the argument of json_each.
+func (v *View) array(slice any) string {
+	text, err := json.Marshal(slice)
+	v.fail(err)
+	return string(text)
 }
 
 // when returns value, or SQL's NULL if ok is false, which keeps the row out of
 // that column's index.
-func when(ok bool, value any) any {
+func when[T any](ok bool, value T) any {
 	if !ok {
 		return nil
 	}

@@ -1,8 +1,8 @@
 package ledger
 
 import (
+	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -14,44 +14,44 @@ import (
 type Submit struct {
 	// Token is the request's id. The same requests under the same token get the
 	// same jobs, whatever has become of those.
-	Token    string        `json:"token"`
-	Requests []job.Request `json:"requests"`
+	Token    string
+	Requests []job.Request
 
 	// Poll also accepts a finished job: a success, or a failure that no poll
 	// has been told of.
-	Poll bool `json:"poll,omitempty"`
+	Poll bool
 
 	// Avoid lists jobs that the caller found to be of no use.
-	Avoid []job.ID `json:"avoid,omitempty"`
+	Avoid []job.ID
 
 	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
 	// It lets repeats and polls through to a queue that is at its limit.
-	JoinOnly bool `json:"join_only,omitempty"`
+	JoinOnly bool
 }
 
 // A Ticket names the job that serves a request.
 type Ticket struct {
-	ID     job.ID    `json:"id"`
-	State  job.State `json:"state"`
-	Joined bool      `json:"joined,omitempty"`
+	ID     job.ID
+	State  job.State
+	Joined bool
 
 	// Recheck says that the job did its work before this request came. The
 	// caller must make sure that the work still holds, or submit again with Avoid.
-	Recheck bool `json:"recheck,omitempty"`
+	Recheck bool
 
 	// Told says that an earlier caller has had the outcome.
-	Told bool `json:"told,omitempty"`
+	Told bool
 }
 
 func (*Submit) kind() (string, int) { return "submit", 1 }
 
 func (c *Submit) apply(t *tx) any {
-	identities := make([]string, len(c.Requests))
+	identities := make([][]byte, len(c.Requests))
 	digest := sha256.New()
 	fmt.Fprintf(digest, "%q %t %d", c.Token, c.Poll, c.Avoid)
-	for i, r := range c.Requests {
-		identities[i] = identity(r)
-		fmt.Fprintln(digest, identities[i])
+	for i := range c.Requests {
+		identities[i] = identity(&c.Requests[i])
+		digest.Write(identities[i])
 	}
 	token := digest.Sum(nil)[:16]
 
@@ -62,9 +62,10 @@ func (c *Submit) apply(t *tx) any {
 				tickets[i].State = j.State
 			}
 		}
-		return tickets
+		return &tickets
 	}
 
+	t.findUnused(c.Requests)
 	var newest job.ID
 	remember := !c.Poll // polls come by the million, and most change nothing
 	for i, r := range c.Requests {
@@ -72,42 +73,45 @@ func (c *Submit) apply(t *tx) any {
 		if j := c.twin(t, r, identities[i]); j != nil {
 			ticket = c.join(t, j, r)
 		} else if !c.JoinOnly {
-			ticket = c.create(t, r)
+			ticket = c.create(t, r, identities[i])
 		}
 		tickets = append(tickets, ticket)
 		newest = max(newest, ticket.ID)
 		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Recheck
 	}
 	if remember && newest != 0 && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
-		t.exec("INSERT INTO token VALUES (?, ?, ?)", token, int64(newest), t.marshal(tickets))
+		t.exec("INSERT INTO token VALUES (?, ?, ?)", token, int64(newest), t.doc(&tickets))
 	}
-	return tickets
+	return &tickets
 }
 
 // identity spells what two requests must share to be served by one job.
-func identity(r job.Request) string {
-	r.Terms = job.Terms{}
-	doc, _ := json.Marshal(r) // a Request holds nothing that can fail
-	return string(doc)
+func identity(r *job.Request) []byte {
+	p := packer{buf: make([]byte, 0, len(r.Path)+len(r.FESPath)+64)}
+	p.identity(r)
+	return p.buf
 }
 
 // quickHash only narrows a search among the jobs of one path.
-func quickHash(s string) int64 { return int64(crc32.ChecksumIEEE([]byte(s))) }
+func quickHash(id []byte) int64 { return int64(int32(crc32.ChecksumIEEE(id))) }
 
 // latest returns the newest job with an identity, or nil.
-func (t *tx) latest(path, id string) *row {
+func (t *tx) latest(path string, id []byte) *row {
+	if t.unused[path] {
+		return nil
+	}
 	found := one[job.ID](t.View, "SELECT id FROM job INDEXED BY job_path WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", path, quickHash(id))
 	if found == 0 {
 		return nil
 	}
-	if j := t.load(found); j != nil && identity(j.Request) == id {
+	if j := t.load(found); j != nil && bytes.Equal(identity(&j.Request), id) {
 		return j
 	}
 	return nil
 }
 
 // twin returns the job that r may join, if there is one.
-func (c *Submit) twin(t *tx, r job.Request, id string) *row {
+func (c *Submit) twin(t *tx, r job.Request, id []byte) *row {
 	j := t.latest(r.Path, id)
 	var ok bool
 	switch {
@@ -165,17 +169,18 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 	return ticket
 }
 
-func (c *Submit) create(t *tx, r job.Request) Ticket {
-	j := t.accept(r)
+func (c *Submit) create(t *tx, r job.Request, id []byte) Ticket {
+	j := t.accept(r, id)
 	t.advance(j)
 	j.Polled, j.Told = c.Poll, c.Poll && j.State.Finished()
 	t.save(j)
 	return Ticket{ID: j.ID, State: j.State}
 }
 
-func (t *tx) accept(r job.Request) *row {
+func (t *tx) accept(r job.Request, id []byte) *row {
 	t.site.LastID++
 	j := &row{Job: job.Job{ID: t.site.LastID, Request: r, State: job.Queued, Size: r.WantSize, Awaits: r.After, Submitted: t.now}}
+	j.identity = quickHash(id)
 	if r.Hold {
 		j.State = job.Held
 	}
@@ -186,7 +191,7 @@ func (t *tx) accept(r job.Request) *row {
 
 // Collect notes that a poll has been told of these successes.
 type Collect struct {
-	IDs []job.ID `json:"ids"`
+	IDs []job.ID
 }
 
 func (*Collect) kind() (string, int) { return "collect", 1 }

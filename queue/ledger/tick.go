@@ -14,6 +14,10 @@ type Tick struct {
 	Forget  []job.ID      `json:"forget,omitempty"`  // they drop out of the history
 	Fanout  bool          `json:"fanout,omitempty"`  // dependents remain to be woken
 
+	// Leading is how long the leader has led. Nobody could renew a lease before that,
+	// so each runs its full length from then.
+	Leading time.Duration `json:"leading,omitempty"`
+
 	// Horizon is the time before which use no longer counts for fairshare.
 	Horizon time.Time `json:"horizon,omitzero"`
 }
@@ -40,10 +44,15 @@ func (c *Tick) apply(t *tx) any {
 	}
 	for _, id := range c.Expired {
 		j := t.load(id)
-		if j != nil && j.Lease > 0 && !j.Expires.After(t.now) && !j.Committed && !j.State.Finished() {
-			t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "nobody waited or polled for it within its lease of %v", j.Lease))
-			t.save(j)
+		if j == nil || !leased(&j.Job) || j.Expires.After(t.now) {
+			continue
 		}
+		if j.Lease > c.Leading {
+			j.Expires = t.now.Add(j.Lease - c.Leading)
+		} else {
+			t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "nobody waited or polled for it within its lease of %v", j.Lease))
+		}
+		t.save(j)
 	}
 	for _, id := range c.Forget {
 		if j, ok := t.Job(id); ok && forgettable(&j) {
@@ -78,10 +87,10 @@ type Timers struct {
 func (v *View) Tick(at Timers) *Tick {
 	now := stamp(at.Now)
 	c := &Tick{
-		Due: column[job.ID](v, "SELECT id FROM job WHERE due <= CAST(? AS INT) ORDER BY due LIMIT ?+0", now, Chunk),
-		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= CAST(? AS INT) AND lease <= CAST(? AS INT) ORDER BY expires LIMIT ?+0",
-			now, at.Leading.Microseconds(), Chunk),
-		Fanout: len(v.Site().Fanout) > 0,
+		Due:     column[job.ID](v, "SELECT id FROM job WHERE due <= CAST(? AS INT) ORDER BY due LIMIT ?+0", now, Chunk),
+		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= CAST(? AS INT) ORDER BY expires LIMIT ?+0", now, Chunk),
+		Leading: at.Leading,
+		Fanout:  len(v.Site().Fanout) > 0,
 	}
 	const oldest = "SELECT id FROM job WHERE finished <= CAST(? AS INT) ORDER BY finished LIMIT ?+0"
 	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)

@@ -30,12 +30,16 @@ func claims(j *job.Job) []claim {
 // stay there, so that readers need not wait for the tape copy.
 func published(j *job.Job) bool { return j.State == job.Archiving || j.Wait == job.ForDeletion }
 
-func (t *tx) takeTurn(j *row) {
+// takeTurn reports whether the job is known to be alone in its lines.
+func (t *tx) takeTurn(j *row) (alone bool) {
 	t.site.LastTurn++
 	j.Turn = t.site.LastTurn
+	alone = true
 	for _, c := range claims(&j.Job) {
+		alone = alone && t.unused[c.path]
 		t.enter(c, j.Turn, j.ID)
 	}
+	return alone
 }
 
 // yieldTurn gives up as much of the job's turn as it no longer needs.
@@ -60,7 +64,8 @@ func (t *tx) yieldTurn(j *row) {
 }
 
 func (t *tx) enter(c claim, place int64, id job.ID) {
-	t.exec("INSERT INTO turn VALUES (?, ?, ?, ?)", c.path, c.writes, place, int64(id))
+	t.insert(t.new.turns, c.path, c.writes, place, int64(id))
+	delete(t.unused, c.path)
 }
 
 // leave takes a claim out of its line and wakes those that it held back.
@@ -78,6 +83,21 @@ func (t *tx) leave(c claim, place int64) {
 	if c.writes {
 		t.woken = append(t.woken, column[job.ID](t.View,
 			"SELECT job FROM turn WHERE path = ? AND writes = 0 AND place > ? AND place < ? ORDER BY place", c.path, place, writer.place)...)
+	}
+}
+
+// findUnused looks up all the paths that requests will claim, in one statement.
+func (t *tx) findUnused(requests []job.Request) {
+	paths := make([]string, 0, len(requests))
+	t.unused = make(map[string]bool, len(requests))
+	for _, r := range requests {
+		for _, c := range claims(&job.Job{Request: r}) {
+			paths, t.unused[c.path] = append(paths, c.path), true
+		}
+	}
+	for _, i := range column[int](t.View, `SELECT key FROM json_each(?)
+		WHERE EXISTS (SELECT 1 FROM job WHERE job.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)`, t.array(paths)) {
+		delete(t.unused, paths[i])
 	}
 }
 

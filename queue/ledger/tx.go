@@ -25,6 +25,11 @@ type tx struct {
 	now   time.Time
 	site  Site
 	lanes map[job.Lane]*Tally
+	new   inserters
+
+	// unused holds paths that are known to have no job and no line, and so need not
+	// be looked up.
+	unused map[string]bool
 
 	woken []job.ID // whose turn may have come, or whose parent has finished
 
@@ -33,7 +38,9 @@ type tx struct {
 	settled  []job.ID
 }
 
-func begin(v *View) *tx { return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}} }
+func begin(v *View, new inserters) *tx {
+	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, new: new}
+}
 
 func (t *tx) run(data []byte) []byte {
 	c, now, err := decode(data)
@@ -53,7 +60,7 @@ func (t *tx) run(data []byte) []byte {
 			t.save(j)
 		}
 	}
-	return []byte(t.marshal(reply))
+	return t.doc(reply)
 }
 
 func (t *tx) flush() {
@@ -66,7 +73,7 @@ func (t *tx) flush() {
 		}
 	}
 	clear(t.lanes)
-	t.exec("UPDATE site SET doc = ?", t.marshal(t.site))
+	t.exec("UPDATE site SET doc = ?", t.doc(&t.site))
 }
 
 // count adds n times the job to its lane, and returns the lane's id.
@@ -74,8 +81,8 @@ func (t *tx) count(j *job.Job, n int) int64 {
 	lane := j.Lane()
 	l := t.lanes[lane]
 	if l == nil {
-		doc := t.marshal(lane)
-		sum := sha256.Sum256([]byte(doc))
+		doc := t.doc(new(lane))
+		sum := sha256.Sum256(doc)
 		l = &Tally{id: int64(binary.BigEndian.Uint64(sum[:]) >> 1)}
 		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, doc, !lane.State.Finished() || lane.Wait != "")
 		*l = first(t.tallies("id = ?", l.id))
@@ -91,6 +98,8 @@ func (t *tx) count(j *job.Job, n int) int64 {
 type row struct {
 	job.Job
 	was job.Job // as stored; zero for a new job
+
+	identity int64 // the hash of a new job's
 }
 
 func (t *tx) load(id job.ID) *row {
@@ -98,7 +107,7 @@ func (t *tx) load(id job.ID) *row {
 	if !ok {
 		return nil
 	}
-	return &row{j, j}
+	return &row{Job: j, was: j}
 }
 
 func (t *tx) save(j *row) {
@@ -127,26 +136,26 @@ func (t *tx) save(j *row) {
 	if was.ID != 0 {
 		t.count(was, -1)
 	}
-	leased := j.Lease > 0 && !j.State.Finished() && !j.Committed
-	columns := []any{
+	columns := append(make([]any, 0, 10),
 		t.count(&j.Job, +1),
 		when(j.Name != "", j.Name),
 		when(j.Active, j.Node),
 		when(j.Wait == job.ForBackoff, stamp(j.Due)),
-		when(leased, stamp(j.Expires)),
-		when(leased, j.Lease.Microseconds()),
+		when(leased(&j.Job), stamp(j.Expires)),
 		when(forgettable(&j.Job), stamp(j.Finished)),
-		t.marshal(&j.Job),
+		t.doc(&j.Job),
 		int64(j.ID),
-	}
+	)
 	if was.ID != 0 {
-		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, lease = ?, finished = ?, doc = ? WHERE id = ?", columns...)
+		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, finished = ?, doc = ? WHERE id = ?", columns...)
 	} else {
-		t.exec("INSERT INTO job (lane, name, node, due, expires, lease, finished, doc, id, path, identity) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			append(columns, j.Path, quickHash(identity(j.Request)))...)
+		t.insert(t.new.jobs, append(columns, j.Path, j.identity)...)
+		delete(t.unused, j.Path)
 	}
 	j.was = j.Job
 }
+
+func leased(j *job.Job) bool { return j.Lease > 0 && !j.State.Finished() && !j.Committed }
 
 func forgettable(j *job.Job) bool { return j.State.Finished() && j.Wait == "" && !j.Active }
 

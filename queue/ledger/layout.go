@@ -1,0 +1,120 @@
+package ledger
+
+import "gridms/queue/job"
+
+// The order of the fields in this file is the stored format. Changing it takes a
+// new format of the file and, for what is in the log, a new Level.
+
+// identity packs what two requests must share to be served by one job.
+func (p *packer) identity(r *job.Request) {
+	text(p, &r.Kind)
+	text(p, &r.User)
+	text(p, &r.Path)
+	text(p, &r.FES)
+	text(p, &r.FESPath)
+	optional(p, &r.WantSize, number)
+	optional(p, &r.WantSum, number)
+	p.flags(&r.UntilTape, &r.DeleteSource, &r.Replace, &r.Keep, &r.Attached)
+	number(p, &r.Pin)
+	text(p, &r.Entry)
+	list(p, &r.After, number)
+	text(p, &r.To)
+}
+
+func (p *packer) request(r *job.Request) {
+	p.identity(r)
+	text(p, &r.Group)
+	text(p, &r.Class)
+	text(p, &r.Name)
+	p.flags(&r.Hold, &r.Vacant)
+	number(p, &r.Lease)
+	text(p, &r.Client.Node)
+	text(p, &r.Client.Session)
+	text(p, &r.Client.Handle)
+}
+
+func (p *packer) job(j *job.Job) {
+	number(p, &j.ID)
+	p.request(&j.Request)
+	text(p, &j.State)
+	text(p, &j.Wait)
+	number(p, &j.Boost)
+	list(p, &j.Awaits, number)
+	number(p, &j.Turn)
+	optional(p, &j.Size, number)
+	p.flags(&j.Present, &j.Active, &j.Committed, &j.Polled, &j.Told)
+	number(p, &j.Attempts)
+	number(p, &j.Failures)
+	number(p, &j.Setbacks)
+	text(p, &j.Node)
+	list(p, &j.Litter, number)
+	optional(p, &j.Checkpoint, (*packer).checkpoint)
+	optional(p, &j.Result, (*packer).result)
+	optional(p, &j.Error, (*packer).failure)
+	text(p, &j.Note)
+	list(p, &j.History, (*packer).event)
+	number(p, &j.Recalled)
+	p.time(&j.Submitted)
+	p.time(&j.Started)
+	p.time(&j.Finished)
+	p.time(&j.Due)
+	p.time(&j.Expires)
+}
+
+func (p *packer) checkpoint(c *job.Checkpoint) {
+	number(p, &c.Attempt)
+	p.flags(&c.Shared, &c.Fresh)
+	number(p, &c.Offset)
+	number(p, &c.Sum)
+	number(p, &c.CRC32C)
+	number(p, &c.Size)
+	p.time(&c.ModTime)
+}
+
+func (p *packer) result(r *job.Result) {
+	number(p, &r.Size)
+	number(p, &r.Sum)
+	p.time(&r.ModTime)
+	text(p, &r.Remote.FES)
+	text(p, &r.Remote.Path)
+	p.time(&r.Remote.ModTime)
+	number(p, &r.Remote.CRC32C)
+	p.flags(&r.Remote.Fresh)
+}
+
+func (p *packer) failure(e *job.Error) {
+	text(p, &e.Code)
+	text(p, &e.Message)
+}
+
+func (p *packer) event(e *job.Event) {
+	p.time(&e.At)
+	text(p, &e.What)
+}
+
+func (p *packer) lane(l *job.Lane) {
+	text(p, &l.State)
+	text(p, &l.Wait)
+	text(p, &l.Kind)
+	text(p, &l.User)
+	text(p, &l.Group)
+	text(p, &l.Class)
+	text(p, &l.FES)
+	text(p, &l.Node)
+	number(p, &l.Boost)
+	number(p, &l.Bucket)
+	p.flags(&l.Present)
+}
+
+func (p *packer) submit(c *Submit) {
+	text(p, &c.Token)
+	p.flags(&c.Poll, &c.JoinOnly)
+	list(p, &c.Avoid, number)
+	series(p, &c.Requests, (*packer).request)
+}
+
+func (p *packer) ticket(t *Ticket) {
+	number(p, &t.ID)
+	text(p, &t.State)
+	p.flags(&t.Joined, &t.Recheck, &t.Told)
+}

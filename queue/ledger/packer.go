@@ -1,0 +1,171 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"gridms/queue/job"
+)
+
+var errGarbled = errors.New("a packed record is garbled")
+
+// marshal returns the stored form of what x points to. What comes by the million
+// is packed, since JSON would cost more than all else. The rest is JSON.
+func marshal(x any) ([]byte, error) {
+	if fields := layout(x); fields != nil {
+		p := packer{buf: make([]byte, 0, 320)}
+		fields(&p)
+		return p.buf, nil
+	}
+	return json.Marshal(x)
+}
+
+// Unmarshal decodes a reply, or anything else that the ledger has encoded, into
+// what x points to.
+func Unmarshal(data []byte, x any) error {
+	fields := layout(x)
+	if fields == nil {
+		return json.Unmarshal(data, x)
+	}
+	p := packer{reading: true, buf: data}
+	if fields(&p); p.garbled || len(p.buf) > 0 {
+		return errGarbled
+	}
+	return nil
+}
+
+// layout returns the function that lists the fields of x, if it is packed.
+func layout(x any) func(*packer) {
+	switch x := x.(type) {
+	case *job.Job:
+		return func(p *packer) { p.job(x) }
+	case *job.Lane:
+		return func(p *packer) { p.lane(x) }
+	case *Submit:
+		return func(p *packer) { p.submit(x) }
+	case *[]Ticket:
+		return func(p *packer) { list(p, x, (*packer).ticket) }
+	}
+	return nil
+}
+
+// A packer writes fields one after another, without their names, or reads them.
+// One function lists a type's fields for both directions, so that they agree.
+// Writing changes no field.
+type packer struct {
+	buf              []byte
+	reading, garbled bool
+
+	// In a series, above holds the texts of the last record, and column is the
+	// place of the next text among them.
+	above  []string
+	column int
+}
+
+func number[T ~int | ~int64 | ~uint32](p *packer, x *T) {
+	if !p.reading {
+		p.buf = binary.AppendVarint(p.buf, int64(*x))
+		return
+	}
+	v, n := binary.Varint(p.buf)
+	p.garbled = p.garbled || n <= 0
+	*x, p.buf = T(v), p.buf[max(n, 0):]
+}
+
+// length packs the number of the items that follow, each of a byte or more.
+func (p *packer) length(n int) int {
+	if number(p, &n); p.reading && (n < 0 || n > len(p.buf)) {
+		p.garbled = true
+		return 0
+	}
+	return n
+}
+
+func text[T ~string](p *packer, x *T) {
+	var above string
+	var shared int
+	if p.above != nil {
+		above = p.above[p.column]
+		for s := string(*x); shared < min(len(above), len(s)) && above[shared] == s[shared]; {
+			shared++
+		}
+		if number(p, &shared); shared < 0 || shared > len(above) {
+			p.garbled, shared = true, 0
+		}
+	}
+	switch n := p.length(len(*x) - shared); {
+	case !p.reading:
+		p.buf = append(p.buf, (*x)[shared:]...)
+	case n == 0:
+		*x = T(above[:shared])
+	default:
+		*x, p.buf = T(above[:shared]+string(p.buf[:n])), p.buf[n:]
+	}
+	if p.above != nil {
+		p.above[p.column] = string(*x)
+		p.column++
+	}
+}
+
+func (p *packer) flags(all ...*bool) {
+	var bits int64
+	for i, flag := range all {
+		if *flag {
+			bits |= 1 << i
+		}
+	}
+	if number(p, &bits); p.reading {
+		for i, flag := range all {
+			*flag = bits&(1<<i) != 0
+		}
+	}
+}
+
+// time keeps the instant, not the zone.
+func (p *packer) time(t *time.Time) {
+	var nanos int // plus one, so that 0 stands for the zero time
+	if !t.IsZero() {
+		nanos = t.Nanosecond() + 1
+	}
+	if number(p, &nanos); nanos == 0 {
+		return
+	}
+	seconds := t.Unix()
+	if number(p, &seconds); p.reading {
+		*t = time.Unix(seconds, int64(nanos-1)).UTC()
+	}
+}
+
+func optional[T any](p *packer, x **T, fields func(*packer, *T)) {
+	present := *x != nil
+	if p.flags(&present); !present {
+		return
+	}
+	if p.reading {
+		*x = new(T)
+	}
+	fields(p, *x)
+}
+
+func list[T any](p *packer, all *[]T, fields func(*packer, *T)) {
+	if n := p.length(len(*all)); p.reading && n > 0 {
+		*all = make([]T, n)
+	}
+	for i := range *all {
+		fields(p, &(*all)[i])
+	}
+}
+
+// series is list for records that are much alike. Each text is stored as what it
+// adds to the start that it shares with the one above it.
+func series[T any](p *packer, all *[]T, fields func(*packer, *T)) {
+	const maxTexts = 32 // in a record
+	p.above = make([]string, maxTexts)
+	list(p, all, func(p *packer, x *T) {
+		p.column = 0
+		fields(p, x)
+	})
+	p.above = nil
+}
