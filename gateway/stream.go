@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"gridms/gateway/client"
-	"gridms/gateway/command"
 	"gridms/queue/job"
 )
 
@@ -155,10 +154,7 @@ func (s *stream) start(ctx context.Context, req client.Request) {
 	s.commands.Go(func() {
 		defer leave()
 		defer c.cancel(nil)
-		exit := s.execute(c.ctx, s.who, order{args: req.Args, token: req.Token}, command.IO{
-			Stdin: c, Stdout: stdout, Stderr: stderr,
-			Terminal: req.Width > 0, Width: func() int { return min(req.Width, maxWidth) },
-		})
+		exit := s.execute(c.ctx, s.who, order{args: req.Args, token: req.Token}, requestIO(req, c, stdout, stderr))
 		stdout.flush()
 		stderr.flush()
 		stopping := exit == job.ErrUnavailable.Exit() && errors.Is(context.Cause(c.ctx), errStopping)

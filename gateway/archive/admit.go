@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"gridms/queue"
@@ -18,7 +19,10 @@ const (
 
 	// lookPatience is what one submission may spend on looking for links. The
 	// mover refuses them in any case; the look only lets the caller know at once.
+	// A disk that keeps up earns lookCredit with each path, since a store that was
+	// not seen to be vacant costs the leader a survey.
 	lookPatience = time.Second
+	lookCredit   = 100 * time.Microsecond
 )
 
 // admit makes every check that can refuse a submission, and returns for each
@@ -36,7 +40,9 @@ func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []
 		if err != nil {
 			return nil, err
 		}
-		patience -= time.Since(start)
+		if patience -= time.Since(start); patience > 0 {
+			patience = min(patience+time.Duration(len(seen))*lookCredit, lookPatience)
+		}
 		vacant = append(vacant, seen...)
 		for _, req := range chunk.requests {
 			adding[laneOf(req)]++
@@ -116,9 +122,21 @@ func (a *Archive) survey(ctx context.Context, c chunk, patience time.Duration) (
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	answers, _ := look(ctx, a.looks, func() (answers []error) {
+		var looked, missing string // folders; a list often fills a new one
 		for i := 0; i < len(c.requests) && ctx.Err() == nil; i++ {
-			_, err := a.disk.Stat(c.requests[i].Path)
+			p := c.requests[i].Path
+			if missing != "" && job.Within(p, missing) {
+				answers = append(answers, job.ErrNotFound)
+				continue
+			}
+			_, err := a.disk.Stat(p)
 			answers = append(answers, err)
+			if errors.Is(err, job.ErrNotFound) && i > 0 && path.Dir(p) != looked {
+				looked = path.Dir(p)
+				if _, err := a.disk.Stat(looked); errors.Is(err, job.ErrNotFound) {
+					missing = looked
+				}
+			}
 		}
 		return answers
 	})

@@ -21,14 +21,14 @@ type submission struct {
 	Poll   bool     `xor:"leave" help:"Submit or look, and leave: exit 10 while the job is unfinished, then its outcome."`
 	Lease  period   `placeholder:"TIME" help:"Cancel the job once nobody has waited or polled for it this long."`
 	Batch  bool     `help:"Read the jobs from stdin, one a line."`
-	Group  string   `placeholder:"G" help:"The group for which the job counts."`
-	Class  string   `placeholder:"C" help:"The class in which it waits."`
+	Group  string   `placeholder:"G" complete:"group" help:"The group for which the job counts."`
+	Class  string   `placeholder:"C" complete:"class" help:"The class in which it waits."`
 	Name   string   `placeholder:"N" help:"A name for handling a set of jobs as one."`
 	Hold   bool     `help:"Do not start it before resume."`
 	After  []string `sep:"none" placeholder:"ID,..." help:"Start once those jobs are done; fail if one fails."`
 
-	PreferGroup []string `placeholder:"G,..." help:"Without --group, the first of these that you are in."`
-	PreferClass []string `placeholder:"C,..." help:"Without --class, the first of these that you may use."`
+	PreferGroup []string `placeholder:"G,..." complete:"group" help:"Without --group, the first of these that you are in."`
+	PreferClass []string `placeholder:"C,..." complete:"class" help:"Without --class, the first of these that you may use."`
 }
 
 // submit makes jobs like model: one for the file that the command line names, or
