@@ -163,12 +163,6 @@ func (a answer[T]) unclear() error {
 	return fmt.Errorf("the DM gave exit %d and no outcome: %.500s", a.exit, cmp.Or(a.stderr, "see its log"))
 }
 
-// failedWith reports whether j itself ended with this code. A refusal may bear
-// the same code and mean something else, as not_found does for a forgotten job.
-func failedWith(j client.Job, code job.Code) bool {
-	return j.State == job.Failed && j.Error != nil && j.Error.Code == code
-}
-
 // checkResult makes sure that a job that is done moved the file that dCache means.
 func (r replica) checkResult(j client.Job) error {
 	switch {

@@ -29,11 +29,12 @@ var (
 
 	// plainURI is a part of what Java takes for a URI. dCache would flush a file
 	// again and again if it could not parse ours.
-	plainURI = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://[\w.+@:-]+[/?]([\w.+@:/?&=,~-]|%[[:xdigit:]]{2})*$`)
+	plainURI = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://[\w.+@:-]+[/?]([\w.+@:/?&=,~-]|%[[:xdigit:]]{2})*$`)
 )
 
 func newLayout(cfg client.DCache) (*layout, error) {
-	l := &layout{base: cfg.Base, hsm: map[string]string{"type": cfg.Type, "instance": cfg.Instance}}
+	// dCache puts the type in lower case, and ignores URIs that spell it otherwise.
+	l := &layout{base: cfg.Base, hsm: map[string]string{"type": strings.ToLower(cfg.Type), "instance": cfg.Instance}}
 	for i, text := range cfg.Rules {
 		r, err := parseRule(text)
 		if err != nil {
@@ -124,7 +125,7 @@ func (l *layout) place(f replica) (p, uri string, err error) {
 		return "", "", usage("%v", err)
 	}
 	if !plainURI.MatchString(uri) {
-		return "", "", usage("%q is not a URI of the form TYPE://INSTANCE/…; check -hsmType, -hsmInstance and the uri template", uri)
+		return "", "", usage("%q is not a URI of the form TYPE://INSTANCE/… with TYPE in lower case; check -hsmType, -hsmInstance and the uri template", uri)
 	}
 	if want := values["instance"]; want != "" && !hasAuthority(uri, values["type"]+"://"+want) {
 		return "", "", usage("%s does not begin with %s://%s, so dCache would never pass it to a get; check the uri template", uri, values["type"], want)

@@ -105,3 +105,19 @@ func TestALayoutThatWouldLoseFilesStoresNone(t *testing.T) {
 		}
 	}
 }
+
+// dCache puts the type of "hsm create" in lower case, accepts a URI with any
+// scheme after a put, and hands a get only those whose scheme is exactly that.
+func TestANewURIBeginsWithTheTypeInLowerCase(t *testing.T) {
+	f := replica{pnfsid: pnfsid, storageInfo: storageInfo{store: "lofar", group: "raw"}}
+	if _, uri, err := testLayout(t, `hsm_type = "OSM"`).place(f); err != nil || uri != sampleURI {
+		t.Errorf("got %q, %v; want %s", uri, err, sampleURI)
+	}
+	l := testLayout(t, `hsm_type = "OSM"
+		uri = "OSM://sara/{store}/{group}/{pnfsid}"`)
+	for _, l.hsm["instance"] = range []string{"sara", ""} {
+		if _, uri, err := l.place(f); err == nil {
+			t.Errorf("with the instance %q, a file would be stored as %s", l.hsm["instance"], uri)
+		}
+	}
+}

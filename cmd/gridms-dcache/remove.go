@@ -18,7 +18,8 @@ func (s *script) remove(ctx context.Context) error {
 		return err
 	}
 	j, err := s.attend(ctx, request{kind: job.Remove, paths: []string{path}})
-	if failedWith(j, job.ErrNotFound) {
+	// A refusal may bear the same code and mean a forgotten job.
+	if j.State == job.Failed && j.Error != nil && j.Error.Code == job.ErrNotFound {
 		return nil
 	}
 	return err
