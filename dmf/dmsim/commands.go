@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The flag -n of dmget and dmput changes nothing: with or without it, a
-// command that is set to fail gives up at once.
+// The flags -n and -v of dmget and dmput change nothing: with or without them, a
+// command that is set to fail gives up at once and says why.
 
 func dmget(ctx context.Context, c *call) error {
 	set, err := c.sim.Settings()
@@ -73,7 +73,10 @@ func dmattr(ctx context.Context, c *call) error {
 	if c.has('d') {
 		delimiter = c.options['d']
 	}
-	names := strings.Split(list, ",")
+	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	if len(names) == 0 {
+		return fmt.Errorf("-a needs some of %s; %w", defaultAttributes, errUsage)
+	}
 	for _, name := range names {
 		if attribute(file{record: &record{}}, name) == nil {
 			return fmt.Errorf("unknown attribute %q, not one of %s; %w", name, defaultAttributes, errUsage)

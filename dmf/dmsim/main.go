@@ -19,8 +19,8 @@ const usage = `usage: gridmsd dmsim [--dir STATE] COMMAND
 A stand-in for DMF. Its state is in STATE, $DMSIM_DIR or /var/tmp/dmsim-UID.
 
 DMF's commands (the first three read paths from stdin when given none):
-  dmget [-a] [-n] [-q] [PATH...]              recall from tape
-  dmput [-n] [-r] [-w] [PATH...]              migrate; -r frees the blocks
+  dmget [-a] [-n] [-q] [-v] [PATH...]         recall from tape
+  dmput [-n] [-r] [-v] [-w] [PATH...]         migrate; -r frees the blocks
   dmattr [-a LIST] [-d DELIM] [-l] [PATH...]  print attributes
   dmls [-a] [-d] [-l] [PATH...]               ls, with states
   dmfind [DIR...] [-state S] [-name GLOB] [-type f|d|l] [-maxdepth N] [-print0]
@@ -56,8 +56,8 @@ type dmfCommand struct {
 }
 
 var dmfCommands = map[string]dmfCommand{
-	"dmget":  {"anq", true, dmget},
-	"dmput":  {"nrw", true, dmput},
+	"dmget":  {"anqv", true, dmget},
+	"dmput":  {"nrvw", true, dmput},
 	"dmattr": {"a:d:l", true, dmattr},
 	"dmls":   {"adl", false, dmls},
 	"dmfind": {"", false, dmfind},

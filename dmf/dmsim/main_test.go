@@ -14,7 +14,7 @@ func TestTheFormsThatScriptsRelyOn(t *testing.T) {
 	s := newSite(t)
 	s.must(os.Mkdir(s.dir+"/sub", 0o755))
 	off, on := s.create("sub/off.dat", 1234), s.create("on", 1)
-	s.run("dmput", "-r", off)
+	s.run("dmput", "-rv", off)
 
 	if f := strings.Fields(s.run("dmattr", off)); len(f) != 12 || f[6] != off || strings.Join(f[9:], " ") != "1234 0 OFL" {
 		t.Errorf("dmattr printed %q", f)
@@ -25,6 +25,7 @@ func TestTheFormsThatScriptsRelyOn(t *testing.T) {
 	for want, args := range map[string][]string{
 		"on\nsub\n":          {"dmls", s.dir},
 		"   state : REG\n\n": {"dmattr", "-l", "-astate", on},
+		"REG 1\n":            {"dmattr", "-a", "state size", on},
 		off + "\n":           {"dmfind", s.dir, "-name", "*.dat", "-print"},
 		on + "\x00":          {"dmfind", s.dir, "-type", "f", "!", "-state", "OFL", "-print0"},
 		"":                   {"dmfind", s.dir, "-maxdepth", "1", "-state", "OFL"},
@@ -37,7 +38,7 @@ func TestTheFormsThatScriptsRelyOn(t *testing.T) {
 	if stdout != on+" REG\n" || strings.Count(stderr, "\n") != 1 || exit != 1 {
 		t.Errorf("with a missing file: %q, %q, exit %d", stdout, stderr, exit)
 	}
-	if stdout, stderr, exit := s.try(s.run("dmfind", s.dir, "-state", "OFL"), "dmget"); stdout+stderr != "" || exit != 0 {
+	if stdout, stderr, exit := s.try(s.run("dmfind", s.dir, "-state", "OFL"), "dmget", "-v"); stdout+stderr != "" || exit != 0 {
 		t.Errorf("dmfind | dmget: %q, %q, exit %d", stdout, stderr, exit)
 	}
 	s.expect(dmf.DUL, off)
@@ -48,7 +49,7 @@ func TestWrongCommandLinesChangeNothing(t *testing.T) {
 	f, settings := s.create("f", 10), s.run("set")
 	for _, args := range [][]string{
 		{}, {"dmcopy"}, {"dmput", "-rq", f}, {"dmput", "--", f}, {"dmget", "-h", f}, {"dmattr", "-a"}, {"dmattr", "-a", "tape", f},
-		{"dmls", "-Z"}, {"dmfind", f, "-delete"}, {"dmfind", f, "-state", "odd"}, {"rot"}, {"rot", f},
+		{"dmattr", "-a", ",", f}, {"dmls", "-Z"}, {"dmfind", f, "-delete"}, {"dmfind", f, "-state", "odd"}, {"rot"}, {"rot", f},
 		{"set", "drives=3", "colour=red"}, {"set", "drives=0"}, {"set", "hang=ls"}, {"set", "mount"},
 	} {
 		if stdout, stderr, exit := s.try("", args...); exit == 0 || stdout != "" || stderr == "" {

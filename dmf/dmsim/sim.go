@@ -18,8 +18,8 @@ import (
 	"gridms/dmf"
 )
 
-// EnvDir is the environment variable that names the state folder.
-const EnvDir = "DMSIM_DIR"
+// envDir is the environment variable that names the state folder.
+const envDir = "DMSIM_DIR"
 
 // Sim is a handle on a state folder, which any number of processes and
 // goroutines may share. Its methods are the operator's hand: they take the
@@ -31,7 +31,7 @@ type Sim struct{ dir string }
 // be. An empty dir means $DMSIM_DIR, or else /var/tmp/dmsim-UID.
 func Open(dir string) (*Sim, error) {
 	if dir == "" {
-		dir = os.Getenv(EnvDir)
+		dir = os.Getenv(envDir)
 	}
 	if dir == "" {
 		// Not $TMPDIR: a daemon and a login shell must agree on the place.
@@ -54,11 +54,11 @@ func Open(dir string) (*Sim, error) {
 // been first.
 func makePrivate(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
-		return fmt.Errorf("%w; name another state folder with --dir or $%s", err, EnvDir)
+		return fmt.Errorf("%w; name another state folder with --dir or $%s", err, envDir)
 	}
 	var st syscall.Stat_t
 	if err := syscall.Lstat(dir, &st); err != nil || st.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(st.Uid) != os.Getuid() {
-		return fmt.Errorf("%s is not a folder of yours; name another with --dir or $%s", dir, EnvDir)
+		return fmt.Errorf("%s is not a folder of yours; name another with --dir or $%s", dir, envDir)
 	}
 	return nil
 }

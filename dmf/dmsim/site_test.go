@@ -84,7 +84,7 @@ func (s *site) run(args ...string) string {
 // start runs a command as a process of its own.
 func (s *site) start(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), os.Args[0], append([]string{"dmsim"}, args...)...)
-	cmd.Env = append(os.Environ(), dmsim.EnvDir+"="+s.sim.Dir())
+	cmd.Env = append(os.Environ(), "DMSIM_DIR="+s.sim.Dir())
 	s.must(cmd.Start())
 	return cmd
 }
