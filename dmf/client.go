@@ -3,6 +3,8 @@
 //
 // It assumes little of them. Their exit codes are undocumented, so a file is
 // judged by its state alone, and an answer is matched by path, not position.
+// A path that is relative or too long, or holds a control character or invalid
+// UTF-8, is never shown to them: it gives an error, and the others are served.
 package dmf
 
 import (
@@ -15,15 +17,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 	"unicode"
 	"unicode/utf8"
 )
-
-// ErrBadPath marks a path that is never shown to DMF: one that is relative or
-// too long, or holds a control character or invalid UTF-8. The other paths of
-// the call are still served.
-var ErrBadPath = errors.New("not a path for DMF")
 
 const maxPath = 4095
 
@@ -32,6 +30,7 @@ const maxPath = 4095
 type Client struct {
 	dmget, dmput, dmattr *command
 	batch                int
+	account              int // the uid that runs them
 
 	mu     sync.Mutex
 	latest *query // the newest dmattr batch, which may still take paths
@@ -42,7 +41,7 @@ func New(cfg Config, log *slog.Logger) *Client {
 	// No one command can take every slot, nor can dmget and dmput together,
 	// so what hangs does not stop what works.
 	all, tape := newSlots(cfg.Calls), newSlots(cfg.Calls-1)
-	timeout := cfg.CallTimeout()
+	timeout := cfg.callTimeout()
 	build := func(name string, argv []string, forget time.Duration, limits ...slots) *command {
 		return &command{
 			name: name, argv: slices.Clone(argv), timeout: timeout, limits: limits,
@@ -50,10 +49,11 @@ func New(cfg Config, log *slog.Logger) *Client {
 		}
 	}
 	return &Client{
-		dmget:  build("dmget", cfg.Dmget, timeout, newSlots(cfg.Calls-2), tape, all),
-		dmput:  build("dmput", cfg.Dmput, timeout, newSlots(cfg.Calls-2), tape, all),
-		dmattr: build("dmattr", cfg.Dmattr, 0, newSlots(cfg.Calls-1), all),
-		batch:  max(cfg.Batch, 1),
+		dmget:   build("dmget", cfg.Dmget, timeout, newSlots(cfg.Calls-2), tape, all),
+		dmput:   build("dmput", cfg.Dmput, timeout, newSlots(cfg.Calls-2), tape, all),
+		dmattr:  build("dmattr", cfg.Dmattr, 0, newSlots(cfg.Calls-1), all),
+		batch:   max(cfg.Batch, 1),
+		account: os.Geteuid(),
 	}
 }
 
@@ -133,8 +133,19 @@ func (c *Client) judge(ctx context.Context, cmd *command, out output, batch []st
 		return nil
 	}
 	err := fmt.Errorf("%s had no effect on %s: %s", cmd.name, some(batch), out.complaint())
+	if cmd == c.dmput && !slices.ContainsFunc(batch, c.mayPut) {
+		// As trouble, this would hold up the releases of all other files.
+		cmd.health.log.Warn("DMF migrates and releases only the files that this account owns", "error", err)
+		return nil
+	}
 	cmd.health.failed(out.started, err)
 	return err
+}
+
+// mayPut reports whether dmput would take path from us, as root or its owner.
+func (c *Client) mayPut(path string) bool {
+	var st syscall.Stat_t
+	return c.account == 0 || syscall.Lstat(path, &st) == nil && int(st.Uid) == c.account
 }
 
 // screen returns the paths that DMF may see, each once and in their order, and
@@ -144,7 +155,7 @@ func screen(paths []string) (good []string, err error) {
 	for _, p := range paths {
 		if fault := pathFault(p); fault != "" {
 			if err == nil {
-				err = fmt.Errorf("%.200q is %w: it %s", p, ErrBadPath, fault)
+				err = fmt.Errorf("%.200q is not a path for DMF: it %s", p, fault)
 			}
 		} else if !seen[p] {
 			seen[p] = true

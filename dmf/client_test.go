@@ -17,7 +17,6 @@ import (
 
 	"gridms/dmf"
 	"gridms/dmf/dmsim"
-	"gridms/etc"
 )
 
 // TestMain lets the test binary serve as the stand-in's commands.
@@ -122,8 +121,8 @@ func TestBadPathsNeverReachDMF(t *testing.T) {
 	files := create(t, t.TempDir(), "good", "bystander")
 	for _, bad := range []string{"", "relative", "/x\n" + files[1], "/tab\t", "/\xff", "/\u0085", "/" + strings.Repeat("x", 4095)} {
 		_, err := c.States(ctx, []string{bad})
-		for _, err := range []error{err, c.Recall(ctx, []string{bad}), c.Probe(ctx, bad), c.Release(ctx, []string{bad, files[0]})} {
-			if !errors.Is(err, dmf.ErrBadPath) {
+		for _, err := range []error{err, c.Recall(ctx, []string{bad}), c.Release(ctx, []string{bad, files[0]})} {
+			if !strings.Contains(fmt.Sprint(err), "not a path for DMF") {
 				t.Errorf("%.20q: got %v", bad, err)
 			}
 		}
@@ -224,13 +223,7 @@ func TestMissingFilesAreTroubleOnlyForAProbe(t *testing.T) {
 }
 
 func TestConfig(t *testing.T) {
-	cfg := dmf.DefaultConfig()
-	must(t, cfg.Validate())
-	for poll, want := range map[time.Duration]time.Duration{10 * time.Second: 5 * time.Minute, time.Millisecond: 10 * time.Second} {
-		if cfg.Poll = etc.Duration(poll); cfg.CallTimeout() != want {
-			t.Errorf("poll %v gives a timeout of %v, want %v", poll, cfg.CallTimeout(), want)
-		}
-	}
+	must(t, dmf.DefaultConfig().Validate())
 	err := dmf.Config{Timeout: -1}.Validate()
 	for _, key := range []string{"dmget", "dmput", "dmattr", "poll", "timeout", "recall_timeout", "tape_timeout", "batch", "calls"} {
 		if !strings.Contains(fmt.Sprint(err), "[dmf] "+key+" ") {

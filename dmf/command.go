@@ -1,6 +1,7 @@
 package dmf
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -45,8 +46,9 @@ type output struct {
 
 func (o output) complained() bool { return o.status != 0 || o.stderr != "" }
 
+// complaint quotes stdout if need be: dmattr may print prose in place of a state.
 func (o output) complaint() string {
-	said, _, _ := strings.Cut(o.stderr, "\n")
+	said, _, _ := strings.Cut(cmp.Or(o.stderr, strings.TrimSpace(o.stdout)), "\n")
 	if said == "" {
 		return fmt.Sprintf("exit status %d and no message", o.status)
 	}

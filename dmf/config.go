@@ -21,7 +21,7 @@ type Config struct {
 	Dmattr []string `toml:"dmattr"`
 
 	Poll          etc.Duration `toml:"poll"`           // between two looks at files that wait for tape
-	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see CallTimeout
+	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see callTimeout
 	RecallTimeout etc.Duration `toml:"recall_timeout"` // how long a file may take to come online
 	TapeTimeout   etc.Duration `toml:"tape_timeout"`   // how long a file may take to reach tape
 
@@ -43,9 +43,9 @@ func DefaultConfig() Config {
 	}
 }
 
-// CallTimeout is how long one process may run: Timeout if that is set, else
+// callTimeout is how long one process may run: Timeout if that is set, else
 // 30 polls and at least ten seconds.
-func (c Config) CallTimeout() time.Duration {
+func (c Config) callTimeout() time.Duration {
 	if c.Timeout > 0 {
 		return c.Timeout.D()
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -155,6 +156,52 @@ func TestAHungCommandIsKilledWithItsChildren(t *testing.T) {
 	child := pidIn(t, dir+"/pid")
 	eventually(t, "the child is dead", func() bool { return !alive(child) })
 	eventually(t, "trouble ends when there is no more work", func() bool { return !troubled(c) })
+}
+
+func TestAHungDmattrFailsEveryCallerAndGivesBackItsSlot(t *testing.T) {
+	t.Parallel()
+	dir, cfg := t.TempDir(), dmf.DefaultConfig()
+	cfg.Dmattr = script(dir, eachPath(`echo "$p $s"`)+`; [ -e "$0/mended" ] || { sleep 100 & echo $! >>"$0/pids"; wait; }`)
+	cfg.Timeout, cfg.Calls = etc.Duration(2*time.Second), 2 // which leaves dmattr one slot
+	c, paths := quiet(cfg), create(t, dir, "DUL", "REG")
+
+	var callers sync.WaitGroup
+	for _, p := range paths {
+		callers.Go(func() {
+			// What it printed before it hung may be old by now.
+			if got, err := c.States(t.Context(), []string{p}); len(got) > 0 || !strings.Contains(fmt.Sprint(err), "dmattr hangs") {
+				t.Errorf("%s: got %v, %v", p, got, err)
+			}
+		})
+	}
+	callers.Wait()
+	if !troubled(c) {
+		t.Error("it is not reported as trouble")
+	}
+	pids, err := os.ReadFile(dir + "/pids")
+	must(t, err)
+	for text := range strings.FieldsSeq(string(pids)) {
+		child, _ := strconv.Atoi(text)
+		eventually(t, "its child is dead", func() bool { return !alive(child) })
+	}
+
+	create(t, dir, "mended")
+	eventually(t, "a probe ends the trouble", func() bool { return c.Probe(t.Context(), paths[0]) == nil && !troubled(c) })
+}
+
+// Outside the file systems that DMF manages, dmattr answers all the same.
+func TestAProbeFailsOnADiskThatDMFDoesNotManage(t *testing.T) {
+	t.Parallel()
+	for answer, want := range map[string]string{
+		`echo "$p INV"`:                        "INV",
+		`echo "$p: information not available"`: "information not available",
+	} {
+		dir, cfg := t.TempDir(), dmf.DefaultConfig()
+		cfg.Dmattr = script(dir, "read p; "+answer)
+		if err := quiet(cfg).Probe(t.Context(), create(t, dir, "marker")[0]); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want an error with %q", answer, err, want)
+		}
+	}
 }
 
 func TestAChildThatHoldsThePipeIsLeftToItsWork(t *testing.T) {

@@ -68,11 +68,16 @@ func (c *Client) States(ctx context.Context, paths []string) (map[string]State, 
 }
 
 // Probe tries dmattr on a file that is known to exist, and so keeps Trouble
-// true while there is no other work.
+// true while there is no other work. It also fails, though that is no Trouble,
+// if the state is one in which no file could be read.
 func (c *Client) Probe(ctx context.Context, path string) error {
 	started := time.Now()
 	states, err := c.States(ctx, []string{path})
-	if len(states) > 0 || ctx.Err() != nil || errors.Is(err, ErrBadPath) {
+	state, answered := states[path]
+	if answered && !state.Online() && !state.OnTape() {
+		return fmt.Errorf("dmattr gives %s the state %s, in which no file can be restored", path, state)
+	}
+	if answered || ctx.Err() != nil {
 		return err
 	}
 	if err == nil {

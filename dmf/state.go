@@ -17,7 +17,7 @@ const (
 	UNM State = "UNM" // being recalled
 	QUE State = "QUE" // ScoutAM: waiting to be recalled
 	STG State = "STG" // ScoutAM: being recalled
-	INV State = "INV" // DMF cannot tell
+	INV State = "INV" // DMF cannot tell, as on a file system that it does not manage
 )
 
 // Online reports whether the file can be read without waiting for a tape.
