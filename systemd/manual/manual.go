@@ -145,6 +145,9 @@ func describe(k *kong.Value, placeholder string) value {
 	if words := cmp.Or(k.Enum, k.Tag.Get("complete")); strings.Contains(words, ",") {
 		v.Words = strings.Split(words, ",")
 	}
+	if k.HasDefault && !strings.Contains(strings.ToLower(v.Help), "default") {
+		v.Help += " Default: " + k.Default + "."
+	}
 	v.File = v.File && k.Tag.Get("complete") == "" // those that have the tag are on the DM
 	return v
 }

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"os"
+	"os/user"
+	"path/filepath"
+	"testing"
+)
+
+func TestCheckSaysWhichDMFCommandsNeedTheSetuidDropIn(t *testing.T) {
+	t.Parallel()
+	for name, bit := range map[string]os.FileMode{"dmget": os.ModeSetuid, "dmput": os.ModeSetgid, "dmattr": os.ModeSetuid} {
+		s := newTrial(t)
+		for _, command := range []string{"dmget", "dmput", "dmattr"} {
+			check(t, os.WriteFile(s.path(command), []byte("#!/bin/sh\n"), 0o700))
+		}
+		check(t, os.Chmod(s.path(name), 0o750|bit))
+		s.edit("#[dmf]", "[dmf]\ndmget = ['./dmget']\ndmput = ['nice', '"+s.path("dmput")+"']\ndmattr = ['./dmattr']")
+		expect(t, s.tool("check"), 0, `gridms.service, [^ ]*/`+name+` would need .*setuid.conf`)
+	}
+}
+
+func TestInitForTheServiceRefusesWhatCouldNotWork(t *testing.T) {
+	t.Parallel()
+	dir, me := filepath.Join(t.TempDir(), "etc"), must(user.Current()).Username
+	for complaint, args := range map[string][]string{
+		"need --service":     {"--dm", "dm1"},
+		"needs --root":       {"--service"},
+		"control characters": {"--service", "--root", "/a\nUser=root"},
+		"without a port":     {"--service", "--root", "/a", "--dm", "dm1:22"},
+		"give a host name":   {"--service", "--root", "/a", "--dm", "10.0.0.1"},
+		"two DMs are named":  {"--service", "--root", "/a", "--dm", "dm1.a,dm1.b"},
+		"no account":         {"--service", "--root", "/a", "--dm", "dm1", "--account", "no such"},
+	} {
+		expect(t, gridmsd(t, append([]string{"init", dir}, args...)...), 2, complaint)
+	}
+	if _, err := os.Stat(dir); err == nil {
+		t.Error("a refused init has written something")
+	}
+	expect(t, gridmsd(t, "init", dir, "--service", "--root", "/a", "--dm", "dm1.example.org", "--account", me), 0, "runs the service as "+me)
+}

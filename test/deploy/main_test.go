@@ -1,0 +1,69 @@
+package deploy
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"gridms/test/site"
+)
+
+const (
+	checkout = "../.."
+	version  = "1.2.3~test"
+)
+
+var (
+	dist          string
+	buildPackages = sync.OnceValue(func() error {
+		cmd := exec.Command(checkout+"/systemd/package", version)
+		// With -trimpath nothing that other tests have compiled would be of use.
+		cmd.Env = append(os.Environ(), "DIST="+dist, "GOFLAGS=-trimpath=false "+os.Getenv("GOFLAGS"))
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("systemd/package: %w\n%s", err, out)
+		}
+		return nil
+	})
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if dist, err = os.MkdirTemp("", "gridms-dist"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dist)
+	site.Main(m)
+}
+
+// packages returns the folder that holds them, built once a run.
+func packages(t *testing.T) string {
+	t.Helper()
+	must(t, buildPackages())
+	// The go command repeats a cached pass unless something that the test read has changed.
+	for _, dir := range []string{"cmd", "gateway", "queue", "mover", "systemd"} {
+		must(t, filepath.WalkDir(filepath.Join(checkout, dir), func(string, os.DirEntry, error) error { return nil }))
+	}
+	return dist
+}
+
+func run(t *testing.T, program string, args ...string) site.Result {
+	t.Helper()
+	return site.Spawn(t, exec.Command(site.Need(t, program), args...)).Wait()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}

@@ -1,0 +1,138 @@
+package deploy
+
+import (
+	"debug/elf"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gridms/gateway/command"
+	"gridms/test/site"
+)
+
+func packageFile(t *testing.T, pattern string) string {
+	t.Helper()
+	found, _ := filepath.Glob(filepath.Join(packages(t), pattern))
+	equal(t, "the number of files like "+pattern, len(found), 1)
+	return found[0]
+}
+
+func TestTheRPMsHoldWhatTheyShouldAndNoConfig(t *testing.T) {
+	t.Parallel()
+	daemon, client := packageFile(t, "gridms-"+version+"-*.rpm"), packageFile(t, "gridms-client-*.rpm")
+	rpm := func(args ...string) site.Result {
+		return run(t, "rpm", append([]string{"--dbpath", t.TempDir(), "-qp"}, args...)...)
+	}
+	files := "[%{FILEMODES:perms} %{FILEUSERNAME} %{FILENAMES}\n]"
+	listed := rpm("--qf", files, daemon).Want(0,
+		"-rwxr-xr-x root /usr/bin/gridmsd\n", "-rw-r--r-- root /usr/lib/systemd/system/gridms.service\n", "/gridms.socket\n",
+		"/sysusers.d/gridms.conf", "/tmpfiles.d/gridms.conf", "/setuid.conf", "/man8/gridmsd.8.gz", "/completions/gridmsd", "/site-functions/_gridmsd", "/operating.md").Stdout
+	listed += rpm("--qf", files, client).Want(0,
+		"-rwxr-xr-x root /usr/bin/gridms\n", "/usr/bin/gridms-dcache\n", "/man1/gridms.1.gz", "/man1/gridms-dcache.1.gz", "/completions/gridms\n", "/site-functions/_gridms\n").Stdout
+	for line := range strings.Lines(listed) {
+		if strings.Contains(line, " /var/") || strings.Contains(line, " /etc/") && line[0] != 'd' {
+			t.Errorf("a removal would take away %s", line)
+		}
+	}
+	rpm("--requires", daemon).Want(0, "gridms-client", "systemd", "glibc >= 2.")
+	equal(t, "what the client needs", strings.Contains(rpm("--requires", client).Want(0).Stdout, "libc"), false)
+}
+
+func TestThePackagedProgramsAndTheirManuals(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	for _, pattern := range []string{"gridms_*.deb", "gridms-client_*.deb"} {
+		run(t, "dpkg-deb", "-x", packageFile(t, pattern), root).Want(0)
+	}
+	commands, err := command.Grammar()
+	must(t, err)
+
+	t.Run("know their version, and the clients are static", func(t *testing.T) {
+		for _, name := range []string{"gridmsd", "gridms", "gridms-dcache"} {
+			equal(t, "the version", run(t, root+"/usr/bin/"+name, "--version").Want(0).Stdout, name+" "+version+"\n")
+			program, err := elf.Open(root + "/usr/bin/" + name)
+			must(t, err)
+			equal(t, "whether "+name+" is static", program.Section(".interp") == nil, name != "gridmsd")
+			must(t, program.Close())
+		}
+	})
+
+	t.Run("the pages render without a warning, and name every command and flag", func(t *testing.T) {
+		want := map[string][]string{
+			"man8/gridmsd.8":       {"recover", "--from FILE", "--reload-socket", "backup FILE"},
+			"man1/gridms.1":        {"-i, --identity KEY", "--retry-for TIME", "else /etc/gridms/client.toml"},
+			"man1/gridms-dcache.1": {"gridms-dcache put PNFSID", "-until=disk|tape", "-poll\n"},
+		}
+		for _, c := range commands {
+			want["man1/gridms.1"] = append(want["man1/gridms.1"], "\n   "+c.Name)
+			for _, f := range c.Flags {
+				want["man1/gridms.1"] = append(want["man1/gridms.1"], "--"+f.Name)
+			}
+		}
+		site.Need(t, "groff")
+		for page, phrases := range want {
+			shown := run(t, "sh", "-c", `zcat "$0" | groff -ww -man -Tascii -P-cbou -rLL=200n -rIN=2n`, root+"/usr/share/man/"+page+".gz").Want(0, phrases...)
+			equal(t, "the warnings about "+page, shown.Stderr, "")
+		}
+	})
+
+	completions := map[string]string{
+		"gridms sto":                            "store",
+		"gridms --dm dm1:2222 --user store und": "undelete undrain",
+		"gridms --ret":                          "--retry-for",
+		"gridms store --adl":                    "--adler32",
+		"gridms store --replace --until t":      "tape",
+		"gridms store --until=t":                "tape",
+		"gridmsd reco":                          "recover",
+		"gridmsd serve --log-format j":          "json",
+	}
+	t.Run("bash completes", func(t *testing.T) {
+		const script = `. "$0/$1"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "_$1"; echo "${COMPREPLY[*]}"`
+		for line, want := range completions {
+			words := strings.Fields(strings.NewReplacer(":", " : ", "=", " = ").Replace(line))
+			got := run(t, "bash", append([]string{"-c", script, root + "/usr/share/bash-completion/completions"}, words...)...).Want(0)
+			equal(t, "what follows "+line, got.Stdout+got.Stderr, want+"\n")
+		}
+	})
+	t.Run("zsh completes", func(t *testing.T) {
+		// Its completion works only on a terminal. Tab inserts all matches, and the line is then printed.
+		const script = `zmodload zsh/zpty; zpty z zsh -f -i
+			zpty -w z "fpath=($0 \$fpath); autoload compinit; compinit -uD; zle -C all complete-word _generic; bindkey '^I' all
+				zstyle ':completion:all:*' completer _all_matches _complete; zstyle ':completion:all:*' insert true
+				gridms() { print -r -- GOT\${:-:} \$0 \$@ END; }; functions[gridmsd]=\$functions[gridms]"
+			for line; do zpty -w z "$line"$'\t'; zpty -r z out '*GOT:*END*'; print -r -- "${${out##*GOT: }%% END*}"; done`
+		lines := slices.Sorted(maps.Keys(completions))
+		got := strings.Split(run(t, "zsh", append([]string{"-fc", script, root + "/usr/share/zsh/vendor-completions"}, lines...)...).Want(0).Stdout, "\n")
+		for i, line := range lines {
+			equal(t, "what becomes of "+line, strings.TrimSuffix(got[i], "="), line[:strings.LastIndexAny(line, " =")+1]+completions[line])
+		}
+	})
+}
+
+func TestAnInstallFromACloneRunsTheDemoAnywhere(t *testing.T) {
+	t.Parallel()
+	source, err := filepath.Abs(checkout)
+	must(t, err)
+	if _, err := os.Stat(source + "/.git"); err != nil {
+		site.Skip(t, "this is not a git checkout")
+	}
+	clone, bin := t.TempDir(), t.TempDir()
+	run(t, "git", "clone", "--quiet", "--depth=1", "file://"+source, clone).Want(0)
+	install := exec.CommandContext(t.Context(), "go", "install", "-ldflags=-s", "./cmd/...")
+	install.Dir, install.Env = clone, append(os.Environ(), "GOBIN="+bin)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("go install: %v\n%s", err, out)
+	}
+	must(t, os.RemoveAll(clone))
+
+	demo := exec.Command(bin+"/gridmsd", "demo")
+	demo.Dir = t.TempDir()
+	site.Spawn(t, demo).Wait().Want(0, " equal\n")
+	for _, name := range []string{"gridms", "gridms-dcache"} {
+		run(t, bin+"/"+name, "--version").Want(0, name+" ")
+	}
+}
