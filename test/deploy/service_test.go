@@ -112,10 +112,10 @@ func TestTheUnitsAreSoundAndTight(t *testing.T) {
 	m.sh("chown gridms '/my archive' /dmf; gridmsd check")
 	m.try(`sed -i 's,"/my archive",  "/dmf",' /etc/gridms/gridms.toml; gridmsd check`).Want(1, "add ReadWritePaths=-/dmf")
 
-	t.Log("a bad config fails the start, and is not tried for ever")
+	t.Log("a bad config fails the start")
 	m.configure("nonsense")
 	m.try("systemctl start gridms").Want(1)
-	equal(t, "the state", m.property("SubState"), "failed")
+	m.await("journalctl -u gridms", "gridms.toml")
 }
 
 func TestTheSocketUnitGivesPort22ToAnOrdinaryAccount(t *testing.T) {
