@@ -19,19 +19,25 @@ func (f folder) fd() int     { return int(f.file.Fd()) }
 func (f folder) sync() error { return f.file.Sync() }
 func (f folder) close()      { _ = f.file.Close() } // nothing is written through it
 
-// openat does not wait for the other end of a FIFO.
 func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
+	// Only a FIFO would make it wait, and neither a folder nor a new file is one.
+	mayWait := flags&(unix.O_DIRECTORY|unix.O_EXCL) == 0
+	if mayWait {
+		flags |= unix.O_NONBLOCK
+	}
 	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, perm)
+		fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC|unix.O_NOCTTY, perm)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		if err := unix.SetNonblock(fd, false); err != nil {
-			_ = unix.Close(fd)
-			return nil, err
+		if mayWait {
+			if err := unix.SetNonblock(fd, false); err != nil {
+				_ = unix.Close(fd)
+				return nil, err
+			}
 		}
 		return os.NewFile(uintptr(fd), name), nil
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"net"
 	"sync/atomic"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,40 +14,19 @@ const requestBytes = 256
 // A socket is a TCP connection that knows how many useful bytes have crossed it.
 type socket struct {
 	*net.TCPConn
-	raw      syscall.RawConn
 	in       *bufio.Reader // the SSH library alone makes two system calls a packet
 	received atomic.Int64
 	chatter  atomic.Int64
 }
 
 func newSocket(conn *net.TCPConn) *socket {
-	raw, _ := conn.SyscallConn() // Write can do without
-	return &socket{TCPConn: conn, raw: raw, in: bufio.NewReaderSize(conn, 128<<10)}
+	return &socket{TCPConn: conn, in: bufio.NewReaderSize(conn, 128<<10)}
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.in.Read(p)
 	s.received.Add(int64(n))
 	return n, err
-}
-
-// packetStart is the size of the SSH library's write buffer. It writes a larger
-// packet in two parts, of which this is the first.
-const packetStart = 4096
-
-// Write has the kernel join the parts of a packet, which spares the other end a wake-up.
-func (s *socket) Write(p []byte) (int, error) {
-	var sent int
-	if len(p) == packetStart && s.raw != nil {
-		_ = s.raw.Control(func(fd uintptr) { // whatever fails here, the write below says why
-			sent, _ = unix.SendmsgN(int(fd), p, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
-		})
-		if sent == len(p) {
-			return sent, nil
-		}
-	}
-	n, err := s.TCPConn.Write(p[sent:])
-	return sent + n, err
 }
 
 // discount says that n bytes on the wire were no part of any call.
