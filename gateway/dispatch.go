@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"gridms/etc"
 	"gridms/gateway/archive"
@@ -15,43 +16,59 @@ import (
 
 // dispatch looks up the caller's rights as they are now, and hands the order on.
 func (g *Gateway) dispatch(ctx context.Context, who identity, what order, streams command.IO) int {
-	if who.local && slices.Equal(what.args, []string{"backup"}) {
-		return g.backup(who, streams)
-	}
-	caller, err := g.caller(who)
-	switch {
+	caller, err := g.caller(who, what)
+	switch cfg := g.settings.Load().Shell; {
 	case err != nil:
-		return complain(streams.Stderr, err)
+		return g.refuse(who, what, streams.Stderr, err)
+	case who.local && slices.Equal(what.args, []string{"backup"}):
+		return g.backup(caller, who, streams)
+	case what.prompt != nil:
+		return what.prompt.Run(ctx, cfg, caller, what.line, streams)
 	case what.args == nil:
-		return shell.Run(ctx, g.settings.Load().Shell, caller, what.line, streams)
+		return shell.Run(ctx, cfg, caller, what.line, streams)
 	default:
 		return command.Run(ctx, caller, what.args, streams, what.token)
 	}
 }
 
-func (g *Gateway) caller(who identity) (*archive.Caller, error) {
+func (g *Gateway) caller(who identity, what order) (c *archive.Caller, err error) {
 	switch {
-	case !who.local:
-		return g.opts.Archive.Caller(who.user, who.from)
-	case who.admin:
-		return g.opts.Archive.Local(who.user, archive.Admin), nil
+	case who.local && who.admin:
+		c = g.opts.Archive.Local(who.user, archive.Admin)
+	case who.local:
+		c = g.opts.Archive.Local(who.user, archive.Viewer)
 	default:
-		return g.opts.Archive.Local(who.user, archive.Viewer), nil
+		if c, err = g.opts.Archive.Caller(who.user, who.from); err != nil {
+			return nil, err
+		}
 	}
+	return c.Before(witness{g, who, what.prompt != nil}).Running(what.text()), nil
 }
 
+func (o order) text() string { return o.line + strings.Join(o.args, " ") }
+
 // backup is the daemon's half of gridmsd backup.
-func (g *Gateway) backup(who identity, streams command.IO) int {
-	if !who.admin {
-		return complain(streams.Stderr, job.Errorf(job.ErrDenied, "backup: only root and the daemon's account may copy the queue"))
+func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) int {
+	var err error
+	switch {
+	case !who.admin:
+		err = job.Errorf(job.ErrDenied, "only root and the daemon's account may copy the queue")
+	case streams.Terminal:
+		err = job.Errorf(job.ErrUsage, "the copy is not text; use gridmsd backup FILE")
+	default:
+		err = g.opts.Backup(streams.Stdout)
 	}
-	if streams.Terminal {
-		return complain(streams.Stderr, job.Errorf(job.ErrUsage, "backup: the copy is not text; use gridmsd backup FILE"))
-	}
-	if err := g.opts.Backup(streams.Stdout); err != nil {
+	if c.Acted("backup", err); err != nil {
+		c.Told(err)
 		return complain(streams.Stderr, fmt.Errorf("backup: %w", err))
 	}
 	return 0
+}
+
+// refuse is complain for an order that is not carried out, which it records.
+func (g *Gateway) refuse(who identity, what order, stderr io.Writer, err error) int {
+	witness{g, who, what.prompt != nil}.Refused(what.text(), err)
+	return complain(stderr, err)
 }
 
 // complain prints err as one line, and returns its exit status.

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+
+	"gridms/gateway/client"
 )
 
 // A relayed session crosses the local socket as frames: a kind, a 32-bit length
@@ -37,7 +39,7 @@ type hello struct {
 	User        string
 	Peer, Local netip.Addr
 	Command     []byte // not a string, in which JSON would mend bad bytes
-	Width       int    // 0 without a terminal
+	client.Terminal
 }
 
 // A frameWriter sends whole frames, from any goroutine.

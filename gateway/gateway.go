@@ -18,6 +18,7 @@ import (
 
 	"gridms/gateway/archive"
 	"gridms/gateway/command"
+	"gridms/gateway/shell"
 	"gridms/queue/job"
 )
 
@@ -34,6 +35,7 @@ type Options struct {
 // A Gateway serves the callers of one DM.
 type Gateway struct {
 	opts     Options
+	audit    *audit
 	settings atomic.Pointer[settings]
 	run      func(ctx context.Context, who identity, what order, streams command.IO) (exit int)
 
@@ -64,13 +66,15 @@ type order struct {
 	line  string
 	args  []string
 	token string
+
+	prompt *shell.Prompt // at which the line was typed, if it was
 }
 
 var errStopping = errors.New("shutting down")
 
 // New returns a Gateway that is ready to Serve.
 func New(cfg Config, keys *Keys, opts Options) *Gateway {
-	g := &Gateway{opts: opts}
+	g := &Gateway{opts: opts, audit: newAudit(opts.Audit)}
 	g.run = g.dispatch
 	g.Reload(cfg, keys)
 	return g
@@ -89,7 +93,7 @@ func (g *Gateway) Reload(cfg Config, keys *Keys) {
 // Then it closes both, ends every command with status 75, and waits for them.
 func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	// Commands end first; their connections stay a little longer, to say so.
-	commands, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	commands, stop := context.WithCancelCause(archive.WithLog(context.WithoutCancel(ctx), g.opts.Log))
 	links, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	var doors sync.WaitGroup
 	door := func(l net.Listener, busy func() bool, serve func(context.Context, net.Conn)) {
@@ -103,8 +107,14 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	}
 	door(remote, func() bool { return !g.logins.take(g.settings.Load().MaxLogins) }, g.serveSSH)
 	door(local, func() bool { return false }, g.serveLocal)
+	if g.opts.Archive != nil {
+		g.workers.Go(func() { g.opts.Archive.ShareCalls(ctx) })
+	}
 
-	<-ctx.Done()
+	defer g.audit.count(g.opts.Log)
+	for sleep(ctx, auditCounting) {
+		g.audit.count(g.opts.Log)
+	}
 	stop(errStopping)
 	_, _ = remote.Close(), local.Close()
 	doors.Wait()
@@ -138,8 +148,8 @@ func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, 
 	}
 }
 
-// execute runs one order under the limits, and returns the status to report.
-func (g *Gateway) execute(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
+// perform runs one order under the limits, and returns the status to report.
+func (g *Gateway) perform(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
 	complain := func(err error) int { return complain(streams.Stderr, err) }
 	defer func() {
 		if p := recover(); p != nil {
@@ -149,7 +159,7 @@ func (g *Gateway) execute(ctx context.Context, who identity, what order, streams
 	}()
 	if !who.local && !who.relayed {
 		if _, err := g.settings.Load().keys.find(who.user, who.key, who.from); err != nil {
-			return complain(job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
+			return g.refuse(who, what, streams.Stderr, job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
 		}
 	}
 	if g.opts.Hook != nil {
@@ -166,6 +176,9 @@ func (g *Gateway) execute(ctx context.Context, who identity, what order, streams
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errStopping):
 		return job.ErrUnavailable.Exit()
+	case errors.Is(cause, errInterrupted) && streams.Keys != nil:
+		fmt.Fprintln(streams.Stderr, "^C") // which also ends the line of a progress bar
+		return complain(cause)
 	case cause != nil:
 		return complain(cause)
 	case exit < 0 || exit > 255: // a shell would see 256 as 0
@@ -181,7 +194,9 @@ func (g *Gateway) admit(who identity) (leave func(), err error) {
 		q, limit, key = &g.viewers, maxLocalViewers, "the limit for local viewers"
 	}
 	if !q.take(limit) {
-		return nil, job.Errorf(job.ErrUnavailable, "%s has %d sessions, which is %s; repeat the command later", g.opts.Node, limit, key)
+		err = job.Errorf(job.ErrUnavailable, "%s has %d sessions, which is %s; repeat the command later", g.opts.Node, limit, key)
+		witness{Gateway: g, who: who}.Refused("", err)
+		return nil, err
 	}
 	return q.give, nil
 }

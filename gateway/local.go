@@ -87,6 +87,7 @@ func (g *Gateway) serveLocal(ctx context.Context, conn net.Conn) {
 	if first, err := in.Peek(1); err == nil && frameKind(first[0]) == frameHello {
 		g.serveRelay(ctx, who, in, conn, leave)
 	} else {
+		g.loggedIn(who)
 		g.serveStream(ctx, who, in, conn)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"gridms/gateway/client"
 	"gridms/queue/job"
@@ -50,13 +49,21 @@ func (r Relay) Run(ctx context.Context, socket string) (exit int, err error) {
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
 	in, out := bufio.NewReader(conn), &frameWriter{conn: conn}
-	if err = r.greet(in, out); err == nil {
+	stdin, terminal := io.Reader(r.Stdin), client.TerminalOf(r.Stdout)
+	if terminal.Width > 0 {
+		// The daemon echoes, edits lines and sees Ctrl-C, as it does for its own SSH.
+		if keys, restore, err := client.Keys(r.Stdin); err == nil {
+			defer restore()
+			stdin, terminal.Raw = keys, true
+		}
+	}
+	if err = r.greet(in, out, terminal); err == nil {
 		go func() {
 			if closed(r.Stdout, -1) {
 				cancel(errHungUp)
 			}
 		}()
-		go r.carryInput(out, cancel)
+		go r.carryInput(stdin, out, cancel)
 		exit, err = r.carryOutput(in)
 	}
 	switch {
@@ -70,7 +77,7 @@ func (r Relay) Run(ctx context.Context, socket string) (exit int, err error) {
 	return 0, job.Errorf(job.ErrUnavailable, "the daemon of this DM went away before the command ended (%v); it is safe to repeat", err)
 }
 
-func (r Relay) greet(in *bufio.Reader, out *frameWriter) error {
+func (r Relay) greet(in *bufio.Reader, out *frameWriter, terminal client.Terminal) error {
 	var greeting client.Reply
 	line, err := in.ReadSlice('\n')
 	if err == nil {
@@ -82,21 +89,17 @@ func (r Relay) greet(in *bufio.Reader, out *frameWriter) error {
 	if greeting.Error != "" {
 		return job.Errorf(job.ErrUnavailable, "%s", greeting.Error)
 	}
-	h := hello{Version: relayVersion, User: r.User, Peer: r.Peer, Local: r.Local, Command: []byte(r.Command)}
-	if width, _, err := term.GetSize(int(r.Stdout.Fd())); err == nil {
-		h.Width = max(width, 1)
-	}
-	text, err := json.Marshal(h)
+	text, err := json.Marshal(hello{relayVersion, r.User, r.Peer, r.Local, []byte(r.Command), terminal})
 	if err != nil {
 		return err
 	}
 	return out.send(frameHello, text)
 }
 
-func (r Relay) carryInput(out *frameWriter, cancel context.CancelCauseFunc) {
+func (r Relay) carryInput(stdin io.Reader, out *frameWriter, cancel context.CancelCauseFunc) {
 	buffer := make([]byte, 256<<10)
 	for {
-		n, err := r.Stdin.Read(buffer)
+		n, err := stdin.Read(buffer)
 		switch {
 		case err == nil:
 			if out.send(frameStdin, buffer[:n]) != nil {

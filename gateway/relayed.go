@@ -37,16 +37,23 @@ func (g *Gateway) serveRelay(ctx context.Context, account identity, in io.Reader
 }
 
 func (g *Gateway) runRelayed(ctx context.Context, account identity, h hello, in io.Reader, stdout, stderr io.Writer) (exit int) {
-	if !account.admin && account.user != h.User {
-		g.opts.Log.Warn("relayed session refused", "account", account.user, "user", h.User)
-		return complain(stderr, job.Errorf(job.ErrDenied, "the account %s may not act as %s: only root, the daemon's account and an account of that name may", account.user, h.User))
-	}
 	who := identity{user: h.User, from: h.Peer.Unmap().WithZone(""), relayed: true}
+	if !account.admin && account.user != h.User {
+		// It is put down to the account: the address is only that account's word.
+		err := job.Errorf(job.ErrDenied, "the account %s may not act as %s: only root, the daemon's account and an account of that name may", account.user, h.User)
+		g.turnedAway(account, err)
+		return complain(stderr, err)
+	}
+	if _, err := g.caller(who, order{}); err != nil {
+		g.turnedAway(who, err)
+		return complain(stderr, err)
+	}
 	leave, err := g.admit(who)
 	if err != nil {
 		return complain(stderr, err)
 	}
 	defer leave()
+	g.loggedIn(who, "account", account.user)
 	g.opts.Log.Debug("relayed login", "user", who.user, "from", who.from.String(), "account", account.user)
 
 	ctx, hangUp := context.WithCancelCause(ctx)
@@ -66,16 +73,13 @@ func (g *Gateway) runRelayed(ctx context.Context, account identity, h hello, in 
 		return g.serveStream(ctx, who, streams.Stdin, stdout)
 	case isSFTP(line):
 		if err := checkSFTPFlags(strings.Fields(line)[1:]); err != nil {
-			return complain(stderr, err)
+			return g.refuse(who, order{line: line}, stderr, err)
 		}
 		return g.execute(ctx, who, order{line: sftpServer}, streams)
 	case len(line) > maxCommandLine:
-		return complain(stderr, errLongLine)
+		return g.refuse(who, order{line: line}, stderr, errLongLine)
 	default:
-		// sshd's terminal echoes and edits lines itself, so the prompt must not.
-		streams.Terminal = h.Width > 0 && line != ""
-		streams.Width = func() int { return min(h.Width, maxWidth) }
-		return g.execute(ctx, who, order{line: line}, streams)
+		return g.execute(ctx, who, order{line: line}, onTerminal(streams, h.Terminal))
 	}
 }
 

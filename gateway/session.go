@@ -1,13 +1,11 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 
 	glider "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
@@ -30,8 +28,12 @@ type session struct {
 	link    *link
 	ctx     context.Context // ends with the channel
 	cancel  context.CancelCauseFunc
-	width   atomic.Int64 // 0 without a terminal
 	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	terminal client.Terminal // as it was asked for; of width 0 if it was not
+	noColor  string
+	screen   *command.Screen // once a command runs on it
 }
 
 func (l *link) serveChannel(_ *glider.Server, conn *ssh.ServerConn, channel ssh.NewChannel, c glider.Context) {
@@ -75,14 +77,22 @@ func (s *session) Accept() (ssh.Channel, <-chan *ssh.Request, error) {
 			case "window-change":
 				// Unread, the second of these would block the whole connection.
 				var size struct{ Columns, Rows, X, Y uint32 }
-				if ssh.Unmarshal(req.Payload, &size) == nil && size.Columns > 0 && s.width.Load() > 0 {
-					s.width.Store(int64(min(size.Columns, maxWidth)))
+				if ssh.Unmarshal(req.Payload, &size) == nil && size.Columns > 0 {
+					s.resize(int(size.Columns), int(size.Rows))
 				}
 				req.Type = "refused"
 			case "signal":
 				s.cancel(errInterrupted)
 				req.Type = "refused"
-			case "env", "auth-agent-req@openssh.com":
+			case "env":
+				var env struct{ Name, Value string }
+				if ssh.Unmarshal(req.Payload, &env) == nil && env.Name == "NO_COLOR" {
+					s.mu.Lock()
+					s.noColor = env.Value
+					s.mu.Unlock()
+				}
+				req.Type = "refused"
+			case "auth-agent-req@openssh.com":
 				req.Type = "refused"
 			}
 			out <- req // so that replies keep their order
@@ -91,14 +101,24 @@ func (s *session) Accept() (ssh.Channel, <-chan *ssh.Request, error) {
 	return channel, out, nil
 }
 
-const maxWidth = 1000
+func (s *session) resize(width, height int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.screen != nil {
+		s.screen.Resize(width, height)
+	} else if s.terminal.Width > 0 {
+		s.terminal.Width, s.terminal.Height = width, height
+	}
+}
 
 // sftpServer is the line for which the shell speaks SFTP.
 const sftpServer = "internal-sftp"
 
 func (s *session) allowTerminal(_ glider.Context, pty glider.Pty) bool {
 	if !s.link.noPTY {
-		s.width.Store(int64(min(max(pty.Window.Width, 1), maxWidth)))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.terminal = client.NewTerminal(pty.Window.Width, pty.Window.Height, pty.Term, "")
 	}
 	return !s.link.noPTY
 }
@@ -123,19 +143,17 @@ func (s *session) handler(serve func(glider.Session) int) func(glider.Session) {
 }
 
 func (s *session) serveLine(sess glider.Session) int {
-	streams := command.IO{Stdout: sess, Stderr: sess.Stderr(), Width: func() int { return int(s.width.Load()) }}
+	s.mu.Lock()
+	s.terminal.Raw, s.terminal.Colour = true, s.terminal.Colour && s.noColor == ""
+	streams := onTerminal(command.IO{Stdin: s.stdin(sess), Stdout: sess, Stderr: sess.Stderr()}, s.terminal)
+	s.screen = streams.Screen
+	s.mu.Unlock()
 	local, _ := netip.ParseAddrPort(s.link.conn.LocalAddr().String())
 	streams.Local, streams.Peer = local.Addr().Unmap().WithZone(""), s.link.from
-	if streams.Terminal = s.width.Load() > 0; streams.Terminal {
-		streams.Stderr = crlf{sess.Stderr()}
-		streams.Stdin = s.keyboard(sess)
-	} else {
-		streams.Stdin = s.stdin(sess)
-	}
 	// Command would drop what it cannot parse.
 	line := sess.RawCommand()
 	if len(line) > maxCommandLine {
-		return complain(streams.Stderr, errLongLine)
+		return s.link.refuse(s.link.who, order{line: line}, streams.Stderr, errLongLine)
 	}
 	return s.execute(order{line: line}, streams)
 }
@@ -147,6 +165,9 @@ func (s *session) serveSFTP(sess glider.Session) int {
 func (s *session) execute(what order, streams command.IO) int {
 	exit := s.link.execute(s.ctx, s.link.who, what, streams)
 	if exit == job.ErrUnavailable.Exit() && errors.Is(context.Cause(s.ctx), errStopping) {
+		if streams.Terminal {
+			streams.Stderr = crlf{streams.Stderr}
+		}
 		complain(streams.Stderr, s.link.stopping())
 	}
 	return exit
@@ -189,49 +210,3 @@ func (s *session) stdin(sess glider.Session) io.Reader {
 type readerFunc func() io.Reader
 
 func (open readerFunc) Read(p []byte) (int, error) { return open().Read(p) }
-
-// keyboard does the least of a terminal driver's work: Ctrl-C interrupts even a
-// command that reads nothing, Ctrl-D ends the input, and Enter ends a line.
-func (s *session) keyboard(sess glider.Session) io.Reader {
-	const ctrlC, ctrlD, typeAhead = 3, 4, 256
-	typed := make(chan []byte, typeAhead)
-	r, w := io.Pipe()
-	context.AfterFunc(s.ctx, func() { w.CloseWithError(context.Cause(s.ctx)) })
-	var end error // is read after typed is closed
-	s.workers.Go(func() {
-		defer close(typed)
-		in, buf := s.stdin(sess), make([]byte, 1024)
-		for end == nil {
-			var n int
-			if n, end = in.Read(buf); bytes.IndexByte(buf[:n], ctrlC) >= 0 {
-				s.cancel(errInterrupted)
-				continue
-			}
-			typed <- bytes.ReplaceAll(buf[:n], []byte("\r"), []byte("\n"))
-		}
-	})
-	s.workers.Go(func() {
-		for keys := range typed {
-			keys, _, last := bytes.Cut(keys, []byte{ctrlD})
-			if len(keys) > 0 {
-				_, _ = w.Write(keys)
-			}
-			if last {
-				_ = w.Close()
-			}
-		}
-		w.CloseWithError(end)
-	})
-	return r
-}
-
-// crlf ends lines as a terminal in raw mode needs. The library does that for
-// stdout only.
-type crlf struct{ w io.Writer }
-
-func (c crlf) Write(p []byte) (int, error) {
-	if _, err := c.w.Write(bytes.ReplaceAll(p, []byte("\n"), []byte("\r\n"))); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}

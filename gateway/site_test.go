@@ -105,7 +105,11 @@ func (d *dm) play(ctx context.Context, who identity, what order, streams command
 		d.started <- what
 		select {
 		case <-d.release:
-			fmt.Fprint(streams.Stdout, streams.Width())
+			width := 0
+			if streams.Screen != nil {
+				width, _ = streams.Screen.Size()
+			}
+			fmt.Fprint(streams.Stdout, width)
 		case <-ctx.Done():
 		}
 		d.ended <- context.Cause(ctx)

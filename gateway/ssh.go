@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ type link struct {
 	// Set during the login, and constant once the first channel opens.
 	who     identity
 	noPTY   bool
-	claimed string // the user, and why its key was refused, for the log
+	claimed identity // and why it was refused, for the log
 	refusal error
 
 	mu       sync.Mutex
@@ -37,8 +38,10 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	loggedIn := sync.OnceFunc(g.logins.give)
 	defer loggedIn()
 	cfg := g.settings.Load()
+	peer, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+	from := peer.Addr().Unmap().WithZone("")
 	if !g.connections.take(cfg.MaxConnections) {
-		g.opts.Log.Warn("connection refused: gateway.max_connections is reached", "from", conn.RemoteAddr().String(), "limit", cfg.MaxConnections)
+		g.turnedAway(identity{from: from}, fmt.Errorf("gateway.max_connections is reached (%d)", cfg.MaxConnections))
 		fmt.Fprintf(conn, "%s has too many connections; try again later\r\n", g.opts.Node)
 		return
 	}
@@ -46,8 +49,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	peer, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
-	l := &link{Gateway: g, ctx: ctx, cancel: cancel, conn: conn, from: peer.Addr().Unmap().WithZone("")}
+	l := &link{Gateway: g, ctx: ctx, cancel: cancel, conn: conn, from: from}
 	defer g.links.Delete(l)
 
 	// The library clears deadlines at every read, so this must be a timer.
@@ -85,6 +87,11 @@ func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
 	safe := ssh.SupportedAlgorithms()
 	config := &ssh.ServerConfig{
 		Config: ssh.Config{Ciphers: safe.Ciphers, MACs: safe.MACs},
+		AuthLogCallback: func(c ssh.ConnMetadata, _ string, _ error) {
+			if l.refusal == nil {
+				l.claimed = identity{user: c.User(), from: l.from}
+			}
+		},
 		// The last key that a client offered need not be the one it signed with,
 		// nor the first user it named the one it logs in as. Only this callback
 		// sees what was proved.
@@ -95,6 +102,7 @@ func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
 			}
 			l.who, l.noPTY = identity{user: c.User(), from: l.from, key: granted.key}, granted.noPTY
 			l.opts.Log.Debug("login", "user", c.User(), "from", l.from.String(), "key", ssh.FingerprintSHA256(key))
+			l.loggedIn(l.who)
 			l.links.Store(l, nil)
 			l.endIfRevoked() // a reload since the check has not seen this link
 			loggedIn()
@@ -110,7 +118,7 @@ func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
 func (l *link) check(user string, key ssh.PublicKey) (grant, error) {
 	granted, err := l.settings.Load().keys.find(user, key.Marshal(), l.from)
 	if err != nil && !errors.Is(l.refusal, errRestricted) { // which says most
-		l.claimed, l.refusal = user, fmt.Errorf("%w (%s)", err, ssh.FingerprintSHA256(key))
+		l.claimed, l.refusal = identity{user: user, from: l.from, key: key.Marshal()}, fmt.Errorf("%w (%s)", err, ssh.FingerprintSHA256(key))
 	}
 	return granted, err
 }
@@ -126,11 +134,11 @@ func (l *link) endIfRevoked() {
 }
 
 func (l *link) logFailure(_ net.Conn, err error) {
-	if l.refusal == nil { // a port scan, or a health check
+	if !l.claimed.from.IsValid() { // a port scan, or a health check
 		l.opts.Log.Debug("no login", "from", l.from.String(), "error", err)
 		return
 	}
-	l.opts.Log.Warn("login refused", "user", fmt.Sprintf("%.64s", l.claimed), "from", l.from.String(), "reason", l.refusal)
+	l.turnedAway(l.claimed, cmp.Or(l.refusal, errors.New("no key was proved")))
 }
 
 // keepAlive hangs up on a client that no longer answers. TCP alone would not

@@ -20,11 +20,12 @@ import (
 	"gridms/queue/job"
 )
 
-const usage = `Usage: gridms [FLAGS] COMMAND [ARGUMENTS]
+const usage = `Usage: gridms [FLAGS] [COMMAND [ARGUMENTS]]
 
 Runs COMMAND on the first Data Mover that answers, and goes on with another if
-that one is lost. "gridms help" lists the commands. "gridms agent" is what a
-Data Mover starts on a FES node.
+that one is lost. "gridms help" lists the commands. With no command, on a
+terminal, it opens the prompt. "gridms agent" is what a Data Mover starts on a
+FES node.
 
 Flags, which come before the command:
   --dm HOST:PORT,…   the DMs, in the order to try them; with none, the local socket
@@ -56,6 +57,8 @@ func run(args []string) int {
 	case opts.version:
 		fmt.Println("gridms", version.String())
 		return 0
+	case len(opts.command) == 0 && terminal().Width > 0 && term.IsTerminal(int(os.Stdin.Fd())):
+		opts.command = []string{client.Prompt}
 	case len(opts.command) == 0:
 		fmt.Fprint(os.Stderr, usage)
 		return job.ErrUsage.Exit()
@@ -65,30 +68,32 @@ func run(args []string) int {
 		complain(err)
 		return job.ErrUsage.Exit()
 	}
-	exit, err := c.Run(context.Background(), client.Command{
-		Args:  opts.command,
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		Width:    terminalWidth(),
-		Retrying: func(why error) { complain(fmt.Errorf("%w; trying again", why)) },
-	})
+	exit, err := call(c, opts.command)
 	if err != nil {
 		complain(err)
 	}
 	return exit
 }
 
+func call(c *client.Client, args []string) (exit int, err error) {
+	cmd := client.Command{
+		Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Terminal: terminal(),
+		Retrying: func(why error) { complain(fmt.Errorf("%w; trying again", why)) },
+	}
+	if cmd.Terminal.Width > 0 && (args[0] == client.Prompt || args[0] == "top") && term.IsTerminal(int(os.Stdin.Fd())) {
+		return interact(c, cmd)
+	}
+	return c.Run(context.Background(), cmd)
+}
+
 func complain(err error) { fmt.Fprintln(os.Stderr, "gridms:", etc.Printable(err.Error())) }
 
-// terminalWidth is 0 unless all output goes to a terminal.
-func terminalWidth() int {
-	width, _, err := term.GetSize(int(os.Stdout.Fd()))
-	if err != nil || !term.IsTerminal(int(os.Stderr.Fd())) {
-		return 0
+// terminal is the zero Terminal unless all output goes to one.
+func terminal() client.Terminal {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return client.Terminal{}
 	}
-	if width == 0 {
-		return 80
-	}
-	return width
+	return client.TerminalOf(os.Stdout)
 }
 
 type options struct {

@@ -30,6 +30,7 @@ type Archive struct {
 
 	looks, rechecks tokens
 	polls           polls
+	calls           calls
 }
 
 // New returns an Archive with the rules of cfg, as Reload takes them.
@@ -61,6 +62,9 @@ type Caller struct {
 	from    netip.Addr
 	local   Role   // set for a system account, which has no [[user]] table
 	dir     string // set by In
+
+	witness Witness // may be nil
+	command string
 }
 
 // Caller returns the configured user who calls from the given address, or

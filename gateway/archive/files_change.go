@@ -61,7 +61,10 @@ func (c *Caller) Rmdir(p string) error {
 	if err := c.MayMove(p); err != nil {
 		return err
 	}
-	return withErrno(c.archive.disk.Rmdir(p))
+	if err = c.archive.disk.Rmdir(p); err == nil {
+		c.did("removal", "path", p)
+	}
+	return withErrno(err)
 }
 
 // Chmod sets the mode of a file or folder. A file cannot be setuid or setgid.

@@ -15,6 +15,8 @@ type (
 	Status = queue.Status
 	// NodeStatus is one DM in a Status.
 	NodeStatus = queue.NodeStatus
+	// Wait is a lane of unfinished jobs, with its first job's reason.
+	Wait = queue.Wait
 	// Term is one part of a job's priority.
 	Term = sched.Term
 	// Share is a group's or user's use beside its target.

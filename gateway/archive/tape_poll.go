@@ -2,8 +2,6 @@ package archive
 
 import (
 	"context"
-	"log/slog"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -78,7 +76,7 @@ func (p *poll) run(ctx context.Context, r *round, wait time.Duration, put questi
 	defer close(r.done)
 	defer func() { // without an answer, each caller reports that DMF gave none
 		if p := recover(); p != nil {
-			slog.Error("a question to DMF panicked", "panic", p, "stack", string(debug.Stack()))
+			LogPanic(ctx, "a question to DMF panicked", p)
 		}
 	}()
 	if sleep(ctx, wait) != nil {

@@ -53,7 +53,7 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
-	Width    int             // of the terminal that shows the output; 0 for none
+	Terminal Terminal        // that shows the output, if one does
 	Retrying func(why error) // is told why the command is sent again; may be nil
 }
 
@@ -96,7 +96,7 @@ func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) 
 				return 0, job.Errorf(job.ErrCancelled, "interrupted; jobs that were accepted go on")
 			case end.fatal != nil:
 				return 0, end.fatal
-			case end.lost == nil && (end.exit != job.ErrUnavailable.Exit() || c.retryFor == 0):
+			case end.lost == nil && (end.exit != job.ErrUnavailable.Exit() || c.retryFor == 0 || call.start.Args[0] == Prompt):
 				return end.exit, nil
 			case end.lost == nil:
 				failures[i] = fmt.Errorf("%s: cannot serve just now", route.name)
@@ -106,8 +106,9 @@ func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) 
 			if !end.reached {
 				continue
 			}
-			// A second copy cannot go on where the first broke off.
-			if c.retryFor == 0 || call.start.Args[0] == "backup" {
+			// A second copy cannot go on where the first broke off, and a second
+			// prompt would run all that was typed again.
+			if c.retryFor == 0 || call.start.Args[0] == "backup" || call.start.Args[0] == Prompt {
 				return 0, giveUp(failures, true)
 			}
 			if retrying != nil && (end.lost != nil || !reached) { // a run of 75s is told once
@@ -152,17 +153,17 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 			return nil, job.Errorf(job.ErrUsage, "the argument %q is not valid UTF-8", arg)
 		}
 	}
-	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: rand.Text(), Width: cmd.Width, More: cmd.Stdin != nil}
+	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: rand.Text(), Terminal: cmd.Terminal, More: cmd.Stdin != nil}
 	if err := WriteLine(io.Discard, start); err != nil {
 		return nil, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", MaxLine)
 	}
 	// top draws the same lines over and over, and means to. A poll's exit code
 	// goes with the last DM's lines, which may say more than an earlier one's.
-	once := c.retryFor > 0 && cmd.Args[0] != "top" && !slices.Contains(cmd.Args, "--poll")
+	once := c.retryFor > 0 && cmd.Args[0] != "top" && !cmd.Terminal.Raw && !slices.Contains(cmd.Args, "--poll")
 	return &call{
 		start:   start,
 		timeout: c.timeout,
-		stdin:   &input{source: cmd.Stdin},
+		stdin:   &input{source: cmd.Stdin, keys: cmd.Terminal.Raw},
 		stdout:  newOutput(cmd.Stdout, once),
 		stderr:  newOutput(cmd.Stderr, once),
 	}, nil

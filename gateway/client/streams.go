@@ -19,6 +19,7 @@ const (
 // An input keeps what it has read of stdin, for the next DM.
 type input struct {
 	source io.Reader
+	keys   bool // a piece is what has been typed so far
 	pieces []*piece
 }
 
@@ -40,6 +41,12 @@ func (in *input) piece(n int) *piece {
 	// A read cannot be interrupted, and the DM must be watched meanwhile.
 	go func() {
 		defer close(p.ready)
+		if in.keys {
+			buffer := make([]byte, 4096)
+			n, err := in.source.Read(buffer)
+			p.data, p.last = bytes.Clone(buffer[:n]), err != nil
+			return
+		}
 		if in.source != nil {
 			p.data, p.err = io.ReadAll(io.LimitReader(in.source, pieceSize))
 		}

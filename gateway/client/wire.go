@@ -26,7 +26,7 @@ type Request struct {
 	Version int      `json:"version,omitempty"` // 0 means 1
 	Args    []string `json:"args,omitempty"`
 	Token   string   `json:"token,omitempty"` // the same token finds the same jobs, on any DM
-	Width   int      `json:"width,omitempty"` // of the terminal, if output goes to one
+	Terminal
 
 	// A piece of the command's input. Unless More is set, it is the last.
 	Stdin   string `json:"stdin,omitempty"`

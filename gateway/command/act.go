@@ -24,6 +24,9 @@ var actions = map[job.Action]struct {
 	job.Boost:  {"boosted", []job.State{job.Held, job.Queued, job.Recalling, job.Running}},
 }
 
+// maxAudited is how many of an act's jobs the audit log names.
+const maxAudited = 100
+
 // act is cancel, hold, resume and retry, and boost for jobs.
 type act struct {
 	Selection selection `embed:""`
@@ -51,13 +54,16 @@ func (c *act) run(ctx context.Context, s *session) error {
 		defer c.mentionLate(ctx, s, v, f)
 	}
 	changed, unchanged := 0, 0
+	var first []job.ID // of those that were changed
 	err = s.caller.Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
 		switch {
 		case o.Err != nil:
 			refuse(o.ID, aboutJob(o.ID, o.Err))
 			return
 		case o.Changed:
-			changed++
+			if changed++; changed <= maxAudited {
+				first = append(first, o.ID)
+			}
 		default:
 			unchanged++
 		}
@@ -68,6 +74,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 			s.emit(public(j))
 		}
 	})
+	s.caller.Acted(s.name, cmp.Or(err, t.err()), "jobs", changed, "ids", first)
 	if !s.json && (changed+unchanged > 0 || err == nil && t.err() == nil) {
 		line := count(changed, "job") + " " + actions[c.action].past
 		if unchanged > 0 {

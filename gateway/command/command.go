@@ -26,8 +26,11 @@ type IO struct {
 	// caller was cut off, or half a list would be taken for the whole.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	Terminal       bool
-	Width          func() int // of the terminal; may be nil
+
+	Screen   *Screen   // nil if the caller has no terminal
+	Keys     KeyReader // nil if its keys cannot be had
+	Terminal bool      // Stderr goes to it
+	Piped    bool      // Stdout does not
 
 	// The two ends of the SSH connection, if there is one.
 	Local, Peer netip.Addr
@@ -54,7 +57,8 @@ func table() []entry {
 		{"undelete", "Bring a file back from the trash.", &undelete{}},
 		{"trash", "List what is in the trash.", &trash{}},
 		{"locate", "Show the size, DMF state and recorded sum of files.", &locate{}},
-		{"status", "Show the whole system, some jobs, or a named set of jobs.", &status{}},
+		{"status", "Show the whole system, a FES node, some jobs, or a named set.", &status{}},
+		{"top", "Watch the system and its running jobs.", &top{}},
 		{"jobs", "List jobs.", &jobs{}},
 		{"wait", "Wait for jobs, and exit 0 only if all of them are done.", &wait{}},
 		{"cancel", "Cancel jobs.", &act{action: job.Cancel}},
@@ -64,6 +68,7 @@ func table() []entry {
 		{"boost", "Raise the priority of jobs, or of a FES node.", &boost{}},
 		{"priority", "Show a waiting job's priority, term by term.", &priority{}},
 		{"shares", "Show each group's and user's use against its target.", &shares{}},
+		{"usage", "Sum up finished jobs, for accounting.", &accounting{}},
 		{"pause", "Start no jobs, or none of some sort.", &pause{on: true}},
 		{"unpause", "End a pause.", &pause{}},
 		{"nodes", "List the DMs, or add or remove one.", &nodes{}},
@@ -97,7 +102,7 @@ func lookup(name string) (entry, error) {
 // An exitStatus ends a command that has already said what went wrong.
 type exitStatus int
 
-func (exitStatus) Error() string { return "not every job is done" }
+func (exitStatus) Error() string { return "it failed for some of the jobs" }
 
 // Run runs the command args[0] for c and returns its exit code. The token is
 // the request's id: a command that is repeated with the same token, on any DM,

@@ -2,20 +2,19 @@ package command
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"gridms/etc"
+	"gridms/gateway/archive"
 )
 
 const timeLayout = "2006-01-02 15:04:05"
 
 func when(t time.Time) string { return t.Local().Format(timeLayout) }
 
-func ago(t time.Time) string {
-	return etc.FormatDuration(max(time.Since(t), 0).Round(time.Second)) + " ago"
-}
+func ago(t time.Time) string { return archive.Ago(t) }
 
 func rate(bytesPerSecond float64) string { return etc.FormatBytes(int64(bytesPerSecond)) + "/s" }
 
@@ -27,48 +26,35 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func clip(text string, width int) string {
-	if utf8.RuneCountInString(text) <= width {
-		return text
-	}
-	return string([]rune(text)[:width-1]) + "…"
-}
-
-// labelWidth is the left column of a screen.
-const labelWidth = 10
-
-// field prints text beside its label, wrapped to the screen.
-func (s *session) field(label, format string, args ...any) {
-	const room = screenWidth - labelWidth - 1
-	rest := []rune(etc.Printable(fmt.Sprintf(format, args...)))
-	for len(rest) > room {
-		cut := room
-		for cut > 0 && rest[cut] != ' ' {
-			cut--
-		}
-		if cut == 0 {
-			cut = room
-		}
-		s.printf("%-*s %s", labelWidth, label, string(rest[:cut]))
-		label, rest = "", []rune(strings.TrimLeft(string(rest[cut:]), " "))
-	}
-	s.printf("%-*s %s", labelWidth, label, string(rest))
-}
-
-// columns prints a small table with its cells lined up.
-func (s *session) columns(rows [][]string) {
+// lineUp returns rows as printable lines of one width, with their cells in columns.
+// Those with the given numbers are set to the right.
+func lineUp(rows [][]string, right ...int) (lines []string) {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i := range row {
 			row[i] = etc.Printable(row[i])
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			widths[i] = max(widths[i], Width(row[i]))
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			fmt.Fprintf(&line, "%-*s  ", widths[i], cell)
+			if slices.Contains(right, i) {
+				cell = pad("", widths[i]-Width(cell)) + cell
+			}
+			line.WriteString(pad(cell, widths[i]+2))
 		}
-		s.printf("%s", strings.TrimRight(line.String(), " "))
+		lines = append(lines, line.String())
+	}
+	return lines
+}
+
+// columns prints a small table whose first row is its heading.
+func (s *session) columns(rows [][]string, right ...int) {
+	for i, line := range lineUp(rows, right...) {
+		if line = strings.TrimRight(line, " "); i == 0 && s.colour() {
+			line = Bold.Paint(line)
+		}
+		s.write(line + "\n")
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 type help struct {
-	Command string `arg:"" optional:"" help:"The command to explain."`
+	Command string `arg:"" optional:"" complete:"command" help:"The command to explain."`
 }
 
 type helpJSON struct {
@@ -35,6 +35,7 @@ func (h *help) run(_ context.Context, s *session) error {
 	if !s.json {
 		s.printf("")
 		s.printf(`All take --json. "COMMAND --help" shows a command's arguments and flags.`)
+		s.printf("Over ssh and at the prompt, ls, cd, dmls, dmget and other old commands work too.")
 	}
 	return nil
 }

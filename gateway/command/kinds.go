@@ -20,8 +20,8 @@ func (e expected) entry(source, destination string) batch.Entry {
 }
 
 type store struct {
-	Src          string     `arg:"" optional:"" help:"[FES:]PATH. FES: may be left out on that node itself."`
-	Dest         string     `arg:"" optional:"" help:"The path in the archive, or a folder that ends in /."`
+	Src          string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH. FES: may be left out on that node itself."`
+	Dest         string     `arg:"" optional:"" complete:"path" help:"The path in the archive, or a folder that ends in /."`
 	Expected     expected   `embed:""`
 	Until        string     `enum:"disk,tape" default:"disk" placeholder:"disk|tape" help:"Where the file must be for the job to be done."`
 	DeleteSource bool       `help:"Delete the source afterwards, if it is unchanged."`
@@ -35,8 +35,8 @@ func (c *store) run(ctx context.Context, s *session) error {
 }
 
 type restore struct {
-	Src        string     `arg:"" optional:"" help:"The path in the archive."`
-	Dest       string     `arg:"" optional:"" help:"[FES:]PATH, or a folder that ends in /. FES: may be left out on that node itself."`
+	Src        string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
+	Dest       string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH, or a folder that ends in /. FES: may be left out on that node itself."`
 	Expected   expected   `embed:""`
 	Keep       bool       `help:"Leave the file on the disk afterwards."`
 	Replace    bool       `help:"Overwrite another file of that name on the FES node."`
@@ -49,7 +49,7 @@ func (c *restore) run(ctx context.Context, s *session) error {
 }
 
 type stage struct {
-	Path       string     `arg:"" optional:"" help:"The path in the archive."`
+	Path       string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
 	Pin        period     `placeholder:"TIME" help:"Keep the file on the disk this long."`
 	Submission submission `embed:""`
 }
@@ -59,7 +59,7 @@ func (c *stage) run(ctx context.Context, s *session) error {
 }
 
 type verify struct {
-	Path       string     `arg:"" optional:"" help:"The path in the archive."`
+	Path       string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
 	Expected   expected   `embed:""`
 	Submission submission `embed:""`
 }
@@ -69,7 +69,7 @@ func (c *verify) run(ctx context.Context, s *session) error {
 }
 
 type remove struct {
-	Path       string     `arg:"" optional:"" help:"The path in the archive."`
+	Path       string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
 	Submission submission `embed:""`
 }
 
@@ -81,7 +81,7 @@ func (c *remove) run(ctx context.Context, s *session) error {
 }
 
 type undelete struct {
-	Path       string     `arg:"" optional:"" help:"The path that the file had."`
+	Path       string     `arg:"" optional:"" complete:"path" help:"The path that the file had."`
 	Entry      string     `placeholder:"ID" help:"The entry, as trash lists it. Default: the newest."`
 	Submission submission `embed:""`
 }

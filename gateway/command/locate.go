@@ -8,7 +8,7 @@ import (
 )
 
 type locate struct {
-	Paths []string `arg:"" optional:"" name:"path" help:"Paths in the archive."`
+	Paths []string `arg:"" optional:"" name:"path" complete:"path" help:"Paths in the archive."`
 }
 
 func (c *locate) run(ctx context.Context, s *session) error {
@@ -22,6 +22,7 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	var t tally
 	for i, l := range found {
 		if l.Error != nil {
+			s.caller.Told(l.Error)
 			t.fail(job.ID(i), l.Error.Code)
 		}
 		switch {

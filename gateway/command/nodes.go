@@ -13,8 +13,8 @@ import (
 )
 
 type nodes struct {
-	Action  string `arg:"" optional:"" help:"add or remove."`
-	DM      string `arg:"" optional:"" name:"dm" help:"The name of the DM."`
+	Action  string `arg:"" optional:"" complete:"add,remove" help:"add or remove."`
+	DM      string `arg:"" optional:"" name:"dm" complete:"dm" help:"The name of the DM."`
 	Address string `arg:"" optional:"" help:"For add, its peer address. Default: the one in the config."`
 }
 
@@ -82,8 +82,10 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 	switch {
 	case c.Action == "add" && c.DM != "":
 		err = s.caller.AddNode(ctx, c.DM, c.Address)
+		s.caller.Acted("nodes add", err, "node", c.DM)
 	case c.Action == "remove" && c.DM != "" && c.Address == "":
 		err = s.caller.RemoveNode(ctx, c.DM)
+		s.caller.Acted("nodes remove", err, "node", c.DM)
 	case c.Action != "":
 		err = usage(`use "nodes", "nodes add DM [HOST:PORT]" or "nodes remove DM"`)
 	}
@@ -102,7 +104,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 		}
 		rows = append(rows, []string{
 			n.Name, p.Role, condition(st, n), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
-			clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), n.Address,
+			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), n.Address,
 		})
 	}
 	if !s.json {
@@ -113,7 +115,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 }
 
 type drain struct {
-	DM   string `arg:"" name:"dm" help:"The name of the DM."`
+	DM   string `arg:"" name:"dm" complete:"dm" help:"The name of the DM."`
 	Wait bool   `help:"Wait until it has handed over the lead and finished its transfers. Exit 0 only if stopping it is then safe."`
 }
 
@@ -133,7 +135,8 @@ func (s *session) drained(d drainJSON) {
 }
 
 func (c *drain) run(ctx context.Context, s *session) error {
-	if err := s.caller.Drain(ctx, c.DM, true); err != nil {
+	err := s.caller.Drain(ctx, c.DM, true)
+	if s.caller.Acted("drain", err, "node", c.DM); err != nil {
 		return err
 	}
 	if !c.Wait {
@@ -203,11 +206,12 @@ func safeToStop(st archive.Status, n archive.NodeStatus) (safe bool, message str
 }
 
 type undrain struct {
-	DM string `arg:"" name:"dm" help:"The name of the DM."`
+	DM string `arg:"" name:"dm" complete:"dm" help:"The name of the DM."`
 }
 
 func (c *undrain) run(ctx context.Context, s *session) error {
-	if err := s.caller.Drain(ctx, c.DM, false); err != nil {
+	err := s.caller.Drain(ctx, c.DM, false)
+	if s.caller.Acted("undrain", err, "node", c.DM); err != nil {
 		return err
 	}
 	s.drained(drainJSON{Node: c.DM, Message: c.DM + " may take jobs again"})

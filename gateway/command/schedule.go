@@ -29,7 +29,8 @@ func (c *boost) run(ctx context.Context, s *session) error {
 	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}}) {
 		return (&act{c.Selection, job.Boost, int(c.Points)}).run(ctx, s)
 	}
-	if err := s.caller.BoostFES(ctx, fes, int(c.Points)); err != nil {
+	err := s.caller.BoostFES(ctx, fes, int(c.Points))
+	if s.caller.Acted("boost", err, "fes", fes, "points", int(c.Points)); err != nil {
 		return err
 	}
 	if s.json {
@@ -119,9 +120,9 @@ func (*shares) run(ctx context.Context, s *session) error {
 
 // pause is also unpause.
 type pause struct {
-	Kind  string `placeholder:"K" help:"Only jobs of this kind."`
-	FES   string `name:"fes" placeholder:"FES" help:"Only jobs to or from this FES node."`
-	Group string `placeholder:"G" help:"Only jobs of this group."`
+	Kind  string `placeholder:"K" complete:"store,restore,stage,verify,remove,undelete" help:"Only jobs of this kind."`
+	FES   string `name:"fes" placeholder:"FES" complete:"fes" help:"Only jobs to or from this FES node."`
+	Group string `placeholder:"G" complete:"group" help:"Only jobs of this group."`
 
 	on bool
 }
@@ -131,7 +132,8 @@ func (c *pause) run(ctx context.Context, s *session) error {
 	if c.Kind != "" && !slices.Contains(job.Kinds(), scope.Kind) {
 		return usage("--kind: %.40q is none of %s", c.Kind, join(job.Kinds()))
 	}
-	if err := s.caller.Pause(ctx, scope, c.on); err != nil {
+	err := s.caller.Pause(ctx, scope, c.on)
+	if s.caller.Acted(s.name, err, "scope", scopeOf(scope)); err != nil {
 		return err
 	}
 	// Pauses overlap, so what counts is those that are now in force.

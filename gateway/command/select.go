@@ -10,14 +10,14 @@ import (
 
 // filter holds the flags that select jobs.
 type filter struct {
-	State []string `sep:"none" placeholder:"S,..." help:"Jobs in these states: held, queued, recalling, running, archiving, done, failed, cancelled."`
-	Kind  []string `sep:"none" placeholder:"K,..." help:"Jobs of these kinds: store, restore, stage, verify, remove, undelete."`
-	User  string   `placeholder:"U" help:"Jobs of this user."`
-	Group string   `placeholder:"G" help:"Jobs of this group."`
-	Class string   `placeholder:"C" help:"Jobs of this class."`
-	FES   string   `name:"fes" placeholder:"FES" help:"Jobs to or from this FES node."`
+	State []string `sep:"none" placeholder:"S,..." complete:"held,queued,recalling,running,archiving,done,failed,cancelled" help:"Jobs in these states: held, queued, recalling, running, archiving, done, failed, cancelled."`
+	Kind  []string `sep:"none" placeholder:"K,..." complete:"store,restore,stage,verify,remove,undelete" help:"Jobs of these kinds: store, restore, stage, verify, remove, undelete."`
+	User  string   `placeholder:"U" complete:"user" help:"Jobs of this user."`
+	Group string   `placeholder:"G" complete:"group" help:"Jobs of this group."`
+	Class string   `placeholder:"C" complete:"class" help:"Jobs of this class."`
+	FES   string   `name:"fes" placeholder:"FES" complete:"fes" help:"Jobs to or from this FES node."`
 	Name  string   `placeholder:"N" help:"Jobs of this name."`
-	Path  string   `placeholder:"P" help:"Jobs on this path in the archive, or below it."`
+	Path  string   `placeholder:"P" complete:"path" help:"Jobs on this path in the archive, or below it."`
 }
 
 func (f filter) empty() bool { return reflect.ValueOf(f).IsZero() }

@@ -17,8 +17,8 @@ import (
 	"gridms/queue/job"
 )
 
-// screenWidth is the width that screens for people are laid out for.
-const screenWidth = 80
+// The usual screen.
+const screenWidth, screenHeight = 80, 24
 
 // A session is one run of a command. All output passes through it, so that a
 // user's text can neither add a line nor steer a terminal.
@@ -54,7 +54,7 @@ func (s *session) emit(v any) {
 	e.SetEscapeHTML(false)
 	if err := e.Encode(v); err != nil {
 		s.broken = err
-	} else if s.io.Terminal {
+	} else if s.io.Terminal || s.onScreen() {
 		s.write(escapeJSON(b.String()))
 	} else {
 		s.write(b.String())
@@ -112,6 +112,7 @@ func (s *session) stderr(text string) { _, _ = io.WriteString(s.io.Stderr, text)
 // refuse reports an error that is not the outcome of a job, and returns its
 // exit code.
 func (s *session) refuse(err error) int {
+	s.caller.Told(err)
 	e := job.AsError(err)
 	if s.json {
 		s.emit(client.Refusal{Error: e})
@@ -125,7 +126,7 @@ func (s *session) draw(bar string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.drawn = true
-	s.stderr("\r" + clip(etc.Printable(bar), s.width()-1) + "\x1b[K")
+	s.stderr("\r" + Clip(etc.Printable(bar), s.width()-1) + "\x1b[K")
 }
 
 func (s *session) erase() {
@@ -136,13 +137,14 @@ func (s *session) erase() {
 }
 
 func (s *session) width() int {
-	if s.io.Width != nil {
-		if w := s.io.Width(); w > 1 {
-			return w
-		}
-	}
-	return screenWidth
+	columns, _ := s.io.Screen.Size()
+	return columns
 }
+
+// onScreen reports whether stdout goes to the caller's terminal.
+func (s *session) onScreen() bool { return s.io.Screen != nil && !s.io.Piped }
+
+func (s *session) colour() bool { return s.onScreen() && s.io.Screen.Colour }
 
 // A tally turns the outcomes of several jobs into one exit code: that of the
 // failure with the lowest id, which does not depend on who finished first.

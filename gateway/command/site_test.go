@@ -32,6 +32,8 @@ import (
 
 const deadline = time.Minute
 
+var loopback = netip.MustParseAddr("127.0.0.1")
+
 // A site is one DM's real queue, mover and steward on a plain disk. Its FES node
 // exists only in the rules, so stores and restores are submitted with --hold.
 type site struct {
@@ -138,7 +140,7 @@ func (s *site) call(c call, args ...string) result {
 	ctx, cancel := context.WithTimeout(cmp.Or(c.ctx, s.t.Context()), deadline)
 	defer cancel()
 	var stdout, stderr strings.Builder
-	exit := Run(ctx, must(s.archive.Caller(c.user, netip.MustParseAddr("127.0.0.1"))), args, IO{
+	exit := Run(ctx, must(s.archive.Caller(c.user, loopback)), args, IO{
 		Stdin: c.stdin, Stdout: cmp.Or[io.Writer](c.stdout, &stdout), Stderr: cmp.Or[io.Writer](c.terminal, &stderr), Terminal: c.terminal != nil,
 	}, c.token)
 	return result{s.t, args, exit, stdout.String(), stderr.String()}

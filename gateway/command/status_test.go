@@ -40,10 +40,10 @@ func TestStatusLeadsWithWhatIsWrong(t *testing.T) {
 	}}
 	var out strings.Builder
 	s := newSession(nil, IO{Stdout: &out}, "")
-	newScreen(st).print(s, st)
+	s.show(newOverview(st, true).page(st), false)
 	s.flush()
-	result{t: t, stdout: out.String()}.want(0, "dm2 is down", "the shared disk on dm3: not mounted", "cannot lose a DM").wantWidth()
-	if want := "PROBLEM    DMF fails on dm1 since " + when(since); !strings.HasPrefix(out.String(), want) {
+	result{t: t, stdout: out.String()}.want(0, "DMF fails on dm1 since "+when(since), "the shared disk on dm3: not mounted", "cannot lose a DM").wantWidth()
+	if want := "PROBLEM    dm2 is down"; !strings.HasPrefix(out.String(), want) {
 		t.Errorf("the screen begins %.80q", out.String())
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 type trash struct {
-	Path  string `arg:"" optional:"" help:"Only what had this path, or one below it."`
+	Path  string `arg:"" optional:"" complete:"path" help:"Only what had this path, or one below it."`
 	Limit number `placeholder:"N" help:"Only the newest N entries."`
 }
 

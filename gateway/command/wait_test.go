@@ -76,7 +76,7 @@ func TestAClientKnowsNothingOfOthersJobs(t *testing.T) {
 	s.run("atlas", "cancel", "--name", "n").want(3)
 	s.run("atlas", "status", "--name", "n").want(3)
 	equal(t, s.run("atlas", "jobs").want(0).stdout, "")
-	sc := decode[screen](s.run("atlas", "status", "--json").want(0))[0]
+	sc := decode[overview](s.run("atlas", "status", "--json").want(0))[0]
 	equal(t, sc.Jobs[job.Held]+len(sc.Waiting), 0)
 	equal(t, s.row(id).State, job.Held)
 }

@@ -21,12 +21,13 @@ type peer struct {
 	in       *bufio.Reader
 	out      io.Writer
 	gone     func(cause error)
+	told     func(error)   // hears what the client is warned of
 	watching chan struct{} // while not nil, a goroutine has the use of in
 	troubled bool          // some file failed, at either end
 }
 
-func newPeer(in io.Reader, out io.Writer, gone func(error)) *peer {
-	return &peer{in: bufio.NewReaderSize(in, maxRecord), out: out, gone: gone}
+func newPeer(in io.Reader, out io.Writer, gone, told func(error)) *peer {
+	return &peer{in: bufio.NewReaderSize(in, maxRecord), out: out, gone: gone, told: told}
 }
 
 // watch calls gone if the input ends before the client's next word. An scp that
@@ -112,6 +113,7 @@ func (p *peer) report(outcome error) error {
 		return p.send(record{kind: ready})
 	}
 	p.troubled = true
+	p.told(outcome)
 	// OpenSSH reads 2,048 bytes of a message, and takes the rest for a record.
 	text := "scp: " + etc.Printable(outcome.Error())
 	if len(text) > 2000 {

@@ -53,7 +53,7 @@ func TestRecordsSurviveTheWire(t *testing.T) {
 		for _, r := range sent {
 			wire.WriteString(r.String())
 		}
-		p := newPeer(strings.NewReader(wire.String()), io.Discard, nil)
+		p := newPeer(strings.NewReader(wire.String()), io.Discard, nil, nil)
 		for _, want := range sent {
 			if got, err := p.next(); err != nil || got != want {
 				t.Fatalf("got %#v, %v; want %#v", got, err, want)
@@ -72,7 +72,7 @@ func FuzzRecords(f *testing.F) {
 		f.Add(line + "\n")
 	}
 	f.Fuzz(func(t *testing.T, input string) {
-		p := newPeer(strings.NewReader(input), io.Discard, nil)
+		p := newPeer(strings.NewReader(input), io.Discard, nil, nil)
 		for {
 			r, err := p.next()
 			if err != nil {
@@ -82,7 +82,7 @@ func FuzzRecords(f *testing.F) {
 			if named && (r.size < 0 || r.mode != r.mode.Perm() || strings.ContainsAny(r.text, "/\n") || r.text == "" || r.text == "." || r.text == "..") {
 				t.Fatalf("accepted %#v", r)
 			}
-			if again, err := newPeer(strings.NewReader(r.String()), io.Discard, nil).next(); err != nil || again != r {
+			if again, err := newPeer(strings.NewReader(r.String()), io.Discard, nil, nil).next(); err != nil || again != r {
 				t.Fatalf("%#v came back as %#v, %v", r, again, err)
 			}
 		}

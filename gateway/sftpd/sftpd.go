@@ -101,6 +101,7 @@ func (s *server) finish(err *error) {
 	if *err == nil || *err == io.EOF { //nolint:errorlint // only a bare EOF is the end of a file
 		return
 	}
+	s.caller.Told(*err)
 	st := status{(*err).Error(), sftp.ErrSSHFxFailure}
 	switch {
 	case errors.Is(*err, fs.ErrNotExist), errors.Is(*err, job.ErrNotFound):

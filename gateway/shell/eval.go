@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
-
-	"gridms/gateway/shell/internal/tool"
 )
 
 // A shell evaluates commands that parse has admitted. A subshell is a copy.
@@ -26,13 +24,13 @@ type shell struct {
 type streams struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	terminal       bool // stderr is still the caller's, and a terminal
 }
 
 func (sh *shell) fork() *shell { return new(*sh) }
 
 // line runs one command line, or says why it will not.
 func (sh *shell) line(ctx context.Context, text string) error {
+	sh.caller = sh.caller.Running(strings.TrimSpace(text))
 	stmts, err := sh.cfg.parse(text)
 	if err != nil {
 		return fmt.Errorf("%w; nothing was run", err)
@@ -112,7 +110,7 @@ func (sh *shell) redirect(ctx context.Context, r *syntax.Redirect) (io.Closer, e
 	case how.stream == "1":
 		sh.stdout = target
 	case how.stream == "2":
-		sh.stderr, sh.terminal = target, false
+		sh.stderr = target
 	case how.to == devNull:
 		sh.stdin = strings.NewReader("")
 	default:
@@ -125,7 +123,7 @@ func (sh *shell) redirect(ctx context.Context, r *syntax.Redirect) (io.Closer, e
 		}
 		file, err := sh.env().Open(ctx, names[0])
 		if err != nil {
-			return nil, fmt.Errorf("%s: %s", names[0], tool.Reason(err))
+			return nil, wordedError{names[0], err}
 		}
 		sh.stdin = file
 		return file, nil

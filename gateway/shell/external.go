@@ -41,7 +41,9 @@ func (c Command) check(args []string) error {
 func (c Command) run(ctx context.Context, sh *shell, args []string) int {
 	args, err := c.admit(sh, args)
 	if err == nil {
-		err = c.execute(ctx, sh, args)
+		if err = c.execute(ctx, sh, args); !c.ReadOnly {
+			sh.caller.Acted("program", err, "program", c.Name)
+		}
 	}
 	if ended, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status, ok := ended.Sys().(syscall.WaitStatus); ok && status.Signaled() {

@@ -60,9 +60,8 @@ func ours(name string) (program, bool) {
 }
 
 func (c Config) unknown(word string) error {
-	known := slices.Concat(commandNames, toolNames)
 	hint := `"help" lists ours, and the manual the old ones`
-	if near := etc.Nearest(word, known); near != "" && len(word) > 3 {
+	if near := etc.Nearest(word, c.names()); near != "" && len(word) > 2 {
 		hint = "did you mean " + near + "?"
 	}
 	return refuse(exitUnknown, "there is no command %.80q here (%s)", word, hint)
@@ -97,7 +96,10 @@ func toolProgram(name string) program {
 func gridmsProgram(name string) program {
 	return program{anyArguments, func(ctx context.Context, sh *shell, args []string) int {
 		stdio := sh.io
-		stdio.Stdin, stdio.Stdout, stdio.Stderr, stdio.Terminal = sh.stdin, sh.stdout, sh.stderr, sh.terminal
+		var onScreen bool
+		stdio.Stdout, onScreen = unfiltered(sh.stdout)
+		stdio.Stderr, stdio.Terminal = unfiltered(sh.stderr)
+		stdio.Stdin, stdio.Piped = sh.stdin, !onScreen
 		return command.Run(ctx, sh.caller.In(sh.dir), append([]string{name}, args...), stdio, "")
 	}}
 }
@@ -119,7 +121,7 @@ func cd(_ context.Context, sh *shell, args []string) int {
 		dir = sh.dir
 	default:
 		if dir, err = sh.env().Folder(args[0]); err != nil {
-			err = fmt.Errorf("cd: %s: %s", args[0], tool.Reason(err))
+			err = wordedError{"cd: " + args[0], err}
 		}
 	}
 	if err != nil {

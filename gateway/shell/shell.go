@@ -45,6 +45,7 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string { return r.text }
+func (r *refusal) Unwrap() error { return job.ErrUsage }
 
 func refuse(exit int, format string, args ...any) error {
 	return &refusal{exit, fmt.Sprintf(format, args...)}
@@ -56,6 +57,7 @@ type session struct {
 	caller  *archive.Caller
 	files   *archive.Session
 	io      command.IO
+	shown   *shown        // stdout, if it is a terminal
 	running chan struct{} // holds a token for each command of a pipeline
 
 	// commands is the input that a script is read from. doorExit is set once a door
@@ -71,29 +73,42 @@ type session struct {
 // the lines on stdin. No command at all prints the help, and is a usage error:
 // a script whose variable was empty must not see 0.
 func Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio command.IO) (exit int) {
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	s := &session{cfg: cfg, caller: c, files: c.Session(), io: stdio, running: make(chan struct{}, maxPipeline), abort: abort}
-	sh := &shell{session: s, dir: c.Home(), streams: streams{
-		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), abort},
-		stdout: lock(stdio.Stdout), stderr: lock(stdio.Stderr),
-		terminal: stdio.Terminal,
-	}}
-
+	ctx, sh := newShell(ctx, cfg, c, stdio)
+	defer sh.abort(nil)
 	var err error
 	if line == "" && !stdio.Terminal {
 		err = sh.script(ctx)
 	} else {
 		err = sh.line(ctx, line)
 	}
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
-		sh.complain(err)
-		return statusOf(err)
-	}
-	if !sh.ran {
+	if err == nil && ctx.Err() == nil && !sh.ran {
 		stdio.Stdout = stdio.Stderr
 		command.Run(ctx, c, []string{"help"}, stdio, "")
 		return exitUsage
+	}
+	return sh.conclude(ctx, err)
+}
+
+// newShell returns a shell in the caller's home, and the context that its abort ends.
+func newShell(ctx context.Context, cfg Config, c *archive.Caller, stdio command.IO) (context.Context, *shell) {
+	ctx, abort := context.WithCancelCause(ctx)
+	s := &session{cfg: cfg, caller: c, files: c.Session(), io: stdio, running: make(chan struct{}, maxPipeline), abort: abort}
+	sh := &shell{session: s, dir: c.Home(), streams: streams{
+		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), abort},
+		stdout: lock(stdio.Stdout), stderr: lock(stdio.Stderr),
+	}}
+	if stdio.Terminal {
+		s.shown = &shown{w: sh.stdout}
+		sh.stdout, sh.stderr = s.shown, &shown{w: sh.stderr}
+	}
+	return ctx, sh
+}
+
+// conclude returns the status of a shell whose lines ended with err.
+func (sh *shell) conclude(ctx context.Context, err error) int {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		sh.complain(err)
+		return statusOf(err)
 	}
 	return sh.status
 }
@@ -115,7 +130,19 @@ func statusOf(err error) int {
 	return job.AsError(err).Code.Exit()
 }
 
-func (sh *shell) complain(err error) { fmt.Fprintln(sh.stderr, "gridms:", etc.Printable(err.Error())) }
+func (sh *shell) complain(err error) {
+	sh.caller.Told(err)
+	fmt.Fprintln(sh.stderr, "gridms:", etc.Printable(err.Error()))
+}
+
+// A wordedError is an error of a file in the C library's words, with its cause.
+type wordedError struct {
+	what string
+	err  error
+}
+
+func (w wordedError) Error() string { return w.what + ": " + tool.Reason(w.err) }
+func (w wordedError) Unwrap() error { return w.err }
 
 // env returns what a command sees of the shell.
 func (sh *shell) env() tool.Env {

@@ -50,7 +50,7 @@ func (c *channel) sendBlocks(ctx context.Context, streams int, file io.ReaderAt,
 	for _, conn := range c.conns {
 		group.Go(func() error {
 			return use(ctx, conn, func() (err error) {
-				defer survive(func(crash error) { err = crash })
+				defer survive(ctx, func(crash error) { err = crash })
 				return sender.Feed(conn)
 			})
 		})
@@ -126,7 +126,7 @@ func (in *intake) start(ctx context.Context, conn *net.TCPConn) {
 	in.streams.Go(func() {
 		var open bool
 		err := use(ctx, conn, func() (err error) {
-			defer survive(func(crash error) { err = crash })
+			defer survive(ctx, func(crash error) { err = crash })
 			open, err = in.receiver.Drain(conn)
 			return err
 		})

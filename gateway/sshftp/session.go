@@ -41,6 +41,7 @@ var plain = terms{size: -1}
 func (s *session) do(ctx context.Context, r request) (quit bool) {
 	reply, err := s.answer(ctx, r)
 	if err != nil {
+		s.caller.Told(err)
 		reply = refusal(err)
 	}
 	s.send(reply)

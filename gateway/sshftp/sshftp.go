@@ -7,9 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net/netip"
-	"runtime/debug"
 
 	"gridms/gateway/archive"
 	"gridms/mover/gridftp"
@@ -62,9 +60,9 @@ func Serve(ctx context.Context, c *archive.Caller, cfg Config, local, peer netip
 
 // survive, deferred, turns a panic into an error for fail. The gateway recovers
 // only in the session's own goroutine; a panic in any other would end the daemon.
-func survive(fail func(error)) {
+func survive(ctx context.Context, fail func(error)) {
 	if p := recover(); p != nil {
-		slog.Error("a GridFTP session panicked", "panic", p, "stack", string(debug.Stack()))
+		archive.LogPanic(ctx, "a GridFTP session panicked", p)
 		fail(job.Errorf(job.ErrFailed, "internal error: %v", p))
 	}
 }
@@ -80,7 +78,7 @@ type request struct {
 // listen reads commands while others are carried out.
 func listen(ctx context.Context, hangUp context.CancelCauseFunc, stdin io.Reader, requests chan<- request) {
 	defer close(requests)
-	defer survive(hangUp)
+	defer survive(ctx, hangUp)
 	for r := gridftp.NewReader(stdin); ; {
 		wanted, abort := context.WithCancelCause(ctx)
 		err := readUntilAbort(wanted, r, requests)

@@ -134,6 +134,7 @@ func (c *call) warn(format string, args ...any) {
 
 // fail says that something could not be done, and why. The command may go on.
 func (c *call) fail(err error, format string, args ...any) {
+	c.Caller.Told(err)
 	c.warn("%s: %s", fmt.Sprintf(format, args...), Reason(err))
 	c.exit = c.trouble
 }

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"gridms/etc"
+	"gridms/gateway/client"
+)
+
+// interact runs the prompt or top, which take keys as they are pressed.
+func interact(c *client.Client, cmd client.Command) (exit int, err error) {
+	ctx, quit := context.WithCancel(context.Background())
+	defer quit()
+	t := &console{}
+	defer t.release()
+	if cmd.Args[0] != client.Prompt {
+		t.quit = quit
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Terminal.Raw = t, t, true
+	cmd.Retrying = func(why error) {
+		t.leaveScreen()
+		fmt.Fprintf(os.Stderr, "gridms: %s; trying again\r\n", etc.Printable(why.Error()))
+	}
+	if exit, err = c.Run(ctx, cmd); ctx.Err() != nil {
+		return 0, nil
+	}
+	return exit, err
+}
+
+// A console is this process's terminal. It stays as it is until a DM asks for
+// keys, so that Ctrl-C works while none answers.
+type console struct {
+	quit   func() // if set, is called on top's keys for leaving, which a lost DM would miss
+	second bool   // top's screen is showing
+
+	mu       sync.Mutex
+	keys     io.Reader
+	restore  func()
+	released bool
+}
+
+func (c *console) Read(p []byte) (int, error) {
+	keys, err := c.open()
+	if err != nil {
+		return 0, err
+	}
+	n, err := keys.Read(p)
+	if c.quit != nil && bytes.ContainsAny(p[:n], "qQ\x03\x04") {
+		c.quit()
+	}
+	return n, err
+}
+
+func (c *console) open() (_ io.Reader, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.released {
+		return nil, os.ErrClosed
+	}
+	if c.keys == nil {
+		c.keys, c.restore, err = client.Keys(os.Stdin)
+	}
+	return c.keys, err
+}
+
+func (c *console) Write(p []byte) (int, error) {
+	if enter, leave := bytes.LastIndex(p, []byte(client.EnterScreen)), bytes.LastIndex(p, []byte(client.LeaveScreen)); enter != leave {
+		c.second = enter > leave
+	}
+	return os.Stdout.Write(p)
+}
+
+func (c *console) leaveScreen() {
+	if c.second {
+		_, _ = io.WriteString(c, client.LeaveScreen)
+	}
+}
+
+// release leaves the terminal as it was found.
+func (c *console) release() {
+	c.leaveScreen()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.released = true; c.restore != nil {
+		c.restore()
+	}
+}

@@ -1,0 +1,59 @@
+package archive
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"gridms/queue/ledger"
+)
+
+// callsInterval bounds what callers, who need not have logged in, can add to the
+// queue's log.
+const callsInterval = 2 * time.Second
+
+// Calls are the latest login and refusals of a FES node.
+type Calls = ledger.Calls
+
+// calls holds what the queue has yet to be told.
+type calls struct {
+	mu    sync.Mutex
+	byFES map[string]Calls
+}
+
+func (c *calls) add(fes string, more Calls) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byFES == nil {
+		c.byFES = map[string]Calls{}
+	}
+	c.byFES[fes] = c.byFES[fes].Merge(more)
+}
+
+func (c *calls) take() (byFES map[string]Calls) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	byFES, c.byFES = c.byFES, nil
+	return byFES
+}
+
+// NoteCall remembers a call for the FES nodes that have its address, if any do.
+// A pool that cannot log in has no jobs, and would otherwise fill up unseen.
+func (a *Archive) NoteCall(from netip.Addr, call Calls) {
+	for _, fes := range a.site.Load().fesAt[plain(from)] {
+		a.calls.add(fes, call)
+	}
+}
+
+// ShareCalls passes what NoteCall has on to every DM, until ctx ends.
+func (a *Archive) ShareCalls(ctx context.Context) {
+	for sleep(ctx, callsInterval) == nil {
+		byFES := a.calls.take()
+		if len(byFES) > 0 && a.queue.Propose(ctx, &ledger.Called{Calls: byFES}, nil) != nil {
+			for fes, call := range byFES {
+				a.calls.add(fes, call)
+			}
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// FES is what the queue knows of a FES node.
+type FES = queue.FES
+
+// A FESStatus says how one FES node is served.
+type FESStatus struct {
+	FES
+	Host     string
+	Problems []string // its own, and then those of the site that hold it up too
+	Pauses   []Pause
+
+	Lanes []queue.Wait // of its unfinished jobs, the fullest first
+
+	// The oldest unfinished job, and the newest that is done and that has failed.
+	Oldest, Done, Failed *job.Job
+}
+
+// FESStatus describes a FES node. A client may ask about those that it may use.
+// It learns of its own jobs, and of errors only when they happened, since their
+// text may name other users' files.
+func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err error) {
+	r := v.rights
+	if err := r.site.knowsFES(name); err != nil {
+		return f, err
+	}
+	if r.Role == Client && !r.mayName(name) {
+		return f, job.Errorf(job.ErrDenied, "%s may not use the FES node %s", r.Name, name)
+	}
+	st, err := v.archive.queue.Status(ctx)
+	if err != nil {
+		return f, err
+	}
+	if i := slices.IndexFunc(st.FES, func(row FES) bool { return row.Name == name }); i >= 0 {
+		f.FES = st.FES[i]
+	}
+	if f.Name, f.Host = name, r.site.fes[name].host; r.Role == Client {
+		f.LastError, f.Calls.Login.What, f.Calls.RefusedLogin.What, f.Calls.RefusedCommand.What = "", "", "", ""
+	}
+	f.Pauses = slices.DeleteFunc(st.Pauses, func(p Pause) bool { return p.FES != "" && p.FES != name })
+	if f.Done, err = v.newest(ctx, name, job.Done); err != nil {
+		return f, err
+	}
+	if f.Failed, err = v.newest(ctx, name, job.Failed); err != nil {
+		return f, err
+	}
+	st.FES = nil
+	f.Problems = append(f.ownProblems(), Problems(st)...)
+	err = v.findBacklog(ctx, &f)
+	return f, err
+}
+
+func (f *FESStatus) ownProblems() (p sortOfProblem) {
+	if f.Done != nil && f.Done.Finished.After(f.LastSuccess) { // an old client carried it
+		f.LastSuccess = f.Done.Finished
+	}
+	if lockedOut(f.FES) {
+		p = append(p, lockout(f.FES))
+	}
+	if f.Failures > 0 {
+		p = append(p, failures(f.FES))
+	}
+	if refused := f.Calls.RefusedCommand; refused.At.After(f.LastSuccess) {
+		p = append(p, because("nothing has succeeded since a command from "+f.Name+" was refused "+Ago(refused.At), refused.What))
+	}
+	if j := f.Failed; j != nil && j.Finished.After(f.LastSuccess) && f.Failures == 0 {
+		p.addf("nothing has succeeded since job %d failed %s: %v", j.ID, Ago(j.Finished), failure(*j))
+	}
+	return p
+}
+
+func (v *View) newest(ctx context.Context, fes string, state job.State) (*job.Job, error) {
+	for j, err := range v.Jobs(ctx, job.Filter{FES: fes, States: []job.State{state}, Limit: 1}) {
+		return &j, err
+	}
+	return nil, nil
+}
+
+// findBacklog reads one job of each lane, however many there are in it.
+func (v *View) findBacklog(ctx context.Context, f *FESStatus) error {
+	var heads []job.Job
+	err := v.archive.queue.Read(func(rows *ledger.View) {
+		for _, l := range rows.LiveLanes() {
+			if l.FES != f.Name || l.State.Finished() || !v.rights.sees(l.User) {
+				continue
+			}
+			for _, head := range rows.Next(l, 0, 1) {
+				f.Lanes, heads = append(f.Lanes, queue.Wait{Tally: l, Oldest: head.Submitted}), append(heads, head)
+			}
+		}
+	})
+	why := v.Explainer(ctx)
+	for i, head := range heads {
+		if f.Lanes[i].Reason = why(head); f.Oldest == nil || head.ID < f.Oldest.ID {
+			f.Oldest = &head
+		}
+	}
+	slices.SortStableFunc(f.Lanes, func(a, b queue.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
+	return err
+}

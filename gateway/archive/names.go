@@ -1,0 +1,70 @@
+package archive
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Names returns the DMs ("dm"), FES nodes ("fes"), "user"s, "group"s or
+// "class"es that the caller has a use for.
+func (c *Caller) Names(sort string) []string {
+	r, err := c.rights()
+	if err != nil {
+		return nil
+	}
+	switch client := r.Role == Client; {
+	case sort == "dm":
+		return slices.Collect(maps.Keys(r.site.peers))
+	case sort == "fes":
+		return slices.DeleteFunc(slices.Collect(maps.Keys(r.site.fes)), func(fes string) bool { return client && !r.mayName(fes) })
+	case sort == "user":
+		return slices.DeleteFunc(slices.Collect(maps.Keys(r.site.users)), func(user string) bool { return !r.sees(user) })
+	case sort == "group" && client:
+		return slices.Clone(r.Groups)
+	case sort == "group":
+		return r.site.groupNames()
+	case sort == "class":
+		return slices.Clone(r.Classes)
+	}
+	return nil
+}
+
+// What a press of Tab may cost.
+const (
+	maxCompleted     = 10_000
+	completePatience = 2 * time.Second
+)
+
+// NamesIn returns the files and folders in dir whose names begin with prefix,
+// folders with a slash. If there are too many, or the disk is too slow, whole is
+// false.
+func (c *Caller) NamesIn(ctx context.Context, dir, prefix string) (names []string, whole bool) {
+	type answer struct {
+		names []string
+		whole bool
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*completePatience)
+	defer cancel()
+	deadline := time.Now().Add(completePatience)
+	a, _ := look(ctx, c.archive.looks, func() (a answer) {
+		for info, err := range c.ReadDir(dir) {
+			switch {
+			case err != nil:
+				return answer{whole: true}
+			case len(a.names) == maxCompleted || time.Now().After(deadline):
+				return a
+			case !strings.HasPrefix(info.name, prefix):
+			case info.IsDir():
+				a.names = append(a.names, info.name+"/")
+			case info.mode.IsRegular():
+				a.names = append(a.names, info.name)
+			}
+		}
+		a.whole = true
+		return a
+	})
+	return a.names, a.whole
+}

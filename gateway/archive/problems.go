@@ -1,0 +1,137 @@
+package archive
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/etc"
+)
+
+// lockoutMemory is how long a refused login counts as a problem of the site. A
+// node that still needs to log in will have tried again by then.
+const lockoutMemory = time.Hour
+
+// Problems lists what an operator has to look at. The first of each sort come
+// first, by gravity, so that a flood of one sort hides no other.
+func Problems(st Status) (all []string) {
+	sorts := slices.Concat(clusterProblems(st), nodeProblems(st), fesProblems(st))
+	for _, sort := range sorts {
+		all = append(all, sort[:min(len(sort), 1)]...)
+	}
+	for _, sort := range sorts {
+		all = append(all, sort[min(len(sort), 1):]...)
+	}
+	return all
+}
+
+// A sortOfProblem holds problems that are alike.
+type sortOfProblem []string
+
+func (p *sortOfProblem) addf(format string, args ...any) {
+	*p = append(*p, fmt.Sprintf(format, args...))
+}
+
+func clusterProblems(st Status) []sortOfProblem {
+	var leader, queue, down, full sortOfProblem
+	if st.Leader == "" && st.Heard.IsZero() {
+		leader.addf("no leader: %s has not heard of one yet, so this is stale and nothing can be changed", st.Node)
+	} else if st.Leader == "" {
+		leader.addf("no leader: %s last heard of one %s, so this is stale and nothing can be changed", st.Node, Ago(st.Heard))
+	}
+	if st.Trouble != "" {
+		queue.addf("the queue on %s: %s", st.Node, st.Trouble)
+	}
+	var silent []string
+	for _, n := range st.Nodes {
+		if !n.Up && st.Leader != "" {
+			silent = append(silent, n.Name)
+		}
+	}
+	if len(silent) == 1 {
+		down.addf("%s is down", silent[0])
+	} else if len(silent) > 1 {
+		down.addf("%d DMs are down: %s", len(silent), strings.Join(silent, ", "))
+	}
+	if st.Total > 0 && st.Free <= st.KeepFree {
+		full.addf("the shared disk is full: %s are free, and keep_free is %s", etc.FormatBytes(st.Free), etc.FormatBytes(st.KeepFree))
+	}
+	return []sortOfProblem{leader, queue, down, full}
+}
+
+func nodeProblems(st Status) []sortOfProblem {
+	var replicas, disks, dmf, configs sortOfProblem
+	digests := map[string]bool{}
+	for _, n := range st.Nodes {
+		if !n.Up {
+			continue
+		}
+		if n.Replica != "" && n.Name != st.Node {
+			replicas.addf("the queue on %s: %s", n.Name, n.Replica)
+		}
+		if n.Disk != "" {
+			disks.addf("the shared disk on %s: %s", n.Name, n.Disk)
+		}
+		if n.DMF != "" {
+			dmf.addf("DMF fails on %s since %s (%s): %s", n.Name, n.DMFSince.Local().Format(time.DateTime), Ago(n.DMFSince), n.DMF)
+		}
+		if n.Digest != "" {
+			digests[n.Digest] = true
+		}
+	}
+	if len(digests) > 1 {
+		configs.addf(`the DMs run different configs; see "nodes"`)
+	}
+	return []sortOfProblem{replicas, disks, dmf, configs}
+}
+
+func fesProblems(st Status) []sortOfProblem {
+	var failing, shutOut sortOfProblem
+	var failingNames, shutOutNames []string
+	for _, f := range st.FES {
+		if f.Failures > 0 && f.Name != "" {
+			failing, failingNames = append(failing, failures(f)), append(failingNames, f.Name)
+		}
+		if lockedOut(f) && time.Since(f.Calls.RefusedLogin.At) < lockoutMemory {
+			shutOut, shutOutNames = append(shutOut, lockout(f)), append(shutOutNames, f.Name)
+		}
+	}
+	headed := func(p sortOfProblem, format string, names []string) sortOfProblem {
+		if len(names) < 3 {
+			return p
+		}
+		return slices.Insert(p, 0, fmt.Sprintf(format, len(names), strings.Join(names, ", ")))
+	}
+	return []sortOfProblem{
+		headed(failing, "%d FES nodes are failing: %s", failingNames),
+		headed(shutOut, "%d FES nodes cannot log in: %s", shutOutNames),
+	}
+}
+
+func failures(f FES) string {
+	text := fmt.Sprintf("%s has had %d failures in a row, the last %s", f.Name, f.Failures, Ago(f.LastFailure))
+	if f.Failures == 1 {
+		text = fmt.Sprintf("%s had a failure %s", f.Name, Ago(f.LastFailure))
+	}
+	return because(text, f.LastError)
+}
+
+// lockedOut reports whether the node's last login was refused.
+func lockedOut(f FES) bool { return f.Calls.RefusedLogin.At.After(f.Calls.Login.At) }
+
+func lockout(f FES) string {
+	return because(fmt.Sprintf("%s was refused its last login, %s", f.Name, Ago(f.Calls.RefusedLogin.At)), f.Calls.RefusedLogin.What)
+}
+
+func because(text, why string) string {
+	if why == "" {
+		return text
+	}
+	return text + ": " + why
+}
+
+// Ago returns "3m20s ago".
+func Ago(t time.Time) string {
+	return etc.FormatDuration(max(time.Since(t), 0).Round(time.Second)) + " ago"
+}

@@ -1,0 +1,98 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+// page lays out the whole site, beginning with what is wrong.
+func (o overview) page(st archive.Status) page {
+	p := alarms(o.Problems, o.Pauses)
+	p.addf("leader", "%s; %s", cmp.Or(o.Leader, "none"), tolerance(st))
+	p.add("DMs", nodeLines(st)...).summary = nodeSummary(st)
+	p.add("DMF", o.dmfLine())
+	p.add("disk", diskLine(st))
+	slots := p.addf("slots", "%d of %d in use, %s", o.SlotsUsed, o.Slots, rate(float64(o.Rate)))
+	if o.SlotsReason != "" {
+		slots.summary, slots.items = slots.items[0], append(slots.items, o.SlotsReason)
+	}
+	var boosts []string
+	for _, f := range st.FES {
+		if f.Boost != 0 {
+			boosts = append(boosts, fmt.Sprintf("%s by %d", f.Name, f.Boost))
+		}
+	}
+	if len(boosts) > 0 {
+		p.add("boost", strings.Join(boosts, ", "))
+	}
+	p.add("jobs", byState(o.Jobs))
+	p.add("waiting", waitLines(o.Waiting)...)
+	return p
+}
+
+func alarms(problems []string, pauses []archive.Pause) (p page) {
+	var scopes []string
+	for _, pause := range pauses {
+		scopes = append(scopes, scopeOf(pause))
+	}
+	if len(scopes) > 1 {
+		scopes = []string{strings.Join(scopes, "; ")}
+	}
+	p.alarm("PROBLEM", Red, problems)
+	p.alarm("PAUSED", yellow, scopes)
+	return p
+}
+
+func nodeLines(st archive.Status) (lines []string) {
+	const longest = 32
+	width := 0
+	for _, n := range st.Nodes {
+		width = min(max(width, Width(n.Name)), longest)
+	}
+	for _, n := range st.Nodes {
+		lines = append(lines, fmt.Sprintf("%s  %-8s %3d running  %10s", pad(Clip(n.Name, longest), width), condition(st, n), n.Running, rate(float64(n.Rate))))
+	}
+	return lines
+}
+
+// nodeSummary returns "3 up, 1 down".
+func nodeSummary(st archive.Status) string {
+	counts := map[string]int{}
+	for _, n := range st.Nodes {
+		counts[condition(st, n)]++
+	}
+	var parts []string
+	for _, word := range []string{"up", "faulty", "draining", "drained", "down", "unknown"} {
+		if counts[word] > 0 {
+			parts = append(parts, fmt.Sprint(counts[word], " ", word))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (o overview) dmfLine() string {
+	if o.DMF == dmfNone {
+		return "none: this is a plain disk, and nothing goes to tape"
+	}
+	return fmt.Sprintf("%s; %s being recalled, %d waiting for tape", o.DMF, count(o.Jobs[job.Recalling], "job"), o.Jobs[job.Archiving])
+}
+
+func diskLine(st archive.Status) string {
+	if st.Total == 0 {
+		return "not measured"
+	}
+	return fmt.Sprintf("%s free of %s, %s reserved, keep_free %s",
+		etc.FormatBytes(st.Free), etc.FormatBytes(st.Total), etc.FormatBytes(st.Reserved), etc.FormatBytes(st.KeepFree))
+}
+
+func waitLines(waits []waitJSON) (lines []string) {
+	for _, w := range waits {
+		lines = append(lines, fmt.Sprintf("%s of %s, the oldest from %s: %s", count(w.Jobs, string(w.Kind)+" job"), Clip(w.User, 24), ago(w.Oldest), w.Reason))
+	}
+	return lines
+}

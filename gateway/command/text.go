@@ -1,0 +1,94 @@
+package command
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/text/width"
+
+	"gridms/etc"
+)
+
+// A Style is how a terminal shows text.
+type Style string
+
+// The styles.
+const (
+	Bold    Style = "1"
+	Red     Style = "1;31"
+	yellow  Style = "1;33"
+	inverse Style = "7"
+)
+
+// Paint returns text in this style, for a screen that has colour.
+func (s Style) Paint(text string) string {
+	if s == "" || text == "" {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[m"
+}
+
+// Width returns how many columns printable text takes at most.
+func Width(text string) (columns int) {
+	for _, r := range text {
+		columns += runeWidth(r)
+	}
+	return columns
+}
+
+func runeWidth(r rune) int {
+	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		return 2
+	}
+	return 1
+}
+
+// fitting returns how many bytes of text fit into the columns.
+func fitting(text string, columns int) int {
+	for i, r := range text {
+		if columns -= runeWidth(r); columns < 0 {
+			return i
+		}
+	}
+	return len(text)
+}
+
+// Clip cuts printable text short at its end, if it does not fit the columns.
+func Clip(text string, columns int) string {
+	if fitting(text, columns) == len(text) {
+		return text
+	}
+	return text[:fitting(text, columns-1)] + "…"
+}
+
+// clipStart is Clip for a path, whose end says most.
+func clipStart(text string, columns int) string {
+	reverse := func(text string) string {
+		runes := []rune(text)
+		slices.Reverse(runes)
+		return string(runes)
+	}
+	return reverse(Clip(reverse(text), columns))
+}
+
+func pad(text string, columns int) string {
+	return text + strings.Repeat(" ", max(columns-Width(text), 0))
+}
+
+// wrap makes text printable and breaks it into lines: at most the given number,
+// unless that is 0.
+func wrap(text string, columns, most int) (lines []string) {
+	text, columns = etc.Printable(text), max(columns, 2)
+	for len(lines)+1 != most {
+		cut := fitting(text, columns)
+		if cut == len(text) {
+			break
+		}
+		// A long path is broken where the line ends, not moved to the next.
+		if space := strings.LastIndexByte(text[:cut+1], ' '); space > cut/2 {
+			cut = space
+		}
+		lines, text = append(lines, strings.TrimRight(text[:cut], " ")), strings.TrimLeft(text[cut:], " ")
+	}
+	return append(lines, Clip(text, columns))
+}

@@ -1,0 +1,157 @@
+package command
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/queue/job"
+)
+
+type top struct {
+	Interval period  `default:"1s" placeholder:"TIME" help:"The time between two looks, 100ms or more. Default: 1s."`
+	Count    *number `placeholder:"N" help:"Leave after N looks; 0 for never. Default: never on a terminal, and else 1."`
+}
+
+// Help adds to what --help prints.
+func (*top) Help() string {
+	return "q or Ctrl-C leaves. Without a terminal, or with --json, it prints each look below the last."
+}
+
+const minInterval = 100 * time.Millisecond
+
+// A look is the site at one moment.
+type look struct {
+	At time.Time `json:"at"`
+	overview
+	Running []runningJSON `json:"running"`
+
+	status archive.Status
+}
+
+type runningJSON struct {
+	client.Job
+	Rate int64 `json:"bytes_per_second,omitempty"`
+}
+
+// A watch takes looks, and remembers what rates need.
+type watch struct {
+	speeds map[job.ID]speedometer
+	rates  []int64 // of the site, at each look
+}
+
+func (w *watch) look(ctx context.Context, c *archive.Caller) (look, error) {
+	v, err := c.Glance()
+	if err != nil {
+		return look{}, err
+	}
+	st, err := v.Status(ctx)
+	if err != nil {
+		return look{}, err
+	}
+	jobs, err := v.Running()
+	l := look{At: time.Now(), overview: newOverview(st, v.HasDMF()), Running: []runningJSON{}, status: st}
+	describe, speeds := describer(ctx, v), map[job.ID]speedometer{}
+	for _, j := range jobs {
+		r, speed := runningJSON{Job: describe(j)}, w.speeds[j.ID]
+		if r.BytesDone != nil {
+			r.Rate = int64(max(speed.note(l.At, *r.BytesDone), 0))
+		}
+		l.Running, speeds[j.ID] = append(l.Running, r), speed
+	}
+	w.speeds, w.rates = speeds, append(w.rates[max(len(w.rates)-maxSide, 0):], st.Rate)
+	return l, err
+}
+
+func (c *top) run(ctx context.Context, s *session) error {
+	live := s.onScreen() && !s.io.Screen.Dumb && s.io.Keys != nil && !s.json
+	looks := 1
+	switch {
+	case time.Duration(c.Interval) < minInterval:
+		return usage("--interval must be %v or more", minInterval)
+	case c.Count != nil && *c.Count < 0:
+		return usage("--count must be 0, for no end, or more")
+	case c.Count != nil:
+		looks = int(*c.Count)
+		live = live && looks != 1 // it would be gone before it is seen
+	case live:
+		looks = 0
+	}
+	if live {
+		return c.live(ctx, s, looks)
+	}
+	if _, err := s.caller.View(ctx); err != nil { // so that it holds what was done just before
+		return err
+	}
+	return c.repeat(ctx, s, looks, nil, func(w *watch, l look) {
+		if s.json {
+			s.emit(l)
+			return
+		}
+		if len(w.rates) > 1 {
+			s.write("\n")
+		}
+		s.write(strings.Join(w.frame(l, frame{columns: s.width(), colour: s.colour()}), "\n") + "\n")
+	})
+}
+
+// repeat shows so many looks, or for 0 goes on until ctx ends. A new size of the
+// screen shows the last one again.
+func (c *top) repeat(ctx context.Context, s *session, looks int, resized <-chan struct{}, show func(*watch, look)) error {
+	tick := time.NewTicker(time.Duration(c.Interval))
+	defer tick.Stop()
+	var w watch
+	for n := 1; ; n++ {
+		l, err := w.look(ctx, s.caller)
+		if err != nil {
+			return err
+		}
+		for again := true; again; {
+			show(&w, l)
+			if s.flush(); s.broken != nil || n == looks {
+				return s.broken
+			}
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-tick.C:
+				again = false
+			case <-resized:
+			}
+		}
+	}
+}
+
+// live draws on the terminal's second screen, so that the first comes back as it was.
+func (c *top) live(ctx context.Context, s *session, looks int) error {
+	const ctrlC, ctrlD = 3, 4
+	watching, leave := context.WithCancel(ctx)
+	var keys sync.WaitGroup
+	defer keys.Wait()
+	defer leave()
+	keys.Go(func() {
+		defer leave()
+		for {
+			if key, err := s.io.Keys.ReadKey(watching); err != nil || key == 'q' || key == 'Q' || key == ctrlC || key == ctrlD {
+				return
+			}
+		}
+	})
+
+	s.write(client.EnterScreen)
+	defer s.write(client.LeaveScreen)
+	err := c.repeat(watching, s, looks, s.io.Screen.Resized(), func(w *watch, l look) {
+		columns, rows := s.io.Screen.Size()
+		lines := w.frame(l, frame{columns, rows, s.colour()})
+		// Every row is cleared as it is drawn, which does not flicker.
+		lines = append(lines, make([]string, rows-len(lines))...)
+		s.write("\x1b[H\x1b[K" + strings.Join(lines, "\n\x1b[K"))
+	})
+	if watching.Err() != nil && ctx.Err() == nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,210 @@
+package shell
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"gridms/etc"
+	"gridms/gateway/command"
+)
+
+const (
+	ctrlC, ctrlD, ctrlE, ctrlH, ctrlU, backspace = 3, 4, 5, 8, 21, 127
+
+	// maxTypeAhead is where the keyboard stops listening until keys are taken.
+	maxTypeAhead = 1 << 20
+)
+
+// A Keyboard does a terminal driver's work for a terminal in raw mode. It keeps
+// what is typed ahead, and gives it to the prompt or to the running command.
+// Ctrl-C drops all that, and interrupts even a command that reads nothing.
+type Keyboard struct {
+	screen *command.Screen
+	echo   io.Writer
+
+	mu        sync.Mutex
+	changed   chan struct{} // is closed and replaced at each change
+	typed     []byte
+	ended     error
+	interrupt func() // nil while Ctrl-C is a key
+}
+
+// NewKeyboard returns the keyboard of a screen, to which echo writes.
+func NewKeyboard(screen *command.Screen, echo io.Writer) *Keyboard {
+	return &Keyboard{screen: screen, echo: echo, changed: make(chan struct{})}
+}
+
+// A report of the window's size, as client.Terminal describes it, and its start.
+var (
+	sizeReport = regexp.MustCompile(`\x1b\[48;(\d{1,5});(\d{1,5});\d{1,5};\d{1,5}t`)
+	halfReport = regexp.MustCompile(`\x1b(\[(4(8[\d;]{0,24})?)?)?$`)
+)
+
+// Listen takes keys from r until that fails, or ctx has ended.
+func (k *Keyboard) Listen(ctx context.Context, r io.Reader) {
+	var held []byte
+	for buf := make([]byte, 4096); ; {
+		n, err := r.Read(buf)
+		keys := sizeReport.ReplaceAllFunc(append(held, buf[:n]...), func(report []byte) []byte {
+			size := sizeReport.FindSubmatch(report)
+			height, _ := strconv.Atoi(string(size[1]))
+			width, _ := strconv.Atoi(string(size[2]))
+			k.screen.Resize(width, height)
+			return nil
+		})
+		held = bytes.Clone(halfReport.Find(keys))
+		k.press(keys[:len(keys)-len(held)], err)
+		if err != nil || k.await(ctx, nil, func() bool { return len(k.typed) < maxTypeAhead }) != nil {
+			return
+		}
+	}
+}
+
+func (k *Keyboard) press(keys []byte, end error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if i := bytes.LastIndexByte(keys, ctrlC); i >= 0 {
+		k.typed, keys = nil, keys[i:]
+	}
+	k.typed, k.ended = append(k.typed, keys...), end
+	k.heed()
+	k.wake()
+}
+
+// heed acts on a Ctrl-C, which can only be the first key. The lock must be held.
+func (k *Keyboard) heed() {
+	if k.interrupt != nil && len(k.typed) > 0 && k.typed[0] == ctrlC {
+		k.typed = k.typed[1:]
+		k.interrupt()
+	}
+}
+
+func (k *Keyboard) wake() {
+	close(k.changed)
+	k.changed = make(chan struct{})
+}
+
+var errResized = errors.New("the window has a new size")
+
+// await calls done, under the lock, until it is true or something else wakes it.
+func (k *Keyboard) await(ctx context.Context, resized <-chan struct{}, done func() bool) error {
+	for {
+		k.mu.Lock()
+		changed := k.changed
+		// A command that was interrupted must not take the next one's keys.
+		err := context.Cause(ctx)
+		over := err != nil || done()
+		k.mu.Unlock()
+		if over {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-resized:
+			return errResized
+		}
+	}
+}
+
+// next returns the next key.
+func (k *Keyboard) next(ctx context.Context, resized <-chan struct{}) (key byte, ended error) {
+	err := k.await(ctx, resized, func() bool {
+		if len(k.typed) == 0 {
+			ended = k.ended
+			return ended != nil
+		}
+		key, k.typed = k.typed[0], k.typed[1:]
+		k.wake()
+		return true
+	})
+	if err != nil {
+		return 0, err
+	}
+	return key, ended
+}
+
+func (k *Keyboard) onCtrlC(interrupt func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.interrupt = interrupt
+	k.heed()
+}
+
+// Attach gives the keyboard to one command, until done. It returns the command's
+// streams, and its context, which Ctrl-C ends with the given cause.
+func (k *Keyboard) Attach(ctx context.Context, streams command.IO, interrupted error) (_ context.Context, _ command.IO, done func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	in := &typing{Keyboard: k, ctx: ctx, stop: func() { cancel(interrupted) }}
+	k.onCtrlC(in.stop)
+	streams.Stdin, streams.Keys = in, in
+	return ctx, streams, func() {
+		cancel(nil)
+		k.onCtrlC(nil)
+	}
+}
+
+// A typing is the input of one command: lines that are echoed and can be
+// corrected, until Ctrl-D.
+type typing struct {
+	*Keyboard
+	ctx    context.Context
+	stop   func()
+	unread []byte
+	end    error
+}
+
+func (t *typing) ReadKey(ctx context.Context) (byte, error) {
+	t.onCtrlC(nil)
+	defer t.onCtrlC(t.stop)
+	return t.next(ctx, nil)
+}
+
+func (t *typing) Read(p []byte) (int, error) {
+	if len(t.unread) == 0 && t.end == nil {
+		t.unread, t.end = t.line()
+	}
+	if len(t.unread) == 0 {
+		return 0, t.end
+	}
+	n := copy(p, t.unread)
+	t.unread = t.unread[n:]
+	return n, nil
+}
+
+func (t *typing) line() (line []byte, _ error) {
+	echo := func(text string) { _, _ = io.WriteString(t.echo, text) } // reading fails too
+	for shown := 0; len(line) < maxLine; {
+		key, err := t.next(t.ctx, nil)
+		switch {
+		case errors.Is(err, io.EOF) || key == ctrlD:
+			return line, io.EOF
+		case err != nil:
+			return nil, err
+		case key == '\r' || key == '\n':
+			echo("\n")
+			return append(line, '\n'), nil
+		case key == backspace || key == ctrlH || key == ctrlU:
+			_, size := utf8.DecodeLastRune(line)
+			if key == ctrlU {
+				size = len(line)
+			}
+			kept := len(line) - size
+			echo(strings.Repeat("\b \b", command.Width(etc.Printable(string(line[kept:])))))
+			line, shown = line[:kept], min(shown, kept)
+		default:
+			if line = append(line, key); utf8.FullRune(line[shown:]) {
+				echo(etc.Printable(string(line[shown:])))
+				shown = len(line)
+			}
+		}
+	}
+	return line, nil
+}

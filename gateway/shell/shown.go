@@ -1,0 +1,55 @@
+package shell
+
+import (
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"gridms/etc"
+)
+
+// shown is a terminal as the old commands and a site's programs see it. They print
+// names and contents as they are, so it spells out what the terminal would obey.
+type shown struct {
+	mu   sync.Mutex
+	w    io.Writer
+	held []byte // the first bytes of a character
+	open bool   // the last line has no newline yet
+}
+
+func (s *shown) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var text []byte
+	rest := append(s.held, p...) //nolint:gocritic // held is replaced below
+	for len(rest) > 0 && utf8.FullRune(rest) {
+		r, size := utf8.DecodeRune(rest)
+		if r == '\n' || r == '\t' || r >= ' ' && r <= '~' {
+			text = append(text, rest[0])
+		} else {
+			text = append(text, etc.Printable(string(rest[:size]))...)
+		}
+		rest, s.open = rest[size:], r != '\n'
+	}
+	s.held = append([]byte(nil), rest...)
+	if _, err := s.w.Write(text); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// midLine reports whether a prompt would follow other text on its line.
+func (s *shown) midLine() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.open
+}
+
+// unfiltered returns the terminal behind w, for commands that take care of it
+// themselves, or else w.
+func unfiltered(w io.Writer) (_ io.Writer, terminal bool) {
+	if s, ok := w.(*shown); ok {
+		return s.w, true
+	}
+	return w, false
+}

@@ -1,0 +1,76 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"gridms/gateway/archive"
+	"gridms/gateway/client"
+	"gridms/gateway/command"
+	"gridms/gateway/shell"
+	"gridms/queue/job"
+)
+
+// requestIO returns the streams of the command that req starts.
+func requestIO(req client.Request, stdin io.Reader, stdout, stderr io.Writer) command.IO {
+	return onTerminal(command.IO{Stdin: stdin, Stdout: stdout, Stderr: stderr}, req.Terminal)
+}
+
+// onTerminal returns streams that lead to t, if there is such a terminal.
+func onTerminal(streams command.IO, t client.Terminal) command.IO {
+	if t.Width > 0 {
+		streams.Terminal, streams.Screen = true, command.NewScreen(t)
+	}
+	return streams
+}
+
+// execute runs one order, and returns the status to report. For a terminal in
+// raw mode it does the work of a terminal's driver, and no order opens the prompt.
+func (g *Gateway) execute(ctx context.Context, who identity, what order, streams command.IO) int {
+	if streams.Screen == nil || !streams.Screen.Raw {
+		return g.perform(ctx, who, what, streams)
+	}
+	streams.Stdout, streams.Stderr = crlf{streams.Stdout}, crlf{streams.Stderr}
+	keys, stdin := shell.NewKeyboard(streams.Screen, streams.Stdout), streams.Stdin
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	g.workers.Go(func() { keys.Listen(ctx, stdin) }) // reading ends with the session
+
+	run := func(what order) int {
+		ctx, streams, done := keys.Attach(ctx, streams, errInterrupted)
+		defer done()
+		return g.perform(ctx, who, what, streams)
+	}
+	if what.line != "" || what.args != nil && !slices.Equal(what.args, []string{client.Prompt}) {
+		return run(what)
+	}
+	if who.local && !who.admin {
+		return g.refuse(who, what, streams.Stderr, job.Errorf(job.ErrDenied,
+			"the prompt can list the archive, so on a DM it is for root and the daemon's account; give a command, or try help"))
+	}
+	// ssh keeps no order between the two, and the next prompt must come last.
+	streams.Stderr = streams.Stdout
+	prompt := shell.NewPrompt(who.user, g.opts.Node, keys, func() (shell.Config, *archive.Caller, error) {
+		c, err := g.caller(who, order{})
+		return g.settings.Load().Shell, c, err
+	})
+	exit := prompt.Serve(ctx, func(line string) int { return run(order{line: line, prompt: prompt}) })
+	if errors.Is(context.Cause(ctx), errStopping) {
+		return job.ErrUnavailable.Exit()
+	}
+	return exit
+}
+
+// crlf ends lines as a terminal in raw mode needs.
+type crlf struct{ w io.Writer }
+
+func (c crlf) Write(p []byte) (int, error) {
+	text := bytes.ReplaceAll(bytes.ReplaceAll(p, []byte("\r\n"), []byte("\n")), []byte("\n"), []byte("\r\n"))
+	if _, err := c.w.Write(text); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
