@@ -18,14 +18,27 @@ import (
 )
 
 // askAgain is after how many polls DMF is asked again for what it has not begun.
-// It forgets requests when its daemon restarts.
 const askAgain = 4
+
+// A request is what has been asked of DMF for one file.
+type request struct {
+	at    time.Time
+	times int // since DMF last had trouble
+}
+
+// due reports whether to ask again for a file that DMF is not recalling. It forgets
+// requests when its daemon restarts, so the first few follow quickly. But a failed
+// recall looks the same, and a bad tape should not be mounted over and over.
+func (r request) due(poll time.Duration) bool {
+	const quickTimes, mostDoublings = 3, 6
+	return time.Since(r.at) >= askAgain*poll<<min(max(r.times-quickTimes, 0), mostDoublings)
+}
 
 // recalls follows the files that are coming from tape.
 type recalls struct {
 	*Steward
 	wg     *sync.WaitGroup
-	asked  map[string]time.Time
+	asked  map[string]request
 	asking atomic.Bool
 }
 
@@ -42,10 +55,15 @@ func (r *recalls) watch(ctx context.Context) {
 		ended, overdue []ledger.Recall
 		wanted         []string
 	)
-	asked := make(map[string]time.Time, len(files))
+	asked := make(map[string]request, len(files))
+	_, ailing := r.cfg.DMF.Trouble()
 	for _, f := range files {
-		asked[f.Path] = r.asked[f.Path]
-		idle := !states[f.Path].Recalling() && time.Since(asked[f.Path]) >= askAgain*r.poll
+		last := r.asked[f.Path]
+		if ailing != nil {
+			last.times = 0
+		}
+		asked[f.Path] = last
+		idle := !states[f.Path].Recalling() && last.due(r.poll)
 		offline, err := mover.Offline(f.Path, states, trouble)
 		if err != nil {
 			if _, gone := r.cfg.Disk.Stat(f.Path); errors.Is(gone, job.ErrNotFound) || errors.Is(gone, job.ErrUnavailable) {
@@ -88,7 +106,7 @@ func (r *recalls) ask(ctx context.Context, wanted []string) {
 		return
 	}
 	for _, p := range wanted {
-		r.asked[p] = time.Now()
+		r.asked[p] = request{time.Now(), r.asked[p].times + 1}
 	}
 	r.wg.Go(func() {
 		defer r.asking.Store(false)

@@ -73,7 +73,7 @@ func (s *Steward) serve(term context.Context) {
 	repeat(s.poll, s.release)
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
 	if s.cfg.DMF != nil {
-		repeat(s.poll, (&recalls{Steward: s, wg: &wg, asked: map[string]time.Time{}}).watch)
+		repeat(s.poll, (&recalls{Steward: s, wg: &wg}).watch)
 		repeat(s.poll, (&migrations{Steward: s}).watch)
 		repeat(s.poll, (&relief{Steward: s}).makeRoom)
 	}
