@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -166,7 +167,7 @@ func cached(t *testing.T, path string, size int) int {
 }
 
 func TestLargeFileLeavesThePageCache(t *testing.T) {
-	const size = 4 * lag
+	const size = 4 * cache.Lag
 	n := startNode(t)
 	var fs unix.Statfs_t
 	if must(t, unix.Statfs(n.root, &fs)); fs.Type == unix.TMPFS_MAGIC {
@@ -176,7 +177,7 @@ func TestLargeFileLeavesThePageCache(t *testing.T) {
 	must(t, c.Write(file, 0, size, blank{}))
 	written := cached(t, file, size)
 	must(t, c.Read(file, 0, size, io.Discard))
-	if read := cached(t, file, size); max(written, read) > lag {
+	if read := cached(t, file, size); max(written, read) > cache.Lag {
 		t.Fatalf("of %d bytes, %d stay cached after writing and %d after reading", size, written, read)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -34,15 +35,14 @@ func (s *session) read(path string, from, size int64) error {
 		return err
 	}
 	defer f.Close()
-	cache := newCache(f, from)
-	defer cache.finish()
+	defer forget(f, from, size)
 	return s.streams.send(from, size, f, func(p []byte, offset int64) error {
 		if _, err := f.ReadAt(p, offset); errors.Is(err, io.EOF) {
 			return Short(size)
 		} else if err != nil {
 			return refusal("read it", err)
 		}
-		cache.read(offset)
+		cache.DropBehind(f, offset, len(p))
 		return nil
 	})
 }
@@ -72,25 +72,35 @@ func (s *session) write(path string, from, size int64) error {
 
 // fill writes, fsyncs and closes a file.
 func (s *session) fill(p *place, f *os.File, from, size int64) error {
-	cache := newCache(f, from)
+	var flusher cache.Flusher
 	err := s.streams.receive(from, size, func(p []byte, offset int64) error {
 		if _, err := f.WriteAt(p, offset); err != nil {
 			return refusal("write it", err)
 		}
-		return refusal("write it", cache.wrote(offset+int64(len(p))))
+		return refusal("write it", flusher.Wrote(f, offset, int64(len(p))))
 	})
 	if err != nil {
+		flusher.Wait()
 		_ = f.Close()
 		return err
 	}
 	return s.syncing(func() error {
-		err := refusal("fsync it", f.Sync())
-		cache.finish()
+		err := refusal("fsync it", flusher.Sync(f))
+		forget(f, from, size)
 		if err = cmp.Or(err, refusal("close it", f.Close())); err != nil || p.made == 0 {
 			return err
 		}
 		return p.syncFolders(p.made + 1) // the new folders, and the one that got them
 	})
+}
+
+// forget drops a large transfer from the page cache. A small file stays, since
+// whoever asked for it is about to read it.
+func forget(f *os.File, from, size int64) {
+	if size-from >= cache.Lag {
+		from -= from % cache.Window // the kernel drops no part of a large page
+		cache.Drop(f, from, size+cache.Window-from)
+	}
 }
 
 func (s *session) rename(from, to string, replace bool) error {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -100,7 +101,7 @@ func (d *Disk) Open(path string) (_ *File, err error) {
 		at.close()
 		return nil, err
 	}
-	advise(f.file, 0, 0, unix.FADV_SEQUENTIAL)
+	_ = unix.Fadvise(int(f.file.Fd()), 0, 0, unix.FADV_SEQUENTIAL) // only a hint
 	return f, nil
 }
 
@@ -129,7 +130,7 @@ func (p *place) open() (*File, error) {
 func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	if err = f.at.disk.hook("file.read"); err == nil {
 		n, err = f.file.ReadAt(p, off)
-		dropBehind(f.file, off, n)
+		cache.DropBehind(f.file, off, n)
 	}
 	if !errors.Is(err, io.EOF) {
 		explain(&err, "read", f.at.path)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -21,7 +22,7 @@ func (u *Upload) Checkpoint() error {
 	if err := u.at.disk.hook("upload.checkpoint"); err != nil {
 		return u.fail("write", err)
 	}
-	if err := u.file.Sync(); err != nil {
+	if err := u.flusher.Sync(u.file); err != nil {
 		return u.fail("write", err)
 	}
 	return nil
@@ -90,7 +91,7 @@ func (u *Upload) takeOver(name string, from job.Checkpoint, moved func() error) 
 
 // moveBytes frees the source as it goes, so that the disk never holds both.
 func moveBytes(to, from *os.File, size int64, moved func() error) error {
-	const part = 16 * window
+	const part = 16 * cache.Window
 	for off := int64(0); off < size; off += part {
 		n := min(part, size-off)
 		if _, err := io.CopyN(to, from, n); errors.Is(err, io.EOF) { // by copy_file_range
@@ -101,7 +102,7 @@ func moveBytes(to, from *os.File, size int64, moved func() error) error {
 		if err := to.Sync(); err != nil {
 			return err
 		}
-		advise(to, off, n, unix.FADV_DONTNEED)
+		cache.Drop(to, off, n)
 		_ = unix.Fallocate(int(from.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, off, n) // else its space comes back at the end
 		if err := moved(); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridms/checksum"
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -26,7 +27,7 @@ type Upload struct {
 	attempt job.Attempt
 	file    *os.File
 	pieces  checksum.Pieces
-	flusher flusher
+	flusher cache.Flusher
 	failure atomic.Pointer[error] // the first
 
 	mu       sync.RWMutex // shared by writes
@@ -109,7 +110,7 @@ func (u *Upload) write(p []byte, off int64) error {
 	if _, err := u.file.WriteAt(p, off); err != nil {
 		return err
 	}
-	return u.flusher.wrote(u.file, off, int64(len(p)))
+	return u.flusher.Wrote(u.file, off, int64(len(p)))
 }
 
 // Sum returns the sum and size of what has been written. A gap gives job.ErrMismatch.
@@ -219,10 +220,10 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	if err := u.at.disk.hook("upload.fsync"); err != nil {
 		return st, r, err
 	}
-	if err := u.file.Sync(); err != nil {
+	if err := u.flusher.Sync(u.file); err != nil {
 		return st, r, err
 	}
-	advise(u.file, 0, 0, unix.FADV_DONTNEED)
+	cache.Drop(u.file, 0, 0)
 	return st, r, nil
 }
 
@@ -310,6 +311,7 @@ func (u *Upload) discard() error {
 
 func (u *Upload) end() {
 	u.ended = true
+	u.flusher.Wait()
 	_ = u.file.Close() // it is either synced or unwanted
 	u.at.close()
 	if u.entry != nil {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
 
@@ -268,7 +269,7 @@ func TestTransfersDoNotFloodThePageCache(t *testing.T) {
 	if fs.Type != unix.EXT4_SUPER_MAGIC && fs.Type != unix.XFS_SUPER_MAGIC {
 		t.Skip("needs the temporary folder on ext4 or XFS")
 	}
-	const size, most = 3 * lag * window, (lag + 2) * window
+	const size, most = 3 * cache.Lag, cache.Lag + 2*cache.Window
 	a := s.attempt()
 	u, err := s.Create(s.path("a"), a)
 	must(t, err)
