@@ -66,17 +66,14 @@ func (c *serveCmd) Run(ctx context.Context) error {
 type checkCmd struct{ thisDM }
 
 func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
-	cfg, node, err := c.load()
-	if err != nil {
-		return err
-	}
 	// Root can do everything, so its own checks would prove little.
-	unit := daemon.FindUnit(ctx, cfg)
+	unit := daemon.FindUnit(ctx, c.Config)
 	name, groups := unit.Account()
 	if err := become(name, groups...); err != nil {
 		return fmt.Errorf("gridms.service: %w", err)
 	}
-	if cfg, node, err = c.load(); err != nil {
+	cfg, node, err := c.load()
+	if err != nil {
 		return err
 	}
 	var faulty []string

@@ -127,7 +127,7 @@ func TestADMFOutageAMismatchAndFullDisks(t *testing.T) {
 	t.Log("A full state disk")
 	m.try("cat /dev/zero >/var/lib/gridms/filler").Want(1)
 	m.await("gridms --retry-for 0 store pool01:/pool/a /dmf/$(date +%N) || echo exit $?", "exit 75")
-	m.await("journalctl -u gridms", "cannot write to the state folder")
+	m.await("journalctl -u gridms", "takes no changes")
 	m.sh("rm /var/lib/gridms/filler")
 	m.await("gridms store pool01:/pool/a /dmf/c && echo stored", "stored")
 	equal(t, "the number of restarts", m.property("NRestarts"), "0")

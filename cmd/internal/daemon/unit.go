@@ -13,9 +13,9 @@ import (
 // A Unit is what systemd says of gridms.service, drop-ins included.
 type Unit map[string]string
 
-// FindUnit returns the service that runs cfg, or nil if there is none, or if
-// systemd will not tell this account.
-func FindUnit(ctx context.Context, cfg *Config) Unit {
+// FindUnit returns the service that runs a config file, or nil if there is none,
+// or if systemd will not tell this account.
+func FindUnit(ctx context.Context, config string) Unit {
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
 		return nil
 	}
@@ -30,7 +30,7 @@ func FindUnit(ctx context.Context, cfg *Config) Unit {
 		key, value, _ := strings.Cut(line, "=")
 		u[key] = value
 	}
-	if !u.has("ExecStart", cfg.path) && !u.has("ExecStart", "--config="+cfg.path) {
+	if path, err := filepath.Abs(config); err != nil || !u.has("ExecStart", path) && !u.has("ExecStart", "--config="+path) {
 		return nil
 	}
 	return u
