@@ -97,6 +97,7 @@ func TestTheServiceFromInstallToPurge(t *testing.T) {
 }
 
 func TestTheUnitsAreSoundAndTight(t *testing.T) {
+	site.Need(t, "man") // with which verify looks for the documentation
 	m := newLab(t).boot(1)
 	m.install()
 	equal(t, "what verify says", m.sh("systemd-analyze verify gridms.service gridms.socket 2>&1"), "")
@@ -138,7 +139,7 @@ func TestTheSocketUnitGivesPort22ToAnOrdinaryAccount(t *testing.T) {
 
 func TestSetuidCommandsNeedTheDropInAndNothingElse(t *testing.T) {
 	m := oneDM(t)
-	// As with DMF, only root can reach the spool, and it takes root to enter it.
+	// Only a program with root's capabilities can enter this spool.
 	m.sh("install -D -m 4755 /usr/bin/gridmsd /opt/dmf/sim; install -d -o pool -m 700 /var/spool/dmf")
 	m.useDMF("/opt/dmf/sim", "/var/spool/dmf/state")
 	m.try("gridmsd check").Want(1, "/opt/dmf/sim", "ln -s /usr/share/gridms/setuid.conf")
