@@ -121,7 +121,7 @@ linters:
         disk:
           list-mode: lax
           files: ["**/mover/disk/*.go", "!$test"]
-          allow: [gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover/internal, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
           deny: *upward
         queue:
           list-mode: lax
@@ -160,8 +160,8 @@ linters:
           deny: *upward
         light:
           list-mode: lax
-          files: ["**/cmd/gridms/*.go", "**/cmd/gridms-dcache/*.go", "**/gateway/client/*.go", "**/mover/direct/*.go", "!$test"]
-          allow: [gridms/cmd/internal/version, gridms/gateway/client, gridms/mover/direct, gridms/queue/job, gridms/checksum, gridms/etc]
+          files: ["**/cmd/gridms/*.go", "**/cmd/gridms-dcache/*.go", "**/gateway/client/*.go", "**/mover/direct/*.go", "**/mover/internal/cache/*.go", "!$test"]
+          allow: [gridms/cmd/internal/version, gridms/gateway/client, gridms/mover/direct, gridms/mover/internal, gridms/queue/job, gridms/checksum, gridms/etc]
           deny: *upward
         job:
           list-mode: lax
