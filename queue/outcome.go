@@ -7,9 +7,12 @@ import (
 	"gridms/queue/job"
 )
 
-// logOutcome writes one line for a finished job, on the DM that leads. Entries
-// that are applied again to rebuild a replica are old news.
+// logOutcome passes on a finished job, and logs it on the DM that leads. Entries
+// that are applied again to rebuild a replica are old news to the log.
 func (q *Queue) logOutcome(j *job.Job) {
+	if q.finished != nil {
+		q.finished(j)
+	}
 	if opened := q.opened.Load(); opened == 0 || j.Finished.UnixNano() < opened || q.cluster.Leader() != q.node {
 		return
 	}

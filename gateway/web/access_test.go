@@ -1,0 +1,88 @@
+package web
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+)
+
+const password = "correct horse battery"
+
+func TestOffLoopbackTheDashboardNeedsTLSAndThePassword(t *testing.T) {
+	p := serve(t, true)
+	p.want(call{url: "http://@@/"}, http.StatusForbidden)
+	cfg := p.certify(password)
+	p.configure(Config{Dashboard: true, PasswordFile: cfg.PasswordFile})
+	p.want(call{url: "http://@@/", password: password}, http.StatusForbidden)
+
+	p.configure(cfg)
+	p.want(call{url: "http://@@/", password: password}, http.StatusBadRequest)
+	p.want(call{url: "https://@@/"}, http.StatusUnauthorized)
+	p.want(call{url: "https://@@/", password: password[1:]}, http.StatusUnauthorized)
+	p.want(call{url: "https://@@/", password: password, host: "dm1.example.org"}, http.StatusOK, "Throughput")
+	p.want(call{url: "https://@@/metrics"}, http.StatusOK, "gridms_dm_info")
+
+	p.configure(p.certify("another " + password))
+	p.want(call{url: "https://@@/", password: password}, http.StatusUnauthorized)
+	p.want(call{url: "https://@@/", password: "another " + password}, http.StatusOK)
+
+	p.configure(Config{})
+	p.want(call{url: "http://@@/"}, http.StatusNotFound, "the dashboard is off")
+	p.want(call{url: "http://@@/metrics"}, http.StatusOK)
+}
+
+func TestWithoutAPasswordOnlyLoopbackNamesAreServed(t *testing.T) {
+	p := serve(t, false)
+	for _, host := range []string{"", "localhost:8080", "LocalHost", "[::1]:2224", "[::1]", "127.0.0.2"} {
+		p.want(call{url: "http://@@/", host: host}, http.StatusOK)
+	}
+	for _, host := range []string{"example.org", "localhost.example.org:2224", "127.0.0.1.example.org"} {
+		p.want(call{url: "http://@@/", host: host}, http.StatusMisdirectedRequest)
+	}
+}
+
+func TestRequestsAreReadOnlyAndBounded(t *testing.T) {
+	p := serve(t, false)
+	p.want(call{url: "http://@@/", method: "POST"}, http.StatusMethodNotAllowed)
+	p.want(call{url: "http://@@/dashboard.html"}, http.StatusNotFound)
+	p.want(call{url: "http://@@/", password: strings.Repeat("x", 2*maxHeader)}, http.StatusRequestHeaderFieldsTooLarge)
+
+	var conn net.Conn
+	for range maxConnections + 1 {
+		var err error
+		conn, err = net.Dial("tcp", p.address)
+		p.Must(err)
+		defer conn.Close()
+	}
+	// Any other would be held until its readTimeout.
+	p.Must(conn.SetReadDeadline(time.Now().Add(readTimeout / 2)))
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("want the connection over the limit closed, got %v", err)
+	}
+}
+
+func TestAConfigThatWouldExposePathsIsRefused(t *testing.T) {
+	good := file(t, password)
+	for _, c := range []struct {
+		cfg           Config
+		address, want string
+	}{
+		{DefaultConfig(), ":2224", "not loopback"},
+		{DefaultConfig(), "0.0.0.0:2224", "not loopback"},
+		{Config{Dashboard: true, PasswordFile: good}, "dm1:2224", "web.tls_cert"},
+		{Config{Dashboard: true, TLSCert: good, TLSKey: good}, "[::]:2224", "web.password_file"},
+		{Config{TLSCert: good}, "127.0.0.1:2224", "given together"},
+		{Config{TLSCert: good, TLSKey: good}, ":2224", "web.tls_cert " + good},
+		{Config{PasswordFile: file(t, "short\n")}, ":2224", "16 to 1024 bytes"},
+		{Config{PasswordFile: file(t, password+"\n"+password)}, ":2224", "one line"},
+		{Config{PasswordFile: good + ".gone"}, ":2224", "web.password_file: open"},
+	} {
+		if _, err := c.cfg.Load(c.address); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v on %s: want %q, got %v", c.cfg, c.address, c.want, err)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"gridms/etc"
+	"gridms/queue"
+)
+
+const (
+	// A chart shows the time since this DM started, within these bounds.
+	shortestSpan, longestSpan = time.Minute, time.Hour
+
+	// columns is how many points a line has at most.
+	columns = 180
+)
+
+// A trend is the last hour of the site, second by second.
+type trend struct {
+	mu      sync.Mutex
+	moments []moment
+}
+
+type moment struct {
+	at                time.Time
+	rate, used, slots float64
+}
+
+func (t *trend) follow(ctx context.Context, q *queue.Queue) {
+	for sleep(ctx, time.Second) {
+		if g := q.Glance(); g.Leader != "" {
+			t.add(moment{time.Now(), float64(g.Rate), float64(g.Transfers), float64(g.Slots)})
+		}
+	}
+}
+
+func (t *trend) add(m moment) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.moments = append(t.moments, m); m.at.Sub(t.moments[0].at) > longestSpan; {
+		t.moments = t.moments[1:]
+	}
+}
+
+// A chart holds SVG paths in a box of 100 by 100, and the words on its axes.
+type chart struct {
+	Area, Line, Limit string
+	Top, Half         string
+	Start, Middle     string
+}
+
+func (t *trend) charts(now time.Time) (throughput, slots chart) {
+	t.mu.Lock()
+	span := shortestSpan
+	if len(t.moments) > 0 {
+		span = min(max(span, now.Sub(t.moments[0].at).Truncate(10*time.Second)), longestSpan)
+	}
+	runs := average(t.moments, now.Add(-span), span)
+	t.mu.Unlock()
+
+	fastest, most := 1e6, 2.0
+	for _, m := range slices.Concat(runs...) {
+		fastest, most = max(fastest, m.rate), max(most, m.used, m.slots)
+	}
+	fastest, most = roundUp(fastest), roundUp(most+1)
+	throughput = chart{Start: etc.FormatDuration(span), Middle: etc.FormatDuration(span / 2)}
+	slots = throughput
+	throughput.Top, throughput.Half = perSecond(int64(fastest)), perSecond(int64(fastest/2))
+	slots.Top, slots.Half = strconv.Itoa(int(most)), strconv.Itoa(int(most/2))
+
+	for _, run := range runs {
+		x := func(m moment) float64 { return 100 - 100*float64(now.Sub(m.at))/float64(span) }
+		line := func(value func(moment) float64) string {
+			var path strings.Builder
+			for _, m := range run {
+				fmt.Fprintf(&path, " %.2f,%.1f", x(m), 100-100*value(m))
+			}
+			return "M" + path.String()
+		}
+		floor := fmt.Sprintf("V100H%.2fZ", x(run[0]))
+		rate, used := line(func(m moment) float64 { return m.rate / fastest }), line(func(m moment) float64 { return m.used / most })
+		throughput.Line, throughput.Area = throughput.Line+rate, throughput.Area+rate+floor
+		slots.Line, slots.Area = slots.Line+used, slots.Area+used+floor
+		slots.Limit += line(func(m moment) float64 { return m.slots / most })
+	}
+	return throughput, slots
+}
+
+// average gives one mean for each column of a chart. It breaks them into runs
+// where there was no leader, so that no line is drawn through what nobody knows.
+func average(moments []moment, from time.Time, span time.Duration) (runs [][]moment) {
+	const gap = 2500 * time.Millisecond
+	var n float64
+	var last time.Time
+	for _, m := range moments {
+		if m.at.Before(from) {
+			continue
+		}
+		if m.at.Sub(last) > gap {
+			runs = append(runs, nil)
+		}
+		run := &runs[len(runs)-1]
+		if last = m.at; len(*run) == 0 || m.at.Sub((*run)[len(*run)-1].at) >= span/columns {
+			*run, n = append(*run, m), 1
+			continue
+		}
+		mean := &(*run)[len(*run)-1]
+		n++
+		mean.rate += (m.rate - mean.rate) / n
+		mean.used += (m.used - mean.used) / n
+		mean.slots += (m.slots - mean.slots) / n
+	}
+	return runs
+}
+
+// roundUp returns a round number, no less than x, whose half is round too.
+func roundUp(x float64) float64 {
+	step := 2 * math.Pow(10, math.Floor(math.Log10(x/2)))
+	return math.Ceil(x/step) * step
+}

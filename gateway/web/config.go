@@ -1,0 +1,89 @@
+package web
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"gridms/etc"
+)
+
+// Guesses are not slowed down, so a password must be too long to guess.
+const minPassword, maxPassword = 16, 1024
+
+// Config is the [web] table.
+type Config struct {
+	Dashboard    bool   `toml:"dashboard"`
+	PasswordFile string `toml:"password_file"`
+	TLSCert      string `toml:"tls_cert"`
+	TLSKey       string `toml:"tls_key"`
+}
+
+// DefaultConfig returns the defaults of the [web] table.
+func DefaultConfig() Config { return Config{Dashboard: true} }
+
+// Validate reports why c is not fit to be served on an address, and reads no file.
+func (c Config) Validate(address string) error {
+	switch {
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("web.tls_cert and web.tls_key must be given together")
+	case c.Dashboard && !isLoopback(address) && (c.PasswordFile == "" || c.TLSCert == ""):
+		return fmt.Errorf("http is %q, which is not loopback, and the dashboard shows paths; "+
+			"set web.password_file, web.tls_cert and web.tls_key, or web.dashboard = false to serve only /metrics and /healthz", address)
+	}
+	return nil
+}
+
+// isLoopback judges a host, with or without a port, by its spelling alone.
+// Whoever owns a name decides what it resolves to.
+func isLoopback(host string) bool {
+	if bare, _, err := net.SplitHostPort(host); err == nil {
+		host = bare
+	}
+	ip, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// Access is a Config with its files read.
+type Access struct {
+	dashboard bool
+	password  *[sha256.Size]byte // hashed, so that comparing tells nothing of its length
+	tls       *tls.Config
+}
+
+// Load checks c for an address, and reads the files that it names. With no
+// address nothing is served, and nothing is read.
+func (c Config) Load(address string) (*Access, error) {
+	a := &Access{dashboard: c.Dashboard}
+	if address == "" {
+		return a, nil
+	}
+	if err := c.Validate(address); err != nil {
+		return nil, err
+	}
+	if c.PasswordFile != "" {
+		text, err := etc.ReadText(c.PasswordFile)
+		if err != nil {
+			return nil, fmt.Errorf("web.password_file: %w", err)
+		}
+		text = bytes.TrimSpace(text)
+		if len(text) < minPassword || len(text) > maxPassword || bytes.ContainsAny(text, "\r\n") {
+			return nil, fmt.Errorf("web.password_file: %s must hold one line of %d to %d bytes; make one with: openssl rand -base64 18",
+				c.PasswordFile, minPassword, maxPassword)
+		}
+		a.password = new(sha256.Sum256(text))
+	}
+	if c.TLSCert != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
+			return nil, fmt.Errorf("web.tls_cert %s and web.tls_key %s: %w", c.TLSCert, c.TLSKey, err)
+		}
+		a.tls = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	}
+	return a, nil
+}

@@ -1,0 +1,161 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"embed"
+	"fmt"
+	"html/template"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// What the page lists at most.
+const maxRunning, maxWaits, maxGroups = 16, 8, 12
+
+var (
+	//go:embed static
+	static embed.FS
+
+	//go:embed dashboard.html
+	layout string
+
+	// The template escapes HTML. Whatever a caller or another system wrote also
+	// goes through "text", which shows what would reorder or hide the words.
+	pageTemplate = template.Must(template.New("").Funcs(template.FuncMap{
+		"text": etc.Printable, "bytes": etc.FormatBytes, "rate": perSecond, "since": since, "percent": percent, "split": split,
+		"count": func(n int) string { return humanize.Comma(int64(n)) },
+	}).Parse(layout))
+)
+
+// A page is what the dashboard shows.
+type page struct {
+	queue.Status
+	Cluster, Version string
+	Now              time.Time
+	Live             bool // it reloads itself
+	Problems         []string
+
+	Throughput, SlotsChart chart
+	Used, UsedOrReserved   int64 // of the disk
+	Usable                 int64
+	NotOnTape              *tapeLook
+
+	Jobs    map[string]int // by state
+	Waiting int
+
+	Groups      []sched.Share
+	Running     []runningJob
+	MoreRunning int
+	Failures    []job.Job
+}
+
+type runningJob struct {
+	*job.Job
+	Done int64
+}
+
+func (s *Server) dashboard(w http.ResponseWriter, r *http.Request) {
+	var html bytes.Buffer
+	p, err := s.page(r.Context())
+	if err == nil {
+		p.Live = !r.URL.Query().Has("still")
+		err = pageTemplate.Execute(&html, p)
+	}
+	if err != nil {
+		w.Header().Set("Refresh", "5")
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = html.WriteTo(w) // the browser has left
+}
+
+func (s *Server) page(ctx context.Context) (*page, error) {
+	q := s.opts.Queue
+	st, err := q.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	shares, err := q.Shares(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var active []job.Job
+	if err := q.Read(func(v *ledger.View) { active = v.Active("") }); err != nil {
+		return nil, err
+	}
+
+	p := &page{
+		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Problems: archive.Problems(st),
+		Used: st.Total - st.Free, UsedOrReserved: st.Total - st.Free + st.Reserved, Usable: st.Total - st.KeepFree,
+		NotOnTape: s.tape.Load(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
+	}
+	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
+	p.Waits = merge(st.Waits)
+	for _, l := range st.Lanes {
+		if p.Jobs[string(l.State)] += l.Jobs; !l.State.Finished() && l.State != job.Running {
+			p.Waiting += l.Jobs
+		}
+	}
+	slices.SortFunc(active, func(a, b job.Job) int { return a.Started.Compare(b.Started) })
+	done := q.Progress(ctx)
+	for i := range active[:min(len(active), maxRunning)] {
+		p.Running = append(p.Running, runningJob{&active[i], done[active[i].ID]})
+	}
+	p.MoreRunning = len(active) - len(p.Running)
+	return p, nil
+}
+
+// busiest returns the groups that have used most, by name.
+func busiest(shares []sched.Share) []sched.Share {
+	shares = slices.DeleteFunc(shares, func(s sched.Share) bool { return s.User != "" })
+	slices.SortStableFunc(shares, func(a, b sched.Share) int { return cmp.Compare(b.Used, a.Used) })
+	shares = shares[:min(len(shares), maxGroups)]
+	slices.SortFunc(shares, func(a, b sched.Share) int { return cmp.Compare(a.Group, b.Group) })
+	return shares
+}
+
+// merge joins the lanes that the page would show alike.
+func merge(lanes []queue.Wait) (waits []queue.Wait) {
+	for _, l := range lanes {
+		i := slices.IndexFunc(waits, func(w queue.Wait) bool { return w.Kind == l.Kind && w.User == l.User && w.Reason == l.Reason })
+		if i < 0 {
+			waits = append(waits, l)
+			continue
+		}
+		w := &waits[i]
+		w.Jobs, w.Bytes, w.Oldest = w.Jobs+l.Jobs, w.Bytes+l.Bytes, earlier(w.Oldest, l.Oldest)
+	}
+	slices.SortStableFunc(waits, func(a, b queue.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
+	return waits[:min(len(waits), maxWaits)]
+}
+
+func perSecond(n int64) string { return etc.FormatBytes(n) + "/s" }
+
+func since(t time.Time) string { return etc.FormatDuration(max(time.Since(t).Round(time.Second), 0)) }
+
+// percent returns a length for SVG.
+func percent(part, whole int64) string {
+	return fmt.Sprintf("%.1f%%", 100*min(1, float64(max(part, 0))/float64(max(whole, 1))))
+}
+
+// split parts a path so that the page can shorten its folder and keep its name.
+func split(p string) (parts struct{ Folder, Name string }) {
+	folder, name := path.Split(etc.Printable(p))
+	parts.Folder, parts.Name = strings.TrimSuffix(folder, "/"), "/"+name
+	return parts
+}

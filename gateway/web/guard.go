@@ -1,0 +1,46 @@
+package web
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+)
+
+// guard keeps the dashboard from those who may not see paths. It goes by the
+// connection and not by the config, which may have changed since that was made.
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		access := s.access.Load()
+		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+		user, password, tried := r.BasicAuth()
+		given := sha256.Sum256([]byte(password))
+		switch {
+		case !access.dashboard:
+			http.Error(w, "the dashboard is off; there are /metrics and /healthz", http.StatusNotFound)
+		case !isLoopback(local.String()) && (r.TLS == nil || access.password == nil):
+			http.Error(w, "on this address the dashboard needs TLS and a password", http.StatusForbidden)
+		case access.password == nil && !isLoopback(r.Host):
+			// A page from anywhere can point its own name at 127.0.0.1, and then read ours.
+			http.Error(w, "without a password the dashboard answers only to localhost and loopback addresses", http.StatusMisdirectedRequest)
+		case access.password != nil && subtle.ConstantTimeCompare(given[:], access.password[:]) != 1:
+			if tried {
+				s.refuse(user, r.RemoteAddr)
+			}
+			w.Header().Set("WWW-Authenticate", `Basic realm="GridMS", charset="UTF-8"`)
+			http.Error(w, "give the password in web.password_file, with any user name", http.StatusUnauthorized)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// refuse records a wrong password, but not so often that guessing would rotate
+// the rest of the audit log away.
+func (s *Server) refuse(user, address string) {
+	const maxName = 64
+	from, _, _ := net.SplitHostPort(address)
+	s.refusals.Do(func() {
+		s.opts.Audit.Info("refusal", "user", user[:min(len(user), maxName)], "from", from, "door", "http", "reason", "wrong password")
+	})
+}

@@ -1,0 +1,212 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+	"gridms/queue/sched"
+)
+
+// Sites' alerts depend on the names in this file and in outcomes.go. Those that
+// begin with gridms_dm_ are about the DM that answers, and those that begin with
+// gridms_cluster_ are the same on every DM. A label holds a word of ours or a
+// name from the config, never one that a caller chose.
+
+func (s *Server) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(s.opts.Outcomes.collectors()...)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+}
+
+// A collector reads the queue anew for each scrape.
+type collector struct{ *Server }
+
+// Describe names nothing, since which metrics there are depends on what is known.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+// Collect leaves out what it cannot know, and so never passes off old news.
+func (c collector) Collect(ch chan<- prometheus.Metric) {
+	out, q := scrape(ch), c.opts.Queue
+	g := q.Glance()
+	st, statusErr := q.Status(context.Background())
+	shares, sharesErr := q.Shares(context.Background())
+	ages, agesErr := readAges(q)
+	readable := errors.Join(statusErr, sharesErr, agesErr) == nil
+
+	out.gauge("gridms_dm_info", "The cluster, name, version and config digest of this DM.", 1,
+		"cluster", c.opts.Cluster, "node", q.Node(), "version", c.opts.Version, "digest", q.Settings().Digest)
+	out.gauge("gridms_dm_has_leader", "Whether this DM knows a live leader.", is(g.Leader != ""))
+	out.gauge("gridms_dm_is_leader", "Whether this DM leads.", is(g.Leader == q.Node()))
+	out.gauge("gridms_dm_replica_ok", "Whether this DM can read and write its copy of the queue.", is(readable && !g.Halted))
+	out.gauge("gridms_dm_raft_applied_index", "The last entry of the Raft log that this DM has applied.", float64(g.Applied))
+	out.counter("gridms_dm_raft_terms_led_total", "Times that this DM has become the leader.", c.terms.Load())
+	out.counter("gridms_dm_moved_bytes_total", "Bytes that this DM has moved, those of unfinished transfers included.", g.Moved)
+	out.counter("gridms_dm_audit_lost_lines_total", "Lines that this DM could not write to its audit log.", c.opts.AuditLost())
+	if !readable {
+		return
+	}
+	out.jobs(st, ages)
+	out.fes(st)
+	out.shares(shares)
+	if st.Leader != "" {
+		out.site(st)
+	}
+	if look := c.tape.Load(); look != nil {
+		out.gauge("gridms_cluster_oldest_unmigrated_age_seconds",
+			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(age(look.Since), age(ages.archiving)))
+	}
+}
+
+// ages are the times at which the oldest waits began; zero for none.
+type ages struct {
+	jobs      map[stateAndKind]time.Time
+	recall    time.Time
+	archiving time.Time
+}
+
+type stateAndKind struct {
+	job.State
+	job.Kind
+}
+
+// readAges looks at the head of each lane.
+func readAges(q *queue.Queue) (ages, error) {
+	a := ages{jobs: map[stateAndKind]time.Time{}}
+	err := q.Read(func(v *ledger.View) {
+		for _, lane := range v.LiveLanes() {
+			for _, head := range v.Next(lane, 0, 1) {
+				key := stateAndKind{lane.State, lane.Kind}
+				if a.jobs[key] = earlier(a.jobs[key], head.Submitted); lane.State == job.Archiving {
+					a.archiving = earlier(a.archiving, head.Due)
+				}
+			}
+		}
+		for _, f := range v.Files(ledger.Recalling, time.Now().Add(time.Hour), 1) {
+			a.recall = f.Since
+		}
+	})
+	return a, err
+}
+
+func (out scrape) jobs(st queue.Status, oldest ages) {
+	sums := map[stateAndKind]queue.Tally{}
+	for _, l := range st.Lanes {
+		key := stateAndKind{l.State, l.Kind}
+		sums[key] = queue.Tally{Jobs: sums[key].Jobs + l.Jobs, Bytes: sums[key].Bytes + l.Bytes}
+	}
+	for _, state := range job.States() {
+		if state.Finished() {
+			continue
+		}
+		for _, kind := range job.Kinds() {
+			key, labels := stateAndKind{state, kind}, []string{"state", string(state), "kind", string(kind)}
+			out.gauge("gridms_cluster_jobs", "Unfinished jobs.", float64(sums[key].Jobs), labels...)
+			out.gauge("gridms_cluster_job_bytes", "Size of the files of unfinished jobs, where it is known.", float64(sums[key].Bytes), labels...)
+			out.gauge("gridms_cluster_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted.", age(oldest.jobs[key]), labels...)
+		}
+	}
+	out.gauge("gridms_cluster_oldest_recall_age_seconds", "How long the oldest recall under way has taken.", age(oldest.recall))
+	out.gauge("gridms_cluster_pauses", "Pauses in force.", float64(len(st.Pauses)))
+	out.gauge("gridms_cluster_slots_used", "Slots in use.", float64(st.Transfers))
+	out.gauge("gridms_cluster_disk_reserved_bytes", "Space that is promised to running stores and recalls.", float64(st.Reserved))
+}
+
+func (out scrape) fes(st queue.Status) {
+	backlog, failures := map[string]int{}, map[string]int{}
+	for _, f := range st.FES {
+		backlog[f.Name], failures[f.Name] = 0, f.Failures
+	}
+	for _, l := range st.Lanes {
+		if !l.State.Finished() {
+			backlog[l.FES] += l.Jobs
+		}
+	}
+	delete(backlog, "")
+	for name, jobs := range backlog {
+		out.gauge("gridms_cluster_fes_jobs", "Unfinished jobs of a FES node.", float64(jobs), "fes", name)
+		out.gauge("gridms_cluster_fes_consecutive_failures", "Failures in a row to reach a FES node.", float64(failures[name]), "fes", name)
+	}
+}
+
+func (out scrape) shares(shares []sched.Share) {
+	for _, s := range shares {
+		if s.User == "" {
+			out.gauge("gridms_cluster_share_target_ratio", "A group's fairshare target.", s.Target/100, "group", s.Group)
+			out.gauge("gridms_cluster_share_used_ratio", "A group's part of the recent use.", s.Used/100, "group", s.Group)
+			out.gauge("gridms_cluster_share_waiting_jobs", "A group's jobs that wait for the scheduler.", float64(s.Waiting), "group", s.Group)
+		}
+	}
+}
+
+// site reports what only a live leader knows.
+func (out scrape) site(st queue.Status) {
+	out.gauge("gridms_cluster_slots", "Transfers that may run at once.", float64(st.Slots))
+	out.gauge("gridms_cluster_raft_spare_voters", "How many more voters may fail before the quorum is lost.", float64(st.CanLose))
+	if st.Total > 0 {
+		out.gauge("gridms_cluster_disk_size_bytes", "Size of the shared disk.", float64(st.Total))
+		out.gauge("gridms_cluster_disk_free_bytes", "Free space on the shared disk.", float64(st.Free))
+		out.gauge("gridms_cluster_disk_keep_free_bytes", "Space that is never promised to a job.", float64(st.KeepFree))
+	}
+	for _, n := range st.Nodes {
+		gauge := func(name, help string, value float64) { out.gauge(name, help, value, "node", n.Name) }
+		gauge("gridms_cluster_node_up", "Whether the leader hears from a DM.", is(n.Up))
+		gauge("gridms_cluster_node_voter", "Whether a DM has a vote.", is(n.Voter))
+		gauge("gridms_cluster_node_draining", "Whether a DM is drained.", is(n.Draining))
+		gauge("gridms_cluster_node_taking_jobs", "Whether a DM may be given jobs.", is(n.Taking))
+		gauge("gridms_cluster_node_running_jobs", "Jobs that a DM runs.", float64(n.Running))
+		if n.Up {
+			gauge("gridms_cluster_node_disk_ok", "Whether a DM has the shared disk.", is(n.Disk == ""))
+			gauge("gridms_cluster_node_dmf_ok", "Whether DMF's commands work on a DM.", is(n.DMF == ""))
+			gauge("gridms_cluster_node_raft_lag_entries", "Log entries by which a DM is behind the leader.", float64(n.Lag))
+		}
+	}
+}
+
+// A scrape takes samples, each with its labels as pairs of name and value.
+type scrape chan<- prometheus.Metric
+
+func (out scrape) gauge(name, help string, value float64, labels ...string) {
+	pairs := prometheus.Labels{}
+	for i := 0; i < len(labels); i += 2 {
+		pairs[labels[i]] = labels[i+1]
+	}
+	// Only a label that is not UTF-8 can fail, and the config holds none.
+	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, pairs), prometheus.GaugeValue, value)
+}
+
+func (out scrape) counter(name, help string, value int64) {
+	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.CounterValue, float64(value))
+}
+
+func is(so bool) float64 {
+	if so {
+		return 1
+	}
+	return 0
+}
+
+// age returns the seconds since t, or 0 for the zero time.
+func age(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(0, time.Since(t).Seconds())
+}
+
+// earlier takes the zero time for none.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}

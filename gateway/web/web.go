@@ -1,0 +1,188 @@
+// Package web is a DM's HTTP port: /metrics for Prometheus, /healthz, and a
+// read-only dashboard. It answers from this DM's replica and memory, so it needs
+// no quorum, and no request costs more with more jobs.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"gridms/dmf"
+	"gridms/mover/disk"
+	"gridms/queue"
+)
+
+const (
+	maxConnections = 256
+	maxHeader      = 16 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = 30 * time.Second
+	idleTimeout    = 2 * time.Minute
+
+	// maxReaders is how many scrapes and pages read the queue at once. Anyone may
+	// scrape, and the queue's few readers are for the jobs.
+	maxReaders = 2
+)
+
+// Options are what a Server works with.
+type Options struct {
+	Cluster, Version string
+
+	Queue    *queue.Queue
+	Outcomes *Outcomes
+
+	Disk *disk.Disk
+	DMF  *dmf.Client   // nil for a plain disk
+	Poll time.Duration // of DMF
+
+	Log       *slog.Logger
+	Audit     *slog.Logger
+	AuditLost func() int64 // counts the lines that could not be written
+}
+
+// A Server is safe for concurrent use.
+type Server struct {
+	opts     Options
+	access   atomic.Pointer[Access]
+	readers  chan struct{}
+	refusals rate.Sometimes
+
+	trend trend
+	terms atomic.Int64             // in which this DM has led
+	tape  atomic.Pointer[tapeLook] // while it leads, once it knows
+}
+
+// New returns a Server that does nothing until Serve.
+func New(access *Access, opts Options) *Server {
+	s := &Server{opts: opts, readers: make(chan struct{}, maxReaders), refusals: rate.Sometimes{First: 10, Interval: time.Second}}
+	s.Reload(access)
+	return s
+}
+
+// Reload puts a new password in force at once, and a new certificate for new
+// connections.
+func (s *Server) Reload(access *Access) { s.access.Store(access) }
+
+// Serve answers on l until ctx ends, and closes it.
+func (s *Server) Serve(ctx context.Context, l net.Listener) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	wg.Go(func() { s.trend.follow(ctx, s.opts.Queue) })
+	wg.Go(func() { s.opts.Outcomes.recollect(s.opts.Queue) })
+	wg.Go(func() { s.opts.Queue.Lead(ctx, s.lead) })
+
+	var open atomic.Int64
+	server := &http.Server{
+		Handler: s.routes(), MaxHeaderBytes: maxHeader,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		// Strangers could fill the log with failed handshakes.
+		ErrorLog:    slog.NewLogLogger(s.opts.Log.Handler(), slog.LevelDebug),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				if wg.Add(1); open.Add(1) > maxConnections {
+					_ = conn.Close()
+				}
+			case http.StateClosed:
+				open.Add(-1)
+				wg.Done()
+			default:
+			}
+		},
+	}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.Serve(listener{l, &s.access}); ctx.Err() == nil {
+		s.opts.Log.Error("the http address no longer answers", "error", err)
+	}
+}
+
+// A listener speaks TLS whenever the config in force has a certificate.
+type listener struct {
+	net.Listener
+	access *atomic.Pointer[Access]
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if config := l.access.Load().tls; err == nil && config != nil {
+		conn = tls.Server(conn, config)
+	}
+	return conn, err
+}
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.Handle("GET /metrics", s.inTurn(s.metrics()))
+	mux.Handle("GET /{$}", s.guard(s.inTurn(http.HandlerFunc(s.dashboard))))
+	mux.Handle("GET /static/", s.guard(http.FileServerFS(static)))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// inTurn makes a request wait until it may read the queue. The turn ends with
+// the first byte of the answer, so that a client that is slow to read holds up
+// nobody.
+func (s *Server) inTurn(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s.readers <- struct{}{}:
+			done := sync.OnceFunc(func() { <-s.readers })
+			defer done()
+			next.ServeHTTP(answer{w, done}, r)
+		case <-r.Context().Done():
+		case <-time.After(readTimeout):
+			http.Error(w, "too many requests at once; try again", http.StatusServiceUnavailable)
+		}
+	})
+}
+
+type answer struct {
+	http.ResponseWriter
+	begun func()
+}
+
+func (a answer) Write(p []byte) (int, error) {
+	a.begun()
+	return a.ResponseWriter.Write(p)
+}
+
+// health says whether this DM can take a request and carry it out. It needs no
+// password, so it names no path.
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+	var faults []string
+	g := s.opts.Queue.Glance()
+	if g.Leader == "" {
+		faults = append(faults, "no leader")
+	}
+	if g.Halted {
+		faults = append(faults, "the queue has halted")
+	}
+	if g.NoDisk {
+		faults = append(faults, "no shared disk")
+	}
+	if len(faults) > 0 {
+		http.Error(w, strings.Join(faults, "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
