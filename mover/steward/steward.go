@@ -32,7 +32,8 @@ type Config struct {
 	Tape    dmf.Config    // for its poll interval and timeouts
 	Trash   time.Duration // how long the trash keeps a file
 
-	Log *slog.Logger
+	Log   *slog.Logger
+	Audit *slog.Logger // hears of each file that is destroyed; nil for none
 }
 
 // A Steward works whenever its DM leads.
@@ -49,6 +50,9 @@ func New(cfg Config) *Steward {
 	s := &Steward{cfg: cfg, poll: cfg.Tape.Poll.D()}
 	if cfg.DMF == nil {
 		s.poll = time.Second
+	}
+	if cfg.Audit == nil {
+		s.cfg.Audit = slog.New(slog.DiscardHandler)
 	}
 	return s
 }
@@ -118,6 +122,7 @@ func (s *Steward) expire(ctx context.Context) {
 	expired, err := s.cfg.Disk.Expire(ctx, time.Now())
 	for _, e := range expired {
 		s.cfg.Log.Info("purged from the trash", "path", e.Path, "size", e.Size, "removed", e.Removed, "user", e.User)
+		s.cfg.Audit.Info("purge", "path", e.Path, "size", e.Size, "user", e.User, "removed_at", e.Removed, "replaced", e.Replaced)
 	}
 	if err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("cannot empty the trash", "error", err)

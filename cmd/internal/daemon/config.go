@@ -20,6 +20,7 @@ import (
 	"gridms/gateway/archive"
 	"gridms/gateway/shell"
 	"gridms/gateway/sshftp"
+	"gridms/gateway/web"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue"
@@ -40,6 +41,8 @@ type Config struct {
 	Mover    fes.Config     `toml:"mover"`
 	FES      []FES          `toml:"fes"`
 	Schedule sched.Config   `toml:"schedule"`
+	Web      web.Config     `toml:"web"`
+	Audit    Audit          `toml:"audit"`
 	Classes  []Class        `toml:"class"`
 	Groups   []Group        `toml:"group"`
 	Users    []User         `toml:"user"`
@@ -123,6 +126,8 @@ func read(path string) (*Config, error) {
 		DMF:      new(dmf.DefaultConfig()),
 		Mover:    fes.DefaultConfig(),
 		Schedule: sched.DefaultConfig(),
+		Web:      web.DefaultConfig(),
+		Audit:    defaultAudit(),
 	}
 	if err := etc.DecodeFile(path, c); err != nil {
 		return nil, err
@@ -165,7 +170,10 @@ func (c *Config) anchor() {
 			one(&paths[i])
 		}
 	}
-	for _, p := range []*string{&c.Cluster.SecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts} {
+	for _, p := range []*string{
+		&c.Cluster.SecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts,
+		&c.Web.PasswordFile, &c.Web.TLSCert, &c.Web.TLSKey, &c.Audit.File,
+	} {
 		one(p)
 	}
 	all(c.Gateway.HostKeys)
@@ -196,7 +204,7 @@ func (c *Config) dmfCommands() [][]string {
 func (c *Config) validate() error {
 	var policyErr error
 	c.policy, policyErr = sched.NewPolicy(c.Schedule, c.Site())
-	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), policyErr}
+	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), c.Audit.validate(), policyErr}
 	if err := c.Disk.Validate(); err != nil {
 		errs = append(errs, err)
 	} else { // paths are judged against the root
@@ -246,6 +254,8 @@ func (c *Config) checkNodes() error {
 		}
 		if n.HTTP != "" && !isAddress(n.HTTP) {
 			fault("http is %q; write HOST:PORT", n.HTTP)
+		} else if err := c.Web.Validate(n.HTTP); n.HTTP != "" && err != nil {
+			fault("%v", err)
 		}
 		if host, _, err := net.SplitHostPort(n.Peer); err == nil && len(c.Nodes) > 1 && (host == "" || net.ParseIP(host).IsUnspecified()) {
 			fault("peer is %q; the other DMs call this address, so it needs a host", n.Peer)

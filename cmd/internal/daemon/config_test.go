@@ -54,7 +54,7 @@ func TestTheSampleShowsTheRealDefaults(t *testing.T) {
 	tables := func(c *Config) []any {
 		c.Cluster.SecretFile, c.Gateway.HostKeys, c.Disk.Root, c.Mover.Identity, c.Mover.KnownHosts = "", nil, "", "", ""
 		c.Gateway.Shell.Aliases, c.Gateway.Shell.Commands, c.Gateway.Shell.GridFTP = nil, nil, sshftp.Config{} // examples
-		return []any{c.Cluster, c.Gateway, c.Queue, c.Disk, *c.DMF, c.Mover, c.Schedule}
+		return []any{c.Cluster, c.Gateway, c.Queue, c.Disk, *c.DMF, c.Mover, c.Schedule, c.Web, c.Audit}
 	}
 	defaults := tables(mustLoad(t, minimal+"[dmf]\n"))
 	for i, shown := range tables(mustLoad(t, fullSample())) {
@@ -156,6 +156,9 @@ func TestFaultsAreNamed(t *testing.T) {
 		minimal + onePool + onePool:                                              {"mover.identity", "used twice"},
 		minimal + onePool + "close = ['dm9']\n":                                  {"dm9"},
 		minimal + "[[user]]\nname = 'u'\npaths = ['/elsewhere']\n":               {"authorized_keys", "not on the shared disk"},
+		minimal + "http = ':2224'\n":                                             {"not loopback", "web.password_file", "web.dashboard = false"},
+		minimal + "http = 'localhost:2224'\n[web]\ntls_key = 'k'\n":              {"given together"},
+		minimal + "[audit]\nmax_size = '5%'\nkeep = 0\n":                         {"audit.max_size", "audit.keep"},
 		minimal + "[[class]]\n":                                                  {"[[class]]"},
 		minimal + "[cluster]\nlease = '0s'\n[dmf]\ncalls = 0\n":                  {"cluster.lease", "calls"},
 	} {

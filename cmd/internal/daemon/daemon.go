@@ -20,11 +20,13 @@ import (
 	"gridms/dmf"
 	"gridms/gateway"
 	"gridms/gateway/archive"
+	"gridms/gateway/web"
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/mover/steward"
 	"gridms/queue"
+	"gridms/queue/job"
 )
 
 const (
@@ -48,8 +50,11 @@ type daemon struct {
 	steward *steward.Steward
 	archive *archive.Archive
 	gateway *gateway.Gateway
+	web     *web.Server
+	audit   *auditFile
 
 	remote, local net.Listener
+	http          net.Listener // nil without an address
 }
 
 // Serve runs the DM node until ctx ends, and reads the config file again for
@@ -64,6 +69,7 @@ func Serve(ctx context.Context, cfg *Config, node Node, reloads <-chan Reload, l
 	stopSteward := launch(ctx, d.steward.Run)
 	stopMover := launch(ctx, d.mover.Run)
 	stopGateway := launch(ctx, func(ctx context.Context) { d.gateway.Serve(ctx, d.remote, d.local) })
+	stopWeb := launch(ctx, d.serveHTTP)
 	systemd := &notifier{log: log}
 	stopNotifier := launch(ctx, func(ctx context.Context) { systemd.run(ctx, d.queue.Status) })
 	systemd.ready()
@@ -90,6 +96,7 @@ func Serve(ctx context.Context, cfg *Config, node Node, reloads <-chan Reload, l
 		systemd.stopping()
 		// Clients are sent elsewhere first. The queue goes last, since giving the
 		// jobs back takes a write.
+		stopWeb()
 		stopGateway()
 		d.resign(ctx)
 		stopMover()
@@ -104,6 +111,13 @@ func Serve(ctx context.Context, cfg *Config, node Node, reloads <-chan Reload, l
 	case <-time.After(stopTimeout):
 		log.Warn("stopped without waiting for work that hangs; its jobs will be tried again", "waited", stopTimeout)
 		return nil
+	}
+}
+
+func (d *daemon) serveHTTP(ctx context.Context) {
+	if d.http != nil {
+		d.log.Info("answering HTTP", "http", d.http.Addr().String())
+		d.web.Serve(ctx, d.http)
 	}
 }
 
@@ -123,23 +137,38 @@ func launch(ctx context.Context, run func(context.Context)) (stop func()) {
 func (d *daemon) open() error {
 	cfg, hook := d.started, faultHook(d.log)
 	keys, keysErr := cfg.loadKeys()
+	access, accessErr := cfg.Web.Load(d.node.HTTP)
 	var secretErr, poolErr error
 	d.secret, secretErr = cfg.loadSecret()
 	d.pool, poolErr = fes.NewPool(cfg.Mover, cfg.fesNodes(), d.log)
-	err := errors.Join(keysErr, secretErr, poolErr)
+	err := errors.Join(keysErr, accessErr, secretErr, poolErr)
 	if err != nil {
 		return err
 	}
 	if d.remote, err = listenSSH(d.node, d.log); err != nil {
 		return fmt.Errorf("the ssh address of %s: %w", d.node.Name, err)
 	}
+	if d.node.HTTP != "" {
+		if d.http, err = net.Listen("tcp", d.node.HTTP); err != nil {
+			return fmt.Errorf("the http address of %s: %w", d.node.Name, err)
+		}
+	}
 
 	if err := makeStateDir(d.node.StateDir); err != nil {
 		return err
 	}
+	d.audit = &auditFile{dm: d.node.Name, log: d.log, cfg: cfg.Audit.on(d.node)}
+	if err := d.audit.cfg.try(); err != nil {
+		return err
+	}
+	audit, outcomes := auditLogger(d.audit, d.node.Name), web.NewOutcomes()
+	finished := func(j *job.Job) {
+		auditJob(audit, j)
+		outcomes.Add(j)
+	}
 	membership := cfg.membership(d.node, d.secret)
 	membership.Hook, membership.Log = hook, d.log
-	if d.queue, err = queue.Open(queue.Config{Cluster: membership, Version: version.String(), Settings: cfg.settings()}); err != nil {
+	if d.queue, err = queue.Open(queue.Config{Cluster: membership, Version: version.String(), Settings: cfg.settings(), Finished: finished}); err != nil {
 		return err
 	}
 	// The queue has locked the folder, so a socket there is nobody's.
@@ -159,15 +188,19 @@ func (d *daemon) open() error {
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
 	d.steward = steward.New(steward.Config{
-		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log,
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log, Audit: audit,
 		Cluster: cfg.Cluster.Name, Tape: timing, Trash: cfg.Disk.Trash.D(),
 	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
 		return err
 	}
 	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
-		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log,
+		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: audit,
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
+	})
+	d.web = web.New(access, web.Options{
+		Cluster: cfg.Cluster.Name, Version: version.String(), Queue: d.queue, Outcomes: outcomes,
+		Disk: shared, DMF: tape, Poll: timing.Poll.D(), Log: d.log, Audit: audit, AuditLost: d.audit.lost.Load,
 	})
 	return nil
 }
@@ -197,9 +230,9 @@ func (d *daemon) resign(ctx context.Context) {
 
 // close releases as much as open has made.
 func (d *daemon) close() error {
-	for _, l := range []net.Listener{d.remote, d.local} {
+	for _, l := range []net.Listener{d.remote, d.local, d.http} {
 		if l != nil {
-			_ = l.Close() // the gateway has done so, if it ran
+			_ = l.Close() // its server has done so, if it ran
 		}
 	}
 	if d.pool != nil {
@@ -208,5 +241,6 @@ func (d *daemon) close() error {
 	if d.queue == nil {
 		return nil
 	}
+	defer d.audit.release()
 	return d.queue.Close()
 }

@@ -14,6 +14,7 @@ type Reload func(pending []string, err error)
 
 // reload puts the file's present content in force: all of it, or none.
 func (d *daemon) reload() (pending []string, err error) {
+	d.audit.release() // whatever the config says, as the signal may be about rotation
 	cfg, err := Load(d.started.path)
 	if err != nil {
 		return nil, err
@@ -24,9 +25,11 @@ func (d *daemon) reload() (pending []string, err error) {
 	}
 	secret, secretErr := cfg.loadSecret()
 	keys, keysErr := cfg.loadKeys()
+	access, accessErr := cfg.Web.Load(d.node.HTTP) // the address that is in use, whatever the file now says
+	audit := cfg.Audit.on(d.node)
 	rights := cfg.rights()
 	rights.Root = d.started.Disk.Root
-	if err := errors.Join(secretErr, keysErr, rights.Validate()); err != nil {
+	if err := errors.Join(secretErr, keysErr, accessErr, audit.try(), rights.Validate()); err != nil {
 		return nil, err
 	}
 	// The last step that may fail, and the first that changes anything.
@@ -37,6 +40,8 @@ func (d *daemon) reload() (pending []string, err error) {
 		return nil, err
 	}
 	d.gateway.Reload(cfg.Gateway, keys)
+	d.web.Reload(access)
+	d.audit.configure(audit)
 
 	settings := cfg.settings()
 	pending = d.needRestart(cfg, node, secret)
@@ -63,6 +68,7 @@ func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []stri
 		"cluster.election_timeout": cfg.Cluster.ElectionTimeout == old.Cluster.ElectionTimeout,
 		"cluster.snapshot_every":   cfg.Cluster.SnapshotEvery == old.Cluster.SnapshotEvery,
 		"node.ssh":                 node.SSH == d.node.SSH,
+		"node.http":                node.HTTP == d.node.HTTP,
 		"node.state_dir":           node.StateDir == d.node.StateDir,
 		"node.peer":                !moved,
 		"mover.stall_timeout":      cfg.Mover.StallTimeout == old.Mover.StallTimeout,

@@ -1,0 +1,209 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"gridms/etc"
+)
+
+const (
+	auditFormat = 1
+
+	minAuditSize, maxAuditFiles = 100_000, 1000
+)
+
+// Audit is the [audit] table.
+type Audit struct {
+	File    string   `toml:"file"` // empty for audit.jsonl in the state folder
+	MaxSize etc.Size `toml:"max_size"`
+	Keep    int      `toml:"keep"`
+}
+
+func defaultAudit() Audit { return Audit{MaxSize: etc.Bytes(100e6), Keep: 10} }
+
+func (a Audit) validate() error {
+	var errs []error
+	if !a.MaxSize.IsZero() && a.MaxSize.Of(0) < minAuditSize {
+		errs = append(errs, errors.New("audit.max_size must be 100kB or more, and no percentage; 0 leaves rotation to the site"))
+	}
+	if a.Keep < 1 || a.Keep > maxAuditFiles {
+		errs = append(errs, fmt.Errorf("audit.keep must be from 1 to %d", maxAuditFiles))
+	}
+	return errors.Join(errs...)
+}
+
+// on fills in the file's name for a DM.
+func (a Audit) on(node Node) Audit {
+	a.File = cmp.Or(a.File, filepath.Join(node.StateDir, "audit.jsonl"))
+	return a
+}
+
+// try reports a file that can never be written. A full disk may pass, and must
+// not keep the DM from starting.
+func (a Audit) try() error {
+	f, _, err := openAudit(a.File)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("audit.file: %w; name a file in a folder that the daemon's account can write to", err)
+	}
+	return f.Close()
+}
+
+// openAudit also returns the file's size.
+func openAudit(name string) (*os.File, int64, error) {
+	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o640)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a plain file", name) // a pipe could hold up the queue
+	}
+	if err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, info.Size(), nil
+}
+
+// auditLogger writes one JSON object a line, with the message as its event.
+func auditLogger(w io.Writer, dm string) *slog.Logger {
+	return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
+		switch {
+		case a.Value.Kind() == slog.KindTime:
+			a.Value = slog.TimeValue(a.Value.Time().UTC())
+		case len(groups) > 0:
+		case a.Key == slog.LevelKey:
+			return slog.Attr{}
+		case a.Key == slog.MessageKey:
+			a.Key = "event"
+		}
+		return a
+	}})).With("format", auditFormat, "dm", dm)
+}
+
+// An auditFile takes whole lines. It has no buffer, so a line is in the file
+// before a client hears of what it records. A line that cannot be written goes
+// to the daemon's log, and fails nothing.
+type auditFile struct {
+	dm   string
+	log  *slog.Logger
+	lost atomic.Int64
+
+	mu     sync.Mutex
+	cfg    Audit
+	file   *os.File // nil until the next line opens it
+	size   int64
+	torn   bool      // a power cut has left half a line at its end
+	looked time.Time // when the name was last seen to lead to the file
+	gap    int       // lines lost since the last that was written
+}
+
+func (a *auditFile) Write(line []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	text := line
+	if a.gap > 0 {
+		var gap bytes.Buffer
+		auditLogger(&gap, a.dm).Info("gap", "lost", a.gap)
+		text = append(gap.Bytes(), line...)
+	}
+	if err := a.append(text); err != nil {
+		a.gap++
+		a.lost.Add(1)
+		a.log.Error("cannot write the audit log", "error", err, "line", string(bytes.TrimSpace(line)))
+	} else if a.gap > 0 {
+		a.log.Info("the audit log can be written again", "lost", a.gap)
+		a.gap = 0
+	}
+	return len(line), nil
+}
+
+func (a *auditFile) append(text []byte) error {
+	if err := a.open(); err != nil {
+		return err
+	}
+	if limit := a.cfg.MaxSize.Of(0); limit > 0 && a.size > 0 && a.size+int64(len(text)) > limit {
+		if err := a.rotate(); err != nil {
+			return err
+		}
+	}
+	if a.torn {
+		text = append([]byte("\n"), text...)
+	}
+	n, err := a.file.Write(text)
+	if err == nil {
+		a.size, a.torn = a.size+int64(n), false
+		return nil
+	}
+	// A full disk takes half a line. If that has to stay, the next open sees it.
+	if info, err := a.file.Stat(); err == nil && n > 0 {
+		_ = a.file.Truncate(info.Size() - int64(n))
+	}
+	a.shut()
+	return err
+}
+
+// open follows the name within a second, so that logrotate need send no signal.
+func (a *auditFile) open() (err error) {
+	if a.file != nil && time.Since(a.looked) < time.Second {
+		return nil
+	}
+	a.shut()
+	if a.file, a.size, err = openAudit(a.cfg.File); err != nil {
+		return err
+	}
+	last := []byte("\n")
+	_, _ = a.file.ReadAt(last, a.size-1) // an empty file has no last byte
+	a.torn, a.looked = last[0] != '\n', time.Now()
+	return nil
+}
+
+// rotate makes the file FILE.1, and so on up to the last that is kept.
+func (a *auditFile) rotate() error {
+	a.shut()
+	numbered := func(n int) string { return fmt.Sprint(a.cfg.File, ".", n) }
+	for n := a.cfg.Keep; n > 0; n-- {
+		from := numbered(n - 1)
+		if n == 1 {
+			from = a.cfg.File
+		}
+		if err := os.Rename(from, numbered(n)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return a.open()
+}
+
+func (a *auditFile) shut() {
+	if a.file != nil {
+		_ = a.file.Close() // every write has reported for itself
+		a.file = nil
+	}
+}
+
+// release closes the file. Another line would open it anew.
+func (a *auditFile) release() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.shut()
+}
+
+func (a *auditFile) configure(cfg Audit) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.shut()
+	a.cfg = cfg
+}

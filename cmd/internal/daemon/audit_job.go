@@ -1,0 +1,46 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+
+	"gridms/queue/job"
+)
+
+// auditJob records an outcome. Every DM does so as it applies it, since none can
+// know that a leader lived long enough to. The keys are those of "jobs --json".
+func auditJob(audit *slog.Logger, j *job.Job) {
+	attrs := append(make([]slog.Attr, 0, 24), slog.Int64("id", int64(j.ID)))
+	text := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, value))
+		}
+	}
+	text("kind", string(j.Kind))
+	text("state", string(j.State))
+	text("user", j.User)
+	text("group", j.Group)
+	text("class", j.Class)
+	text("name", j.Name)
+	text("path", j.Path)
+	text("to", j.To)
+	text("fes", j.FES)
+	text("fes_path", j.FESPath)
+	if j.Size != nil {
+		attrs = append(attrs, slog.Int64("size", *j.Size))
+	}
+	if j.State == job.Done && j.Kind.Transfers() && j.Result != nil {
+		text("adler32", j.Result.Sum.String())
+	}
+	if j.Replace {
+		attrs = append(attrs, slog.Bool("replace", true))
+	}
+	if j.Error != nil {
+		attrs = append(attrs, slog.Group("error", "code", string(j.Error.Code), "message", j.Error.Message))
+	}
+	attrs = append(attrs, slog.Time("submitted_at", j.Submitted))
+	if j.Attempts > 0 {
+		attrs = append(attrs, slog.Time("started_at", j.Started), slog.String("node", j.Node), slog.Int("attempts", j.Attempts))
+	}
+	audit.LogAttrs(context.Background(), slog.LevelInfo, "job", append(attrs, slog.Time("finished_at", j.Finished))...)
+}

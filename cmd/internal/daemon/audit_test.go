@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gridms/etc"
+)
+
+func newAudit(t *testing.T, cfg Audit) (*auditFile, *slog.Logger) {
+	f := &auditFile{dm: "dm1", log: slog.New(slog.NewTextHandler(t.Output(), nil)), cfg: cfg.on(Node{StateDir: t.TempDir()})}
+	t.Cleanup(f.release)
+	return f, auditLogger(f, "dm1")
+}
+
+func TestTheAuditLogRotatesItselfAndKeepsTheNewestLinesWhole(t *testing.T) {
+	const lines, limit = 500, minAuditSize
+	f, audit := newAudit(t, Audit{MaxSize: etc.Bytes(limit), Keep: 2})
+	for n := range lines {
+		audit.Info("act", "n", n, "command", strings.Repeat("\x1b\n\"", 100))
+	}
+	if files, _ := filepath.Glob(f.cfg.File + "*"); len(files) != 3 {
+		t.Fatalf("want the file and two old ones, got %q", files)
+	}
+	last := -1
+	for _, suffix := range []string{".2", ".1", ""} {
+		text, err := os.ReadFile(f.cfg.File + suffix)
+		if err != nil || len(text) > limit {
+			t.Fatalf("%s has %d bytes: %v", suffix, len(text), err)
+		}
+		for line := range strings.Lines(string(text)) {
+			var entry struct{ N int }
+			if err := json.Unmarshal([]byte(line), &entry); err != nil || last >= 0 && entry.N != last+1 {
+				t.Fatalf("after line %d comes %q: %v", last, line, err)
+			}
+			last = entry.N
+		}
+	}
+	if last != lines-1 {
+		t.Errorf("the last line is number %d", last)
+	}
+}
+
+func TestHalfALineFromAPowerCutSpoilsNoOther(t *testing.T) {
+	f, audit := newAudit(t, defaultAudit())
+	if err := os.WriteFile(f.cfg.File, []byte(`{"time":`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	audit.Info("login")
+	audit.Info("act")
+	text, _ := os.ReadFile(f.cfg.File)
+	if lines := strings.Split(string(text), "\n"); len(lines) != 4 || !json.Valid([]byte(lines[1])) || !json.Valid([]byte(lines[2])) {
+		t.Errorf("the file holds %s", text)
+	}
+}
+
+func TestAnAuditFileThatCannotWorkIsRefused(t *testing.T) {
+	for name, want := range map[string]string{t.TempDir() + "/no/audit": "no such file", t.TempDir(): "is a directory", os.DevNull: "not a plain file"} {
+		if err := fmt.Sprint(Audit{File: name}.try()); !strings.Contains(err, "audit.file") || !strings.Contains(err, want) {
+			t.Errorf("%s: want %q, got %s", name, want, err)
+		}
+	}
+}
