@@ -38,7 +38,7 @@ func Run(ctx context.Context, opts Options, out io.Writer) (err error) {
 	if opts.Dir == "" {
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	}
-	s := &show{site: &site{Program: opts.Program, Dir: dir}, page: page{out: out, colour: opts.Colour}}
+	s := &show{site: &site{Program: opts.Program, Dir: dir, Experiments: experiments()}, page: page{out: out, colour: opts.Colour}}
 	defer s.stop()
 
 	began := time.Now()
@@ -55,10 +55,11 @@ func Run(ctx context.Context, opts Options, out io.Writer) (err error) {
 	s.blank()
 	s.title(fmt.Sprintf("%d files went to tape and came back whole, past a dead leader, in %.1f s.", len(s.files), time.Since(began).Seconds()))
 	if !opts.Keep {
-		s.title("Add --keep to leave the site running and try it with ssh.")
+		s.title("Add --keep to leave the site running with some load and a dashboard, and try it with ssh.")
 		return nil
 	}
 	s.invite()
+	s.load(ctx)
 	<-ctx.Done()
 	return nil
 }
@@ -86,7 +87,9 @@ func (s *show) invite() {
 	ssh := "ssh -F " + quote(s.path("ssh_config")) + " "
 	// What follows the host is read by two shells: the user's and the gateway's.
 	remote := func(p *pool, name string) string { return quote(quote(p.Name + ":" + filepath.Join(p.Dir, name))) }
-	s.heading("The site stays up until Ctrl-C. In another terminal, try:")
+	s.heading("The site stays up until Ctrl-C, with a light load for the first hour.")
+	s.say("Its dashboard is at http://%s/", s.heir.HTTP)
+	s.heading("In another terminal, try:")
 	for _, line := range []string{
 		"admin@dm1 status",
 		"lofar@dm2 store --until tape " + remote(s.Pools[1], s.files[0].name) + " again/" + s.files[0].name,

@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
@@ -18,6 +19,7 @@ import (
 // holder of one key.
 type pool struct {
 	Name, Dir, Address string
+	rate               int // of each session, in bytes a second; 0 for any
 
 	// While holding is locked the pool sends no file data, and so keeps every
 	// transfer in mid-run however fast the machine is.
@@ -27,7 +29,7 @@ type pool struct {
 	stop func()
 }
 
-func startPool(name, dir string, host ssh.Signer, mover ssh.PublicKey) (*pool, error) {
+func startPool(name, dir string, rate int, host ssh.Signer, mover ssh.PublicKey) (*pool, error) {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -45,7 +47,7 @@ func startPool(name, dir string, host ssh.Signer, mover ssh.PublicKey) (*pool, e
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var workers sync.WaitGroup
-	p := &pool{Name: name, Dir: dir, Address: l.Addr().String(), stop: func() {
+	p := &pool{Name: name, Dir: dir, Address: l.Addr().String(), rate: rate, stop: func() {
 		cancel()
 		_ = l.Close()
 		workers.Wait()
@@ -109,5 +111,18 @@ func (h holdable) Write(p []byte) (int, error) {
 		h.pool.held.Add(-1)
 		h.pool.holding.RUnlock()
 	}
+	h.pace(len(p))
 	return h.ReadWriteCloser.Write(p)
+}
+
+func (h holdable) Read(p []byte) (int, error) {
+	n, err := h.ReadWriteCloser.Read(p)
+	h.pace(n)
+	return n, err
+}
+
+func (h holdable) pace(n int) {
+	if h.pool.rate > 0 {
+		time.Sleep(time.Duration(n) * time.Second / time.Duration(h.pool.rate))
+	}
 }

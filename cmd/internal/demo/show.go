@@ -31,6 +31,7 @@ type show struct {
 	page
 	files  []file
 	leader *dm // the first, which is killed
+	heir   *dm // the second
 }
 
 type file struct {
@@ -77,7 +78,7 @@ func (s *show) open(ctx context.Context) error {
 		}
 		s.say("%-6s  %-15s  gridmsd, pid %-7d  %s", d.Name, d.SSH, d.process.Process.Pid, role)
 	}
-	for _, p := range s.Pools {
+	for _, p := range s.Pools[:2] {
 		s.say("%-6s  %-15s  a FES node: SFTP", p.Name, p.Address)
 	}
 	s.say("%-6s  %-15s  a stand-in for DMF, with two drives", "tape", "")
@@ -127,6 +128,7 @@ func (s *show) storeAndKill(ctx context.Context) error {
 	if waitErr != nil {
 		return waitErr
 	}
+	s.heir = s.DMs[slices.IndexFunc(s.DMs, func(d *dm) bool { return d.Name == st.Leader })]
 	s.say("%s leads, %.1f s later. The client goes on waiting, on another DM.", st.Leader, time.Since(killed).Seconds())
 	if storing.Wait(); err != nil {
 		return err

@@ -27,17 +27,18 @@ import (
 //go:embed site.toml
 var configTemplate string
 
-// A site is three DMs, two FES nodes and a tape library, all in one folder.
+// A site is three DMs, four FES nodes and a tape library, all in one folder.
 type site struct {
 	Program, Dir string
 	DMs          []*dm
 	Pools        []*pool
+	Experiments  []experiment
 	tape         *dmsim.Sim
 }
 
 // A dm is one gridmsd process.
 type dm struct {
-	Name, SSH, Peer string
+	Name, SSH, Peer, HTTP string
 
 	process *exec.Cmd
 	ended   chan struct{}
@@ -51,7 +52,11 @@ func (s *site) path(names ...string) string {
 func (s *site) build(ctx context.Context) error {
 	keys := map[string]ssh.PublicKey{}
 	var fesHost ssh.Signer
-	for _, name := range []string{"host", "mover", "lofar", "admin", "fes_host"} {
+	names := []string{"host", "mover", "lofar", "admin"}
+	for _, e := range s.Experiments {
+		names = append(names, e.Name)
+	}
+	for _, name := range append(names, "fes_host") {
 		key, _, err := keyfile.Key(s.path(name + "_key"))
 		if err != nil {
 			return err
@@ -66,21 +71,23 @@ func (s *site) build(ctx context.Context) error {
 	}
 
 	var knownHosts strings.Builder
-	for _, name := range []string{"pool01", "pool02"} {
-		p, err := startPool(name, s.path(name), fesHost, keys["mover"])
+	// The show has the first two. The others are slow, so that the load can be watched.
+	for i, rate := range []int{0, 0, 1500e3, 1000e3} {
+		name := fmt.Sprintf("pool%02d", i+1)
+		p, err := startPool(name, s.path(name), rate, fesHost, keys["mover"])
 		if err != nil {
 			return err
 		}
 		s.Pools = append(s.Pools, p)
 		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{p.Address}, keys["fes_host"]))
 	}
-	free, err := freeAddresses(6)
+	free, err := freeAddresses(9)
 	if err != nil {
 		return err
 	}
 	for i := range 3 {
-		s.DMs = append(s.DMs, &dm{Name: fmt.Sprint("dm", i+1), SSH: free[2*i], Peer: free[2*i+1]})
-		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{free[2*i]}, keys["host"]))
+		s.DMs = append(s.DMs, &dm{Name: fmt.Sprint("dm", i+1), SSH: free[3*i], Peer: free[3*i+1], HTTP: free[3*i+2]})
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{free[3*i]}, keys["host"]))
 	}
 
 	var config strings.Builder

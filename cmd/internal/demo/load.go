@@ -1,0 +1,98 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+// The load reuses its files, and ends so that the logs stop growing too.
+const (
+	loadTime  = time.Hour
+	loadFiles = 8 // of each experiment
+)
+
+// An experiment is a user whose jobs come in waves.
+type experiment struct {
+	Name  string
+	Share int
+
+	pool     int
+	pattern  string // of its files' names
+	restores bool
+}
+
+func experiments() []experiment {
+	return []experiment{
+		{Name: "atlas", Share: 45, pool: 2, pattern: "data12_8TeV/RAW.00204564._lb%04d.data"},
+		{Name: "alice", Share: 25, pool: 3, pattern: "LHC12h/raw/12000189616%03d.root"},
+		{Name: "lhcb", Share: 20, pool: 2, pattern: "Collision12/00020198_%08d.full.dst", restores: true},
+	}
+}
+
+// load keeps the site busy. It heeds no failure, as the user may well kill a DM
+// or pause the queue, and the dashboard shows what came of that.
+func (s *show) load(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, loadTime)
+	defer cancel()
+	var users sync.WaitGroup
+	defer users.Wait()
+	for i, e := range s.Experiments {
+		users.Go(func() {
+			if e.restores {
+				s.wave(ctx, e, s.DMs[i], loadFiles, "store", "--until", "tape")
+			}
+			for ctx.Err() == nil {
+				command := "store"
+				if e.restores {
+					command = "restore"
+				}
+				s.wave(ctx, e, s.DMs[i], 4+rand.N(loadFiles-3), command)
+				select {
+				case <-ctx.Done():
+				case <-time.After(time.Second + rand.N(12*time.Second)):
+				}
+			}
+		})
+	}
+}
+
+// wave stores or restores n files, and waits for them. It first deletes what the
+// last wave delivered, behind the DMs' backs, so that no trash piles up.
+func (s *show) wave(ctx context.Context, e experiment, first *dm, n int, args ...string) {
+	p := s.Pools[e.pool]
+	var list bytes.Buffer
+	for i := range n {
+		name := fmt.Sprintf(e.pattern, 101+i)
+		inPool := filepath.Join(p.Dir, e.Name, filepath.Base(name))
+		unlucky := rand.N(60) == 0 // so that there are failures to show
+		if args[0] == "restore" {
+			_ = os.Remove(inPool)
+			if unlucky {
+				name = fmt.Sprintf(e.pattern, 999)
+			}
+			fmt.Fprintf(&list, "%s\t%s:%s\n", name, p.Name, inPool)
+			continue
+		}
+		_ = os.Remove(s.path("archive", e.Name, name))
+		hollow(inPool, 3e6+rand.N[int64](4e6))
+		sum := ""
+		if unlucky && !e.restores {
+			sum = "\t0bad5eed"
+		}
+		fmt.Fprintf(&list, "%s:%s\t%s%s\n", p.Name, inPool, name, sum)
+	}
+	_, _ = s.gridms(ctx, e.Name, first, &list, append(args, "--batch")...)
+}
+
+// hollow makes a file that takes no space. If it cannot, its job says why.
+func hollow(name string, size int64) {
+	_ = os.MkdirAll(filepath.Dir(name), 0o755)
+	_ = os.WriteFile(name, nil, 0o644)
+	_ = os.Truncate(name, size)
+}
