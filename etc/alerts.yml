@@ -1,0 +1,119 @@
+# Alert rules for Prometheus; docs/monitoring.md explains the metrics.
+#
+# They expect one scrape job for each cluster, with a name that begins with
+# "gridms". Every DM reports gridms_cluster_*, so those are taken with
+# "without (instance)" and alert once. Suit the times to your site.
+groups:
+  - name: gridms-data
+    rules:
+      - alert: GridMSMismatch
+        expr: max without (instance) (increase(gridms_cluster_mismatches_total{kind!="store"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.kind }} found a wrong size or checksum, so an archived file may be damaged."
+          description: "Run: jobs --state failed --kind {{ $labels.kind }}"
+      - alert: GridMSSourceMismatch
+        expr: max without (instance) (increase(gridms_cluster_mismatches_total{kind="store"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A store found a wrong size or checksum, so a file on a FES node may be damaged."
+          description: "Nothing was archived. Run: jobs --state failed --kind store"
+      - alert: GridMSNotOnTape
+        expr: max without (instance) (last_over_time(gridms_cluster_oldest_unmigrated_age_seconds[5m])) > 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A file that was stored {{ $value | humanizeDuration }} ago has no tape copy."
+          description: "The dashboard of the leader names it. Look at DMF's migration policy and its drives."
+      - alert: GridMSAuditLogFails
+        expr: increase(gridms_dm_audit_lost_lines_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its audit log."
+          description: "The daemon's own log has the cause and the lines."
+
+  - name: gridms-cluster
+    rules:
+      - alert: GridMSUnreachable
+        expr: max without (instance) (up{job=~"gridms.*"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No DM answers a scrape."
+      - alert: GridMSNoQuorum
+        expr: max without (instance) (gridms_dm_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No DM knows a leader, so no job is accepted or started."
+          description: "Start the DMs that are down, and look at the network between them."
+      - alert: GridMSNodeDown
+        expr: max without (instance) (gridms_cluster_node_up) == 0 unless max without (instance) (gridms_cluster_node_draining) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is down, and was not drained."
+      - alert: GridMSQueueHalted
+        expr: gridms_dm_replica_ok == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its copy of the queue."
+          description: "Its state disk may be full. Run: status"
+      - alert: GridMSLeaderFlaps
+        expr: sum without (instance) (increase(gridms_dm_raft_terms_led_total[1h])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The leader has changed more than five times in an hour."
+          description: "Look for a slow state disk or network, or raise cluster.election_timeout."
+      - alert: GridMSConfigsDiffer
+        expr: count without (digest) (count without (instance, node, version) (gridms_dm_info)) > 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The DMs run different configs."
+          description: "Run: nodes"
+
+  - name: gridms-work
+    rules:
+      - alert: GridMSDiskMissing
+        expr: min without (instance) (gridms_cluster_node_disk_ok) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The shared disk is not mounted on {{ $labels.node }}, or hangs."
+      - alert: GridMSDiskAlmostFull
+        expr: min without (instance) ((gridms_cluster_disk_free_bytes - gridms_cluster_disk_keep_free_bytes) / gridms_cluster_disk_size_bytes) < 0.02
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Less than 2% of the shared disk is left for jobs."
+          description: "See whether DMF copies files to tape, since only those can be released."
+      - alert: GridMSDMFFails
+        expr: min without (instance) (gridms_cluster_node_dmf_ok) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "DMF's commands fail on {{ $labels.node }}."
+          description: "Stores go on, and recalls wait. Run: status"
+      - alert: GridMSRecallSlow
+        expr: max without (instance) (gridms_cluster_oldest_recall_age_seconds) > 12 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A recall has taken {{ $value | humanizeDuration }} so far."
+          description: "Run: jobs --state recalling"
+      - alert: GridMSFESUnreachable
+        expr: max without (instance) (gridms_cluster_fes_consecutive_failures) >= 3 and max without (instance) (gridms_cluster_fes_jobs) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.fes }} cannot be reached, and has jobs that wait."
+          description: "Run: status --fes {{ $labels.fes }}"
+      - alert: GridMSJobsWaitLong
+        expr: max without (instance) (gridms_cluster_oldest_job_age_seconds{state="queued"}) > 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} that was submitted {{ $value | humanizeDuration }} ago is still queued."
+          description: "Run: status"

@@ -1,0 +1,154 @@
+# For "promtool test rules". A sample is one minute. Each case lists every alert
+# that fires, before the fault has lasted long enough and after.
+rule_files: [../alerts.yml]
+tests:
+  - name: mismatches alert once for the cluster, and a restart is none
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_mismatches_total{job="gridms",instance="a",kind="restore"}', values: '0x9 1x9'}
+      - {series: 'gridms_cluster_mismatches_total{job="gridms",instance="b",kind="restore"}', values: '0x9 1x9'}
+      - {series: 'gridms_cluster_mismatches_total{job="gridms",instance="a",kind="store"}', values: '0x9 2x9'}
+      - {series: 'gridms_cluster_mismatches_total{job="gridms",instance="a",kind="verify"}', values: '4x4 0x14'}
+    promql_expr_test:
+      - {expr: &firing 'count without (alertstate, job, severity) (ALERTS{alertstate="firing"})', eval_time: 9m}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="GridMSMismatch",kind="restore"}', value: 1}
+          - {labels: '{alertname="GridMSSourceMismatch",kind="store"}', value: 1}
+  - name: a file stays off tape through a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_oldest_unmigrated_age_seconds{job="gridms",instance="a"}', values: '90000x7 stale'}
+      - {series: 'gridms_cluster_oldest_unmigrated_age_seconds{job="gridms",instance="b"}', values: '_x10 90000x20'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="GridMSNotOnTape"}', value: 1}
+  - name: the state disk of one DM fills
+    interval: 1m
+    input_series:
+      - {series: 'gridms_dm_audit_lost_lines_total{job="gridms",instance="a"}', values: '0x4 7x9'}
+      - {series: 'gridms_dm_replica_ok{job="gridms",instance="a"}', values: '1x4 0x9'}
+      - {series: 'gridms_dm_replica_ok{job="gridms",instance="b"}', values: '1x14'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="GridMSAuditLogFails",instance="a"}', value: 1}
+          - {labels: '{alertname="GridMSQueueHalted",instance="a"}', value: 1}
+  - name: one DM is cut off, and then all
+    interval: 1m
+    input_series:
+      - {series: 'gridms_dm_has_leader{job="gridms",instance="a"}', values: '0x14'}
+      - {series: 'gridms_dm_has_leader{job="gridms",instance="b"}', values: '1x4 0x9'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="GridMSNoQuorum"}', value: 1}
+  - name: one DM stops answering, and then all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gridms",instance="a"}', values: '0x14'}
+      - {series: 'up{job="gridms",instance="b"}', values: '1x4 0x9'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m}
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="GridMSUnreachable"}', value: 1}
+  - name: of two DMs that are down, one was drained
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_node_up{job="gridms",instance="a",node="dm3"}', values: '0x9'}
+      - {series: 'gridms_cluster_node_up{job="gridms",instance="b",node="dm3"}', values: '0x9'}
+      - {series: 'gridms_cluster_node_up{job="gridms",instance="a",node="dm4"}', values: '0x9'}
+      - {series: 'gridms_cluster_node_draining{job="gridms",instance="a",node="dm3"}', values: '0x9'}
+      - {series: 'gridms_cluster_node_draining{job="gridms",instance="a",node="dm4"}', values: '1x9'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="GridMSNodeDown",node="dm3"}', value: 1}
+  - name: two DMs take the lead from each other
+    interval: 1m
+    input_series:
+      - {series: 'gridms_dm_raft_terms_led_total{job="gridms",instance="a"}', values: '0x9 1x9 2+1x9'}
+      - {series: 'gridms_dm_raft_terms_led_total{job="gridms",instance="b"}', values: '0x9 1x9 2+1x9'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m}
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="GridMSLeaderFlaps"}', value: 1}
+  - name: a reload reaches only one DM
+    interval: 1m
+    input_series:
+      - {series: 'gridms_dm_info{job="gridms",instance="a",node="dm1",version="1",digest="x"}', values: '1x60'}
+      - {series: 'gridms_dm_info{job="gridms",instance="b",node="dm2",version="2",digest="x"}', values: '1x9 stale'}
+      - {series: 'gridms_dm_info{job="gridms",instance="b",node="dm2",version="2",digest="y"}', values: '_x10 1x50'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 39m}
+      - expr: *firing
+        eval_time: 42m
+        exp_samples:
+          - {labels: '{alertname="GridMSConfigsDiffer"}', value: 1}
+  - name: one DM loses the disk, and another DMF
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_node_disk_ok{job="gridms",instance="a",node="dm1"}', values: '1x8 0x9'}
+      - {series: 'gridms_cluster_node_disk_ok{job="gridms",instance="b",node="dm1"}', values: '1x8 0x9'}
+      - {series: 'gridms_cluster_node_dmf_ok{job="gridms",instance="a",node="dm2"}', values: '0x19'}
+      - {series: 'gridms_cluster_node_dmf_ok{job="gridms",instance="b",node="dm2"}', values: '0x19'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="GridMSDiskMissing",node="dm1"}', value: 1}
+          - {labels: '{alertname="GridMSDMFFails",node="dm2"}', value: 1}
+  - name: the disk fills up to keep_free
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_disk_size_bytes{job="gridms",instance="a"}', values: '100x60'}
+      - {series: 'gridms_cluster_disk_keep_free_bytes{job="gridms",instance="a"}', values: '5x60'}
+      - {series: 'gridms_cluster_disk_free_bytes{job="gridms",instance="a"}', values: '8x9 6x50'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 39m}
+      - expr: *firing
+        eval_time: 41m
+        exp_samples:
+          - {labels: '{alertname="GridMSDiskAlmostFull"}', value: 1}
+  - name: of two FES nodes that fail, one has jobs
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="a",fes="pool01"}', values: '3x19'}
+      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="b",fes="pool01"}', values: '3x19'}
+      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="a",fes="pool02"}', values: '9x19'}
+      - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool01"}', values: '2x19'}
+      - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool02"}', values: '0x19'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="GridMSFESUnreachable",fes="pool01"}', value: 1}
+  - name: a recall and a queued job grow old, and a held job may
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_oldest_recall_age_seconds{job="gridms",instance="a"}', values: '43000+60x19'}
+      - {series: 'gridms_cluster_oldest_job_age_seconds{job="gridms",instance="a",kind="store",state="queued"}', values: '86200+60x19'}
+      - {series: 'gridms_cluster_oldest_job_age_seconds{job="gridms",instance="a",kind="store",state="held"}', values: '900000x19'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 8m}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="GridMSRecallSlow"}', value: 1}
+          - {labels: '{alertname="GridMSJobsWaitLong",kind="store",state="queued"}', value: 1}
