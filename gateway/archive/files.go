@@ -44,6 +44,31 @@ func (c *Caller) Resolve(cwd, p string) (string, error) {
 	return p, err
 }
 
+// SpellsFolder reports whether only a folder can go by name, which Resolve forgets.
+func SpellsFolder(name string) bool {
+	return strings.HasSuffix(name, "/") || strings.HasSuffix(name, "/.")
+}
+
+// CheckFileName refuses the name of a folder for a file. Copies into a folder that
+// is missing would otherwise all take its name, each replacing the last.
+func CheckFileName(name string) error {
+	if SpellsFolder(name) {
+		return refuse(job.ErrUsage, syscall.EISDIR, "%s names a folder, not a file; make the folder first, or name the file", name)
+	}
+	return nil
+}
+
+// CheckNewName is CheckFileName for moving p, which may be a folder.
+func (c *Caller) CheckNewName(p, name string) error {
+	if !SpellsFolder(name) {
+		return nil
+	}
+	if info, err := c.Stat(p); err != nil || info.IsDir() {
+		return err
+	}
+	return CheckFileName(name)
+}
+
 // see returns the clean form of p, if the caller may know of it.
 func (c *Caller) see(p string) (rights, string, error) {
 	r, err := c.rights()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strings"
 	"time"
 
 	"gridms/gateway/archive"
@@ -58,7 +57,7 @@ func (s *server) receiveEntries(ctx context.Context, target string, into bool) e
 		case r.kind == warning:
 		case r.kind == times:
 			err = s.peer.report(nil)
-		case r.kind == file && !into && strings.HasSuffix(s.paths[0], "/"):
+		case r.kind == file && !into && archive.SpellsFolder(s.paths[0]):
 			err = s.peer.report(fmt.Errorf("%s: Is a directory", s.paths[0]))
 		case r.kind == file:
 			err = s.receiveFile(ctx, name, r)

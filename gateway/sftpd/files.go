@@ -119,6 +119,9 @@ func (s *server) move(replace bool) error {
 	if err != nil {
 		return err
 	}
+	if err := s.caller.CheckNewName(from, s.request.target); err != nil {
+		return err
+	}
 	return s.session.Move(s.ctx, from, to, replace)
 }
 

@@ -32,8 +32,9 @@ const (
 )
 
 // Serve speaks SFTP on rw until the client leaves, and returns nil if it left
-// no transfer unfinished. Reading rw must fail once ctx has ended. Since OpenSSH's
-// clients show only "Failure", the reasons for refusals also go to stderr.
+// no transfer unfinished, and every upload was stored. Reading rw must fail once
+// ctx has ended. Since OpenSSH's clients show only "Failure", the reasons for
+// refusals also go to stderr.
 func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.Writer) error {
 	s := &server{caller: c, session: c.Session(), stderr: stderr, handles: map[string]handle{}}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
@@ -54,6 +55,9 @@ func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.W
 			return fmt.Errorf("sftp: the session ended in the middle of %s", h.name())
 		}
 	}
+	if s.unstored != "" { // between two hosts, scp heeds only the exit status
+		return fmt.Errorf("sftp: an upload to %s was not stored", s.unstored)
+	}
 	return nil
 }
 
@@ -70,6 +74,10 @@ type server struct {
 	request request           // the one being served
 	opened  handle            // what it opened, until the library has named it
 	handles map[string]handle // by that name
+
+	// The paths of the first and the last upload whose close failed. The last is
+	// forgotten when an upload to it succeeds.
+	unstored, lastFailed string
 
 	stderr     io.Writer
 	complaints int

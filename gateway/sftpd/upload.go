@@ -1,6 +1,7 @@
 package sftpd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +36,9 @@ func (s *server) Filewrite(r *sftp.Request) (_ io.WriterAt, err error) {
 	defer s.finish(&err)
 	u := &upload{server: s, attrs: archive.Attrs{Size: -1}}
 	if u.path, err = s.toOpen(false); err != nil {
+		return nil, err
+	}
+	if err := archive.CheckFileName(s.request.path); err != nil {
 		return nil, err
 	}
 	if size := s.request.attrs.size; size != nil && *size > 0 { // 0 may only ask for an empty start
@@ -135,11 +139,21 @@ func (u *upload) TransferError(error) {
 }
 
 func (u *upload) Close() (err error) {
+	defer func() {
+		if err != nil {
+			u.unstored, u.lastFailed = cmp.Or(u.unstored, u.path), u.path
+		} else if u.lastFailed == u.path {
+			u.lastFailed = ""
+		}
+	}()
 	defer u.finish(&err)
 	defer u.file.Abort(errors.New("the file was closed unwritten"))
 	switch {
 	case u.failed != nil:
 		return u.failed
+	case u.old == nil && u.end == 0 && u.lastFailed == u.path:
+		// This is how scp cleans up after a failed copy between two hosts.
+		return u.fail(job.Errorf(job.ErrFailed, "%s is left as it was: the upload before this empty one failed", u.path))
 	case u.old == nil || u.attrs.Size >= 0 || u.count == u.end && u.end >= u.old.Size():
 		return u.file.Commit(u.attrs)
 	case u.end > 0:

@@ -85,6 +85,9 @@ func (s *session) change(ctx context.Context, c gridftp.Command) (gridftp.Reply,
 	if s.moving == "" {
 		return refuse(503, "RNTO must follow RNFR.")
 	}
+	if err := s.caller.CheckNewName(s.moving, c.Arg); err != nil {
+		return gridftp.Reply{}, err
+	}
 	return gridftp.Replyf(250, "%s is now %s.", s.moving, p), s.jobs.Move(ctx, s.moving, p, true)
 }
 

@@ -68,6 +68,9 @@ func (s *session) begin() {
 
 func (s *session) store(ctx context.Context, name string, t terms) (err error) {
 	path, err := s.resolve(name)
+	if err == nil {
+		err = archive.CheckFileName(name)
+	}
 	if err != nil {
 		return err
 	}

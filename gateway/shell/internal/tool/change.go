@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"gridms/gateway/archive"
 )
 
 func mkdir(args []string) (action, error) {
@@ -143,7 +145,7 @@ func (c *call) move(ctx context.Context, f flags, from, to string) {
 		err = errDot
 	case src.path == dst.path:
 		err = errors.New("they are the same file")
-	case !src.IsDir() && spellsFolder(to):
+	case !src.IsDir() && archive.SpellsFolder(to):
 		err = syscall.ENOTDIR
 	default:
 		err = c.Session.Move(ctx, src.path, dst.path, replace)

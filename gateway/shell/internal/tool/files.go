@@ -31,7 +31,7 @@ func (e Env) look(name string) (f file, err error) {
 	if f.path, err = e.resolve(name); err != nil {
 		return file{shown: name}, err
 	}
-	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && spellsFolder(name) {
+	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && archive.SpellsFolder(name) {
 		err = syscall.ENOTDIR
 	}
 	return f, err
@@ -44,11 +44,6 @@ func (e Env) Folder(name string) (string, error) {
 		err = syscall.ENOTDIR
 	}
 	return f.path, err
-}
-
-// spellsFolder reports whether only a folder can go by name.
-func spellsFolder(name string) bool {
-	return strings.HasSuffix(name, "/") || strings.HasSuffix(name, "/.")
 }
 
 // below spells the name of something in the folder dir, as the caller spelt dir.
