@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -70,6 +73,9 @@ func (k *Keys) addHost(file string) error {
 
 func (k *Keys) addUser(user, file string) error {
 	text, err := etc.ReadText(file)
+	if err == nil {
+		err = checkWriters(file)
+	}
 	if err != nil {
 		return fmt.Errorf("authorized_keys of the user %s: %w", user, err)
 	}
@@ -86,6 +92,33 @@ func (k *Keys) addUser(user, file string) error {
 		k.users[user] = append(k.users[user], g)
 	}
 	return errors.Join(errs...)
+}
+
+// checkWriters refuses a file to which others could add a key: by writing it, or
+// by replacing it or a link to it.
+func checkWriters(file string) error {
+	target, err := filepath.EvalSymlinks(file)
+	if err != nil {
+		return err
+	}
+	names := []string{target, filepath.Dir(target), filepath.Dir(file)}
+	if target == os.DevNull {
+		names = names[2:]
+	}
+	for _, name := range names {
+		info, err := os.Stat(name)
+		if err != nil {
+			return err
+		}
+		others := info.Mode() & 0o022
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Gid == 0 {
+			others &^= 0o020
+		}
+		if sticky := info.IsDir() && info.Mode()&os.ModeSticky != 0; others != 0 && !sticky {
+			return fmt.Errorf("others can write %s, and so log in as this user; run chmod go-w %[1]s", name)
+		}
+	}
+	return nil
 }
 
 // find returns the first line that lets key in as user, as sshd would.

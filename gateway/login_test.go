@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -217,4 +219,23 @@ func TestANegatedSourceWinsWhereverItStands(t *testing.T) {
 			t.Fatalf("%v admits %s", list, addr)
 		}
 	})
+}
+
+func TestOnlyItsOwnerAndRootMayWriteAKeyFile(t *testing.T) {
+	d := startDM(t)
+	file, link := d.path("alice.keys"), t.TempDir()+"/link"
+	check(t, os.Symlink(file, link))
+	check(t, os.Chmod(filepath.Dir(link), 0o700))
+	if os.Getegid() == 0 {
+		check(t, errors.Join(os.Chown(file, -1, 1), os.Chown(d.dir, -1, 1)))
+	}
+	for _, c := range []struct {
+		file, folder os.FileMode
+		safe         bool
+	}{{0o644, 0o755, true}, {0o664, 0o755, false}, {0o600, 0o775, false}, {0o600, 0o777 | os.ModeSticky, true}} {
+		check(t, errors.Join(os.Chmod(file, c.file), os.Chmod(d.dir, c.folder)))
+		if _, err := LoadKeys(nil, map[string]string{"alice": link}); (err == nil) != c.safe {
+			t.Errorf("a file of mode %v in a folder of mode %v: %v", c.file, c.folder, err)
+		}
+	}
 }

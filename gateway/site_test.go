@@ -49,6 +49,7 @@ func startDM(t *testing.T, tweaks ...func(*dm)) *dm {
 	t.Helper()
 	d := &dm{t: t, dir: t.TempDir(), cfg: DefaultConfig(),
 		started: make(chan order, 10_000), ended: make(chan error, 10_000), release: make(chan struct{})}
+	check(t, os.Chmod(d.dir, 0o755)) // whatever the umask
 	d.key = newKey(t, d.path("alice"))
 	newKey(t, d.path("host"))
 	d.cfg.HostKeys = []string{d.path("host")}

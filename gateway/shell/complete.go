@@ -60,6 +60,9 @@ func (c Config) choices(ctx context.Context, caller *archive.Caller, before []st
 		}
 	}
 	dir, begun := path.Split(word)
+	if rest, ok := strings.CutPrefix(dir, "~/"); ok {
+		dir = caller.Home() + "/" + rest
+	}
 	names, whole := caller.NamesIn(ctx, dir+".", begun)
 	return slices.DeleteFunc(names, func(n string) bool {
 		return begun == "" && n[0] == '.' || name == "cd" && !strings.HasSuffix(n, "/")

@@ -79,7 +79,12 @@ func (sh *shell) expand(ctx context.Context, words ...*syntax.Word) (args []stri
 	}
 	size := 0
 	for _, word := range words {
-		for field := range split(spell(word.Parts, false, value)) {
+		pieces := spell(word.Parts, false, value)
+		if startsAtHome(word) {
+			pieces[0].text = pieces[0].text[len("~"):]
+			pieces = slices.Insert(pieces, 0, piece{text: sh.caller.Home(), quoted: true})
+		}
+		for field := range split(pieces) {
 			names, err := sh.glob(ctx, field)
 			if err != nil {
 				return nil, err

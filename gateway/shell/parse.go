@@ -124,8 +124,8 @@ func unsupported(node syntax.Node) string {
 func unsupportedWord(w *syntax.Word) string {
 	for i, part := range w.Parts {
 		lit, ok := part.(*syntax.Lit)
-		if ok && i == 0 && strings.HasPrefix(lit.Value, "~") {
-			return "a home folder (~)"
+		if ok && i == 0 && strings.HasPrefix(lit.Value, "~") && !startsAtHome(w) {
+			return "another's home folder (~)"
 		}
 		if ok && i+1 < len(w.Parts) && strings.HasSuffix(lit.Value, "$") && !strings.HasSuffix(lit.Value, `\$`) {
 			return "a $ before a quote"
@@ -144,6 +144,12 @@ func unsupportedWord(w *syntax.Word) string {
 		return "brace expansion"
 	}
 	return ""
+}
+
+// startsAtHome reports whether w is ~, or begins with ~/.
+func startsAtHome(w *syntax.Word) bool {
+	lit, ok := w.Parts[0].(*syntax.Lit)
+	return ok && (lit.Value == "~" && len(w.Parts) == 1 || strings.HasPrefix(lit.Value, "~/"))
 }
 
 // unknowable stands for what a word will hold only once the line runs. No line holds it.

@@ -75,3 +75,11 @@ func TestThePromptRunsOnlyWholeLines(t *testing.T) {
 		}
 	}
 }
+
+func TestATerminalObeysNothingThatACommandPrints(t *testing.T) {
+	var screen strings.Builder
+	text := iotest.OneByteReader(strings.NewReader("é\t\x1b[2J\r\u009b\u202e\xff\n"))
+	if _, err := io.Copy(&shown{w: &screen}, text); err != nil || screen.String() != "é\t"+`\x1b[2J\r\u009b\u202e\xff`+"\n" {
+		t.Errorf("got %q, %v", &screen, err)
+	}
+}
