@@ -9,7 +9,7 @@ const (
 	Window = 8 << 20
 
 	// Lag is about how much of a transfer is in the cache.
-	Lag = 4 * Window
+	Lag = 8 * Window
 )
 
 // A File is an *os.File, or in a test one whose fsync fails.

@@ -55,7 +55,7 @@ func (fl *Flusher) Wait() {
 func (fl *Flusher) count(f File, off, n int64) (full, due []int64) {
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	if fl.unsynced += n; fl.unsynced > Lag && fl.syncing.TryLock() {
+	if fl.unsynced += n; fl.unsynced > Lag/2 && fl.syncing.TryLock() {
 		fl.unsynced = 0
 		go func() {
 			defer fl.syncing.Unlock()
