@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"os"
@@ -111,20 +112,21 @@ func (m *machine) furnish() {
 }
 
 // controlGroups makes one below this process's own, in each hierarchy that
-// systemd uses to keep track of processes.
+// systemd uses to keep track of processes. All get one name, since nspawn copies
+// it from one hierarchy to the other.
 func controlGroups(t *testing.T) (groups []string) {
 	own, err := os.ReadFile("/proc/self/cgroup")
 	must(t, err)
-	for _, h := range [][2]string{{"0::", ""}, {"0::", "unified"}, {":name=systemd:", "systemd"}} {
-		_, path, _ := strings.Cut("\n"+string(own), strings.Replace(h[0], "0", "\n0", 1))
+	name := "gridms-test-" + rand.Text()
+	for _, h := range [][2]string{{"\n0::", ""}, {"\n0::", "unified"}, {":name=systemd:", "systemd"}} {
+		_, path, _ := strings.Cut("\n"+string(own), h[0])
 		path, _, _ = strings.Cut(path, "\n")
 		parent := filepath.Join("/sys/fs/cgroup", h[1], path)
 		if _, err := os.Stat(parent + "/cgroup.procs"); err != nil {
 			continue
 		}
-		group, err := os.MkdirTemp(parent, "gridms-test")
-		must(t, err)
-		must(t, os.Chmod(group, 0o755))
+		group := filepath.Join(parent, name)
+		must(t, os.Mkdir(group, 0o755))
 		t.Cleanup(func() { site.Until(t, "the machine's processes are gone", func() bool { return removeGroup(group) }) })
 		groups = append(groups, group)
 	}

@@ -122,16 +122,19 @@ func TestAnInstallFromACloneRunsTheDemoAnywhere(t *testing.T) {
 	}
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, "git", "clone", "--quiet", "--depth=1", "file://"+source, clone).Want(0)
-	install := exec.CommandContext(t.Context(), "go", "install", "-ldflags=-s", "./cmd/...")
-	install.Dir, install.Env = clone, append(os.Environ(), "GOBIN="+bin)
-	if out, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("go install: %v\n%s", err, out)
+	script := `cd "$clone"; go install -ldflags=-s ./cmd/...; cd "$GOBIN"; rm -rf "$clone"; ./gridmsd demo`
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	if os.Geteuid() == 0 {
+		// Put in the checkout's place, the clone finds in Go's cache what other tests
+		// have compiled. The demo then sees nothing of either.
+		script = `mount --bind "$clone" "$source"; cd "$source"; go install -ldflags=-s ./cmd/...
+			cd "$GOBIN"; rm -rf "$clone"; ./gridmsd demo`
+		cmd = exec.CommandContext(t.Context(), "unshare", "--mount", "sh", "-ec", script)
 	}
-	must(t, os.RemoveAll(clone))
-
-	demo := exec.Command(bin+"/gridmsd", "demo")
-	demo.Dir = t.TempDir()
-	site.Spawn(t, demo).Wait().Want(0, " equal\n")
+	cmd.Env = append(os.Environ(), "GOBIN="+bin, "clone="+clone, "source="+source)
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), " equal\n") {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
 	for _, name := range []string{"gridms", "gridms-dcache"} {
 		run(t, bin+"/"+name, "--version").Want(0, name+" ")
 	}
