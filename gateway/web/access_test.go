@@ -50,7 +50,10 @@ func TestRequestsAreReadOnlyAndBounded(t *testing.T) {
 	p.want(call{url: "http://@@/", method: "POST"}, http.StatusMethodNotAllowed)
 	p.want(call{url: "http://@@/dashboard.html"}, http.StatusNotFound)
 	p.want(call{url: "http://@@/", password: strings.Repeat("x", 2*maxHeader)}, http.StatusRequestHeaderFieldsTooLarge)
+}
 
+func TestAConnectionOverTheLimitIsClosed(t *testing.T) {
+	p := serve(t, false)
 	var conn net.Conn
 	for range maxConnections + 1 {
 		var err error
