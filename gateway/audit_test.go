@@ -110,7 +110,7 @@ func TestAFloodOfRefusalsIsCountedAndHidesNoUsersOwn(t *testing.T) {
 
 		written := strings.Count(log.String(), "guess")
 		if written > auditBurst+10*auditRate || strings.Count(daemon.String(), "guess") != written {
-			t.Errorf("%d refusals were written, and %d bytes to the daemon's log", written, len(daemon.String()))
+			t.Fatalf("%d refusals were written, and %d bytes to the daemon's log", written, len(daemon.String()))
 		}
 		log.want("refusal", "dropped", fmt.Sprint(10_000-written))
 		log.want("refusal", "user", "alice", "command", "id")

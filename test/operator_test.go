@@ -50,6 +50,6 @@ func TestOneCommandSaysWhyAPoolIsFull(t *testing.T) {
 	await(ops, "pool02", "failure").Want(0, "1 store job")
 	term := onTerminal(t, sshPrompt(ops)).want("> ")
 	for _, line := range []string{"status --all", "status --fes pool02 --all", fmt.Sprint("status --json ", id), "top --count 1"} {
-		term.press(line + "\r").want("owned", "archive> ")
+		term.press(line+"\r").want("owned", "archive> ")
 	}
 }

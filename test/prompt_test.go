@@ -158,8 +158,8 @@ func TestThePromptAtEveryDoor(t *testing.T) {
 
 			// Completion: commands, flags, their values, nodes, and one's own paths.
 			term.press("jo\t--sta\tqueued,ru\t--fe\t\t\r").want("jobs --state queued,running --fes pool01 \n", "lofar> ")
-			term.press("ls " + s.Root + "/\t\r").want("/lofar/\nraw data\n", "> ")
-			term.press("ls " + s.Root + "/atlas/\t\r").want("atlas/\n", "Permission denied", "> ")
+			term.press("ls "+s.Root+"/\t\r").want("/lofar/\nraw data\n", "> ")
+			term.press("ls "+s.Root+"/atlas/\t\r").want("atlas/\n", "Permission denied", "> ")
 			term.press("cd r\t\r").want(`raw\ data/`, "raw data> ")
 			term.press("ls\r").want(`<b>\x1b]0;owned\a`, `alert(1)>\u202e'&.dat`, "> ")
 			term.press("head \t\r").want("\n"+`<b>\x1b]0;owned\a\x1b[2J\u009b5m`+"\n", "raw data> ")
@@ -170,7 +170,7 @@ func TestThePromptAtEveryDoor(t *testing.T) {
 			term.want("<img").press("\x15" + markupName + "\r\x04").want("held until")
 			term.press("\x03").want("go on", "[8]> ")
 			equal(t, "the job's state", lofar.Do("jobs", "--name", door+"\u202e").State, "held")
-			term.press("status --name " + door + "\u202e\r").want(door+`\u202e`, "raw data> ")
+			term.press("status --name "+door+"\u202e\r").want(door+`\u202e`, "raw data> ")
 			term.press("cancel --state held\r").want("1 job cancelled", "> ")
 			term.press("\x1b[A\r").want("cancel --state held", "no job matches", "[3]> ")
 
@@ -179,7 +179,7 @@ func TestThePromptAtEveryDoor(t *testing.T) {
 			term.wantFrame(61, 15)
 			term.press("q").want("raw data> ")
 
-			term.press("echo " + strings.Repeat("x", 5000) + "\r").want("nothing was run", "[2]> ")
+			term.press("echo "+strings.Repeat("x", 5000)+"\r").want("nothing was run", "[2]> ")
 			term.press("true\r\x04").wantExit(0)
 			if strings.Contains(term.text(), "secret") {
 				t.Error("completion showed another user's file")
