@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -18,6 +19,16 @@ func TestCheckSaysWhichDMFCommandsNeedTheSetuidDropIn(t *testing.T) {
 		s.edit("#[dmf]", "[dmf]\ndmget = ['./dmget']\ndmput = ['nice', '"+s.path("dmput")+"']\ndmattr = ['./dmattr']")
 		expect(t, s.tool("check"), 0, `gridms.service, [^ ]*/`+name+` would need .*setuid.conf`)
 	}
+}
+
+func TestCheckTriesTheDashboardsPasswordAndTheAuditLog(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	s.edit(`#http = "127.0.0.1:2224"`, `http = "localhost:0"`)
+	s.edit("#[dmf]", "[web]\npassword_file = 'password'\n[audit]\nfile = 'logs/audit'")
+	expect(t, s.tool("check"), 1, `FAULT +web .*password`, `FAULT +audit .*logs/audit`)
+	check(t, errors.Join(os.WriteFile(s.path("password"), []byte("long enough to be a password\n"), 0o600), os.Mkdir(s.path("logs"), 0o700)))
+	expect(t, s.tool("check"), 0, `ok +web`, `ok +audit`)
 }
 
 func TestInitForTheServiceRefusesWhatCouldNotWork(t *testing.T) {

@@ -68,6 +68,12 @@ func Check(ctx context.Context, cfg *Config, node Node, unit Unit, report func(F
 		{"config", c.config}, {"keys", c.keys}, {"secret", c.secret}, {"ssh", c.address},
 		{"state", c.state}, {"disk", c.disk}, {"dmf", c.dmf},
 	}
+	if node.HTTP != "" {
+		checks = append(checks, check{"web", c.web})
+	}
+	if cfg.Audit.File != "" {
+		checks = append(checks, check{"audit", c.audit})
+	}
 	if unit != nil {
 		checks = append(checks, check{"service", c.service})
 	}
@@ -169,7 +175,7 @@ func (c checker) address(context.Context) (string, error) {
 		return "the daemon is running", nil
 	}
 	good := c.node.SSH + " is free"
-	for _, a := range [][2]string{{"ssh", c.node.SSH}, {"peer", c.node.Peer}} {
+	for _, a := range [][2]string{{"ssh", c.node.SSH}, {"peer", c.node.Peer}, {"http", c.node.HTTP}} {
 		if a[1] == "" {
 			continue
 		}
@@ -187,6 +193,28 @@ func (c checker) address(context.Context) (string, error) {
 		_ = l.Close()
 	}
 	return good, nil
+}
+
+func (c checker) web(context.Context) (string, error) {
+	if _, err := c.Web.Load(c.node.HTTP); err != nil {
+		return "", err
+	}
+	return "ready to serve on " + c.node.HTTP, private(c.Web.PasswordFile, c.Web.TLSKey)
+}
+
+func (c checker) audit(context.Context) (string, error) {
+	dir := filepath.Dir(c.Audit.File)
+	if c.unit.provides(dir) || dir == filepath.Clean(c.node.StateDir) {
+		return c.Audit.File, nil
+	}
+	err := unix.Access(c.Audit.File, unix.R_OK|unix.W_OK)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !c.Audit.MaxSize.IsZero() { // it must be made, or renamed
+		err = unix.Access(dir, unix.W_OK|unix.X_OK)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot keep the audit log in %s: %w; name a file in a folder that the daemon's account owns", c.Audit.File, err)
+	}
+	return c.Audit.File, nil
 }
 
 func (c checker) state(context.Context) (string, error) {
