@@ -1,11 +1,9 @@
 package queue
 
 import (
-	"context"
 	"errors"
 	"io"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"gridms/queue/cluster"
@@ -34,29 +32,9 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 			return err
 		}
 	}
-	if err := cluster.Recover(cfg, machine{l}); err != nil {
-		return err
-	}
-	return announceRecovery(cfg, l, backup != nil)
-}
-
-// announceRecovery commits the new cluster's first command, before any client or
-// mover can act on the recovered queue.
-func announceRecovery(cfg cluster.Config, l *ledger.Ledger, fromBackup bool) (err error) {
-	entry, err := ledger.Encode(&ledger.Recovered{Backup: fromBackup}, time.Now())
+	first, err := ledger.Encode(&ledger.Recovered{Backup: backup != nil}, time.Now())
 	if err != nil {
 		return err
 	}
-	// Without a secret it opens no port, so no other DM can join too early.
-	cfg.Secret = nil
-	cfg.Members = slices.DeleteFunc(slices.Clone(cfg.Members), func(m cluster.Member) bool { return m.Name != cfg.Node })
-	c, err := cluster.Open(cfg, machine{l})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, c.Close()) }()
-	ctx, cancel := context.WithTimeout(context.Background(), 10*busyWait)
-	defer cancel()
-	_, err = c.Propose(ctx, entry)
-	return err
+	return cluster.Recover(cfg, machine{l}, first)
 }

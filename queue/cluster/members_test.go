@@ -228,10 +228,10 @@ func TestOneOfTwoIsWipedAndTheSurvivorRecovered(t *testing.T) {
 	wiped.start()
 	wiped.troubled("run gridmsd recover")
 	survivor.stop()
-	must(t, Recover(survivor.cfg, survivor.list))
+	must(t, Recover(survivor.cfg, survivor.list, []byte("first")))
 	survivor.start()
 	s.voting(2)
-	s.equal("a")
+	s.equal("a", "first")
 }
 
 func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
@@ -244,11 +244,11 @@ func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
 	}
 	survivor.list = new(list) // its own log must supply everything
 	survivor.at("snapshot.persist", func() error { return errors.New("power cut") })
-	says(t, Recover(survivor.cfg, survivor.list), "power cut")
+	says(t, Recover(survivor.cfg, survivor.list, []byte("first")), "power cut")
 	_, err := Open(survivor.cfg, survivor.list)
 	says(t, err, "run gridmsd recover again")
 	survivor.hook.Store(nil)
-	must(t, Recover(survivor.cfg, survivor.list))
+	must(t, Recover(survivor.cfg, survivor.list, []byte("first")))
 	survivor.start()
 	survivor.put("b")
 
@@ -268,7 +268,7 @@ func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
 		d.start()
 	}
 	s.voting(3)
-	s.equal("a", "b")
+	s.equal("a", "first", "b")
 }
 
 func TestRecoverFromABackup(t *testing.T) {
@@ -279,9 +279,9 @@ func TestRecoverFromABackup(t *testing.T) {
 	for _, d := range s.dms {
 		d.wipe()
 	}
-	says(t, Recover(d.cfg, d.list), "nothing to recover")
+	says(t, Recover(d.cfg, d.list, []byte("first")), "nothing to recover")
 	d.list.state = backup
-	must(t, Recover(d.cfg, d.list))
+	must(t, Recover(d.cfg, d.list, []byte("first")))
 	s.start().voting(2)
-	s.equal(append(items, s.dms[0].put("b")...)...)
+	s.equal(append(append(items, "first"), s.dms[0].put("b")...)...)
 }

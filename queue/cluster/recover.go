@@ -12,12 +12,13 @@ import (
 // Recover makes cfg.Node, which must not be running, the only member of a new
 // cluster. That holds m's state and whatever the state folder adds to it, even
 // entries that were not known to be committed. So m may be a survivor's
-// machine, or a backup beside a fresh state folder.
+// machine, or a backup beside a fresh state folder. The new cluster's first entry
+// is applied before the folder can be used, so no crash can leave it out.
 //
 // The other DMs join when they are started empty. One that is started with its
 // old state is refused, and stops working as soon as it meets the new cluster.
 // An interrupted Recover can be run again.
-func Recover(cfg Config, m Machine) (err error) {
+func Recover(cfg Config, m Machine, first []byte) (err error) {
 	if cfg, err = cfg.complete(); err != nil {
 		return err
 	}
@@ -26,10 +27,10 @@ func Recover(cfg Config, m Machine) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	return guardDamage(cfg.Dir, newReplica(context.Background(), cfg, m, s).recover)
+	return guardDamage(cfg.Dir, func() error { return newReplica(context.Background(), cfg, m, s).recover(first) })
 }
 
-func (r *replica) recover() error {
+func (r *replica) recover(first []byte) error {
 	s := r.store
 	if err := r.reachSnapshot(); err != nil {
 		return err
@@ -58,6 +59,9 @@ func (r *replica) recover() error {
 		return err
 	}
 	r.seen, term = max(r.seen, last, r.index.Load())+1, max(term, snap.Term)+1
+	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
+		return fmt.Errorf("applying the new cluster's first entry: %w", err)
+	}
 	if err := r.saveAlone(term); err != nil {
 		return fmt.Errorf("writing a snapshot to %s: %w", s.dir, err)
 	}
