@@ -41,6 +41,7 @@ type Queue struct {
 	term     atomic.Pointer[term]     // while this DM leads
 	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat
 	sample   atomic.Pointer[sample]   // this DM's last look at the shared disk
+	backlog  atomic.Pointer[backlog]
 }
 
 // Open opens the state folder, making it if need be, and joins the cluster. It

@@ -10,8 +10,14 @@ import (
 	"gridms/queue/sched"
 )
 
-// Chunk is the most requests or jobs that one call may name.
-const Chunk = ledger.Chunk
+const (
+	// Chunk is the most jobs that one call may name.
+	Chunk = ledger.Chunk
+
+	// MaxRequests is the most in one Submission. A new job costs less than a change
+	// to an old one, and so many of the longest requests still fit an entry.
+	MaxRequests = 1900
+)
 
 type (
 	// Submission is some requests under one token.
@@ -51,17 +57,28 @@ func (q *Queue) Collect(ctx context.Context, ids []job.ID) error {
 
 // Admit reports whether the limits on queued jobs have room for so many more.
 func (q *Queue) Admit(adding map[job.Lane]int) error {
-	var lanes []ledger.Tally
-	if err := q.Read(func(v *ledger.View) { lanes = v.LiveLanes() }); err != nil {
-		return err
-	}
-	var waiting []sched.Queue
-	for _, l := range lanes {
-		if !l.State.Finished() {
-			waiting = append(waiting, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes})
+	b := q.backlog.Load()
+	if applied := q.ledger.Applied(); b == nil || b.applied != applied {
+		b = &backlog{applied: applied}
+		if err := q.Read(func(v *ledger.View) {
+			for _, l := range v.LiveLanes() {
+				if !l.State.Finished() {
+					b.lanes = append(b.lanes, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes})
+				}
+			}
+		}); err != nil {
+			return err
 		}
+		q.backlog.Store(b)
 	}
-	return q.Settings().Policy.Admit(waiting, adding)
+	return q.Settings().Policy.Admit(b.lanes, adding)
+}
+
+// A backlog is the lanes of unfinished jobs, read once for all the submissions
+// that come between two changes.
+type backlog struct {
+	applied uint64
+	lanes   []sched.Queue
 }
 
 // Act cancels, holds, resumes, retries or boosts jobs.

@@ -109,11 +109,11 @@ func (r rights) chunks(requests iter.Seq2[int, job.Request]) iter.Seq2[chunk, er
 				yield(chunk{}, atLine(line, err))
 				return
 			}
-			if c.lines, c.requests = append(c.lines, line), append(c.requests, req); len(c.lines) == queue.Chunk {
+			if c.lines, c.requests = append(c.lines, line), append(c.requests, req); len(c.lines) == queue.MaxRequests {
 				if !yield(c, nil) {
 					return
 				}
-				c = chunk{}
+				c = chunk{make([]int, 0, queue.MaxRequests), make([]job.Request, 0, queue.MaxRequests)}
 			}
 		}
 		if len(c.lines) > 0 {
@@ -139,9 +139,9 @@ func (a *Archive) submit(ctx context.Context, token string, poll bool, requests 
 	}
 	var avoid []job.ID
 	for range recheckRounds {
-		sub := queue.Submission{Token: token, Poll: poll, Avoid: avoid}
-		for _, i := range open {
-			sub.Requests = append(sub.Requests, requests[i])
+		sub := queue.Submission{Token: token, Poll: poll, Avoid: avoid, Requests: make([]job.Request, len(open))}
+		for n, i := range open {
+			sub.Requests[n] = requests[i]
 		}
 		got, err := a.queue.Submit(ctx, sub)
 		if err != nil {

@@ -2,7 +2,11 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -19,15 +23,17 @@ type Command interface {
 	apply(*tx) (reply any)
 }
 
+var commands = []Command{
+	new(Submit), new(Collect), new(Plan), new(Checkpoint), new(Publish), new(Report), new(Survey), new(Act), new(Renew), new(Tick),
+	new(Attach), new(Grow), new(Detach), new(Evict),
+	new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
+	new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
+}
+
 func blank(name string) Command {
-	for _, c := range []Command{
-		new(Submit), new(Collect), new(Plan), new(Checkpoint), new(Publish), new(Report), new(Survey), new(Act), new(Renew), new(Tick),
-		new(Attach), new(Grow), new(Detach), new(Evict),
-		new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
-		new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
-	} {
+	for _, c := range commands {
 		if n, _ := c.kind(); n == name {
-			return c
+			return reflect.New(reflect.TypeOf(c).Elem()).Interface().(Command)
 		}
 	}
 	return nil
@@ -47,19 +53,24 @@ func Encode(c Command, now time.Time) ([]byte, error) {
 	return append(fmt.Appendf(nil, "%s %d %d\n", name, level, stamp(now)), body...), err
 }
 
-func decode(data []byte) (Command, time.Time, error) {
-	var (
-		name   string
-		level  int
-		micros int64
-	)
+// A decoded is a log entry, ready to apply.
+type decoded struct {
+	Command
+	now time.Time
+}
+
+func decode(data []byte) (decoded, error) {
 	head, body, _ := bytes.Cut(data, []byte("\n"))
-	if _, err := fmt.Sscan(string(head), &name, &level, &micros); err != nil {
-		return nil, time.Time{}, fmt.Errorf("unreadable log entry %.40q: %w", head, err)
+	name, numbers, _ := strings.Cut(string(head), " ")
+	levelText, timeText, _ := strings.Cut(numbers, " ")
+	level, badLevel := strconv.Atoi(levelText)
+	micros, badTime := strconv.ParseInt(timeText, 10, 64)
+	if err := cmp.Or(badLevel, badTime); err != nil {
+		return decoded{}, fmt.Errorf("unreadable log entry %.40q: %w", head, err)
 	}
 	c := blank(name)
 	if c == nil || level > Level {
-		return nil, time.Time{}, fmt.Errorf("the log holds the command %q of level %d, and this version of GridMS knows level %d; upgrade it", name, level, Level)
+		return decoded{}, fmt.Errorf("the log holds the command %q of level %d, and this version of GridMS knows level %d; upgrade it", name, level, Level)
 	}
-	return c, time.UnixMicro(micros).UTC(), Unmarshal(body, c)
+	return decoded{c, time.UnixMicro(micros).UTC()}, Unmarshal(body, c)
 }

@@ -30,10 +30,12 @@ type FES struct {
 func (v *View) FES() []FES { return docs[FES](v, "SELECT doc FROM fes ORDER BY name") }
 
 func (t *tx) changeFES(name string, change func(*FES)) {
-	s := first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name))
-	s.Name = name
-	change(&s)
-	t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.doc(&s))
+	s := t.fes[name]
+	if s == nil {
+		s = new(first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name)))
+		s.Name, t.fes[name] = name, s
+	}
+	change(s)
 }
 
 // noteContact records how work with a node went. An error that is not the

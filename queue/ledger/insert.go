@@ -29,12 +29,13 @@ func newInserter(table string, columns ...string) *inserter {
 }
 
 // inserters belong to the one goroutine that applies.
-type inserters struct{ jobs, turns *inserter }
+type inserters struct{ jobs, turns, tokens *inserter }
 
 func newInserters() inserters {
 	return inserters{
-		jobs:  newInserter("job", "lane", "name", "node", "due", "expires", "finished", "doc", "id", "path", "identity"),
-		turns: newInserter("turn", "path", "writes", "place", "job"),
+		jobs:   newInserter("job", "lane", "name", "node", "due", "expires", "finished", "doc", "id", "path", "identity"),
+		turns:  newInserter("turn", "path", "writes", "place", "job"),
+		tokens: newInserter("token", "hash", "job", "doc"),
 	}
 }
 

@@ -180,13 +180,15 @@ type Entry struct {
 // Apply applies entries in one transaction and returns the encoded reply to
 // each. After an error nothing has changed.
 func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
-	replies := make([][]byte, len(entries))
+	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
 		t = begin(v, l.new)
-		for i, e := range entries {
-			replies[i] = t.run(e.Data)
-			t.site.Applied = e.Index
+		for left := entries; len(left) > 0 && v.err == nil; {
+			for _, c := range t.foresee(left) {
+				replies = append(replies, t.run(c))
+				t.site.Applied, left = left[0].Index, left[1:]
+			}
 		}
 		t.flush()
 	})

@@ -65,13 +65,18 @@ type packer struct {
 }
 
 func number[T ~int | ~int64 | ~uint32](p *packer, x *T) {
-	if !p.reading {
+	if p.reading {
+		*x = T(p.read())
+	} else {
 		p.buf = binary.AppendVarint(p.buf, int64(*x))
-		return
 	}
+}
+
+func (p *packer) read() int64 {
 	v, n := binary.Varint(p.buf)
 	p.garbled = p.garbled || n <= 0
-	*x, p.buf = T(v), p.buf[max(n, 0):]
+	p.buf = p.buf[max(n, 0):]
+	return v
 }
 
 // length packs the number of the items that follow, each of a byte or more.
@@ -84,29 +89,46 @@ func (p *packer) length(n int) int {
 }
 
 func text[T ~string](p *packer, x *T) {
-	var above string
-	var shared int
-	if p.above != nil {
-		above = p.above[p.column]
-		for s := string(*x); shared < min(len(above), len(s)) && above[shared] == s[shared]; {
-			shared++
-		}
-		if number(p, &shared); shared < 0 || shared > len(above) {
-			p.garbled, shared = true, 0
-		}
-	}
-	switch n := p.length(len(*x) - shared); {
-	case !p.reading:
-		p.buf = append(p.buf, (*x)[shared:]...)
-	case n == 0:
-		*x = T(above[:shared])
+	switch {
+	case p.reading:
+		*x = T(p.readText())
+	case p.above != nil:
+		p.writeBelow(string(*x))
 	default:
-		*x, p.buf = T(above[:shared]+string(p.buf[:n])), p.buf[n:]
+		p.buf = append(binary.AppendVarint(p.buf, int64(len(*x))), *x...)
+	}
+}
+
+func (p *packer) writeBelow(s string) {
+	above, shared := p.above[p.column], 0
+	if s == above {
+		shared = len(s)
+	}
+	for shared < min(len(above), len(s)) && above[shared] == s[shared] {
+		shared++
+	}
+	p.buf = binary.AppendVarint(p.buf, int64(shared))
+	p.buf = append(binary.AppendVarint(p.buf, int64(len(s)-shared)), s[shared:]...)
+	p.above[p.column] = s
+	p.column++
+}
+
+func (p *packer) readText() (s string) {
+	if p.above != nil {
+		if shared := p.read(); shared >= 0 && shared <= int64(len(p.above[p.column])) {
+			s = p.above[p.column][:shared]
+		} else {
+			p.garbled = true
+		}
+	}
+	if n := p.length(0); n > 0 {
+		s, p.buf = s+string(p.buf[:n]), p.buf[n:]
 	}
 	if p.above != nil {
-		p.above[p.column] = string(*x)
+		p.above[p.column] = s
 		p.column++
 	}
+	return s
 }
 
 func (p *packer) flags(all ...*bool) {

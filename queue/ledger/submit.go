@@ -3,7 +3,6 @@ package ledger
 import (
 	"bytes"
 	"crypto/sha256"
-	"fmt"
 	"hash/crc32"
 	"slices"
 
@@ -27,7 +26,13 @@ type Submit struct {
 	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
 	// It lets repeats and polls through to a queue that is at its limit.
 	JoinOnly bool
+
+	identities [][]byte
+	token      token
 }
+
+// A token is the hash by which a repeated Submit is known.
+type token [16]byte
 
 // A Ticket names the job that serves a request.
 type Ticket struct {
@@ -45,17 +50,27 @@ type Ticket struct {
 
 func (*Submit) kind() (string, int) { return "submit", 1 }
 
-func (c *Submit) apply(t *tx) any {
-	identities := make([][]byte, len(c.Requests))
-	digest := sha256.New()
-	fmt.Fprintf(digest, "%q %t %d", c.Token, c.Poll, c.Avoid)
+func (c *Submit) identify() {
+	c.identities = make([][]byte, len(c.Requests))
+	var p packer
+	text(&p, &c.Token)
+	p.flags(&c.Poll)
+	list(&p, &c.Avoid, number)
+	p.buf = slices.Grow(p.buf, 200*len(c.Requests))
 	for i := range c.Requests {
-		identities[i] = identity(&c.Requests[i])
-		digest.Write(identities[i])
+		start := len(p.buf)
+		p.identity(&c.Requests[i])
+		c.identities[i] = slices.Clip(p.buf[start:])
 	}
-	token := digest.Sum(nil)[:16]
+	sum := sha256.Sum256(p.buf)
+	c.token = token(sum[:])
+}
 
-	tickets := first(docs[[]Ticket](t.View, "SELECT doc FROM token WHERE hash = ?", token))
+func (c *Submit) apply(t *tx) any {
+	var tickets []Ticket
+	if !t.newTokens[c.token] {
+		tickets = first(docs[[]Ticket](t.View, "SELECT doc FROM token WHERE hash = ?", c.token[:]))
+	}
 	if tickets != nil {
 		for i := range tickets {
 			if j, ok := t.Job(tickets[i].ID); ok {
@@ -65,29 +80,29 @@ func (c *Submit) apply(t *tx) any {
 		return &tickets
 	}
 
-	t.findUnused(c.Requests)
 	var newest job.ID
 	remember := !c.Poll // polls come by the million, and most change nothing
 	for i, r := range c.Requests {
 		var ticket Ticket
-		if j := c.twin(t, r, identities[i]); j != nil {
+		if j := c.twin(t, r, c.identities[i]); j != nil {
 			ticket = c.join(t, j, r)
 		} else if !c.JoinOnly {
-			ticket = c.create(t, r, identities[i])
+			ticket = c.create(t, r, c.identities[i])
 		}
 		tickets = append(tickets, ticket)
 		newest = max(newest, ticket.ID)
 		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Recheck
 	}
 	if remember && newest != 0 && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
-		t.exec("INSERT INTO token VALUES (?, ?, ?)", token, int64(newest), t.doc(&tickets))
+		t.insert(t.new.tokens, c.token[:], int64(newest), t.doc(&tickets))
+		delete(t.newTokens, c.token)
 	}
 	return &tickets
 }
 
 // identity spells what two requests must share to be served by one job.
 func identity(r *job.Request) []byte {
-	p := packer{buf: make([]byte, 0, len(r.Path)+len(r.FESPath)+64)}
+	var p packer
 	p.identity(r)
 	return p.buf
 }
@@ -179,7 +194,9 @@ func (c *Submit) create(t *tx, r job.Request, id []byte) Ticket {
 
 func (t *tx) accept(r job.Request, id []byte) *row {
 	t.site.LastID++
-	j := &row{Job: job.Job{ID: t.site.LastID, Request: r, State: job.Queued, Size: r.WantSize, Awaits: r.After, Submitted: t.now}}
+	j := &t.accepted
+	*j = row{}
+	j.ID, j.Request, j.State, j.Size, j.Awaits, j.Submitted = t.site.LastID, r, job.Queued, r.WantSize, r.After, t.now
 	j.identity = quickHash(id)
 	if r.Hold {
 		j.State = job.Held

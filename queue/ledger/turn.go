@@ -16,7 +16,7 @@ type claim struct {
 // claims returns a job's claims, the one on the shared disk first. A job takes
 // the same place in both lines, so two jobs cannot wait for each other.
 func claims(j *job.Job) []claim {
-	all := []claim{{j.Path, !j.Kind.Reads() && !published(j)}}
+	all := append(make([]claim, 0, 2), claim{j.Path, !j.Kind.Reads() && !published(j)})
 	switch {
 	case j.Kind == job.Move && j.To != j.Path:
 		all = append(all, claim{j.To, true})
@@ -71,6 +71,9 @@ func (t *tx) enter(c claim, place int64, id job.ID) {
 // leave takes a claim out of its line and wakes those that it held back.
 func (t *tx) leave(c claim, place int64) {
 	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
+	if !t.busy(c.path) {
+		return
+	}
 	writer, ok := t.head(c.path, true)
 	switch {
 	case !ok:
@@ -83,21 +86,6 @@ func (t *tx) leave(c claim, place int64) {
 	if c.writes {
 		t.woken = append(t.woken, column[job.ID](t.View,
 			"SELECT job FROM turn WHERE path = ? AND writes = 0 AND place > ? AND place < ? ORDER BY place", c.path, place, writer.place)...)
-	}
-}
-
-// findUnused looks up all the paths that requests will claim, in one statement.
-func (t *tx) findUnused(requests []job.Request) {
-	paths := make([]string, 0, len(requests))
-	t.unused = make(map[string]bool, len(requests))
-	for _, r := range requests {
-		for _, c := range claims(&job.Job{Request: r}) {
-			paths, t.unused[c.path] = append(paths, c.path), true
-		}
-	}
-	for _, i := range column[int](t.View, `SELECT key FROM json_each(?)
-		WHERE EXISTS (SELECT 1 FROM job WHERE job.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)`, t.array(paths)) {
-		delete(t.unused, paths[i])
 	}
 }
 

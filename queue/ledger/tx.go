@@ -25,11 +25,15 @@ type tx struct {
 	now   time.Time
 	site  Site
 	lanes map[job.Lane]*Tally
+	fes   map[string]*FES // changed, like the lanes, until flush
 	new   inserters
 
-	// unused holds paths that are known to have no job and no line, and so need not
-	// be looked up.
-	unused map[string]bool
+	// Paths that are known to have no job and no line, and tokens that are known to
+	// be new, need not be looked up.
+	unused    map[string]bool
+	newTokens map[token]bool
+
+	accepted row // the latest new job, whose memory serves the next too
 
 	woken []job.ID // whose turn may have come, or whose parent has finished
 
@@ -39,16 +43,11 @@ type tx struct {
 }
 
 func begin(v *View, new inserters) *tx {
-	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, new: new}
+	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, new: new}
 }
 
-func (t *tx) run(data []byte) []byte {
-	c, now, err := decode(data)
-	if err != nil {
-		t.fail(err)
-		return nil
-	}
-	t.now = now
+func (t *tx) run(c decoded) []byte {
+	t.now = c.now
 	reply := c.apply(t)
 	// One job's change never reaches into another, of which the command may hold
 	// a copy. It leaves the other's ID here.
@@ -73,6 +72,10 @@ func (t *tx) flush() {
 		}
 	}
 	clear(t.lanes)
+	for _, name := range slices.Sorted(maps.Keys(t.fes)) {
+		t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.doc(t.fes[name]))
+	}
+	clear(t.fes)
 	t.exec("UPDATE site SET doc = ?", t.doc(&t.site))
 }
 
