@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -105,7 +106,7 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 			})
 		})
 	}
-	door(remote, func() bool { return !g.logins.take(g.settings.Load().MaxLogins) }, g.serveSSH)
+	door(remote, g.paceLogins(), g.serveSSH)
 	door(local, func() bool { return false }, g.serveLocal)
 	if g.opts.Archive != nil {
 		g.workers.Go(func() { g.opts.Archive.ShareCalls(ctx) })
@@ -123,6 +124,26 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	}
 	hangUp()
 	g.workers.Wait()
+}
+
+// paceLogins returns the function that takes a place among the unfinished logins,
+// or reports that the caller must wait. Beyond a few for each processor, places are
+// given out slowly: a thousand key exchanges at once would keep the cluster's
+// heartbeats from their turn on a processor, and cost this DM its leader.
+func (g *Gateway) paceLogins() (busy func() bool) {
+	crowd, pace := 16*runtime.GOMAXPROCS(0), 20*time.Millisecond/time.Duration(runtime.GOMAXPROCS(0))
+	var last time.Time
+	return func() bool {
+		limit := g.settings.Load().MaxLogins
+		if time.Since(last) < pace {
+			limit = min(limit, crowd)
+		}
+		if !g.logins.take(limit) {
+			return true
+		}
+		last = time.Now()
+		return false
+	}
 }
 
 // accept serves each connection in a goroutine. While the door is busy, new

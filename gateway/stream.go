@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -8,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"gridms/gateway/client"
@@ -27,7 +30,8 @@ type stream struct {
 	commands sync.WaitGroup
 
 	sending sync.Mutex
-	w       io.Writer
+	w       *bufio.Writer
+	senders atomic.Int32
 
 	mu      sync.Mutex
 	running map[int64]*call
@@ -43,7 +47,7 @@ func (g *Gateway) greet(w io.Writer) {
 // returns the first exit status that was not 0, so that even a caller who looks
 // only at ssh's own status is not misled. Reading r must end when ctx does.
 func (g *Gateway) serveStream(ctx context.Context, who identity, r io.Reader, w io.Writer) int {
-	s := &stream{Gateway: g, who: who, w: w, running: map[int64]*call{}}
+	s := &stream{Gateway: g, who: who, w: bufio.NewWriter(w), running: map[int64]*call{}}
 	ctx, s.hangUp = context.WithCancelCause(ctx)
 	defer s.hangUp(nil)
 
@@ -180,10 +184,18 @@ func (s *stream) refuse(err error) {
 }
 
 // send writes one line. If it cannot, every command of the stream is ended.
+//
+// Commands that were committed together end together. Each lets the others catch
+// up, and the last sends all their lines in one packet.
 func (s *stream) send(reply client.Reply) error {
+	s.senders.Add(1)
+	runtime.Gosched()
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	err := client.WriteLine(s.w, reply)
+	if s.senders.Add(-1) == 0 && err == nil {
+		err = s.w.Flush()
+	}
 	if err != nil {
 		s.hangUp(errHungUp)
 	}

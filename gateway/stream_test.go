@@ -150,7 +150,7 @@ func TestOutputSurvivesAnyCuts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })).Draw(t, "output")
 		var wire, got bytes.Buffer
-		o := &output{call: &call{stream: &stream{w: &wire}}}
+		o := &output{call: &call{stream: &stream{w: bufio.NewWriter(&wire)}}}
 		for rest := want; len(rest) > 0; {
 			rest = rest[must(o.Write(rest[:rapid.IntRange(1, len(rest)).Draw(t, "cut")])):]
 		}

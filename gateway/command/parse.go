@@ -24,7 +24,7 @@ type common struct {
 }
 
 // parser returns a new parser that fills in e.command. It keeps state, so it
-// serves one call.
+// serves one call at a time.
 func (e entry) parser(flags *common, help io.Writer) (*kong.Kong, error) {
 	return kong.New(e.command, kong.Name(e.name), kong.Description(e.summary), kong.Embed(flags),
 		kong.NoDefaultHelp(), kong.Exit(func(int) {}), kong.Writers(help, io.Discard),
@@ -38,13 +38,9 @@ func (e entry) execute(ctx context.Context, s *session, args []string) error {
 	if err := checkWords(args); err != nil {
 		return err
 	}
-	var flags common
-	parser, err := e.parser(&flags, io.Discard)
+	flags, err := e.parse(args)
 	if err != nil {
 		return err
-	}
-	if _, err := parser.Parse(args); err != nil {
-		return usage(`%v; see "%s --help"`, err, e.name)
 	}
 	if s.json = flags.JSON; flags.Help {
 		return e.explain(s)
