@@ -52,12 +52,15 @@ func rates(b *testing.B, title string, jobs []int, outcomes []outcome) {
 
 // BenchmarkSubmit queues jobs that may not start, with all state on the real disk.
 func BenchmarkSubmit(b *testing.B) {
-	const sbatches, lines, clients, each, inFlight = 500, 100_000, 48, 200, 8
-	peer, s := startSlurm(b, ""), startQueue(b, site.Options{Plain: true})
-	s.As("ops").Run("pause").Want(0)
-
-	queued := 0
+	const sbatches, lines, clients, each, inFlight = 400, 50_000, 48, 120, 8
+	peer := startSlurm(b, "")
+	paused := func() *site.Site {
+		s := startQueue(b, site.Options{Plain: true})
+		s.As("ops").Run("pause").Want(0)
+		return s
+	}
 	batch := func(title string, name func(int) string) side {
+		s, queued := paused(), 0
 		list := stores(s.Pool, 0, lines, name)
 		return side{
 			name: title,
@@ -69,6 +72,7 @@ func BenchmarkSubmit(b *testing.B) {
 			},
 		}
 	}
+	s, queued := paused(), 0
 	var streams []stream
 	for i := range clients {
 		streams = append(streams, connect(b, s.DMs[i%len(s.DMs)], login(b, s, "atlas")))
@@ -103,15 +107,14 @@ func BenchmarkSubmit(b *testing.B) {
 
 // BenchmarkEmptyJobs times jobs that do nothing, from submission to the end of the last.
 func BenchmarkEmptyJobs(b *testing.B) {
-	const sbatches, files = 256, 3000
-	peer, completed := startSlurm(b, memory), 0
+	const sbatches, files = 128, 2000
+	peer := startSlurm(b, memory)
 	jobs, sides := []int{sbatches}, []side{{name: "Slurm", run: func() {
 		peer.submit(sbatches, "open")
 		site.Until(b, "Slurm is done", func() bool { return peer.count("pending,running,completing") == 0 })
 	}, check: func() {
-		// It forgets a job after five minutes.
-		if completed += sbatches; peer.count("completed") < sbatches || peer.count("failed,node_fail,cancelled") > 0 {
-			b.Fatalf("Slurm has completed %d of %d jobs", peer.count("completed"), completed)
+		if peer.count("completed") < sbatches || peer.count("failed,node_fail,cancelled") > 0 {
+			b.Fatalf("Slurm did not complete its jobs:\n%s", peer.output("squeue", "--states=all"))
 		}
 	}}}
 	for _, transport := range []string{"direct-clear", "direct", "sftp"} {
