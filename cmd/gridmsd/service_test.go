@@ -10,9 +10,9 @@ import (
 
 func TestCheckSaysWhichDMFCommandsNeedTheSetuidDropIn(t *testing.T) {
 	t.Parallel()
-	for name, bit := range map[string]os.FileMode{"dmget": os.ModeSetuid, "dmput": os.ModeSetgid, "dmattr": os.ModeSetuid} {
+	for name, bit := range map[string]os.FileMode{"dmget": os.ModeSetuid, "dmput": os.ModeSetgid, "dmattr": os.ModeSetuid, "dmusrcmd": os.ModeSetuid} {
 		s := newTrial(t)
-		for _, command := range []string{"dmget", "dmput", "dmattr"} {
+		for _, command := range []string{"dmget", "dmput", "dmattr", "dmusrcmd"} {
 			check(t, os.WriteFile(s.path(command), []byte("#!/bin/sh\n"), 0o700))
 		}
 		check(t, os.Chmod(s.path(name), 0o750|bit))
@@ -29,6 +29,26 @@ func TestCheckTriesTheDashboardsPasswordAndTheAuditLog(t *testing.T) {
 	expect(t, s.tool("check"), 1, `FAULT +web .*password`, `FAULT +audit .*logs/audit`)
 	check(t, errors.Join(os.WriteFile(s.path("password"), []byte("long enough to be a password\n"), 0o600), os.Mkdir(s.path("logs"), 0o700)))
 	expect(t, s.tool("check"), 0, `ok +web`, `ok +audit`)
+}
+
+func TestRootReadsAStoppedQueueWithItsOwnersRightsOnly(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("takes root")
+	}
+	s := newTrial(t)
+	s.serve()
+	s.stop()
+	const nobody = 65534
+	check(t, os.Chown(s.path("state"), nobody, nobody)) // and not the queue in it
+	expect(t, s.tool("backup", s.path("copy")), 1, "permission denied")
+}
+
+func TestAnAuditLogInTheArchiveIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	s.edit("#[dmf]", "[audit]\nfile = 'archive/audit'")
+	expect(t, s.tool("check"), 2, "audit.file .* local disk")
 }
 
 func TestInitForTheServiceRefusesWhatCouldNotWork(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/queue/job"
 )
 
 const (
@@ -33,8 +34,11 @@ type Audit struct {
 
 func defaultAudit() Audit { return Audit{MaxSize: etc.Bytes(100e6), Keep: 10} }
 
-func (a Audit) validate() error {
+func (a Audit) validate(archive string) error {
 	var errs []error
+	if a.File != "" && archive != "" && job.Within(a.File, filepath.Clean(archive)) {
+		errs = append(errs, errors.New("audit.file is in the archive, where a hung mount would stop the queue; keep it on a local disk"))
+	}
 	if !a.MaxSize.IsZero() && a.MaxSize.Of(0) < minAuditSize {
 		errs = append(errs, errors.New("audit.max_size must be 100kB or more, and no percentage; 0 leaves rotation to the site"))
 	}

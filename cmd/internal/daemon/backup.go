@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"gridms/gateway/client"
 	"gridms/queue"
@@ -21,7 +22,7 @@ import (
 // state folder.
 func Backup(ctx context.Context, node Node, w io.Writer) error {
 	if !running(node) {
-		return queue.Backup(node.StateDir, w)
+		return asOwner(node.StateDir, func() error { return queue.Backup(node.StateDir, w) })
 	}
 	cfg := client.DefaultConfig()
 	cfg.Socket, cfg.RetryFor = socket(node), 0 // half a copy cannot be continued
@@ -35,6 +36,21 @@ func Backup(ctx context.Context, node Node, w io.Writer) error {
 		err = fmt.Errorf("the daemon says: %s", strings.TrimSpace(strings.TrimPrefix(complaint.String(), "gridms: backup:")))
 	}
 	return err
+}
+
+// asOwner lays down root's rights while work runs in dir, whose owner could
+// otherwise lead it elsewhere with a link.
+func asOwner(dir string, work func() error) error {
+	var st syscall.Stat_t
+	if os.Geteuid() != 0 || syscall.Stat(dir, &st) != nil || st.Uid == 0 {
+		return work()
+	}
+	gid := os.Getegid()
+	err := errors.Join(syscall.Setegid(int(st.Gid)), syscall.Seteuid(int(st.Uid)))
+	if err == nil {
+		err = work()
+	}
+	return errors.Join(err, syscall.Seteuid(0), syscall.Setegid(gid))
 }
 
 // BackupFile is Backup to a file, which is replaced only by a whole copy.

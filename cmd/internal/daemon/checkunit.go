@@ -41,8 +41,17 @@ func (c checker) service(context.Context) (string, error) {
 // privilegedCommands names the programs in the DMF commands that gain privileges
 // when they start. Every word is tried, since the first may be nice or env.
 func (c checker) privilegedCommands() string {
+	// DMF's commands reach its daemon through this one.
+	const helper = "dmusrcmd"
+	words := slices.Concat(c.dmfCommands()...)
+	for _, word := range words {
+		words = append(words, helper, "/usr/sbin/"+helper)
+		if path, err := exec.LookPath(word); err == nil {
+			words = append(words, filepath.Join(filepath.Dir(path), helper))
+		}
+	}
 	var found []string
-	for _, word := range slices.Concat(c.dmfCommands()...) {
+	for _, word := range words {
 		if path, err := exec.LookPath(word); err == nil && privileged(path) && !slices.Contains(found, path) {
 			found = append(found, path)
 		}

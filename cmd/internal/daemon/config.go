@@ -204,7 +204,7 @@ func (c *Config) dmfCommands() [][]string {
 func (c *Config) validate() error {
 	var policyErr error
 	c.policy, policyErr = sched.NewPolicy(c.Schedule, c.Site())
-	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), c.Audit.validate(), policyErr}
+	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), c.Audit.validate(c.Disk.Root), policyErr}
 	if err := c.Disk.Validate(); err != nil {
 		errs = append(errs, err)
 	} else { // paths are judged against the root

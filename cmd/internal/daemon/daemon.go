@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -35,6 +36,11 @@ const (
 	// stopTimeout bounds a shutdown, since a call on a hung disk never returns.
 	// Leaving then is no worse than a crash, which every part is made to survive.
 	stopTimeout = 10 * time.Second
+
+	// heapFloor is held and never touched, to make the collector wait for that much
+	// garbage. The SSH library allocates each packet, and our own heap is so small
+	// that it would otherwise run a hundred times a second.
+	heapFloor = 16 << 20
 )
 
 // A daemon is a running DM.
@@ -61,6 +67,7 @@ type daemon struct {
 // each request on reloads. It returns an error only if it could not start, or
 // could not close its queue.
 func Serve(ctx context.Context, cfg *Config, node Node, reloads <-chan Reload, log *slog.Logger) error {
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	d := &daemon{log: log, node: node, started: cfg}
 	if err := d.open(); err != nil {
 		return errors.Join(err, d.close())
