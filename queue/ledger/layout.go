@@ -106,6 +106,18 @@ func (p *packer) lane(l *job.Lane) {
 	p.flags(&l.Present)
 }
 
+func (p *packer) file(f *File) {
+	text(p, &f.Path)
+	text(p, &f.Phase)
+	p.time(&f.Since)
+	number(p, &f.Size)
+	text(p, &f.FES)
+	number(p, &f.Jobs)
+	p.time(&f.Pin)
+	p.flags(&f.Release, &f.Keep)
+	p.time(&f.Evicted)
+}
+
 func (p *packer) submit(c *Submit) {
 	text(p, &c.Token)
 	p.flags(&c.Poll, &c.JoinOnly)

@@ -43,6 +43,8 @@ func layout(x any) func(*packer) {
 		return func(p *packer) { p.job(x) }
 	case *job.Lane:
 		return func(p *packer) { p.lane(x) }
+	case *File:
+		return func(p *packer) { p.file(x) }
 	case *Submit:
 		return func(p *packer) { p.submit(x) }
 	case *[]Ticket:

@@ -1,5 +1,5 @@
--- Each doc column holds the row's Go type: jobs, lanes and tickets packed as in
--- layout.go, the others as JSON. The other columns repeat what must be searched by.
+-- Each doc column holds the row's Go type: jobs, lanes, files and tickets packed
+-- as in layout.go, the rest as JSON. The other columns repeat what must be searched by.
 
 CREATE TABLE site (doc BLOB NOT NULL);
 INSERT INTO site VALUES (CAST('{}' AS BLOB));
