@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -57,7 +58,7 @@ func (s stream) run(n, inFlight int, args func(i int) []string) error {
 			}
 		}
 		if !s.replies.Scan() {
-			return fmt.Errorf("the connection ended after %d of %d commands: %v", done, n, s.replies.Err())
+			return fmt.Errorf("the connection ended after %d of %d commands: %w", done, n, cmp.Or(s.replies.Err(), io.EOF))
 		}
 		var reply client.Reply
 		if err := json.Unmarshal(s.replies.Bytes(), &reply); err != nil {
