@@ -48,7 +48,6 @@ type Cluster struct {
 	standing atomic.Pointer[error] // why this DM has no seat
 	changed  signal                // view or members may have changed
 	rounds   rounds
-	inFlight chan struct{} // bounds the calls that wait for Raft
 	seating  chan struct{} // held while the leader changes the members
 	tuning   sync.Mutex    // held while Raft's settings are changed
 }
@@ -61,7 +60,7 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	}
 	c := &Cluster{
 		cfg: cfg, log: cfg.Log, notices: &notices{log: cfg.Log},
-		inFlight: make(chan struct{}, maxInFlight), seating: make(chan struct{}, 1), started: make(chan struct{}),
+		seating: make(chan struct{}, 1), started: make(chan struct{}),
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.shutDown)

@@ -108,7 +108,7 @@ func onlyHTTP2() *http.Protocols {
 
 func http2Config() *http.HTTP2Config {
 	return &http.HTTP2Config{
-		MaxConcurrentStreams: 2 * maxInFlight, MaxReceiveBufferPerConnection: 3 << 20,
+		MaxConcurrentStreams: 8192, MaxReceiveBufferPerConnection: 3 << 20,
 		SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second, WriteByteTimeout: 5 * time.Second,
 	}
 }

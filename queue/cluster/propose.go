@@ -11,10 +11,7 @@ import (
 	"gridms/queue/job"
 )
 
-const (
-	maxInFlight = 4096
-	callTimeout = 15 * time.Second // for one try at the leader
-)
+const callTimeout = 15 * time.Second // for one try at the leader
 
 // A receipt is the outcome of a committed entry.
 type receipt struct {
@@ -30,19 +27,19 @@ func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
 	}
-	r, err := untilAnswered(ctx, c, opPropose, func() (receipt, error) {
+	r, err := untilAnswered(ctx, c, opPropose, func() ([]receipt, error) {
 		if v := c.view.Load(); v.leader != "" && v.leader != c.store.id {
-			return c.forward(ctx, v, data)
+			return c.post(ctx, v, [][]byte{data})
 		}
-		return asLeader(c, c.commit)(ctx, data)
+		return c.commit(ctx, [][]byte{data})
 	})
 	if err == nil {
-		err = c.reach(ctx, r.Index)
+		err = c.reach(ctx, r[0].Index)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.Reply, nil
+	return r[0].Reply, nil
 }
 
 // Decide is like Propose, but only for the leader: data is neither forwarded
@@ -51,10 +48,10 @@ func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
 	}
-	r, err := asLeader(c, c.commit)(ctx, data)
+	r, err := c.commit(ctx, [][]byte{data})
 	switch {
 	case err == nil:
-		return r.Reply, nil
+		return r[0].Reply, nil
 	case c.fault() != nil:
 		return nil, errors.Join(ErrNotLeader, c.fault())
 	case ctx.Err() != nil:
@@ -95,27 +92,20 @@ func (c *Cluster) answer(ctx context.Context, question []byte) ([]byte, error) {
 	return answer, err
 }
 
-func (c *Cluster) commit(ctx context.Context, data []byte) (receipt, error) {
-	receipts, err := c.commitAll(ctx, [][]byte{data})
+// commit is post for the leader alone.
+func (c *Cluster) commit(ctx context.Context, entries [][]byte) ([]receipt, error) {
+	v, err := c.leading(ctx)
 	if err != nil {
-		return receipt{}, err
+		return nil, err
 	}
-	return receipts[0], nil
+	return c.post(ctx, v, entries)
 }
 
-// commitAll fails as a whole, though some entries may have been committed.
-func (c *Cluster) commitAll(ctx context.Context, entries [][]byte) ([]receipt, error) {
-	select {
-	case c.inFlight <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ErrNotLeader
-	}
+func (c *Cluster) apply(ctx context.Context, entries [][]byte) ([]receipt, error) {
 	all, err := outcome(ctx, func() (all futures) {
-		defer func() { <-c.inFlight }()
 		for _, data := range entries {
 			all = append(all, c.raft.Apply(data, callTimeout))
 		}
-		_ = all.Error() // the slot is held until Raft is done with them
 		return all
 	})
 	if err != nil {

@@ -64,7 +64,7 @@ func (c *Cluster) routes() http.Handler {
 		opHello:      func(*http.Request) (any, error) { return c.introduce(), nil },
 		opJoin:       handle(c.join),
 		opAdmit:      handle(asLeader(c, c.admit)),
-		opPropose:    handle(asLeader(c, c.commitAll)),
+		opPropose:    handle(c.commit),
 		opAsk:        handle(asLeader(c, c.answer)),
 		opSync:       handle(asLeader(c, c.readIndex)),
 		opAdd:        handle(asLeader(c, c.add)),

@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"sync"
+)
+
+const maxRound = 512 // entries
+
+// An outbox holds the proposals for one leader, which may be this member. One
+// courier takes them there in rounds: a round costs a call, two fsyncs and a
+// transaction on every member, which is many times the cost of an entry.
+type outbox struct {
+	mu      sync.Mutex
+	waiting []*proposal
+	busy    bool // there is a courier
+}
+
+type proposal struct {
+	ctx      context.Context
+	entries  [][]byte
+	done     chan struct{}
+	receipts []receipt
+	err      error
+}
+
+// post has the leader of v commit entries. It fails as a whole, though some may
+// have been committed.
+func (c *Cluster) post(ctx context.Context, v *view, entries [][]byte) ([]receipt, error) {
+	p := &proposal{ctx: ctx, entries: entries, done: make(chan struct{})}
+	if v.outbox.put(p) {
+		c.tasks.start(func() { c.courier(v) })
+	}
+	select {
+	case <-p.done:
+		return p.receipts, p.err
+	case <-v.ctx.Done():
+	case <-ctx.Done():
+	}
+	return nil, errUnanswered
+}
+
+func (c *Cluster) courier(v *view) {
+	for round := v.outbox.take(); len(round) > 0 && v.ctx.Err() == nil; round = v.outbox.take() {
+		var entries [][]byte
+		for _, p := range round {
+			entries = append(entries, p.entries...)
+		}
+		receipts, err := c.carry(v, entries)
+		for _, p := range round {
+			if p.err = err; err == nil {
+				p.receipts, receipts = receipts[:len(p.entries)], receipts[len(p.entries):]
+			}
+			close(p.done)
+		}
+	}
+}
+
+func (c *Cluster) carry(v *view, entries [][]byte) (receipts []receipt, err error) {
+	if v.leader == c.store.id {
+		return c.apply(v.ctx, entries)
+	}
+	err = c.call(v.ctx, c.locate(v.leader), opPropose, entries, &receipts)
+	if err == nil && len(receipts) != len(entries) {
+		err = fmt.Errorf("%s answered %d of %d proposals", nameOf(v.leader), len(receipts), len(entries))
+	}
+	return receipts, err
+}
+
+// put reports whether the caller must start the courier.
+func (o *outbox) put(p *proposal) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	first := !o.busy
+	o.waiting, o.busy = append(o.waiting, p), true
+	return first
+}
+
+// take returns the next round. If that is empty, the courier must stop.
+func (o *outbox) take() (round []*proposal) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for n, size := 0, 0; len(o.waiting) > 0 && n < maxRound && size < maxBatch; {
+		if p := o.waiting[0]; p.ctx.Err() == nil {
+			round, n = append(round, p), n+len(p.entries)
+			for _, data := range p.entries {
+				size += len(data)
+			}
+		}
+		o.waiting[0], o.waiting = nil, o.waiting[1:]
+	}
+	o.busy = len(round) > 0
+	return round
+}
