@@ -144,11 +144,15 @@ type Assignment struct {
 // Assignments returns this DM's attempts. Every DM works out the same rates from
 // the same rows, so a transfer is under its limit from its first byte.
 func (q *Queue) Assignments() ([]Assignment, error) {
+	policy, node := q.Settings().Policy, q.node
+	if policy.Throttles() {
+		node = "" // a limit is shared with the jobs of other DMs
+	}
 	var r rows
-	if err := q.Read(func(v *ledger.View) { r.active = v.Active("") }); err != nil {
+	if err := q.Read(func(v *ledger.View) { r.active = v.Active(node) }); err != nil {
 		return nil, err
 	}
-	rates := q.Settings().Policy.Rates(q.snapshot(r, &overview{}))
+	rates := policy.Rates(q.snapshot(r, &overview{}))
 	// The jobs of a session split the rate of the one that stands for them.
 	shared, sharers := map[string]int64{}, map[string]int64{}
 	for _, j := range r.active {

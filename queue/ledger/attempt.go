@@ -47,8 +47,8 @@ func share(j *row) {
 // Publish asks for the right to give a file its final name. Its reply is
 // whether the attempt has that right.
 type Publish struct {
-	Attempt job.Attempt `json:"attempt"`
-	Result  job.Result  `json:"result"`
+	Attempt job.Attempt
+	Result  job.Result
 }
 
 func (*Publish) kind() (string, int) { return "publish", 1 }
@@ -68,22 +68,22 @@ func (c *Publish) apply(t *tx) any {
 
 // Report ends an attempt. It succeeded only if it has a Result and no Err.
 type Report struct {
-	Attempt job.Attempt `json:"attempt"`
-	Result  *job.Result `json:"result,omitempty"`
-	Err     *job.Error  `json:"error,omitempty"`
+	Attempt job.Attempt
+	Result  *job.Result
+	Err     *job.Error
 
 	// Offline says that the file must come from tape first, and Unreachable that
 	// the FES node is to blame for Err.
-	Offline     bool `json:"offline,omitempty"`
-	Unreachable bool `json:"unreachable,omitempty"`
+	Offline     bool
+	Unreachable bool
 
 	// Litter lists the attempts, this or earlier, that may still have a
 	// temporary file.
-	Litter []int `json:"litter,omitempty"`
+	Litter []int
 
 	// Stuck says that the attempt was given up on, and may still wake.
-	Stuck bool  `json:"stuck,omitempty"`
-	Retry Retry `json:"retry"`
+	Stuck bool
+	Retry Retry
 }
 
 func (*Report) kind() (string, int) { return "report", 1 }

@@ -47,7 +47,7 @@ func (v *View) File(path string) File {
 // Files returns up to n files that have been in a phase since before a time,
 // oldest first; all of them if n is negative. A pin counts as time in Resting.
 func (v *View) Files(phase Phase, before time.Time, n int) []File {
-	return docs[File](v, "SELECT doc FROM file WHERE phase = ? AND due <= ? ORDER BY due LIMIT ?+0", string(phase), stamp(before), n)
+	return docs[File](v, "SELECT doc FROM file WHERE phase = ? AND due <= ? ORDER BY due LIMIT ?", string(phase), stamp(before), n)
 }
 
 // shift stores f in a phase, or deletes it for none, and books its space and

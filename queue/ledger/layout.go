@@ -130,3 +130,23 @@ func (p *packer) ticket(t *Ticket) {
 	text(p, &t.State)
 	p.flags(&t.Joined, &t.Recheck, &t.Told)
 }
+
+func (p *packer) attempt(a *job.Attempt) {
+	number(p, &a.Job)
+	number(p, &a.N)
+}
+
+func (p *packer) publish(c *Publish) {
+	p.attempt(&c.Attempt)
+	p.result(&c.Result)
+}
+
+func (p *packer) report(c *Report) {
+	p.attempt(&c.Attempt)
+	optional(p, &c.Result, (*packer).result)
+	optional(p, &c.Err, (*packer).failure)
+	p.flags(&c.Offline, &c.Unreachable, &c.Stuck)
+	list(p, &c.Litter, number)
+	number(p, &c.Retry.Limit)
+	number(p, &c.Retry.Backoff)
+}

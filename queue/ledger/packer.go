@@ -47,6 +47,10 @@ func layout(x any) func(*packer) {
 		return func(p *packer) { p.file(x) }
 	case *Submit:
 		return func(p *packer) { p.submit(x) }
+	case *Publish:
+		return func(p *packer) { p.publish(x) }
+	case *Report:
+		return func(p *packer) { p.report(x) }
 	case *[]Ticket:
 		return func(p *packer) { list(p, x, (*packer).ticket) }
 	}

@@ -42,7 +42,7 @@ func fill(t *rapid.T, v reflect.Value) {
 
 func TestWhatIsPackedComesBackWholeOrNotAtAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		for _, x := range []any{new(job.Job), new(job.Lane), new(File), new(Submit), new([]Ticket)} {
+		for _, x := range []any{new(job.Job), new(job.Lane), new(File), new(Submit), new(Publish), new(Report), new([]Ticket)} {
 			fill(t, reflect.ValueOf(x).Elem())
 			blank := func() any { return reflect.New(reflect.TypeOf(x).Elem()).Interface() }
 			data, err := marshal(x)

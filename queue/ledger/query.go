@@ -48,7 +48,7 @@ func (v *View) LiveLanes() []Tally { return v.tallies("live = 1") }
 
 // Next returns the first n jobs of a lane with IDs above after.
 func (v *View) Next(lane Tally, after job.ID, n int) []job.Job {
-	return docs[job.Job](v, "SELECT doc FROM job INDEXED BY job_lane WHERE lane = ? AND id > ? ORDER BY id LIMIT ?+0", lane.id, int64(after), n)
+	return docs[job.Job](v, "SELECT doc FROM job INDEXED BY job_lane WHERE lane = ? AND id > ? ORDER BY id LIMIT ?", lane.id, int64(after), n)
 }
 
 // Waiting is like Next, for the scheduler.

@@ -4,16 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"strings"
 	"time"
 )
 
 // A View reads the ledger at one instant. Its first error sticks: later queries
 // find nothing, and the transaction returns that error. So the rules of the
 // queue read straight through.
-//
-// SQLite plans a statement anew for each value of a bare parameter that is its
-// LIMIT, or that it holds against a partial index. Frequent queries avoid that
-// by "?+0", CAST or INDEXED BY.
 type View struct {
 	conn      *sql.Conn
 	err       error
@@ -37,7 +34,9 @@ func scan[T any](v *View, fields func(*T) []any, query string, args ...any) []T 
 	if v.writeInserts(); v.err != nil {
 		return nil
 	}
-	rows, err := v.conn.QueryContext(context.Background(), query, args...)
+	// SQLite plans many queries anew for each value of a bare parameter, which costs
+	// more than running them. The plus hides the value from the planner.
+	rows, err := v.conn.QueryContext(context.Background(), strings.ReplaceAll(query, "?", "+?"), args...)
 	if err != nil {
 		v.fail(err)
 		return nil

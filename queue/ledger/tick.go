@@ -65,6 +65,7 @@ func (c *Tick) apply(t *tx) any {
 		t.fanOut()
 	}
 	if !c.Horizon.IsZero() {
+		t.writeUse()
 		t.exec("DELETE FROM recent WHERE hour < ?", c.Horizon.Unix())
 	}
 	return nil
@@ -87,12 +88,12 @@ type Timers struct {
 func (v *View) Tick(at Timers) *Tick {
 	now := stamp(at.Now)
 	c := &Tick{
-		Due:     column[job.ID](v, "SELECT id FROM job WHERE due <= CAST(? AS INT) ORDER BY due LIMIT ?+0", now, Chunk),
-		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= CAST(? AS INT) ORDER BY expires LIMIT ?+0", now, Chunk),
+		Due:     column[job.ID](v, "SELECT id FROM job WHERE due <= ? ORDER BY due LIMIT ?", now, Chunk),
+		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= ? ORDER BY expires LIMIT ?", now, Chunk),
 		Leading: at.Leading,
 		Fanout:  len(v.Site().Fanout) > 0,
 	}
-	const oldest = "SELECT id FROM job WHERE finished <= CAST(? AS INT) ORDER BY finished LIMIT ?+0"
+	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
 	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)
 	if extra := one[int](v, "SELECT coalesce(sum(jobs), 0) FROM lane WHERE live = 0") - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
 		c.Forget = column[job.ID](v, oldest, now-at.Grace.Microseconds(), min(extra, Chunk))

@@ -26,6 +26,7 @@ type tx struct {
 	site  Site
 	lanes map[job.Lane]*Tally
 	fes   map[string]*FES // changed, like the lanes, until flush
+	use   use             // likewise
 	new   inserters
 
 	// Paths that are known to have no job and no line, and tokens that are known to
@@ -34,6 +35,8 @@ type tx struct {
 	newTokens map[token]bool
 
 	accepted row // the latest new job, whose memory serves the next too
+
+	parents *bool // whether any job waits for another; nil until that is asked
 
 	woken []job.ID // whose turn may have come, or whose parent has finished
 
@@ -76,6 +79,7 @@ func (t *tx) flush() {
 		t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.doc(t.fes[name]))
 	}
 	clear(t.fes)
+	t.writeUse()
 	t.exec("UPDATE site SET doc = ?", t.doc(&t.site))
 }
 

@@ -103,3 +103,6 @@ func (p *Policy) Horizon() time.Duration {
 }
 
 func classOf(l job.Lane) string { return cmp.Or(l.Class, DefaultClass) }
+
+// Throttles reports whether any limit is on bandwidth.
+func (p *Policy) Throttles() bool { return p.throttles }
