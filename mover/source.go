@@ -53,6 +53,9 @@ func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info,
 	if want != nil && *want != sum {
 		return job.Errorf(job.ErrMismatch, "%s has Adler-32 %s, expected %s; nothing was archived", src, sum, *want)
 	}
+	if before.Size == 0 {
+		return nil // the look was the whole reading
+	}
 	after, err := src.stat(ctx)
 	if err == nil && (after.Size != before.Size || want == nil && !sameFile(before, after)) {
 		err = changedSource(src)

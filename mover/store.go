@@ -72,6 +72,9 @@ func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
 
 // fill copies what s has not yet seen of the source, with a checkpoint now and then.
 func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point job.Checkpoint, s *sums) error {
+	if point.Size == 0 {
+		return nil
+	}
 	save := func() error {
 		defer a.meter.enter(a.meter.enter(syncing))
 		if err := up.Checkpoint(); err != nil {
