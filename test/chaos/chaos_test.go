@@ -66,23 +66,44 @@ type world struct {
 
 	played atomic.Int64 // rounds that have ended
 
+	// These are for the soak.
+	shift    string   // begins the names of workers, and so of their files
+	survivor *site.DM // is never killed or restarted
+
 	mu        sync.Mutex
 	stories   []*story
+	errands   []*errand
 	trespass  []trespass
 	snapshots []snapshot
 }
 
 func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, "")
+	w.launch()
 	began := time.Now()
+	struck := w.storm()
+	took := time.Since(began)
 
-	// The load ends when the faults do. What is under way then must still finish.
-	busy, calm := context.WithCancel(t.Context())
-	ctx, giveUp := context.WithCancel(t.Context())
+	e := w.gather(0)
+	for _, dm := range w.DMs {
+		dm.Stop()
+	}
+	e.survey()
+	t.Logf("seed %d, %v\nfaults: %v\n%s", *seed, took.Round(time.Second), struck, e.figures())
+	for _, g := range guarantees {
+		t.Run(g.name, func(t *testing.T) { g.check(&verdict{evidence: e, t: t}) })
+	}
+}
+
+// storm runs the usual load and these other workers for as long as the faults
+// last, which it returns. What is under way then must still finish.
+func (w *world) storm(others ...func(*worker, context.Context)) tally {
+	busy, calm := context.WithCancel(w.t.Context())
+	ctx, giveUp := context.WithCancel(w.t.Context())
 	var load, watchers sync.WaitGroup
 	defer func() { calm(); giveUp(); load.Wait(); watchers.Wait() }()
 	work := func(name string, rest time.Duration, once func(*worker, context.Context)) {
-		k := w.newWorker(name)
+		k := w.newWorker(w.shift + name)
 		load.Go(func() {
 			for once(k, ctx); sleep(busy, rest); {
 				once(k, ctx)
@@ -97,24 +118,23 @@ func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
 	work("slow", 0, (*worker).slow)
 	work("stalled", 0, (*worker).stalled)
 	work("stray", 5*time.Second, (*worker).stray)
+	for i, once := range others {
+		work(fmt.Sprint("other", i), time.Second/2, once)
+	}
 	watchers.Go(func() { w.watchNames(ctx) })
 	watchers.Go(func() { w.watchStatus(ctx) })
 
 	struck := newNemesis(w).run(*faults)
-	took := time.Since(began)
 	calm()
 	defer time.AfterFunc(site.Patience, giveUp).Stop()
 	load.Wait()
-	giveUp()
-	watchers.Wait()
-
-	e := w.gather()
-	t.Logf("seed %d, %v\nfaults: %v\n%s", *seed, took.Round(time.Second), struck, e.figures())
-	e.judge(t)
+	return struck
 }
 
-func newWorld(t *testing.T) *world {
+// newWorld builds a site, with more laid over its configuration.
+func newWorld(t *testing.T, more string) *world {
 	s := site.New(t, site.Options{DMs: 4, FES: 4, Links: true, Config: config})
+	s.Configure(more)
 	tape, err := dmsim.Open(s.Path("dmsim"))
 	if err != nil {
 		t.Fatal(err)
@@ -126,9 +146,12 @@ func newWorld(t *testing.T) *world {
 		}
 	}
 	w.plantBait()
-	w.mesh.Launch(s.DMs...)
-	site.Leader(s.DMs...)
 	return w
+}
+
+func (w *world) launch() {
+	w.mesh.Launch(w.DMs...)
+	site.Leader(w.DMs...)
 }
 
 // dice make one goroutine's choices, from the seed and that goroutine's name.

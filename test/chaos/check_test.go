@@ -12,26 +12,24 @@ import (
 	"gridms/test/site"
 )
 
-// judge holds the evidence against each guarantee, in a subtest of its own.
-func (e *evidence) judge(t *testing.T) {
-	for _, g := range []struct {
-		name  string
-		check func(*verdict)
-	}{
-		{"a store that exits 0 is whole", (*verdict).stores},
-		{"a restore that exits 0 delivered the same bytes", (*verdict).restores},
-		{"no partial file bears a final name", (*verdict).wholeFiles},
-		{"nothing archived is destroyed", (*verdict).nothingDestroyed},
-		{"an accepted job survives", (*verdict).jobsSurvive},
-		{"a request is safe to repeat and is done once", (*verdict).doneOnce},
-		{"nothing is promised twice", (*verdict).limits},
-		{"a cancelled job delivers nothing", (*verdict).cancels},
-		{"a slow copy lives and a stalled one is retried", (*verdict).patience},
-		{"a key reaches only its own paths", (*verdict).confinement},
-		{"no temporary or late file is left", (*verdict).tidy},
-	} {
-		t.Run(g.name, func(t *testing.T) { g.check(&verdict{evidence: e, t: t}) })
-	}
+// A guarantee is something that the evidence must bear out.
+type guarantee struct {
+	name  string
+	check func(*verdict)
+}
+
+var guarantees = []guarantee{
+	{"a store that exits 0 is whole", (*verdict).stores},
+	{"a restore that exits 0 delivered the same bytes", (*verdict).restores},
+	{"no partial file bears a final name", (*verdict).wholeFiles},
+	{"nothing archived is destroyed", (*verdict).nothingDestroyed},
+	{"an accepted job survives", (*verdict).jobsSurvive},
+	{"a request is safe to repeat and is done once", (*verdict).doneOnce},
+	{"nothing is promised twice", (*verdict).limits},
+	{"a cancelled job delivers nothing", (*verdict).cancels},
+	{"a slow copy lives and a stalled one is retried", (*verdict).patience},
+	{"a key reaches only its own paths", (*verdict).confinement},
+	{"no temporary or late file is left", (*verdict).tidy},
 }
 
 // A verdict collects the breaches of one guarantee.
@@ -217,7 +215,8 @@ func (v *verdict) jobsSurvive() {
 		owners[j.ID] = s
 	})
 	for _, j := range v.jobs {
-		v.want(j.State.Finished() && (j.Error == nil || j.Error.Code.Final()), nil, "job %d has no proper outcome: %+v", j.ID, j)
+		retried := j.User != oldUser // the transfers of old clients are not
+		v.want(j.State.Finished() && (j.Error == nil || j.Error.Code.Final() || !retried), nil, "job %d has no proper outcome: %+v", j.ID, j)
 	}
 }
 
@@ -315,7 +314,13 @@ func (v *verdict) tidy() {
 	v.each("", func(s *story, _ *round, q *request) {
 		known[s.file.Path], known[q.remote.Path], tellers[q.remote.Path] = true, q.kept, s
 	})
+	for _, e := range v.errands {
+		known[e.file.Path] = true
+	}
 	for _, path := range v.files {
 		v.want(known[path], tellers[path], "%s should not be there", path)
+	}
+	for path := range v.trash {
+		v.want(known[path], nil, "%s should not be in the trash", path)
 	}
 }

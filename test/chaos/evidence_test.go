@@ -28,9 +28,9 @@ type evidence struct {
 	files []string            // all others, on the shared disk and in the pools
 }
 
-// gather lets the cluster come to rest, compares the replicas, stops the daemons
-// and brings every file back from tape.
-func (w *world) gather() *evidence {
+// gather lets the cluster come to rest, reads the jobs that are newer than since,
+// and compares the replicas.
+func (w *world) gather(since job.ID) *evidence {
 	t, e := w.t, &evidence{world: w, jobs: map[job.ID]client.Job{}, byPath: map[string][]client.Job{}, trash: map[string][]string{}}
 	ops := w.Failover("ops", site.Patience, w.DMs...)
 	site.Leader(w.DMs...)
@@ -40,7 +40,8 @@ func (w *world) gather() *evidence {
 		e.last = site.JSON[snapshot](ops.Run(t.Context(), "status", "--json").Want(0))[0]
 		return e.last.atRest() && len(w.Temporaries()) == 0
 	})
-	for some := range slices.Chunk(site.JSON[client.Job](ops.Run(t.Context(), "jobs", "--json", "--limit", 0).Want(0)), 1000) {
+	all := site.JSON[client.Job](ops.Run(t.Context(), "jobs", "--json", "--limit", 0).Want(0))
+	for some := range slices.Chunk(slices.DeleteFunc(all, func(j client.Job) bool { return j.ID <= since }), 1000) {
 		words := []any{"status", "--json"}
 		for _, j := range some {
 			words = append(words, j.ID)
@@ -50,21 +51,21 @@ func (w *world) gather() *evidence {
 		}
 	}
 	site.WantEqualReplicas(w.DMs...)
-	for _, dm := range w.DMs {
-		dm.Stop()
-	}
+	return e
+}
 
-	archived := e.walk(w.Root)
-	if err := w.tape.Recall(t.Context(), archived...); err != nil {
-		t.Errorf("recalling all files: %v", err)
+// survey lists the disks, and brings every file back from tape. No daemon may be
+// at work from then on, since it could release the blocks again.
+func (e *evidence) survey() {
+	if err := e.tape.Recall(e.t.Context(), e.walk(e.Root)...); err != nil {
+		e.t.Errorf("recalling all files: %v", err)
 	}
-	for _, s := range w.stories {
+	for _, s := range e.stories {
 		clear(s.taped)
 	}
-	for _, pool := range w.FES {
+	for _, pool := range e.FES {
 		e.walk(pool.Dir)
 	}
-	return e
 }
 
 func (s snapshot) atRest() bool {

@@ -32,6 +32,14 @@ func (w *world) newWorker(name string) *worker {
 }
 
 func (k *worker) begin(user string, pool *site.FES) {
+	k.choose(user, pool)
+	k.world.mu.Lock()
+	defer k.world.mu.Unlock()
+	k.stories = append(k.stories, k.story)
+}
+
+// choose gives the worker a name in the archive that nobody has used.
+func (k *worker) choose(user string, pool *site.FES) {
 	k.told++
 	name := fmt.Sprintf("%s/%d", k.name, k.told)
 	k.story = &story{
@@ -39,9 +47,6 @@ func (k *worker) begin(user string, pool *site.FES) {
 		sizes: map[content]int{}, taped: map[uint64]content{},
 	}
 	k.now = nothing
-	k.world.mu.Lock()
-	defer k.world.mu.Unlock()
-	k.stories = append(k.stories, k.story)
 }
 
 // tell makes up a story. Most rounds undo the one before, so that a DM that acts

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,11 +61,11 @@ func (n *nemesis) run(least int) tally {
 	var wg sync.WaitGroup
 	over, end := context.WithCancel(n.t.Context())
 	wg.Go(func() {
-		n.deal("mishaps", mishaps, 200*time.Millisecond, func(int) bool { return over.Err() != nil })
+		n.deal(n.shift+"mishaps", mishaps, 200*time.Millisecond, func(int) bool { return over.Err() != nil })
 	})
 	wg.Go(func() {
 		defer end()
-		n.deal("outages", outages, 300*time.Millisecond, func(dealt int) bool {
+		n.deal(n.shift+"outages", outages, 300*time.Millisecond, func(dealt int) bool {
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			return dealt >= len(outages) && n.struck.total() >= least
@@ -105,6 +106,14 @@ func (n *nemesis) claim(d dice, first ...*site.DM) (dm *site.DM, free func()) {
 			}
 		}
 	}
+}
+
+// victim is claim for a fault that ends the daemon.
+func (n *nemesis) victim(d dice, first ...*site.DM) (dm *site.DM, free func()) {
+	for dm, free = n.claim(d, first...); dm == n.survivor; dm, free = n.claim(d) {
+		free()
+	}
+	return dm, free
 }
 
 // alive fails the test if a daemon has ended by itself.
@@ -157,7 +166,7 @@ func (n *nemesis) crash(dm *site.DM, meanwhile func()) {
 }
 
 func (n *nemesis) kill(d dice) string {
-	dm, free := n.claim(d)
+	dm, free := n.victim(d)
 	defer free()
 	n.crash(dm, func() {})
 	return "kill -9"
@@ -165,7 +174,7 @@ func (n *nemesis) kill(d dice) string {
 
 func (n *nemesis) killLeader(d dice) string {
 	leader := n.leader(d)
-	dm, free := n.claim(d, leader...)
+	dm, free := n.victim(d, leader...)
 	defer free()
 	n.crash(dm, func() { time.Sleep(pastTheLease(d)) })
 	if !slices.Contains(leader, dm) {
@@ -175,24 +184,25 @@ func (n *nemesis) killLeader(d dice) string {
 }
 
 func (n *nemesis) powerCut(dice) string {
-	for _, dm := range n.DMs {
+	dms := slices.DeleteFunc(slices.Clone(n.DMs), func(dm *site.DM) bool { return dm == n.survivor })
+	for _, dm := range dms {
 		n.claims[dm].Lock()
 		defer n.claims[dm].Unlock()
 	}
-	for _, dm := range n.DMs {
+	for _, dm := range dms {
 		if n.alive(dm) {
 			dm.Signal(syscall.SIGKILL)
 		}
 	}
-	for _, dm := range n.DMs {
+	for _, dm := range dms {
 		dm.Kill()
 	}
-	n.mesh.Launch(n.DMs...)
-	return "kill -9 of all DMs at once"
+	n.mesh.Launch(dms...)
+	return fmt.Sprintf("kill -9 of %d DMs at once", len(dms))
 }
 
 func (n *nemesis) restart(d dice) string {
-	dm, free := n.claim(d)
+	dm, free := n.victim(d)
 	defer free()
 	// Until then, a process has yet to set up its signals.
 	site.Until(n.t, dm.Name+" serves", func() bool { return strings.Contains(dm.Stderr(), "msg=serving") || !n.alive(dm) })
@@ -204,7 +214,7 @@ func (n *nemesis) restart(d dice) string {
 // wipe waits for an empty DM to have its vote back before it wipes another, since
 // no cluster survives the loss of half its state folders.
 func (n *nemesis) wipe(d dice) string {
-	dm, free := n.claim(d)
+	dm, free := n.victim(d)
 	defer free()
 	if !within(3*time.Second, func() bool { return n.whole(d) }) {
 		return ""
@@ -222,7 +232,7 @@ func (n *nemesis) whole(d dice) bool {
 }
 
 func (n *nemesis) loseDatabase(d dice) string {
-	dm, free := n.claim(d)
+	dm, free := n.victim(d)
 	defer free()
 	n.crash(dm, func() {
 		for _, name := range []string{"queue.db", "queue.db-wal", "queue.db-shm"} {
@@ -254,7 +264,7 @@ func some(d dice, n int, of []string) (chosen []string) {
 }
 
 func (n *nemesis) killAtStep(d dice) string {
-	dm, free := n.claim(d)
+	dm, free := n.victim(d)
 	defer free()
 	at := some(d, 6, steps)
 	if !ambush(dm, site.Pause, 700*time.Millisecond, at) {

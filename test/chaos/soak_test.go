@@ -1,0 +1,246 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/test/site"
+)
+
+var soakFor = flag.Duration("soak", 0, "how long the soak runs; without this it is skipped")
+
+const (
+	// The history is bounded by count, which holds a whole shift however slow the
+	// machine is.
+	historyJobs = 1000
+
+	auditSize, auditKeep = 100_000, 2
+)
+
+var soakConfig = fmt.Sprintf(`
+queue.history_jobs = %d
+audit.max_size = %d
+audit.keep = %d
+disk.trash = "10m"
+gateway.attached_max_wait = "30s"
+
+[[user]]
+name = %q
+paths = ["$ROOT/%[4]s"]
+`, historyJobs, auditSize, auditKeep, oldUser)
+
+// A soak is a series of shifts on the same daemons. Each is a chaos test, after
+// which its files are removed, so that every shift starts as the one before.
+type soak struct {
+	*world
+	old *oldClients
+
+	newest job.ID           // of the jobs that have been judged
+	books  map[account]sums // of those jobs
+	aged   []string         // what is due to leave the trash
+
+	struck, ran tally
+	readings    []reading // one for each shift
+}
+
+func TestASoakLeaksNothingAndAccountsForEveryByte(t *testing.T) {
+	if *soakFor <= 0 {
+		site.Skip(t, "it runs only when told for how long, as by -soak 30m -timeout 1h")
+	}
+	s := &soak{world: newWorld(t, soakConfig), books: map[account]sums{}, struck: tally{}, ran: tally{}}
+	s.survivor, s.old = s.DM, s.newOldClients()
+	s.must(os.Mkdir(s.Path("tmp"), 0o700))
+	s.must(os.Mkdir(s.Archive(oldUser).Path, 0o755))
+	t.Setenv("TMPDIR", s.Path("tmp"))
+	s.launch()
+
+	began := time.Now()
+	for n := 1; (n <= 3 || time.Since(began) < *soakFor) && !t.Failed(); n++ {
+		s.shift, s.stories, s.errands, s.trespass, s.snapshots = fmt.Sprintf("shift%d/", n), nil, nil, nil, nil
+		r := s.work()
+		t.Logf("shift %d ended after %v: %v", n, time.Since(began).Round(time.Second), r)
+		s.readings = append(s.readings, r)
+	}
+	t.Logf("seed %d, %d shifts in %v; %s led %v times\nfaults: %v\ncommands of old clients: %v\n%s", *seed, len(s.readings),
+		time.Since(began).Round(time.Second), s.survivor.Name, s.scrape()["gridms_dm_raft_terms_led_total"], s.struck, s.ran, s.statement())
+	if !t.Failed() {
+		wantFlat(t, s.readings)
+	}
+}
+
+func (s *soak) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// work runs one shift, judges it and clears it away.
+func (s *soak) work() reading {
+	lows := s.watchSurvivor()
+	defer lows()
+	errand := func(k *worker, ctx context.Context) { s.old.errand(ctx, k) }
+	s.struck.add(s.storm(errand, errand, errand))
+	for _, e := range s.errands {
+		s.ran.add(e.ran)
+	}
+
+	site.Until(s.t, "the last shift's trash is purged", func() bool { return !slices.ContainsFunc(s.aged, overdue) })
+	e := s.gather(s.newest)
+	s.balance(e)
+
+	// A leader has more goroutines and connections, which would blur the readings.
+	s.run("ops", "drain", s.survivor.Name)
+	site.Until(s.t, s.survivor.Name+" follows", func() bool {
+		metrics := s.scrape()
+		return metrics["gridms_dm_has_leader"] == 1 && metrics["gridms_dm_is_leader"] == 0
+	})
+	r := lows()
+	maps.Copy(r, s.measureFolders())
+	s.run("ops", "undrain", s.survivor.Name)
+
+	s.judge(e)
+	if !s.t.Failed() {
+		s.clearAway()
+	}
+	return r
+}
+
+// run sends a command that must succeed, while there are no faults.
+func (s *soak) run(user string, words ...any) site.Result {
+	return s.Failover(user, site.Patience, s.DMs...).Run(s.t.Context(), words...).Want(0)
+}
+
+// judge holds the daemons still while it reads the disks.
+func (s *soak) judge(e *evidence) {
+	for _, dm := range s.DMs {
+		dm.Signal(syscall.SIGSTOP)
+		defer dm.Signal(syscall.SIGCONT)
+	}
+	e.survey()
+	for _, g := range append(guarantees, guarantee{"old clients are served as well", (*verdict).oldClients}) {
+		v := &verdict{evidence: e, t: s.t}
+		if g.check(v); v.breaches > 0 {
+			s.t.Errorf("%d breaches of %q", v.breaches, g.name)
+		}
+	}
+}
+
+// clearAway removes the shift's files as their owners would, and makes the trash
+// old enough to be purged during the next shift.
+func (s *soak) clearAway() {
+	site.Leader(s.DMs...)
+	for _, user := range []string{"lofar", "atlas", oldUser} {
+		dir := s.Archive(user + "/" + s.shift).Path
+		site.Until(s.t, dir+" is removed", func() bool { return s.As(user).Run("rm", "-rf", dir).Exit == 0 })
+		s.Archive(user + "/" + s.shift).WantAbsent()
+	}
+	for _, pool := range s.FES {
+		s.must(os.RemoveAll(pool.File(s.shift).Path))
+	}
+
+	var err error
+	s.aged, err = filepath.Glob(s.Root + "/.gridms/trash/*/*")
+	s.must(err)
+	// Each label sorts after its folder, and must be aged first.
+	for _, path := range slices.Backward(s.aged) {
+		s.must(age(path))
+	}
+}
+
+// age backdates an entry's folder or label. Two days are enough for an empty one too.
+func age(path string) error {
+	then := time.Now().Add(-48 * time.Hour)
+	var label map[string]json.RawMessage
+	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &label) == nil {
+		label["removed"], _ = then.MarshalJSON()
+		text, _ = json.Marshal(label)
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			return err
+		}
+	}
+	if err := os.Chtimes(path, then, then); !os.IsNotExist(err) {
+		return err
+	}
+	return nil // it has been purged already
+}
+
+// overdue reports whether an entry's folder or label is still there and old. A DM
+// that dies while it purges leaves an empty folder, whose day begins only then.
+func overdue(path string) bool {
+	info, err := os.Lstat(strings.TrimSuffix(path, ".json"))
+	if err != nil {
+		info, err = os.Lstat(path)
+	}
+	return err == nil && time.Since(info.ModTime()) > 24*time.Hour
+}
+
+// An account and its sums are a line of "usage --by user,kind".
+type (
+	account struct {
+		User string
+		Kind job.Kind
+	}
+	sums struct{ Files, Bytes, Failed int64 }
+)
+
+// balance adds a shift's jobs to the books, which must then agree with usage,
+// although the queue has forgotten most of those jobs.
+func (s *soak) balance(e *evidence) {
+	if len(e.jobs) >= historyJobs {
+		s.t.Fatalf("a shift made %d jobs or more, which the history may not hold; lower -faults", len(e.jobs))
+	}
+	for _, j := range e.jobs {
+		s.newest = max(s.newest, j.ID)
+		sum := s.books[account{j.User, j.Kind}]
+		switch j.State {
+		case job.Done:
+			if sum.Files++; j.Size != nil {
+				sum.Bytes += *j.Size
+			}
+		case job.Failed:
+			sum.Failed++
+		default:
+			continue
+		}
+		s.books[account{j.User, j.Kind}] = sum
+	}
+	type line struct {
+		account
+		sums
+	}
+	usage := map[account]sums{}
+	for _, l := range site.JSON[line](s.run("ops", "usage", "--by", "user,kind", "--json")) {
+		usage[l.account] = l.sums
+	}
+	if !maps.Equal(usage, s.books) {
+		s.t.Errorf("usage says\n%v\nand the jobs add up to\n%v", usage, s.books)
+	}
+}
+
+// statement prints the books.
+func (s *soak) statement() string {
+	var lines []string
+	for a, sum := range s.books {
+		lines = append(lines, fmt.Sprintf("%-6s %-9s %6d done %12d bytes %5d failed", a.User, a.Kind, sum.Files, sum.Bytes, sum.Failed))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
+}
+
+func (t tally) add(more tally) {
+	for name, n := range more {
+		t[name] += n
+	}
+}
