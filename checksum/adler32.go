@@ -5,6 +5,7 @@ package checksum
 import (
 	"fmt"
 	"hash/adler32"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -42,9 +43,14 @@ func (a Adler32) halves() (low, high uint64) { return uint64(a & 0xffff), uint64
 func fromHalves(low, high uint64) Adler32 { return Adler32((high%modulus)<<16 | low%modulus) }
 
 // Parse reads a sum as grid tools print it: always hexadecimal, in either case,
-// with or without leading zeros, "0x" or dCache's type prefix "1:".
+// with or without leading zeros, "0x", dCache's type prefix "1:" or a label
+// such as "ADLER32:".
 func Parse(s string) (Adler32, error) {
-	digits := strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(s), "1:"), "0x")
+	digits := strings.ToLower(s)
+	if at := strings.IndexAny(digits, ":="); at >= 0 && slices.Contains([]string{"1", "ad", "adler32", "adler-32"}, digits[:at]) {
+		digits = strings.TrimLeft(digits[at+1:], " ")
+	}
+	digits = strings.TrimPrefix(digits, "0x")
 	n, err := strconv.ParseUint(digits, 16, 32)
 	if err != nil || len(digits) > 8 {
 		return 0, fmt.Errorf("%.40q is not an Adler-32 sum: give up to 8 hex digits, such as 062c0215", s)

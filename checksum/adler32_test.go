@@ -91,6 +91,7 @@ func TestSumsAreReadAsHexNumbers(t *testing.T) {
 	for text, want := range map[string]Adler32{
 		"9600001": 0x09600001, "0A6862D0": 0x0a6862d0, "0Xa6862d0": 0x0a6862d0,
 		"1:a6862d0": 0x0a6862d0, "1": Empty, "1:1": Empty, "0": 0, "ffffffff": 0xffffffff,
+		"ADLER32:0A6862D0": 0x0a6862d0, "adler32=1": Empty, "AD: ad": 0xad,
 	} {
 		if got, err := Parse(text); got != want || err != nil {
 			t.Errorf("Parse(%q) = %v, %v; want %v", text, got, err, want)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -19,11 +20,15 @@ func DecodeFile(path string, v any) error {
 	if err != nil {
 		return err
 	}
-	if _, err := toml.Decode(string(text), new(any)); err != nil {
+	var document map[string]any
+	if _, err := toml.Decode(string(text), &document); err != nil {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			return fmt.Errorf("%s, line %d: %s", path, syntax.Position.Line, Printable(syntax.Message))
 		}
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	if key, twin := twins(document); key != "" {
+		return fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, twin)
 	}
 	if err = decode(string(text), v); err == nil {
 		return nil
@@ -36,6 +41,45 @@ func DecodeFile(path string, v any) error {
 		}
 	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+// twins finds two keys of one table that differ only in case. The library takes
+// both, and keeps either: [[User]] would drop every [[user]], or be dropped.
+func twins(value any) (key, twin string) {
+	var inner []any
+	switch value := value.(type) {
+	case map[string]any:
+		seen := map[string]string{}
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			if first, ok := seen[strings.ToLower(name)]; ok {
+				return first, name
+			}
+			seen[strings.ToLower(name)], inner = name, append(inner, value[name])
+		}
+	case []map[string]any:
+		for _, table := range value {
+			inner = append(inner, table)
+		}
+	case []any:
+		inner = value
+	}
+	for _, v := range inner {
+		if key, twin = twins(v); key != "" {
+			break
+		}
+	}
+	return key, twin
+}
+
+// lineOf returns the first line that holds a key of this spelling.
+func lineOf(text, name string) int {
+	for line, statement := range statements(text) {
+		meta, _ := toml.Decode(statement, new(any)) // statements has passed it
+		if slices.ContainsFunc(meta.Keys(), func(key toml.Key) bool { return slices.Contains(key, name) }) {
+			return line
+		}
+	}
+	return 1
 }
 
 // libraryPrefix matches how the library begins an error about a value.
@@ -73,6 +117,9 @@ func wrongBrackets(t reflect.Type, name string) error {
 	return fmt.Errorf("%[1]s: write [%[1]s], with one bracket: there is only one", name)
 }
 
+// mayClose matches a line that can end a value of several lines.
+var mayClose = regexp.MustCompile(`[]}]|"""|'''`)
+
 // statements yields the first line of each header and key of a well-formed
 // document, and a document of just that, below the headers that it needs.
 func statements(text string) iter.Seq2[int, string] {
@@ -84,6 +131,9 @@ func statements(text string) iter.Seq2[int, string] {
 		var headers []header
 		lines := strings.SplitAfter(text, "\n")
 		for start, end := 0, 1; end <= len(lines); end++ {
+			if end > start+1 && !mayClose.MatchString(lines[end-1]) {
+				continue // or a long array would be read again for each of its lines
+			}
 			statement := strings.Join(lines[start:end], "")
 			meta, err := toml.Decode(statement, new(any))
 			if err != nil {

@@ -1,6 +1,7 @@
 package etc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -46,12 +47,17 @@ var (
 		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
 		"s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "w": 7 * day,
 	}
+	timeWords = map[string]string{
+		"msec": "ms", "millisecond": "ms", "sec": "s", "second": "s", "min": "m", "minute": "m",
+		"hr": "h", "hour": "h", "day": "d", "wk": "w", "week": "w",
+	}
+	clockTime = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$`)
 )
 
-// ParseDuration reads a time such as "10m", "7d" or "1h30m". A day is 24 hours
-// and a week (w) 7 days. Only 0 may go without a unit.
+// ParseDuration reads a time such as "10m", "14 days", "1h30m" or "1:30:00". A
+// day is 24 hours and a week (w) 7 days. Only 0 may go without a unit.
 func ParseDuration(s string) (time.Duration, error) {
-	d, err := parseDuration(strings.TrimSpace(s))
+	d, err := parseDuration(strings.Join(strings.Fields(s), " "))
 	if err != nil {
 		return 0, fmt.Errorf("%.40q is not a length of time: %w", s, err)
 	}
@@ -62,6 +68,9 @@ func parseDuration(s string) (time.Duration, error) {
 	if err := checkSpelling(s); err != nil || s == "0" {
 		return 0, err
 	}
+	if s = clockTime.ReplaceAllString(s, "0${1}d${2}h${3}m${4}s"); strings.Count(s, ":") == 1 {
+		return 0, errors.New("it may be hours and minutes, or minutes and seconds: write units, such as 1h30m")
+	}
 	var total int64
 	for s != "" {
 		m := firstQuantity.FindStringSubmatch(s)
@@ -69,10 +78,11 @@ func parseDuration(s string) (time.Duration, error) {
 			return 0, errors.New("write numbers with units, such as 10m, 7d or 1h30m")
 		}
 		s = s[len(m[0]):]
-		unit, known := timeUnits[m[2]]
+		name := strings.ToLower(m[2])
+		unit, known := timeUnits[cmp.Or(timeWords[strings.TrimSuffix(name, "s")], name)]
 		if m[2] == "" {
 			return 0, fmt.Errorf("%[1]s has no unit: write %[1]ss, %[1]sm, %[1]sh or %[1]sd", m[1])
-		} else if !known {
+		} else if !known || m[2] == "M" { // which may be months
 			return 0, fmt.Errorf("unknown unit %q: use ms, s, m (minutes), h, d or w", m[2])
 		}
 		value, _ := new(big.Rat).SetString(m[1])

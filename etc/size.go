@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 )
@@ -78,7 +79,8 @@ func (s *Size) UnmarshalText(text []byte) error {
 }
 
 // ParseBytes reads a size such as "4096", "600GB" or "1.5 TiB", in any case.
-// Units with an i are powers of 1024, the others of 1000.
+// Units with an i are powers of 1024, the others of 1000. What may be read in two
+// ways, such as "1,500" or "10Gb", is an error.
 func ParseBytes(s string) (int64, error) {
 	n, err := parseBytes(s)
 	if err != nil {
@@ -92,11 +94,14 @@ func parseBytes(s string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	scale, err := humanize.ParseBigBytes("1" + unit)
+	if mayBeBits.MatchString(unit) {
+		return 0, fmt.Errorf("%s may mean bits: give bytes, as %cB", unit, unicode.ToUpper(rune(unit[0])))
+	}
+	scale, err := humanize.ParseBigBytes("1" + unitWords.Replace(strings.ToLower(unit)))
 	if err != nil {
 		return 0, fmt.Errorf("unknown unit %q: use B, kB, MB, GB, TB, PB, or KiB, MiB, GiB, TiB, PiB", unit)
 	}
-	if scale.Cmp(big.NewInt(1)) == 0 && strings.Contains(s, ".") {
+	if scale.Cmp(big.NewInt(1)) == 0 && (!value.IsInt() || mayBeThousands.MatchString(plainDigits(s))) {
 		return 0, errors.New("bytes are whole: leave out the point, or add a unit such as GB")
 	}
 	return scaled(value, scale)
@@ -117,12 +122,32 @@ const (
 
 var (
 	oneQuantity = regexp.MustCompile(`^` + quantityForm + `$`)
+
+	// Digits in threes are thousands if spaces part them, or a mark comes twice.
+	grouped        = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:[ _']\d{3})+|(?:,\d{3}){2,}|(?:\.\d{3}){2,})(?: *[a-zA-Z]*)$`)
+	mayBeThousands = regexp.MustCompile(`\.\d{3}(\D|$)`)
+	mayBeBits      = regexp.MustCompile(`^([KMGTP]i?b|(?i:[kmgtp]i?(bits?|bps)))$`)
+	unitWords      = strings.NewReplacer("bytes", "b", "byte", "b",
+		"kilo", "k", "mega", "m", "giga", "g", "tera", "t", "peta", "p",
+		"kibi", "ki", "mebi", "mi", "gibi", "gi", "tebi", "ti", "pebi", "pi")
+
 	errTooLarge = errors.New("it is too large")
 )
 
+// plainDigits makes all spaces plain, and takes out marks that can only part thousands.
+func plainDigits(s string) string {
+	if s = strings.Join(strings.Fields(s), " "); grouped.MatchString(s) {
+		return strings.NewReplacer(" ", "", "_", "", "'", "", ",", "", ".", "").Replace(s)
+	}
+	return s
+}
+
 // splitQuantity reads a number and the unit, if any, after it.
 func splitQuantity(s string) (value *big.Rat, unit string, err error) {
-	s = strings.TrimSpace(s)
+	s = plainDigits(s)
+	if strings.HasSuffix(s, "/s") {
+		return nil, "", errors.New("leave out /s: a rate is the bytes of one second")
+	}
 	if err := checkSpelling(s); err != nil {
 		return nil, "", err
 	}

@@ -56,7 +56,8 @@ func afterMark(r *bufio.Reader) (io.Reader, error) {
 	return r, nil
 }
 
-// ReadText reads a file of at most 16 MiB through Text, and turns CRLF into LF.
+// ReadText reads a file of at most 16 MiB through Text, and ends its lines with
+// LF. It drops the marks of files that were appended to another.
 func ReadText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -70,7 +71,10 @@ func ReadText(path string) ([]byte, error) {
 	if len(text) > maxText {
 		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a text file", path, maxText>>20)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	if bytes.ContainsRune(text, 0) {
+		return nil, fmt.Errorf("%s is not plain text; save it as UTF-8, or as UTF-16 with a byte order mark", path)
+	}
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text))), nil
 }
 
 // Printable escapes what a terminal would act on or hide: control and

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -140,10 +141,16 @@ func (k *Keys) find(user string, key []byte, from netip.Addr) (grant, error) {
 
 var errRestricted = errors.New("the key is known, but restricted")
 
+// anotherKey matches what is left when a file is appended to one whose last line has no end.
+var anotherKey = regexp.MustCompile(`(ssh-|ecdsa-)\S+\s+AAAA\S{20}`)
+
 func parseGrant(line []byte) (grant, error) {
-	key, _, options, _, err := ssh.ParseAuthorizedKey(line)
+	key, comment, options, _, err := ssh.ParseAuthorizedKey(line)
 	if err != nil {
 		return grant{}, errors.New("not a public key; a line reads [OPTIONS] TYPE KEY [COMMENT], as in a .pub file")
+	}
+	if anotherKey.MatchString(comment) {
+		return grant{}, errors.New("a second key follows the first, and would count as its comment; give each a line")
 	}
 	if _, ok := key.(*ssh.Certificate); ok {
 		return grant{}, errors.New("certificates are not supported; list the key itself")

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"gridms/etc"
@@ -39,14 +42,20 @@ func DefaultConfig() Config {
 }
 
 // LoadConfig reads a client.toml over the defaults. Relative paths start at
-// the file's folder.
+// the file's folder, and ~/ at the caller's home.
 func LoadConfig(path string) (Config, error) {
 	cfg := DefaultConfig()
 	if err := etc.DecodeFile(path, &cfg); err != nil {
 		return Config{}, err
 	}
 	for _, p := range []*string{&cfg.Identity, &cfg.KnownHosts, &cfg.Socket} {
-		if *p != "" && !filepath.IsAbs(*p) {
+		if rest, ok := strings.CutPrefix(*p, "~/"); ok {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				return Config{}, fmt.Errorf("%s: %s: %w", path, *p, err)
+			}
+			*p = filepath.Join(home, rest)
+		} else if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}
 	}
