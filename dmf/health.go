@@ -21,6 +21,13 @@ type health struct {
 	lastUsed time.Time
 }
 
+// Answers reports whether DMF's daemon answers. Only dmattr tells: dmget and dmput
+// can fail for reasons of their own, such as a full library.
+func (c *Client) Answers() bool {
+	_, err := c.dmattr.health.trouble()
+	return err == nil
+}
+
 func (h *health) begin() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -29,12 +29,10 @@ func (c *Caller) Stage(ctx context.Context, paths []string, o StageOptions) []er
 	return errs
 }
 
-// TapeTrouble returns ErrUnavailable while DMF's commands fail on this DM.
-func (c *Caller) TapeTrouble() error {
-	if tape := c.archive.mover.DMF(); tape != nil {
-		if _, err := tape.Trouble(); err != nil {
-			return errNoDMF
-		}
+// TapeDown returns ErrUnavailable while DMF's daemon does not answer this DM.
+func (c *Caller) TapeDown() error {
+	if tape := c.archive.mover.DMF(); tape != nil && !tape.Answers() {
+		return errNoDMF
 	}
 	return nil
 }
@@ -68,8 +66,10 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 		err = c.archive.queue.Evict(ctx, choose(paths, open))
 	}
 	// After Evict the leader would ask DMF too, but only at its next look.
-	if err == nil && (o.Wait || !o.Release) && tape.Migrate(ctx, choose(paths, open)) != nil && c.TapeTrouble() != nil {
-		err = errNoDMF
+	if err == nil && (o.Wait || !o.Release) && tape.Migrate(ctx, choose(paths, open)) != nil {
+		if _, trouble := tape.Trouble(); trouble != nil {
+			err = errNoDMF
+		}
 	}
 	for began, pause := time.Now(), minGap; err == nil && o.Wait; pause = min(pause+pause/4, maxMigratePause) {
 		if open, err = c.unmigrated(ctx, paths, open, errs, o, time.Since(began)); len(open) == 0 {

@@ -122,3 +122,12 @@ func TestNoStateIsMadeUpWhileDMFIsDown(t *testing.T) {
 		s.run(line).want(1, "").saying("DMF does not answer")
 	}
 }
+
+func TestDmgetGivesUpOnlyWhenDMFDoesNotAnswer(t *testing.T) {
+	s := newSite(t, withTape)
+	s.offline("a")
+	s.write("new", "data")
+	check(s.tape.Set(t.Context(), func(set *dmsim.Settings) { set.Fail = []string{"dmput"} }))
+	s.run("dmput -v new").want(1, "")
+	s.run("dmget -n -v a && dmattr -a 'size, state path' a").want(0, "2 DUL a\n")
+}

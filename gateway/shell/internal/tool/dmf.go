@@ -18,14 +18,14 @@ const (
 
 // dmget says nothing when all is well: old clients take any output for a failure.
 func dmget(args []string) (action, error) {
-	f, err := getopt("a n q", args)
+	f, err := getopt("a n q v", args)
 	return onTape(f, func(ctx context.Context, c *call, paths []string) []error {
 		return c.Caller.Stage(ctx, paths, archive.StageOptions{Wait: !f.has("q"), Access: f.has("a")})
 	}), err
 }
 
 func dmput(args []string) (action, error) {
-	f, err := getopt("n r w", args)
+	f, err := getopt("n r v w", args)
 	return onTape(f, func(ctx context.Context, c *call, paths []string) []error {
 		return c.Caller.Migrate(ctx, paths, archive.MigrateOptions{Wait: f.has("w"), Release: f.has("r")})
 	}), err
@@ -34,7 +34,7 @@ func dmput(args []string) (action, error) {
 // onTape is what dmget and dmput share.
 func onTape(f flags, request func(ctx context.Context, c *call, paths []string) []error) action {
 	return func(ctx context.Context, c *call) {
-		if err := c.Caller.TapeTrouble(); err != nil && f.has("n") {
+		if err := c.Caller.TapeDown(); err != nil && f.has("n") {
 			c.fail(err, "giving up")
 			return
 		}
@@ -112,7 +112,10 @@ func dmattr(args []string) (action, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := strings.Split(f.value("a", strings.Join(dmattrDefault, ",")), ",")
+	names := strings.Fields(strings.ReplaceAll(f.value("a", strings.Join(dmattrDefault, ",")), ",", " "))
+	if len(names) == 0 {
+		return nil, &Unsupported{"-a", "it needs some of " + strings.Join(dmattrDefault, ",")}
+	}
 	all := false // only DMF knows some of the columns
 	for _, name := range names {
 		if !slices.Contains(dmattrDefault, name) {
