@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io"
@@ -11,13 +10,12 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/knownhosts"
 
 	"gridms/etc"
+	"gridms/etc/hostkeys"
 	"gridms/queue/job"
 )
 
@@ -58,7 +56,7 @@ type login struct {
 	user, identity, knownHosts string
 
 	key    ssh.Signer
-	pinned ssh.HostKeyCallback
+	pinned *hostkeys.File
 }
 
 func sshRoutes(cfg Config) ([]route, error) {
@@ -109,7 +107,7 @@ func (l *login) load() error {
 	if l.key, err = ssh.ParsePrivateKey(pem); err != nil {
 		return fmt.Errorf("%s is not a private key without a passphrase: %w", l.identity, err)
 	}
-	if l.pinned, err = knownhosts.New(l.knownHosts); err != nil {
+	if l.pinned, err = hostkeys.Read(l.knownHosts); err != nil {
 		return fmt.Errorf("reading the DMs' host keys: %w", err)
 	}
 	return nil
@@ -140,7 +138,7 @@ func (l *login) enter(ctx context.Context, address string) (io.ReadWriter, error
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
 		User:              l.user,
 		HostKeyCallback:   l.checkHost,
-		HostKeyAlgorithms: l.hostAlgorithms(address, conn.RemoteAddr()),
+		HostKeyAlgorithms: l.pinned.Algorithms(address),
 		// The library has no error value for a refused key, but a second turn
 		// comes only after the server has said no to the first.
 		Auth: []ssh.AuthMethod{ssh.RetryableAuthMethod(ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
@@ -153,6 +151,9 @@ func (l *login) enter(ctx context.Context, address string) (io.ReadWriter, error
 	}
 	if known, ok := errors.AsType[*job.Error](err); ok {
 		return nil, known
+	}
+	if why := hostkeys.Outdated(err); why != nil {
+		return nil, job.Errorf(job.ErrDenied, "%v", why)
 	}
 	if err != nil {
 		return nil, err
@@ -169,31 +170,9 @@ func (l *login) enter(ctx context.Context, address string) (io.ReadWriter, error
 	return channel, err
 }
 
-func (l *login) checkHost(address string, remote net.Addr, key ssh.PublicKey) error {
-	err := l.pinned(address, remote, key)
-	if err == nil {
-		return nil
+func (l *login) checkHost(address string, _ net.Addr, key ssh.PublicKey) error {
+	if err := l.pinned.Check(address, key); err != nil {
+		return job.Errorf(job.ErrDenied, "%v", err)
 	}
-	if unknown, ok := errors.AsType[*knownhosts.KeyError](err); ok && len(unknown.Want) == 0 {
-		return job.Errorf(job.ErrDenied, "its host key %s is not in %s; if it is the right one, add the line: %s",
-			ssh.FingerprintSHA256(key), l.knownHosts, knownhosts.Line([]string{address}, key))
-	}
-	return job.Errorf(job.ErrDenied, "its host key %s is not the one pinned in %s (%v)", ssh.FingerprintSHA256(key), l.knownHosts, err)
-}
-
-// hostAlgorithms puts the kinds of key that are pinned for address first. A DM
-// with several host keys might otherwise show one that we do not know.
-func (l *login) hostAlgorithms(address string, remote net.Addr) []string {
-	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize)) // fails only for a wrong size
-	var first []string
-	if miss, ok := errors.AsType[*knownhosts.KeyError](l.pinned(address, remote, nobody)); ok {
-		for _, known := range miss.Want {
-			if kind := known.Key.Type(); kind == ssh.KeyAlgoRSA {
-				first = append(first, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
-			} else {
-				first = append(first, kind)
-			}
-		}
-	}
-	return slices.Concat(first, ssh.SupportedAlgorithms().HostKeys)
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"gridms/etc/hostkeys"
 	"gridms/mover/fes/internal/sftp3"
 )
 
@@ -66,9 +67,9 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 		Config:            ssh.Config{Ciphers: ciphers},
 		User:              h.Login,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(h.key)},
-		HostKeyAlgorithms: known.algorithms(h.Address),
-		HostKeyCallback: func(address string, remote net.Addr, key ssh.PublicKey) error {
-			err := known.verify(address, remote, key)
+		HostKeyAlgorithms: known.Algorithms(h.Address),
+		HostKeyCallback: func(address string, _ net.Addr, key ssh.PublicKey) error {
+			err := known.Check(address, key)
 			select {
 			case verdict <- err:
 			default:
@@ -77,7 +78,7 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 		},
 	})
 	if err != nil {
-		return nil, h.explainHandshake(err, verdict, known)
+		return nil, h.explainHandshake(err, verdict)
 	}
 	l.pool.workers.Go(func() { l.decline(requests) })
 	l.pool.workers.Go(func() {
@@ -88,20 +89,25 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	return conn, nil
 }
 
-func (h *host) explainHandshake(err error, verdict <-chan error, known *knownHosts) error {
-	if disagreement, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && disagreement.What == "host key" {
-		return fmt.Errorf("%s has no host key of a kind that is on file for it; %s", h.Address, known.howToPin(h.Address))
+func (h *host) explainHandshake(err error, verdict <-chan error) error {
+	if why := hostkeys.Outdated(err); why != nil {
+		return fmt.Errorf("%s: %w", h.Address, why)
 	}
+	_, cut := errors.AsType[net.Error](err)
+	cut = cut || errors.Is(err, io.EOF)
 	select {
 	case keyErr := <-verdict:
 		if keyErr != nil {
 			return keyErr
 		}
-		if _, cut := errors.AsType[net.Error](err); !cut && !errors.Is(err, io.EOF) {
+		if !cut {
 			return fmt.Errorf("%s refused the login; add the public key of %s (%s) to the authorized_keys of %s there: %w",
 				h.Address, h.cfg.Identity, ssh.FingerprintSHA256(h.key.PublicKey()), h.Login, err)
 		}
 	default:
+		if cut {
+			return fmt.Errorf("%s did not complete an SSH handshake (%w); its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there", h.Address, err)
+		}
 	}
 	return fmt.Errorf("%s did not complete an SSH handshake: %w", h.Address, err)
 }

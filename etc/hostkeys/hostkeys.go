@@ -1,0 +1,205 @@
+// Package hostkeys judges SSH servers by a known_hosts file, as OpenSSH's client
+// does. Unlike x/crypto's knownhosts it reads text in any encoding, folds case,
+// lets a line for a host stand for all its ports, and owns up to lines that it
+// cannot read.
+package hostkeys
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"gridms/etc"
+)
+
+// The markers that may begin a line.
+const (
+	plain     = ""
+	authority = "cert-authority"
+	revoked   = "revoked"
+)
+
+// A File is the content of a known_hosts file.
+type File struct {
+	path       string
+	entries    []entry
+	unreadable int // the first such line
+}
+
+type entry struct {
+	line   int
+	marker string
+	hosts  []string
+	key    ssh.PublicKey
+}
+
+// Read reads a known_hosts file. It passes over lines that it cannot read, since
+// ssh knows more kinds of key, unless they may revoke one.
+func Read(path string) (*File, error) {
+	text, err := etc.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{path: path}
+	for i, line := range strings.Split(string(text), "\n") {
+		words := strings.Fields(line)
+		if len(words) == 0 || words[0][0] == '#' {
+			continue
+		}
+		e, ok := parse(words)
+		switch e.line = i + 1; {
+		case ok:
+			f.entries = append(f.entries, e)
+		case e.marker != plain && e.marker != authority:
+			return nil, fmt.Errorf("%s, line %d: write @revoked or @cert-authority, then HOSTS TYPE KEY", path, e.line)
+		default:
+			f.unreadable = cmp.Or(f.unreadable, e.line)
+		}
+	}
+	return f, nil
+}
+
+func parse(words []string) (e entry, ok bool) {
+	if marker, marked := strings.CutPrefix(words[0], "@"); marked {
+		e.marker, words = marker, words[1:]
+	}
+	if len(words) < 3 || !slices.Contains([]string{plain, authority, revoked}, e.marker) {
+		return e, false
+	}
+	blob, err := base64.StdEncoding.DecodeString(words[2])
+	if err == nil {
+		e.key, err = ssh.ParsePublicKey(blob)
+	}
+	e.hosts = strings.Split(words[0], ",")
+	return e, err == nil && e.key.Type() == words[1]
+}
+
+// onlyWildcards leaves * and ? as all that path.Match heeds.
+var onlyWildcards = strings.NewReplacer(`[`, `\[`, `\`, `\\`)
+
+func (e entry) matches(name string) (found bool) {
+	for _, host := range e.hosts {
+		if hashed, ok := strings.CutPrefix(host, "|1|"); ok {
+			salt, sum, _ := strings.Cut(hashed, "|")
+			key, _ := base64.StdEncoding.DecodeString(salt) // a bad salt gives another sum
+			mac := hmac.New(sha1.New, key)
+			mac.Write([]byte(name))
+			return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+		}
+		pattern, negated := strings.CutPrefix(strings.ToLower(host), "!")
+		if match, _ := path.Match(onlyWildcards.Replace(pattern), name); match && negated {
+			return false
+		} else if match {
+			found = true
+		}
+	}
+	return found
+}
+
+// lookup returns the lines with this marker for address. If there are none,
+// those for its host alone stand in.
+func (f *File) lookup(marker, address string) (found []entry, standIn bool) {
+	address = strings.ToLower(address)
+	host, _, _ := net.SplitHostPort(address)
+	for i, name := range []string{knownhosts.Normalize(address), host} {
+		for _, e := range f.entries {
+			if e.marker == marker && e.matches(name) {
+				found = append(found, e)
+			}
+		}
+		if len(found) > 0 {
+			return found, i > 0
+		}
+	}
+	return nil, false
+}
+
+func holds(entries []entry, key ssh.PublicKey) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool { return bytes.Equal(e.key.Marshal(), key.Marshal()) })
+}
+
+// Algorithms returns the kinds of host key to ask of address, with those on file
+// first. A server has several, and might else show one that was never pinned.
+func (f *File) Algorithms(address string) []string {
+	authorities, _ := f.lookup(authority, address)
+	pinned, _ := f.lookup(plain, address)
+	var first, rest []string
+	for _, name := range ssh.SupportedAlgorithms().HostKeys {
+		kind := name
+		if name == ssh.KeyAlgoRSASHA256 || name == ssh.KeyAlgoRSASHA512 {
+			kind = ssh.KeyAlgoRSA
+		}
+		if hasKind(pinned, kind) || len(authorities) > 0 && strings.Contains(name, "-cert-") {
+			first = append(first, name)
+		} else {
+			rest = append(rest, name)
+		}
+	}
+	return append(first, rest...)
+}
+
+func hasKind(entries []entry, kind string) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool { return e.key.Type() == kind })
+}
+
+// Check returns nil if the server at HOST:PORT may show key, and else says how to
+// mend that.
+func (f *File) Check(address string, key ssh.PublicKey) error {
+	keys := []ssh.PublicKey{key}
+	cert, certified := key.(*ssh.Certificate)
+	if certified {
+		key, keys = cert.Key, append(keys, cert.Key, cert.SignatureKey)
+	}
+	subject := fmt.Sprintf("the host key of %s (%s %s)", address, key.Type(), ssh.FingerprintSHA256(key))
+	for _, e := range f.entries {
+		if e.marker == revoked && slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return holds([]entry{e}, k) }) {
+			return fmt.Errorf("%s is revoked by line %d of %s", subject, e.line, f.path)
+		}
+	}
+	pinned, standIn := f.lookup(plain, address)
+	if holds(pinned, key) {
+		return nil
+	}
+	if authorities, _ := f.lookup(authority, address); certified && holds(authorities, cert.SignatureKey) {
+		checker := ssh.CertChecker{IsHostAuthority: func(ssh.PublicKey, string) bool { return true }}
+		if err := checker.CheckHostKey(strings.ToLower(address), nil, cert); err != nil {
+			return fmt.Errorf("%s has a certificate that does not hold: %w", subject, err)
+		}
+		return nil
+	}
+
+	host, port, _ := net.SplitHostPort(address)
+	mend := fmt.Sprintf("check the fingerprint on that host, then run: ssh-keyscan -p %s %s >> %s", port, host, f.path)
+	if f.unreadable > 0 {
+		mend = fmt.Sprintf("line %d of %s was passed over, as it is not HOSTS TYPE KEY; mend it, or %s", f.unreadable, f.path, mend)
+	}
+	switch old := slices.IndexFunc(pinned, func(e entry) bool { return e.key.Type() == key.Type() }); {
+	case len(pinned) == 0 || standIn:
+		return fmt.Errorf("%s is unknown; %s", subject, mend)
+	case old < 0:
+		return fmt.Errorf("%s is unknown, and it has no host key of a kind that is on file; %s", subject, mend)
+	default:
+		return fmt.Errorf("%s has changed; if that is expected, delete line %d of %s, %s", subject, pinned[old].line, f.path, mend)
+	}
+}
+
+// Outdated says what to do if a handshake failed because the server can prove
+// itself only with SHA-1. For any other error it returns nil.
+func Outdated(handshake error) error {
+	e, ok := errors.AsType[*ssh.AlgorithmNegotiationError](handshake)
+	if !ok || e.What != "host key" || !slices.Contains(e.RequestedAlgorithms, ssh.KeyAlgoRSA) {
+		return nil
+	}
+	return errors.New("its sshd signs only with ssh-rsa (SHA-1), as before OpenSSH 7.2; give it an ECDSA or Ed25519 host key, and pin that")
+}
