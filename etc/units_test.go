@@ -2,6 +2,7 @@ package etc
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +21,8 @@ func TestSizesAreReadExactly(t *testing.T) {
 	for text, want := range map[string]int64{
 		"0": 0, "4096": 4096, "010": 10, "600GB": 600e9, "1.5 TiB": 3 << 39, "4.35gb": 4350e6, "1k": 1000, ".5KiB": 512,
 		"9007199254740993": 1<<53 + 1, "9223372036854775807 B": math.MaxInt64, "5%": 100, "0.5 %": 10, "100%": 2000,
+		"600\u00a0GB": 600e9, "2 Terabytes": 2e12, "1 gibibyte": 1 << 30, "5 bytes": 5, "5.0": 5, "1000000000.000000": 1e9,
+		"1,234,567": 1234567, "1.234.567": 1234567, "1\u202f234 kB": 1234e3, "1_000": 1000, "1'000'000": 1e6, "1.500GB": 15e8,
 	} {
 		var size Size
 		if err := size.UnmarshalText([]byte(text)); err != nil || size.Of(2000) != want {
@@ -33,6 +36,8 @@ func TestDoubtfulSizesAreRefusedWithTheCause(t *testing.T) {
 		"": "empty", "1,5GB": "comma", "1,000": "comma", "2,5%": "comma", "-1GB": "negative", "-5%": "negative",
 		"8EiB": "too large", "9223372036854775808": "too large", "1.000": "whole", "5 bananas": "unknown unit",
 		"GB": "a number", "1e9": "a number", "101%": "0 to 100", "5GB%": "0 to 100", strings.Repeat("1", 65): "longer",
+		"10Gb": "bits", "100 Mbit": "bits", "1Gbps": "bits", "200MB/s": "leave out /s", "0.05": "whole", "1.000 B": "whole",
+		"1,23,456": "comma", "1,234.567": "comma", "1 23": "a number", "1.234.56": "a number",
 	} {
 		wantError(t, text, new(Size).UnmarshalText([]byte(text)), cause)
 	}
@@ -42,6 +47,8 @@ func TestTimesAreReadExactly(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"0": 0, "10m": 10 * time.Minute, "7d": 7 * day, "1h30m": 90 * time.Minute, "1d 12h": 36 * time.Hour,
 		"1.5d": 36 * time.Hour, "2w": 14 * day, "250ms": 250 * time.Millisecond, " 5 s ": 5 * time.Second,
+		"14 days": 14 * day, "1 Hour 30 mins": 90 * time.Minute, "7D": 7 * day, "5\u00a0sec": 5 * time.Second,
+		"1:30:00": 90 * time.Minute, "2-12:00:01": 60*time.Hour + time.Second,
 	} {
 		if got, err := ParseDuration(text); got != want || err != nil {
 			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
@@ -53,6 +60,7 @@ func TestDoubtfulTimesAreRefusedWithTheCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"": "empty", "10": "no unit", "1h30": "no unit", "-5m": "negative", "1,5h": "comma", "3M": "unknown unit",
 		"1y": "unknown unit", "200000d": "too large", "100000d100000d": "too large", "soon": "numbers with units",
+		"1:30": "hours and minutes", "1 month": "unknown unit", "1:99:00": "no unit",
 	} {
 		_, err := ParseDuration(text)
 		wantError(t, text, err, cause)
@@ -89,5 +97,20 @@ func TestPeopleSeeShortForms(t *testing.T) {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
 		}
+	}
+}
+
+func TestPortRanges(t *testing.T) {
+	for text, want := range map[string][]uint16{"": {0}, "7-7": {7}, "7, 9": {7, 8, 9}, "65534-65535": {65534, 65535}} {
+		var r, back PortRange
+		if err := r.UnmarshalText([]byte(text)); err != nil || !slices.Equal(slices.Sorted(r.All()), want) {
+			t.Errorf("%q gave %v, %v", text, r, err)
+		}
+		if written, _ := r.MarshalText(); back.UnmarshalText(written) != nil || back != r {
+			t.Errorf("%q was written %s", text, written)
+		}
+	}
+	for _, bad := range []string{"50000", "0-5", "6-5", "1-65536", "1-2-3", "-5", "a-b"} {
+		wantError(t, bad, new(PortRange).UnmarshalText([]byte(bad)), "not a range")
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
 	"syscall"
 	"time"
 
+	"gridms/etc"
 	"gridms/mover/gridftp"
 )
 
@@ -30,7 +30,7 @@ var errNoConnection = gridftp.Replyf(425, "No data connection came within %v. Ch
 // other end of one, so it deals with the ssh peer's address and no other.
 type channel struct {
 	local, peer netip.Addr
-	ports       PortRange
+	ports       etc.PortRange
 
 	listener *net.TCPListener // after PASV
 	target   netip.AddrPort   // after PORT
@@ -104,18 +104,13 @@ func (c *channel) aim(to netip.AddrPort) error {
 	return nil
 }
 
-// listen starts at a random port of the range, so that a late connection for a
-// session that has ended is unlikely to meet another.
 func (c *channel) listen(ctx context.Context) (netip.AddrPort, error) {
 	if err := c.usable(); err != nil {
 		return netip.AddrPort{}, err
 	}
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	count := int(c.ports.last-c.ports.first) + 1
-	start := rand.N(count)
-	for i := range count {
-		port := c.ports.first + uint16((start+i)%count)
+	for port := range c.ports.All() {
 		l, err := config.Listen(ctx, "tcp", netip.AddrPortFrom(c.local, port).String())
 		if errors.Is(err, syscall.EADDRINUSE) {
 			continue

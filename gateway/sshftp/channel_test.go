@@ -8,20 +8,6 @@ import (
 	"gridms/mover/gridftp"
 )
 
-func TestPortRanges(t *testing.T) {
-	for text, want := range map[string]string{"": "", "50000-51000": "50000-51000", "50000, 51000": "50000-51000", "1-65535": "1-65535"} {
-		var r PortRange
-		if err := r.UnmarshalText([]byte(text)); err != nil || r.String() != want {
-			t.Errorf("%q gave %v, %v", text, r, err)
-		}
-	}
-	for _, bad := range []string{"50000", "0-5", "6-5", "1-65536", "1-2-3", "-5", "a-b"} {
-		if err := new(PortRange).UnmarshalText([]byte(bad)); err == nil {
-			t.Errorf("%q was accepted", bad)
-		}
-	}
-}
-
 func TestDataGoesOnlyToThePeer(t *testing.T) {
 	for _, c := range []struct {
 		peer, to string

@@ -184,7 +184,7 @@ func (s *session) connect(ctx context.Context, secret []byte) {
 		s.reply(reply{}, fmt.Errorf("the secret must have %d bytes", secretLen))
 		return
 	}
-	listener, err := s.options.Ports.listen(ctx, s.local)
+	listener, err := listenWithin(ctx, s.options.Ports, s.local)
 	if err != nil {
 		s.reply(reply{}, fmt.Errorf("the agent cannot listen for data connections: %w", err))
 		return

@@ -119,15 +119,6 @@ func TestAgentEndsWithItsInputWhateverItWaitsFor(t *testing.T) {
 	must(t, <-n.ended)
 }
 
-func TestPortRanges(t *testing.T) {
-	for text, want := range map[string]string{"": "", "1-65535": "1-65535", "7,7": "7-7", "7": "!", "0-9": "!", "9-8": "!", "1-65536": "!"} {
-		var p PortRange
-		if err := p.UnmarshalText([]byte(text)); (err != nil) != (want == "!") || err == nil && p.String() != want {
-			t.Errorf("%q gave %v, %v", text, p, err)
-		}
-	}
-}
-
 func TestBlocksCostNoAllocations(t *testing.T) {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector empties pools at random")

@@ -50,9 +50,9 @@ type Node struct {
 	Transport string   `toml:"transport"` // empty means "sftp"
 
 	// For the direct transports.
-	Agent     string           `toml:"agent"`      // the program on the node; empty means "gridms"
-	Streams   int              `toml:"streams"`    // data connections for one large file; 0 means the default
-	PortRange direct.PortRange `toml:"port_range"` // where the agent may listen
+	Agent     string        `toml:"agent"`      // the program on the node; empty means "gridms"
+	Streams   int           `toml:"streams"`    // data connections for one large file; 0 means the default
+	PortRange etc.PortRange `toml:"port_range"` // where the agent may listen
 }
 
 const (
