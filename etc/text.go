@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -90,6 +91,21 @@ func Printable(s string) string {
 			b.WriteString(quoted[1 : len(quoted)-1])
 		}
 		s = s[n:]
+	}
+	return b.String()
+}
+
+// EscapeJSON spells out the control characters that encoding/json leaves alone.
+func EscapeJSON(line string) string {
+	var b strings.Builder
+	for _, r := range line {
+		if r == '\n' || strconv.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
 	}
 	return b.String()
 }

@@ -101,7 +101,7 @@ func (e *explainer) askScheduler(j *job.Job) string {
 func (e *explainer) unlessDMF(reason string) string {
 	o := e.overview.Load()
 	if leader := o.Nodes[o.Leader]; leader.DMF != "" {
-		return fmt.Sprintf("DMF has been failing since %s: %s", leader.DMFSince.Format(time.RFC3339), leader.DMF)
+		return "DMF has been failing since " + leader.DMFSince.Format(time.RFC3339) // its words may name others' files
 	}
 	return reason
 }

@@ -33,8 +33,20 @@ func (v *View) Status(ctx context.Context) (Status, error) {
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
 	if v.rights.Role == Client {
 		s.FES = nil // their errors may name other users' files
+		s.Nodes = withoutDMFsWords(s.Nodes)
 	}
 	return s, err
+}
+
+// withoutDMFsWords leaves out why DMF fails, which may name other users' files.
+func withoutDMFsWords(nodes []NodeStatus) []NodeStatus {
+	nodes = slices.Clone(nodes)
+	for i := range nodes {
+		if nodes[i].DMF != "" {
+			nodes[i].DMF = "an operator can see why"
+		}
+	}
+	return nodes
 }
 
 // Priority returns an unfinished job and the terms of its priority.

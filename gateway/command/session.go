@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf16"
 
 	"gridms/etc"
 	"gridms/gateway/archive"
@@ -55,25 +53,10 @@ func (s *session) emit(v any) {
 	if err := e.Encode(v); err != nil {
 		s.broken = err
 	} else if s.io.Terminal || s.onScreen() {
-		s.write(escapeJSON(b.String()))
+		s.write(etc.EscapeJSON(b.String()))
 	} else {
 		s.write(b.String())
 	}
-}
-
-// escapeJSON spells out the control characters that encoding/json leaves alone.
-func escapeJSON(line string) string {
-	var b strings.Builder
-	for _, r := range line {
-		if r == '\n' || strconv.IsGraphic(r) {
-			b.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&b, `\u%04x`, unit)
-		}
-	}
-	return b.String()
 }
 
 func (s *session) write(text string) {

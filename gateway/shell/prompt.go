@@ -34,6 +34,7 @@ type Prompt struct {
 	editor    *term.Terminal
 	history   []string
 	abandoned bool // the line that is being typed, by Ctrl-C
+	begun     bool // a key of that line has come
 
 	dir         string // empty for the caller's home
 	status      int
@@ -60,11 +61,15 @@ func (p *Prompt) Serve(ctx context.Context, run func(line string) (exit int)) in
 	}
 	p.say(`GridMS on %s. "help" lists the commands, Tab completes, Ctrl-D leaves.`, p.node)
 	for !p.exited && ctx.Err() == nil {
-		p.abandoned = false
+		p.abandoned, p.begun = false, false
 		p.editor.SetPrompt(p.label())
 		_ = p.editor.SetSize(p.keys.screen.Size())
 		line, err := p.editor.ReadLine()
 		switch {
+		case errors.Is(port.ended, io.EOF) && p.begun:
+			p.say("")
+			p.say("gridms: the last line has no end, and was not run")
+			return exitUsage
 		case err != nil && !errors.Is(err, term.ErrPasteIndicator):
 			p.say("")
 			return p.lastStatus(port.ended)
@@ -154,6 +159,7 @@ func (e *editorPort) Read(p []byte) (int, error) {
 		return 0, e.ended
 	}
 	p[0], e.pending = e.pending[0], e.pending[1:]
+	e.begun = e.begun || p[0] != '\n' // which may be the rest of the last line's CRLF
 	return 1, nil
 }
 

@@ -118,11 +118,11 @@ type auditFile struct {
 func (a *auditFile) Write(line []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	text := line
+	text := []byte(etc.EscapeJSON(string(line))) // strangers choose some of it, and root reads it
 	if a.gap > 0 {
 		var gap bytes.Buffer
 		auditLogger(&gap, a.dm).Info("gap", "lost", a.gap)
-		text = append(gap.Bytes(), line...)
+		text = append(gap.Bytes(), text...)
 	}
 	if err := a.append(text); err != nil {
 		a.gap++

@@ -66,3 +66,14 @@ func TestAnAuditFileThatCannotWorkIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAStrangersNameCannotCommandATerminal(t *testing.T) {
+	const name = "\u009b2J\x7f\u202eé"
+	f, audit := newAudit(t, defaultAudit())
+	audit.Info("refusal", "user", name)
+	text, _ := os.ReadFile(f.cfg.File)
+	var entry struct{ User string }
+	if err := json.Unmarshal(text, &entry); err != nil || entry.User != name || strings.ContainsAny(string(text), "\u009b\x7f\u202e") {
+		t.Errorf("the file holds %q: %v", text, err)
+	}
+}
