@@ -20,6 +20,7 @@ type Config struct {
 
 	LoginTimeout etc.Duration `toml:"login_timeout"`
 	Keepalive    etc.Duration `toml:"keepalive"`
+	IdleTimeout  etc.Duration `toml:"idle_timeout"` // of a connection on which no command runs
 
 	Shell shell.Config `toml:"-"` // gathered from tables of its own
 
@@ -50,6 +51,7 @@ func DefaultConfig() Config {
 		MaxSessions:    20_000,
 		LoginTimeout:   etc.Duration(30 * time.Second),
 		Keepalive:      etc.Duration(15 * time.Second),
+		IdleTimeout:    etc.Duration(24 * time.Hour),
 
 		AttachedMaxWait: etc.Duration(archive.DefaultAttachedMaxWait),
 	}
@@ -71,6 +73,7 @@ func (c Config) Validate() error {
 	positive("max_sessions", int64(c.MaxSessions))
 	positive("login_timeout", int64(c.LoginTimeout))
 	positive("keepalive", int64(c.Keepalive))
+	positive("idle_timeout", int64(c.IdleTimeout))
 	positive("attached_max_wait", int64(c.AttachedMaxWait))
 	return errors.Join(append(errs, c.Shell.Validate())...)
 }

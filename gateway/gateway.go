@@ -102,7 +102,9 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 			g.accept(commands, l, busy, func(conn net.Conn) {
 				defer conn.Close()
 				defer context.AfterFunc(links, func() { _ = conn.Close() })()
-				serve(commands, conn)
+				ctx, stop := g.closeWhenIdle(commands, conn)
+				defer stop()
+				serve(ctx, conn)
 			})
 		})
 	}
@@ -171,6 +173,7 @@ func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, 
 
 // perform runs one order under the limits, and returns the status to report.
 func (g *Gateway) perform(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
+	defer atWork(ctx)()
 	complain := func(err error) int { return complain(streams.Stderr, err) }
 	defer func() {
 		if p := recover(); p != nil {

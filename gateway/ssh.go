@@ -3,10 +3,13 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,7 +45,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	from := peer.Addr().Unmap().WithZone("")
 	if !g.connections.take(cfg.MaxConnections) {
 		g.turnedAway(identity{from: from}, fmt.Errorf("gateway.max_connections is reached (%d)", cfg.MaxConnections))
-		fmt.Fprintf(conn, "%s has too many connections; try again later\r\n", g.opts.Node)
+		sayTooMany(conn, fmt.Sprintf("%s has too many connections (gateway.max_connections); try again later", g.opts.Node))
 		return
 	}
 	defer g.connections.give()
@@ -81,6 +84,23 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	l.closed = true
 	l.mu.Unlock()
 	l.channels.Wait()
+}
+
+// sayTooMany ends a new connection with SSH's own disconnect message, which ssh
+// shows to its user. It is written by hand to spare a key exchange.
+func sayTooMany(conn net.Conn, text string) {
+	const disconnect, tooManyConnections = 1, 12 // RFC 4253, section 11.1
+	payload := ssh.Marshal(struct {
+		Type           byte
+		Reason         uint32
+		Text, Language string
+	}{disconnect, tooManyConnections, text, ""})
+	padding := 4 + (8-(5+len(payload)+4)%8)%8
+	packet := binary.BigEndian.AppendUint32([]byte("SSH-2.0-GridMS\r\n"), uint32(1+len(payload)+padding))
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	_, _ = conn.Write(slices.Concat(packet, []byte{byte(padding)}, payload, make([]byte, padding)))
+	// To close with input unread would reset the connection, and lose the message.
+	_, _ = io.Copy(io.Discard, io.LimitReader(conn, 64<<10))
 }
 
 func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {

@@ -19,6 +19,9 @@ func (sh *shell) glob(ctx context.Context, field []piece) ([]string, error) {
 	if !slices.ContainsFunc(field, func(p piece) bool { return !p.quoted && strings.ContainsAny(p.text, "*?[") }) {
 		return []string{plain(field)}, nil
 	}
+	if len(plain(field)) > maxLine { // as only $( ) can make it
+		return nil, refuse(exitUsage, "a pattern may have %d bytes", maxLine)
+	}
 	g := globber{shell: sh}
 	steps := cutAtSlashes(field)
 	if slices.ContainsFunc(steps, func(s step) bool { return s.pattern != nil }) {

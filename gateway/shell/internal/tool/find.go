@@ -181,7 +181,7 @@ func nameTest(word, glob string) (func(candidate) bool, error) {
 	expression, err := pattern.Regexp(glob, mode)
 	var re *regexp.Regexp
 	if err == nil {
-		re, err = regexp.Compile(expression)
+		re, err = compile(expression)
 	}
 	if err != nil {
 		return nil, &Unsupported{glob, "it is not a valid pattern"}

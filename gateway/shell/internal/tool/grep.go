@@ -66,7 +66,7 @@ func compilePatterns(f flags, patterns []string) (_ *regexp.Regexp, err error) {
 	if f.has("i") {
 		text = "(?i)" + text
 	}
-	re, err := regexp.Compile(text)
+	re, err := compile(text)
 	if err == nil {
 		re.Longest()
 	}

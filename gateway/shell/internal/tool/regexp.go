@@ -1,9 +1,39 @@
 package tool
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 )
+
+// maxExpression bounds a regular expression with its repeats written out, since
+// a few kilobytes of {1000} compile to a hundred megabytes.
+const maxExpression = 256 << 10
+
+// compile is regexp.Compile within maxExpression.
+func compile(text string) (*regexp.Regexp, error) {
+	tooLarge := &Unsupported{fmt.Sprintf("%.40s", text), fmt.Sprintf("a pattern may have %d characters, with its repeats written out", maxExpression)}
+	if len(text) > maxExpression {
+		return nil, tooLarge
+	}
+	if tree, err := syntax.Parse(text, syntax.Perl); err == nil && writtenOut(tree) > maxExpression {
+		return nil, tooLarge
+	}
+	return regexp.Compile(text)
+}
+
+func writtenOut(re *syntax.Regexp) int {
+	size := 1
+	if re.Op == syntax.OpLiteral {
+		size = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		size += writtenOut(sub) * max(1, re.Min, re.Max)
+	}
+	return size
+}
 
 // posix rewrites a basic or an extended regular expression in Go's syntax.
 func posix(expression string, extended bool) (string, error) {
@@ -44,7 +74,11 @@ func posix(expression string, extended bool) (string, error) {
 	}
 	// Go would read (? as the start of flags, and {,n} as text.
 	text := strings.ReplaceAll(b.String(), "{,", "{0,")
-	if _, err := regexp.Compile(text); err != nil || strings.Contains(strings.ReplaceAll(text, `\(`, ""), "(?") {
+	_, err := compile(text)
+	if _, tooLarge := errors.AsType[*Unsupported](err); tooLarge {
+		return "", err
+	}
+	if err != nil || strings.Contains(strings.ReplaceAll(text, `\(`, ""), "(?") {
 		return "", &Unsupported{expression, "it is not a valid regular expression"}
 	}
 	return text, nil
