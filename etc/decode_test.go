@@ -57,6 +57,9 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"[disk]\nroot = /archive":                  `line 2: expected value`,
 		"[disk]\nroot = 'a'\nroot = 'b'":           `line 3: Key 'disk.root' has already been defined`,
 		"[user]\nname = 'a'":                       `line 1: user: write [[user]]`,
+		"[[user]]\nname = 'a'\n[[User]]":           `line 3: "User" and "user" are the same key`,
+		"[disk]\rroot = 'a'\r\ufeffrot = 1":        `line 3: unknown key "rot"`,
+		"[\x00d\x00":                               `not plain text`,
 		"[[disk]]\nroot = 'a'":                     `line 1: disk: write [disk]`,
 		"[disk]\n\"\\u001b[2J\" = 1":               `line 2: unknown key "\x1b[2J"`,
 	} {

@@ -239,3 +239,18 @@ func TestOnlyItsOwnerAndRootMayWriteAKeyFile(t *testing.T) {
 		}
 	}
 }
+
+func TestNoKeyIsLostToTheEndsOfLines(t *testing.T) {
+	d := startDM(t)
+	key := strings.TrimSpace(authorized(d.key))
+	load := func(text string) (*Keys, error) {
+		d.authorize("alice", text)
+		return LoadKeys(nil, map[string]string{"alice": d.path("alice.keys")})
+	}
+	if n := must(load("# keys\r" + key + "\r\n\ufeff" + key)).Count("alice"); n != 2 {
+		t.Errorf("%d keys were read", n)
+	}
+	if _, err := load(key + " me@home" + key); err == nil || !strings.Contains(err.Error(), ":1: a second key") {
+		t.Errorf("two keys on a line gave %v", err)
+	}
+}

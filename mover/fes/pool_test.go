@@ -82,7 +82,12 @@ func TestFailedLoginsSayHowToMend(t *testing.T) {
 	s = newSite(t).sshd("echo Welcome to pool01; cat")
 	wantError(t, s.dialError(s.pool()), ErrUnreachable, "prints nothing", "Welcome")
 	s = newSite(t).listen(func(*net.TCPConn) {})
-	wantError(t, s.dialError(s.pool()), ErrUnreachable, "handshake")
+	wantError(t, s.dialError(s.pool()), ErrUnreachable, "handshake", "PerSourcePenalties")
+
+	s = newSite(t)
+	old, _ := rsa.GenerateKey(rand.Reader, 2048)
+	s.hostKey = s.newKey("host_key", old)
+	wantError(t, s.dialError(s.sshd("internal-sftp", "HostKeyAlgorithms ssh-rsa").pool()), ErrUnreachable, "only with ssh-rsa")
 }
 
 func TestSilentNodeIsGivenUp(t *testing.T) {

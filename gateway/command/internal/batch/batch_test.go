@@ -292,3 +292,23 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatASpreadsheetAddsIsNoJob(t *testing.T) {
+	const list = "path;size\na;1.234.567\nb;1\u00a0000\n./Total;5.0\n"
+	l, err := Read(strings.NewReader(list), job.Remove)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sum := int64(0)
+	for e := range l.All() {
+		sum += *e.Size
+	}
+	if sum != 1_235_572 {
+		t.Errorf("got %s", show(l))
+	}
+	for _, last := range []string{"Total;1235572", "```", "c;1.000", "c;1,000", "c;5 kB", "c;1.2E+06"} {
+		if _, err := Read(strings.NewReader(list+last), job.Remove); err == nil || !strings.Contains(err.Error(), "line 5") {
+			t.Errorf("%s gave %v", last, err)
+		}
+	}
+}

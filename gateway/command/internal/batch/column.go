@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"gridms/checksum"
+	"gridms/etc"
 	"gridms/queue/job"
 )
 
@@ -125,12 +125,11 @@ func (r row) entry(kind job.Kind) (Entry, error) {
 		e.Sum = &v
 	}
 	if text := r[size]; text != "" && text != "-" {
-		// Data frames write 5.0 in a column that has empty cells.
-		v, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, 63)
-		if err != nil {
+		v, err := etc.ParseBytes(text)
+		if err != nil || strings.ContainsFunc(text, unicode.IsLetter) { // a size with a unit has been rounded
 			return e, fmt.Errorf("the size %.40q is not a number of bytes in plain digits", text)
 		}
-		e.Size = new(int64(v))
+		e.Size = &v
 	}
 	return e, nil
 }

@@ -22,6 +22,9 @@ var (
 	startsPath = regexp.MustCompile(`(^|[\t,; ])` + pathStart)
 	beginsCell = regexp.MustCompile(`^ *(["']|` + pathStart + `)`)
 
+	// noPath matches a row of totals, and the fence around a pasted table.
+	noPath = regexp.MustCompile("^((?i:(grand )?totals?:?)|```\\w*)$")
+
 	// secondCell matches a line that may hold more than one path.
 	secondCell = regexp.MustCompile(`[,; ]` + pathStart + `|[,;]$|[,; ][0-9a-fA-F]{8}([,; ]+\d*)?$`)
 )
@@ -133,6 +136,9 @@ func (t *table) read(text string) (r row, err error) {
 		case cell != "":
 			return r, fmt.Errorf("cell %d, %.40q, belongs to no column; cells are separated by %s here", i+1, cell, separatorNames[t.separator])
 		}
+	}
+	if len(r[source]) < 16 && noPath.MatchString(r[source]) {
+		return r, fmt.Errorf("%q may be a file or the table's own; put # before such a line, or ./ before a file", r[source])
 	}
 	if len(cells) == 1 && slices.Contains(t.columns, destination) {
 		return r, fmt.Errorf("it needs a source and a destination, separated by %s as above", separatorNames[t.separator])

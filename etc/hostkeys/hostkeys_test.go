@@ -1,0 +1,125 @@
+package hostkeys
+
+import (
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newKey() ssh.Signer {
+	_, key, _ := ed25519.GenerateKey(nil)
+	return must(ssh.NewSignerFromKey(key))
+}
+
+func spelt(key ssh.Signer) string { return string(ssh.MarshalAuthorizedKey(key.PublicKey())) }
+
+func save(t *testing.T, text string) string {
+	path := t.TempDir() + "/known_hosts"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// serve returns the address of a server with these keys, which lets anyone in.
+func serve(t *testing.T, keys ...ssh.Signer) string {
+	config := &ssh.ServerConfig{NoClientAuth: true}
+	for _, key := range keys {
+		config.AddHostKey(key)
+	}
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	var serving sync.WaitGroup
+	t.Cleanup(func() { listener.Close(); serving.Wait() })
+	serving.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			ssh.NewServerConn(conn, config)
+			conn.Close()
+		}
+	})
+	return listener.Addr().String()
+}
+
+func TestAServerIsJudgedAsBySSH(t *testing.T) {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		t.Skip("OpenSSH's ssh is not installed")
+	}
+	key, other, ca := newKey(), newKey(), newKey()
+	second := must(ssh.NewSignerFromKey(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
+	cert := &ssh.Certificate{Key: key.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"localhost"}, ValidBefore: ssh.CertTimeInfinity}
+	if err := cert.SignCert(rand.Reader, ca); err != nil {
+		t.Fatal(err)
+	}
+	_, port, _ := net.SplitHostPort(serve(t, key, second, must(ssh.NewCertSigner(cert, key))))
+	fill := strings.NewReplacer("HERE", "[localhost]:"+port, "HASHED", knownhosts.HashHostname("[localhost]:"+port),
+		"KEY", spelt(key), "SECOND", spelt(second), "OTHER", spelt(other), "CA", spelt(ca))
+	for text, admits := range map[string]bool{
+		"": false, "HERE KEY": true, "HERE SECOND": true, "HERE OTHER": false, "HERE OTHERHERE KEY": true, "HASHED KEY": true,
+		"localhost KEY": true, "localhost SECOND": true, "LocalHost KEY": true, "HERE OTHERlocalhost KEY": false, "[localhost]:1 KEY": false,
+		"* KEY": true, "a,local?ost* KEY": true, "local*,!localhost* KEY": false, "nonsense\nHERE KEY": true,
+		"@cert-authority local* CA": true, "@cert-authority HERE CA": true, "@cert-authority else* CA": false, "HERE CA": false,
+		"@cert-authority HERE KEY": false, "@cert-authority * OTHERHERE KEY": true,
+		"HERE KEY@revoked * KEY": false, "@cert-authority * CA@revoked * CA": false,
+	} {
+		file, address := save(t, fill.Replace(text)), "LOCALhost:"+port
+		said, _ := exec.Command("ssh", "-4", "-v", "-F", "none", "-p", port, "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes", "-o", "UpdateHostKeys=no",
+			"-o", "IdentityAgent=none", "-o", "PubkeyAuthentication=no", "-o", "GlobalKnownHostsFile=/dev/null", "-o", "UserKnownHostsFile="+file, "LOCALhost", "true").CombinedOutput()
+		f := must(Read(file))
+		conn, err := ssh.Dial("tcp4", address, &ssh.ClientConfig{
+			HostKeyAlgorithms: f.Algorithms(address),
+			HostKeyCallback:   func(address string, _ net.Addr, key ssh.PublicKey) error { return f.Check(address, key) },
+		})
+		if err == nil {
+			conn.Close()
+		}
+		if theirs := !strings.Contains(string(said), "Host key verification failed"); theirs != admits || (err == nil) != admits {
+			t.Errorf("%q: want %v; ssh says %v, and we %v", text, admits, theirs, err)
+		}
+	}
+}
+
+func TestAFileFromAnyEditorIsRead(t *testing.T) {
+	key := newKey()
+	line := "dm1\t" + strings.TrimSpace(spelt(key))
+	for _, text := range []string{
+		"\ufeff" + line + "\r\n", "# DMs\r  " + line + " \r",
+		must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(line + "\r\n")),
+	} {
+		if err := must(Read(save(t, text))).Check("dm1:22", key.PublicKey()); err != nil {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
+
+func TestALineThatCannotBeReadIsNamed(t *testing.T) {
+	key := newKey()
+	_, revoking := Read(save(t, "\n@revoked "+spelt(key)))
+	_, misspelt := Read(save(t, "\n@revoke * "+spelt(key)))
+	pinning := must(Read(save(t, "\ndm1, dm2 "+spelt(key)))).Check("dm1:22", key.PublicKey())
+	if said := fmt.Sprint(errors.Join(revoking, misspelt, pinning)); strings.Count(said, "line 2") != 3 {
+		t.Error(said)
+	}
+}
