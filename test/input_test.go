@@ -10,7 +10,7 @@ import (
 func TestALastLineWithoutAnEndIsNoSuccessAtThePrompt(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
 	typing := lofar.With("-tt")
-	for input, exit := range map[string]int{"true\nmkdir cut": 2, "true\nmkdir whole\n": 0, "true\r\n": 0} {
+	for input, exit := range map[string]int{"true\nmkdir -p cut": 2, "true\nmkdir -p whole\n": 0, "true\r\n": 0} {
 		cmd := typing.Command("")
 		cmd.Stdin = strings.NewReader(input)
 		site.Spawn(t, cmd).Wait().Want(exit)

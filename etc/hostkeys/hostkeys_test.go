@@ -76,6 +76,9 @@ func TestAServerIsJudgedAsBySSH(t *testing.T) {
 	_, port, _ := net.SplitHostPort(serve(t, key, second, must(ssh.NewCertSigner(cert, key))))
 	fill := strings.NewReplacer("HERE", "[localhost]:"+port, "HASHED", knownhosts.HashHostname("[localhost]:"+port),
 		"KEY", spelt(key), "SECOND", spelt(second), "OTHER", spelt(other), "CA", spelt(ca))
+	// For a line without the port, ssh does not ask for that kind of key. And with a
+	// certificate it lets such a line outvote one with the port, where we are stricter.
+	differs := map[string]bool{"localhost SECOND": true, "HERE OTHERlocalhost KEY": true}
 	for text, admits := range map[string]bool{
 		"": false, "HERE KEY": true, "HERE SECOND": true, "HERE OTHER": false, "HERE OTHERHERE KEY": true, "HASHED KEY": true,
 		"localhost KEY": true, "localhost SECOND": true, "LocalHost KEY": true, "HERE OTHERlocalhost KEY": false, "[localhost]:1 KEY": false,
@@ -95,7 +98,7 @@ func TestAServerIsJudgedAsBySSH(t *testing.T) {
 		if err == nil {
 			conn.Close()
 		}
-		if theirs := !strings.Contains(string(said), "Host key verification failed"); theirs != admits || (err == nil) != admits {
+		if theirs := !strings.Contains(string(said), "Host key verification failed"); theirs != admits && !differs[text] || (err == nil) != admits {
 			t.Errorf("%q: want %v; ssh says %v, and we %v", text, admits, theirs, err)
 		}
 	}
