@@ -67,8 +67,8 @@ func TestTheClientGivesUpAtOnceOnKeys(t *testing.T) {
 	d.write("wrong", wrong)
 	for want, change := range map[string]func(*client.Config){
 		"was refused for the user": func(c *client.Config) { c.User = "bob" },
-		"ssh-keyscan":             func(c *client.Config) { c.KnownHosts = other.path("known_hosts") },
-		"has changed":       func(c *client.Config) { c.KnownHosts = d.path("wrong") },
+		"ssh-keyscan":              func(c *client.Config) { c.KnownHosts = other.path("known_hosts") },
+		"has changed":              func(c *client.Config) { c.KnownHosts = d.path("wrong") },
 	} {
 		cfg := d.clientConfig()
 		cfg.RetryFor = etc.Duration(time.Hour)

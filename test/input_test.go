@@ -9,6 +9,7 @@ import (
 
 func TestALastLineWithoutAnEndIsNoSuccessAtThePrompt(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
+	s.Archive("lofar/a").Write(nil)
 	typing := lofar.With("-tt")
 	for input, exit := range map[string]int{"true\nmkdir -p cut": 2, "true\nmkdir -p whole\n": 0, "true\r\n": 0} {
 		cmd := typing.Command("")
