@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// recheckPatience is what one chunk may spend on asking whether old successes
+	// recheckPatience is what 500 requests may spend on asking whether old successes
 	// still hold. Where there is no answer the job is done again, which is safe.
 	recheckPatience = 20 * time.Second
 	recheckAtOnce   = 8
@@ -163,7 +163,7 @@ func (a *Archive) submit(ctx context.Context, token string, poll bool, requests 
 // recheck reports for each ticket whether it may be handed to the caller.
 func (a *Archive) recheck(ctx context.Context, tickets []queue.Ticket) []bool {
 	good := slices.Repeat([]bool{true}, len(tickets))
-	ctx, cancel := context.WithTimeout(ctx, recheckPatience)
+	ctx, cancel := context.WithTimeout(ctx, recheckPatience*time.Duration(1+len(tickets)/500))
 	defer cancel()
 	var g errgroup.Group
 	g.SetLimit(recheckAtOnce)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -37,6 +38,7 @@ func (c *Cluster) post(ctx context.Context, v *view, entries [][]byte) ([]receip
 		return p.receipts, p.err
 	case <-v.ctx.Done():
 	case <-ctx.Done():
+		v.outbox.withdraw(p)
 	}
 	return nil, errUnanswered
 }
@@ -75,6 +77,15 @@ func (o *outbox) put(p *proposal) bool {
 	first := !o.busy
 	o.waiting, o.busy = append(o.waiting, p), true
 	return first
+}
+
+// withdraw keeps proposals from piling up behind a round that does not end.
+func (o *outbox) withdraw(p *proposal) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if i := slices.Index(o.waiting, p); i >= 0 {
+		o.waiting = slices.Delete(o.waiting, i, i+1)
+	}
 }
 
 // take returns the next round. If that is empty, the courier must stop.

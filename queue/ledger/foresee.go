@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"encoding/hex"
+	"unicode/utf8"
 
 	"gridms/queue/job"
 )
@@ -27,7 +28,9 @@ func (t *tx) foresee(entries []Entry) []decoded {
 			tokens, hashes = append(tokens, c.token), append(hashes, hex.EncodeToString(c.token[:]))
 			for _, r := range c.Requests {
 				for _, claim := range claims(&job.Job{Request: r}) {
-					paths = append(paths, claim.path)
+					if utf8.ValidString(claim.path) { // JSON would ask about another
+						paths = append(paths, claim.path)
+					}
 				}
 			}
 		}
