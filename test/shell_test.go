@@ -38,3 +38,12 @@ func TestOldCommandLinesThroughSSH(t *testing.T) {
 		t.Errorf("lines on stdin: got %q, want %q", got, want)
 	}
 }
+
+func TestMkdirMakesANewUsersTopFolderToo(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, site.Options{Plain: true})
+	s.As("lofar").Run("mkdir", "-p", "raw/2026").Want(0)
+	if !s.Archive("lofar/raw/2026").Exists() {
+		t.Error("the folder was not made")
+	}
+}

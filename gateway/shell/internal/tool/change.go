@@ -39,7 +39,11 @@ func (c *call) makeFolder(f flags, name string, mode *fs.FileMode) error {
 		return err
 	}
 	err = c.Caller.Mkdir(p, mode)
-	if parent := parentOf(name); f.has("p") && parent != "" && errors.Is(err, fs.ErrNotExist) {
+	parent := parentOf(name)
+	if parent == "" && !path.IsAbs(name) {
+		parent = c.Dir // a user's own top folder may not have been made yet
+	}
+	if f.has("p") && parent != "" && errors.Is(err, fs.ErrNotExist) {
 		if err = c.makeFolder(f, parent, nil); err == nil {
 			err = c.Caller.Mkdir(p, mode)
 		}
