@@ -134,6 +134,10 @@ func (w *world) storm(others ...func(*worker, context.Context)) tally {
 // newWorld builds a site, with more laid over its configuration.
 func newWorld(t *testing.T, more string) *world {
 	s := site.New(t, site.Options{DMs: 4, FES: 4, Links: true, Config: config})
+	// Only SFTP's data crosses a link, and these pools' links make the slow and the stalled copies.
+	for _, pool := range s.FES[1:3] {
+		s.Configure(fmt.Sprintf("[[fes]]\nname = %q\ntransport = 'sftp'", pool.Name))
+	}
 	s.Configure(more)
 	tape, err := dmsim.Open(s.Path("dmsim"))
 	if err != nil {
