@@ -216,3 +216,17 @@ func TestARepeatForNewContentDoesNotShareTheSuccessOfTheOld(t *testing.T) {
 	lofar.Run("wait", id).Want(4, "changed")
 	f.archived.WantAbsent()
 }
+
+// An empty source is never read, so only the look after the permit can tell.
+func TestAnEmptySourceThatIsFilledMeanwhileIsNotArchived(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, site.Options{Plain: true})
+	source, archived := s.Pool.File("a").Write(nil), s.Archive("lofar/a")
+	s.DM.Arm("store.check", site.Pause)
+	store := s.As("lofar").Start("store", source, archived)
+	s.DM.Reach("store.check")
+	source.Write([]byte("late"))
+	s.DM.Release("store.check")
+	store.Wait().Want(4, "changed")
+	archived.WantAbsent()
+}
