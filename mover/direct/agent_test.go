@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"gridms/mover/internal/cache"
+	"gridms/mover/internal/cachetest"
 	"gridms/queue/job"
 )
 
@@ -142,21 +142,6 @@ func TestBlocksCostNoAllocations(t *testing.T) {
 	})
 }
 
-// cached returns how many bytes of a file are in the page cache.
-func cached(t *testing.T, path string, size int) int {
-	f, err := os.Open(path)
-	must(t, err)
-	defer f.Close()
-	mapped, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
-	must(t, err)
-	defer unix.Munmap(mapped)
-	pages := make([]byte, size/os.Getpagesize())
-	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(size), uintptr(unsafe.Pointer(&pages[0]))); errno != 0 {
-		t.Fatal(errno)
-	}
-	return bytes.Count(pages, []byte{1}) * os.Getpagesize()
-}
-
 func TestLargeFileLeavesThePageCache(t *testing.T) {
 	const size = 4 * cache.Lag
 	n := startNode(t)
@@ -166,9 +151,9 @@ func TestLargeFileLeavesThePageCache(t *testing.T) {
 	}
 	c, file := n.client(t, true, 2), n.root+"/a"
 	must(t, c.Write(file, 0, size, blank{}))
-	written := cached(t, file, size)
+	written := cachetest.Cached(t, file, size)
 	must(t, c.Read(file, 0, size, io.Discard))
-	if read := cached(t, file, size); max(written, read) > cache.Lag {
+	if read := cachetest.Cached(t, file, size); max(written, read) > cache.Lag {
 		t.Fatalf("of %d bytes, %d stay cached after writing and %d after reading", size, written, read)
 	}
 }

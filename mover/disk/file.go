@@ -51,7 +51,12 @@ func describe(st unix.Stat_t, r *Record) Info {
 
 // Stat describes path without reading its data, so it never causes a recall.
 // A link at any level gives job.ErrDenied.
-func (d *Disk) Stat(path string) (_ Info, err error) {
+func (d *Disk) Stat(path string) (Info, error) { return d.lookUp(path, true) }
+
+// Look is Stat without the record, which spares opening the file.
+func (d *Disk) Look(path string) (Info, error) { return d.lookUp(path, false) }
+
+func (d *Disk) lookUp(path string, withRecord bool) (_ Info, err error) {
 	defer explain(&err, "look up", path)
 	at, err := d.find(path)
 	if err != nil {
@@ -62,7 +67,7 @@ func (d *Disk) Stat(path string) (_ Info, err error) {
 	if err != nil {
 		return Info{}, err
 	}
-	if !isRegular(st) {
+	if !withRecord || !isRegular(st) {
 		return describe(st, nil), nil
 	}
 	f, err := at.open()

@@ -14,21 +14,6 @@ import (
 // listBatch is how many names are read from a folder at once.
 const listBatch = 1024
 
-// Look is Stat without the record, which spares opening the file.
-func (d *Disk) Look(path string) (_ Info, err error) {
-	defer explain(&err, "look up", path)
-	at, err := d.find(path)
-	if err != nil {
-		return Info{}, err
-	}
-	defer at.close()
-	st, err := at.stat()
-	if err != nil {
-		return Info{}, err
-	}
-	return describe(st, nil), nil
-}
-
 // An Item is a name in a folder. Its Info has no Record, and may be a link's.
 type Item struct {
 	Name string

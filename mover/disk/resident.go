@@ -32,7 +32,7 @@ func (d *Disk) Residents(ctx context.Context, each func(Resident)) (err error) {
 
 func (f folder) residents(ctx context.Context, dir string, each func(Resident)) (first error) {
 	for ctx.Err() == nil {
-		names, err := f.file.Readdirnames(1024)
+		names, err := f.file.Readdirnames(listBatch)
 		if errors.Is(err, io.EOF) {
 			return first
 		} else if err != nil {

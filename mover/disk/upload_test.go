@@ -12,11 +12,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"gridms/mover/internal/cache"
+	"gridms/mover/internal/cachetest"
 	"gridms/queue/job"
 )
 
@@ -244,24 +244,6 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	s.wantTidy("old")
 }
 
-// cached returns how many of a file's first size bytes are in the page cache.
-func cached(t *testing.T, path string, size int) (n int) {
-	f, err := os.Open(path)
-	must(t, err)
-	defer f.Close()
-	mapped, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
-	must(t, err)
-	defer unix.Munmap(mapped)
-	pages := make([]byte, size/os.Getpagesize())
-	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(size), uintptr(unsafe.Pointer(&pages[0]))); errno != 0 {
-		t.Fatal(errno)
-	}
-	for _, page := range pages {
-		n += int(page&1) * os.Getpagesize()
-	}
-	return n
-}
-
 func TestTransfersDoNotFloodThePageCache(t *testing.T) {
 	s := newSite(t)
 	var fs unix.Statfs_t
@@ -279,7 +261,7 @@ func TestTransfersDoNotFloodThePageCache(t *testing.T) {
 		_, err := u.WriteAt(piece, int64((i^3)*len(piece)))
 		must(t, err)
 	}
-	if n := cached(t, s.path(a.TempName()), size); n > most {
+	if n := cachetest.Cached(t, s.path(a.TempName()), size); n > most {
 		t.Errorf("writing left %d of %d bytes in the cache", n, size)
 	}
 	must(t, u.Commit(Commit{Size: size}))
@@ -290,7 +272,7 @@ func TestTransfersDoNotFloodThePageCache(t *testing.T) {
 	if n, err := io.Copy(io.Discard, io.NewSectionReader(f, 0, size+1)); n != size || err != nil {
 		t.Fatalf("read %d bytes, %v", n, err)
 	}
-	if n := cached(t, s.path("a"), size); n > most {
+	if n := cachetest.Cached(t, s.path("a"), size); n > most {
 		t.Errorf("reading left %d of %d bytes in the cache", n, size)
 	}
 }
