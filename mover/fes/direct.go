@@ -13,9 +13,6 @@ import (
 	"gridms/mover/direct"
 )
 
-// trustTime is how long after one call of a Conn the next goes without a ping.
-const trustTime = time.Second
-
 // An agentLink is a link as the agent's client sees it.
 type agentLink struct{ *channel }
 

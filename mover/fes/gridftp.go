@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -23,7 +24,8 @@ type gridftpSession struct {
 	link    *link
 	channel *channel
 	replies *gridftp.Reader
-	err     error // what ended the session
+	heard   time.Time // when the last reply came
+	err     error     // what ended the session
 }
 
 func startGridFTP(l *link, conn ssh.Conn) error {
@@ -58,6 +60,7 @@ func (g *gridftpSession) ask(command string) (gridftp.Reply, error) {
 func (g *gridftpSession) next() (reply gridftp.Reply, _ error) {
 	if g.err == nil {
 		reply, g.err = g.replies.Reply()
+		g.heard = time.Now()
 	}
 	if g.err == nil && reply.Code >= 400 {
 		words := strings.Join(append([]string{reply.Text}, reply.Body...), "; ")
@@ -80,6 +83,19 @@ func (g *gridftpSession) do(command string) (gridftp.Reply, error) {
 		return reply, err
 	}
 	return g.outcome()
+}
+
+// ping finds out whether g, which may be nil, is still there. The server hangs up
+// after ten quiet minutes, however busy the link's SFTP session has been.
+func (g *gridftpSession) ping() error {
+	if g == nil || time.Since(g.heard) < trustTime {
+		return nil
+	}
+	const closing = 421
+	if reply, err := g.do("NOOP"); reply.Code == closing {
+		g.err = err
+	}
+	return g.err
 }
 
 // connect opens a data connection, which serves one transfer.

@@ -15,6 +15,9 @@ import (
 	"gridms/mover/fes/internal/sftp3"
 )
 
+// trustTime is how long after its last answer a program on the node gets no ping.
+const trustTime = time.Second
+
 var (
 	errDropped = unreachable(errors.New("the connection was dropped"))
 	errRetired = errors.New("the connection was closed")

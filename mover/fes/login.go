@@ -23,7 +23,10 @@ var ciphers = []string{
 	ssh.CipherAES128CTR, ssh.CipherAES192CTR, ssh.CipherAES256CTR,
 }
 
-var errSilent = errors.New("did not finish the login")
+var (
+	errSilent     = errors.New("did not finish the login")
+	errTurnedAway = errors.New("its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there")
+)
 
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
 
@@ -106,7 +109,7 @@ func (h *host) explainHandshake(err error, verdict <-chan error) error {
 		}
 	default:
 		if cut {
-			return fmt.Errorf("%s did not complete an SSH handshake (%w); its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there", h.Address, err)
+			return fmt.Errorf("%s did not complete an SSH handshake (%w); %w", h.Address, err, errTurnedAway)
 		}
 	}
 	return fmt.Errorf("%s did not complete an SSH handshake: %w", h.Address, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"sync"
@@ -19,6 +20,10 @@ const (
 	// maxLogins bounds one node's unfinished logins. At ten, from all DMs
 	// together, a stock sshd begins to drop them.
 	maxLogins = 3
+
+	// A login that sshd drops is tried again after one to three times loginPause.
+	loginTries = 4
+	loginPause = 50 * time.Millisecond
 
 	idleTimeout = 2 * time.Minute
 )
@@ -214,8 +219,8 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 		return nil, h.silence()
 	}
 
-	l := p.newLink(h.cfg)
-	if err := h.login(ctx, l); err != nil {
+	l, err := p.loginPatiently(ctx, h)
+	if err != nil {
 		if errors.Is(err, errSilent) {
 			p.mu.Lock()
 			h.silent = time.Now()
@@ -225,4 +230,20 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	}
 	p.log.Debug("logged in to a FES node", "fes", h.Name, "address", h.Address)
 	return l, nil
+}
+
+// loginPatiently outlasts a crowd of logins from other DMs, of which sshd drops
+// some by chance (MaxStartups).
+func (p *Pool) loginPatiently(ctx context.Context, h *host) (*link, error) {
+	for try := 1; ; try++ {
+		l := p.newLink(h.cfg)
+		if err := h.login(ctx, l); try == loginTries || !errors.Is(err, errTurnedAway) {
+			return l, err
+		}
+		select {
+		case <-time.After(loginPause + rand.N(2*loginPause)):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }

@@ -129,6 +129,38 @@ func TestFewLoginsAreUnfinishedAtOnce(t *testing.T) {
 	}
 }
 
+func TestLoginDroppedByACrowdedSshdIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	s := stockNode(t)
+	sshd, drops := s.node.Address, make(chan bool, loginTries-1)
+	for range cap(drops) {
+		drops <- true
+	}
+	close(drops)
+	s.listen(func(c *net.TCPConn) {
+		if <-drops {
+			io.WriteString(c, "Exceeded MaxStartups\r\n")
+			return
+		}
+		s.join(c, sshd, passing(4096, func([]byte, int) bool { return true }))
+	})
+	s.roundTrip(s.conn(), "a", noise(10))
+}
+
+func TestGridFTPServerThatHungUpWhenIdleFailsNoCall(t *testing.T) {
+	t.Parallel()
+	s := realNode(t, transportGridFTP)
+	s.script(".globus/sshftp", gridftpServerPath+" -ssh -anonymous-user root -allow-root -control-idle-timeout 2; touch "+s.file("gone"))
+	c := s.conn()
+	s.roundTrip(c, "before", noise(10))
+	eventually(t, "the server hangs up", func() bool {
+		_, err := os.Stat(s.file("gone"))
+		return err == nil
+	})
+	s.script(".globus/sshftp", "exec "+gridftpServerPath+" -ssh -anonymous-user root -allow-root")
+	s.roundTrip(c, "after", noise(10))
+}
+
 func TestConnectionsAreReusedButNeverShared(t *testing.T) {
 	s := stockNode(t)
 	p := s.pool()

@@ -17,7 +17,12 @@ type sftpConn struct{ *conn }
 
 // call surveys the paths, and then runs do.
 func (c sftpConn) call(ctx context.Context, do func(*link, []*route) error, paths ...string) error {
-	return c.conn.call(ctx, func(l *link, routes []*route) error { return survey(l.sftp, routes...) }, do, paths...)
+	return c.conn.call(ctx, func(l *link, routes []*route) error {
+		if err := l.gridftp.ping(); err != nil {
+			return err
+		}
+		return survey(l.sftp, routes...)
+	}, do, paths...)
 }
 
 func (c sftpConn) check(ctx context.Context) error {
