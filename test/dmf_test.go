@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gridms/dmf/dmsim"
 	"gridms/test/site"
@@ -18,6 +20,8 @@ func breakDMF(s *site.Site, commands ...string) (mend func()) {
 	return func() { s.Tape.Set(func(d *dmsim.Settings) { d.Fail = nil }) }
 }
 
+var downSince = regexp.MustCompile(`DMF .* since (\S+ \S+)`)
+
 func TestStoresGoOnWhileDMFIsDownAndRecallsFinishAfterwards(t *testing.T) {
 	all := []string{"dmget", "dmput", "dmattr"}
 	for name, outage := range map[string]func(*dmsim.Settings){
@@ -25,18 +29,19 @@ func TestStoresGoOnWhileDMFIsDownAndRecallsFinishAfterwards(t *testing.T) {
 		"hanging": func(d *dmsim.Settings) { d.Hang = all },
 	} {
 		t.Run(name, func(t *testing.T) {
+			began := time.Now().Truncate(time.Second)
 			s, lofar := start(t, site.Options{Config: "dmf.timeout = '2s'\nqueue.retries = 0"})
 			f := onTape(s, "a", kiB)
 			s.Tape.Set(outage)
 			id := lofar.Submit("restore", f.archived, f.back)
+			var said []string
 			site.Until(t, "status says since when DMF is down", func() bool {
-				for line := range strings.Lines(s.As("watch").Run("status").Want(0).Stdout) {
-					if strings.Contains(line, "DMF") && strings.Contains(line, "since") {
-						return true
-					}
-				}
-				return false
+				said = downSince.FindStringSubmatch(s.As("watch").Run("status").Want(0).Stdout)
+				return said != nil
 			})
+			if since, err := time.ParseInLocation(time.DateTime, said[1], time.Local); err != nil || since.Before(began) || since.After(time.Now()) {
+				t.Errorf("status says %q, and the test began at %v", said[0], began)
+			}
 			stored := onDisk(s, "b", kiB)
 			stored.archived.Want(stored.data)
 

@@ -184,19 +184,33 @@ labels = ["100g"]`})
 
 func TestAFrozenFESNodeHoldsFewSlotsAndTheOthersFlow(t *testing.T) {
 	t.Parallel()
-	for name, allowance := range map[string]int64{"in mid-copy": miB, "before its first byte": 0} {
+	const slots = 4
+	for name, moving := range map[string]int{"in mid-copy": slots, "before its first byte": 0} {
 		t.Run(name, func(t *testing.T) {
-			// The site's usual backoff is shorter than the default.
-			s, ops := paused(t, site.Options{Plain: true, FES: 2, Links: true, Config: "queue.retry_backoff = '1s'"})
+			s, ops := paused(t, site.Options{Plain: true, FES: 2, Links: true, Config: fmt.Sprint(`
+				mover.stall_timeout = "1h"
+				queue.retry_backoff = "1s"
+				schedule.backoff.silence = "2s"
+				schedule.slots = `, slots)})
 			frozen, sound := s.FES[0], s.FES[1]
-			backlog(s, "lofar", frozen, "stuck", 12, miB)
-			awaitReasons(t, ops, 12, "paused")
-			frozen.Link.FreezeAfter(allowance)
+			backlog(s, "lofar", frozen, "stuck", slots+2, 4*miB)
+			awaitReasons(t, ops, slots+2, "paused")
+			if frozen.Link.Throttle(256 * kiB); moving == 0 {
+				frozen.Link.FreezeAfter(0)
+			}
 			ops.Run("unpause").Want(0)
-			awaitRunning(t, ops, ops.Status().Slots, jobUser)
+			site.Until(t, "the node has every slot", func() bool {
+				running := ops.Jobs("--state", "running")
+				return len(running) == slots && len(slices.DeleteFunc(running, func(j site.Job) bool { return j.BytesDone == 0 })) >= moving
+			})
+			frozen.Link.FreezeAfter(0)
+			frozen.Link.Throttle(0)
 
 			backlog(s, "lofar", sound, "flowing", 30, kiB)
 			byStart(ops, "--fes", sound.Name)
+			if len(s.DM.Logged(frozen.Name, "other jobs need the slot")) == 0 {
+				t.Error("the others had to wait for a timeout")
+			}
 			if held := ops.Jobs("--state", "running"); len(held) > 2 {
 				t.Errorf("the frozen node holds %d slots", len(held))
 			}

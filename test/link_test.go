@@ -92,7 +92,9 @@ func TestASourceThatChangesInMidCopyIsNotArchived(t *testing.T) {
 			t.Errorf("the source %s: want a mismatch or no file from %v", name, r)
 		}
 		s.Settle()
-		f.archived.WantAbsent()
+		if f.archived.Exists() {
+			t.Errorf("the source %s, and is archived", name)
+		}
 	}
 }
 

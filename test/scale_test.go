@@ -59,8 +59,8 @@ func TestStatusAndMetricsReadNoMoreOfALongQueue(t *testing.T) {
 		s.As("lofar").Input(list.String()).Run("store", "--batch", "--no-wait").Want(0)
 		least := math.MaxInt
 		for range 3 {
+			before := bytesRead(t, s.DM.PID()) // pause asks for the status itself, and fills the cache
 			ops.Run("pause").Want(0)
-			before := bytesRead(t, s.DM.PID())
 			equal(t, "queued jobs", ops.Status().Jobs["queued"], jobs)
 			ops.Run("status").Want(0)
 			scrape, err := http.Get("http://" + s.DM.HTTP + "/metrics") //nolint:noctx // the daemon ends with the test
