@@ -9,7 +9,12 @@ import (
 	"gridms/etc"
 )
 
-var errLost = errors.New("lost connection")
+var (
+	errLost = errors.New("lost connection")
+
+	// errEnded is not io.EOF, which the failure of a write may hold too.
+	errEnded = errors.New("the input has ended")
+)
 
 // A refusal is the client's word that one file failed at its end.
 type refusal string
@@ -54,10 +59,12 @@ func (p *peer) input() *bufio.Reader {
 	return p.in
 }
 
-// next returns the client's next record, or io.EOF if its input ended cleanly.
+// next returns the client's next record, or errEnded if its input ended cleanly.
 func (p *peer) next() (record, error) {
 	in := p.input()
 	switch first, err := in.Peek(1); {
+	case errors.Is(err, io.EOF):
+		return record{}, errEnded
 	case err != nil:
 		return record{}, err
 	case kind(first[0]) == ready:
@@ -82,7 +89,7 @@ func (p *peer) next() (record, error) {
 // says that this file failed.
 func (p *peer) answer() error {
 	switch r, err := p.next(); {
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, errEnded):
 		return errLost
 	case err != nil:
 		return err

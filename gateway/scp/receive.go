@@ -30,14 +30,14 @@ func (s *server) receiveAll(ctx context.Context) error {
 		// Were it a folder after all, its name must not be given to a file.
 		return s.peer.report(err)
 	}
-	if err := s.receiveEntries(ctx, target, isFolder); !errors.Is(err, io.EOF) {
+	if err := s.receiveEntries(ctx, target, isFolder); !errors.Is(err, errEnded) {
 		return err
 	}
 	return nil
 }
 
 // receiveEntries takes files and folders into target, or else under its name.
-// It returns nil at the end of a folder and io.EOF at the end of the input.
+// It returns nil at the end of a folder and errEnded at the end of the input.
 func (s *server) receiveEntries(ctx context.Context, target string, into bool) error {
 	if err := s.peer.report(nil); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (s *server) receiveFolder(ctx context.Context, name string, r record) error
 	s.depth++
 	err = s.receiveEntries(ctx, path, true)
 	s.depth--
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, errEnded) {
 		return errLost
 	} else if err != nil {
 		return err

@@ -59,7 +59,7 @@ func TestRecordsSurviveTheWire(t *testing.T) {
 				t.Fatalf("got %#v, %v; want %#v", got, err, want)
 			}
 		}
-		if _, err := p.next(); !errors.Is(err, io.EOF) {
+		if _, err := p.next(); !errors.Is(err, errEnded) {
 			t.Fatalf("at the end: %v", err)
 		}
 	})

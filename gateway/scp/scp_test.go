@@ -224,3 +224,22 @@ func TestBadCommandLinesAndLongLines(t *testing.T) {
 	wantFailure(t, dm, "-t .", "C0644 1 "+strings.Repeat("n", maxRecord), "longer than 8192")
 	wantFailure(t, dm, "-t .", "C0644 1 a\x1bb\n", "control character")
 }
+
+func TestAFailureThatHoldsEOFIsNotTheEndOfTheInput(t *testing.T) {
+	dm := start(t)
+	dm.OnStep(func(step string) error {
+		if step == "upload.write" {
+			return io.EOF
+		}
+		return nil
+	})
+	wantFailure(t, dm, "-t .", record{kind: file, size: 2 * maxDrain, text: "f"}.String()+strings.Repeat("x", blockSize), "was not stored")
+
+	// A channel that is closed says EOF to a write.
+	closed, w := io.Pipe()
+	closed.CloseWithError(io.EOF)
+	if exit := Serve(t.Context(), dm.Lofar, dm.Path(""), []string{"-t", "."}, strings.NewReader("C0644 2 f\nhi\x00"), w, io.Discard); exit != 1 {
+		t.Errorf("exit %d, though the client could not be answered", exit)
+	}
+	dm.Want("f", testdm.Absent)
+}
