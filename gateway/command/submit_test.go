@@ -127,7 +127,7 @@ func TestOneCommandsJobsAreAnothersList(t *testing.T) {
 	s := newSite(t)
 	s.write("lofar/a b", "hello")
 	s.write("lofar/c", "")
-	verified := s.pipe("a b\nc\nc\n", "verify", "--batch", "--json").want(0)
+	verified := s.pipe("./a b\nc\nc\n", "verify", "--batch", "--json").want(0)
 	equal(t, len(verified.jobs()), 2)
 	s.pipe(verified.stdout, "remove", "--batch").want(0, "a b")
 	equal(t, len(decode[trashJSON](s.run("lofar", "trash", "--json"))), 2)

@@ -121,6 +121,8 @@ func (p *parser) take(l line) error {
 	case len(p.titles) == 0 && bare[0] == '{':
 		p.format = jsonLines{p.kind}
 		return p.add(l)
+	case strings.HasPrefix(bare, `{"`):
+		return p.titles[0].wrap(errors.New("JSON Lines follow it, and they have no title; begin a remark with #"))
 	case bare == "[" || strings.HasPrefix(bare, "[{"):
 		return l.wrap(errors.New("a JSON array is not JSON Lines; write one object a line, as jq -c '.[]' does"))
 	}
@@ -176,8 +178,21 @@ func (p *parser) noHeader() error {
 			return err
 		}
 	}
+	if mayBeTitled(p.titles) {
+		return first.wrap(fmt.Errorf("%.60q may be a file or a title; put # before a title, or ./ before a file", first.text))
+	}
 	p.titles = nil
 	return nil
+}
+
+// mayBeTitled reports whether the first of a list's top lines can be read as a title
+// as well as a relative path: it reads like words, or absolute paths follow it.
+func mayBeTitled(top []line) bool {
+	name := strings.Trim(top[0].text, separators+`"'`)
+	if len(top) == 1 || strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") {
+		return false
+	}
+	return strings.Contains(name, " ") || strings.HasSuffix(name, ":") || startsPath.MatchString(top[len(top)-1].text)
 }
 
 func (p *parser) add(l line) error {
