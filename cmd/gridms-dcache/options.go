@@ -4,8 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,11 +26,11 @@ type options struct {
 // parseOptions reads the arguments twice: to find the config file, then to
 // override it.
 func parseOptions(args []string) (options, error) {
-	first := options{file: os.Getenv("GRIDMS_CLIENT_CONFIG")}
+	var first options
 	if err := first.parse(args); err != nil {
 		return options{}, err
 	}
-	cfg, err := loadConfig(first.file)
+	cfg, err := client.LoadConfig(first.file)
 	if err != nil {
 		return options{}, err
 	}
@@ -41,16 +39,6 @@ func parseOptions(args []string) (options, error) {
 		return options{}, err
 	}
 	return o, o.validate()
-}
-
-func loadConfig(file string) (client.Config, error) {
-	if file == "" {
-		file = client.ConfigFile
-		if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-			return client.DefaultConfig(), nil
-		}
-	}
-	return client.LoadConfig(file)
 }
 
 // parse takes words of the form -key[=value], in any order among the operands.

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -105,19 +104,12 @@ type options struct {
 
 // parse reads the flags twice: to find the config file, then to override it.
 func parse(args []string) (options, error) {
-	opts := options{Config: client.DefaultConfig(), file: os.Getenv("GRIDMS_CLIENT_CONFIG")}
+	opts := options{Config: client.DefaultConfig()}
 	if err := opts.parseFlags(args); err != nil || opts.version {
 		return opts, err
 	}
-	file := opts.file
-	if file == "" {
-		file = client.ConfigFile
-		if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-			return opts, nil
-		}
-	}
 	var err error
-	if opts.Config, err = client.LoadConfig(file); err != nil {
+	if opts.Config, err = client.LoadConfig(opts.file); err != nil {
 		return opts, err
 	}
 	err = opts.parseFlags(args)

@@ -125,7 +125,7 @@ func (c *Client) persist(ctx context.Context, call *call, retrying func(error)) 
 			return 0, job.Errorf(job.AsError(failures[0]).Code, "%s", list(failures))
 		case !reached && errors.Is(failures[0], fs.ErrNotExist):
 			return 0, job.Errorf(job.ErrUnavailable, "no daemon has its socket at %s; start gridmsd, or name the DMs with --dm or in %s",
-				c.routes[0].name, ConfigFile)
+				c.routes[0].name, configFile)
 		case !time.Now().Before(deadline):
 			return 0, giveUp(failures, reached)
 		}

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,8 +13,8 @@ import (
 	"gridms/etc"
 )
 
-// ConfigFile is where the client programs look for their defaults.
-const ConfigFile = "/etc/gridms/client.toml"
+// configFile is where the client programs look for their defaults.
+const configFile = "/etc/gridms/client.toml"
 
 // Config says how to reach the DMs. It is the content of client.toml.
 type Config struct {
@@ -42,9 +45,16 @@ func DefaultConfig() Config {
 }
 
 // LoadConfig reads a client.toml over the defaults. Relative paths start at
-// the file's folder, and ~/ at the caller's home.
+// the file's folder, and ~/ at the caller's home. With no path it reads
+// $GRIDMS_CLIENT_CONFIG, or else the site's file if there is one.
 func LoadConfig(path string) (Config, error) {
 	cfg := DefaultConfig()
+	if path = cmp.Or(path, os.Getenv("GRIDMS_CLIENT_CONFIG")); path == "" {
+		path = configFile
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return cfg, nil
+		}
+	}
 	if err := etc.DecodeFile(path, &cfg); err != nil {
 		return Config{}, err
 	}
