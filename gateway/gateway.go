@@ -97,9 +97,9 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	commands, stop := context.WithCancelCause(archive.WithLog(context.WithoutCancel(ctx), g.opts.Log))
 	links, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	var doors sync.WaitGroup
-	door := func(l net.Listener, busy func() bool, serve func(context.Context, net.Conn)) {
+	door := func(l net.Listener, await func(context.Context) bool, serve func(context.Context, net.Conn)) {
 		doors.Go(func() {
-			g.accept(commands, l, busy, func(conn net.Conn) {
+			g.accept(commands, l, await, func(conn net.Conn) {
 				defer conn.Close()
 				defer context.AfterFunc(links, func() { _ = conn.Close() })()
 				ctx, stop := g.closeWhenIdle(commands, conn)
@@ -109,7 +109,7 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 		})
 	}
 	door(remote, g.paceLogins(), g.serveSSH)
-	door(local, func() bool { return false }, g.serveLocal)
+	door(local, func(context.Context) bool { return true }, g.serveLocal)
 	if g.opts.Archive != nil {
 		g.workers.Go(func() { g.opts.Archive.ShareCalls(ctx) })
 	}
@@ -128,29 +128,33 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	g.workers.Wait()
 }
 
-// paceLogins returns the function that takes a place among the unfinished logins,
-// or reports that the caller must wait. Beyond a few for each processor, places are
-// given out slowly: a thousand key exchanges at once would keep the cluster's
-// heartbeats from their turn on a processor, and cost this DM its leader.
-func (g *Gateway) paceLogins() (busy func() bool) {
+// paceLogins returns the function that waits for a place among the unfinished logins,
+// and reports whether one came before ctx ended. Beyond a few for each processor,
+// places are given out slowly: a thousand key exchanges at once would keep the
+// cluster's heartbeats from their turn on a processor, and cost this DM its leader.
+func (g *Gateway) paceLogins() (await func(context.Context) bool) {
 	crowd, pace := 16*runtime.GOMAXPROCS(0), 20*time.Millisecond/time.Duration(runtime.GOMAXPROCS(0))
 	var last time.Time
-	return func() bool {
-		limit := g.settings.Load().MaxLogins
-		if time.Since(last) < pace {
-			limit = min(limit, crowd)
+	return func(ctx context.Context) bool {
+		for {
+			limit := g.settings.Load().MaxLogins
+			if time.Since(last) < pace {
+				limit = min(limit, crowd)
+			}
+			if g.logins.take(limit) {
+				last = time.Now()
+				return true
+			}
+			if !sleep(ctx, pace/2) {
+				return false
+			}
 		}
-		if !g.logins.take(limit) {
-			return true
-		}
-		last = time.Now()
-		return false
 	}
 }
 
-// accept serves each connection in a goroutine. While the door is busy, new
+// accept serves each connection in a goroutine. While one awaits its place, new
 // callers wait in the kernel's backlog: a burst is slowed, not refused.
-func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, serve func(net.Conn)) {
+func (g *Gateway) accept(ctx context.Context, l net.Listener, await func(context.Context) bool, serve func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -161,11 +165,9 @@ func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, 
 			sleep(ctx, time.Second)
 			continue
 		}
-		for busy() {
-			if !sleep(ctx, 5*time.Millisecond) {
-				_ = conn.Close()
-				return
-			}
+		if !await(ctx) {
+			_ = conn.Close()
+			return
 		}
 		g.workers.Go(func() { serve(conn) })
 	}
@@ -174,13 +176,7 @@ func (g *Gateway) accept(ctx context.Context, l net.Listener, busy func() bool, 
 // perform runs one order under the limits, and returns the status to report.
 func (g *Gateway) perform(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
 	defer atWork(ctx)()
-	complain := func(err error) int { return complain(streams.Stderr, err) }
-	defer func() {
-		if p := recover(); p != nil {
-			g.opts.Log.Error("a command panicked", "user", who.user, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
-			exit = complain(fmt.Errorf("internal error on %s, whose log says more; the command is safe to repeat", g.opts.Node))
-		}
-	}()
+	defer g.survive(who, streams.Stderr, &exit)
 	if !who.local && !who.relayed {
 		if _, err := g.settings.Load().keys.find(who.user, who.key, who.from); err != nil {
 			return g.refuse(who, what, streams.Stderr, job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
@@ -188,7 +184,7 @@ func (g *Gateway) perform(ctx context.Context, who identity, what order, streams
 	}
 	if g.opts.Hook != nil {
 		if err := g.opts.Hook("gateway.session"); err != nil {
-			return complain(err)
+			return complain(streams.Stderr, err)
 		}
 	}
 	if ctx.Err() == nil {
@@ -202,13 +198,21 @@ func (g *Gateway) perform(ctx context.Context, who identity, what order, streams
 		return job.ErrUnavailable.Exit()
 	case errors.Is(cause, errInterrupted) && streams.Keys != nil:
 		fmt.Fprintln(streams.Stderr, "^C") // which also ends the line of a progress bar
-		return complain(cause)
+		return complain(streams.Stderr, cause)
 	case cause != nil:
-		return complain(cause)
+		return complain(streams.Stderr, cause)
 	case exit < 0 || exit > 255: // a shell would see 256 as 0
 		return job.ErrFailed.Exit()
 	}
 	return exit
+}
+
+// survive, deferred, turns a panic into a failure. The SSH library recovers from none.
+func (g *Gateway) survive(who identity, stderr io.Writer, exit *int) {
+	if p := recover(); p != nil {
+		g.opts.Log.Error("a command panicked", "user", who.user, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
+		*exit = complain(stderr, fmt.Errorf("internal error on %s, whose log says more; the command is safe to repeat", g.opts.Node))
+	}
 }
 
 // admit takes a place for one session or command, which leave gives back.
@@ -253,6 +257,15 @@ func (u untilDone) Write(p []byte) (int, error) {
 	}
 	return u.w.Write(p)
 }
+
+// ipOf returns the IP address of one end of a TCP connection.
+func ipOf(end net.Addr) netip.Addr {
+	at, _ := netip.ParseAddrPort(end.String())
+	return plain(at.Addr())
+}
+
+// plain returns the one spelling of addr under which addresses are compared.
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // sleep reports whether d passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -9,8 +10,10 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -111,6 +114,38 @@ func TestASilentCallerLosesItsPlaceToTheNext(t *testing.T) {
 	}
 	must(d.login(next, "alice", d.key))
 	d.alice() // a finished login holds no place
+}
+
+func TestACrowdOfLoginsIsPaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		processors, cfg := runtime.GOMAXPROCS(0), DefaultConfig()
+		cfg.MaxLogins = 100 * processors
+		g := New(cfg, nil, Options{})
+		await := g.paceLogins()
+		admitted := func(within time.Duration) (n int) {
+			ctx, cancel := context.WithTimeout(t.Context(), within)
+			defer cancel()
+			for await(ctx) {
+				n++
+			}
+			return n
+		}
+		if n := admitted(time.Nanosecond); n != 16*processors {
+			t.Errorf("%d processors took %d logins at once", processors, n)
+		}
+		if n := admitted(time.Second); n < 30*processors || n > 50*processors+1 {
+			t.Errorf("%d processors took %d more in a second", processors, n)
+		}
+		if admitted(time.Minute); g.logins.used.Load() != int64(cfg.MaxLogins) {
+			t.Errorf("%d logins are unfinished, and the limit is %d", g.logins.used.Load(), cfg.MaxLogins)
+		}
+		for range cfg.MaxLogins {
+			g.logins.give()
+		}
+		if n := admitted(time.Nanosecond); n != 16*processors {
+			t.Errorf("after the crowd, %d logins were taken at once", n)
+		}
+	})
 }
 
 func TestConnectionsAndSessionsAreLimited(t *testing.T) {

@@ -37,7 +37,7 @@ func (g *Gateway) serveRelay(ctx context.Context, account identity, in io.Reader
 }
 
 func (g *Gateway) runRelayed(ctx context.Context, account identity, h hello, in io.Reader, stdout, stderr io.Writer) (exit int) {
-	who := identity{user: h.User, from: h.Peer.Unmap().WithZone(""), relayed: true}
+	who := identity{user: h.User, from: plain(h.Peer), relayed: true}
 	if !account.admin && account.user != h.User {
 		// It is put down to the account: the address is only that account's word.
 		err := job.Errorf(job.ErrDenied, "the account %s may not act as %s: only root, the daemon's account and an account of that name may", account.user, h.User)
@@ -65,7 +65,7 @@ func (g *Gateway) runRelayed(ctx context.Context, account identity, h hello, in 
 	}()
 	streams := command.IO{
 		Stdin: &relayedInput{ctx: ctx, hangUp: hangUp, frames: in}, Stdout: stdout, Stderr: stderr,
-		Local: h.Local.Unmap().WithZone(""), Peer: who.from,
+		Local: plain(h.Local), Peer: who.from,
 	}
 	switch line := string(h.Command); {
 	case line == relayedSubsystem:
@@ -76,8 +76,6 @@ func (g *Gateway) runRelayed(ctx context.Context, account identity, h hello, in 
 			return g.refuse(who, order{line: line}, stderr, err)
 		}
 		return g.execute(ctx, who, order{line: sftpServer}, streams)
-	case len(line) > maxCommandLine:
-		return g.refuse(who, order{line: line}, stderr, errLongLine)
 	default:
 		return g.execute(ctx, who, order{line: line}, onTerminal(streams, h.Terminal))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/netip"
 	"sync"
 
 	glider "github.com/gliderlabs/ssh"
@@ -25,6 +24,7 @@ var (
 // whose own session has the connection's context and exits 0 by default.
 type session struct {
 	ssh.NewChannel
+	channel ssh.Channel // once it is accepted
 	link    *link
 	ctx     context.Context // ends with the channel
 	cancel  context.CancelCauseFunc
@@ -69,6 +69,7 @@ func (s *session) Accept() (ssh.Channel, <-chan *ssh.Request, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	s.channel = channel
 	out := make(chan *ssh.Request)
 	s.workers.Go(func() {
 		defer close(out)
@@ -145,21 +146,15 @@ func (s *session) handler(serve func(glider.Session) int) func(glider.Session) {
 func (s *session) serveLine(sess glider.Session) int {
 	s.mu.Lock()
 	s.terminal.Raw, s.terminal.Colour = true, s.terminal.Colour && s.noColor == ""
-	streams := onTerminal(command.IO{Stdin: s.stdin(sess), Stdout: sess, Stderr: sess.Stderr()}, s.terminal)
+	streams := onTerminal(s.streams(), s.terminal)
 	s.screen = streams.Screen
 	s.mu.Unlock()
-	local, _ := netip.ParseAddrPort(s.link.conn.LocalAddr().String())
-	streams.Local, streams.Peer = local.Addr().Unmap().WithZone(""), s.link.from
 	// Command would drop what it cannot parse.
-	line := sess.RawCommand()
-	if len(line) > maxCommandLine {
-		return s.link.refuse(s.link.who, order{line: line}, streams.Stderr, errLongLine)
-	}
-	return s.execute(order{line: line}, streams)
+	return s.execute(order{line: sess.RawCommand()}, streams)
 }
 
-func (s *session) serveSFTP(sess glider.Session) int {
-	return s.execute(order{line: sftpServer}, command.IO{Stdin: s.stdin(sess), Stdout: sess, Stderr: sess.Stderr()})
+func (s *session) serveSFTP(glider.Session) int {
+	return s.execute(order{line: sftpServer}, s.streams())
 }
 
 func (s *session) execute(what order, streams command.IO) int {
@@ -175,11 +170,33 @@ func (s *session) execute(what order, streams command.IO) int {
 
 func (s *session) serveSubsystem(sess glider.Session) int {
 	s.link.greet(sess)
-	return s.link.serveStream(s.ctx, s.link.who, s.stdin(sess), sess)
+	return s.link.serveStream(s.ctx, s.link.who, s.stdin(), sess)
 }
 
 func (g *Gateway) stopping() error {
 	return job.Errorf(job.ErrUnavailable, "%s is shutting down; jobs that were accepted go on, and the command is safe to repeat on any DM", g.opts.Node)
+}
+
+// streams returns the channel's own. The library's would put a CR before each LF
+// once a terminal was asked for, even in the bytes of a file.
+func (s *session) streams() command.IO {
+	return command.IO{
+		Stdin: s.stdin(), Stdout: &serial{w: s.channel}, Stderr: &serial{w: s.channel.Stderr()},
+		Local: ipOf(s.link.conn.LocalAddr()), Peer: s.link.from,
+	}
+}
+
+// serial lets one Write at a time into a stream of a channel, which has a single
+// buffer. On a terminal, the echo and a pipeline's commands all write to stdout.
+type serial struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (s *serial) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.w.Write(p)
 }
 
 // inputBuffer lets an upload cross to its door in pieces as large as its packets.
@@ -187,16 +204,16 @@ const inputBuffer = 256 << 10
 
 // stdin returns the session's input. Reading it ends with the session's
 // context, and gives io.EOF only if the client meant it.
-func (s *session) stdin(sess glider.Session) io.Reader {
+func (s *session) stdin() io.Reader {
 	return readerFunc(sync.OnceValue(func() io.Reader {
 		r, w := io.Pipe()
 		context.AfterFunc(s.ctx, func() { w.CloseWithError(context.Cause(s.ctx)) })
 		s.workers.Go(func() {
-			_, err := io.CopyBuffer(w, sess, make([]byte, inputBuffer))
+			_, err := io.CopyBuffer(w, s.channel, make([]byte, inputBuffer))
 			// A lost connection reads as the end of input too, and would cut a
 			// list of jobs short in mid-line. Only a live client answers this.
 			if err == nil {
-				if _, lost := sess.SendRequest(keepaliveRequest, true, nil); lost != nil {
+				if _, lost := s.channel.SendRequest(keepaliveRequest, true, nil); lost != nil {
 					err = errHungUp
 				}
 			}

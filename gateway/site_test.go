@@ -87,6 +87,18 @@ func (d *dm) play(ctx context.Context, who identity, what order, streams command
 		return must(strconv.Atoi(args[1]))
 	case "panic":
 		panic("on purpose")
+	case "chorus":
+		var voices sync.WaitGroup
+		for _, voice := range args[1:] {
+			voices.Go(func() {
+				for range 2000 {
+					fmt.Fprint(streams.Stdout, voice)
+				}
+			})
+		}
+		voices.Wait()
+	case "internal-sftp":
+		fmt.Fprint(streams.Stdout, "a\nb\r\r\n")
 	case "whoami":
 		fmt.Fprintf(streams.Stdout, "%s admin=%v terminal=%v", who.user, who.admin, streams.Terminal)
 	case "cat":

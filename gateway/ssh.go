@@ -41,8 +41,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	loggedIn := sync.OnceFunc(g.logins.give)
 	defer loggedIn()
 	cfg := g.settings.Load()
-	peer, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
-	from := peer.Addr().Unmap().WithZone("")
+	from := ipOf(conn.RemoteAddr())
 	if !g.connections.take(cfg.MaxConnections) {
 		g.turnedAway(identity{from: from}, fmt.Errorf("gateway.max_connections is reached (%d)", cfg.MaxConnections))
 		sayTooMany(conn, fmt.Sprintf("%s has too many connections (gateway.max_connections); try again later", g.opts.Node))
@@ -61,7 +60,8 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	server := &glider.Server{
 		Version: "GridMS",
 		// Without this handler everyone gets in. It only tells the client which
-		// key is worth a signature, and decides nothing.
+		// key is worth a signature, and admits nobody. Its user is the first one
+		// named, so that, as with sshd, a client cannot go on to another.
 		PublicKeyHandler: func(c glider.Context, key glider.PublicKey) bool {
 			_, err := l.check(c.User(), key)
 			return err == nil

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"gridms/gateway/client"
+	"gridms/gateway/command"
 	"gridms/queue/job"
 )
 
@@ -158,7 +159,8 @@ func (s *stream) start(ctx context.Context, req client.Request) {
 	s.commands.Go(func() {
 		defer leave()
 		defer c.cancel(nil)
-		exit := s.execute(c.ctx, s.who, order{args: req.Args, token: req.Token}, requestIO(req, c, stdout, stderr))
+		streams := onTerminal(command.IO{Stdin: c, Stdout: stdout, Stderr: stderr}, req.Terminal)
+		exit := s.execute(c.ctx, s.who, order{args: req.Args, token: req.Token}, streams)
 		stdout.flush()
 		stderr.flush()
 		stopping := exit == job.ErrUnavailable.Exit() && errors.Is(context.Cause(c.ctx), errStopping)

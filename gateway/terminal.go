@@ -14,11 +14,6 @@ import (
 	"gridms/queue/job"
 )
 
-// requestIO returns the streams of the command that req starts.
-func requestIO(req client.Request, stdin io.Reader, stdout, stderr io.Writer) command.IO {
-	return onTerminal(command.IO{Stdin: stdin, Stdout: stdout, Stderr: stderr}, req.Terminal)
-}
-
 // onTerminal returns streams that lead to t, if there is such a terminal.
 func onTerminal(streams command.IO, t client.Terminal) command.IO {
 	if t.Width > 0 {
@@ -28,12 +23,16 @@ func onTerminal(streams command.IO, t client.Terminal) command.IO {
 }
 
 // execute runs one order, and returns the status to report. For a terminal in
-// raw mode it does the work of a terminal's driver, and no order opens the prompt.
-func (g *Gateway) execute(ctx context.Context, who identity, what order, streams command.IO) int {
+// raw mode it does the work of a terminal's driver, and an empty order opens the prompt.
+func (g *Gateway) execute(ctx context.Context, who identity, what order, streams command.IO) (exit int) {
+	if len(what.line) > maxCommandLine {
+		return g.refuse(who, what, streams.Stderr, errLongLine)
+	}
 	if streams.Screen == nil || !streams.Screen.Raw {
 		return g.perform(ctx, who, what, streams)
 	}
 	streams.Stdout, streams.Stderr = crlf{streams.Stdout}, crlf{streams.Stderr}
+	defer g.survive(who, streams.Stderr, &exit)
 	keys, stdin := shell.NewKeyboard(streams.Screen, streams.Stdout), streams.Stdin
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -57,7 +56,7 @@ func (g *Gateway) execute(ctx context.Context, who identity, what order, streams
 		c, err := g.caller(who, order{})
 		return g.settings.Load().Shell, c, err
 	})
-	exit := prompt.Serve(ctx, func(line string) int { return run(order{line: line, prompt: prompt}) })
+	exit = prompt.Serve(ctx, func(line string) int { return run(order{line: line, prompt: prompt}) })
 	if errors.Is(context.Cause(ctx), errStopping) {
 		return job.ErrUnavailable.Exit()
 	}
