@@ -31,6 +31,7 @@ type Archive struct {
 	looks, rechecks tokens
 	polls           polls
 	calls           calls
+	held            atomic.Int64 // bytes, by all Rooms
 }
 
 // New returns an Archive with the rules of cfg, as Reload takes them.
@@ -103,11 +104,20 @@ func look[T any](ctx context.Context, taken tokens, f func() T) (result T, err e
 	case taken <- struct{}{}:
 		done := make(chan T, 1)
 		go func() {
-			defer func() { <-taken }()
+			defer close(done)
+			defer func() {
+				if p := recover(); p != nil {
+					LogPanic(ctx, "a look at the disk panicked", p)
+				}
+				<-taken
+			}()
 			done <- f()
 		}()
 		select {
-		case result = <-done:
+		case result, ok := <-done:
+			if !ok {
+				return result, job.Errorf(job.ErrFailed, "internal error; the log of this DM says more")
+			}
 			return result, nil
 		case <-ctx.Done():
 		}

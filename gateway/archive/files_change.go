@@ -29,14 +29,14 @@ func (c *Caller) MayChange(p string) error {
 	return err
 }
 
-// MayMove is MayChange for taking a name away, or giving one by a move. That
-// changes the folder above it, so the top of a user's paths stays where it is.
-func (c *Caller) MayMove(p string) error {
+// move is change for taking a name away, or giving one by a move. That changes
+// the folder above it, so the top of a user's paths stays where it is.
+func (c *Caller) move(p string) (string, error) {
 	r, p, err := c.change(p)
 	if err == nil && (p == "/" || !within(path.Dir(p), r.Paths)) {
-		return refuse(job.ErrDenied, syscall.EACCES, "%s is the top of the paths of %s, and cannot be moved or removed", p, r.Name)
+		err = refuse(job.ErrDenied, syscall.EACCES, "%s is the top of the paths of %s, and cannot be moved or removed", p, r.Name)
 	}
-	return err
+	return p, err
 }
 
 // Mkdir makes one folder. It gets exactly the given mode, or if that is nil what
@@ -54,11 +54,8 @@ func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
 
 // Rmdir removes an empty folder.
 func (c *Caller) Rmdir(p string) error {
-	_, p, err := c.change(p)
+	p, err := c.move(p)
 	if err != nil {
-		return err
-	}
-	if err := c.MayMove(p); err != nil {
 		return err
 	}
 	if err = c.archive.disk.Rmdir(p); err == nil {

@@ -19,8 +19,6 @@ type (
 	Wait = queue.Wait
 	// Term is one part of a job's priority.
 	Term = sched.Term
-	// Share is a group's or user's use beside its target.
-	Share = sched.Share
 	// Pause names the jobs that may not start.
 	Pause = sched.Pause
 )
@@ -64,9 +62,9 @@ func (v *View) Priority(ctx context.Context, id job.ID) (job.Job, []Term, error)
 
 // Shares returns use against target. A client sees every group, and of the users
 // only itself.
-func (v *View) Shares(ctx context.Context) ([]Share, error) {
+func (v *View) Shares(ctx context.Context) ([]sched.Share, error) {
 	shares, err := v.archive.queue.Shares(ctx)
-	return slices.DeleteFunc(shares, func(s Share) bool { return s.User != "" && !v.rights.sees(s.User) }), err
+	return slices.DeleteFunc(shares, func(s sched.Share) bool { return s.User != "" && !v.rights.sees(s.User) }), err
 }
 
 // BoostFES sets the boost of all jobs of a FES node, present and future.

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -133,8 +132,10 @@ func (s *Session) Move(ctx context.Context, from, to string, replace bool) error
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(s.caller.MayMove(from), s.caller.MayMove(to)); err != nil {
-		return err
+	for _, p := range []string{from, to} {
+		if _, err := s.caller.move(p); err != nil {
+			return err
+		}
 	}
 	if _, err := s.caller.Stat(from); err != nil {
 		return err

@@ -12,13 +12,10 @@ import (
 // trashPatience is how long the disk may take to list the trash.
 const trashPatience = 10 * time.Minute
 
-// A TrashEntry is a file that was removed or replaced.
-type TrashEntry = disk.Entry
-
 // Trash returns what was removed from the caller's paths, oldest first: from dir
 // or below it, unless that is empty. With a limit above 0 it keeps only that many
 // of the newest.
-func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]TrashEntry, error) {
+func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]disk.Entry, error) {
 	r, err := c.rights()
 	if err != nil {
 		return nil, err
@@ -51,12 +48,12 @@ func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]TrashEntry
 }
 
 type listing struct {
-	entries []TrashEntry
+	entries []disk.Entry
 	err     error
 }
 
 func (l *listing) keepNewest(n int) {
-	slices.SortStableFunc(l.entries, func(a, b TrashEntry) int { return a.Removed.Compare(b.Removed) })
+	slices.SortStableFunc(l.entries, func(a, b disk.Entry) int { return a.Removed.Compare(b.Removed) })
 	if n > 0 && len(l.entries) > n {
 		l.entries = slices.Delete(l.entries, 0, len(l.entries)-n)
 	}

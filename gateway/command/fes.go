@@ -94,7 +94,7 @@ func (r fesReport) page() page {
 	}
 	contact := moment(r.LastContact, "none: it has never called, and no job has reached it")
 	if !r.LastLogin.At.IsZero() {
-		contact += strings.TrimSpace("; logged in " + ago(r.LastLogin.At) + " " + r.LastLogin.What)
+		contact += strings.TrimSpace("; logged in " + archive.Ago(r.LastLogin.At) + " " + r.LastLogin.What)
 	}
 	p.add("contact", contact)
 	p.add("success", moment(r.LastSuccess, "none yet"))
@@ -117,7 +117,7 @@ func (r fesReport) page() page {
 	if j := r.Oldest; j == nil {
 		backlog.items = []string{"none: nothing that it has asked for waits here"}
 	} else {
-		p.addf("oldest", "job %d, from %s, %s: %s %s", j.ID, ago(j.SubmittedAt), j.State, j.Kind, route(*j))
+		p.addf("oldest", "job %d, from %s, %s: %s %s", j.ID, archive.Ago(j.SubmittedAt), j.State, j.Kind, route(*j))
 	}
 	p.add("waiting", waitLines(r.Waiting)...)
 	return p
@@ -127,7 +127,7 @@ func moment(t time.Time, never string) string {
 	if t.IsZero() {
 		return never
 	}
-	return fmt.Sprintf("%s (%s)", when(t), ago(t))
+	return fmt.Sprintf("%s (%s)", when(t), archive.Ago(t))
 }
 
 // event tells of e, without the words that the problems have had.

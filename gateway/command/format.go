@@ -7,14 +7,9 @@ import (
 	"time"
 
 	"gridms/etc"
-	"gridms/gateway/archive"
 )
 
-const timeLayout = "2006-01-02 15:04:05"
-
-func when(t time.Time) string { return t.Local().Format(timeLayout) }
-
-func ago(t time.Time) string { return archive.Ago(t) }
+func when(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 func rate(bytesPerSecond float64) string { return etc.FormatBytes(int64(bytesPerSecond)) + "/s" }
 

@@ -67,7 +67,8 @@ func (c *priority) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	p := priorityJSON{ID: j.ID, Terms: terms, Reason: describer(ctx, v)(j).Reason}
+	described := describer(ctx, v)(j)
+	p := priorityJSON{ID: j.ID, Terms: terms, Reason: described.Reason}
 	rows := [][]string{{"TERM", "VALUE", "WEIGHT", "POINTS", ""}}
 	for _, t := range terms {
 		p.Priority += t.Points
@@ -78,7 +79,7 @@ func (c *priority) run(ctx context.Context, s *session) error {
 		return nil
 	}
 	s.columns(append(rows, []string{"priority", "", "", decimal(p.Priority), ""}))
-	s.standing(describer(ctx, v)(j))
+	s.standing(described)
 	return nil
 }
 

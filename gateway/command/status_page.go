@@ -92,7 +92,7 @@ func diskLine(st archive.Status) string {
 
 func waitLines(waits []waitJSON) (lines []string) {
 	for _, w := range waits {
-		lines = append(lines, fmt.Sprintf("%s of %s, the oldest from %s: %s", count(w.Jobs, string(w.Kind)+" job"), Clip(w.User, 24), ago(w.Oldest), w.Reason))
+		lines = append(lines, fmt.Sprintf("%s of %s, the oldest from %s: %s", count(w.Jobs, string(w.Kind)+" job"), Clip(w.User, 24), archive.Ago(w.Oldest), w.Reason))
 	}
 	return lines
 }

@@ -95,7 +95,7 @@ func (s *server) resolve(p string) (string, error) {
 	if p == "" {
 		p = "."
 	}
-	return s.caller.Resolve(s.caller.Home(), p)
+	return s.caller.Resolve("", p)
 }
 
 // finish is deferred by every handler. It gives *err its SFTP status. It also

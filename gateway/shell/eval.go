@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"gridms/gateway/archive"
 )
 
 // A shell evaluates commands that parse has admitted. A subshell is a copy.
@@ -61,18 +63,20 @@ func (sh *shell) statement(ctx context.Context, stmt *syntax.Stmt) {
 }
 
 func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
+	room := sh.caller.Room()
+	defer room.Free()
 	// A command's words are expanded before its streams are redirected.
 	var args []string
 	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok {
 		var err error
-		if args, err = sh.expand(ctx, call.Args[1:]...); err != nil {
+		if args, err = sh.expand(ctx, room, call.Args[1:]...); err != nil {
 			sh.abort(err)
 			return
 		}
 	}
 	defer func(before streams) { sh.streams = before }(sh.streams)
 	for _, r := range stmt.Redirs {
-		opened, err := sh.redirect(ctx, r)
+		opened, err := sh.redirect(ctx, room, r)
 		if err != nil {
 			sh.complain(err)
 			sh.status = exitFailed
@@ -103,7 +107,7 @@ func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 }
 
 // redirect changes one stream, and returns the file that it opened, if any.
-func (sh *shell) redirect(ctx context.Context, r *syntax.Redirect) (io.Closer, error) {
+func (sh *shell) redirect(ctx context.Context, room *archive.Room, r *syntax.Redirect) (io.Closer, error) {
 	how := redirectionOf(r)
 	target := map[string]io.Writer{"1": sh.stdout, "2": sh.stderr, devNull: io.Discard}[how.to]
 	switch {
@@ -114,7 +118,7 @@ func (sh *shell) redirect(ctx context.Context, r *syntax.Redirect) (io.Closer, e
 	case how.to == devNull:
 		sh.stdin = strings.NewReader("")
 	default:
-		names, err := sh.expand(ctx, r.Word)
+		names, err := sh.expand(ctx, room, r.Word)
 		if err != nil {
 			return nil, err
 		}

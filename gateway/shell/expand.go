@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"gridms/gateway/archive"
 )
 
 // A piece is a part of a word.
@@ -61,18 +63,21 @@ func unescape(text string, quoted bool) (pieces []piece) {
 	return pieces
 }
 
+// wordRoom is the memory that an argument takes beside its text.
+const wordRoom = 32
+
 var errTooMany = refuse(exitUsage, "a command may have %d words and %d bytes after expansion; use find and a pipe", maxWords, maxWordBytes)
 
 // expand turns the words of a command into its arguments.
-func (sh *shell) expand(ctx context.Context, words ...*syntax.Word) (args []string, _ error) {
-	room := maxWordBytes
+func (sh *shell) expand(ctx context.Context, room *archive.Room, words ...*syntax.Word) (args []string, _ error) {
+	left := maxWordBytes
 	value := func(part syntax.WordPart) string {
 		substitution, ok := part.(*syntax.CmdSubst)
 		if !ok {
 			return strconv.Itoa(sh.status)
 		}
-		text := sh.capture(ctx, substitution.Stmts)
-		if room -= len(text); room < 0 {
+		text := sh.capture(ctx, room, substitution.Stmts)
+		if left -= len(text); left < 0 {
 			sh.abort(errTooMany)
 		}
 		return text
@@ -85,7 +90,10 @@ func (sh *shell) expand(ctx context.Context, words ...*syntax.Word) (args []stri
 			pieces = slices.Insert(pieces, 0, piece{text: sh.caller.Home(), quoted: true})
 		}
 		for field := range split(pieces) {
-			names, err := sh.glob(ctx, field)
+			names, err := sh.glob(ctx, room, field)
+			if err == nil {
+				err = room.Take(len(names) * wordRoom)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -129,8 +137,8 @@ func isVoid(field []piece) bool {
 }
 
 // capture runs the commands of a $( ), and returns what they print.
-func (sh *shell) capture(ctx context.Context, stmts []*syntax.Stmt) string {
-	out := &captured{abort: sh.abort}
+func (sh *shell) capture(ctx context.Context, room *archive.Room, stmts []*syntax.Stmt) string {
+	out := &captured{room: room, abort: sh.abort}
 	sub := sh.fork()
 	sub.stdout = lock(out)
 	sub.list(ctx, stmts)
@@ -140,12 +148,16 @@ func (sh *shell) capture(ctx context.Context, stmts []*syntax.Stmt) string {
 
 type captured struct {
 	text  strings.Builder
+	room  *archive.Room
 	abort context.CancelCauseFunc
 }
 
 func (c *captured) Write(p []byte) (int, error) {
+	err := c.room.Take(len(p))
 	if c.text.Len()+len(p) > maxCaptured {
-		err := refuse(exitUsage, "the output of $( ) is longer than %d bytes; use a pipe", maxCaptured)
+		err = refuse(exitUsage, "the output of $( ) is longer than %d bytes; use a pipe", maxCaptured)
+	}
+	if err != nil {
 		c.abort(err)
 		return 0, err
 	}

@@ -10,19 +10,20 @@ import (
 
 	"mvdan.cc/sh/v3/pattern"
 
+	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
 
 // glob returns the names that a field matches, of those that the caller may see,
 // or else the field itself.
-func (sh *shell) glob(ctx context.Context, field []piece) ([]string, error) {
+func (sh *shell) glob(ctx context.Context, room *archive.Room, field []piece) ([]string, error) {
 	if !slices.ContainsFunc(field, func(p piece) bool { return !p.quoted && strings.ContainsAny(p.text, "*?[") }) {
 		return []string{plain(field)}, nil
 	}
 	if len(plain(field)) > maxLine { // as only $( ) can make it
 		return nil, refuse(exitUsage, "a pattern may have %d bytes", maxLine)
 	}
-	g := globber{shell: sh}
+	g := globber{shell: sh, room: room}
 	steps := cutAtSlashes(field)
 	if slices.ContainsFunc(steps, func(s step) bool { return s.pattern != nil }) {
 		if err := g.descend(ctx, "", steps); err != nil {
@@ -75,6 +76,7 @@ func cutAtSlashes(field []piece) (steps []step) {
 
 type globber struct {
 	*shell
+	room           *archive.Room
 	found          []string
 	size, searched int
 }
@@ -122,7 +124,7 @@ func (g *globber) add(name string) error {
 	if g.found, g.size = append(g.found, name), g.size+len(name); len(g.found) > maxWords || g.size > maxWordBytes {
 		return errTooMany
 	}
-	return nil
+	return g.room.Take(len(name))
 }
 
 // unlessFinal drops an error which means that nothing matches there. Any other,

@@ -8,6 +8,8 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
+
+	"gridms/gateway/archive"
 )
 
 const sshftpLine = `(( test -f .globus/sshftp && .globus/sshftp ) || ( test -f /etc/grid-security/sshftp && /etc/grid-security/sshftp ) || ` +
@@ -105,7 +107,7 @@ func TestQuotedWordsComeBackUnchangedAndAreNoPatterns(t *testing.T) {
 			t.Fatalf("%s: %v", line, err)
 		}
 		// This shell has no caller, and would crash if it looked at a folder.
-		got, err := new(shell).expand(t.Context(), stmts[0].Cmd.(*syntax.CallExpr).Args[1:]...)
+		got, err := new(shell).expand(t.Context(), new(archive.Archive).Local("", archive.Viewer).Room(), stmts[0].Cmd.(*syntax.CallExpr).Args[1:]...)
 		if err != nil || !slices.Equal(got, want) {
 			t.Fatalf("%s: got %q, %v", line, got, err)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
-	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -47,8 +46,6 @@ func (s *session) enter(name string) (gridftp.Reply, error) {
 	s.cwd = p
 	return say(250, "%s is the current folder.", quote(p))
 }
-
-func (s *session) leave() (gridftp.Reply, error) { return s.enter(path.Dir(s.cwd)) }
 
 // describe answers SIZE, MDTM and MLST, none of which causes a recall.
 func (s *session) describe(c gridftp.Command) (gridftp.Reply, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path"
 	"strings"
 
 	"gridms/checksum"
@@ -110,7 +111,7 @@ func (s *session) answer(ctx context.Context, r request) (gridftp.Reply, error) 
 	case "CWD":
 		return s.enter(r.Arg)
 	case "CDUP":
-		return s.leave()
+		return s.enter(path.Dir(s.cwd))
 	case "SIZE", "MDTM", "MLST":
 		return s.describe(r.Command)
 	case "MFMT":

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -61,17 +62,19 @@ func (c *call) named(ctx context.Context, f flags) (names []string) {
 		return f.operands
 	}
 	size := 0
+	var full error
 	fits := func() bool { return len(names) <= maxPaths && size <= maxPathBytes }
 	err := c.lines(ctx, c.Stdin, func(line string) bool {
 		if line != "" {
 			names, size = append(names, line), size+len(line)
+			full = c.room.Take(3*len(line) + fileRoom) // as spelt, absolute, and as submitted
 		}
-		return fits()
+		return fits() && full == nil
 	})
 	if !fits() {
 		err = fmt.Errorf("there are more than %d, or more than %d bytes of them", maxPaths, maxPathBytes)
 	}
-	if err != nil {
+	if err = cmp.Or(err, full); err != nil {
 		c.fail(err, "cannot read the paths on stdin")
 		return nil
 	}

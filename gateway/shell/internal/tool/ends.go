@@ -2,6 +2,7 @@ package tool
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -102,6 +103,9 @@ func tail(args []string) (action, error) {
 func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end io.Writer) (err error) {
 	var kept []byte
 	var lines int64
+	var most int // that has been kept
+	var full error
+	defer c.room.Free()
 	take := func(piece []byte) bool {
 		kept, lines = append(kept, piece...), lines+1
 		surplus := int(max(0, int64(len(kept))-e.n))
@@ -112,7 +116,10 @@ func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end i
 		}
 		_, _ = start.Write(kept[:surplus])
 		kept = kept[surplus:]
-		return len(kept) <= maxKept
+		if len(kept) > most {
+			full, most = c.room.Take(len(kept)-most), len(kept)
+		}
+		return len(kept) <= maxKept && full == nil
 	}
 	if e.bytes {
 		err = c.pieces(ctx, r, take)
@@ -122,7 +129,7 @@ func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end i
 	if len(kept) > maxKept {
 		return fmt.Errorf("the end that was asked for is longer than %d bytes", maxKept)
 	}
-	if err == nil {
+	if err = cmp.Or(err, full); err == nil {
 		_, _ = end.Write(kept)
 	}
 	return err

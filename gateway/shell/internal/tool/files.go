@@ -16,6 +16,9 @@ import (
 // maxListed is how many names of one folder may be held, in order to sort them.
 const maxListed = 1_000_000
 
+// fileRoom is the memory that a file in a list takes beside its names.
+const fileRoom = 256
+
 // A file is something on the disk, with the name under which the caller knows it.
 type file struct {
 	archive.Info
@@ -61,7 +64,7 @@ func (e Env) children(dir file) iter.Seq2[file, error] {
 }
 
 // list returns what a folder holds, by name.
-func (e Env) list(ctx context.Context, dir file) (all []file, _ error) {
+func (e Env) list(ctx context.Context, room *archive.Room, dir file) (all []file, _ error) {
 	for f, err := range e.children(dir) {
 		switch {
 		case err != nil:
@@ -70,6 +73,9 @@ func (e Env) list(ctx context.Context, dir file) (all []file, _ error) {
 			return nil, ctx.Err()
 		case len(all) == maxListed:
 			return nil, fmt.Errorf("it holds more than %d names; use find", maxListed)
+		}
+		if err := room.Take(len(f.shown) + len(f.path) + fileRoom); err != nil {
+			return nil, err
 		}
 		all = append(all, f)
 	}
@@ -109,7 +115,9 @@ func (w walker) inside(ctx context.Context, dir file) iter.Seq2[file, error] {
 		return w.children(dir)
 	}
 	return func(yield func(file, error) bool) {
-		all, err := w.list(ctx, dir)
+		room := w.Caller.Room()
+		defer room.Free()
+		all, err := w.list(ctx, room, dir)
 		if err != nil {
 			yield(file{}, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gridms/dmf"
+	"gridms/gateway/archive"
 )
 
 const lsFlags = "l 1 a,all A,almost-all d,directory R,recursive r,reverse t S h,human-readable n,numeric-uid-gid " +
@@ -92,7 +93,9 @@ func (l *lister) run(ctx context.Context) {
 }
 
 func (l *lister) folder(ctx context.Context, dir file, titled bool) {
-	files, err := l.content(ctx, dir)
+	room := l.Caller.Room()
+	defer room.Free()
+	files, err := l.content(ctx, room, dir)
 	if err != nil {
 		l.fail(err, "cannot open directory '%s'", dir.shown)
 		return
@@ -120,8 +123,8 @@ func (l *lister) folder(ctx context.Context, dir file, titled bool) {
 }
 
 // content returns what is to be shown of a folder, under bare names.
-func (l *lister) content(ctx context.Context, dir file) ([]file, error) {
-	files, err := l.list(ctx, dir)
+func (l *lister) content(ctx context.Context, room *archive.Room, dir file) ([]file, error) {
+	files, err := l.list(ctx, room, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -73,11 +73,11 @@ func Names() []string { return slices.Sorted(maps.Keys(table)) }
 // real command may have it.
 type Unsupported struct {
 	Word string
-	Hint string
+	hint string
 }
 
 func (u *Unsupported) Error() string {
-	return fmt.Sprintf("%.80q is not supported; %s", u.Word, u.Hint)
+	return fmt.Sprintf("%.80q is not supported; %s", u.Word, u.hint)
 }
 
 // Check returns an *Unsupported, and the command's exit status for a wrong
@@ -93,7 +93,8 @@ const exitBrokenPipe = 128 + int(syscall.SIGPIPE)
 
 // Run runs one of Names and returns its exit status.
 func Run(ctx context.Context, name string, args []string, env Env) (exit int) {
-	c := &call{Env: env, name: name, trouble: table[name].trouble, out: bufio.NewWriter(env.Stdout)}
+	c := &call{Env: env, name: name, trouble: table[name].trouble, out: bufio.NewWriter(env.Stdout), room: env.Caller.Room()}
+	defer c.room.Free()
 	act, err := table[name].parse(args)
 	if err != nil {
 		c.warn("%v", err)
@@ -114,6 +115,7 @@ type call struct {
 	Env
 	name    string
 	out     *bufio.Writer // its first error sticks, and decides the exit status
+	room    *archive.Room // for what it holds to its end
 	exit    int
 	trouble int
 }

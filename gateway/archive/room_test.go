@@ -1,0 +1,40 @@
+package archive
+
+import (
+	"errors"
+	"log/slog"
+	"testing"
+
+	"gridms/queue/job"
+)
+
+func TestRoomsShareOneLimit(t *testing.T) {
+	c := new(Archive).Local("root", Admin)
+	first, second := c.Room(), c.Room()
+	take := func(r *Room, n int, want error) {
+		t.Helper()
+		if err := r.Take(n); !errors.Is(err, want) {
+			t.Errorf("taking %d bytes gave %v, want %v", n, err, want)
+		}
+	}
+	take(first, maxHeld, nil)
+	take(first, 1, job.ErrUsage)
+	take(second, 2*freeRoom, nil)
+	take(second, 1, job.ErrUnavailable)
+	take(c.Room(), freeRoom, nil)
+	first.Free()
+	take(second, 1<<30, nil)
+	if second.Free(); c.archive.held.Load() != 0 {
+		t.Errorf("%d bytes are still held", c.archive.held.Load())
+	}
+}
+
+func TestALookThatPanicsFailsAndGivesBackItsToken(t *testing.T) {
+	ctx, one := WithLog(t.Context(), slog.New(slog.DiscardHandler)), make(tokens, 1)
+	if _, err := look(ctx, one, func() bool { panic("on purpose") }); !errors.Is(err, job.ErrFailed) {
+		t.Errorf("got %v", err)
+	}
+	if ok, err := look(ctx, one, func() bool { return true }); !ok || err != nil {
+		t.Errorf("the next look gave %v, %v", ok, err)
+	}
+}
