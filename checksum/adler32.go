@@ -1,5 +1,5 @@
-// Package checksum computes, combines, parses and prints Adler-32 sums, with
-// vector instructions where the processor has them.
+// Package checksum computes, parses and prints Adler-32 sums: of a stream or of
+// pieces in any order, with vector instructions where the processor has them.
 package checksum
 
 import (
@@ -25,12 +25,12 @@ func Of(p []byte) Adler32 { return Empty.Update(p) }
 func (a Adler32) Update(p []byte) Adler32 { return update(a, p) }
 
 func updatePortable(a Adler32, p []byte) Adler32 {
-	return Combine(a, Adler32(adler32.Checksum(p)), int64(len(p)))
+	return combine(a, Adler32(adler32.Checksum(p)), int64(len(p)))
 }
 
-// Combine returns the sum of two runs of bytes laid end to end, given the sum
+// combine returns the sum of two runs of bytes laid end to end, given the sum
 // of each and the length of the second.
-func Combine(a, b Adler32, lenB int64) Adler32 {
+func combine(a, b Adler32, lenB int64) Adler32 {
 	lowA, highA := a.halves()
 	lowB, highB := b.halves()
 	// Both sums started from 1, which must count only once.

@@ -65,8 +65,8 @@ func TestWhereverDataIsCutItsSumIsTheSame(t *testing.T) {
 				t.Errorf("%s: got %v, want %v", name, got, want)
 			}
 		}
-		if got := Combine(Of(head), Of(tail), int64(len(tail))); got != want {
-			t.Errorf("Combine: got %v, want %v", got, want)
+		if got := combine(Of(head), Of(tail), int64(len(tail))); got != want {
+			t.Errorf("combine: got %v, want %v", got, want)
 		}
 		var w Writer
 		w.Write(head)
@@ -82,7 +82,7 @@ func TestCombineSpansTerabytes(t *testing.T) {
 	head := []byte("hello")
 	zeros := Adler32(n%modulus<<16 | 1)
 	// As many zeros as the modulus leave a sum as it was.
-	if got, want := Combine(Of(head), zeros, n), reference(append(head, make([]byte, n%modulus)...)); got != want {
+	if got, want := combine(Of(head), zeros, n), reference(append(head, make([]byte, n%modulus)...)); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

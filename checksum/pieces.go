@@ -15,8 +15,8 @@ const maxRuns = 1 << 14
 // The reasons for which Pieces refuses a piece.
 var (
 	ErrOverlap   = errors.New("bytes were written twice")
-	ErrScattered = errors.New("too many gaps between the bytes written so far")
-	ErrOffset    = errors.New("offset out of range")
+	errScattered = errors.New("too many gaps between the bytes written so far")
+	errOffset    = errors.New("offset out of range")
 )
 
 // Pieces sums a file whose parts arrive in any order. The zero value is ready
@@ -37,7 +37,7 @@ func (s *Pieces) Add(off int64, p []byte) error { return s.AddSum(off, int64(len
 // AddSum is Add for n bytes whose sum is known.
 func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
 	if off < 0 || n < 0 || off > math.MaxInt64-n {
-		return fmt.Errorf("%w: %d", ErrOffset, off)
+		return fmt.Errorf("%w: %d", errOffset, off)
 	}
 	if n == 0 {
 		return nil
@@ -60,7 +60,7 @@ func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
 		to++
 	}
 	if from == to && len(s.runs) == maxRuns {
-		return fmt.Errorf("%w: the limit is %d", ErrScattered, maxRuns)
+		return fmt.Errorf("%w: the limit is %d", errScattered, maxRuns)
 	}
 	s.runs = slices.Replace(s.runs, from, to, piece)
 	return nil
@@ -69,7 +69,7 @@ func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
 // Fill takes in those of the bytes p at offset off that it does not have yet.
 func (s *Pieces) Fill(off int64, p []byte) error {
 	if off < 0 || off > math.MaxInt64-int64(len(p)) {
-		return fmt.Errorf("%w: %d", ErrOffset, off)
+		return fmt.Errorf("%w: %d", errOffset, off)
 	}
 	for {
 		start, end := s.firstGap(off, off+int64(len(p)))
@@ -99,7 +99,7 @@ func (s *Pieces) firstGap(start, end int64) (int64, int64) {
 }
 
 func (r run) join(next run) run {
-	return run{r.start, next.end, Combine(r.sum, next.sum, next.end-next.start)}
+	return run{r.start, next.end, combine(r.sum, next.sum, next.end-next.start)}
 }
 
 // Sum returns the sum and size of the bytes from offset 0 up to the first gap,

@@ -64,12 +64,12 @@ func TestGapsAndOffsetsAreBounded(t *testing.T) {
 			t.Fatalf("a byte at %d gave %v, want %v", off, err, want)
 		}
 	}
-	add(-1, ErrOffset)
-	add(math.MaxInt64, ErrOffset)
+	add(-1, errOffset)
+	add(math.MaxInt64, errOffset)
 	for i := range int64(maxRuns) {
 		add(2*i, nil)
 	}
-	add(2*maxRuns, ErrScattered)
+	add(2*maxRuns, errScattered)
 	add(1, nil)
 	add(2*maxRuns, nil)
 }

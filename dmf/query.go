@@ -68,7 +68,7 @@ func (c *Client) States(ctx context.Context, paths []string) (map[string]State, 
 }
 
 // Probe tries dmattr on a file that is known to exist, and so keeps Trouble
-// true while there is no other work. It also fails, though that is no Trouble,
+// current while there is no other work. It also fails, though that is no Trouble,
 // if the state is one in which no file could be read.
 func (c *Client) Probe(ctx context.Context, path string) error {
 	started := time.Now()

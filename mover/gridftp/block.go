@@ -9,7 +9,7 @@ import (
 // The limits of a transfer.
 const (
 	MaxStreams = 64      // data connections
-	MaxBlock   = 1 << 30 // bytes in a block of mode E
+	maxBlock   = 1 << 30 // bytes in a block of mode E
 	MaxSize    = 1 << 50 // bytes in a file, and so the highest offset
 )
 
@@ -54,8 +54,8 @@ func parseHeader(b []byte) (Header, error) {
 		return h, badBlock("the EOF block holds data")
 	case h.Flags&EOF != 0 && (h.Offset == 0 || h.Offset > MaxStreams):
 		return h, badBlock("it announces %d streams, where 1 to %d are allowed", h.Offset, MaxStreams)
-	case h.Length > MaxBlock:
-		return h, badBlock("it is %d bytes long, and the limit is %d", h.Length, MaxBlock)
+	case h.Length > maxBlock:
+		return h, badBlock("it is %d bytes long, and the limit is %d", h.Length, maxBlock)
 	case h.Length > 0 && h.Offset > MaxSize-h.Length:
 		return h, badBlock("its offset is %d, and a file ends by %d", h.Offset, int64(MaxSize))
 	}

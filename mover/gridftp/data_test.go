@@ -118,7 +118,7 @@ func TestBadBlocksAreRefused(t *testing.T) {
 	for name, streams := range map[string][][]byte{
 		"suspect data":       {block(Header{0x20 | EOD, 1, 0}, 'a')},
 		"a restart marker":   {block(Header{0x10, 1, 0}, 'a')},
-		"too long":           {block(Header{0, MaxBlock + 1, 0})},
+		"too long":           {block(Header{0, maxBlock + 1, 0})},
 		"too far":            {block(Header{0, 1, MaxSize}, 'a')},
 		"wraps around":       {block(Header{0, 2, math.MaxUint64}, 'a', 'b')},
 		"no streams":         {block(Header{EOF | EOD, 0, 0})},
@@ -211,7 +211,7 @@ func (blank) ReadAt(p []byte, _ int64) (int, error) { return len(p), nil }
 
 func FuzzBlocks(f *testing.F) {
 	f.Add(slices.Concat(block(Header{0, 2, 7}, 1, 2), block(Header{EOF | EOD, 0, 2})), block(Header{Flags: EOD | Close}))
-	f.Add(block(Header{0, MaxBlock, MaxSize - MaxBlock}, 1), block(Header{EOF, 0, 1}))
+	f.Add(block(Header{0, maxBlock, MaxSize - maxBlock}, 1), block(Header{EOF, 0, 1}))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		written, ended := 0, 0
 		r := NewReceiver(writerAt(func(p []byte, off int64) (int, error) {

@@ -124,7 +124,7 @@ func TestClassWindows(t *testing.T) {
 		if w.wantStarts(want); want == "" {
 			w.wantWhy(1, "class night starts jobs only during Mon-Fri 22:00-06:00 or sunday")
 		}
-		if !w.policy.HasClass("night") || !w.policy.HasClass("default") || w.policy.HasClass("day") {
+		if !slices.Equal(w.policy.Classes(), []string{"default", "night"}) {
 			t.Errorf("the classes are %v", w.policy.Classes())
 		}
 	}

@@ -40,14 +40,6 @@ func (p *Policy) facts(l job.Lane, size int64, n Node, running int) facts {
 
 type expression struct{ program *vm.Program }
 
-func compileRequire(source string) (*expression, error) {
-	return compile("require", source, expr.AsBool())
-}
-
-func compileRank(source string) (*expression, error) {
-	return compile("rank", source, expr.AsFloat64())
-}
-
 func compile(key, source string, result expr.Option) (*expression, error) {
 	if source == "" {
 		return nil, nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/expr-lang/expr"
+
 	"gridms/queue/job"
 )
 
@@ -26,8 +28,8 @@ type Policy struct {
 func NewPolicy(cfg Config, site Site) (*Policy, error) {
 	p := &Policy{cfg: cfg, site: site}
 	var requireErr, rankErr, zoneErr error
-	p.require, requireErr = compileRequire(cfg.Require)
-	p.rank, rankErr = compileRank(cfg.Rank)
+	p.require, requireErr = compile("require", cfg.Require, expr.AsBool())
+	p.rank, rankErr = compile("rank", cfg.Rank, expr.AsFloat64())
 	if p.zone, zoneErr = time.LoadLocation(cfg.Timezone); zoneErr != nil {
 		zoneErr = fmt.Errorf("schedule.timezone: %w", zoneErr)
 	}
@@ -86,9 +88,6 @@ func (s Site) checkClose() error {
 
 // Config returns the Config that p was made from.
 func (p *Policy) Config() Config { return p.cfg }
-
-// HasClass reports whether jobs may name this class.
-func (p *Policy) HasClass(name string) bool { return slices.Contains(p.Classes(), name) }
 
 // Classes lists the classes by name.
 func (p *Policy) Classes() []string {
