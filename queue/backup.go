@@ -32,9 +32,7 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 			return err
 		}
 	}
-	first, err := ledger.Encode(&ledger.Recovered{Backup: backup != nil}, time.Now())
-	if err != nil {
-		return err
-	}
-	return cluster.Recover(cfg, machine{l}, first)
+	return cluster.Recover(cfg, machine{l}, func(logged bool) ([]byte, error) {
+		return ledger.Encode(&ledger.Recovered{Backup: backup != nil || !logged}, time.Now())
+	})
 }

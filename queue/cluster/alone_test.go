@@ -29,14 +29,14 @@ func TestOneDMNeedsNoSecretNoPortAndNoTimeout(t *testing.T) {
 	says(t, d.Add(within(t, patience), Member{"dm2", freeAddress(t)}), "peer address and the cluster secret")
 	says(t, d.Remove(within(t, patience), "dm1"), "last DM with a vote")
 	says(t, d.HandOver(within(t, patience), ""), "no other DM")
-	if _, err := d.Propose(t.Context(), make([]byte, MaxEntry+1)); !errors.Is(err, job.ErrUsage) {
+	if _, err := d.Propose(t.Context(), make([]byte, maxEntry+1)); !errors.Is(err, job.ErrUsage) {
 		t.Errorf("an oversized entry gave %v", err)
 	}
 	d.stop()
 
 	d.start()
 	reply, err := d.Decide(within(t, patience), nil)
-	for errors.Is(err, ErrNotLeader) {
+	for errors.Is(err, errNotLeader) {
 		must(t, d.Sync(within(t, patience)))
 		reply, err = d.Decide(within(t, patience), nil)
 	}
@@ -44,7 +44,7 @@ func TestOneDMNeedsNoSecretNoPortAndNoTimeout(t *testing.T) {
 		t.Errorf("the second entry gave %q, %v", reply, err)
 	}
 	must(t, d.Close())
-	if _, err := d.Propose(t.Context(), nil); !errors.Is(err, ErrClosed) {
+	if _, err := d.Propose(t.Context(), nil); !errors.Is(err, errClosed) {
 		t.Errorf("after Close, Propose gave %v", err)
 	}
 	if logs := d.logs.String(); strings.Contains(logs, "WARN") || strings.Contains(logs, "ERROR") {
@@ -184,7 +184,7 @@ func TestCloseWaitsForTheMachine(t *testing.T) {
 	d.start()
 	d.put(numbered("a", 10)...)
 	eventually(t, "a snapshot is being written", busy.Load)
-	d.Cluster.stop(ErrClosed) // as when it is replaced by a recovered cluster
+	d.Cluster.stop(errClosed) // as when it is replaced by a recovered cluster
 	eventually(t, "Raft is told to stop", func() bool { return d.raft.State() == raft.Shutdown })
 	if must(t, d.Close()); busy.Load() {
 		t.Error("Close returned while the snapshot was being written")

@@ -48,7 +48,7 @@ const (
 	statusNotLeader  = http.StatusMisdirectedRequest
 	statusUnanswered = http.StatusServiceUnavailable
 
-	maxMessage = 4 * MaxEntry
+	maxMessage = 4 * maxEntry
 )
 
 var msgpack = &codec.MsgpackHandle{WriteExt: true}
@@ -131,7 +131,7 @@ func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header 
 		}
 		return nil
 	case statusNotLeader:
-		return ErrNotLeader
+		return errNotLeader
 	case http.StatusNotFound:
 		return unavailable("%s does not know the call %s; it runs another version of gridmsd", name, op)
 	}

@@ -129,7 +129,7 @@ func (c *Cluster) startRaft() (err error) {
 func (c *Cluster) Close() error { return c.close() }
 
 func (c *Cluster) shutDown() error {
-	c.stop(ErrClosed)
+	c.stop(errClosed)
 	done := make(chan error, 1)
 	go func() {
 		var errs []error

@@ -27,8 +27,8 @@ const (
 	DefaultSnapshotEvery   = 100_000
 
 	MinSecret  = 32       // bytes
-	MaxEntry   = 16 << 20 // bytes in a proposal or a question
-	MaxMembers = 64
+	maxEntry   = 16 << 20 // bytes in a proposal or a question
+	maxMembers = 64
 
 	minElectionTimeout = 20 * time.Millisecond
 )
@@ -71,8 +71,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("the cluster secret has %d bytes; it needs %d or more", len(c.Secret), MinSecret)
 	case len(c.Secret) == 0 && len(c.Members) > 1:
 		return errors.New("a cluster of more than one DM needs a secret")
-	case len(c.Members) > MaxMembers:
-		return fmt.Errorf("%d DMs are listed; the limit is %d", len(c.Members), MaxMembers)
+	case len(c.Members) > maxMembers:
+		return fmt.Errorf("%d DMs are listed; the limit is %d", len(c.Members), maxMembers)
 	case c.ElectionTimeout != 0 && c.ElectionTimeout < minElectionTimeout:
 		return fmt.Errorf("the election timeout is %v; it must be %v or more", c.ElectionTimeout, minElectionTimeout)
 	}

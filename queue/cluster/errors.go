@@ -13,9 +13,9 @@ import (
 // These errors all match job.ErrUnavailable, as does whatever Trouble returns.
 // After any of them an entry may still be committed.
 var (
-	ErrNoQuorum  = unavailable("no quorum: too few DMs are in touch to agree on a change")
-	ErrNotLeader = unavailable("this DM does not lead the cluster")
-	ErrClosed    = unavailable("this DM is shutting down")
+	errNoQuorum  = unavailable("no quorum: too few DMs are in touch to agree on a change")
+	errNotLeader = unavailable("this DM does not lead the cluster")
+	errClosed    = unavailable("this DM is shutting down")
 )
 
 // errUnanswered marks a call whose outcome is unknown, and which may be repeated
@@ -50,7 +50,7 @@ func fromRaft(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		return ErrNotLeader
+		return errNotLeader
 	default: // even raft.ErrLeadershipLost may have committed
 		return fmt.Errorf("%w: %w", errUnanswered, err)
 	}

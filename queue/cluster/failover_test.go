@@ -39,7 +39,7 @@ func TestAnyMemberTakesAnyCall(t *testing.T) {
 			t.Errorf("the answer's error became %v", err)
 		}
 	}
-	if _, err := followers[0].Decide(ctx, []byte("no")); !errors.Is(err, ErrNotLeader) {
+	if _, err := followers[0].Decide(ctx, []byte("no")); !errors.Is(err, errNotLeader) {
 		t.Errorf("Decide on a follower gave %v", err)
 	}
 
@@ -119,10 +119,10 @@ func TestCutOffLeaderServesNothing(t *testing.T) {
 
 	// It still believes that it leads.
 	leader.cut.Store(true)
-	if err := leader.Sync(within(t, 2*testTimeout)); !errors.Is(err, ErrNoQuorum) {
+	if err := leader.Sync(within(t, 2*testTimeout)); !errors.Is(err, errNoQuorum) {
 		t.Errorf("Sync gave %v", err)
 	}
-	if _, err := leader.Propose(within(t, testTimeout), []byte("lost")); !errors.Is(err, ErrNoQuorum) || !errors.Is(err, job.ErrUnavailable) {
+	if _, err := leader.Propose(within(t, testTimeout), []byte("lost")); !errors.Is(err, errNoQuorum) || !errors.Is(err, job.ErrUnavailable) {
 		t.Errorf("Propose gave %v", err)
 	}
 	eventually(t, "its term ends", func() bool { return term.Err() != nil })

@@ -32,7 +32,7 @@ func (c *Cluster) handOver(ctx context.Context, h handover) (struct{}, error) {
 		return struct{}{}, nil
 	}
 	// After a transfer it is for the new leader to say that it is done.
-	return struct{}{}, c.alter(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), ErrNotLeader) })
+	return struct{}{}, c.alter(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), errNotLeader) })
 }
 
 func (c *Cluster) transfer(ctx context.Context, to string) error {
@@ -45,7 +45,7 @@ func (c *Cluster) transfer(ctx context.Context, to string) error {
 	fit := c.healthy(ctx, heirs)
 	switch {
 	case ctx.Err() != nil:
-		return ErrNotLeader
+		return errNotLeader
 	case len(fit) == 0 && to != "":
 		return job.Errorf(job.ErrImpossible, "%s cannot take the lead: it is down, in trouble, or has no vote yet", to)
 	case len(fit) == 0:
@@ -55,7 +55,7 @@ func (c *Cluster) transfer(ctx context.Context, to string) error {
 	// follower whose replication is stuck.
 	fit = slices.DeleteFunc(fit, func(h hello) bool { return !c.trans.keepsUp(h.ID) })
 	if len(fit) == 0 {
-		return ErrNotLeader // and so to be asked again
+		return errNotLeader // and so to be asked again
 	}
 	best := slices.MaxFunc(fit, func(a, b hello) int {
 		return cmp.Or(cmp.Compare(a.Applied, b.Applied), cmp.Compare(a.Logged, b.Logged))

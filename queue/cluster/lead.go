@@ -131,7 +131,7 @@ func (c *Cluster) leading(ctx context.Context) (*view, error) {
 		changed := c.changed.next()
 		v := c.view.Load()
 		if v.leader != c.store.id || v.ctx.Err() != nil || ctx.Err() != nil {
-			return nil, ErrNotLeader
+			return nil, errNotLeader
 		}
 		if v.ready.Load() {
 			return v, nil

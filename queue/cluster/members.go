@@ -65,15 +65,15 @@ func (c *Cluster) alter(ctx context.Context, change func() error) error {
 		defer func() { <-c.seating }()
 		return change()
 	case <-ctx.Done():
-		return ErrNotLeader
+		return errNotLeader
 	}
 }
 
 // seat adds a member without a vote, or changes the address of one that is there.
 func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) error {
 	_, known := c.seatOf(nameOf(id))
-	if !known && len(c.Members()) >= MaxMembers {
-		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", MaxMembers)
+	if !known && len(c.Members()) >= maxMembers {
+		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", maxMembers)
 	}
 	_, err := outcome(ctx, func() raft.IndexFuture {
 		return c.raft.AddNonvoter(id, server(id, address).Address, 0, callTimeout)
@@ -137,13 +137,13 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 			return job.Errorf(job.ErrImpossible, "cannot remove %s: it is the last DM with a vote", name)
 		}
 		if up := len(c.healthy(ctx, staying)); ctx.Err() != nil {
-			return ErrNotLeader
+			return errNotLeader
 		} else if up <= len(staying)/2 {
 			return job.Errorf(job.ErrImpossible, "cannot remove %s: only %d of the other %d voters work, which is no quorum; remove or repair the broken ones first", name, up, len(staying))
 		}
 		if name == c.cfg.Node {
 			// The next leader does it, which spares the cluster a timeout.
-			return cmp.Or(c.transfer(ctx, ""), ErrNotLeader)
+			return cmp.Or(c.transfer(ctx, ""), errNotLeader)
 		}
 		for _, s := range c.servers() {
 			if nameOf(s.ID) == name {

@@ -140,7 +140,7 @@ func TestForgottenPromisesElectNobody(t *testing.T) {
 	wiped.start()
 	behind.start()
 	wiped.troubled("knows no leader")
-	if _, err := behind.Propose(within(t, 8*testTimeout), []byte("usurper")); !errors.Is(err, ErrNoQuorum) {
+	if _, err := behind.Propose(within(t, 8*testTimeout), []byte("usurper")); !errors.Is(err, errNoQuorum) {
 		t.Fatalf("Propose gave %v", err)
 	}
 	leader.start()
@@ -219,6 +219,13 @@ func TestRemoveKeepsTheQuorum(t *testing.T) {
 }
 
 // Two DMs can lose neither: the survivor cannot tell what the other agreed to.
+func firstEntry(logged bool) ([]byte, error) {
+	if logged {
+		return []byte("first"), nil
+	}
+	return []byte("first, with no log"), nil
+}
+
 func TestOneOfTwoIsWipedAndTheSurvivorRecovered(t *testing.T) {
 	s := newSite(t, 2).start()
 	wiped, survivor := s.dms[0], s.dms[1]
@@ -228,7 +235,7 @@ func TestOneOfTwoIsWipedAndTheSurvivorRecovered(t *testing.T) {
 	wiped.start()
 	wiped.troubled("run gridmsd recover")
 	survivor.stop()
-	must(t, Recover(survivor.cfg, survivor.list, []byte("first")))
+	must(t, Recover(survivor.cfg, survivor.list, firstEntry))
 	survivor.start()
 	s.voting(2)
 	s.equal("a", "first")
@@ -244,11 +251,11 @@ func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
 	}
 	survivor.list = new(list) // its own log must supply everything
 	survivor.at("snapshot.persist", func() error { return errors.New("power cut") })
-	says(t, Recover(survivor.cfg, survivor.list, []byte("first")), "power cut")
+	says(t, Recover(survivor.cfg, survivor.list, firstEntry), "power cut")
 	_, err := Open(survivor.cfg, survivor.list)
 	says(t, err, "run gridmsd recover again")
 	survivor.hook.Store(nil)
-	must(t, Recover(survivor.cfg, survivor.list, []byte("first")))
+	must(t, Recover(survivor.cfg, survivor.list, firstEntry))
 	survivor.start()
 	survivor.put("b")
 
@@ -279,9 +286,26 @@ func TestRecoverFromABackup(t *testing.T) {
 	for _, d := range s.dms {
 		d.wipe()
 	}
-	says(t, Recover(d.cfg, d.list, []byte("first")), "nothing to recover")
+	says(t, Recover(d.cfg, d.list, firstEntry), "nothing to recover")
 	d.list.state = backup
-	must(t, Recover(d.cfg, d.list, []byte("first")))
+	must(t, Recover(d.cfg, d.list, firstEntry))
 	s.start().voting(2)
-	s.equal(append(append(items, "first"), s.dms[0].put("b")...)...)
+	s.equal(append(append(items, "first, with no log"), s.dms[0].put("b")...)...)
+}
+
+func TestRecoveryThatDiesBeforeItsFirstEntryIsUnusableUntilItIsRunAgain(t *testing.T) {
+	d := newSite(t, 1).dms[0]
+	d.list.state = listState{Applied: 20, Items: []string{"a"}} // a backup
+	d.list.fail = errors.New("power cut")
+	says(t, Recover(d.cfg, d.list, firstEntry), "power cut")
+	d.list.fail = nil
+	_, err := Open(d.cfg, d.list)
+	says(t, err, "run gridmsd recover again")
+
+	must(t, Recover(d.cfg, d.list, firstEntry))
+	d.list = new(list) // the state folder alone must hold it
+	d.start()
+	if got := d.list.copy().Items; len(got) != 2 || got[1] != "first, with no log" {
+		t.Errorf("the recovered machine holds %q", got)
+	}
 }

@@ -161,7 +161,7 @@ func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
 	tracked := &peerConn{raw, p}
 	p.mu.Lock()
 	if p.open == nil {
-		err = ErrClosed
+		err = errClosed
 	} else {
 		p.open[tracked] = true
 	}

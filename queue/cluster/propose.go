@@ -43,7 +43,7 @@ func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
 }
 
 // Decide is like Propose, but only for the leader: data is neither forwarded
-// nor repeated. It returns ErrNotLeader if the lead is, or gets, lost.
+// nor repeated. It fails if the lead is, or gets, lost.
 func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
@@ -53,11 +53,11 @@ func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
 	case err == nil:
 		return r[0].Reply, nil
 	case c.fault() != nil:
-		return nil, errors.Join(ErrNotLeader, c.fault())
+		return nil, errors.Join(errNotLeader, c.fault())
 	case ctx.Err() != nil:
 		return nil, c.gaveUp(ctx)
 	}
-	return nil, ErrNotLeader
+	return nil, errNotLeader
 }
 
 // Ask puts a question to the leader's Answer, which hears it at most once. It
@@ -72,8 +72,8 @@ func (c *Cluster) Ask(ctx context.Context, question []byte) ([]byte, error) {
 }
 
 func checkSize(data []byte) error {
-	if len(data) > MaxEntry {
-		return job.Errorf(job.ErrUsage, "a request of %d bytes is too large for the cluster; the limit is %d", len(data), MaxEntry)
+	if len(data) > maxEntry {
+		return job.Errorf(job.ErrUsage, "a request of %d bytes is too large for the cluster; the limit is %d", len(data), maxEntry)
 	}
 	return nil
 }
@@ -86,7 +86,7 @@ func (c *Cluster) answer(ctx context.Context, question []byte) ([]byte, error) {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("%w: %w", errUnanswered, context.Cause(ctx))
-	case errors.Is(err, ErrNotLeader):
+	case errors.Is(err, errNotLeader):
 		return nil, job.AsError(err) // it was heard, and must not be put again
 	}
 	return answer, err
@@ -150,7 +150,7 @@ func untilAnswered[A any](ctx context.Context, c *Cluster, op op, try func() (A,
 			return none, c.gaveUp(ctx)
 		}
 		a, err := try()
-		if again := errors.Is(err, ErrNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
+		if again := errors.Is(err, errNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
 			return a, err
 		}
 		select {
@@ -165,7 +165,7 @@ func tryLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(cont
 	v := c.view.Load()
 	switch v.leader {
 	case "":
-		return a, ErrNotLeader
+		return a, errNotLeader
 	case c.store.id:
 		return asLeader(c, serve)(ctx, q)
 	}
@@ -178,9 +178,9 @@ func tryLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(cont
 // gaveUp explains a call that found no leader to answer it before ctx ended.
 func (c *Cluster) gaveUp(ctx context.Context) error {
 	if err := c.Trouble(); err != nil {
-		return fmt.Errorf("%w: %w (%w)", ErrNoQuorum, err, ctx.Err())
+		return fmt.Errorf("%w: %w (%w)", errNoQuorum, err, ctx.Err())
 	}
-	return fmt.Errorf("%w (%w)", ErrNoQuorum, ctx.Err())
+	return fmt.Errorf("%w (%w)", errNoQuorum, ctx.Err())
 }
 
 // reach waits until this replica has applied the command at index.

@@ -12,13 +12,16 @@ import (
 // Recover makes cfg.Node, which must not be running, the only member of a new
 // cluster. That holds m's state and whatever the state folder adds to it, even
 // entries that were not known to be committed. So m may be a survivor's
-// machine, or a backup beside a fresh state folder. The new cluster's first entry
-// is applied before the folder can be used, so no crash can leave it out.
+// machine, or a backup beside a fresh state folder.
+//
+// first makes the new cluster's first entry, which is applied before the folder
+// can be used, so no crash can leave it out. It is told whether the folder had a
+// log. If not, m is a backup, though an earlier run may have put it there.
 //
 // The other DMs join when they are started empty. One that is started with its
 // old state is refused, and stops working as soon as it meets the new cluster.
 // An interrupted Recover can be run again.
-func Recover(cfg Config, m Machine, first []byte) (err error) {
+func Recover(cfg Config, m Machine, first func(logged bool) ([]byte, error)) (err error) {
 	if cfg, err = cfg.complete(); err != nil {
 		return err
 	}
@@ -30,7 +33,7 @@ func Recover(cfg Config, m Machine, first []byte) (err error) {
 	return guardDamage(cfg.Dir, func() error { return newReplica(context.Background(), cfg, m, s).recover(first) })
 }
 
-func (r *replica) recover(first []byte) error {
+func (r *replica) recover(first func(logged bool) ([]byte, error)) error {
 	s := r.store
 	if err := r.reachSnapshot(); err != nil {
 		return err
@@ -39,8 +42,13 @@ func (r *replica) recover(first []byte) error {
 	if err != nil {
 		return err
 	}
-	if last == 0 && r.seen == 0 && r.index.Load() == 0 {
+	logged := last > 0 || r.seen > 0
+	if !logged && r.index.Load() == 0 {
 		return fmt.Errorf("nothing to recover: %s holds no queue", s.dir)
+	}
+	data, err := first(logged)
+	if err != nil {
+		return err
 	}
 	snap, err := s.snapshots.newest()
 	if err != nil {
@@ -59,7 +67,7 @@ func (r *replica) recover(first []byte) error {
 		return err
 	}
 	r.seen, term = max(r.seen, last, r.index.Load())+1, max(term, snap.Term)+1
-	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
+	if _, err := r.apply([]Entry{{r.seen, data}}); err != nil {
 		return fmt.Errorf("applying the new cluster's first entry: %w", err)
 	}
 	if err := r.saveAlone(term); err != nil {

@@ -78,7 +78,7 @@ func (c *Cluster) routes() http.Handler {
 			return
 		}
 		var answer any
-		err := ErrClosed
+		err := errClosed
 		if c.tasks.enter() {
 			defer c.tasks.leave()
 			if err = c.screen(r); err == nil {
@@ -126,7 +126,7 @@ func (c *Cluster) respond(w http.ResponseWriter, answer any, err error) {
 	}
 	status := http.StatusOK
 	switch {
-	case errors.Is(err, ErrNotLeader):
+	case errors.Is(err, errNotLeader):
 		status = statusNotLeader
 	case errors.Is(err, errUnanswered):
 		status = statusUnanswered

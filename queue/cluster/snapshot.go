@@ -185,16 +185,25 @@ func (s *snapshots) Create(v raft.SnapshotVersion, index, term uint64, conf raft
 		}
 		return nil, err
 	}
-	return &sink{file, s}, nil
+	return &sink{file, s, index}, nil
 }
 
 type sink struct {
 	raft.SnapshotSink
 	store *snapshots
+	index uint64
 }
 
 func (s *sink) Cancel() error { return s.finish(s.SnapshotSink.Cancel) }
-func (s *sink) Close() error  { return s.finish(s.SnapshotSink.Close) }
+
+// Close fails if a snapshot from the leader has overtaken this one. The library
+// has then deleted it, but would take it for the newest.
+func (s *sink) Close() error {
+	if err := s.finish(s.SnapshotSink.Close); err != nil || s.store.index.Load() == s.index {
+		return err
+	}
+	return errors.New("a newer snapshot came meanwhile")
+}
 
 func (s *sink) finish(end func() error) error {
 	dir := filepath.Join(s.store.dir, s.ID()+".tmp")

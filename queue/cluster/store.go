@@ -123,8 +123,7 @@ func (s *store) prepare() error {
 		return err
 	}
 	s.floor.Store(snap.Index)
-	var entry raft.Log
-	if s.GetLog(snap.Index, &entry) != nil || entry.Term != snap.Term {
+	if !s.holds(snap.Index, snap.Term) {
 		if err := s.installed(snap.Index); err != nil {
 			return err
 		}
@@ -133,6 +132,12 @@ func (s *store) prepare() error {
 		return damaged(s.dir, fmt.Sprintf("entries %d to %d are in neither log nor snapshot", snap.Index+1, first-1))
 	}
 	return nil
+}
+
+// holds reports whether the log has this very entry, and so agrees with it on all before.
+func (s *store) holds(index, term uint64) bool {
+	var entry raft.Log
+	return s.GetLog(index, &entry) == nil && entry.Term == term
 }
 
 // installed notes a snapshot from the leader. Raft keeps the entries below it,
@@ -153,7 +158,7 @@ func (s *store) dropThrough(index uint64) error {
 	if err != nil || first == 0 || first > index {
 		return err
 	}
-	return s.LogStore.DeleteRange(first, index)
+	return s.insist(0, func() error { return s.LogStore.DeleteRange(first, index) })
 }
 
 // alone returns the configuration in which this DM is the only member.

@@ -80,7 +80,7 @@ func (c *Cluster) readIndex(ctx context.Context, _ struct{}) (uint64, error) {
 	}
 	index := c.raft.CommitIndex()
 	if !c.confirm(ctx, v.term) {
-		return 0, ErrNotLeader
+		return 0, errNotLeader
 	}
 	// No machine ever sees a barrier or a change of members.
 	for ; index > c.Index(); index-- {

@@ -47,7 +47,7 @@ func (t *transport) send(id raft.ServerID, op op, req, resp any) error {
 	select {
 	case <-t.c.started: // Raft runs before NewRaft has returned
 	case <-t.c.ctx.Done():
-		return ErrClosed
+		return errClosed
 	}
 	return t.c.call(t.c.ctx, t.c.locate(id), op, req, resp)
 }
@@ -165,8 +165,8 @@ func (t *transport) serveSnapshot(r *http.Request) (any, error) {
 	if err := decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(r.Header.Get(headerSnapshot))), &req); err != nil {
 		return nil, fmt.Errorf("unreadable snapshot header: %w", err)
 	}
-	if req.LastLogIndex <= t.c.store.floor.Load() {
-		// A repeat. Raft would go back to it.
+	if req.LastLogIndex <= t.c.store.floor.Load() || t.c.store.holds(req.LastLogIndex, req.LastLogTerm) {
+		// It brings nothing new. Raft would go back to it, and to its list of members.
 		term := t.c.raft.CurrentTerm()
 		return &raft.InstallSnapshotResponse{Term: term, Success: req.Term >= term}, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -64,6 +65,59 @@ func TestSnapshotOverAStaleTail(t *testing.T) {
 	s.equal(items...)
 	if old.list.has("stale") {
 		t.Error("an entry that was never committed was applied")
+	}
+}
+
+func TestSnapshotThatAFollowerHasPassedKeepsItsNewerMembers(t *testing.T) {
+	s := newSite(t, 2).calm().start()
+	leader, followers := s.roles()
+	follower := followers[0]
+	leader.put("a")
+	must(t, leader.raft.Snapshot().Error())
+	snap, err := leader.store.snapshots.newest()
+	must(t, err)
+	must(t, follower.Add(within(t, patience), Member{"dm3", "127.0.0.1:0"}))
+	eventually(t, "the follower knows of dm3", func() bool { return len(follower.Members()) == 3 })
+
+	_, data, err := leader.store.snapshots.Open(snap.ID)
+	must(t, err)
+	defer data.Close()
+	var resp raft.InstallSnapshotResponse
+	must(t, leader.trans.InstallSnapshot(follower.store.id, "", &raft.InstallSnapshotRequest{
+		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.store.id), Addr: []byte(leader.store.id)},
+		SnapshotVersion: snap.Version, Term: leader.raft.CurrentTerm(), LastLogIndex: snap.Index, LastLogTerm: snap.Term,
+		Size: snap.Size, Configuration: raft.EncodeConfiguration(snap.Configuration), ConfigurationIndex: snap.ConfigurationIndex,
+	}, &resp, data))
+	if members := follower.Members(); !resp.Success || len(members) != 3 {
+		t.Errorf("success is %v, and the follower's members are %v", resp.Success, members)
+	}
+}
+
+func TestSnapshotThatWasOvertakenIsNotTakenForTheNewest(t *testing.T) {
+	d := newSite(t, 1).start().dms[0]
+	begin := func(index uint64) raft.SnapshotSink {
+		sink, err := d.store.snapshots.Create(raft.SnapshotVersionMax, index, 1, d.store.alone(d.cfg), 1, d.trans)
+		must(t, err)
+		return sink
+	}
+	own, leaders := begin(50), begin(100)
+	must(t, leaders.Close())
+	says(t, own.Close(), "a newer snapshot")
+}
+
+func TestEntriesBelowTheLeadersSnapshotAreDroppedOnceThereIsRoom(t *testing.T) {
+	d := newSite(t, 1).start().dms[0]
+	d.put("a", "b")
+	var writes atomic.Int32
+	d.at("log.write", func() error {
+		if writes.Add(1) == 1 {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	must(t, d.store.installed(2))
+	if first, err := d.store.FirstIndex(); first != 3 || writes.Load() < 2 {
+		t.Errorf("after %d writes the log begins at %d: %v", writes.Load(), first, err)
 	}
 }
 
