@@ -1,6 +1,7 @@
 package test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,18 +12,18 @@ import (
 	"gridms/test/site"
 )
 
-func TestAFileAbove4GiBSurvivesTheRoundTripInLittleMemory(t *testing.T) {
-	if testing.Short() {
-		site.Skip(t, "moving 8 GiB is not short")
-	}
+// 4 GiB take minutes on a small machine. The default is still well above the memory that is allowed.
+var largeMiB = flag.Int64("large-mib", 256, "the size of the large file, less an odd tail; 4096 makes it pass every limit of 32 bits")
+
+func TestALargeFileSurvivesTheRoundTripInLittleMemory(t *testing.T) {
 	t.Parallel()
 	s := site.StartShipped(t, site.Options{Plain: true})
 	lofar := s.As("lofar")
-	const size = 4<<30 + 12345
+	size := *largeMiB*miB + 12345
 	f := inPool(s, "large", 1)
 	source, err := os.OpenFile(f.source.Path, os.O_WRONLY, 0)
 	must(t, err)
-	for _, at := range []int64{0, 2<<30 - 50, 4<<30 - 50, size - 100} {
+	for _, at := range []int64{0, *largeMiB*miB/2 - 50, *largeMiB*miB - 50, size - 100} {
 		_, err := source.WriteAt(site.Data(fmt.Sprint(at), 100), at)
 		must(t, err)
 	}

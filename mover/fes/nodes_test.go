@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"gridms/mover/direct"
-	"gridms/test/netns"
+	"gridms/test/namespace"
 )
 
 const gridftpServerPath = "/usr/sbin/globus-gridftp-server"
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	netns.Enter()
+	namespace.Network.Enter()
 	flag.Set("test.parallel", "6") // they mostly wait
 	m.Run()
 }
@@ -53,7 +53,7 @@ func wrappedNode(s *site, transport, wrapper string) *site {
 		return s.sshd("") // they need no SFTP
 	case transportGridFTP:
 		need(s.t, gridftpServerPath)
-		if !netns.Inside() {
+		if !namespace.Network.Inside() {
 			s.t.Skip("globus-gridftp-server needs a network namespace, which takes root")
 		}
 		s.script(".globus/sshftp", "exec "+gridftpServerPath+" -ssh -anonymous-user root -allow-root")

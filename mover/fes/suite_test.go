@@ -207,6 +207,22 @@ var suite = []struct {
 		}
 	}},
 
+	{"bytes beyond 4 GiB", func(t *testing.T, s *site, c Conn) {
+		const from, size = 4<<30 - 300_000, 4<<30 + 300_000
+		data, file := noise(size-from), s.sparse("a", from)
+		must(t, c.Write(t.Context(), file, from, size, bytes.NewReader(data)))
+		f, err := os.Open(file)
+		must(t, err)
+		defer f.Close()
+		written, err := io.ReadAll(io.NewSectionReader(f, from, 1<<20))
+		must(t, err)
+		var read bytes.Buffer
+		must(t, c.Read(t.Context(), file, from, size, &read))
+		if !bytes.Equal(written, data) || !bytes.Equal(read.Bytes(), data) {
+			t.Errorf("of %d bytes, %d were written and %d read, and they differ", len(data), len(written), read.Len())
+		}
+	}},
+
 	{"a copy goes on from where it stopped", func(t *testing.T, s *site, c Conn) {
 		data, file := noise(5<<20), s.path("new/a")
 		write := func(from, size int) error {

@@ -4,7 +4,7 @@ import (
 	"flag"
 	"testing"
 
-	"gridms/test/netns"
+	"gridms/test/namespace"
 	"gridms/test/site"
 )
 
@@ -19,7 +19,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	netns.Enter() // Globus's server listens on every address
+	namespace.Network.Enter() // Globus's server listens on every address
 	site.Main(m)
 }
 

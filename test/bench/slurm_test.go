@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"gridms/test/netns"
+	"gridms/test/namespace"
 	"gridms/test/site"
 )
 
@@ -52,7 +52,7 @@ type slurm struct {
 }
 
 func startSlurm(b *testing.B, parent string) slurm {
-	if !netns.Inside() {
+	if !namespace.Network.Inside() {
 		site.Skip(b, "Slurm needs root")
 	}
 	addAddress(b)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -42,10 +41,7 @@ func TestMain(m *testing.M) {
 func packages(t *testing.T) string {
 	t.Helper()
 	must(t, buildPackages())
-	// The go command repeats a cached pass unless something that the test read has changed.
-	for _, dir := range []string{"cmd", "gateway", "queue", "mover", "systemd"} {
-		must(t, filepath.WalkDir(filepath.Join(checkout, dir), func(string, os.DirEntry, error) error { return nil }))
-	}
+	must(t, site.TouchSources())
 	return dist
 }
 

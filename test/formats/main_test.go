@@ -3,32 +3,19 @@ package formats
 import (
 	"os"
 	"os/exec"
-	"runtime"
 	"syscall"
 	"testing"
 
+	"gridms/test/namespace"
 	"gridms/test/site"
 )
 
 // The queue holds absolute paths, so every site here appears at the same place,
 // in a mount namespace that the tests have to themselves.
-const (
-	home   = "/srv"
-	inside = "GRIDMS_TEST_MOUNTNS"
-)
+const home = "/srv"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(inside) == "" {
-		runtime.LockOSThread() // the child is killed when this thread ends
-		cmd := exec.Command("/proc/self/exe")
-		cmd.Args, cmd.Env = os.Args, append(os.Environ(), inside+"=1")
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
-		if cmd.Start() == nil {
-			_ = cmd.Wait() // the exit code says it all
-			os.Exit(cmd.ProcessState.ExitCode())
-		}
-	}
+	namespace.Mount.Enter()
 	site.Main(m)
 }
 
@@ -61,7 +48,7 @@ paths = ["/srv/archive/atlas"]
 // at a time.
 func newSite(t *testing.T) *site.Site {
 	t.Helper()
-	if _, err := os.Stat(home); err != nil || os.Getenv(inside) == "" {
+	if _, err := os.Stat(home); err != nil || !namespace.Mount.Inside() {
 		site.Skip(t, "putting a site at "+home+" takes that folder and a mount namespace, and so root")
 	}
 	site.Need(t, "tar")

@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// A Client runs commands with the real ssh, as one user on one DM.
+// A Client runs commands with the real ssh, as one user on one DM. Job, Jobs, Await
+// and Status, which only look, use Go's SSH client instead.
 type Client struct {
 	site       *Site
 	dm         *DM
@@ -52,11 +53,15 @@ func (c Client) Command(line string) *exec.Cmd {
 // Start begins a command. Each word is printed as by fmt, and quoted.
 func (c Client) Start(words ...any) *Process {
 	c.site.t.Helper()
+	return Spawn(c.site.t, c.Command(quote(words)))
+}
+
+func quote(words []any) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = "'" + strings.ReplaceAll(fmt.Sprint(word), "'", `'\''`) + "'"
 	}
-	return Spawn(c.site.t, c.Command(strings.Join(quoted, " ")))
+	return strings.Join(quoted, " ")
 }
 
 // Run runs a command to its end.
@@ -82,13 +87,13 @@ func (c Client) Submit(words ...any) int64 {
 // Job returns a job as it stands.
 func (c Client) Job(id int64) Job {
 	c.site.t.Helper()
-	return c.Do("status", id)
+	return c.probe("status", "--json", id).Want(0).Job()
 }
 
 // Jobs returns all jobs that match these filters.
 func (c Client) Jobs(filters ...any) []Job {
 	c.site.t.Helper()
-	return JSON[Job](c.Run(append([]any{"jobs", "--json", "--limit", 0}, filters...)...).Want(0))
+	return JSON[Job](c.probe(append([]any{"jobs", "--json", "--limit", 0}, filters...)...).Want(0))
 }
 
 // Await waits until a job is in this state, and fails if it ends in another.
@@ -106,7 +111,7 @@ func (c Client) Await(id int64, state string) (j Job) {
 // Status returns what the DM says of the whole site.
 func (c Client) Status() Status {
 	c.site.t.Helper()
-	return JSON[Status](c.Run("status", "--json").Want(0))[0]
+	return JSON[Status](c.probe("status", "--json").Want(0))[0]
 }
 
 // JSON decodes each line of a command's stdout.

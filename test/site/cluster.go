@@ -17,38 +17,13 @@ import (
 func (dm *DM) OwnConfig(text string) string {
 	s := dm.site
 	s.t.Helper()
-	var config, extra table
+	var config table
 	_, err := toml.Decode(s.read("gridms.toml"), &config)
 	must(s.t, err)
-	_, err = toml.Decode(strings.NewReplacer("$SITE", s.Dir, "$ROOT", s.Root).Replace(text), &extra)
-	must(s.t, err)
-	merge(config, extra)
-	out, err := toml.Marshal(config)
-	must(s.t, err)
-	s.write(dm.Name+".toml", string(out))
+	s.overlay(config, text)
+	s.writeTOML(dm.Name+".toml", config)
 	return s.Path(dm.Name + ".toml")
 }
-
-// LaunchWith is Launch with another configuration file, and by way of a command
-// such as unshare if one is given.
-func (dm *DM) LaunchWith(config string, through ...string) {
-	s := dm.site
-	s.t.Helper()
-	argv := append(slices.Clone(through), Program(s.t, "gridmsd"), "serve", "--config", config, "--node", dm.Name)
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), "GRIDMS_FAULTS="+s.Path(dm.faults("")))
-	dm.Process = Spawn(s.t, cmd)
-	dm.runs = append(dm.runs, dm.Process)
-}
-
-// Reached reports whether the daemon has come to an armed step.
-func (dm *DM) Reached(step string) bool {
-	_, err := os.Stat(dm.site.Path(dm.faults(step + ".reached")))
-	return err == nil
-}
-
-// Spare lets later comers pass a Pause. Those who are held stay so until Release.
-func (dm *DM) Spare(step string) { dm.site.write(dm.faults(step), "") }
 
 // Tool runs one of gridmsd's commands for operators on this DM.
 func (dm *DM) Tool(command string, args ...string) Result {
@@ -79,7 +54,7 @@ type Node struct {
 // Nodes returns the cluster's members as this DM knows them, or none if it does
 // not answer.
 func (dm *DM) Nodes() []Node {
-	r := dm.site.As("ops").On(dm).Run("nodes", "--json")
+	r := dm.site.As("ops").On(dm).probe("nodes", "--json")
 	if r.Exit != 0 {
 		return nil
 	}

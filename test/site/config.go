@@ -65,19 +65,29 @@ func (s *Site) ConfigFile() string { return s.Path("gridms.toml") }
 // $ROOT for the shared disk. New users get keys. Running DMs are not told.
 func (s *Site) Configure(text string) {
 	s.t.Helper()
-	var extra table
-	_, err := toml.Decode(strings.NewReplacer("$SITE", s.Dir, "$ROOT", s.Root).Replace(text), &extra)
-	must(s.t, err)
-	merge(s.config, extra)
+	s.overlay(s.config, text)
 	users, _ := s.config["user"].([]table)
 	for _, user := range users {
 		if user["authorized_keys"] == nil {
 			user["authorized_keys"] = s.newKey(fmt.Sprint("keys/", user["name"])) + ".pub"
 		}
 	}
-	out, err := toml.Marshal(s.config)
+	s.writeTOML("gridms.toml", s.config)
+}
+
+func (s *Site) overlay(config table, text string) {
+	s.t.Helper()
+	var extra table
+	_, err := toml.Decode(strings.NewReplacer("$SITE", s.Dir, "$ROOT", s.Root).Replace(text), &extra)
 	must(s.t, err)
-	s.write("gridms.toml", string(out))
+	merge(config, extra)
+}
+
+func (s *Site) writeTOML(name string, config table) {
+	s.t.Helper()
+	out, err := toml.Marshal(config)
+	must(s.t, err)
+	s.write(name, string(out))
 }
 
 func merge(base, extra table) {

@@ -45,9 +45,27 @@ func (s *Site) AddDM(stateSize int64) *DM {
 
 // Launch starts the daemon, and does not wait for it.
 func (dm *DM) Launch() {
+	dm.site.t.Helper()
+	dm.LaunchWith(dm.site.ConfigFile())
+}
+
+// LaunchWith is Launch with another configuration file, and by way of a command
+// such as unshare if one is given.
+func (dm *DM) LaunchWith(config string, through ...string) {
+	dm.site.t.Helper()
+	dm.serve(config, append(slices.Clone(through), Program(dm.site.t, "gridmsd"))...)
+}
+
+// LaunchShipped is Launch with the Shipped daemon.
+func (dm *DM) LaunchShipped() {
+	dm.site.t.Helper()
+	dm.serve(dm.site.ConfigFile(), Shipped(dm.site.t, "gridmsd"))
+}
+
+func (dm *DM) serve(config string, daemon ...string) {
 	s := dm.site
 	s.t.Helper()
-	cmd := exec.Command(Program(s.t, "gridmsd"), "serve", "--config", s.ConfigFile(), "--node", dm.Name)
+	cmd := exec.Command(daemon[0], slices.Concat(daemon[1:], []string{"serve", "--config", config, "--node", dm.Name})...)
 	cmd.Env = append(os.Environ(), "GRIDMS_FAULTS="+s.Path(dm.faults("")))
 	dm.Process = Spawn(s.t, cmd)
 	dm.runs = append(dm.runs, dm.Process)
@@ -61,7 +79,7 @@ func (dm *DM) Ready() {
 		if !dm.Running() {
 			s.t.Fatalf("%s ended: %v", dm.Name, dm.Wait())
 		}
-		r := s.As("ops").On(dm).Run("status", "--json")
+		r := s.As("ops").On(dm).probe("status", "--json")
 		if r.Exit != 0 {
 			return false
 		}
@@ -126,11 +144,17 @@ func (dm *DM) Arm(step string, fault Fault) {
 // Reach waits until the daemon has come to an armed step.
 func (dm *DM) Reach(step string) {
 	dm.site.t.Helper()
-	Until(dm.site.t, dm.Name+" reaches "+step, func() bool {
-		_, err := os.Stat(dm.site.Path(dm.faults(step + ".reached")))
-		return err == nil
-	})
+	Until(dm.site.t, dm.Name+" reaches "+step, func() bool { return dm.Reached(step) })
 }
+
+// Reached reports whether the daemon has come to an armed step.
+func (dm *DM) Reached(step string) bool {
+	_, err := os.Stat(dm.site.Path(dm.faults(step + ".reached")))
+	return err == nil
+}
+
+// Spare lets later comers pass a Pause. Those who are held stay so until Release.
+func (dm *DM) Spare(step string) { dm.site.write(dm.faults(step), "") }
 
 // Release takes back the fault at step, and so ends a Pause.
 func (dm *DM) Release(step string) {

@@ -3,28 +3,17 @@ package site
 import (
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
-	"gridms/test/netns"
+	"gridms/test/namespace"
 )
-
-// programs holds what was built in this run.
-var programs struct {
-	sync.Mutex
-	race  bool
-	dir   string
-	built map[string]error
-}
 
 // raceVariable, if set, makes every Main a MainWithRace.
 const raceVariable = "GRIDMS_TEST_RACE"
@@ -42,67 +31,19 @@ func Main(m *testing.M) {
 		serveDevice(spec)
 	}
 	if os.Getenv(transportVariable) == "gridftp" {
-		netns.Enter()
+		namespace.Network.Enter()
 	}
 	// These tests mostly wait, so more of them fit than there are processors.
-	_ = flag.Set("test.parallel", strconv.Itoa(min(3*runtime.GOMAXPROCS(0), 24)))
+	_ = flag.Set("test.parallel", strconv.Itoa(min(4*runtime.GOMAXPROCS(0), 24)))
 	dir, err := os.MkdirTemp("", "gridms-bin")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	defer os.RemoveAll(dir)
-	programs.dir, programs.built = dir, map[string]error{}
+	programs.dir, programs.race = dir, programs.race || os.Getenv(raceVariable) != ""
 	m.Run()
 	reportSkips()
-}
-
-// Program returns the path of cmd/name, built once a run with fault injection,
-// and with the race detector as MainWithRace says.
-func Program(t testing.TB, name string) string {
-	t.Helper()
-	programs.Lock()
-	defer programs.Unlock()
-	if programs.dir == "" {
-		t.Fatal("TestMain must call site.Main")
-	}
-	path := filepath.Join(programs.dir, name)
-	err, tried := programs.built[name]
-	if !tried {
-		err = build(name, path)
-		programs.built[name] = err
-	}
-	if err != nil {
-		t.Fatalf("building %s: %v", name, err)
-	}
-	return path
-}
-
-func build(name, path string) error {
-	args := []string{"build", "-tags", "faults", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && (programs.race || os.Getenv(raceVariable) != "") && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", append(args, "gridms/cmd/"+name)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return touchSources()
-}
-
-// touchSources lists every folder of the module. The go command notes what a
-// test reads, and would otherwise repeat a cached pass after the programs changed.
-func touchSources() error {
-	mod, err := exec.Command("go", "env", "GOMOD").Output()
-	if err != nil {
-		return err
-	}
-	root := filepath.Dir(strings.TrimSpace(string(mod)))
-	return filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() && path != root && strings.HasPrefix(d.Name(), ".") {
-			return fs.SkipDir
-		}
-		return nil
-	})
 }
 
 // Need returns the path of an installed program, or skips the test.

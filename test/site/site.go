@@ -55,9 +55,19 @@ type Site struct {
 // Start builds a site and waits until it takes jobs.
 func Start(t testing.TB, o Options) *Site {
 	t.Helper()
-	s := New(t, o)
+	return New(t, o).start((*DM).Launch)
+}
+
+// StartShipped is Start with the Shipped daemon.
+func StartShipped(t testing.TB, o Options) *Site {
+	t.Helper()
+	return New(t, o).start((*DM).LaunchShipped)
+}
+
+func (s *Site) start(launch func(*DM)) *Site {
+	s.t.Helper()
 	for _, dm := range s.DMs {
-		dm.Launch()
+		launch(dm)
 	}
 	for _, dm := range s.DMs {
 		dm.Ready()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"gridms/test/netns"
+	"gridms/test/namespace"
 )
 
 // transportVariable names the transport of every site that chooses none.
@@ -27,7 +27,7 @@ func (s *Site) equip(name string, o Options) (sshd, table string) {
 		return sshd, table + fmt.Sprintf("\nagent = %q", Program(s.t, "gridms"))
 	}
 	server := Need(s.t, "globus-gridftp-server")
-	if !netns.Inside() {
+	if !namespace.Network.Inside() {
 		Skip(s.t, "globus-gridftp-server needs a network namespace, which takes root")
 	}
 	script := "#!/bin/sh\nexec " + server + " -ssh -anonymous-user root -allow-root\n"

@@ -5,12 +5,12 @@ import (
 	"os/exec"
 	"testing"
 
-	"gridms/test/netns"
+	"gridms/test/namespace"
 	"gridms/test/site"
 )
 
 func TestMain(m *testing.M) {
-	netns.Enter()
+	namespace.Network.Enter()
 	site.MainWithRace(m)
 }
 
