@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"context"
 	"database/sql/driver"
 	"strings"
 )
@@ -52,26 +51,21 @@ func (v *View) insert(into *inserter, values ...any) {
 // writeInserts empties the inserters, even after an error.
 func (v *View) writeInserts() {
 	for _, in := range v.unwritten {
-		if v.err == nil {
-			v.err = v.conn.Raw(func(conn any) error { return in.write(conn.(driver.ExecerContext)) })
-		}
+		in.write(v)
 		clear(in.values)
 		in.values = in.values[:0]
 	}
 	v.unwritten = v.unwritten[:0]
 }
 
-func (in *inserter) write(conn driver.ExecerContext) error {
+func (in *inserter) write(v *View) {
 	left := in.values
 	for i, rows := range insertRows {
 		for n := rows * in.columns; len(left) >= n; left = left[n:] {
 			for j := range n {
 				left[j].Ordinal = j + 1
 			}
-			if _, err := conn.ExecContext(context.Background(), in.sql[i], left[:n]); err != nil {
-				return err
-			}
+			v.run(in.sql[i], left[:n], nil)
 		}
 	}
-	return nil
 }

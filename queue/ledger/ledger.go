@@ -120,7 +120,8 @@ func damaged(err error) error {
 func create(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
 		if one[int](v, "SELECT count(*) FROM sqlite_schema") == 0 {
-			v.exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
+			_, err := v.conn.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format), nil)
+			v.fail(err)
 		}
 	})
 }
@@ -207,26 +208,3 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 // Read calls f with one consistent view, and returns the first error that any
 // of its queries met. What f read is void after an error.
 func (l *Ledger) Read(f func(*View)) error { return transact(l.readers, "BEGIN", f) }
-
-// transact uses a bare connection because sql.Tx starts a goroutine for each query.
-func transact(db *sql.DB, begin string, f func(*View)) error {
-	conn, err := db.Conn(context.Background())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	v, committed := &View{conn: conn}, false
-	defer func() {
-		if !committed {
-			v.fail(sql.ErrTxDone)
-			v.writeInserts() // drops them
-			(&View{conn: conn}).exec("ROLLBACK")
-		}
-	}()
-	if v.exec(begin); v.err == nil {
-		f(v)
-	}
-	v.exec("COMMIT")
-	committed = v.err == nil
-	return v.err
-}

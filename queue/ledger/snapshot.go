@@ -38,10 +38,13 @@ func freeze(path string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s := &snapshot{path: path, db: db, view: &View{conn: conn}}
-	s.view.exec("BEGIN")
-	if s.view.Site(); s.view.err != nil { // the first read fixes what the transaction sees
-		return nil, errors.Join(s.view.err, s.Close())
+	s := &snapshot{path: path, db: db, conn: conn}
+	err = viewOn(conn, func(v *View) {
+		v.exec("BEGIN")
+		v.Site() // the first read fixes what the transaction sees
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -49,16 +52,17 @@ func freeze(path string) (io.ReadCloser, error) {
 type snapshot struct {
 	path string
 	db   *sql.DB
-	view *View
+	conn *sql.Conn
 	file *os.File
+	err  error
 }
 
 func (s *snapshot) Read(p []byte) (int, error) {
-	if s.file == nil && s.view.err == nil {
-		s.view.fail(s.write())
+	if s.file == nil && s.err == nil {
+		s.err = s.write()
 	}
-	if s.view.err != nil {
-		return 0, s.view.err
+	if s.err != nil {
+		return 0, s.err
 	}
 	return s.file.Read(p)
 }
@@ -69,16 +73,16 @@ func (s *snapshot) write() (err error) {
 	}
 	defer removeFiles(s.file.Name())
 	to := connect(s.file.Name(), "mode=rw&_journal_mode=OFF&_synchronous=OFF", 1)
-	err = errors.Join(copyPages(to, s.view.conn), to.Close())
-	s.view.exec("COMMIT") // lets the write-ahead log be cut while a slow reader reads
-	return err
+	err = errors.Join(copyPages(to, s.conn), to.Close())
+	// This lets the write-ahead log be cut while a slow reader reads.
+	return errors.Join(err, viewOn(s.conn, func(v *View) { v.exec("COMMIT") }))
 }
 
 func (s *snapshot) Close() error {
 	if s.file != nil {
 		_ = s.file.Close()
 	}
-	return errors.Join(s.view.conn.Close(), s.db.Close())
+	return errors.Join(s.conn.Close(), s.db.Close())
 }
 
 // Restore replaces everything by a snapshot, in one transaction. It changes

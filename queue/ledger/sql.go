@@ -3,18 +3,66 @@ package ledger
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
 	"strings"
 	"time"
+
+	"github.com/mattn/go-sqlite3"
 )
 
 // A View reads the ledger at one instant. Its first error sticks: later queries
 // find nothing, and the transaction returns that error. So the rules of the
 // queue read straight through.
+//
+// It speaks to the driver itself, since database/sql would double the cost of a
+// statement. That package only keeps the pools of connections.
 type View struct {
-	conn      *sql.Conn
+	conn      *sqlite3.SQLiteConn
 	err       error
 	unwritten []*inserter
+	args      []driver.NamedValue
+}
+
+// borrow lends f a connection, and returns the first error that f's View met.
+func borrow(db *sql.DB, f func(*View)) error {
+	conn, err := db.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return viewOn(conn, f)
+}
+
+func viewOn(conn *sql.Conn, f func(*View)) error {
+	return conn.Raw(func(c any) error {
+		v := &View{conn: c.(*sqlite3.SQLiteConn)}
+		f(v)
+		return v.err
+	})
+}
+
+// transact runs f in a transaction, which it commits unless there is an error.
+func transact(db *sql.DB, begin string, f func(*View)) error {
+	return borrow(db, func(v *View) {
+		committed := false
+		defer func() {
+			if !committed {
+				v.fail(sql.ErrTxDone)
+				v.writeInserts() // drops them
+				(&View{conn: v.conn}).exec("ROLLBACK")
+			}
+		}()
+		if v.exec(begin); v.err == nil {
+			f(v)
+		}
+		v.exec("COMMIT")
+		committed = v.err == nil
+	})
 }
 
 func (v *View) fail(err error) {
@@ -23,35 +71,84 @@ func (v *View) fail(err error) {
 	}
 }
 
+// exec runs one statement.
 func (v *View) exec(query string, args ...any) {
-	if v.writeInserts(); v.err == nil {
-		_, v.err = v.conn.ExecContext(context.Background(), query, args...)
+	v.writeInserts()
+	v.run(query, v.bind(args), nil)
+}
+
+// bind takes only the types that a driver does, and int.
+func (v *View) bind(args []any) []driver.NamedValue {
+	v.args = v.args[:0]
+	for i, arg := range args {
+		if n, ok := arg.(int); ok {
+			arg = int64(n)
+		}
+		v.args = append(v.args, driver.NamedValue{Ordinal: i + 1, Value: arg})
 	}
+	return v.args
+}
+
+// run calls each with every row of a statement. A change goes this way too: the
+// driver binds a query's arguments in one call to C, and Exec's one by one.
+func (v *View) run(query string, args []driver.NamedValue, each func(row []driver.Value)) {
+	if v.err != nil {
+		return
+	}
+	rows, err := v.conn.QueryContext(context.Background(), query, args)
+	if err != nil {
+		v.fail(err)
+		return
+	}
+	row := make([]driver.Value, len(rows.Columns()))
+	for err = rows.Next(row); err == nil; err = rows.Next(row) {
+		if each != nil {
+			each(row)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		v.fail(err)
+	}
+	v.fail(rows.Close())
 }
 
 // scan collects a query's rows. fields says where a row's columns go.
-func scan[T any](v *View, fields func(*T) []any, query string, args ...any) []T {
-	if v.writeInserts(); v.err != nil {
-		return nil
-	}
+func scan[T any](v *View, fields func(*T) []any, query string, args ...any) (all []T) {
+	v.writeInserts()
 	// SQLite plans many queries anew for each value of a bare parameter, which costs
 	// more than running them. The plus hides the value from the planner.
-	rows, err := v.conn.QueryContext(context.Background(), strings.ReplaceAll(query, "?", "+?"), args...)
-	if err != nil {
-		v.fail(err)
-		return nil
-	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		var row T
-		v.fail(rows.Scan(fields(&row)...))
-		all = append(all, row)
-	}
-	if v.fail(rows.Err()); v.err != nil {
+	v.run(strings.ReplaceAll(query, "?", "+?"), v.bind(args), func(row []driver.Value) {
+		var zero T
+		all = append(all, zero)
+		for i, field := range fields(&all[len(all)-1]) {
+			v.fail(assign(field, row[i]))
+		}
+	})
+	if v.err != nil {
 		return nil
 	}
 	return all
+}
+
+// assign stores a column in what field points to.
+func assign(field any, value driver.Value) error {
+	if s, ok := field.(sql.Scanner); ok {
+		return s.Scan(value)
+	}
+	into := reflect.ValueOf(field).Elem()
+	n, isNumber := value.(int64)
+	text, isText := value.(string)
+	switch {
+	case isNumber && into.CanInt():
+		into.SetInt(n)
+	case isNumber && into.Kind() == reflect.Bool:
+		into.SetBool(n != 0)
+	case isText && into.Kind() == reflect.String:
+		into.SetString(text)
+	default:
+		return fmt.Errorf("a column holds %T where %v belongs", value, into.Type())
+	}
+	return nil
 }
 
 // column collects the rows of a query for one column.
