@@ -33,7 +33,8 @@ CREATE TABLE lane (
 );
 CREATE INDEX lane_live ON lane (live);
 
--- The line of jobs on each path, of the shared disk or of a FES node.
+-- The line of jobs on each path, of the shared disk or of a FES node. A job
+-- that has always been the only one on its path has no row here.
 CREATE TABLE turn (
 	path   TEXT,
 	writes INTEGER,

@@ -30,22 +30,50 @@ func claims(j *job.Job) []claim {
 // stay there, so that readers need not wait for the tape copy.
 func published(j *job.Job) bool { return j.State == job.Archiving || j.Wait == job.ForDeletion }
 
-// takeTurn reports whether the job is known to be alone in its lines.
+// takeTurn reports whether the job is alone in its lines.
+//
+// Most jobs are the only one that the ledger knows on their path. Such a job has
+// no row in that line until another comes, since a name at random costs a page
+// in each table that it enters.
 func (t *tx) takeTurn(j *row) (alone bool) {
 	t.site.LastTurn++
 	j.Turn = t.site.LastTurn
 	alone = true
-	for _, c := range claims(&j.Job) {
-		alone = alone && t.unused[c.path]
-		t.enter(c, j.Turn, j.ID)
+	for i, c := range claims(&j.Job) {
+		known := t.openLine(c.path)
+		if alone = alone && !known; known || i > 0 || j.was.ID != 0 {
+			t.enter(c, j.Turn, j.ID)
+		}
 	}
 	return alone
 }
 
-// yieldTurn gives up as much of the job's turn as it no longer needs.
-func (t *tx) yieldTurn(j *row) {
+// openLine gives the only job on a path its row in the line, before a second job
+// comes to that path. It reports whether the path has any job or line.
+func (t *tx) openLine(path string) (known bool) {
+	if t.unused[path] {
+		return false
+	}
+	if t.hasLine(path) {
+		return true
+	}
+	j := t.anyJobOn(path)
+	if j.Turn != 0 {
+		t.enter(claims(&j)[0], j.Turn, j.ID)
+	}
+	return j.ID != 0
+}
+
+// anyJobOn returns the zero Job if there is none.
+func (v *View) anyJobOn(path string) job.Job {
+	return first(docs[job.Job](v, "SELECT doc FROM job INDEXED BY job_path WHERE path = ? LIMIT 1", path))
+}
+
+// yieldTurn gives up as much of the job's turn as it no longer needs, and reports
+// whether that was all of it.
+func (t *tx) yieldTurn(j *row) (all bool) {
 	if j.was.Turn == 0 {
-		return
+		return false
 	}
 	old := claims(&j.was)
 	if j.Settled() && !j.Active {
@@ -53,14 +81,11 @@ func (t *tx) yieldTurn(j *row) {
 			t.leave(c, j.Turn)
 		}
 		j.Turn = 0
-		t.restFile(j.Path)
-		if j.To != "" {
-			t.restFile(j.To)
-		}
 	} else if c := claims(&j.Job)[0]; c != old[0] {
 		t.enter(c, j.Turn, j.ID)
 		t.leave(old[0], j.Turn)
 	}
+	return j.Turn == 0
 }
 
 func (t *tx) enter(c claim, place int64, id job.ID) {
@@ -71,7 +96,7 @@ func (t *tx) enter(c claim, place int64, id job.ID) {
 // leave takes a claim out of its line and wakes those that it held back.
 func (t *tx) leave(c claim, place int64) {
 	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
-	if !t.busy(c.path) {
+	if c.writes && !t.hasLine(c.path) {
 		return
 	}
 	writer, ok := t.head(c.path, true)
@@ -120,9 +145,18 @@ func (v *View) blocked(j *job.Job) bool {
 
 // inLine returns the jobs that have a place in a path's line.
 func (v *View) inLine(path string) []job.ID {
-	return column[job.ID](v, "SELECT job FROM turn WHERE path = ? AND job != 0 ORDER BY place", path)
+	if ids := column[job.ID](v, "SELECT job FROM turn WHERE path = ? AND job != 0 ORDER BY place", path); ids != nil {
+		return ids
+	}
+	if j := v.anyJobOn(path); j.Turn != 0 {
+		return []job.ID{j.ID}
+	}
+	return nil
 }
 
-func (v *View) busy(path string) bool {
+// busy reports whether a job or a release has a place in a path's line.
+func (v *View) busy(path string) bool { return v.hasLine(path) || v.anyJobOn(path).Turn != 0 }
+
+func (v *View) hasLine(path string) bool {
 	return one[bool](v, "SELECT 1 FROM turn WHERE path = ? LIMIT 1", path)
 }

@@ -130,7 +130,7 @@ func (t *tx) save(j *row) {
 	}
 	t.account(was, &j.Job)
 	t.countRecalling(was, &j.Job)
-	t.yieldTurn(j)
+	left := t.yieldTurn(j)
 	if j.State.Finished() && !was.State.Finished() {
 		t.recordUse(&j.Job)
 		t.wakeDependents(j.ID)
@@ -156,10 +156,19 @@ func (t *tx) save(j *row) {
 	if was.ID != 0 {
 		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, finished = ?, doc = ? WHERE id = ?", columns...)
 	} else {
+		if j.Turn == 0 {
+			t.openLine(j.Path)
+		}
 		t.insert(t.new.jobs, append(columns, j.Path, j.identity)...)
 		delete(t.unused, j.Path)
 	}
 	j.was = j.Job
+	if left {
+		t.restFile(j.Path)
+		if j.To != "" {
+			t.restFile(j.To)
+		}
+	}
 }
 
 func leased(j *job.Job) bool { return j.Lease > 0 && !j.State.Finished() && !j.Committed }
