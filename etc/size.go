@@ -90,6 +90,9 @@ func ParseBytes(s string) (int64, error) {
 }
 
 func parseBytes(s string) (int64, error) {
+	if n, err := strconv.ParseUint(s, 10, 63); err == nil && len(s) <= maxQuantity { // as lists have them, by the million
+		return int64(n), nil
+	}
 	value, unit, err := splitQuantity(s)
 	if err != nil {
 		return 0, err

@@ -97,6 +97,9 @@ func Printable(s string) string {
 
 // EscapeJSON spells out the control characters that encoding/json leaves alone.
 func EscapeJSON(line string) string {
+	if !strings.ContainsFunc(line, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) {
+		return line
+	}
 	var b strings.Builder
 	for _, r := range line {
 		if r == '\n' || strconv.IsGraphic(r) {

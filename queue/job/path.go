@@ -25,7 +25,7 @@ func CleanPath(p string) (string, error) {
 		return "", Errorf(ErrUsage, "the path %.60q… is longer than %d bytes", p, maxPath)
 	case !utf8.ValidString(p):
 		return "", Errorf(ErrUsage, "the path %q is not valid UTF-8", p)
-	case strings.ContainsFunc(p, unicode.IsControl):
+	case hasControl(p):
 		return "", Errorf(ErrUsage, "the path %q holds a control character", p)
 	case !path.IsAbs(p):
 		return "", Errorf(ErrUsage, "the path %q must begin with /", p)
@@ -41,6 +41,15 @@ func CleanPath(p string) (string, error) {
 		}
 	}
 	return path.Clean(p), nil
+}
+
+func hasControl(p string) bool {
+	for i := range len(p) {
+		if p[i] < ' ' || p[i] > '~' {
+			return strings.ContainsFunc(p[i:], unicode.IsControl)
+		}
+	}
+	return false
 }
 
 // Within reports whether p is dir or lies below it. Both must be clean.
