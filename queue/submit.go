@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 
 	"gridms/queue/job"
@@ -14,9 +13,14 @@ const (
 	// Chunk is the most jobs that one call may name.
 	Chunk = ledger.Chunk
 
-	// MaxRequests is the most in one Submission. A new job costs less than a change
-	// to an old one, and so many of the longest requests still fit an entry.
-	MaxRequests = 1900
+	// A Submission may hold MaxRequests, whose paths may add up to MaxPaths bytes
+	// and one request's more. A new job costs less than a change to an old one.
+	MaxRequests = 5000
+	MaxPaths    = 2 << 20
+
+	// MaxActs is the most jobs in an Act. It outruns the steward, which would
+	// otherwise survey most of a long list that is being cancelled.
+	MaxActs = 4 * Chunk
 )
 
 type (
@@ -34,7 +38,7 @@ type (
 // error they may have been accepted, and the same Token will tell.
 func (q *Queue) Submit(ctx context.Context, s Submission) ([]Ticket, error) {
 	if s.Token == "" {
-		s.Token = rand.Text()
+		s.Token = job.NewToken()
 	}
 	if err := q.overview.Load().noDisk(); err != nil {
 		return nil, err

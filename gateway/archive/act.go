@@ -48,7 +48,7 @@ func (c *Caller) MayAct(action job.Action) (err error) {
 // Act does one thing to every job of the set, and tells each how it went. Only
 // job.Boost uses boost.
 func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
-	for ids := range slices.Chunk(s.ids, queue.Chunk) {
+	for ids := range slices.Chunk(s.ids, queue.MaxActs) {
 		if err := c.MayAct(action); err != nil {
 			return err
 		}

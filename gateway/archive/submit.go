@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"iter"
 	"slices"
@@ -60,7 +59,7 @@ func (c *Caller) Submit(ctx context.Context, sub Submission, each func(Ticket)) 
 		return Set{}, err
 	}
 	if sub.Token == "" {
-		sub.Token = rand.Text()
+		sub.Token = job.NewToken()
 	}
 	vacant, err := c.admit(ctx, r, sub)
 	if err != nil {
@@ -103,17 +102,19 @@ type chunk struct {
 func (r rights) chunks(requests iter.Seq2[int, job.Request]) iter.Seq2[chunk, error] {
 	return func(yield func(chunk, error) bool) {
 		var c chunk
+		paths := 0
 		for line, req := range requests {
 			req, err := r.check(req)
 			if err != nil {
 				yield(chunk{}, atLine(line, err))
 				return
 			}
-			if c.lines, c.requests = append(c.lines, line), append(c.requests, req); len(c.lines) == queue.MaxRequests {
+			c.lines, c.requests = append(c.lines, line), append(c.requests, req)
+			if paths += len(req.Path) + len(req.FESPath); len(c.lines) == queue.MaxRequests || paths >= queue.MaxPaths {
 				if !yield(c, nil) {
 					return
 				}
-				c = chunk{make([]int, 0, queue.MaxRequests), make([]job.Request, 0, queue.MaxRequests)}
+				c, paths = chunk{make([]int, 0, len(c.lines)), make([]job.Request, 0, len(c.lines))}, 0
 			}
 		}
 		if len(c.lines) > 0 {

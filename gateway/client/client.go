@@ -5,7 +5,6 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -153,7 +152,7 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 			return nil, job.Errorf(job.ErrUsage, "the argument %q is not valid UTF-8", arg)
 		}
 	}
-	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: rand.Text(), Terminal: cmd.Terminal, More: cmd.Stdin != nil}
+	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: job.NewToken(), Terminal: cmd.Terminal, More: cmd.Stdin != nil}
 	if err := WriteLine(io.Discard, start); err != nil {
 		return nil, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", MaxLine)
 	}

@@ -31,8 +31,9 @@ type Submit struct {
 	token      token
 }
 
-// A token is the hash by which a repeated Submit is known.
-type token [16]byte
+// A token is how a repeated Submit is known: the start of its Token, which keeps
+// those of job.NewToken together in their table, and a hash of the whole.
+type token [job.TokenTime + 16]byte
 
 // A Ticket names the job that serves a request.
 type Ticket struct {
@@ -63,7 +64,8 @@ func (c *Submit) identify() {
 		c.identities[i] = slices.Clip(p.buf[start:])
 	}
 	sum := sha256.Sum256(p.buf)
-	c.token = token(sum[:])
+	copy(c.token[:job.TokenTime], c.Token)
+	copy(c.token[job.TokenTime:], sum[:])
 }
 
 func (c *Submit) apply(t *tx) any {
