@@ -268,7 +268,14 @@ func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
 		says(t, err, "from before its recovery")
 	}
 	survivor.logged("holds the state of another cluster")
-	says(t, survivor.Add(within(t, patience), survivor.cfg.Members[1]), "cannot add dm2")
+	var refusal error
+	eventually(t, "dm2 answers in time to be refused", func() bool {
+		if refusal = survivor.Add(within(t, patience), survivor.cfg.Members[1]); refusal == nil {
+			must(t, survivor.Remove(within(t, patience), "dm2")) // it was taken for a DM that is not up yet
+		}
+		return refusal != nil
+	})
+	says(t, refusal, "cannot add dm2")
 	for _, d := range old {
 		d.stop()
 		must(t, os.RemoveAll(d.cfg.Dir))
