@@ -82,7 +82,11 @@ func (c *initCmd) Run(out io.Writer) error {
 		}
 	}
 	report := func(name string, made bool, what string) {
-		fmt.Fprintf(out, "%-5s  %-19s  %s\n", map[bool]string{true: "wrote", false: "kept"}[made], name, what)
+		verb := "kept"
+		if made {
+			verb = "wrote"
+		}
+		fmt.Fprintf(out, "%-5s  %-19s  %s\n", verb, name, what)
 	}
 
 	var host, mover, admin ssh.Signer
@@ -115,15 +119,22 @@ func (c *initCmd) Run(out io.Writer) error {
 		planFile{"known_hosts", "# The host keys of the FES nodes.\n", "for the FES nodes' host keys"},
 		planFile{"client_known_hosts", pinned, "the DMs' host key, for clients"},
 		planFile{"sample.toml", etc.Sample, "every key, with its default"},
-		planFile{"gridms.toml", config.String(), "the config"},
 	) {
 		if made, err = keyfile.Write(c.path(f.name), []byte(f.content), 0o644); err != nil {
 			return err
 		}
 		report(f.name, made, f.what)
 	}
+	wroteConfig, err := keyfile.Write(c.path("gridms.toml"), config.Bytes(), 0o644)
+	if err != nil {
+		return err
+	}
+	report("gridms.toml", wroteConfig, "the config")
 	if err := c.handOverKeys(p.account); err != nil {
 		return err
+	}
+	if wroteConfig && c.Root != "" && p.DMF == nil {
+		fmt.Fprintln(out, "\nThere is no dmattr on $PATH, so the config has no [dmf] table. Nothing goes to\ntape until you add one.")
 	}
 	fmt.Fprint(out, p.steps)
 	return nil

@@ -60,13 +60,20 @@ func run(args []string) int {
 		return complain(job.Errorf(job.ErrUsage, "%v; see gridmsd --help", err))
 	}
 	err = command.Run()
-	if status, told := errors.AsType[exitStatus](err); told {
+	status, told := errors.AsType[exitStatus](err)
+	switch {
+	case err == nil || told:
 		return int(status)
-	} else if err != nil {
-		return complain(err)
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		return complain(job.Errorf(job.ErrCancelled, "%s: interrupted", command.Selected().Name))
 	}
-	return 0
+	return complain(err)
 }
+
+// An exitStatus ends the program with a status whose reason has been printed.
+type exitStatus int
+
+func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 // complain prints each line of err, and returns its exit status.
 func complain(err error) int {

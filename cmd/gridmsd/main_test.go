@@ -291,3 +291,13 @@ func TestTheDemoKeepsItsPromises(t *testing.T) {
 	}
 	expect(t, gridmsd(t, "demo", "--dir", filepath.Dir(temp)), 2, "not empty")
 }
+
+func TestCheckLinesKnowsTheSitesOwnCommands(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	s.edit("#[dmf]", "[[alias]]\nname = 'getsum'\nrun = ['adler32']")
+	with, without := s.tool("check-lines"), gridmsd(t, "check-lines")
+	with.Stdin, without.Stdin = strings.NewReader("getsum a\n"), strings.NewReader("getsum a\n")
+	expect(t, with, 0, "accepted")
+	expect(t, without, 1, "line 1: getsum")
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"testing"
@@ -69,4 +70,30 @@ func TestInitForTheServiceRefusesWhatCouldNotWork(t *testing.T) {
 		t.Error("a refused init has written something")
 	}
 	expect(t, gridmsd(t, "init", dir, "--service", "--root", "/a", "--dm", "dm1.example.org", "--account", me), 0, "runs the service as "+me)
+}
+
+func TestInitAndCheckSayWhenNothingWouldGoToTape(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	onPath := func(cmd *exec.Cmd) *exec.Cmd {
+		cmd.Env = append(cmd.Env, "PATH="+s.dir)
+		return cmd
+	}
+	expect(t, onPath(gridmsd(t, "init", s.path("other"), "--root", s.path("archive"))), 0, `no \[dmf\] table`)
+	expect(t, onPath(s.tool("check")), 0, `ok +dmf`)
+	check(t, os.WriteFile(s.path("dmattr"), nil, 0o700))
+	expect(t, onPath(s.tool("check")), 0, `warn +dmf .*nothing goes to tape`)
+}
+
+func TestCheckWarnsOfAMarkerThatIsOffline(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	check(t, os.WriteFile(s.path("archive/.gridms-disk"), []byte(`{"format":1,"cluster":"gridms"}`), 0o600))
+	s.edit("#[dmf]", `[dmf]
+dmget = ["true"]
+dmput = ["true"]
+dmattr = ["sh", "-c", "read path; echo $path DUL"]`)
+	expect(t, s.tool("check"), 0, `ok +dmf`)
+	s.edit("DUL", "OFL")
+	expect(t, s.tool("check"), 0, `warn +dmf .*\.gridms-disk is OFL.*dmget`)
 }

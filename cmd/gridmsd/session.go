@@ -2,14 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"gridms/gateway"
-	"gridms/gateway/client"
 	"gridms/queue/job"
 )
 
@@ -18,11 +15,6 @@ type sessionCmd struct {
 	User   string `required:"" placeholder:"U" help:"The [[user]] whose session this is."`
 	Socket string `placeholder:"SOCKET" help:"The daemon's socket, for an account that cannot read the config. Default: the one in this DM's state_dir."`
 }
-
-// An exitStatus ends the program with a status whose reason has been printed.
-type exitStatus int
-
-func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func (c *sessionCmd) Run(ctx context.Context) (err error) {
 	relay := gateway.Relay{
@@ -37,7 +29,7 @@ func (c *sessionCmd) Run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		c.Socket = filepath.Join(node.StateDir, client.SocketName)
+		c.Socket = node.Socket()
 	}
 	exit, err := relay.Run(ctx, c.Socket)
 	if err == nil && exit != 0 {

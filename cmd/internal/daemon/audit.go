@@ -25,16 +25,16 @@ const (
 	minAuditSize, maxAuditFiles = 100_000, 1000
 )
 
-// Audit is the [audit] table.
-type Audit struct {
+// auditTable is the [audit] table.
+type auditTable struct {
 	File    string   `toml:"file"` // empty for audit.jsonl in the state folder
 	MaxSize etc.Size `toml:"max_size"`
 	Keep    int      `toml:"keep"`
 }
 
-func defaultAudit() Audit { return Audit{MaxSize: etc.Bytes(100e6), Keep: 10} }
+func defaultAudit() auditTable { return auditTable{MaxSize: etc.Bytes(100e6), Keep: 10} }
 
-func (a Audit) validate(archive string) error {
+func (a auditTable) validate(archive string) error {
 	var errs []error
 	if a.File != "" && archive != "" && job.Within(a.File, filepath.Clean(archive)) {
 		errs = append(errs, errors.New("audit.file is in the archive, where a hung mount would stop the queue; keep it on a local disk"))
@@ -49,14 +49,14 @@ func (a Audit) validate(archive string) error {
 }
 
 // on fills in the file's name for a DM.
-func (a Audit) on(node Node) Audit {
+func (a auditTable) on(node Node) auditTable {
 	a.File = cmp.Or(a.File, filepath.Join(node.StateDir, "audit.jsonl"))
 	return a
 }
 
 // try reports a file that can never be written. A full disk may pass, and must
 // not keep the DM from starting.
-func (a Audit) try() error {
+func (a auditTable) try() error {
 	f, _, err := openAudit(a.File)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return nil
@@ -107,7 +107,7 @@ type auditFile struct {
 	lost atomic.Int64
 
 	mu     sync.Mutex
-	cfg    Audit
+	cfg    auditTable
 	file   *os.File // nil until the next line opens it
 	size   int64
 	torn   bool      // a power cut has left half a line at its end
@@ -205,7 +205,7 @@ func (a *auditFile) release() {
 	a.shut()
 }
 
-func (a *auditFile) configure(cfg Audit) {
+func (a *auditFile) configure(cfg auditTable) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.shut()

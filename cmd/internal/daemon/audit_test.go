@@ -12,7 +12,7 @@ import (
 	"gridms/etc"
 )
 
-func newAudit(t *testing.T, cfg Audit) (*auditFile, *slog.Logger) {
+func newAudit(t *testing.T, cfg auditTable) (*auditFile, *slog.Logger) {
 	f := &auditFile{dm: "dm1", log: slog.New(slog.NewTextHandler(t.Output(), nil)), cfg: cfg.on(Node{StateDir: t.TempDir()})}
 	t.Cleanup(f.release)
 	return f, auditLogger(f, "dm1")
@@ -20,7 +20,7 @@ func newAudit(t *testing.T, cfg Audit) (*auditFile, *slog.Logger) {
 
 func TestTheAuditLogRotatesItselfAndKeepsTheNewestLinesWhole(t *testing.T) {
 	const lines, limit = 500, minAuditSize
-	f, audit := newAudit(t, Audit{MaxSize: etc.Bytes(limit), Keep: 2})
+	f, audit := newAudit(t, auditTable{MaxSize: etc.Bytes(limit), Keep: 2})
 	for n := range lines {
 		audit.Info("act", "n", n, "command", strings.Repeat("\x1b\n\"", 100))
 	}
@@ -61,7 +61,7 @@ func TestHalfALineFromAPowerCutSpoilsNoOther(t *testing.T) {
 
 func TestAnAuditFileThatCannotWorkIsRefused(t *testing.T) {
 	for name, want := range map[string]string{t.TempDir() + "/no/audit": "no such file", t.TempDir(): "is a directory", os.DevNull: "not a plain file"} {
-		if err := fmt.Sprint(Audit{File: name}.try()); !strings.Contains(err, "audit.file") || !strings.Contains(err, want) {
+		if err := fmt.Sprint(auditTable{File: name}.try()); !strings.Contains(err, "audit.file") || !strings.Contains(err, want) {
 			t.Errorf("%s: want %q, got %s", name, want, err)
 		}
 	}

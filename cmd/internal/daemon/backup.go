@@ -25,7 +25,7 @@ func Backup(ctx context.Context, node Node, w io.Writer) error {
 		return asOwner(node.StateDir, func() error { return queue.Backup(node.StateDir, w) })
 	}
 	cfg := client.DefaultConfig()
-	cfg.Socket, cfg.RetryFor = socket(node), 0 // half a copy cannot be continued
+	cfg.Socket, cfg.RetryFor = node.Socket(), 0 // half a copy cannot be continued
 	c, err := client.New(cfg)
 	if err != nil {
 		return err
@@ -103,11 +103,9 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	return queue.Recover(membership, backup)
 }
 
-func socket(node Node) string { return filepath.Join(node.StateDir, client.SocketName) }
-
 // running reports whether a daemon listens on node's local socket.
 func running(node Node) bool {
-	return client.AtSocket(socket(node), func(address string) error {
+	return client.AtSocket(node.Socket(), func(address string) error {
 		conn, err := net.Dial("unix", address)
 		if err == nil {
 			_ = conn.Close()

@@ -27,17 +27,13 @@ import (
 // checkTimeout bounds all checks together; they run at once.
 const checkTimeout = 15 * time.Second
 
-// A Verdict is how a check came out.
+// A Verdict is how a check came out: "ok", "warn" or Fault.
 type Verdict string
 
-// The verdicts.
-const (
-	Good    Verdict = "ok"
-	Warning Verdict = "warn" // the DM would run
-	Fault   Verdict = "FAULT"
-)
+// Fault is the one verdict with which the DM is not ready.
+const Fault Verdict = "FAULT"
 
-// A Finding is the outcome of one check. Unless it is Good, Text says what to do.
+// A Finding is the outcome of one check. Unless it is "ok", Text says what to do.
 type Finding struct {
 	Verdict       Verdict
 	Subject, Text string
@@ -97,26 +93,25 @@ func Check(ctx context.Context, cfg *Config, node Node, unit Unit, report func(F
 		go func() { results[i] <- k.finding(ctx) }()
 	}
 	for i, result := range results {
+		f := Finding{Fault, checks[i].subject, fmt.Sprintf("no answer in %v; look for a hung mount", checkTimeout)}
 		select {
-		case f := <-result:
-			result <- f
+		case f = <-result:
 		case <-giveUp.Done():
+			if len(result) > 0 {
+				f = <-result
+			}
 		}
-		if len(result) == 0 {
-			report(Finding{Fault, checks[i].subject, fmt.Sprintf("no answer in %v; look for a hung mount", checkTimeout)})
-		} else {
-			report(<-result)
-		}
+		report(f)
 	}
 }
 
 func (k check) finding(ctx context.Context) Finding {
 	good, err := k.run(ctx)
 	if err == nil {
-		return Finding{Good, k.subject, good}
+		return Finding{"ok", k.subject, good}
 	}
 	if _, mild := errors.AsType[warning](err); mild {
-		return Finding{Warning, k.subject, err.Error()}
+		return Finding{"warn", k.subject, err.Error()}
 	}
 	return Finding{Fault, k.subject, err.Error()}
 }
@@ -127,7 +122,7 @@ func (c checker) config(context.Context) (string, error) {
 	}
 	for _, u := range c.Users {
 		for _, pattern := range u.FES {
-			if !slices.ContainsFunc(c.FES, func(f FES) bool { ok, _ := filepath.Match(pattern, f.Name); return ok }) {
+			if !slices.ContainsFunc(c.FES, func(f fesTable) bool { ok, _ := filepath.Match(pattern, f.Name); return ok }) {
 				return "", warnf("[[user]] %q: fes: %q matches no [[fes]]; mend the pattern or add the node", u.Name, pattern)
 			}
 		}
@@ -148,7 +143,7 @@ func (c checker) keys(context.Context) (string, error) {
 			return "", warnf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys)
 		}
 	}
-	names := each(c.Users, func(u User) string { return u.Name })
+	names := each(c.Users, func(u userTable) string { return u.Name })
 	return "host keys, and the keys of " + strings.Join(names, ", "), private(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
 }
 
@@ -274,6 +269,9 @@ func (c checker) disk(context.Context) (string, error) {
 
 func (c checker) dmf(ctx context.Context) (string, error) {
 	if c.DMF == nil {
+		if dmattr, err := exec.LookPath("dmattr"); err == nil {
+			return "", warnf("there is a %s but no [dmf] table, so nothing goes to tape; add one if DMF manages %s", dmattr, c.Disk.Root)
+		}
 		return "no [dmf] table: a plain disk, and nothing goes to tape", nil
 	}
 	var errs []error
@@ -293,8 +291,13 @@ func (c checker) dmf(ctx context.Context) (string, error) {
 	if _, err := os.Lstat(marker); err != nil {
 		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked%s", note)
 	}
-	if err := dmf.New(*c.DMF, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
+	tape := dmf.New(*c.DMF, slog.New(slog.DiscardHandler))
+	if err := tape.Probe(ctx, marker); err != nil {
 		return "", fmt.Errorf("%w; is DMF's daemon running, and does it manage %s?", err, c.Disk.Root)
+	}
+	states, _ := tape.States(ctx, []string{marker}) // Probe has judged whether it answers
+	if state, known := states[marker]; known && !state.Online() {
+		return "", warnf("%s is %s, so a DM that starts waits for a tape; dmget it, and have DMF's policy keep small files on the disk%s", marker, state, note)
 	}
 	return "dmattr answers; dmget and dmput are there" + note, nil
 }

@@ -18,6 +18,7 @@ import (
 	"gridms/etc"
 	"gridms/gateway"
 	"gridms/gateway/archive"
+	"gridms/gateway/client"
 	"gridms/gateway/shell"
 	"gridms/gateway/sshftp"
 	"gridms/gateway/web"
@@ -32,20 +33,20 @@ import (
 // Config is the config file. Each table belongs to the package that acts on it,
 // and a few are shared between two.
 type Config struct {
-	Cluster  Cluster        `toml:"cluster"`
+	Cluster  clusterTable   `toml:"cluster"`
 	Nodes    []Node         `toml:"node"`
 	Gateway  gateway.Config `toml:"gateway"`
 	Queue    queue.Jobs     `toml:"queue"`
 	Disk     disk.Config    `toml:"disk"`
 	DMF      *dmf.Config    `toml:"dmf"` // nil for a plain disk
 	Mover    fes.Config     `toml:"mover"`
-	FES      []FES          `toml:"fes"`
+	FES      []fesTable     `toml:"fes"`
 	Schedule sched.Config   `toml:"schedule"`
 	Web      web.Config     `toml:"web"`
-	Audit    Audit          `toml:"audit"`
-	Classes  []Class        `toml:"class"`
-	Groups   []Group        `toml:"group"`
-	Users    []User         `toml:"user"`
+	Audit    auditTable     `toml:"audit"`
+	Classes  []classTable   `toml:"class"`
+	Groups   []groupTable   `toml:"group"`
+	Users    []userTable    `toml:"user"`
 
 	// What old clients use. These reach the gateway in Gateway.Shell.
 	Shell    shell.Options   `toml:"shell"`
@@ -58,8 +59,8 @@ type Config struct {
 	policy *sched.Policy
 }
 
-// Cluster is the [cluster] table.
-type Cluster struct {
+// clusterTable is the [cluster] table.
+type clusterTable struct {
 	Name            string       `toml:"name"`
 	SecretFile      string       `toml:"secret_file"`
 	Lease           etc.Duration `toml:"lease"`
@@ -77,26 +78,29 @@ type Node struct {
 	sched.NodePolicy
 }
 
-// FES is a [[fes]] table.
-type FES struct {
+// Socket returns the path of the DM's local socket.
+func (n Node) Socket() string { return filepath.Join(n.StateDir, client.SocketName) }
+
+// fesTable is a [[fes]] table.
+type fesTable struct {
 	fes.Node
 	sched.FESPolicy
 }
 
-// Class is a [[class]] table.
-type Class struct {
+// classTable is a [[class]] table.
+type classTable struct {
 	Name string `toml:"name"`
 	sched.ClassPolicy
 }
 
-// Group is a [[group]] table.
-type Group struct {
+// groupTable is a [[group]] table.
+type groupTable struct {
 	archive.Group
 	sched.GroupPolicy
 }
 
-// User is a [[user]] table.
-type User struct {
+// userTable is a [[user]] table.
+type userTable struct {
 	archive.User
 	sched.UserPolicy
 }
@@ -116,7 +120,7 @@ func Load(path string) (*Config, error) {
 
 func read(path string) (*Config, error) {
 	c := &Config{
-		Cluster: Cluster{
+		Cluster: clusterTable{
 			Name: "gridms", Lease: etc.Duration(queue.DefaultLease),
 			ElectionTimeout: etc.Duration(cluster.DefaultElectionTimeout), SnapshotEvery: cluster.DefaultSnapshotEvery,
 		},
@@ -221,12 +225,12 @@ func (c *Config) validate() error {
 	}
 	for i, f := range c.FES {
 		errs = append(errs, f.Validate())
-		if slices.ContainsFunc(c.FES[:i], func(other FES) bool { return other.Name == f.Name }) {
+		if slices.ContainsFunc(c.FES[:i], func(other fesTable) bool { return other.Name == f.Name }) {
 			errs = append(errs, fmt.Errorf("[[fes]] %q: the name is used twice", f.Name))
 		}
 	}
 	for i, class := range c.Classes {
-		if class.Name == "" || slices.ContainsFunc(c.Classes[:i], func(other Class) bool { return other.Name == class.Name }) {
+		if class.Name == "" || slices.ContainsFunc(c.Classes[:i], func(other classTable) bool { return other.Name == class.Name }) {
 			errs = append(errs, fmt.Errorf("[[class]] %q: every class needs a name of its own", class.Name))
 		}
 	}

@@ -17,10 +17,10 @@ import (
 // Site returns the scheduler's part of every table that has a name.
 func (c *Config) Site() sched.Site {
 	return sched.Site{
-		Users:   byName(c.Users, func(u User) (string, sched.UserPolicy) { return u.Name, u.UserPolicy }),
-		Groups:  byName(c.Groups, func(g Group) (string, sched.GroupPolicy) { return g.Name, g.GroupPolicy }),
-		Classes: byName(c.Classes, func(k Class) (string, sched.ClassPolicy) { return k.Name, k.ClassPolicy }),
-		FES:     byName(c.FES, func(f FES) (string, sched.FESPolicy) { return f.Name, f.FESPolicy }),
+		Users:   byName(c.Users, func(u userTable) (string, sched.UserPolicy) { return u.Name, u.UserPolicy }),
+		Groups:  byName(c.Groups, func(g groupTable) (string, sched.GroupPolicy) { return g.Name, g.GroupPolicy }),
+		Classes: byName(c.Classes, func(k classTable) (string, sched.ClassPolicy) { return k.Name, k.ClassPolicy }),
+		FES:     byName(c.FES, func(f fesTable) (string, sched.FESPolicy) { return f.Name, f.FESPolicy }),
 		Nodes:   byName(c.Nodes, func(n Node) (string, sched.NodePolicy) { return n.Name, n.NodePolicy }),
 	}
 }
@@ -28,9 +28,9 @@ func (c *Config) Site() sched.Site {
 func (c *Config) rights() archive.Config {
 	return archive.Config{
 		Root:    c.Disk.Root,
-		Users:   each(c.Users, func(u User) archive.User { return u.User }),
-		Groups:  each(c.Groups, func(g Group) archive.Group { return g.Group }),
-		Classes: each(c.Classes, func(k Class) string { return k.Name }),
+		Users:   each(c.Users, func(u userTable) archive.User { return u.User }),
+		Groups:  each(c.Groups, func(g groupTable) archive.Group { return g.Group }),
+		Classes: each(c.Classes, func(k classTable) string { return k.Name }),
 		FES:     c.fesNodes(),
 		Peers:   byName(c.Nodes, func(n Node) (string, string) { return n.Name, n.Peer }),
 
@@ -38,7 +38,9 @@ func (c *Config) rights() archive.Config {
 	}
 }
 
-func (c *Config) fesNodes() []fes.Node { return each(c.FES, func(f FES) fes.Node { return f.Node }) }
+func (c *Config) fesNodes() []fes.Node {
+	return each(c.FES, func(f fesTable) fes.Node { return f.Node })
+}
 
 func (c *Config) settings() queue.Settings {
 	return queue.Settings{Jobs: c.Queue, Policy: c.policy, Lease: c.Cluster.Lease.D(), Digest: c.digest}
@@ -56,7 +58,7 @@ func (c *Config) membership(node Node, secret []byte) cluster.Config {
 }
 
 func (c *Config) loadKeys() (*gateway.Keys, error) {
-	return gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u User) (string, string) { return u.Name, u.AuthorizedKeys }))
+	return gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u userTable) (string, string) { return u.Name, u.AuthorizedKeys }))
 }
 
 // loadSecret returns the bytes of the secret file exactly, or nil for none.

@@ -32,7 +32,8 @@ func (d *daemon) reload() (pending []string, err error) {
 	if err := errors.Join(secretErr, keysErr, accessErr, audit.try(), rights.Validate()); err != nil {
 		return nil, err
 	}
-	// The last step that may fail, and the first that changes anything.
+	// The first step that changes anything, and the last that may fail: the
+	// archive refuses only rights that are not valid.
 	if err := d.pool.Reload(cfg.Mover, cfg.fesNodes()); err != nil {
 		return nil, err
 	}

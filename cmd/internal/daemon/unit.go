@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gridms/queue/job"
 )
 
 // A Unit is what systemd says of gridms.service, drop-ins included.
@@ -49,18 +51,20 @@ func (u Unit) opensPort() bool { return u.has("Requires", "gridms.socket") }
 // provides reports whether systemd makes path, or a folder above it, for the
 // service's account at each start.
 func (u Unit) provides(path string) bool {
-	return u.has("StateDirectory", "gridms") && within(path, "/var/lib/gridms") ||
-		u.has("LogsDirectory", "gridms") && within(path, "/var/log/gridms")
+	path = filepath.Clean(path)
+	return u.has("StateDirectory", "gridms") && job.Within(path, "/var/lib/gridms") ||
+		u.has("LogsDirectory", "gridms") && job.Within(path, "/var/log/gridms")
 }
 
 // mayWrite reports whether the sandbox leaves path writable.
 func (u Unit) mayWrite(path string) bool {
-	if u["ProtectSystem"] != "strict" && !within(path, "/home") && !within(path, "/etc") || u.provides(path) {
+	path = filepath.Clean(path)
+	if u["ProtectSystem"] != "strict" && !job.Within(path, "/home") && !job.Within(path, "/etc") || u.provides(path) {
 		return true
 	}
 	// A name may hold spaces, so the list cannot be split.
 	list := strings.ReplaceAll(" "+strings.ReplaceAll(u["ReadWritePaths"], `"`, "")+" ", " -/", " /")
-	for _, p := range []string{filepath.Clean(path), resolved(path)} {
+	for _, p := range []string{path, resolved(path)} {
 		for ; p != "/"; p = filepath.Dir(p) {
 			if strings.Contains(list, " "+p+" ") {
 				return true
@@ -74,7 +78,5 @@ func resolved(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
 	}
-	return filepath.Clean(path)
+	return path
 }
-
-func within(path, dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }

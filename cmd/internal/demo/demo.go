@@ -47,7 +47,7 @@ func Run(ctx context.Context, opts Options, out io.Writer) (err error) {
 	s.title("GridMS: a tape archive on loopback, in " + dir)
 	for _, act := range []func(context.Context) error{s.open, s.storeAndKill, s.migrate, s.restore, s.compare, s.status} {
 		if err := act(limited); ctx.Err() != nil {
-			return job.Errorf(job.ErrCancelled, "demo: interrupted")
+			return ctx.Err()
 		} else if err != nil {
 			return fmt.Errorf("demo: %w", cmp.Or(s.crashed(), err))
 		}

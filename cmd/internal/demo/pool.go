@@ -93,36 +93,37 @@ func (p *pool) serve(conn net.Conn, config *ssh.ServerConfig, workers *sync.Wait
 
 func (p *pool) serveSFTP(channel ssh.Channel) {
 	defer channel.Close()
-	if server, err := sftp.NewServer(holdable{channel, p}); err == nil {
+	if server, err := sftp.NewServer(throttle{channel, p}); err == nil {
 		_ = server.Serve() // a DM that is killed hangs up rudely
 	}
 }
 
-type holdable struct {
+// A throttle is an SFTP session, at its pool's rate and held when the pool is.
+type throttle struct {
 	io.ReadWriteCloser
 	pool *pool
 }
 
-func (h holdable) Write(p []byte) (int, error) {
+func (t throttle) Write(p []byte) (int, error) {
 	const longestOtherReply = 8 << 10
 	if len(p) > longestOtherReply {
-		h.pool.held.Add(1)
-		h.pool.holding.RLock()
-		h.pool.held.Add(-1)
-		h.pool.holding.RUnlock()
+		t.pool.held.Add(1)
+		t.pool.holding.RLock()
+		t.pool.held.Add(-1)
+		t.pool.holding.RUnlock()
 	}
-	h.pace(len(p))
-	return h.ReadWriteCloser.Write(p)
+	t.pace(len(p))
+	return t.ReadWriteCloser.Write(p)
 }
 
-func (h holdable) Read(p []byte) (int, error) {
-	n, err := h.ReadWriteCloser.Read(p)
-	h.pace(n)
+func (t throttle) Read(p []byte) (int, error) {
+	n, err := t.ReadWriteCloser.Read(p)
+	t.pace(n)
 	return n, err
 }
 
-func (h holdable) pace(n int) {
-	if h.pool.rate > 0 {
-		time.Sleep(time.Duration(n) * time.Second / time.Duration(h.pool.rate))
+func (t throttle) pace(n int) {
+	if t.pool.rate > 0 {
+		time.Sleep(time.Duration(n) * time.Second / time.Duration(t.pool.rate))
 	}
 }

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -247,7 +248,7 @@ func (s *show) batch(ctx context.Context, command string, first *dm, columns fun
 	if len(jobs) != len(s.files) {
 		return nil, fmt.Errorf("%s printed %d jobs for %d files", command, len(jobs), len(s.files))
 	}
-	slices.SortFunc(jobs, func(a, b client.Job) int { return int(a.ID - b.ID) })
+	slices.SortFunc(jobs, func(a, b client.Job) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs, nil
 }
 
@@ -288,11 +289,7 @@ func (s *show) allUp(ctx context.Context) (clusterStatus, error) {
 func (s *show) await(ctx context.Context, what string, wanted func(clusterStatus) bool) (clusterStatus, error) {
 	for {
 		var st clusterStatus
-		first := s.leader
-		if first == nil {
-			first = s.DMs[0]
-		}
-		out, err := s.gridms(ctx, "admin", first, nil, "status", "--json")
+		out, err := s.gridms(ctx, "admin", cmp.Or(s.leader, s.DMs[0]), nil, "status", "--json")
 		if err == nil {
 			err = json.Unmarshal(out, &st)
 		}

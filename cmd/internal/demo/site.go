@@ -50,18 +50,17 @@ func (s *site) path(names ...string) string {
 
 // build writes the site's files and starts its FES nodes.
 func (s *site) build(ctx context.Context) error {
-	keys := map[string]ssh.PublicKey{}
-	var fesHost ssh.Signer
-	names := []string{"host", "mover", "lofar", "admin"}
+	keys := map[string]ssh.Signer{}
+	names := []string{"host", "fes_host", "mover", "lofar", "admin"}
 	for _, e := range s.Experiments {
 		names = append(names, e.Name)
 	}
-	for _, name := range append(names, "fes_host") {
+	for _, name := range names {
 		key, _, err := keyfile.Key(s.path(name + "_key"))
 		if err != nil {
 			return err
 		}
-		keys[name], fesHost = key.PublicKey(), key
+		keys[name] = key
 	}
 	if _, err := keyfile.Secret(s.path("cluster.key")); err != nil {
 		return err
@@ -74,12 +73,12 @@ func (s *site) build(ctx context.Context) error {
 	// The show has the first two. The others are slow, so that the load can be watched.
 	for i, rate := range []int{0, 0, 1500e3, 1000e3} {
 		name := fmt.Sprintf("pool%02d", i+1)
-		p, err := startPool(name, s.path(name), rate, fesHost, keys["mover"])
+		p, err := startPool(name, s.path(name), rate, keys["fes_host"], keys["mover"].PublicKey())
 		if err != nil {
 			return err
 		}
 		s.Pools = append(s.Pools, p)
-		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{p.Address}, keys["fes_host"]))
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{p.Address}, keys["fes_host"].PublicKey()))
 	}
 	free, err := freeAddresses(9)
 	if err != nil {
@@ -87,7 +86,7 @@ func (s *site) build(ctx context.Context) error {
 	}
 	for i := range 3 {
 		s.DMs = append(s.DMs, &dm{Name: fmt.Sprint("dm", i+1), SSH: free[3*i], Peer: free[3*i+1], HTTP: free[3*i+2]})
-		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{free[3*i]}, keys["host"]))
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{free[3*i]}, keys["host"].PublicKey()))
 	}
 
 	var config strings.Builder
@@ -180,9 +179,7 @@ func (s *site) crashed() error {
 
 func (s *site) stop() {
 	for _, d := range s.DMs {
-		if d.process != nil {
-			d.signal(syscall.SIGTERM)
-		}
+		d.signal(syscall.SIGTERM)
 	}
 	impatience := time.AfterFunc(3*time.Second, func() {
 		for _, d := range s.DMs {
