@@ -121,3 +121,20 @@ func TestANewURIBeginsWithTheTypeInLowerCase(t *testing.T) {
 		}
 	}
 }
+
+func TestHSMTypeIsTheSchemeOfTheURIs(t *testing.T) {
+	o, err := parseOptions([]string{"-config=" + os.DevNull, "-hsmBase=/archive", "-hsmInstance=sara", "-hsmType=DMF"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	l, err := newLayout(o.DCache)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if path, err := l.find("dmf://sara/?store=a&group=b&bfid=c"); path != "/archive/a/b/c" {
+		t.Errorf("its own URI leads to %q: %v", path, err)
+	}
+	if path, err := l.find(sampleURI); err == nil {
+		t.Errorf("a URI of the default type leads to %s", path)
+	}
+}

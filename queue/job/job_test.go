@@ -51,3 +51,19 @@ func TestAnErrorKeepsItsCodeAndNeverExitsZero(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCodesThatSitesScriptAgainstStayAsTheyAre(t *testing.T) {
+	for _, c := range []struct {
+		code Code
+		name string
+		exit int
+	}{
+		{ErrFailed, "failed", 1}, {ErrUsage, "usage", 2}, {ErrNotFound, "not_found", 3},
+		{ErrMismatch, "mismatch", 4}, {ErrConflict, "conflict", 5}, {ErrDenied, "denied", 6},
+		{ErrImpossible, "impossible", 7}, {ErrCancelled, "cancelled", 8}, {ErrUnavailable, "unavailable", 75},
+	} {
+		if string(c.code) != c.name || c.code.Exit() != c.exit || c.code.Final() != (c.exit >= 2 && c.exit <= 8) {
+			t.Errorf("%s is %q, exits %d, and is final: %v", c.name, string(c.code), c.code.Exit(), c.code.Final())
+		}
+	}
+}
