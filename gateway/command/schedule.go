@@ -146,7 +146,7 @@ func (c *pause) run(ctx context.Context, s *session) error {
 	case s.json:
 		s.emit(map[string]any{"pauses": append([]archive.Pause{}, st.Pauses...)})
 	case len(st.Pauses) == 0:
-		s.printf("nothing is paused")
+		s.printf("nothing is paused now")
 	default:
 		for _, p := range st.Pauses {
 			s.printf("paused: %s", scopeOf(p))
