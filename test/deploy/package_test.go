@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -58,6 +59,15 @@ func TestThePackagedProgramsAndTheirManuals(t *testing.T) {
 			must(t, err)
 			equal(t, "whether "+name+" is static", program.Section(".interp") == nil, name != "gridmsd")
 			must(t, program.Close())
+		}
+	})
+
+	t.Run("every link in the manual leads to a file", func(t *testing.T) {
+		manual := root + "/usr/share/doc/gridms/"
+		text := run(t, "sh", "-c", `cat "$0"*.md`, manual).Want(0, "](operating.md)").Stdout
+		for _, link := range regexp.MustCompile(`\]\(([^#:)]+)[#)]`).FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(manual + link[1])
+			must(t, err)
 		}
 	})
 
