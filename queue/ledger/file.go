@@ -44,6 +44,16 @@ func (v *View) File(path string) File {
 	return f
 }
 
+// File is the View's, without a second statement for the same path.
+func (t *tx) File(path string) File {
+	f, ok := t.files[path]
+	if !ok {
+		f = t.View.File(path)
+		t.files[path] = f
+	}
+	return f
+}
+
 // Files returns up to n files that have been in a phase since before a time,
 // oldest first; all of them if n is negative. A pin counts as time in Resting.
 func (v *View) Files(phase Phase, before time.Time, n int) []File {
@@ -76,6 +86,7 @@ func (t *tx) shift(f *File, phase Phase) {
 		f.Phase, f.Since = phase, t.now
 	}
 	if phase == "" {
+		t.files[f.Path] = File{Path: f.Path}
 		t.exec("DELETE FROM file WHERE path = ?", f.Path)
 		return
 	}
@@ -83,7 +94,8 @@ func (t *tx) shift(f *File, phase Phase) {
 	if phase == Resting && f.Pin.After(due) {
 		due = f.Pin
 	}
-	t.exec("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.doc(f))
+	t.files[f.Path] = *f
+	t.bulk.files.add(f.Path, string(phase), stamp(due), t.doc(f))
 }
 
 // noteUse records what a job that has succeeded wants for its file's blocks.
@@ -117,6 +129,17 @@ func (t *tx) want(f *File) {
 	} else {
 		t.shift(f, f.Phase)
 	}
+}
+
+// restFiles is restFile for the deserted paths.
+func (t *tx) restFiles() {
+	rowless := t.pathsWithout(t.deserted, "EXISTS (SELECT 1 FROM file WHERE path = value)")
+	for _, path := range t.deserted {
+		if !rowless[path] {
+			t.restFile(path)
+		}
+	}
+	t.deserted = t.deserted[:0]
 }
 
 // restFile lets a file rest if the last job has left its line.

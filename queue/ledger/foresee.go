@@ -2,47 +2,99 @@ package ledger
 
 import (
 	"encoding/hex"
+	"slices"
 	"unicode/utf8"
 
 	"gridms/queue/job"
 )
 
-// foresee decodes the first entries, as many as hold a chunk of requests. It looks
-// up all their paths and tokens at once, so that a request that is new needs no
-// statement of its own. What it finds saves work, and changes no outcome.
+// few is the number of rows below which it is quicker to look up each.
+const few = 4
+
+// foresee decodes the first entries, as many as name a chunk of jobs. It looks up
+// all their jobs, paths and tokens at once, so that most need no statement of
+// their own. What it finds saves work, and changes no outcome.
 func (t *tx) foresee(entries []Entry) []decoded {
 	var (
 		all           []decoded
+		ids           []job.ID
 		paths, hashes []string
 		tokens        []token
 	)
-	for i := 0; i < len(entries) && len(paths) < Chunk; i++ {
+	for i := 0; i < len(entries) && len(paths)+len(ids) < Chunk; i++ {
 		d, err := decode(entries[i].Data)
 		if err != nil {
 			t.fail(err)
 			return nil
 		}
-		all = append(all, d)
+		all, ids = append(all, d), append(ids, named(d.Command)...)
 		if c, ok := d.Command.(*Submit); ok {
 			c.identify()
 			tokens, hashes = append(tokens, c.token), append(hashes, hex.EncodeToString(c.token[:]))
 			for _, r := range c.Requests {
 				for _, claim := range claims(&job.Job{Request: r}) {
-					if utf8.ValidString(claim.path) { // JSON would ask about another
-						paths = append(paths, claim.path)
-					}
+					paths = append(paths, claim.path)
 				}
 			}
 		}
 	}
-	t.unused = absent(t.View, paths, paths, "EXISTS (SELECT 1 FROM job WHERE job.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)")
+	clear(t.files)
+	t.jobs = t.stored(ids)
+	t.unused = t.pathsWithout(paths, "EXISTS (SELECT 1 FROM job WHERE job.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)")
 	t.newTokens = absent(t.View, tokens, hashes, "EXISTS (SELECT 1 FROM token WHERE hash = unhex(value))")
 	return all
 }
 
-// absent returns the keys for whose values the SQL condition present is false.
+// named returns the jobs that a command is about, if it is one that comes in numbers.
+func named(c Command) (ids []job.ID) {
+	switch c := c.(type) {
+	case *Act:
+		return c.IDs
+	case *Publish:
+		return []job.ID{c.Attempt.Job}
+	case *Report:
+		return []job.ID{c.Attempt.Job}
+	case *Plan:
+		for _, s := range c.Starts {
+			ids = append(ids, s.ID)
+		}
+	case *Survey:
+		for _, f := range c.Findings {
+			ids = append(ids, f.ID)
+		}
+	}
+	return ids
+}
+
+// stored returns the docs of jobs, unless they are few.
+func (v *View) stored(ids []job.ID) map[job.ID][]byte {
+	if len(ids) < few {
+		return nil
+	}
+	type found struct {
+		id  job.ID
+		doc []byte
+	}
+	all := make(map[job.ID][]byte, len(ids))
+	for _, f := range scan(v, func(f *found) []any { return []any{&f.id, &f.doc} },
+		"SELECT job.id, doc FROM json_each(?) CROSS JOIN job ON job.id = value", v.array(ids)) {
+		all[f.id] = f.doc
+	}
+	return all
+}
+
+// pathsWithout is absent for paths.
+func (v *View) pathsWithout(paths []string, present string) map[string]bool {
+	if slices.ContainsFunc(paths, func(p string) bool { return !utf8.ValidString(p) }) {
+		return nil // JSON would ask about another
+	}
+	return absent(v, paths, paths, present)
+}
+
+// absent returns the keys for whose values the SQL condition present is false, or
+// none if they are few.
 func absent[K comparable](v *View, keys []K, values []string, present string) map[K]bool {
-	if len(keys) == 0 {
+	if len(keys) < few {
 		return nil
 	}
 	set := make(map[K]bool, len(keys))

@@ -20,3 +20,23 @@ func TestRequestsThatAreAppliedTogetherSeeEachOther(t *testing.T) {
 		t.Fatalf("%d jobs were made, want 3", last)
 	}
 }
+
+func TestTheOnlyJobOnAPathHoldsBackWhateverComesLater(t *testing.T) {
+	b := newBench(t)
+	parent, first := b.submit(store("/parent", 1)), b.submit(store("/a", 1))
+	if b.do(&Evict{Paths: []string{"/a"}}, nil); len(b.claim("/a")) > 0 || read(b, func(v *View) bool { return v.Spare("/parent", b.now) }) {
+		t.Fatal("a file that a job wants may be released")
+	}
+
+	// This one is on the path before it is in its line.
+	later := remove("/a")
+	later.After = []job.ID{parent}
+	second := b.submit(later)
+	b.complete(parent)
+	b.expect(second, "queued/turn")
+	b.complete(first)
+	b.expect(second, "queued/slot")
+
+	b.submit(store("/b", 1))
+	b.expect(b.submit(job.Request{Kind: job.Move, Path: "/c", To: "/b"}), "queued/turn")
+}

@@ -37,7 +37,7 @@ type Ledger struct {
 	readers  *sql.DB
 	lock     *os.File
 	finished func(*job.Job)
-	new      inserters
+	bulk     *bulks
 
 	mu      sync.Mutex
 	applied uint64
@@ -77,7 +77,7 @@ func open(path string) (*Ledger, error) {
 		return nil, err
 	}
 	_ = f.Close()
-	l := &Ledger{path: path, new: newInserters(), changed: make(chan struct{}), waiters: waiters{}}
+	l := &Ledger{path: path, bulk: newBulks(), changed: make(chan struct{}), waiters: waiters{}}
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
@@ -102,7 +102,7 @@ func open(path string) (*Ledger, error) {
 func connect(path, options string, conns int) *sql.DB {
 	u := url.URL{Path: path}
 	// Open fails only for a driver that is not linked in.
-	db, _ := sql.Open("sqlite3", "file:"+u.EscapedPath()+"?_busy_timeout=10000&_mutex=no&_stmt_cache_size=64&"+options)
+	db, _ := sql.Open("sqlite3", "file:"+u.EscapedPath()+"?_busy_timeout=10000&_mutex=no&_stmt_cache_size=80&"+options)
 	db.SetMaxOpenConns(conns)
 	db.SetMaxIdleConns(conns)
 	return db
@@ -184,7 +184,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
-		t = begin(v, l.new)
+		t = begin(v, l.bulk)
 		for left := entries; len(left) > 0 && v.err == nil; {
 			for _, c := range t.foresee(left) {
 				replies = append(replies, t.run(c))

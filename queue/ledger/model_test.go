@@ -45,7 +45,8 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 
 		rt.Repeat(map[string]func(*rapid.T){
 			"": m.check, "submit": m.submitOne, "submit more": m.submitOne, "attach": m.attachOne, "plan": m.planSome, "plan more": m.planSome,
-			"survey": m.surveyOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore, "mishap": m.mishap,
+			"survey": m.surveyOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
+			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
 			"snapshot": func(*rapid.T) {
 				s, err := m.Snapshot()
 				m.must(err)
@@ -94,7 +95,7 @@ func (m *model) anyAttempt(t *rapid.T) job.Attempt {
 	return m.attempt(m.anyJob(t, func(j job.Job) bool { return j.Active }))
 }
 
-func (m *model) submitOne(t *rapid.T) {
+func (m *model) anyRequest(t *rapid.T) job.Request {
 	path := anyPath(t)
 	r := pick(t, store(path, 10), restore(path, "pool"), restore(path, "other"), remove(path), job.Request{Kind: job.Stage, Path: path})
 	switch r.Kind {
@@ -108,6 +109,33 @@ func (m *model) submitOne(t *rapid.T) {
 	if rarely(t) {
 		r.After = []job.ID{m.anyJob(t, func(j job.Job) bool { return !j.State.Finished() })}
 	}
+	return r
+}
+
+func (m *model) submitList(t *rapid.T) {
+	c := &Submit{Token: fmt.Sprint("list ", len(m.log))}
+	for range few {
+		c.Requests = append(c.Requests, m.anyRequest(t))
+	}
+	m.do(c, nil)
+}
+
+func (m *model) actOnAll(t *rapid.T) {
+	c := &Act{Action: pick(t, job.Cancel, job.Hold, job.Resume)}
+	for _, j := range m.jobs() {
+		if !rarely(t) {
+			c.IDs = append(c.IDs, j.ID)
+		}
+	}
+	var outcomes []Outcome
+	m.do(c, &outcomes)
+	for _, o := range outcomes {
+		m.cancelled[o.ID] = m.cancelled[o.ID] || c.Action == job.Cancel && o.Err == nil
+	}
+}
+
+func (m *model) submitOne(t *rapid.T) {
+	r := m.anyRequest(t)
 	ticket := m.ticket(Submit{Poll: rarely(t)}, r)
 	if j := m.job(ticket.ID); string(identity(&j.Request)) != string(identity(&r)) || j.State == job.Done && !ticket.Recheck {
 		t.Fatalf("%+v got %+v, which is %+v", r, ticket, j)

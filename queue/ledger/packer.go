@@ -29,7 +29,7 @@ func Unmarshal(data []byte, x any) error {
 	if fields == nil {
 		return json.Unmarshal(data, x)
 	}
-	p := packer{reading: true, buf: data}
+	p := packer{reading: true, buf: data, whole: string(data)}
 	if fields(&p); p.garbled || len(p.buf) > 0 {
 		return errGarbled
 	}
@@ -63,6 +63,7 @@ func layout(x any) func(*packer) {
 type packer struct {
 	buf              []byte
 	reading, garbled bool
+	whole            string // all that is read, of which each text is a part and not a copy
 
 	// In a series, above holds the texts of the last record, and column is the
 	// place of the next text among them.
@@ -128,7 +129,7 @@ func (p *packer) readText() (s string) {
 		}
 	}
 	if n := p.length(0); n > 0 {
-		s, p.buf = s+string(p.buf[:n]), p.buf[n:]
+		s, p.buf = s+p.whole[len(p.whole)-len(p.buf):][:n], p.buf[n:]
 	}
 	if p.above != nil {
 		p.above[p.column] = s

@@ -22,10 +22,10 @@ import (
 // It speaks to the driver itself, since database/sql would double the cost of a
 // statement. That package only keeps the pools of connections.
 type View struct {
-	conn      *sqlite3.SQLiteConn
-	err       error
-	unwritten []*inserter
-	args      []driver.NamedValue
+	conn *sqlite3.SQLiteConn
+	err  error
+	bulk *bulks // nil in a View that only reads
+	args []driver.NamedValue
 }
 
 // borrow lends f a connection, and returns the first error that f's View met.
@@ -53,7 +53,7 @@ func transact(db *sql.DB, begin string, f func(*View)) error {
 		defer func() {
 			if !committed {
 				v.fail(sql.ErrTxDone)
-				v.writeInserts() // drops them
+				v.writeBulks() // drops them
 				(&View{conn: v.conn}).exec("ROLLBACK")
 			}
 		}()
@@ -73,7 +73,7 @@ func (v *View) fail(err error) {
 
 // exec runs one statement.
 func (v *View) exec(query string, args ...any) {
-	v.writeInserts()
+	v.writeBulks()
 	v.run(query, v.bind(args), nil)
 }
 
@@ -114,7 +114,7 @@ func (v *View) run(query string, args []driver.NamedValue, each func(row []drive
 
 // scan collects a query's rows. fields says where a row's columns go.
 func scan[T any](v *View, fields func(*T) []any, query string, args ...any) (all []T) {
-	v.writeInserts()
+	v.writeBulks()
 	// SQLite plans many queries anew for each value of a bare parameter, which costs
 	// more than running them. The plus hides the value from the planner.
 	v.run(strings.ReplaceAll(query, "?", "+?"), v.bind(args), func(row []driver.Value) {
@@ -138,6 +138,7 @@ func assign(field any, value driver.Value) error {
 	into := reflect.ValueOf(field).Elem()
 	n, isNumber := value.(int64)
 	text, isText := value.(string)
+	blob, isBlob := value.([]byte)
 	switch {
 	case isNumber && into.CanInt():
 		into.SetInt(n)
@@ -145,6 +146,8 @@ func assign(field any, value driver.Value) error {
 		into.SetBool(n != 0)
 	case isText && into.Kind() == reflect.String:
 		into.SetString(text)
+	case isBlob && into.Kind() == reflect.Slice:
+		into.SetBytes(blob)
 	default:
 		return fmt.Errorf("a column holds %T where %v belongs", value, into.Type())
 	}

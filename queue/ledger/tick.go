@@ -57,6 +57,7 @@ func (c *Tick) apply(t *tx) any {
 	for _, id := range c.Forget {
 		if j, ok := t.Job(id); ok && forgettable(&j) {
 			t.count(&j, -1)
+			delete(t.jobs, id)
 			t.exec("DELETE FROM job WHERE id = ?", int64(id))
 			t.exec("DELETE FROM token WHERE job = ?", int64(id))
 		}

@@ -69,11 +69,10 @@ func (v *View) anyJobOn(path string) job.Job {
 	return first(docs[job.Job](v, "SELECT doc FROM job INDEXED BY job_path WHERE path = ? LIMIT 1", path))
 }
 
-// yieldTurn gives up as much of the job's turn as it no longer needs, and reports
-// whether that was all of it.
-func (t *tx) yieldTurn(j *row) (all bool) {
+// yieldTurn gives up as much of the job's turn as it no longer needs.
+func (t *tx) yieldTurn(j *row) {
 	if j.was.Turn == 0 {
-		return false
+		return
 	}
 	old := claims(&j.was)
 	if j.Settled() && !j.Active {
@@ -81,21 +80,58 @@ func (t *tx) yieldTurn(j *row) (all bool) {
 			t.leave(c, j.Turn)
 		}
 		j.Turn = 0
+		if t.deserted = append(t.deserted, j.Path); j.To != "" {
+			t.deserted = append(t.deserted, j.To)
+		}
 	} else if c := claims(&j.Job)[0]; c != old[0] {
 		t.enter(c, j.Turn, j.ID)
 		t.leave(old[0], j.Turn)
 	}
-	return j.Turn == 0
 }
 
 func (t *tx) enter(c claim, place int64, id job.ID) {
-	t.insert(t.new.turns, c.path, c.writes, place, int64(id))
+	if len(t.bulk.endedTurns.values) > 0 {
+		t.writeBulks() // one of them may be this very place
+	}
+	t.bulk.newTurns.add(c.path, c.writes, place, int64(id))
 	delete(t.unused, c.path)
 }
 
-// leave takes a claim out of its line and wakes those that it held back.
+// A departure is a claim that has left its place.
+type departure struct {
+	claim
+	place int64
+}
+
 func (t *tx) leave(c claim, place int64) {
-	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
+	t.bulk.endedTurns.add(c.path, c.writes, place)
+	t.departed = append(t.departed, departure{c, place})
+}
+
+// moveUp wakes the jobs that the departed held back, and lets their files rest.
+func (t *tx) moveUp() {
+	if len(t.departed) == 0 {
+		return
+	}
+	// Of like claims, the foremost held back all that the others did.
+	var paths []string
+	foremost := map[claim]int64{}
+	for _, d := range t.departed {
+		if place, ok := foremost[d.claim]; !ok || d.place < place {
+			foremost[d.claim], paths = d.place, append(paths, d.path)
+		}
+	}
+	empty := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM turn WHERE path = value)")
+	for _, d := range t.departed {
+		if d.place == foremost[d.claim] && !empty[d.path] {
+			t.wakeBehind(d.claim, d.place)
+		}
+	}
+	t.departed = t.departed[:0]
+	t.restFiles()
+}
+
+func (t *tx) wakeBehind(c claim, place int64) {
 	if c.writes && !t.hasLine(c.path) {
 		return
 	}

@@ -27,34 +27,40 @@ type tx struct {
 	lanes map[job.Lane]*Tally
 	fes   map[string]*FES // changed, like the lanes, until flush
 	use   use             // likewise
-	new   inserters
 
 	// Paths that are known to have no job and no line, and tokens that are known to
 	// be new, need not be looked up.
 	unused    map[string]bool
 	newTokens map[token]bool
 
+	// Nor need these rows, which are kept as they are stored.
+	jobs  map[job.ID][]byte
+	files map[string]File
+
 	accepted row // the latest new job, whose memory serves the next too
 
 	parents *bool // whether any job waits for another; nil until that is asked
 
-	woken []job.ID // whose turn may have come, or whose parent has finished
+	// One job's change never reaches into another, of which the command may hold a
+	// copy. It leaves a note here, for the end of the command.
+	departed []departure
+	deserted []string // paths that may have lost their last job
+	woken    []job.ID // whose turn may have come, or whose parent has finished
 
 	// To announce after the commit.
 	finished []job.Job
 	settled  []job.ID
 }
 
-func begin(v *View, new inserters) *tx {
-	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, new: new}
+func begin(v *View, b *bulks) *tx {
+	v.bulk = b
+	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, files: map[string]File{}}
 }
 
 func (t *tx) run(c decoded) []byte {
 	t.now = c.now
 	reply := c.apply(t)
-	// One job's change never reaches into another, of which the command may hold
-	// a copy. It leaves the other's ID here.
-	for len(t.woken) > 0 {
+	for t.moveUp(); len(t.woken) > 0; t.moveUp() {
 		j := t.load(t.woken[0])
 		t.woken = t.woken[1:]
 		if j != nil && !j.State.Finished() && (len(j.Awaits) > 0 || j.Wait == job.ForTurn) {
@@ -110,11 +116,14 @@ type row struct {
 }
 
 func (t *tx) load(id job.ID) *row {
-	j, ok := t.Job(id)
-	if !ok {
+	j := new(row)
+	if doc, ok := t.jobs[id]; ok {
+		t.fail(Unmarshal(doc, &j.Job))
+	} else if j.Job, ok = t.Job(id); !ok {
 		return nil
 	}
-	return &row{Job: j, was: j}
+	j.was = j.Job
+	return j
 }
 
 func (t *tx) save(j *row) {
@@ -130,7 +139,7 @@ func (t *tx) save(j *row) {
 	}
 	t.account(was, &j.Job)
 	t.countRecalling(was, &j.Job)
-	left := t.yieldTurn(j)
+	t.yieldTurn(j)
 	if j.State.Finished() && !was.State.Finished() {
 		t.recordUse(&j.Job)
 		t.wakeDependents(j.ID)
@@ -140,34 +149,34 @@ func (t *tx) save(j *row) {
 		t.settled = append(t.settled, j.ID)
 	}
 
-	if was.ID != 0 {
-		t.count(was, -1)
+	t.write(j)
+	j.was = j.Job
+}
+
+func (t *tx) write(j *row) {
+	into := t.bulk.newJobs
+	if j.was.ID != 0 {
+		into = t.bulk.changedJobs
+		t.count(&j.was, -1)
+	} else if j.Turn == 0 {
+		t.openLine(j.Path)
 	}
-	columns := append(make([]any, 0, 10),
-		t.count(&j.Job, +1),
-		when(j.Name != "", j.Name),
+	lane, doc := t.count(&j.Job, +1), t.doc(&j.Job)
+	into.add(int64(j.ID), lane,
 		when(j.Active, j.Node),
 		when(j.Wait == job.ForBackoff, stamp(j.Due)),
 		when(leased(&j.Job), stamp(j.Expires)),
 		when(forgettable(&j.Job), stamp(j.Finished)),
-		t.doc(&j.Job),
-		int64(j.ID),
-	)
-	if was.ID != 0 {
-		t.exec("UPDATE job SET lane = ?, name = ?, node = ?, due = ?, expires = ?, finished = ?, doc = ? WHERE id = ?", columns...)
-	} else {
-		if j.Turn == 0 {
-			t.openLine(j.Path)
-		}
-		t.insert(t.new.jobs, append(columns, j.Path, j.identity)...)
+		doc)
+	switch {
+	case j.was.ID == 0:
+		into.add(when(j.Name != "", j.Name), j.Path, j.identity)
 		delete(t.unused, j.Path)
+	case j.Name != j.was.Name:
+		t.exec("UPDATE job SET name = ? WHERE id = ?", when(j.Name != "", j.Name), int64(j.ID))
 	}
-	j.was = j.Job
-	if left {
-		t.restFile(j.Path)
-		if j.To != "" {
-			t.restFile(j.To)
-		}
+	if _, ok := t.jobs[j.ID]; ok {
+		t.jobs[j.ID] = doc
 	}
 }
 
