@@ -16,6 +16,8 @@ var idleParsers sync.Map
 type reusable struct {
 	*kong.Kong
 	command reflect.Value
+	nodes   []*kong.Node // with values, all that a line leaves its marks on
+	values  []*kong.Value
 	flags   common
 }
 
@@ -34,6 +36,7 @@ func (e entry) parse(args []string) (common, error) {
 		if p.Kong, err = e.parser(&p.flags, io.Discard); err != nil {
 			return common{}, err
 		}
+		_ = kong.Visit(p.Model, p.note) // it never fails
 	}
 	defer pool.Put(p)
 	p.command.Set(into)
@@ -44,19 +47,26 @@ func (e entry) parse(args []string) (common, error) {
 	return p.flags, nil
 }
 
+func (p *reusable) note(part kong.Visitable, next kong.Next) error {
+	switch part := part.(type) {
+	case *kong.Node:
+		p.nodes = append(p.nodes, part)
+	case *kong.Value:
+		p.values = append(p.values, part)
+	}
+	return next(nil)
+}
+
 // parse is kong's Parse without the search for hooks, of which we have none. It
 // first clears the marks that the last line left.
 func (p *reusable) parse(args []string) error {
 	p.flags = common{}
-	_ = kong.Visit(p.Model, func(node kong.Visitable, next kong.Next) error { // none fails
-		switch node := node.(type) {
-		case *kong.Node:
-			node.Active = false
-		case *kong.Value:
-			node.Set, node.Active = false, false
-		}
-		return next(nil)
-	})
+	for _, node := range p.nodes {
+		node.Active = false
+	}
+	for _, value := range p.values {
+		value.Set, value.Active = false, false
+	}
 	line, err := kong.Trace(p.Kong, args)
 	if err != nil {
 		return err

@@ -116,9 +116,7 @@ func checkSource(e batch.Entry) error {
 }
 
 // isFolder reports whether p is spelt as only a folder can be.
-func isFolder(p string) bool {
-	return p == "." || strings.HasSuffix(p, "/") || strings.HasSuffix(p, "/.")
-}
+func isFolder(p string) bool { return p == "." || archive.SpellsFolder(p) }
 
 // request returns model for the file of e.
 func request(model job.Request, e batch.Entry) job.Request {
