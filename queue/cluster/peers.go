@@ -76,7 +76,9 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 				return conn, nil
 			},
 			Protocols: onlyHTTP2(), HTTP2: http2Config(),
-			MaxConnsPerHost: 2, DisableCompression: true, IdleConnTimeout: 5 * time.Minute,
+			// No IdleConnTimeout: its timer would keep each connection that broke in
+			// mid-call in memory until it ran out. Pings close those to a DM that has gone.
+			MaxConnsPerHost: 2, DisableCompression: true,
 		}
 	}
 	return p, nil
