@@ -1,18 +1,21 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"syscall"
 	"testing"
 	"time"
+
+	"gridms/test/site"
 )
 
 // A gauge is something that must not grow with the work that has been done.
@@ -31,9 +34,10 @@ type gauge struct {
 const kB, mB = 1e3, 1e6
 
 var gauges = []gauge{
-	{name: "goroutines", metric: "go_goroutines", unit: 1, slack: 15}, // idle connections to pools and peers come and go
-	{name: "descriptors", metric: "process_open_fds", unit: 1, slack: 5},
-	{name: "heap goal, MB", metric: "go_memstats_next_gc_bytes", unit: mB, share: 0.1, slack: 1},
+	{name: "goroutines", metric: "go_goroutines", unit: 1, slack: 10},    // each connection to a peer has a few
+	{name: "descriptors", metric: "process_open_fds", unit: 1, slack: 5}, // SQLite's readers open as needed, up to eight
+	// The collector aims at twice what it found alive. 16 MiB of that is the daemon's floor.
+	{name: "live heap, MB", metric: "go_memstats_next_gc_bytes", unit: 2 * mB, slack: 0.5},
 	{name: "resident, MB", metric: "process_resident_memory_bytes", unit: mB, share: 0.1, slack: 4},
 	{name: "queue.db, kB", share: 0.1, slack: 50},
 	{name: "raft.bolt, kB", share: 1}, // the file grows by doubling
@@ -50,7 +54,7 @@ type reading map[string]float64
 func (r reading) String() string {
 	var parts []string
 	for _, g := range gauges {
-		parts = append(parts, fmt.Sprintf("%s %.0f", g.name, r[g.name]))
+		parts = append(parts, fmt.Sprintf("%s %.1f", g.name, r[g.name]))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -77,32 +81,46 @@ func (w *world) scrape() map[string]float64 {
 	return metrics
 }
 
-// watchSurvivor keeps the lowest value of each metric until it is asked for them.
-// The load makes the peaks, but only a leak raises the floor.
-func (w *world) watchSurvivor() (lows func() reading) {
-	r := reading{}
-	look := func() {
-		metrics := w.scrape()
+// measureAtRest returns the lowest value of each of the survivor's metrics, once it
+// has let go of all that it holds only in case of more work. That varies by
+// megabytes from one shift to the next, and would hide a leak.
+func (s *soak) measureAtRest() reading {
+	dm := s.survivor
+	s.run("ops", "drain", dm.Name) // a leader has more goroutines and connections
+	defer s.run("ops", "undrain", dm.Name)
+	reloads := len(dm.Logged("msg=reloaded"))
+	dm.Signal(syscall.SIGHUP) // which closes idle connections to the pools
+	site.Until(s.t, dm.Name+" has reloaded", func() bool { return len(dm.Logged("msg=reloaded")) > reloads })
+	site.Until(s.t, dm.Name+" follows", func() bool { return follows(s.scrape()) })
+	s.mesh.Cut()
+
+	// An idle daemon collects once in two minutes, and it takes two collections to
+	// empty its pools of buffers. The garbage of these scrapes brings them on.
+	const collections, needed = "go_gc_duration_seconds_count", 4
+	r, first := reading{}, math.Inf(1)
+	rested := within(site.Patience, func() bool {
+		metrics := s.scrape()
+		if !follows(metrics) {
+			return false
+		}
 		for _, g := range gauges {
 			value, found := metrics[g.metric]
 			if low, seen := r[g.name]; found && (!seen || value/g.unit < low) {
 				r[g.name] = value / g.unit
 			}
 		}
+		first = min(first, metrics[collections])
+		return metrics[collections] >= first+needed
+	})
+	if !rested {
+		s.t.Errorf("%s did not follow a leader through %d collections", dm.Name, needed)
 	}
-	ctx, stop := context.WithCancel(w.t.Context())
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for sleep(ctx, time.Second/2) {
-			look()
-		}
-	})
-	return sync.OnceValue(func() reading {
-		sleep(ctx, time.Second) // for two more looks
-		stop()
-		watching.Wait()
-		return r
-	})
+	maps.Copy(r, s.measureFolders())
+	return r
+}
+
+func follows(metrics map[string]float64) bool {
+	return metrics["gridms_dm_has_leader"] == 1 && metrics["gridms_dm_is_leader"] == 0
 }
 
 // measureFolders returns the size of the survivor's state, and for the rest the
@@ -137,14 +155,17 @@ func (w *world) measureFolders() reading {
 		})
 		r["state files"], r["audit log, kB"] = max(r["state files"], files), max(r["audit log, kB"], audit)
 	}
+	// The file itself grows only when the write-ahead log is written back.
+	r["queue.db, kB"] = float64(w.survivor.QueueSize()) / kB
 	return r
 }
 
-// wantFlat compares the medians of the last two thirds of a soak. In the first,
-// the history and the caches fill, which takes some five minutes.
-func wantFlat(t *testing.T, readings []reading) {
-	n := len(readings)
-	table := fmt.Sprintf("%-20s %9s %9s %9s %9s %9s\n", "median of each third", "first", "second", "last", "allowed", "highest")
+// wantFlat compares the medians of the two halves of the shifts that followed the
+// warm-up. A limit holds for all shifts.
+func wantFlat(t *testing.T, readings []reading, warmUp int) {
+	half := (warmUp + len(readings)) / 2
+	table := fmt.Sprintf("medians of shifts 1-%d, %d-%d and %d-%d\n", warmUp, warmUp+1, half, half+1, len(readings))
+	table += fmt.Sprintf("%-20s %9s %9s %9s %9s %9s\n", "", "warm-up", "first", "second", "allowed", "highest")
 	for _, g := range gauges {
 		var series []float64
 		for i, r := range readings {
@@ -153,15 +174,15 @@ func wantFlat(t *testing.T, readings []reading) {
 				t.Errorf("shift %d has no reading of %s", i+1, g.name)
 			}
 		}
-		first, second, last := median(series[:n/3]), median(series[n/3:2*n/3]), median(series[2*n/3:])
-		got, allowed := last, second*(1+g.share)+g.slack
+		warm, first, second := median(series[:warmUp]), median(series[warmUp:half]), median(series[half:])
+		got, allowed := second, first*(1+g.share)+g.slack
 		if g.limit > 0 {
 			got, allowed = slices.Max(series), g.limit
 		}
 		if got > allowed {
-			t.Errorf("%s: %.1f, want at most %.1f; shift by shift: %.0f", g.name, got, allowed, series)
+			t.Errorf("%s: %.1f, want at most %.1f; shift by shift: %.1f", g.name, got, allowed, series)
 		}
-		table += fmt.Sprintf("%-20s %9.1f %9.1f %9.1f %9.1f %9.1f\n", g.name, first, second, last, allowed, slices.Max(series))
+		table += fmt.Sprintf("%-20s %9.1f %9.1f %9.1f %9.1f %9.1f\n", g.name, warm, first, second, allowed, slices.Max(series))
 	}
 	t.Log("\n" + table)
 }

@@ -25,6 +25,12 @@ const (
 	// machine is.
 	historyJobs = 1000
 
+	// Until this many jobs have run, the history fills, and with it SQLite's caches.
+	warmUpJobs = historyJobs * 3 / 2
+
+	// A soak goes on past its time until it has so many shifts after the warm-up.
+	leastShifts = 4
+
 	auditSize, auditKeep = 100_000, 2
 )
 
@@ -52,6 +58,7 @@ type soak struct {
 
 	struck, ran tally
 	readings    []reading // one for each shift
+	warmUp      int       // how many of those began before the history was full
 }
 
 func TestASoakLeaksNothingAndAccountsForEveryByte(t *testing.T) {
@@ -66,16 +73,20 @@ func TestASoakLeaksNothingAndAccountsForEveryByte(t *testing.T) {
 	s.launch()
 
 	began := time.Now()
-	for n := 1; (n <= 3 || time.Since(began) < *soakFor) && !t.Failed(); n++ {
+	for n := 1; (n <= s.warmUp+leastShifts || time.Since(began) < *soakFor) && !t.Failed(); n++ {
+		if s.newest < warmUpJobs {
+			s.warmUp = n
+		}
 		s.shift, s.stories, s.errands, s.trespass, s.snapshots = fmt.Sprintf("shift%d/", n), nil, nil, nil, nil
 		r := s.work()
-		t.Logf("shift %d ended after %v: %v", n, time.Since(began).Round(time.Second), r)
+		t.Logf("shift %d ended after %v and %d jobs: %v", n, time.Since(began).Round(time.Second), s.newest, r)
 		s.readings = append(s.readings, r)
 	}
-	t.Logf("seed %d, %d shifts in %v; %s led %v times\nfaults: %v\ncommands of old clients: %v\n%s", *seed, len(s.readings),
-		time.Since(began).Round(time.Second), s.survivor.Name, s.scrape()["gridms_dm_raft_terms_led_total"], s.struck, s.ran, s.statement())
+	t.Logf("seed %d, %d shifts in %v; %d jobs; %d elections, of which %s won %v\nfaults: %v\ncommands of old clients: %v\n%s",
+		*seed, len(s.readings), time.Since(began).Round(time.Second), s.newest, site.Elections(s.DMs...),
+		s.survivor.Name, s.scrape()["gridms_dm_raft_terms_led_total"], s.struck, s.ran, s.statement())
 	if !t.Failed() {
-		wantFlat(t, s.readings)
+		wantFlat(t, s.readings, s.warmUp)
 	}
 }
 
@@ -88,8 +99,6 @@ func (s *soak) must(err error) {
 
 // work runs one shift, judges it and clears it away.
 func (s *soak) work() reading {
-	lows := s.watchSurvivor()
-	defer lows()
 	errand := func(k *worker, ctx context.Context) { s.old.errand(ctx, k) }
 	s.struck.add(s.storm(errand, errand, errand))
 	for _, e := range s.errands {
@@ -99,17 +108,7 @@ func (s *soak) work() reading {
 	site.Until(s.t, "the last shift's trash is purged", func() bool { return !slices.ContainsFunc(s.aged, overdue) })
 	e := s.gather(s.newest)
 	s.balance(e)
-
-	// A leader has more goroutines and connections, which would blur the readings.
-	s.run("ops", "drain", s.survivor.Name)
-	site.Until(s.t, s.survivor.Name+" follows", func() bool {
-		metrics := s.scrape()
-		return metrics["gridms_dm_has_leader"] == 1 && metrics["gridms_dm_is_leader"] == 0
-	})
-	r := lows()
-	maps.Copy(r, s.measureFolders())
-	s.run("ops", "undrain", s.survivor.Name)
-
+	r := s.measureAtRest()
 	s.judge(e)
 	if !s.t.Failed() {
 		s.clearAway()
@@ -232,11 +231,18 @@ func (s *soak) balance(e *evidence) {
 // statement prints the books.
 func (s *soak) statement() string {
 	var lines []string
+	var all sums
+	line := func(a account, sum sums) string {
+		return fmt.Sprintf("%-6s %-9s %6d done %12d bytes %5d failed", a.User, a.Kind, sum.Files, sum.Bytes, sum.Failed)
+	}
 	for a, sum := range s.books {
-		lines = append(lines, fmt.Sprintf("%-6s %-9s %6d done %12d bytes %5d failed", a.User, a.Kind, sum.Files, sum.Bytes, sum.Failed))
+		lines = append(lines, line(a, sum))
+		if a.Kind == job.Store || a.Kind == job.Restore {
+			all = sums{all.Files + sum.Files, all.Bytes + sum.Bytes, all.Failed + sum.Failed}
+		}
 	}
 	slices.Sort(lines)
-	return strings.Join(lines, "\n")
+	return strings.Join(append(lines, line(account{"all", "copies"}, all)), "\n")
 }
 
 func (t tally) add(more tally) {

@@ -120,6 +120,18 @@ func WantEqualReplicas(dms ...*DM) {
 	}
 }
 
+// QueueSize returns the bytes of the DM's database, with the pages that so far are
+// only in its write-ahead log.
+func (dm *DM) QueueSize() (size int64) {
+	t := dm.site.t
+	t.Helper()
+	db, err := sql.Open("sqlite3", "file:"+dm.StateDir+"/queue.db?mode=ro&_busy_timeout=60000")
+	must(t, err)
+	defer db.Close()
+	must(t, db.QueryRow("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").Scan(&size))
+	return size
+}
+
 type replica struct {
 	applied uint64
 	rows    []string // of all tables, sorted
