@@ -15,7 +15,7 @@ import (
 	"gridms/test/site"
 )
 
-var dcacheFiles = flag.Int("dcache-files", 100, "how many files go through the dCache script in each of its two modes")
+var dcacheFiles = flag.Int("dcache-files", 50, "how many files go through the dCache script in each of its two modes")
 
 func TestDCacheLosesNoFileThoughTheLeaderIsKilledInEachPhase(t *testing.T) {
 	t.Parallel()

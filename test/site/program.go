@@ -28,7 +28,7 @@ func Program(t testing.TB, name string) string {
 	if info, ok := debug.ReadBuildInfo(); ok && programs.race && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		flags = append(flags, "-race")
 	}
-	return program(t, "faults", name, nil, flags)
+	return program(t, "faults", "cmd/"+name, nil, flags)
 }
 
 // Shipped returns the path of cmd/name as sites get it: without fault injection
@@ -37,22 +37,24 @@ func Shipped(t testing.TB, name string) string {
 	t.Helper()
 	var env []string
 	if name != "gridmsd" {
-		env = []string{"CGO_ENABLED=0"}
+		env = []string{static}
 	}
-	return program(t, "shipped", name, env, nil)
+	return program(t, "shipped", "cmd/"+name, env, nil)
 }
 
-func program(t testing.TB, variant, name string, env, flags []string) string {
+const static = "CGO_ENABLED=0"
+
+func program(t testing.TB, variant, pkg string, env, flags []string) string {
 	t.Helper()
 	if programs.dir == "" {
 		t.Fatal("TestMain must call site.Main")
 	}
-	path := filepath.Join(programs.dir, variant, name)
+	path := filepath.Join(programs.dir, variant, pkg)
 	build, _ := programs.built.LoadOrStore(path, sync.OnceValue(func() error {
 		// Unlike "go build", "go run" keeps what it links in the build cache, where
 		// the next package of tests finds it.
 		fetch := fmt.Sprintf("install -D -t '%s'", filepath.Dir(path))
-		cmd := exec.Command("go", slices.Concat([]string{"run", "-exec", fetch}, flags, []string{"gridms/cmd/" + name})...)
+		cmd := exec.Command("go", slices.Concat([]string{"run", "-exec", fetch}, flags, []string{"gridms/" + pkg})...)
 		cmd.Env = append(os.Environ(), env...)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
@@ -60,7 +62,7 @@ func program(t testing.TB, variant, name string, env, flags []string) string {
 		return TouchSources()
 	}))
 	if err := build.(func() error)(); err != nil {
-		t.Fatalf("building %s: %v", name, err)
+		t.Fatalf("building %s: %v", pkg, err)
 	}
 	return path
 }

@@ -18,9 +18,10 @@ func (s *Site) newTape() *Tape {
 	s.t.Helper()
 	sim, err := dmsim.Open(s.Path("dmsim"))
 	must(s.t, err)
+	dmf := program(s.t, "shipped", "test/site/dmsim", []string{static}, nil)
 	config := "[dmf]\npoll = '200ms'\n"
 	for _, command := range []string{"dmget", "dmput", "dmattr"} {
-		config += fmt.Sprintf("%s = [%q, 'dmsim', '--dir', %q, %[1]q]\n", command, Shipped(s.t, "gridmsd"), sim.Dir())
+		config += fmt.Sprintf("%s = [%q, '--dir', %q, %[1]q]\n", command, dmf, sim.Dir())
 	}
 	s.Configure(config)
 	return &Tape{sim, s}
