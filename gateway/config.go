@@ -39,8 +39,8 @@ const (
 	// share this many connections and commands, and cannot crowd out the pools.
 	maxLocalViewers = 256
 
-	// stopGrace is how long clients get to take their exit status at shutdown.
-	stopGrace = 2 * time.Second
+	// How long clients get to take their exit status at shutdown: the next one, and all.
+	stopGrace, maxStopGrace = 2 * time.Second, 15 * time.Second
 )
 
 // DefaultConfig returns the defaults of the [gateway] table.

@@ -121,11 +121,23 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 	stop(errStopping)
 	_, _ = remote.Close(), local.Close()
 	doors.Wait()
-	for end := time.Now().Add(stopGrace); g.talking.Load() > 0 && time.Now().Before(end); {
-		time.Sleep(5 * time.Millisecond)
-	}
+	g.awaitStatuses()
 	hangUp()
 	g.workers.Wait()
+}
+
+// awaitStatuses waits while clients take their exit statuses. Thousands of them
+// need longer than stopGrace on a busy DM, so that runs from the last one taken.
+func (g *Gateway) awaitStatuses() {
+	began := time.Now()
+	for left, taken := g.sessions.used.Load(), began; g.talking.Load() > 0; time.Sleep(5 * time.Millisecond) {
+		if n := g.sessions.used.Load(); n < left {
+			left, taken = n, time.Now()
+		}
+		if time.Since(taken) > stopGrace || time.Since(began) > maxStopGrace {
+			return
+		}
+	}
 }
 
 // paceLogins returns the function that waits for a place among the unfinished logins,
