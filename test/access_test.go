@@ -71,7 +71,8 @@ func TestPathsThatLeadElsewhereAreRefusedByEveryCommand(t *testing.T) {
 	must(t, os.Symlink(secret.Path, s.Archive("lofar/file-link").Path))
 
 	for name, exit := range map[string]int{
-		"atlas/a": 6, "lofar2/a": 6, "lofar/../atlas/a": 6, "lofar/folder-link/a": 6, "lofar/file-link": 6,
+		"atlas/a": 6, "lofar2/a": 6, "lofar/../atlas/a": 6, "lofar/../lofar/a": 6,
+		"lofar/folder-link/a": 6, "lofar/file-link": 6,
 		"lofar/.gridms-1-1.tmp": 6, "lofar/.gridms/a": 6, "lofar/a\n" + secret.Path: 2, "lofar/\x1b[2J": 2, "lofar/\xff": 2,
 	} {
 		path := s.Root + "/" + name

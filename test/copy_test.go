@@ -210,7 +210,7 @@ func TestCopiersKeepToTheirPaths(t *testing.T) {
 	withEachCopier(t, s, lofar, func(t *testing.T, c copier, name string) {
 		bad := []string{"atlas/a", "lofar/link/a", "lofar/.gridms-a", "lofar/../atlas/a"}
 		if strings.HasPrefix(name, "scp") { // the others cannot spell it
-			bad = append(bad, "lofar/two\nlines")
+			bad = append(bad, "lofar/two\nlines", "lofar/../lofar/b")
 		}
 		for _, p := range bad {
 			remote := theirs

@@ -65,6 +65,14 @@ func TestARecallThatDMFForgetsIsAskedForAgain(t *testing.T) {
 	equal(t, "the number of forgotten recalls", s.Tape.Count(dmsim.Lost, f.archived), 1)
 }
 
+func TestARecallThatNeverEndsFailsItsJob(t *testing.T) {
+	s, lofar := start(t, site.Options{Config: "dmf.recall_timeout = '1s'"})
+	f := onTape(s, "a", kiB)
+	s.Tape.Stall()
+	lofar.Run("restore", f.archived, f.back).Want(1, "has not recalled", f.archived.Path)
+	s.Settle()
+}
+
 // slowDMF is DMF in a few lines of shell, light enough for any number of files:
 // all are offline, and a recall never ends.
 const slowDMF = `cd "$(dirname "$0")"

@@ -113,6 +113,7 @@ func TestADMThatWakesAfterItsLeasePublishesNothing(t *testing.T) {
 			sleeper.Signal(syscall.SIGSTOP)
 			lofar := s.As("lofar").On(allBut(s.DMs, sleeper)[0])
 			done := lofar.Await(id, "done")
+			equal(t, "the number of temporary files that the sleeper could still rename", len(s.Temporaries()), 0)
 			p.undo(lofar)
 
 			sleeper.Release(step)

@@ -259,7 +259,8 @@ func TestGridFTPKeepsAUserToItsOwnPaths(t *testing.T) {
 	s.Archive("lofar/.gridms-x").Write([]byte("ours"))
 	f := dialFTP(t, lofar)
 	for name, code := range map[string]int{
-		secret.Path: 550, "../atlas/secret": 550, "~/../atlas/secret": 550, "door/secret": 550, "link": 550, ".gridms-x": 550,
+		secret.Path: 550, "../atlas/secret": 550, "~/../atlas/secret": 550, "../lofar/f": 550,
+		"door/secret": 550, "link": 550, ".gridms-x": 550,
 		"a\rb": 553, "a\x00b": 553, "a\xffb": 553,
 	} {
 		for _, verb := range []string{"STOR", "RETR", "MLSD"} {

@@ -126,7 +126,7 @@ func TestEveryCommandRefusesPathsThatAreNotTheCallers(t *testing.T) {
 	check(os.Symlink("../atlas", s.path("link")))
 	check(os.Symlink(secret, s.path("filelink")))
 	before := snapshot(s.root)
-	for _, p := range []string{"../atlas/secret", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", "'new\nline'", ".gridms-1-1.tmp", "/etc/passwd"} {
+	for _, p := range []string{"../atlas/secret", "../lofar/mine", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", "'new\nline'", ".gridms-1-1.tmp", "/etc/passwd"} {
 		for _, line := range onPaths {
 			r := s.run(strings.ReplaceAll(line, "_", p))
 			if r.exit == 0 || r.stdout != "" && !strings.HasPrefix(line, "scp") || r.stdout+r.stderr == "" {

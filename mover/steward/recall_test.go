@@ -1,9 +1,12 @@
 package steward
 
 import (
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"gridms/dmf"
 )
 
 func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
@@ -21,6 +24,38 @@ func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
 		}
 		if r.times < 72 || r.times > 120 {
 			t.Errorf("DMF was asked %d times in three days", r.times)
+		}
+	})
+}
+
+func TestAnOutageDoesNotCountAgainstARecall(t *testing.T) {
+	client := func(dmattr string) *dmf.Client {
+		cfg := dmf.DefaultConfig()
+		cfg.Dmattr = []string{dmattr}
+		return dmf.New(cfg, slog.New(slog.DiscardHandler))
+	}
+	sound, broken := client("true"), client(t.TempDir()+"/missing")
+	if broken.Probe(t.Context(), "/a") == nil {
+		t.Fatal("a missing dmattr works")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 10 * time.Minute
+		s, asked := New(Config{}), time.Now()
+		s.calm.Store(&asked)
+		for _, step := range []struct {
+			what    string
+			dmf     *dmf.Client
+			lasts   time.Duration
+			overdue bool
+		}{
+			{"an hour's outage", broken, time.Hour, false},
+			{"the whole limit again", sound, limit, false},
+			{"more than that", sound, time.Second, true},
+		} {
+			s.cfg.DMF = step.dmf
+			if time.Sleep(step.lasts); s.overdue(asked, limit) != step.overdue {
+				t.Fatalf("after %s, want overdue to be %t", step.what, step.overdue)
+			}
 		}
 	})
 }
