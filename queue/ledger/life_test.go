@@ -334,3 +334,18 @@ func TestFindMatchesPathsByComponent(t *testing.T) {
 		}
 	}
 }
+
+func TestARepeatDoesNotReadTheWholeOfALongLine(t *testing.T) {
+	b := newBench(t)
+	list := &Submit{Token: "one destination by mistake"}
+	for size := range int64(100) {
+		list.Requests = append(list.Requests, store("/a", size))
+	}
+	b.do(list, nil)
+	if near := b.ticket(Submit{}, list.Requests[90]); near.ID != 91 {
+		t.Errorf("a repeat with few jobs behind it got %+v", near)
+	}
+	if far := b.ticket(Submit{}, list.Requests[0]); far.Joined {
+		t.Errorf("a repeat with 99 jobs behind it got %+v", far)
+	}
+}

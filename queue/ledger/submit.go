@@ -149,10 +149,16 @@ func (c *Submit) twin(t *tx, r job.Request, id []byte) *row {
 }
 
 // overtaken reports whether a job behind j will undo its work. A repeat of j
-// comes after that job, so it cannot share j's outcome.
+// comes after that job, so it cannot share j's outcome. In a long line it takes
+// that for granted, which at worst makes a job that finds its work done.
 func (t *tx) overtaken(j *job.Job) bool {
+	const long = 64
 	for _, c := range claims(j) {
-		for _, id := range column[job.ID](t.View, "SELECT job FROM turn WHERE path = ? AND writes = 1 AND place > ?", c.path, j.Turn) {
+		behind := column[job.ID](t.View, "SELECT job FROM turn WHERE path = ? AND writes = 1 AND place > ? LIMIT ?", c.path, j.Turn, long)
+		if len(behind) == long {
+			return true
+		}
+		for _, id := range behind {
 			// Without --replace, a job leaves alone what another like it delivered.
 			if later, _ := t.Job(id); later.Kind != j.Kind || later.Replace {
 				return true
