@@ -33,7 +33,7 @@ func (c *Act) apply(t *tx) any {
 		} else if o.Changed, o.Err = c.act(t, j); o.Changed {
 			t.save(j)
 			if j.State == job.Held {
-				t.unstage(j.Path)
+				t.deserted = append(t.deserted, j.Path)
 			}
 		}
 		outcomes[i] = o

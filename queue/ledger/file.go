@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"gridms/queue/job"
@@ -131,12 +132,15 @@ func (t *tx) want(f *File) {
 	}
 }
 
-// restFiles is restFile for the deserted paths.
+// restFiles is restFile and unstage for the deserted paths.
 func (t *tx) restFiles() {
-	rowless := t.pathsWithout(t.deserted, "EXISTS (SELECT 1 FROM file WHERE path = value)")
-	for _, path := range t.deserted {
+	slices.Sort(t.deserted)
+	paths := slices.Compact(t.deserted)
+	rowless := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM file WHERE path = value)")
+	for _, path := range paths {
 		if !rowless[path] {
 			t.restFile(path)
+			t.unstage(path)
 		}
 	}
 	t.deserted = t.deserted[:0]

@@ -105,3 +105,19 @@ func TestHeldJobsDoNotTieUpTheRecallBudget(t *testing.T) {
 		t.Fatalf("the files are released, or still count: %+v", f)
 	}
 }
+
+func TestAFileLeavesTheRecallBudgetWhenOnlyHeldJobsAreLeft(t *testing.T) {
+	b := newBench(t)
+	quick, held := b.submit(restore("/a", "pool")), b.submit(restore("/a", "other"))
+	b.act(job.Hold, held)
+	b.survey(quick, 10, true)
+	b.recall(quick)
+	b.do(&Recalled{Files: []Recall{{Path: "/a", Online: true}}}, nil)
+	if f := b.file("/a"); f.Phase != staged {
+		t.Fatalf("while a job is about to read it, the file is %+v", f)
+	}
+	b.complete(quick)
+	if f := b.file("/a"); f.Phase != wanted {
+		t.Fatalf("with only a held job left, the file is %+v", f)
+	}
+}

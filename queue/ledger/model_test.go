@@ -271,6 +271,9 @@ func (m *model) check(t *rapid.T) {
 		if f.Jobs != recalling[path] || f.Jobs > 0 && f.Phase != Recalling {
 			t.Fatalf("%d jobs recall %+v", recalling[path], f)
 		}
+		if f.Phase == staged && !slices.ContainsFunc(jobs, func(j job.Job) bool { return j.Path == path && j.Turn != 0 && j.State != job.Held }) {
+			t.Fatalf("no job that could run wants %+v", f)
+		}
 		if f.Phase == Recalling {
 			reserved += f.Size
 		}

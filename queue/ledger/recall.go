@@ -94,8 +94,7 @@ func (c *Recalled) apply(t *tx) any {
 			}
 			t.save(j)
 		}
-		t.restFile(r.Path)
-		t.unstage(r.Path)
+		t.deserted = append(t.deserted, r.Path)
 	}
 	return nil
 }
@@ -103,14 +102,22 @@ func (c *Recalled) apply(t *tx) any {
 // unstage takes a file out of the recall budget if only held jobs want it. They
 // could otherwise stop everybody's recalls for as long as they like.
 func (t *tx) unstage(path string) {
-	f := t.File(path)
-	if f.Phase != staged {
-		return
+	if f := t.File(path); f.Phase == staged && t.allHeld(path) {
+		t.shift(&f, wanted)
 	}
-	for _, id := range t.inLine(path) {
-		if j, _ := t.Job(id); j.State != job.Held {
-			return
+}
+
+// allHeld reports whether every job in a path's line is held.
+func (v *View) allHeld(path string) bool {
+	if !v.hasLine(path) {
+		return v.anyJobOn(path).State == job.Held
+	}
+	held := []int64{}
+	for _, l := range v.LiveLanes() {
+		if l.State == job.Held {
+			held = append(held, l.id)
 		}
 	}
-	t.shift(&f, wanted)
+	return !one[bool](v, `SELECT 1 FROM turn CROSS JOIN job ON job.id = turn.job
+		WHERE turn.path = ? AND lane NOT IN (SELECT value FROM json_each(?)) LIMIT 1`, path, v.array(held))
 }

@@ -110,7 +110,7 @@ func (t *tx) leave(c claim, place int64) {
 
 // moveUp wakes the jobs that the departed held back, and lets their files rest.
 func (t *tx) moveUp() {
-	if len(t.departed) == 0 {
+	if len(t.departed)+len(t.deserted) == 0 {
 		return
 	}
 	// Of like claims, the foremost held back all that the others did.

@@ -44,7 +44,7 @@ type tx struct {
 	// One job's change never reaches into another, of which the command may hold a
 	// copy. It leaves a note here, for the end of the command.
 	departed []departure
-	deserted []string // paths that may have lost their last job
+	deserted []string // paths that may have lost their last job, or the last that is not held
 	woken    []job.ID // whose turn may have come, or whose parent has finished
 
 	// To announce after the commit.
