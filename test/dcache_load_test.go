@@ -42,7 +42,8 @@ func TestDCacheLosesNoFileThoughTheLeaderIsKilledInEachPhase(t *testing.T) {
 		var done atomic.Int64
 		began := time.Now()
 		for i, p := range pools {
-			const depth = 100 // requests that a pool has open at once
+			// So many requests are open at once: not all, or they would end before the kill.
+			depth := min(100, (len(files[i])+2)/3)
 			for share := range slices.Chunk(files[i], (len(files[i])+depth-1)/depth) {
 				running.Go(func() {
 					for _, f := range share {
