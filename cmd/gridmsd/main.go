@@ -57,7 +57,11 @@ func run(args []string) int {
 	)
 	command, err := parser.Parse(args)
 	if err != nil {
-		return complain(job.Errorf(job.ErrUsage, "%v; see gridmsd --help", err))
+		help := "gridmsd"
+		if p, ok := errors.AsType[*kong.ParseError](err); ok && p.Context != nil && p.Context.Selected() != nil {
+			help += " " + p.Context.Selected().Name
+		}
+		return complain(job.Errorf(job.ErrUsage, "%v; see %s --help", err, help))
 	}
 	err = command.Run()
 	status, told := errors.AsType[exitStatus](err)

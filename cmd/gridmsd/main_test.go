@@ -301,3 +301,10 @@ func TestCheckLinesKnowsTheSitesOwnCommands(t *testing.T) {
 	expect(t, with, 0, "accepted")
 	expect(t, without, 1, "line 1: getsum")
 }
+
+func TestAFirstMistakeSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	expect(t, gridmsd(t, "sevre"), 2, "see gridmsd --help")
+	expect(t, gridmsd(t, "init"), 2, "see gridmsd init --help")
+	expect(t, gridmsd(t, "check", "--config", filepath.Join(t.TempDir(), "none")), 2, "gridmsd init")
+}

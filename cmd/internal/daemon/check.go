@@ -252,8 +252,10 @@ func (c checker) disk(context.Context) (string, error) {
 	}
 	space := fmt.Sprintf("%s has %s free of %s", shared.Root(), etc.FormatBytes(free), etc.FormatBytes(total))
 	if err := shared.Check(); err != nil {
-		_, marker := os.Lstat(shared.Marker())
-		if state, _ := os.ReadDir(c.node.StateDir); len(state) > 0 || !errors.Is(marker, fs.ErrNotExist) {
+		if _, marker := os.Lstat(shared.Marker()); !errors.Is(marker, fs.ErrNotExist) {
+			return "", err
+		}
+		if state, _ := os.ReadDir(c.node.StateDir); len(state) > 0 {
 			return "", fmt.Errorf("%w; mount the archive there", err)
 		}
 		return "", warnf("%s, and no marker yet; make sure that it is mounted before the cluster first starts and marks it", space)

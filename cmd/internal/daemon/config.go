@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -109,7 +110,9 @@ type userTable struct {
 // errors are job.ErrUsage, and name every fault found, one a line.
 func Load(path string) (*Config, error) {
 	c, err := read(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, job.Errorf(job.ErrUsage, "%v; name the config with --config, or write one with gridmsd init", err)
+	} else if err != nil {
 		return nil, job.Errorf(job.ErrUsage, "%v", err)
 	}
 	if err := c.validate(); err != nil {
