@@ -35,7 +35,8 @@ const (
 
 	// stopTimeout bounds a shutdown, since a call on a hung disk never returns.
 	// Leaving then is no worse than a crash, which every part is made to survive.
-	stopTimeout = 10 * time.Second
+	// The gateway may take 15 seconds of it, and systemd kills after 30.
+	stopTimeout = 25 * time.Second
 
 	// heapFloor is held and never touched, to make the collector wait for that much
 	// garbage. The SSH library allocates each packet, and our own heap is so small
