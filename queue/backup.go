@@ -24,15 +24,7 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	if backup != nil {
-		if l.Applied() != 0 {
-			return errors.New(cfg.Dir + " holds a queue; move the folder away to recover from a backup")
-		}
-		if err := l.Restore(backup); err != nil {
-			return err
-		}
-	}
-	return cluster.Recover(cfg, machine{l}, func(logged bool) ([]byte, error) {
+	return cluster.Recover(cfg, machine{l}, backup, func(logged bool) ([]byte, error) {
 		return ledger.Encode(&ledger.Recovered{Backup: backup != nil || !logged}, time.Now())
 	})
 }

@@ -86,7 +86,7 @@ func TestStateFolderIsGuarded(t *testing.T) {
 	}
 	same := func(*Config) {}
 	refused("in use by another gridmsd", same)
-	says(t, Recover(d.cfg, new(list), nil), "in use by another gridmsd")
+	says(t, Recover(d.cfg, new(list), nil, nil), "in use by another gridmsd")
 	must(t, CheckFolder(d.cfg))
 	must(t, CheckFolder(Config{Dir: filepath.Join(d.cfg.Dir, "not", "there")}))
 	d.stop()

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"os"
 	"slices"
@@ -235,7 +237,7 @@ func TestOneOfTwoIsWipedAndTheSurvivorRecovered(t *testing.T) {
 	wiped.start()
 	wiped.troubled("run gridmsd recover")
 	survivor.stop()
-	must(t, Recover(survivor.cfg, survivor.list, firstEntry))
+	must(t, Recover(survivor.cfg, survivor.list, nil, firstEntry))
 	survivor.start()
 	s.voting(2)
 	s.equal("a", "first")
@@ -251,11 +253,11 @@ func TestRecoveryShutsOutTheOldCluster(t *testing.T) {
 	}
 	survivor.list = new(list) // its own log must supply everything
 	survivor.at("snapshot.persist", func() error { return errors.New("power cut") })
-	says(t, Recover(survivor.cfg, survivor.list, firstEntry), "power cut")
+	says(t, Recover(survivor.cfg, survivor.list, nil, firstEntry), "power cut")
 	_, err := Open(survivor.cfg, survivor.list)
 	says(t, err, "run gridmsd recover again")
 	survivor.hook.Store(nil)
-	must(t, Recover(survivor.cfg, survivor.list, firstEntry))
+	must(t, Recover(survivor.cfg, survivor.list, nil, firstEntry))
 	survivor.start()
 	survivor.put("b")
 
@@ -289,13 +291,16 @@ func TestRecoverFromABackup(t *testing.T) {
 	s := newSite(t, 2).start()
 	d := s.dms[1]
 	items := d.put(numbered("a", 20)...)
-	backup := d.list.copy()
+	backup, err := json.Marshal(d.list.copy())
+	must(t, err)
 	for _, d := range s.dms {
 		d.wipe()
 	}
-	says(t, Recover(d.cfg, d.list, firstEntry), "nothing to recover")
-	d.list.state = backup
-	must(t, Recover(d.cfg, d.list, firstEntry))
+	says(t, Recover(d.cfg, d.list, nil, firstEntry), "nothing to recover")
+	says(t, Recover(d.cfg, d.list, bytes.NewReader(backup[:20]), firstEntry), "unexpected EOF")
+	_, err = Open(d.cfg, d.list)
+	says(t, err, "run gridmsd recover again")
+	must(t, Recover(d.cfg, d.list, bytes.NewReader(backup), firstEntry))
 	s.start().voting(2)
 	s.equal(append(append(items, "first, with no log"), s.dms[0].put("b")...)...)
 }
@@ -304,12 +309,12 @@ func TestRecoveryThatDiesBeforeItsFirstEntryIsUnusableUntilItIsRunAgain(t *testi
 	d := newSite(t, 1).dms[0]
 	d.list.state = listState{Applied: 20, Items: []string{"a"}} // a backup
 	d.list.fail = errors.New("power cut")
-	says(t, Recover(d.cfg, d.list, firstEntry), "power cut")
+	says(t, Recover(d.cfg, d.list, nil, firstEntry), "power cut")
 	d.list.fail = nil
 	_, err := Open(d.cfg, d.list)
 	says(t, err, "run gridmsd recover again")
 
-	must(t, Recover(d.cfg, d.list, firstEntry))
+	must(t, Recover(d.cfg, d.list, nil, firstEntry))
 	d.list = new(list) // the state folder alone must hold it
 	d.start()
 	if got := d.list.copy().Items; len(got) != 2 || got[1] != "first, with no log" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -11,8 +12,8 @@ import (
 
 // Recover makes cfg.Node, which must not be running, the only member of a new
 // cluster. That holds m's state and whatever the state folder adds to it, even
-// entries that were not known to be committed. So m may be a survivor's
-// machine, or a backup beside a fresh state folder.
+// entries that were not known to be committed. A backup, unless nil, is first
+// restored into m, which must be empty.
 //
 // first makes the new cluster's first entry, which is applied before the folder
 // can be used, so no crash can leave it out. It is told whether the folder had a
@@ -21,7 +22,7 @@ import (
 // The other DMs join when they are started empty. One that is started with its
 // old state is refused, and stops working as soon as it meets the new cluster.
 // An interrupted Recover can be run again.
-func Recover(cfg Config, m Machine, first func(logged bool) ([]byte, error)) (err error) {
+func Recover(cfg Config, m Machine, backup io.Reader, first func(logged bool) ([]byte, error)) (err error) {
 	if cfg, err = cfg.complete(); err != nil {
 		return err
 	}
@@ -30,6 +31,18 @@ func Recover(cfg Config, m Machine, first func(logged bool) ([]byte, error)) (er
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
+	if backup != nil {
+		if m.Applied() != 0 {
+			return fmt.Errorf("%s holds a queue; move the folder away to recover from a backup, or recover what it holds", s.dir)
+		}
+		// Without the mark, a start would take the backup for a stray file and empty it.
+		if err := s.setLife(lifeInRecovery); err != nil {
+			return err
+		}
+		if err := m.Restore(backup); err != nil {
+			return err
+		}
+	}
 	return guardDamage(cfg.Dir, func() error { return newReplica(context.Background(), cfg, m, s).recover(first) })
 }
 
