@@ -7,6 +7,8 @@ import (
 	"os/user"
 	"strconv"
 	"syscall"
+
+	"gridms/cmd/internal/daemon"
 )
 
 // An account is a system account, with its groups. The first is its own.
@@ -51,6 +53,22 @@ func ownerOf(path string) string {
 		return ""
 	}
 	return strconv.Itoa(int(st.Uid))
+}
+
+// makeFor has root make a state folder for the named account. It does nothing for
+// any other process, without a name, or if the folder exists.
+func makeFor(name, dir string) error {
+	if _, err := os.Lstat(dir); err == nil || os.Geteuid() != 0 || name == "" {
+		return nil
+	}
+	a, err := lookUpAccount(name)
+	if err != nil {
+		return err
+	}
+	if err := daemon.MakeStateDir(dir); err != nil {
+		return err
+	}
+	return os.Lchown(dir, a.uid, a.gids[0])
 }
 
 // become makes a process of root's that of the named account, for good. It does

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
 
 	"gridms/cmd/internal/daemon"
@@ -18,6 +19,7 @@ type checkLinesCmd struct {
 }
 
 func (c *checkLinesCmd) Run(out io.Writer) error {
+	signal.Reset() // nothing else would end its wait for input
 	var cfg shell.Config
 	if c.Config != "" {
 		site, err := daemon.Load(c.Config)

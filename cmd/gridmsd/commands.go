@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,6 +79,9 @@ func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 	}
 	var faulty []string
 	daemon.Check(ctx, cfg, node, unit, func(f daemon.Finding) {
+		if ctx.Err() != nil {
+			return // it was cut short, and found nothing
+		}
 		for line := range strings.SplitSeq(f.Text, "\n") {
 			fmt.Fprintf(out, "%-5s  %-11s  %s\n", f.Verdict, f.Subject, etc.Printable(line))
 		}
@@ -88,7 +92,7 @@ func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 	if len(faulty) > 0 {
 		return fmt.Errorf("%s is not ready: see %s", node.Name, strings.Join(faulty, ", "))
 	}
-	return nil
+	return ctx.Err()
 }
 
 type backupCmd struct {
@@ -119,7 +123,8 @@ type recoverCmd struct {
 	From string `placeholder:"FILE" help:"A copy made by gridmsd backup. Default: what this DM's state folder holds."`
 }
 
-func (c *recoverCmd) Run(out io.Writer) (err error) {
+func (c *recoverCmd) Run(ctx context.Context, out io.Writer) (err error) {
+	signal.Reset() // it may be killed at any point
 	cfg, node, err := c.load()
 	if err != nil {
 		return err
@@ -132,6 +137,10 @@ func (c *recoverCmd) Run(out io.Writer) (err error) {
 		}
 		defer func() { err = errors.Join(err, f.Close()) }()
 		backup = f
+		name, _ := daemon.FindUnit(ctx, c.Config).Account()
+		if err := makeFor(cmp.Or(name, ownerOf(cfg.Disk.Root)), node.StateDir); err != nil {
+			return fmt.Errorf("recover: %w", err)
+		}
 	}
 	// Files of root's in the state folder would keep the daemon from starting.
 	if err := become(ownerOf(node.StateDir)); err != nil {

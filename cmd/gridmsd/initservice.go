@@ -13,7 +13,7 @@ import (
 	"gridms/queue/job"
 )
 
-const siteDropIn = `# This site's part of gridms.service. After a change, run: systemctl daemon-reload
+const dropInText = `# This site's part of gridms.service. After a change, run: systemctl daemon-reload
 
 [Service]
 # The account that owns the archive. It must also own the daemon's keys.
@@ -70,7 +70,7 @@ func (c *initCmd) planService(p plan) (plan, error) {
 	// The daemon is not root, and must read what root writes here.
 	syscall.Umask(0o022)
 	p.account, p.folders = &a, append(p.folders, "service.d")
-	p.files = []planFile{{"service.d/site.conf", fmt.Sprintf(siteDropIn, a.name, c.Root), "runs the service as " + a.name + ", and lets it write in " + c.Root}}
+	p.files = []planFile{{"service.d/site.conf", fmt.Sprintf(dropInText, a.name, c.Root), "runs the service as " + a.name + ", and lets it write in " + c.Root}}
 	p.steps = fmt.Sprintf(serviceSteps, c.path("gridms.toml"))
 	return p, nil
 }

@@ -254,6 +254,26 @@ func TestABackupBringsBackTheQueue(t *testing.T) {
 	}
 }
 
+func TestRootRecoversIntoAFolderOfTheArchivesOwner(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("it needs root")
+	}
+	t.Parallel()
+	s := newTrial(t)
+	s.serve()
+	s.succeeds("pause")
+	s.stop()
+	expect(t, s.tool("backup", s.path("copy")), 0)
+	check(t, os.RemoveAll(s.path("state")))
+	check(t, os.Chmod(filepath.Dir(s.dir), 0o711))
+	expect(t, exec.CommandContext(t.Context(), "chown", "-R", "nobody", s.dir), 0)
+
+	expect(t, s.tool("recover", "--from", s.path("copy")), 0)
+	if got, want := ownerOf(s.path("state/queue.db")), ownerOf(s.path("archive")); got != want {
+		t.Errorf("the queue belongs to %q, and the archive to %q", got, want)
+	}
+}
+
 func TestTheDemoKeepsItsPromises(t *testing.T) {
 	t.Parallel()
 	temp := filepath.Join(t.TempDir(), "it's here")

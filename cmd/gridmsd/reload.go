@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,7 @@ func (c *reloadCmd) Run(ctx context.Context, out io.Writer) error {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var o outcome
 	if err := json.NewDecoder(conn).Decode(&o); err != nil {
-		return fmt.Errorf("reload: no answer from the daemon, whose log says more: %w", err)
+		return fmt.Errorf("reload: no answer from the daemon, whose log says more: %w", cmp.Or(ctx.Err(), err))
 	}
 	if o.Error != "" {
 		return fmt.Errorf("reload failed; the old config stays in force\n%s", o.Error)

@@ -91,7 +91,7 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 		return err
 	}
 	if backup != nil {
-		err = makeStateDir(node.StateDir)
+		err = MakeStateDir(node.StateDir)
 	} else if _, err = os.Stat(node.StateDir); err != nil {
 		err = fmt.Errorf("nothing to recover: %w; give a backup with --from", err)
 	}

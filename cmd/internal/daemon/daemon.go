@@ -162,7 +162,7 @@ func (d *daemon) open() error {
 		}
 	}
 
-	if err := makeStateDir(d.node.StateDir); err != nil {
+	if err := MakeStateDir(d.node.StateDir); err != nil {
 		return err
 	}
 	d.audit = &auditFile{dm: d.node.Name, log: d.log, cfg: cfg.Audit.on(d.node)}
@@ -213,9 +213,9 @@ func (d *daemon) open() error {
 	return nil
 }
 
-// makeStateDir lets every account reach the socket in a new folder, and none
+// MakeStateDir lets every account reach the socket in a new folder, and none
 // list it. A folder that exists keeps the mode that its owner chose.
-func makeStateDir(dir string) error {
+func MakeStateDir(dir string) error {
 	err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755)
 	if err == nil {
 		if err = os.Mkdir(dir, 0o700); errors.Is(err, fs.ErrExist) {
