@@ -14,33 +14,33 @@ import (
 )
 
 // DecodeFile reads the TOML file at path over the defaults in v, a pointer to a
-// struct. An unknown key is an error. Errors name the file and the line.
-func DecodeFile(path string, v any) error {
+// struct, and returns what the file itself holds. An unknown key is an error.
+// Errors name the file and the line.
+func DecodeFile(path string, v any) (document map[string]any, err error) {
 	text, err := ReadText(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var document map[string]any
 	if _, err := toml.Decode(string(text), &document); err != nil {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-			return fmt.Errorf("%s, line %d: %s", path, syntax.Position.Line, Printable(syntax.Message))
+			return nil, fmt.Errorf("%s, line %d: %s", path, syntax.Position.Line, Printable(syntax.Message))
 		}
-		return fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if key, twin := twins(document); key != "" {
-		return fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, twin)
+		return nil, fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, twin)
 	}
 	if err = decode(string(text), v); err == nil {
-		return nil
+		return document, nil
 	}
 	// The library gives no line for an unknown key, and the wrong one within an
 	// array of tables. So find the first statement that fails by itself.
 	for line, statement := range statements(string(text)) {
 		if err := decode(statement, reflect.New(reflect.TypeOf(v).Elem()).Interface()); err != nil {
-			return fmt.Errorf("%s, line %d: %w", path, line, err)
+			return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
 		}
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return nil, fmt.Errorf("%s: %w", path, err)
 }
 
 // twins finds two keys of one table that differ only in case. The library takes

@@ -33,7 +33,7 @@ func TestAFileFromAnyEditorIsDecodedOverTheDefaults(t *testing.T) {
 	for name, saved := range encodings("[disk]\r\nroot = '/é'\r\nkeep_free = 4096\r\n[[user]]\r\nmax_running = 2\r\n") {
 		var c config
 		c.Disk.Trash = Duration(time.Hour)
-		if err := DecodeFile(file(t, saved), &c); err != nil {
+		if _, err := DecodeFile(file(t, saved), &c); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 		if c.Disk.Root != "/é" || c.Disk.KeepFree != Bytes(4096) || c.Disk.Trash.D() != time.Hour || c.Users[0].MaxRunning != 2 {
@@ -63,7 +63,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"[[disk]]\nroot = 'a'":                     `line 1: disk: write [disk]`,
 		"[disk]\n\"\\u001b[2J\" = 1":               `line 2: unknown key "\x1b[2J"`,
 	} {
-		wantError(t, text, DecodeFile(file(t, text), new(config)), want)
+		_, err := DecodeFile(file(t, text), new(config))
+		wantError(t, text, err, want)
 	}
 }
 
@@ -79,7 +80,7 @@ func TestAnUnknownKeyIsFoundAmongLookAlikes(t *testing.T) {
 		parts := rapid.SliceOfN(tables, 1, 8).Draw(r, "tables")
 		at := rapid.IntRange(1, len(parts)).Draw(r, "at")
 		want := fmt.Sprintf("line %d: unknown key", 1+strings.Count(strings.Join(parts[:at], ""), "\n"))
-		err := DecodeFile(file(t, strings.Join(slices.Insert(parts, at, "max_runnig = 1\n"), "")), new(config))
+		_, err := DecodeFile(file(t, strings.Join(slices.Insert(parts, at, "max_runnig = 1\n"), "")), new(config))
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), `"max_running"?`) {
 			r.Errorf("got %v, want %s", err, want)
 		}

@@ -86,7 +86,7 @@ func (s *Sim) Settings() (Settings, error) {
 	if _, err := os.Stat(s.settingsPath()); errors.Is(err, os.ErrNotExist) {
 		return set, nil
 	}
-	if err := etc.DecodeFile(s.settingsPath(), &set); err != nil {
+	if _, err := etc.DecodeFile(s.settingsPath(), &set); err != nil {
 		return set, err
 	}
 	if err := set.validate(); err != nil {

@@ -55,7 +55,7 @@ func LoadConfig(path string) (Config, error) {
 			return cfg, nil
 		}
 	}
-	if err := etc.DecodeFile(path, &cfg); err != nil {
+	if _, err := etc.DecodeFile(path, &cfg); err != nil {
 		return Config{}, err
 	}
 	for _, p := range []*string{&cfg.Identity, &cfg.KnownHosts, &cfg.Socket} {

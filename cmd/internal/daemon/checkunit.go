@@ -44,8 +44,10 @@ func (c checker) privilegedCommands() string {
 	// DMF's commands reach its daemon through this one.
 	const helper = "dmusrcmd"
 	words := slices.Concat(c.dmfCommands()...)
-	for _, word := range words {
+	if c.DMF != nil {
 		words = append(words, helper, "/usr/sbin/"+helper)
+	}
+	for _, word := range words {
 		if path, err := exec.LookPath(word); err == nil {
 			words = append(words, filepath.Join(filepath.Dir(path), helper))
 		}

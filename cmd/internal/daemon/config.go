@@ -13,8 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"gridms/dmf"
 	"gridms/etc"
 	"gridms/gateway"
@@ -136,15 +134,8 @@ func read(path string) (*Config, error) {
 		Web:      web.DefaultConfig(),
 		Audit:    defaultAudit(),
 	}
-	if err := etc.DecodeFile(path, c); err != nil {
-		return nil, err
-	}
-	text, err := etc.ReadText(path)
+	written, err := etc.DecodeFile(path, c)
 	if err != nil {
-		return nil, err
-	}
-	var written map[string]any
-	if err := toml.Unmarshal(text, &written); err != nil {
 		return nil, err
 	}
 	hasDMF := false
@@ -269,6 +260,8 @@ func (c *Config) checkNodes() error {
 		}
 		if n.StateDir == "" {
 			fault("state_dir must name a folder on a local disk")
+		} else if c.Disk.Root != "" && job.Within(filepath.Clean(n.StateDir), filepath.Clean(c.Disk.Root)) {
+			fault("state_dir is in the archive, where users could reach it and DMF could move it to tape; keep it on a local disk")
 		}
 	}
 	if len(c.Nodes) > 1 && c.Cluster.SecretFile == "" {

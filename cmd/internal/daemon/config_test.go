@@ -153,6 +153,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		strings.Replace(minimal, "127.0.0.1:2222", "dm1", 1):                     {"HOST:PORT"},
 		strings.Replace(minimal, "2223", "2222", 1):                              {"port of their own"},
 		strings.Replace(minimal, "state_dir", "#", 1):                            {"state_dir"},
+		strings.Replace(minimal, "'state'", "'archive/state'", 1):                {"state_dir is in the archive"},
 		minimal + onePool + onePool:                                              {"mover.identity", "used twice"},
 		minimal + onePool + "close = ['dm9']\n":                                  {"dm9"},
 		minimal + "[[user]]\nname = 'u'\npaths = ['/elsewhere']\n":               {"authorized_keys", "not on the shared disk"},
