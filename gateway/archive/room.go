@@ -65,7 +65,8 @@ type roomReader struct {
 
 func (r roomReader) Read(p []byte) (int, error) {
 	n, err := r.list.Read(p)
-	if err := r.room.Take(n + jobRoom*bytes.Count(p[:n], []byte("\n"))); err != nil {
+	lines := max(bytes.Count(p[:n], []byte("\n")), bytes.Count(p[:n], []byte("\r")))
+	if err := r.room.Take(n + jobRoom*lines); err != nil {
 		return 0, err
 	}
 	return n, err
