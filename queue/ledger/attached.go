@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// FirstStep is the space reserved for an upload that declares no size.
-	FirstStep = 1 << 20
+	// firstStep is the space reserved for an upload that declares no size.
+	firstStep = 1 << 20
 
 	// placeKept is how long a client that gave up waiting keeps its place.
 	placeKept = time.Hour
@@ -40,7 +40,7 @@ func (c *Attach) apply(t *tx) any {
 		t.advance(j)
 	}
 	if j.Kind == job.Store && j.Size == nil {
-		j.Size = new(int64(FirstStep))
+		j.Size = new(int64(firstStep))
 	}
 
 	// A session that has a slot must not wait with it. Its job starts now or fails.

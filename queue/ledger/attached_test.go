@@ -47,8 +47,8 @@ func TestAReservationGrowsOnlyIntoFreeSpace(t *testing.T) {
 	b.start(id)
 	for _, tc := range []struct{ need, want, ceiling, size int64 }{{2, 4, 10, 4}, {5, 20, 10, 5}, {11, 20, 10, 5}} {
 		var size int64
-		b.do(&Grow{b.attempt(id), tc.need * FirstStep, tc.want * FirstStep, tc.ceiling * FirstStep}, &size)
-		if b.expectReserved(tc.size * FirstStep); size != tc.size*FirstStep {
+		b.do(&Grow{b.attempt(id), tc.need * firstStep, tc.want * firstStep, tc.ceiling * firstStep}, &size)
+		if b.expectReserved(tc.size * firstStep); size != tc.size*firstStep {
 			t.Fatalf("%+v gave %d", tc, size)
 		}
 	}

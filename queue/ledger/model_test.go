@@ -150,7 +150,7 @@ func (m *model) attachOne(t *rapid.T) {
 
 func (m *model) planSome(t *rapid.T) {
 	p := m.plan(m.anyJob(t, waits(job.ForSlot)), m.anyJob(t, waits(job.ForSlot)))
-	p.Slots, p.Ceiling, p.Recalls = modelSlots, m.site().Landed+pick[int64](t, 0, 15, 2*FirstStep), []job.ID{m.anyJob(t, waits(job.ForRecall))}
+	p.Slots, p.Ceiling, p.Recalls = modelSlots, m.site().Landed+pick[int64](t, 0, 15, 2*firstStep), []job.ID{m.anyJob(t, waits(job.ForRecall))}
 	m.ceiling = max(p.Ceiling, m.site().Promised)
 	m.do(p, nil)
 }

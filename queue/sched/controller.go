@@ -96,7 +96,7 @@ func NewController(cfg Config) *Controller {
 	return &Controller{
 		auto: cfg.Auto, meter: meter{period: cfg.Auto.Period.D()},
 		slots: n, home: n, noise: 0.08, step: widestStep,
-		reason: "the starting value; it moves once all slots are in use",
+		reason: "auto, at its starting value; it moves once all slots are in use",
 	}
 }
 
