@@ -121,7 +121,7 @@ func (c *Cluster) lead(v *view) {
 	}
 	v.ready.Store(true)
 	c.changed.fire()
-	c.tasks.start(func() { c.trans.announce(v.ctx) })
+	c.tasks.start(func() { c.trans.announce(v.ctx, &v.outbox) })
 	c.tend(v.ctx)
 }
 

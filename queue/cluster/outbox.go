@@ -15,7 +15,8 @@ const maxRound = 512 // entries
 type outbox struct {
 	mu      sync.Mutex
 	waiting []*proposal
-	busy    bool // there is a courier
+	busy    bool   // there is a courier
+	emptied signal // the courier has left
 }
 
 type proposal struct {
@@ -101,6 +102,14 @@ func (o *outbox) take() (round []*proposal) {
 		}
 		o.waiting[0], o.waiting = nil, o.waiting[1:]
 	}
-	o.busy = len(round) > 0
+	if o.busy = len(round) > 0; !o.busy {
+		o.emptied.fire()
+	}
 	return round
+}
+
+func (o *outbox) sending() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.busy
 }

@@ -113,10 +113,11 @@ func (t *transport) keepsUp(id raft.ServerID) bool {
 
 // announce tells the followers of each commit at once. Raft tells them only
 // with the next entry or after a pause, which every caller on a follower would
-// have to sit out before reading its own write.
-func (t *transport) announce(ctx context.Context) {
+// have to sit out before reading its own write. While the outbox has rounds to
+// send, each brings word of the last.
+func (t *transport) announce(ctx context.Context, o *outbox) {
 	for {
-		advanced := t.c.replica.advanced.next()
+		advanced, emptied := t.c.replica.advanced.next(), o.emptied.next()
 		t.mu.Lock()
 		for id, f := range t.followers {
 			t.tell(id, f)
@@ -124,6 +125,7 @@ func (t *transport) announce(ctx context.Context) {
 		t.mu.Unlock()
 		select {
 		case <-advanced:
+		case <-emptied:
 		case <-ctx.Done():
 			return
 		}
@@ -134,7 +136,7 @@ func (t *transport) announce(ctx context.Context) {
 func (t *transport) tell(id raft.ServerID, f *follower) {
 	// In this order, or the index could be a later leader's.
 	commit := min(t.c.raft.CommitIndex(), f.match.PrevLogEntry)
-	if f.announcing || commit <= f.match.LeaderCommitIndex || !t.leads(f.match.Term) {
+	if f.announcing || commit <= f.match.LeaderCommitIndex || !t.leads(f.match.Term) || t.c.view.Load().outbox.sending() {
 		return
 	}
 	f.match.LeaderCommitIndex, f.announcing = commit, true
