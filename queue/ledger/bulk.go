@@ -32,7 +32,7 @@ type bulks struct{ newJobs, changedJobs, newTurns, endedTurns, files, tokens *bu
 // Any error ends the transaction, so with OR FAIL SQLite need not be ready to undo
 // one statement.
 func newBulks() *bulks {
-	return &bulks{
+	b := &bulks{
 		newJobs: newBulk("INSERT OR FAIL INTO job (id, lane, node, due, expires, finished, doc, name, path, identity) VALUES ROWS", "(?,?,?,?,?,?,?,?,?,?)"),
 		changedJobs: newBulk(`INSERT OR FAIL INTO job (id, lane, node, due, expires, finished, doc, path, identity) VALUES ROWS ON CONFLICT (id) DO UPDATE
 			SET lane = excluded.lane, node = excluded.node, due = excluded.due, expires = excluded.expires, finished = excluded.finished, doc = excluded.doc`,
@@ -42,6 +42,9 @@ func newBulks() *bulks {
 		files:      newBulk("INSERT OR REPLACE INTO file (path, phase, due, doc) VALUES ROWS", "(?,?,?,?)"),
 		tokens:     newBulk("INSERT OR FAIL INTO token (hash, job, doc) VALUES ROWS", "(?,?,?)"),
 	}
+	// IN builds a temporary table, which costs ten times as much as one deletion.
+	b.endedTurns.sql[len(bulkRows)-1] = "DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?"
+	return b
 }
 
 // add gathers a row. Its values must be of the types that a driver takes.

@@ -16,7 +16,8 @@ func (v *View) Job(id job.ID) (job.Job, bool) {
 
 // Jobs returns those of the jobs that it knows, by rising ID.
 func (v *View) Jobs(ids []job.ID) []job.Job {
-	return docs[job.Job](v, "SELECT doc FROM job WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", v.array(ids))
+	ids = slices.Compact(slices.Sorted(slices.Values(ids))) // SQLite would build a table for that
+	return docs[job.Job](v, "SELECT doc FROM json_each(?) CROSS JOIN job ON job.id = value", v.array(ids))
 }
 
 // Active returns the jobs with an attempt on a DM, or on any for "".
