@@ -3,6 +3,7 @@ package etc
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"strconv"
@@ -90,8 +91,8 @@ func ParseBytes(s string) (int64, error) {
 }
 
 func parseBytes(s string) (int64, error) {
-	if n, err := strconv.ParseUint(s, 10, 63); err == nil && len(s) <= maxQuantity { // as lists have them, by the million
-		return int64(n), nil
+	if n, ok := plainBytes(s); ok {
+		return n, nil
 	}
 	value, unit, err := splitQuantity(s)
 	if err != nil {
@@ -108,6 +109,16 @@ func parseBytes(s string) (int64, error) {
 		return 0, errors.New("bytes are whole: leave out the point, or add a unit such as GB")
 	}
 	return scaled(value, scale)
+}
+
+var plainUnits = map[string]int64{"": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+
+// plainBytes reads sizes as programs write them, by the million.
+func plainBytes(s string) (int64, bool) {
+	unit := strings.TrimLeft(s, "0123456789")
+	n, err := strconv.ParseInt(s[:len(s)-len(unit)], 10, 64)
+	scale, ok := plainUnits[unit]
+	return n * scale, ok && err == nil && len(s) <= maxQuantity && n <= math.MaxInt64/scale
 }
 
 // FormatBytes returns n rounded for people, such as "1.5 GB".

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,14 @@ type common struct {
 func (e entry) parser(flags *common, help io.Writer) (*kong.Kong, error) {
 	return kong.New(e.command, kong.Name(e.name), kong.Description(e.summary), kong.Embed(flags),
 		kong.NoDefaultHelp(), kong.Exit(func(int) {}), kong.Writers(help, io.Discard),
-		kong.HelpOptions{WrapUpperBound: screenWidth})
+		kong.HelpOptions{WrapUpperBound: screenWidth}, kong.KindMapper(reflect.String, kong.MapperFunc(readString)))
+}
+
+// readString is kong's own, without its trip through JSON.
+func readString(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	target.SetString(token.String())
+	return err
 }
 
 func (e entry) execute(ctx context.Context, s *session, args []string) error {
