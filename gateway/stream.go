@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"gridms/etc/stack"
 	"gridms/gateway/client"
 	"gridms/gateway/command"
 	"gridms/queue/job"
@@ -157,6 +158,7 @@ func (s *stream) start(ctx context.Context, req client.Request) {
 	s.mu.Unlock()
 
 	s.commands.Go(func() {
+		stack.Grow()
 		defer leave()
 		defer c.cancel(nil)
 		streams := onTerminal(command.IO{Stdin: c, Stdout: stdout, Stderr: stderr}, req.Terminal)

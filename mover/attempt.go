@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"gridms/etc/stack"
 	"gridms/mover/fes"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -53,7 +54,10 @@ func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
 func (a *attempt) run(daemon context.Context) {
 	defer a.stop(nil)
 	done := make(chan *ledger.Report, 1)
-	go func() { done <- a.try() }()
+	go func() {
+		stack.Grow()
+		done <- a.try()
+	}()
 
 	var report *ledger.Report
 	select {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"gridms/etc/stack"
 	"gridms/queue/job"
 )
 
@@ -72,6 +73,7 @@ func (c *Cluster) routes() http.Handler {
 		opHandOver:   handle(asLeader(c, c.handOver)),
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		stack.Grow()
 		serve, ok := handlers[op(r.URL.Path)]
 		if !ok {
 			http.NotFound(w, r)
