@@ -100,9 +100,7 @@ func TestAFullDiskUnderTheAuditLogIsLoudAndStopsNothing(t *testing.T) {
 	s.DM.Restart()
 
 	f := onDisk(s, "a", 100)
-	if len(s.DM.Logged("ERROR", "cannot write the audit log", "no space left", f.archived.Path)) == 0 {
-		t.Error("the daemon's log lacks the job's line")
-	}
+	awaitLogLine(t, s.DM, "ERROR", "cannot write the audit log", "no space left", f.archived.Path)
 	lost := scrape(t, s.DM)["gridms_dm_audit_lost_lines_total"]
 	free()
 	s.As("ops").Run("pause").Want(0)

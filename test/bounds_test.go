@@ -103,7 +103,7 @@ func TestAnIdleConnectionIsClosedButNotOneThatWaits(t *testing.T) {
 	waiting := lofar.Start("wait", id)
 	site.Spawn(t, lofar.With("-N").Command("")).Wait().Want(255)
 	site.Spawn(t, lofar.With("-N").Command("")).Wait().Want(255)
-	equal(t, "the connections closed", len(s.DM.Logged("idle_timeout")) >= 2, true)
+	site.Until(t, "the log gives the reason for both", func() bool { return len(s.DM.Logged("idle_timeout")) >= 2 })
 	lofar.Run("resume", id).Want(0)
 	waiting.Wait().Want(0)
 }

@@ -269,6 +269,7 @@ path = "$ROOT/lofar/old/{name*}"
 
 	equal(t, "the remarks on a file with a recorded sum", p.stage(ctx, fresh).want(0).stderr, "")
 	p.stage(ctx, old).want(0, "unverified")
+	awaitLogLine(t, s.DM, "unverified", "run 1")
 	equal(t, "the number of warnings", len(s.DM.Logged("unverified", "run 1")), 1)
 
 	p.remove(ctx, strange).want(2, "no rule")

@@ -208,9 +208,7 @@ func TestAFrozenFESNodeHoldsFewSlotsAndTheOthersFlow(t *testing.T) {
 
 			backlog(s, "lofar", sound, "flowing", 30, kiB)
 			byStart(ops, "--fes", sound.Name)
-			if len(s.DM.Logged(frozen.Name, "other jobs need the slot")) == 0 {
-				t.Error("the others had to wait for a timeout")
-			}
+			awaitLogLine(t, s.DM, frozen.Name, "other jobs need the slot") // and so they waited for no timeout
 			if held := ops.Jobs("--state", "running"); len(held) > 2 {
 				t.Errorf("the frozen node holds %d slots", len(held))
 			}

@@ -114,7 +114,8 @@ func (dm *DM) Log() string {
 	return log.String()
 }
 
-// Logged returns the lines of the log that hold all these phrases.
+// Logged returns the lines of the log that hold all these phrases. They come
+// through a pipe, so wait for one even after seeing what it tells of.
 func (dm *DM) Logged(phrases ...string) []string {
 	return slices.DeleteFunc(strings.Split(dm.Log(), "\n"), func(line string) bool {
 		return slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(line, p) })
