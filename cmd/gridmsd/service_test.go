@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"syscall"
 	"testing"
 )
 
@@ -42,7 +43,10 @@ func TestRootReadsAStoppedQueueWithItsOwnersRightsOnly(t *testing.T) {
 	s.stop()
 	const nobody = 65534
 	check(t, os.Chown(s.path("state"), nobody, nobody)) // and not the queue in it
-	expect(t, s.tool("backup", s.path("copy")), 1, "permission denied")
+	check(t, exec.Command("chmod", "-R", "g+rX", filepath.Dir(s.dir)).Run())
+	backup := s.tool("backup", s.path("copy"))
+	backup.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{0}}} // as after a login
+	expect(t, backup, 1, "permission denied")
 }
 
 func TestAnAuditLogInTheArchiveIsRefused(t *testing.T) {

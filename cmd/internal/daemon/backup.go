@@ -46,11 +46,15 @@ func asOwner(dir string, work func() error) error {
 		return work()
 	}
 	gid := os.Getegid()
-	err := errors.Join(syscall.Setegid(int(st.Gid)), syscall.Seteuid(int(st.Uid)))
+	groups, err := syscall.Getgroups()
+	if err != nil {
+		return err
+	}
+	err = errors.Join(syscall.Setgroups(nil), syscall.Setegid(int(st.Gid)), syscall.Seteuid(int(st.Uid)))
 	if err == nil {
 		err = work()
 	}
-	return errors.Join(err, syscall.Seteuid(0), syscall.Setegid(gid))
+	return errors.Join(err, syscall.Seteuid(0), syscall.Setegid(gid), syscall.Setgroups(groups))
 }
 
 // BackupFile is Backup to a file, which is replaced only by a whole copy.
