@@ -163,7 +163,7 @@ func (r rights) check(req job.Request) (_ job.Request, err error) {
 	if req.Path, err = r.diskPath(req.Path); err != nil {
 		return req, err
 	}
-	if req.Kind == job.Store || req.Kind == job.Restore {
+	if req.Kind.Remote() {
 		if req.FES, req.FESPath, err = r.fesPath(req.FES, req.FESPath); err != nil {
 			return req, err
 		}

@@ -81,11 +81,10 @@ func (f *submission) submit(ctx context.Context, s *session, model job.Request, 
 }
 
 func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter.Seq[batch.Entry], error) {
-	twoPaths := kind == job.Store || kind == job.Restore
 	switch {
 	case f.Batch && named != batch.Entry{}:
 		return nil, usage("with --batch the paths, sums and sizes come on stdin, not on the command line")
-	case !f.Batch && twoPaths && named.Destination == "":
+	case !f.Batch && kind.Remote() && named.Destination == "":
 		return nil, usage(`give a source and a destination, or --batch; see "%s --help"`, kind)
 	case !f.Batch && named.Source == "":
 		return nil, usage(`give a path, or --batch; see "%s --help"`, kind)

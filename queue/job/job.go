@@ -47,6 +47,9 @@ func Kinds() []Kind { return []Kind{Store, Restore, Stage, Verify, Remove, Undel
 // Reads reports whether jobs of this kind need the archived file on disk.
 func (k Kind) Reads() bool { return k == Restore || k == Stage || k == Verify }
 
+// Remote reports whether jobs of this kind have a second path, on a FES node.
+func (k Kind) Remote() bool { return k == Store || k == Restore }
+
 // Transfers reports whether jobs of this kind move data, and so take a slot.
 func (k Kind) Transfers() bool { return k == Store || k == Restore || k == Verify }
 

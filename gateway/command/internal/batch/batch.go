@@ -151,7 +151,7 @@ func (p *parser) seekHeader(l line) error {
 func (p *parser) begin(t *table, header line) error {
 	for _, l := range p.titles {
 		// In a list of relative paths, a file may be called "path".
-		if !twoPaths(p.kind) && len(t.columns) == 1 && !strings.Contains(strings.TrimSpace(l.text), " ") {
+		if !p.kind.Remote() && len(t.columns) == 1 && !strings.Contains(strings.TrimSpace(l.text), " ") {
 			return header.wrap(fmt.Errorf("%q may be a file or a header; put # before the lines above a header, or ./ before a file", header.text))
 		}
 	}
@@ -165,7 +165,7 @@ func (p *parser) noHeader() error {
 		return nil
 	}
 	first := p.titles[0]
-	if twoPaths(p.kind) && !startsPath.MatchString(first.text) {
+	if p.kind.Remote() && !startsPath.MatchString(first.text) {
 		return first.wrap(errors.New("it holds no absolute path on a FES node, and no header follows it; begin a remark with #"))
 	}
 	t, err := plainTable(first.text, p.kind)

@@ -289,7 +289,7 @@ func FuzzRead(f *testing.F) {
 		}
 		n, last := 0, 0
 		for e := range l.All() {
-			if e.Line <= last || e.Source == "" || (e.Destination != "") != twoPaths(kind) || e.Size != nil && *e.Size < 0 {
+			if e.Line <= last || e.Source == "" || (e.Destination != "") != kind.Remote() || e.Size != nil && *e.Size < 0 {
 				t.Fatalf("%+v after line %d", e, last)
 			}
 			n, last = n+1, e.Line

@@ -33,9 +33,6 @@ func (c column) String() string {
 // A row holds the text of one job by column.
 type row [columns]string
 
-// twoPaths reports whether jobs of this kind have a source and a destination.
-func twoPaths(kind job.Kind) bool { return kind == job.Store || kind == job.Restore }
-
 // columnNamed returns what name stands for in a list of the given kind. Case,
 // spaces and punctuation do not count.
 func columnNamed(name string, kind job.Kind) (column, bool) {
@@ -56,7 +53,7 @@ func columnNamed(name string, kind job.Kind) (column, bool) {
 	case "fespath", "poolpath":
 		return remote, true
 	case "fes", "pool":
-		if twoPaths(kind) {
+		if kind.Remote() {
 			return fesNode, true
 		}
 		return ignored, true
@@ -98,13 +95,13 @@ func appendColumn(have []column, name string, kind job.Kind) ([]column, error) {
 func (r row) entry(kind job.Kind) (Entry, error) {
 	e := Entry{Source: r[source], Destination: r[destination]}
 	switch {
-	case e.Source == "" && twoPaths(kind):
+	case e.Source == "" && kind.Remote():
 		return e, errors.New("the source is missing")
 	case e.Source == "":
 		return e, errors.New("the path is missing")
-	case e.Destination == "" && twoPaths(kind):
+	case e.Destination == "" && kind.Remote():
 		return e, errors.New("the destination is missing")
-	case e.Destination != "" && !twoPaths(kind):
+	case e.Destination != "" && !kind.Remote():
 		return e, fmt.Errorf("%s takes one path a line, and no destination", kind)
 	}
 	if node := r[fesNode]; node != "" {

@@ -66,7 +66,7 @@ func namesPaths(names []string, kind job.Kind, separator byte) bool {
 		}
 		have = append(have, c)
 	}
-	return slices.Contains(have, source) && (slices.Contains(have, destination) || !twoPaths(kind))
+	return slices.Contains(have, source) && (slices.Contains(have, destination) || !kind.Remote())
 }
 
 // plainTable returns the table for a list without a header, from its first line.
@@ -74,7 +74,7 @@ func plainTable(first string, kind job.Kind) (*table, error) {
 	switch {
 	case kind == job.Verify:
 		return &table{'\t', []column{source, sum, size}, true}, nil
-	case !twoPaths(kind):
+	case !kind.Remote():
 		return &table{'\t', []column{source}, true}, nil
 	}
 	separator, err := findSeparator(first)
