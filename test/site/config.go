@@ -3,6 +3,7 @@ package site
 import (
 	"crypto/ed25519"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -159,8 +160,11 @@ func (s *Site) trust(ip, key string) {
 // write replaces a file in one step, since a daemon may be reading it.
 func (s *Site) write(name, content string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(s.Path("next"), []byte(content), 0o600))
-	must(s.t, os.Rename(s.Path("next"), s.Path(name)))
+	next, err := os.CreateTemp(s.Path(), "next") // several may write at once
+	must(s.t, err)
+	_, err = next.WriteString(content)
+	must(s.t, errors.Join(err, next.Close()))
+	must(s.t, os.Rename(next.Name(), s.Path(name)))
 }
 
 // read returns a file's content, or "" if it is missing.
