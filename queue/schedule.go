@@ -47,6 +47,11 @@ func (t *term) plan() *ledger.Plan {
 	policy := t.q.Settings().Policy
 	s := t.q.snapshot(r, t.overview())
 	plan := policy.Plan(s, time.Now())
+	// With no reading, or one made while the replica lagged, bytes that landed long
+	// ago still count as promised. That may hold jobs back, but must release no file.
+	if sample.began.Before(t.began) {
+		plan.Short = 0
+	}
 
 	var yields []job.Attempt
 	for _, j := range r.active {

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"time"
+
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -15,6 +17,7 @@ type Disk struct {
 // A sample is a reading, with what is sure to have happened before it.
 type sample struct {
 	Disk
+	began    time.Time // zero if there is no reading
 	landed   int64
 	progress map[job.Attempt]Progress
 }
@@ -22,7 +25,7 @@ type sample struct {
 // Measure reads the shared disk's free space by calling read. The order matters:
 // whatever the queue believes to be written must show in the reading.
 func (q *Queue) Measure(read func() (Disk, error)) error {
-	s := &sample{progress: q.overview.Load().progress()}
+	s := &sample{began: time.Now(), progress: q.overview.Load().progress()}
 	err := q.Read(func(v *ledger.View) { s.landed = v.Site().Landed })
 	if err == nil {
 		s.Disk, err = read()

@@ -3,8 +3,11 @@ package test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"gridms/dmf/dmsim"
 	"gridms/test/site"
@@ -67,6 +70,17 @@ func TestTheOldestUnpinnedFilesOnTapeMakeRoom(t *testing.T) {
 	lofar.Do("restore", files[2].archived, files[2].back, "--keep")
 	files[2].back.Want(files[2].data)
 	equal(t, "the states after a restore", states(), "REG DUL DUL OFL ")
+}
+
+// A DM also has no reading when it is elected right after its start.
+func TestALeaderWithoutAReadingOfTheDiskReleasesNothing(t *testing.T) {
+	s, lofar := start(t, site.Options{DiskSize: 12 * miB})
+	f := inPool(s, "a", miB)
+	lofar.Do("store", f.source, f.archived, "--until", "tape")
+	site.Until(t, "the disk is read-only", func() bool { return unix.Mount("", s.Root, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") == nil })
+	site.Until(t, "the reading is gone", func() bool { return s.As("ops").Status().Disk.Free == 0 })
+	time.Sleep(time.Second) // five polls
+	equal(t, "the releases", strings.Join(s.DM.Logged("to make room"), "\n"), "")
 }
 
 // offlineFiles puts n files of 1000 bytes on tape.
