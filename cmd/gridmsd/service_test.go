@@ -42,7 +42,7 @@ func TestRootReadsAStoppedQueueWithItsOwnersRightsOnly(t *testing.T) {
 	s.serve()
 	s.stop()
 	const nobody = 65534
-	check(t, os.Chown(s.path("state"), nobody, nobody)) // and not the queue in it
+	check(t, os.Chown(s.path("state"), nobody, 0)) // and not the queue in it
 	check(t, exec.Command("chmod", "-R", "g+rX", filepath.Dir(s.dir)).Run())
 	backup := s.tool("backup", s.path("copy"))
 	backup.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{0}}} // as after a login

@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -45,12 +47,15 @@ func asOwner(dir string, work func() error) error {
 	if os.Geteuid() != 0 || syscall.Stat(dir, &st) != nil || st.Uid == 0 {
 		return work()
 	}
-	gid := os.Getegid()
+	gid, ownersGID := os.Getegid(), int(st.Gid)
+	if owner, err := user.LookupId(strconv.Itoa(int(st.Uid))); err == nil {
+		ownersGID, _ = strconv.Atoi(owner.Gid) // the folder's may well be root's
+	}
 	groups, err := syscall.Getgroups()
 	if err != nil {
 		return err
 	}
-	err = errors.Join(syscall.Setgroups(nil), syscall.Setegid(int(st.Gid)), syscall.Seteuid(int(st.Uid)))
+	err = errors.Join(syscall.Setgroups(nil), syscall.Setegid(ownersGID), syscall.Seteuid(int(st.Uid)))
 	if err == nil {
 		err = work()
 	}
