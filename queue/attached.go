@@ -13,14 +13,13 @@ import (
 // for it, or its lease will end it.
 func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error) {
 	r.Attached, r.Client.Node, r.Lease = true, q.node, 2*q.Settings().Lease
-	o := q.overview.Load()
-	if why := o.Nodes[q.node].Disk; why != "" {
+	if why := q.overview.Load().Nodes[q.node].Disk; why != "" {
 		return 0, job.Errorf(job.ErrUnavailable, "%s takes no jobs: %s", q.node, why)
 	}
 	if err := q.Admit(map[job.Lane]int{(&job.Job{Request: r, State: job.Queued}).Lane(): 1}); err != nil {
 		return 0, err
 	}
-	err = q.Propose(ctx, &ledger.Attach{Request: r, Ceiling: o.Space.Ceiling}, &id)
+	err = q.Propose(ctx, &ledger.Attach{Request: r, Ceiling: q.ceiling()}, &id)
 	return id, err
 }
 
@@ -29,7 +28,7 @@ func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error
 func (q *Queue) Grow(ctx context.Context, a job.Attempt, need, want int64) (size int64, err error) {
 	// The newest ceiling may be a heartbeat behind space that has just come free.
 	for tries := 0; ; tries++ {
-		err = q.Insist(ctx, &ledger.Grow{Attempt: a, Need: need, Want: want, Ceiling: q.overview.Load().Space.Ceiling}, &size)
+		err = q.Insist(ctx, &ledger.Grow{Attempt: a, Need: need, Want: want, Ceiling: q.ceiling()}, &size)
 		if err != nil || size >= need || tries == 3 {
 			return size, err
 		}

@@ -47,11 +47,6 @@ func (t *term) plan() *ledger.Plan {
 	policy := t.q.Settings().Policy
 	s := t.q.snapshot(r, t.overview())
 	plan := policy.Plan(s, time.Now())
-	// With no reading, or one made while the replica lagged, bytes that landed long
-	// ago still count as promised. That may hold jobs back, but must release no file.
-	if sample.began.Before(t.began) {
-		plan.Short = 0
-	}
 
 	var yields []job.Attempt
 	for _, j := range r.active {
@@ -70,7 +65,8 @@ func (t *term) plan() *ledger.Plan {
 	}
 	t.mu.Lock()
 	t.running, t.recalling, t.memory = unthrottled, recalling, plan.Memory
-	t.yields, t.short, t.peak = yields, plan.Short, max(t.peak, unthrottled)
+	t.yields, t.peak = yields, max(t.peak, unthrottled)
+	t.short, t.measured = sample.surely(plan.Short, r.active), sample.began
 	t.mu.Unlock()
 	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)
 }

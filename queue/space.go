@@ -52,3 +52,22 @@ func (s *sample) space(active []job.Job) space {
 	}
 	return space{s.Disk, ceiling}
 }
+
+// surely returns the part of a shortage that holds even if the attempts that
+// nobody has heard from, such as a dead leader's, have written all that they may.
+func (s *sample) surely(short int64, active []job.Job) int64 {
+	for _, j := range active {
+		if _, heard := s.progress[j.Attempt()]; !heard {
+			short -= j.Space()
+		}
+	}
+	return max(0, short)
+}
+
+// ceiling returns the leader's, or this DM's own while the leader has no reading.
+func (q *Queue) ceiling() int64 {
+	if leaders := q.overview.Load().Space; leaders.Total > 0 {
+		return leaders.Ceiling
+	}
+	return q.sample.Load().space(nil).Ceiling
+}

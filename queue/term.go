@@ -32,6 +32,7 @@ type term struct {
 	running    int // transfers at full speed, as of the last plan
 	peak       int // the most of those since the controller last looked
 	short      int64
+	measured   time.Time // when the reading behind short began
 }
 
 type heard struct {
@@ -175,13 +176,18 @@ func (t *term) tune(elapsed time.Duration) {
 	}
 }
 
-// Short returns how many bytes the waiting jobs lack, while this DM leads.
-func (q *Queue) Short() int64 {
+// Short returns how many bytes the waiting jobs are sure to lack, by a reading of
+// the disk that began after since. It is 0 without one, or unless this DM leads.
+func (q *Queue) Short(since time.Time) int64 {
 	t := q.term.Load()
 	if t == nil {
 		return 0
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// Before the term the replica may have lagged, and taken landed bytes for promised.
+	if t.measured.Before(since) || t.measured.Before(t.began) {
+		return 0
+	}
 	return t.short
 }

@@ -20,12 +20,12 @@ type relief struct {
 	*Steward
 	oldest   []disk.Resident // what is left of the last walk
 	nextWalk time.Time
+	acted    time.Time // an older reading misses the room made then
 }
 
 // makeRoom releases the oldest files of ours that are on tape and not pinned.
 func (r *relief) makeRoom(ctx context.Context) {
-	short := r.cfg.Queue.Short()
-	if short <= 0 || !r.dmfWorks() {
+	if r.cfg.Queue.Short(r.acted) <= 0 || !r.dmfWorks() {
 		return
 	}
 	if len(r.oldest) == 0 && time.Now().After(r.nextWalk) {
@@ -33,11 +33,11 @@ func (r *relief) makeRoom(ctx context.Context) {
 		r.walk(ctx)
 		r.nextWalk = time.Now().Add(10 * time.Since(began)) // a tenth of the time at most
 	}
-	for short > 0 && len(r.oldest) > 0 && ctx.Err() == nil {
+	// The walk may have outlasted the need.
+	for short := r.cfg.Queue.Short(r.acted); short > 0 && len(r.oldest) > 0 && ctx.Err() == nil; {
 		short -= r.releaseSome(ctx, short)
 	}
-	// The next look must see the space that this one made.
-	sleep(ctx, 3*queue.BeatInterval)
+	r.acted = time.Now()
 }
 
 func (r *relief) walk(ctx context.Context) {
