@@ -47,12 +47,14 @@ func TestAStoreGoesOnOnceTheFullSharedDiskHasRoom(t *testing.T) {
 	s.Settle()
 }
 
+// The one retry is for room that comes between a refused write and the question why.
 func TestARestoreGoesOnOnceTheFullPoolHasRoom(t *testing.T) {
-	s, lofar := start(t, site.Options{PoolSize: 8 * miB, Config: "queue.retries = 0"})
+	s, lofar := start(t, site.Options{PoolSize: 8 * miB, Config: "queue.retries = 1"})
 	f := onTape(s, "a", 2*miB)
 	free := site.Fill(t, s.Pool.Dir)
 	id := lofar.Submit("restore", f.archived, f.back)
 	awaitReason(t, lofar, id, "space", "full")
+	site.Until(t, "it has outlived its retries", func() bool { return lofar.Job(id).Attempts > 3 })
 	f.back.WantAbsent()
 
 	free()
