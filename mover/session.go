@@ -72,7 +72,7 @@ func (s *Session) attach(ctx context.Context, r job.Request, c *call) error {
 		defer close(c.settled)
 		defer stopWaiting()
 		var j job.Job
-		if c.outcome = m.cfg.Queue.Wait(waiting, []job.ID{id}, func(end job.Job) { j = end }); j.Error != nil {
+		if c.outcome = m.cfg.Queue.Wait(waiting, []job.ID{id}, func(end []job.Job) { j = end[0] }); j.Error != nil {
 			c.outcome = j.Error
 		}
 		c.cancel(c.outcome)

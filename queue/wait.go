@@ -14,11 +14,11 @@ import (
 // renewals is how many times a waiter renews a job's lease within that lease.
 const renewals = 3
 
-// Wait calls each once for every job, as it settles, and meanwhile keeps the
-// jobs' leases alive. It returns nil only when all have settled. It waits
-// through elections, but not on a DM that has lost the cluster, or whose replica
-// has halted, for long.
-func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) error {
+// Wait gives every job to each once, as it settles and together with others that
+// do. Meanwhile it keeps the jobs' leases alive. It returns nil only when all
+// have settled. It waits through elections, but not on a DM that has lost the
+// cluster, or whose replica has halted, for long.
+func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func([]job.Job)) error {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	w := &waiter{Queue: q, watch: q.ledger.Watch(ids), each: each, left: len(ids), leased: map[job.ID]bool{}}
 	defer func() {
@@ -62,7 +62,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func(job.Job)) erro
 type waiter struct {
 	*Queue
 	watch *ledger.Watch
-	each  func(job.Job)
+	each  func([]job.Job)
 	left  int
 
 	leased   map[job.ID]bool
@@ -86,24 +86,35 @@ func (w *waiter) look(ids []job.ID) error {
 		if err != nil {
 			return err
 		}
+		var settled []job.Job
 		for _, id := range part {
 			i, ok := slices.BinarySearchFunc(jobs, id, func(j job.Job, id job.ID) int { return cmp.Compare(j.ID, id) })
 			if !ok {
-				return noJob(id)
+				err = noJob(id)
+				break
 			}
-			w.see(jobs[i])
+			if w.see(&jobs[i]) {
+				settled = append(settled, jobs[i])
+			}
+		}
+		if len(settled) > 0 {
+			w.each(settled)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (w *waiter) see(j job.Job) {
+// see reports whether the job has settled since it was last seen.
+func (w *waiter) see(j *job.Job) bool {
 	switch {
 	case j.Settled():
 		if w.watch.Drop(j.ID) {
 			w.left--
 			delete(w.leased, j.ID)
-			w.each(j)
+			return true
 		}
 	case j.Lease > 0:
 		at := j.Expires.Add(j.Lease/renewals - j.Lease)
@@ -114,6 +125,7 @@ func (w *waiter) see(j job.Job) {
 		}
 		w.leased[j.ID] = true
 	}
+	return false
 }
 
 // renew ignores failure: no lease ends while there is no leader.

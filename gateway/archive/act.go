@@ -8,19 +8,19 @@ import (
 	"gridms/queue/job"
 )
 
-// Wait calls each for every job of the set as it settles. It returns nil only
-// if it has done so for all of them.
-func (c *Caller) Wait(ctx context.Context, s Set, each func(job.Job)) error {
+// Wait gives each the jobs of the set as they settle. It returns nil only if it
+// has done so for all of them.
+func (c *Caller) Wait(ctx context.Context, s Set, each func([]job.Job)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	seen := 0
-	err := c.archive.queue.Wait(ctx, s.ids, func(j job.Job) {
+	err := c.archive.queue.Wait(ctx, s.ids, func(jobs []job.Job) {
 		if _, err := c.rights(); err != nil {
 			stop(err)
 			return
 		}
-		seen++
-		each(j)
+		seen += len(jobs)
+		each(jobs)
 	})
 	switch {
 	case ctx.Err() != nil && seen < s.Len():

@@ -139,10 +139,12 @@ func (c *Caller) runJobs(ctx context.Context, kind job.Kind, paths []string, err
 	})
 	done := make([]bool, len(paths))
 	if err == nil && wait {
-		err = c.Wait(ctx, set, func(j job.Job) {
-			for _, i := range served[j.ID] {
-				if done[i] = true; j.State != job.Done {
-					errs[i] = withErrno(failure(j))
+		err = c.Wait(ctx, set, func(jobs []job.Job) {
+			for _, j := range jobs {
+				for _, i := range served[j.ID] {
+					if done[i] = true; j.State != job.Done {
+						errs[i] = withErrno(failure(j))
+					}
 				}
 			}
 		})

@@ -96,7 +96,6 @@ func (s *session) outcome(j job.Job, t *tally) {
 		}
 		s.printf("%s", line)
 	}
-	s.flush()
 }
 
 // withPath makes sure that a message says which file it is about.

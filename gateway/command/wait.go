@@ -49,10 +49,13 @@ func (s *session) await(ctx context.Context, set archive.Set, t *tally) error {
 		drawing.Go(func() { bar.run(waiting, s) })
 	}
 	left := set.Len()
-	err := s.caller.Wait(waiting, set, func(j job.Job) {
-		left--
-		bar.settle(j)
-		if s.outcome(j, t); s.broken != nil {
+	err := s.caller.Wait(waiting, set, func(jobs []job.Job) {
+		left -= len(jobs)
+		for _, j := range jobs {
+			bar.settle(j)
+			s.outcome(j, t)
+		}
+		if s.flush(); s.broken != nil {
 			stop()
 		}
 	})
