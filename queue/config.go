@@ -19,9 +19,9 @@ type Config struct {
 	// Version is the program's, for operators to compare among DMs.
 	Version string
 
-	// Finished, unless nil, is told of each job that gets its outcome, as this
+	// Finished, unless nil, is told of the jobs that get their outcome, as this
 	// replica applies that. It holds up the replica, and must not call the Queue.
-	Finished func(*job.Job)
+	Finished func([]job.Job)
 
 	Settings
 }

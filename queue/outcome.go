@@ -7,15 +7,24 @@ import (
 	"gridms/queue/job"
 )
 
-// logOutcome passes on a finished job, and logs it on the DM that leads. Entries
+// logOutcomes passes on finished jobs, and logs them on the DM that leads. Entries
 // that are applied again to rebuild a replica are old news to the log.
-func (q *Queue) logOutcome(j *job.Job) {
+func (q *Queue) logOutcomes(jobs []job.Job) {
 	if q.finished != nil {
-		q.finished(j)
+		q.finished(jobs)
 	}
-	if opened := q.opened.Load(); opened == 0 || j.Finished.UnixNano() < opened || q.cluster.Leader() != q.node {
+	opened := q.opened.Load()
+	if opened == 0 || q.cluster.Leader() != q.node {
 		return
 	}
+	for i := range jobs {
+		if j := &jobs[i]; j.Finished.UnixNano() >= opened {
+			q.logOutcome(j)
+		}
+	}
+}
+
+func (q *Queue) logOutcome(j *job.Job) {
 	level := slog.LevelInfo
 	attrs := []slog.Attr{
 		slog.Int64("job", int64(j.ID)), slog.String("kind", string(j.Kind)), slog.String("state", string(j.State)),

@@ -34,7 +34,7 @@ type Queue struct {
 	log           *slog.Logger
 	ledger        *ledger.Ledger
 	cluster       *cluster.Cluster
-	finished      func(*job.Job)
+	finished      func([]job.Job)
 
 	opened   atomic.Int64 // when Open returned, in Unix nanoseconds
 	settings atomic.Pointer[Settings]
@@ -54,7 +54,7 @@ func Open(cfg Config) (*Queue, error) {
 	cfg.Cluster.Answer = q.answer
 
 	var err error
-	if q.ledger, err = openLedger(cfg.Cluster, q.logOutcome); err != nil {
+	if q.ledger, err = openLedger(cfg.Cluster, q.logOutcomes); err != nil {
 		return nil, err
 	}
 	if q.cluster, err = cluster.Open(cfg.Cluster, machine{q.ledger}); err != nil {
@@ -64,7 +64,7 @@ func Open(cfg Config) (*Queue, error) {
 	return q, nil
 }
 
-func openLedger(cfg cluster.Config, finished func(*job.Job)) (*ledger.Ledger, error) {
+func openLedger(cfg cluster.Config, finished func([]job.Job)) (*ledger.Ledger, error) {
 	if err := cluster.CheckFolder(cfg); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ type Ledger struct {
 	writer   *sql.DB
 	readers  *sql.DB
 	lock     *os.File
-	finished func(*job.Job)
+	finished func([]job.Job)
 	bulk     *bulks
 
 	mu      sync.Mutex
@@ -47,8 +47,8 @@ type Ledger struct {
 
 // Open opens the ledger at path, and locks it. A missing or damaged file is
 // replaced by an empty one, which the log then fills. Apply tells finished,
-// unless that is nil, of each job that gets its outcome.
-func Open(path string, log *slog.Logger, finished func(*job.Job)) (*Ledger, error) {
+// unless that is nil, of the jobs that get their outcome.
+func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, error) {
 	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -196,10 +196,8 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
-	if l.finished != nil {
-		for i := range t.finished {
-			l.finished(&t.finished[i])
-		}
+	if l.finished != nil && len(t.finished) > 0 {
+		l.finished(t.finished)
 	}
 	l.announce(t.site.Applied, t.settled)
 	return replies, nil

@@ -115,24 +115,26 @@ type auditFile struct {
 	gap    int       // lines lost since the last that was written
 }
 
-func (a *auditFile) Write(line []byte) (int, error) {
+func (a *auditFile) Write(lines []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	text := []byte(etc.EscapeJSON(string(line))) // strangers choose some of it, and root reads it
+	text := []byte(etc.EscapeJSON(string(lines))) // strangers choose some of it, and root reads it
 	if a.gap > 0 {
 		var gap bytes.Buffer
 		auditLogger(&gap, a.dm).Info("gap", "lost", a.gap)
 		text = append(gap.Bytes(), text...)
 	}
 	if err := a.append(text); err != nil {
-		a.gap++
-		a.lost.Add(1)
-		a.log.Error("cannot write the audit log", "error", err, "line", string(bytes.TrimSpace(line)))
+		for line := range bytes.Lines(lines) {
+			a.gap++
+			a.lost.Add(1)
+			a.log.Error("cannot write the audit log", "error", err, "line", string(bytes.TrimSpace(line)))
+		}
 	} else if a.gap > 0 {
 		a.log.Info("the audit log can be written again", "lost", a.gap)
 		a.gap = 0
 	}
-	return len(line), nil
+	return len(lines), nil
 }
 
 func (a *auditFile) append(text []byte) error {

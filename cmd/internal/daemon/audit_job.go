@@ -1,14 +1,30 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"log/slog"
 
 	"gridms/queue/job"
 )
 
-// auditJob records an outcome. Every DM does so as it applies it, since none can
-// know that a leader lived long enough to. The keys are those of "jobs --json".
+// jobAuditor returns a function, for one goroutine, that records outcomes. Every DM
+// does so as it applies them, since none can know that a leader lived long enough to.
+func jobAuditor(w io.Writer, dm string) func([]job.Job) {
+	const piece = minAuditSize / 4 // bytes in one write, which no rotation can split
+	var lines bytes.Buffer
+	audit := auditLogger(&lines, dm)
+	return func(jobs []job.Job) {
+		for i := range jobs {
+			if auditJob(audit, &jobs[i]); lines.Len() >= piece || i == len(jobs)-1 {
+				_, _ = lines.WriteTo(w) // an auditFile reports its own failures
+			}
+		}
+	}
+}
+
+// auditJob uses the keys of "jobs --json".
 func auditJob(audit *slog.Logger, j *job.Job) {
 	attrs := append(make([]slog.Attr, 0, 24), slog.Int64("id", int64(j.ID)))
 	text := func(key, value string) {

@@ -170,9 +170,12 @@ func (d *daemon) open() error {
 		return err
 	}
 	audit, outcomes := auditLogger(d.audit, d.node.Name), web.NewOutcomes()
-	finished := func(j *job.Job) {
-		auditJob(audit, j)
-		outcomes.Add(j)
+	auditJobs := jobAuditor(d.audit, d.node.Name)
+	finished := func(jobs []job.Job) {
+		auditJobs(jobs)
+		for i := range jobs {
+			outcomes.Add(&jobs[i])
+		}
 	}
 	membership := cfg.membership(d.node, d.secret)
 	membership.Hook, membership.Log = hook, d.log
