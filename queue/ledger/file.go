@@ -96,6 +96,7 @@ func (t *tx) shift(f *File, phase Phase) {
 		due = f.Pin
 	}
 	t.files[f.Path] = *f
+	delete(t.bare, f.Path)
 	t.bulk.files.add(f.Path, string(phase), stamp(due), t.doc(f))
 }
 
@@ -135,7 +136,7 @@ func (t *tx) want(f *File) {
 // restFiles is restFile and unstage for the deserted paths.
 func (t *tx) restFiles() {
 	slices.Sort(t.deserted)
-	paths := slices.Compact(t.deserted)
+	paths := slices.DeleteFunc(slices.Compact(t.deserted), func(path string) bool { return t.bare[path] })
 	rowless := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM file WHERE path = value)")
 	for _, path := range paths {
 		if !rowless[path] {

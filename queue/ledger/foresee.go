@@ -39,8 +39,8 @@ func (t *tx) foresee(entries []Entry) []decoded {
 		}
 	}
 	clear(t.files)
-	t.jobs = t.stored(ids)
-	t.unused = t.pathsWithout(paths, "EXISTS (SELECT 1 FROM job WHERE job.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)")
+	t.jobs, t.bare = t.stored(ids)
+	t.unused = t.unusedPaths(paths)
 	t.newTokens = absent(t.View, tokens, hashes, "EXISTS (SELECT 1 FROM token WHERE hash = unhex(value))")
 	return all
 }
@@ -66,21 +66,25 @@ func named(c Command) (ids []job.ID) {
 	return ids
 }
 
-// stored returns the docs of jobs, unless they are few.
-func (v *View) stored(ids []job.ID) map[job.ID][]byte {
+// stored returns the docs of jobs, and those of their paths that have no line and
+// no file row, unless the jobs are few.
+func (v *View) stored(ids []job.ID) (all map[job.ID][]byte, bare map[string]bool) {
 	if len(ids) < few {
-		return nil
+		return nil, nil
 	}
 	type found struct {
-		id  job.ID
-		doc []byte
+		id   job.ID
+		doc  []byte
+		path string
+		bare bool
 	}
-	all := make(map[job.ID][]byte, len(ids))
-	for _, f := range scan(v, func(f *found) []any { return []any{&f.id, &f.doc} },
-		"SELECT job.id, doc FROM json_each(?) CROSS JOIN job ON job.id = value", v.array(ids)) {
-		all[f.id] = f.doc
+	all, bare = make(map[job.ID][]byte, len(ids)), make(map[string]bool, len(ids))
+	for _, f := range scan(v, func(f *found) []any { return []any{&f.id, &f.doc, &f.path, &f.bare} },
+		`SELECT job.id, doc, job.path, NOT EXISTS (SELECT 1 FROM turn WHERE path = job.path) AND NOT EXISTS (SELECT 1 FROM file WHERE path = job.path)
+		FROM json_each(?) CROSS JOIN job ON job.id = value`, v.array(ids)) {
+		all[f.id], bare[f.path] = f.doc, f.bare
 	}
-	return all
+	return all, bare
 }
 
 // pathsWithout is absent for paths.

@@ -6,7 +6,6 @@ package ledger
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,19 +14,10 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/mattn/go-sqlite3"
 	"golang.org/x/sys/unix"
 
 	"gridms/queue/job"
 )
-
-// format is the version of the SQLite file, and so of snapshots and backups.
-const format = 1
-
-//go:embed schema.sql
-var schema string
-
-var errDamaged = errors.New("the file is damaged")
 
 // A Ledger is one replica. Apply, Restore and Reset belong to one goroutine;
 // everything else may be called at any time.
@@ -37,7 +27,9 @@ type Ledger struct {
 	readers  *sql.DB
 	lock     *os.File
 	finished func([]job.Job)
+	behind   writeBack
 	bulk     *bulks
+	unlisted *unlisted // nil unless it is known to match the file
 
 	mu      sync.Mutex
 	applied uint64
@@ -67,6 +59,7 @@ func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, err
 		return nil, errors.Join(err, lock.Close())
 	}
 	l.lock, l.finished = lock, finished
+	l.behind.start(l)
 	return l, nil
 }
 
@@ -83,11 +76,15 @@ func open(path string) (*Ledger, error) {
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
 	l.readers = connect(path, "_query_only=1", 8)
 	// A page that changes again and again is copied from the write-ahead log once in so many.
-	if _, err = l.writer.ExecContext(context.Background(), "PRAGMA wal_autocheckpoint = 16384"); err == nil {
+	// A statement of many jobs saves each page that it changes, and would use a temporary file for that.
+	if _, err = l.writer.ExecContext(context.Background(), "PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY"); err == nil {
 		err = create(l.writer)
 	}
 	if err == nil {
 		err = check(l.writer)
+	}
+	if err == nil {
+		err = upgrade(l.writer)
 	}
 	if err == nil {
 		err = l.reload()
@@ -108,39 +105,6 @@ func connect(path, options string, conns int) *sql.DB {
 	return db
 }
 
-// damaged marks the errors by which SQLite reports a broken file.
-func damaged(err error) error {
-	if e, ok := errors.AsType[sqlite3.Error](err); ok && (e.Code == sqlite3.ErrCorrupt || e.Code == sqlite3.ErrNotADB) {
-		return fmt.Errorf("%w: %w", errDamaged, err)
-	}
-	return err
-}
-
-// create gives an empty file its tables.
-func create(db *sql.DB) error {
-	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
-		if one[int](v, "SELECT count(*) FROM sqlite_schema") == 0 {
-			_, err := v.conn.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format), nil)
-			v.fail(err)
-		}
-	})
-}
-
-// check accepts only a whole ledger in a format that this version reads.
-func check(db *sql.DB) error {
-	return transact(db, "BEGIN", func(v *View) {
-		switch version := one[int](v, "PRAGMA user_version"); {
-		case version > format:
-			v.fail(fmt.Errorf("the queue has format %d, and this version of GridMS reads up to %d; upgrade it", version, format))
-		case version < 1:
-			v.fail(fmt.Errorf("%w: it holds no GridMS queue", errDamaged))
-		}
-		if verdict := one[string](v, "PRAGMA quick_check(1)"); verdict != "ok" {
-			v.fail(fmt.Errorf("%w: %s", errDamaged, verdict))
-		}
-	})
-}
-
 // reload takes note that the whole file may have changed.
 func (l *Ledger) reload() error {
 	var site Site
@@ -158,7 +122,7 @@ func (l *Ledger) reload() error {
 
 // Close closes the file.
 func (l *Ledger) Close() error {
-	err := errors.Join(l.readers.Close(), l.writer.Close())
+	err := errors.Join(l.behind.close(), l.readers.Close(), l.writer.Close())
 	if l.lock != nil {
 		_ = l.lock.Close()
 	}
@@ -184,7 +148,8 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
-		t = begin(v, l.bulk)
+		v.bulk, v.unlisted, l.unlisted = l.bulk, l.unlisted, nil
+		t = begin(v)
 		for left := entries; len(left) > 0 && v.err == nil; {
 			for _, c := range t.foresee(left) {
 				replies = append(replies, t.run(c))
@@ -196,6 +161,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
+	l.unlisted = t.unlisted
 	if l.finished != nil && len(t.finished) > 0 {
 		l.finished(t.finished)
 	}

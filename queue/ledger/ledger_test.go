@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -61,7 +62,7 @@ func TestADamagedFileStartsEmptyAndANewerOneIsLeftAlone(t *testing.T) {
 	if b = openBench(t, path); b.Applied() != 0 {
 		t.Fatalf("the damaged file claims index %d", b.Applied())
 	}
-	b.must(transact(b.writer, "BEGIN", func(v *View) { v.exec("PRAGMA user_version = 2") }))
+	b.must(transact(b.writer, "BEGIN", func(v *View) { v.exec(fmt.Sprint("PRAGMA user_version = ", format+1)) }))
 	b.must(b.Close())
 	for range 2 {
 		if _, err := Open(path, slog.Default(), nil); err == nil || !strings.Contains(err.Error(), "upgrade") {

@@ -67,14 +67,6 @@ func (v *View) Waiting(lane Tally, after job.ID, n int) []sched.Waiting {
 
 // Find returns the IDs of the jobs that match, in rising order.
 func (v *View) Find(f job.Filter) []job.ID {
-	where, args := []string{"true"}, []any{}
-	add := func(clause string, values ...any) { where, args = append(where, clause), append(args, values...) }
-	if f.Name != "" {
-		add("name = ?", f.Name)
-	}
-	if dir := strings.TrimSuffix(f.Path, "/"); dir != "" {
-		add("path >= ? AND path < ? AND (path = ? OR path > ?)", dir, dir+"0", dir, dir+"/") // '0' follows '/'
-	}
 	all := v.Lanes()
 	var lanes []int64
 	for _, l := range all {
@@ -82,9 +74,25 @@ func (v *View) Find(f job.Filter) []job.ID {
 			lanes = append(lanes, l.id)
 		}
 	}
-	switch {
-	case len(lanes) == 0:
+	if len(lanes) == 0 {
 		return nil
+	}
+	where, args := []string{"true"}, []any{}
+	add := func(clause string, values ...any) { where, args = append(where, clause), append(args, values...) }
+	if f.Name != "" {
+		add("name = ?", f.Name)
+	}
+	if dir := strings.TrimSuffix(f.Path, "/"); dir != "" {
+		const within = "path >= ? AND path < ? AND (path = ? OR path > ?)"
+		bounds := []any{dir, dir + "0", dir, dir + "/"} // '0' follows '/'
+		if f.Name != "" {
+			add(within, bounds...)
+		} else {
+			unlisted := append(v.inRun(dir, dir+"\x00"), v.inRun(dir+"/", dir+"0")...)
+			add("id IN (SELECT job FROM path WHERE "+within+" UNION ALL SELECT value FROM json_each(?))", append(bounds, v.array(unlisted))...)
+		}
+	}
+	switch {
 	case len(lanes) == len(all):
 	case len(args) > 0: // the plus keeps SQLite to the narrower index
 		add("+lane IN (SELECT value FROM json_each(?))", v.array(lanes))

@@ -16,13 +16,20 @@ CREATE TABLE job (
 	finished INTEGER,          -- once it may be forgotten
 	doc      BLOB NOT NULL
 );
-CREATE INDEX job_path     ON job (path, identity);
 CREATE INDEX job_lane     ON job (lane);
 CREATE INDEX job_name     ON job (name)     WHERE name IS NOT NULL;
 CREATE INDEX job_node     ON job (node)     WHERE node IS NOT NULL;
 CREATE INDEX job_due      ON job (due)      WHERE due IS NOT NULL;
 CREATE INDEX job_expires  ON job (expires)  WHERE expires IS NOT NULL;
 CREATE INDEX job_finished ON job (finished) WHERE finished IS NOT NULL;
+
+-- The jobs by path, all but the newest: see paths.go.
+CREATE TABLE path (
+	path     TEXT,
+	identity INTEGER,
+	job      INTEGER,
+	PRIMARY KEY (path, identity, job)
+) WITHOUT ROWID;
 
 CREATE TABLE lane (
 	id    INTEGER PRIMARY KEY, -- a hash of doc

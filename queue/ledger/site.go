@@ -13,6 +13,7 @@ type Site struct {
 	LastID   job.ID `json:"last_id"`
 	LastTurn int64  `json:"last_turn"`
 	Plans    int64  `json:"plans"`
+	Run      run    `json:"run"`
 
 	// Transfers counts the slots in use. The attempts of one session share a slot,
 	// and Sessions counts those.

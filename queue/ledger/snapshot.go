@@ -92,7 +92,10 @@ func (l *Ledger) Restore(r io.Reader) error {
 		if _, err := io.Copy(f, r); err != nil {
 			return err
 		}
-		return check(db)
+		if err := check(db); err != nil {
+			return err
+		}
+		return upgrade(db)
 	})
 }
 
@@ -119,6 +122,9 @@ func (l *Ledger) replace(fill func(*os.File, *sql.DB) error) error {
 		return err
 	}
 	defer conn.Close()
+	l.behind.turn.Lock()
+	defer l.behind.turn.Unlock()
+	l.unlisted = nil
 	if err := copyPages(l.writer, conn); err != nil {
 		return fmt.Errorf("%s: %w", l.path, err)
 	}

@@ -24,8 +24,13 @@ import (
 type View struct {
 	conn *sqlite3.SQLiteConn
 	err  error
-	bulk *bulks // nil in a View that only reads
 	args []driver.NamedValue
+
+	sorted *[]listing // the run of new paths; nil until that is asked for
+
+	// These are nil in a View that only reads.
+	bulk     *bulks
+	unlisted *unlisted
 }
 
 // borrow lends f a connection, and returns the first error that f's View met.
@@ -75,6 +80,13 @@ func (v *View) fail(err error) {
 func (v *View) exec(query string, args ...any) {
 	v.writeBulks()
 	v.run(query, v.bind(args), nil)
+}
+
+// script runs several statements.
+func (v *View) script(queries string) {
+	if v.err == nil {
+		_, v.err = v.conn.Exec(queries, nil)
+	}
 }
 
 // bind takes only the types that a driver does, and int.

@@ -117,7 +117,7 @@ func (t *tx) latest(path string, id []byte) *row {
 	if t.unused[path] {
 		return nil
 	}
-	found := one[job.ID](t.View, "SELECT id FROM job INDEXED BY job_path WHERE path = ? AND identity = ? ORDER BY id DESC LIMIT 1", path, quickHash(id))
+	found := t.newestLike(likeness{path, quickHash(id)})
 	if found == 0 {
 		return nil
 	}

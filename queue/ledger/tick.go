@@ -13,6 +13,7 @@ type Tick struct {
 	Expired []job.ID      `json:"expired,omitempty"` // nobody waits for them
 	Forget  []job.ID      `json:"forget,omitempty"`  // they drop out of the history
 	Fanout  bool          `json:"fanout,omitempty"`  // dependents remain to be woken
+	Paths   bool          `json:"paths,omitempty"`   // no other command has come to end the run of new paths
 
 	// Leading is how long the leader has led. Nobody could renew a lease before that,
 	// so each runs its full length from then.
@@ -24,7 +25,7 @@ type Tick struct {
 
 // Idle reports whether the tick has nothing to do.
 func (c *Tick) Idle() bool {
-	return len(c.Lost)+len(c.Due)+len(c.Expired)+len(c.Forget) == 0 && !c.Fanout && c.Horizon.IsZero()
+	return len(c.Lost)+len(c.Due)+len(c.Expired)+len(c.Forget) == 0 && !c.Fanout && !c.Paths && c.Horizon.IsZero()
 }
 
 func (*Tick) kind() (string, int) { return "tick", 1 }
@@ -57,6 +58,7 @@ func (c *Tick) apply(t *tx) any {
 	for _, id := range c.Forget {
 		if j, ok := t.Job(id); ok && forgettable(&j) {
 			t.count(&j, -1)
+			t.forgetPath(id)
 			delete(t.jobs, id)
 			t.exec("DELETE FROM job WHERE id = ?", int64(id))
 			t.exec("DELETE FROM token WHERE job = ?", int64(id))
@@ -64,6 +66,9 @@ func (c *Tick) apply(t *tx) any {
 	}
 	if c.Fanout {
 		t.fanOut()
+	}
+	if c.Paths {
+		t.listPaths()
 	}
 	if !c.Horizon.IsZero() {
 		t.writeUse()
@@ -87,12 +92,13 @@ type Timers struct {
 
 // Tick returns a chunk of what is due, all but the lost attempts.
 func (v *View) Tick(at Timers) *Tick {
-	now := stamp(at.Now)
+	now, site := stamp(at.Now), v.Site()
 	c := &Tick{
 		Due:     column[job.ID](v, "SELECT id FROM job WHERE due <= ? ORDER BY due LIMIT ?", now, Chunk),
 		Expired: column[job.ID](v, "SELECT id FROM job WHERE expires <= ? ORDER BY expires LIMIT ?", now, Chunk),
 		Leading: at.Leading,
-		Fanout:  len(v.Site().Fanout) > 0,
+		Fanout:  len(site.Fanout) > 0,
+		Paths:   site.Run.due(at.Now),
 	}
 	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
 	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)

@@ -64,11 +64,6 @@ func (t *tx) openLine(path string) (known bool) {
 	return j.ID != 0
 }
 
-// anyJobOn returns the zero Job if there is none.
-func (v *View) anyJobOn(path string) job.Job {
-	return first(docs[job.Job](v, "SELECT doc FROM job INDEXED BY job_path WHERE path = ? LIMIT 1", path))
-}
-
 // yieldTurn gives up as much of the job's turn as it no longer needs.
 func (t *tx) yieldTurn(j *row) {
 	if j.was.Turn == 0 {
@@ -95,6 +90,7 @@ func (t *tx) enter(c claim, place int64, id job.ID) {
 	}
 	t.bulk.newTurns.add(c.path, c.writes, place, int64(id))
 	delete(t.unused, c.path)
+	delete(t.bare, c.path)
 }
 
 // A departure is a claim that has left its place.
@@ -104,6 +100,9 @@ type departure struct {
 }
 
 func (t *tx) leave(c claim, place int64) {
+	if t.bare[c.path] {
+		return // whoever comes later finds the path free
+	}
 	t.bulk.endedTurns.add(c.path, c.writes, place)
 	t.departed = append(t.departed, departure{c, place})
 }

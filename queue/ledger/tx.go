@@ -28,9 +28,9 @@ type tx struct {
 	fes   map[string]*FES // changed, like the lanes, until flush
 	use   use             // likewise
 
-	// Paths that are known to have no job and no line, and tokens that are known to
-	// be new, need not be looked up.
-	unused    map[string]bool
+	// What is known to be absent need not be looked up.
+	unused    map[string]bool // paths with no job and no line
+	bare      map[string]bool // paths with no line and no file row
 	newTokens map[token]bool
 
 	// Nor need these rows, which are kept as they are stored.
@@ -52,9 +52,12 @@ type tx struct {
 	settled  []job.ID
 }
 
-func begin(v *View, b *bulks) *tx {
-	v.bulk = b
-	return &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, files: map[string]File{}}
+func begin(v *View) *tx {
+	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, files: map[string]File{}}
+	if t.unlisted == nil {
+		t.unlisted = loadUnlisted(v)
+	}
+	return t
 }
 
 func (t *tx) run(c decoded) []byte {
@@ -67,6 +70,9 @@ func (t *tx) run(c decoded) []byte {
 			t.advance(j)
 			t.save(j)
 		}
+	}
+	if t.site.Run.due(t.now) {
+		t.listPaths()
 	}
 	return t.doc(reply)
 }
@@ -171,6 +177,7 @@ func (t *tx) write(j *row) {
 	switch {
 	case j.was.ID == 0:
 		into.add(when(j.Name != "", j.Name), j.Path, j.identity)
+		t.notePath(j)
 		delete(t.unused, j.Path)
 	case j.Name != j.was.Name:
 		t.exec("UPDATE job SET name = ? WHERE id = ?", when(j.Name != "", j.Name), int64(j.ID))
