@@ -52,6 +52,7 @@ func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
 
 // run does the work and reports it. daemon ends when the DM shuts down.
 func (a *attempt) run(daemon context.Context) {
+	stack.Grow()
 	defer a.stop(nil)
 	done := make(chan *ledger.Report, 1)
 	go func() {
