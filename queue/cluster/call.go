@@ -74,8 +74,8 @@ func (c *Cluster) route(op op) (lane, time.Duration) {
 	switch op {
 	case opHeartbeat, opVote, opPreVote, opTimeoutNow, opTerm, opHello:
 		return urgent, max(time.Second, 2*c.cfg.ElectionTimeout)
-	case opAppend:
-		return bulk, callTimeout
+	case opAppend, opPropose:
+		return steady, callTimeout
 	default:
 		return calls, callTimeout
 	}

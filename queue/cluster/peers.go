@@ -30,10 +30,23 @@ const (
 	urgent lane = iota
 	bulk
 	calls
+	steady // entries, to and from the leader
 	lanes
 )
 
-// peers makes connections on which both ends have proved the secret. They carry
+// The protocols, as TLS names them.
+const http1, http2 = "http/1.1", "h2"
+
+// offers returns a lane's protocols. The steady lane has a call or two at a time,
+// but hundreds a second, and those cost half as much over HTTP/1.1.
+func (l lane) offers() []string {
+	if l == steady {
+		return []string{http1, http2}
+	}
+	return []string{http2}
+}
+
+// peers makes connections on which both ends have proved the secret. Most carry
 // HTTP/2, for its multiplexing, flow control, cancellation and pings.
 //
 // Every member derives the same key from the secret and the cluster's name, and
@@ -47,7 +60,7 @@ type peers struct {
 	clients [lanes]*http.Transport
 
 	mu   sync.Mutex
-	open map[*peerConn]bool // nil once closed
+	open map[*peerConn]string // with the protocol, once that is agreed; nil once closed
 }
 
 func newPeers(cfg Config, n *notices) (*peers, error) {
@@ -64,18 +77,18 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 	p := &peers{
 		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), notices: n,
 		cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private},
-		open: map[*peerConn]bool{},
+		open: map[*peerConn]string{},
 	}
-	for i := range p.clients {
-		p.clients[i] = &http.Transport{
+	for l := range lanes {
+		p.clients[l] = &http.Transport{
 			DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				conn, err := p.dial(ctx, address)
+				conn, err := p.dial(ctx, address, l)
 				if err != nil {
 					return nil, err
 				}
 				return conn, nil
 			},
-			Protocols: onlyHTTP2(), HTTP2: http2Config(),
+			Protocols: protocols(l), HTTP2: http2Config(), WriteBufferSize: 64 << 10,
 			// No IdleConnTimeout: its timer would keep each connection that broke in
 			// mid-call in memory until it ran out. Pings close those to a DM that has gone.
 			MaxConnsPerHost: 2, DisableCompression: true,
@@ -92,7 +105,7 @@ func Greet(ctx context.Context, cfg Config, m Member) error {
 		return err
 	}
 	defer p.close()
-	conn, err := p.dial(ctx, m.Address)
+	conn, err := p.dial(ctx, m.Address, urgent)
 	if err != nil {
 		return err
 	}
@@ -102,8 +115,9 @@ func Greet(ctx context.Context, cfg Config, m Member) error {
 	return nil
 }
 
-func onlyHTTP2() *http.Protocols {
+func protocols(l lane) *http.Protocols {
 	var p http.Protocols
+	p.SetHTTP1(l == steady)
 	p.SetHTTP2(true)
 	return &p
 }
@@ -115,18 +129,18 @@ func http2Config() *http.HTTP2Config {
 	}
 }
 
-func (p *peers) tlsConfig() *tls.Config {
+func (p *peers) tlsConfig(l lane) *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{p.cert},
+		MinVersion: tls.VersionTLS13, NextProtos: l.offers(), Certificates: []tls.Certificate{p.cert},
 		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		InsecureSkipVerify: true, //nolint:gosec // verify pins the key instead
 	}
 }
 
 func (p *peers) serverConfig() *tls.Config {
-	conf := p.tlsConfig()
+	conf := p.tlsConfig(steady)
 	conf.GetConfigForClient = func(client *tls.ClientHelloInfo) (*tls.Config, error) {
-		conf := p.tlsConfig()
+		conf := p.tlsConfig(steady)
 		conf.VerifyConnection = func(state tls.ConnectionState) error { return p.verify(state, client.Conn.RemoteAddr()) }
 		return conf, nil
 	}
@@ -153,23 +167,23 @@ func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 
 // dial verifies after the handshake, though before any data is sent: that way
 // the other side sees our certificate, and can log why the two do not match.
-func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
+func (p *peers) dial(ctx context.Context, address string, l lane) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	tracked := &peerConn{raw, p}
+	tracked := &peerConn{Conn: raw, owner: p, address: address}
 	p.mu.Lock()
 	if p.open == nil {
 		err = errClosed
 	} else {
-		p.open[tracked] = true
+		p.open[tracked] = ""
 	}
 	p.mu.Unlock()
 
-	conn := tls.Client(tracked, p.tlsConfig())
+	conn := tls.Client(tracked, p.tlsConfig(l))
 	if err == nil {
 		err = conn.HandshakeContext(ctx)
 	}
@@ -180,19 +194,35 @@ func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
 		_ = tracked.Close() // the first error says more
 		return nil, err
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, ok := p.open[tracked]; ok {
+		p.open[tracked] = conn.ConnectionState().NegotiatedProtocol
+	}
 	return conn, nil
 }
 
 // A peerConn is a connection that peers.close can find.
 type peerConn struct {
 	net.Conn
-	owner *peers
+	owner   *peers
+	address string
 }
 
+// Close of a connection with pings takes along those without, which cannot tell
+// that their peer has gone.
 func (c *peerConn) Close() error {
-	c.owner.mu.Lock()
-	delete(c.owner.open, c)
-	c.owner.mu.Unlock()
+	p := c.owner
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.open[c] == http2 {
+		for other, protocol := range p.open {
+			if protocol == http1 && other.address == c.address {
+				_ = other.Conn.Close() // its call fails, and is repeated
+			}
+		}
+	}
+	delete(p.open, c)
 	return c.Conn.Close()
 }
 
