@@ -201,9 +201,8 @@ func (c *Client) Stat(path string) (size int64, changed time.Time, _ error) {
 	return r.Size, time.Unix(r.ModTime, 0), err
 }
 
-// Sizes returns the size of each path at which Stat would find a file.
-func (c *Client) Sizes(paths []string) (map[string]int64, error) {
-	sizes := map[string]int64{}
+// Stats calls found for each path at which Stat would find a file.
+func (c *Client) Stats(paths []string, found func(path string, size int64, changed time.Time)) error {
 	for some := range slices.Chunk(paths, maxAsked) {
 		var requests bytes.Buffer
 		for _, path := range some {
@@ -214,11 +213,11 @@ func (c *Client) Sizes(paths []string) (map[string]int64, error) {
 		}
 		for _, path := range some {
 			if r, err := c.answer(); err == nil {
-				sizes[path] = r.Size
+				found(path, r.Size, time.Unix(r.ModTime, 0))
 			}
 		}
 	}
-	return sizes, c.err
+	return c.err
 }
 
 // Rename moves a file, and fsyncs the folders above its new name.

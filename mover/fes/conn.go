@@ -50,8 +50,8 @@ func (c *conn) call(ctx context.Context, look, do step, paths ...string) error {
 	return nil
 }
 
-// sizes runs look on the routes of those paths that have one.
-func (c *conn) sizes(ctx context.Context, paths []string, look func(*link, []*route) (map[string]int64, error)) (sizes map[string]int64, err error) {
+// stats runs look on the routes of those paths that have one.
+func (c *conn) stats(ctx context.Context, paths []string, look func(*link, []*route) (map[string]Info, error)) (found map[string]Info, err error) {
 	var routes []*route
 	for _, p := range paths {
 		if r, err := c.host.confine(p); err == nil {
@@ -59,12 +59,12 @@ func (c *conn) sizes(ctx context.Context, paths []string, look func(*link, []*ro
 		}
 	}
 	if err := c.approach(ctx, func() error {
-		sizes, err = look(c.link, routes)
+		found, err = look(c.link, routes)
 		return err
 	}); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.host.Name, err)
 	}
-	return sizes, nil
+	return found, nil
 }
 
 // approach runs look. That also tests a link that has lain unused, which is

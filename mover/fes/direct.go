@@ -76,13 +76,16 @@ func (c directConn) Stat(ctx context.Context, path string) (info Info, err error
 	return info, err
 }
 
-func (c directConn) Sizes(ctx context.Context, paths []string) (map[string]int64, error) {
-	return c.sizes(ctx, paths, func(l *link, routes []*route) (map[string]int64, error) {
+func (c directConn) Stats(ctx context.Context, paths []string) (map[string]Info, error) {
+	return c.stats(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
 		confined := make([]string, len(routes))
 		for i, r := range routes {
 			confined[i] = r.path()
 		}
-		return l.agent.Sizes(confined)
+		found := map[string]Info{}
+		err := l.agent.Stats(confined, func(path string, size int64, changed time.Time) { found[path] = Info{size, changed} })
+		l.heard = time.Now()
+		return found, err
 	})
 }
 

@@ -38,9 +38,9 @@ type Conn interface {
 	// configured folder above it is there.
 	Stat(ctx context.Context, path string) (Info, error)
 
-	// Sizes is Stat for many files in few round trips. It leaves out each path of
+	// Stats is Stat for many files in few round trips. It leaves out each path of
 	// which Stat would complain, and fails only if the node does.
-	Sizes(ctx context.Context, paths []string) (map[string]int64, error)
+	Stats(ctx context.Context, paths []string) (map[string]Info, error)
 
 	// Read copies bytes [from, size) of the file to w, in order. A file shorter
 	// than size is job.ErrMismatch. What w was given is known to have crossed

@@ -105,6 +105,17 @@ func (r *route) regular() error {
 	return nil
 }
 
+// info describes the regular file in which the route ends.
+func (r *route) info() (Info, error) {
+	if err := r.regular(); err != nil {
+		return Info{}, err
+	}
+	if r.deepest.Size < 0 || r.deepest.ModTime.IsZero() {
+		return Info{}, errors.New("the SFTP server does not give the file's size and time of change")
+	}
+	return Info{r.deepest.Size, r.deepest.ModTime}, nil
+}
+
 // holds returns nil unless the file is known to have fewer than size bytes.
 func (r *route) holds(size int64) error {
 	if r.deepest.Size >= 0 && r.deepest.Size < size {

@@ -35,28 +35,21 @@ func (c sftpConn) check(ctx context.Context) error {
 
 func (c sftpConn) Stat(ctx context.Context, path string) (info Info, err error) {
 	err = c.call(ctx, func(_ *link, routes []*route) error {
-		file := routes[0]
-		if err := file.regular(); err != nil {
-			return err
-		}
-		if file.deepest.Size < 0 || file.deepest.ModTime.IsZero() {
-			return errors.New("the SFTP server does not give the file's size and time of change")
-		}
-		info = Info{file.deepest.Size, file.deepest.ModTime}
-		return nil
+		info, err = routes[0].info()
+		return err
 	}, path)
 	return info, err
 }
 
-func (c sftpConn) Sizes(ctx context.Context, paths []string) (map[string]int64, error) {
-	return c.sizes(ctx, paths, func(l *link, routes []*route) (map[string]int64, error) {
-		sizes := map[string]int64{}
-		for i, err := range surveyEach(l.sftp, routes) {
-			if file := routes[i]; err == nil && file.regular() == nil && file.deepest.Size >= 0 {
-				sizes[file.path()] = file.deepest.Size
+func (c sftpConn) Stats(ctx context.Context, paths []string) (map[string]Info, error) {
+	return c.stats(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
+		found := map[string]Info{}
+		for i, refused := range surveyEach(l.sftp, routes) {
+			if info, err := routes[i].info(); refused == nil && err == nil {
+				found[routes[i].path()] = info
 			}
 		}
-		return sizes, l.sftp.Err()
+		return found, l.sftp.Err()
 	})
 }
 

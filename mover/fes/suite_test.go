@@ -67,16 +67,18 @@ var suite = []struct {
 		}
 	}},
 
-	{"sizes are told of just those files that Stat accepts", func(t *testing.T, s *site, c Conn) {
-		paths, want := []string{s.path("none"), s.path("d0"), s.path("link/f0"), s.file("host_key"), "relative"}, map[string]int64{}
+	{"Stats tells of just those files that Stat accepts, and the same", func(t *testing.T, s *site, c Conn) {
+		paths, want := []string{s.path("none"), s.path("d0"), s.path("link/f0"), s.file("host_key"), "relative"}, map[string]Info{}
 		must(t, os.Symlink("d0", s.path("link")))
 		for size := range 150 { // more than fit one round trip
 			path := s.path(fmt.Sprintf("d%d/f%d", size%3, size))
 			put(t, path, noise(size))
-			paths, want[path] = append(paths, path), int64(size)
+			when := time.Unix(1_700_000_000+int64(size), 0)
+			must(t, os.Chtimes(path, when, when))
+			paths, want[path] = append(paths, path), Info{int64(size), when}
 		}
-		got, err := c.Sizes(t.Context(), paths)
-		if must(t, err); !maps.Equal(got, want) {
+		got, err := c.Stats(t.Context(), paths)
+		if must(t, err); !maps.EqualFunc(got, want, func(a, b Info) bool { return a.Size == b.Size && a.ModTime.Equal(b.ModTime) }) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}},

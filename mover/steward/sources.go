@@ -17,7 +17,7 @@ type sources struct {
 
 	conn  fes.Conn
 	asked map[string]bool
-	sizes map[string]int64
+	found map[string]fes.Info
 }
 
 // size returns that of the first job's source, and looks at the next ones meanwhile.
@@ -36,12 +36,12 @@ func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error)
 				paths, s.asked[j.FESPath] = append(paths, j.FESPath), true
 			}
 		}
-		if s.sizes, err = s.conn.Sizes(ctx, paths); err != nil {
+		if s.found, err = s.conn.Stats(ctx, paths); err != nil {
 			return 0, err
 		}
 	}
-	if size, ok := s.sizes[path]; ok {
-		return size, nil
+	if info, ok := s.found[path]; ok {
+		return info.Size, nil
 	}
 	info, err := s.conn.Stat(ctx, path)
 	return info.Size, err

@@ -1,0 +1,76 @@
+package fes
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// lookPatience is how long a Stat waits for another's connection, which may be dead.
+const lookPatience = 100 * time.Millisecond
+
+// looks lets the jobs that start together on a busy DM look at their files in one
+// exchange. Each would otherwise wake an sshd and a program of its own.
+type looks struct {
+	mu   sync.Mutex
+	open *look // nothing of it has been sent, so it is fresh for whoever joins
+}
+
+type look struct {
+	paths []string
+	done  chan struct{}
+	found map[string]Info
+}
+
+// join reports whether the caller is the first, and so must take the look.
+func (ls *looks) join(path string) (l *look, first bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if first = ls.open == nil; first {
+		ls.open = &look{done: make(chan struct{})}
+	}
+	ls.open.paths = append(ls.open.paths, path)
+	return ls.open, first
+}
+
+// shut lets every goroutine that is ready to run join first.
+func (ls *looks) shut() {
+	runtime.Gosched()
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.open = nil
+}
+
+// A sharing Conn takes part in its node's looks.
+type sharing struct {
+	Conn
+	looks *looks
+}
+
+// Stat takes only good news from a shared look, and asks for itself about the rest.
+func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
+	l, first := c.looks.join(path)
+	if first {
+		if err := c.take(ctx, l); err != nil {
+			return Info{}, err
+		}
+	}
+	select {
+	case <-l.done:
+		if info, ok := l.found[path]; ok {
+			return info, nil
+		}
+	case <-time.After(lookPatience):
+	case <-ctx.Done():
+	}
+	return c.Conn.Stat(ctx, path)
+}
+
+func (c sharing) take(ctx context.Context, l *look) (err error) {
+	defer close(l.done)
+	if c.looks.shut(); len(l.paths) > 1 {
+		l.found, err = c.Stats(ctx, l.paths)
+	}
+	return err
+}
