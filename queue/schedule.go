@@ -153,14 +153,17 @@ func (q *Queue) Assignments() ([]Assignment, error) {
 	if err := q.Read(func(v *ledger.View) { r.active = v.Active(node) }); err != nil {
 		return nil, err
 	}
-	rates := policy.Rates(q.snapshot(r, &overview{}))
+	var rates map[job.ID]int64
+	if policy.Throttles() {
+		rates = policy.Rates(q.snapshot(r, &overview{}))
+	}
 	// The jobs of a session split the rate of the one that stands for them.
 	shared, sharers := map[string]int64{}, map[string]int64{}
 	for _, j := range r.active {
 		shared[j.Client.Session] += rates[j.ID]
 		sharers[j.Client.Session]++
 	}
-	var mine []Assignment
+	mine := make([]Assignment, 0, len(r.active))
 	for _, j := range r.active {
 		rate := rates[j.ID]
 		if s := j.Client.Session; j.Attached && shared[s] > 0 {
