@@ -82,7 +82,7 @@ func (m *Mover) Run(ctx context.Context) {
 	// A plan may have come in while the attempts were stopping.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	if left, err := m.cfg.Queue.Assignments(); err == nil && len(left) > 0 {
+	if len(m.cfg.Queue.Assignments()) > 0 {
 		_ = m.cfg.Queue.Boot(last) // otherwise their leases end by themselves
 	}
 }
@@ -91,9 +91,7 @@ func (m *Mover) Run(ctx context.Context) {
 func (m *Mover) dispatch(ctx context.Context, wg *sync.WaitGroup) {
 	for ctx.Err() == nil {
 		changed := m.cfg.Queue.Changed()
-		if assigned, err := m.cfg.Queue.Assignments(); err == nil {
-			m.reconcile(ctx, wg, assigned)
-		}
+		m.reconcile(ctx, wg, m.cfg.Queue.Assignments())
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -111,7 +109,7 @@ func (m *Mover) reconcile(ctx context.Context, wg *sync.WaitGroup, assigned []qu
 	for _, as := range assigned {
 		a, known := m.attempts[as.Attempt()]
 		if !known {
-			a = m.newAttempt(ctx, as.Job)
+			a = m.newAttempt(ctx, *as.Job)
 		}
 		a.meter.limit(as.Rate)
 		if as.State != job.Running {

@@ -33,6 +33,7 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	applied uint64
+	running running
 	changed chan struct{}
 	waiters waiters
 }
@@ -108,12 +109,19 @@ func connect(path, options string, conns int) *sql.DB {
 // reload takes note that the whole file may have changed.
 func (l *Ledger) reload() error {
 	var site Site
-	if err := l.Read(func(v *View) { site = v.Site() }); err != nil {
+	all := running{}
+	if err := l.Read(func(v *View) {
+		site = v.Site()
+		for _, j := range v.Active("") {
+			all.note(&j)
+		}
+	}); err != nil {
 		return err
 	}
-	l.announce(site.Applied, nil)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.running = all
+	l.announce(site.Applied)
 	for id := range l.waiters {
 		l.waiters.wake(id)
 	}
@@ -165,7 +173,15 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	if l.finished != nil && len(t.finished) > 0 {
 		l.finished(t.finished)
 	}
-	l.announce(t.site.Applied, t.settled)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, j := range t.attempted {
+		l.running.note(j)
+	}
+	l.announce(t.site.Applied)
+	for _, id := range t.settled {
+		l.waiters.wake(id)
+	}
 	return replies, nil
 }
 

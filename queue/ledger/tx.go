@@ -48,8 +48,9 @@ type tx struct {
 	woken    []job.ID // whose turn may have come, or whose parent has finished
 
 	// To announce after the commit.
-	finished []job.Job
-	settled  []job.ID
+	attempted []*job.Job // each change to a job that has, or had, an active attempt
+	finished  []job.Job
+	settled   []job.ID
 }
 
 func begin(v *View) *tx {
@@ -153,6 +154,13 @@ func (t *tx) save(j *row) {
 	}
 	if j.Settled() && !was.Settled() {
 		t.settled = append(t.settled, j.ID)
+	}
+
+	switch {
+	case j.Active:
+		t.attempted = append(t.attempted, new(j.Job))
+	case was.Active:
+		t.attempted = append(t.attempted, &job.Job{ID: j.ID})
 	}
 
 	t.write(j)

@@ -14,15 +14,11 @@ func (l *Ledger) Changed() <-chan struct{} {
 	return l.changed
 }
 
-func (l *Ledger) announce(applied uint64, settled []job.ID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// announce must be called with l.mu held.
+func (l *Ledger) announce(applied uint64) {
 	l.applied = applied
 	close(l.changed)
 	l.changed = make(chan struct{})
-	for _, id := range settled {
-		l.waiters.wake(id)
-	}
 }
 
 type waiters map[job.ID][]*Watch

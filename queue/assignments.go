@@ -1,0 +1,45 @@
+package queue
+
+import "gridms/queue/job"
+
+// An Assignment is an attempt that this DM should be running.
+type Assignment struct {
+	*job.Job       // shared, and not to be changed
+	Rate     int64 // the bytes a second that it may move; 0 for any
+}
+
+// Assignments returns this DM's attempts. Every DM works out the same rates from
+// the same rows, so a transfer is under its limit from its first byte.
+func (q *Queue) Assignments() (mine []Assignment) {
+	policy := q.Settings().Policy
+	if !policy.Throttles() {
+		for _, j := range q.ledger.Running(q.node) {
+			mine = append(mine, Assignment{Job: j})
+		}
+		return mine
+	}
+	// A limit is shared with the jobs of other DMs.
+	var r rows
+	running := q.ledger.Running("")
+	for _, j := range running {
+		r.active = append(r.active, *j)
+	}
+	rates := policy.Rates(q.snapshot(r, &overview{}))
+
+	// The jobs of a session split the rate of the one that stands for them.
+	shared, sharers := map[string]int64{}, map[string]int64{}
+	for _, j := range running {
+		shared[j.Client.Session] += rates[j.ID]
+		sharers[j.Client.Session]++
+	}
+	for _, j := range running {
+		rate := rates[j.ID]
+		if s := j.Client.Session; j.Attached && shared[s] > 0 {
+			rate = max(1, shared[s]/sharers[s])
+		}
+		if j.Node == q.node {
+			mine = append(mine, Assignment{j, rate})
+		}
+	}
+	return mine
+}
