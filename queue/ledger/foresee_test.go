@@ -21,6 +21,19 @@ func TestRequestsThatAreAppliedTogetherSeeEachOther(t *testing.T) {
 	}
 }
 
+func TestAPathThatWasBareNoticesWhatComesInTheSameCommit(t *testing.T) {
+	b := newBench(t)
+	var ids []job.ID
+	for _, path := range []string{"/a", "/b", "/c", "/d"} {
+		ids = append(ids, b.submit(store(path, 1)))
+	}
+	b.apply(&Submit{Token: "behind", Requests: []job.Request{remove("/a")}}, &Evict{Paths: []string{"/b"}}, &Act{Action: job.Cancel, IDs: ids})
+	b.expect(5, "queued/slot")
+	if f := b.file("/b"); f.Phase != Resting {
+		t.Errorf("the last job has left %+v", f)
+	}
+}
+
 func TestTheOnlyJobOnAPathHoldsBackWhateverComesLater(t *testing.T) {
 	b := newBench(t)
 	parent, first := b.submit(store("/parent", 1)), b.submit(store("/a", 1))

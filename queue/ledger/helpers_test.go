@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -184,6 +185,15 @@ func (b *bench) expect(id job.ID, want string) {
 	if got := strings.TrimSuffix(string(j.State)+"/"+string(j.Wait), "/"); got != want {
 		b.t.Fatalf("job %d is %s, want %s: %+v", id, got, want, j)
 	}
+}
+
+func (b *bench) snapshot() []byte {
+	s, err := b.Snapshot()
+	b.must(err)
+	data, err := io.ReadAll(s)
+	b.must(err)
+	b.must(s.Close())
+	return data
 }
 
 // dump spells every row of every table.

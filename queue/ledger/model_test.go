@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,11 +47,8 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"survey": m.surveyOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
 			"snapshot": func(*rapid.T) {
-				s, err := m.Snapshot()
-				m.must(err)
-				data, _ := io.ReadAll(s)
-				m.must(s.Close())
-				m.must(replica.Restore(bytes.NewReader(data)))
+				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
+				replica.checkMirror()
 			},
 		})
 		m.drain(rt)
@@ -61,6 +57,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 		for part := range slices.Chunk(m.log[replica.Applied():], rapid.IntRange(1, 50).Draw(rt, "batch")) {
 			_, err := replica.Apply(part)
 			m.must(err)
+			replica.checkMirror()
 		}
 		if got, want := replica.dump(), m.dump(); got != want {
 			rt.Fatalf("the replica differs:\n%s\nwant:\n%s", got, want)
@@ -259,6 +256,7 @@ func (m *model) check(t *rapid.T) {
 		m.checkJob(t, j, jobs)
 	}
 	m.before = now
+	m.checkMirror()
 
 	for _, l := range read(m.bench, (*View).Lanes) {
 		if lanes[l.Lane] -= l.Jobs; lanes[l.Lane] == 0 {
@@ -286,6 +284,18 @@ func (m *model) check(t *rapid.T) {
 	}
 	if len(lanes) > 0 || budgeted != 0 || site.Transfers != len(slots) || len(slots) > modelSlots || site.Promised-site.Landed != reserved || site.Promised > m.ceiling {
 		t.Fatalf("lanes are off by %v and the budget by %d; %d slots and %d bytes are in use under a ceiling of %d, but %+v", lanes, budgeted, len(slots), reserved, m.ceiling, site)
+	}
+}
+
+// checkMirror compares what is kept in memory with the file.
+func (b *bench) checkMirror() {
+	stored := read(b, func(v *View) []job.Job { return v.Active("") })
+	if mirror := b.Running(""); !slices.EqualFunc(mirror, stored, func(a *job.Job, b job.Job) bool {
+		x, _ := marshal(a)
+		y, _ := marshal(&b)
+		return bytes.Equal(x, y)
+	}) {
+		b.t.Fatalf("%d jobs are running, which are not %+v", len(mirror), stored)
 	}
 }
 
