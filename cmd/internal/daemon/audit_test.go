@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gridms/etc"
+	"gridms/queue/job"
 )
 
 func newAudit(t *testing.T, cfg auditTable) (*auditFile, *slog.Logger) {
@@ -75,5 +76,28 @@ func TestAStrangersNameCannotCommandATerminal(t *testing.T) {
 	var entry struct{ User string }
 	if err := json.Unmarshal(text, &entry); err != nil || entry.User != name || strings.ContainsAny(string(text), "\u009b\x7f\u202e") {
 		t.Errorf("the file holds %q: %v", text, err)
+	}
+}
+
+func TestTheOutcomesOfOneCommitAreEachWrittenOrCountedAsLost(t *testing.T) {
+	jobs := make([]job.Job, 1000) // more than a file holds
+	f, _ := newAudit(t, auditTable{MaxSize: etc.Bytes(minAuditSize), Keep: 10})
+	f.log = slog.New(slog.DiscardHandler)
+	audit, cfg := jobAuditor(f, "dm1"), f.cfg
+	f.configure(auditTable{File: t.TempDir()})
+	audit(jobs[:3])
+	f.configure(cfg)
+	audit(jobs)
+
+	files, _ := filepath.Glob(cfg.File + "*")
+	var all string
+	for _, name := range files {
+		text, err := os.ReadFile(name)
+		if all += string(text); err != nil || len(text) > minAuditSize {
+			t.Errorf("%s has %d bytes: %v", name, len(text), err)
+		}
+	}
+	if n := strings.Count(all, `"event":"job"`); n != len(jobs) || f.lost.Load() != 3 || !strings.Contains(all, `"lost":3`) {
+		t.Errorf("%d outcomes were written and %d lost", n, f.lost.Load())
 	}
 }

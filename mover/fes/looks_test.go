@@ -1,0 +1,63 @@
+package fes
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"gridms/queue/job"
+)
+
+// A peephole answers Stat with the size 1, and Stats as it is told.
+type peephole struct {
+	Conn
+	stats func([]string) (map[string]Info, error)
+}
+
+func (peephole) Stat(_ context.Context, path string) (Info, error) {
+	if path == "/none" {
+		return Info{}, job.ErrNotFound
+	}
+	return Info{Size: 1}, nil
+}
+
+func (p peephole) Stats(_ context.Context, paths []string) (map[string]Info, error) {
+	return p.stats(paths)
+}
+
+func TestASharedLookGivesOnlyGoodNewsThatIsFresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ls looks
+		l, _ := ls.join("/first")
+		var found, late Info
+		var missing error
+		go func() { found, _ = sharing{peephole{}, &ls}.Stat(t.Context(), "/a") }()
+		go func() { _, missing = sharing{peephole{}, &ls}.Stat(t.Context(), "/none") }()
+		synctest.Wait()
+
+		must(t, sharing{peephole{stats: func(paths []string) (map[string]Info, error) {
+			if !slices.Contains(paths, "/a") {
+				t.Errorf("the look is at %v", paths)
+			}
+			go func() { late, _ = sharing{peephole{}, &ls}.Stat(t.Context(), "/a") }()
+			synctest.Wait()
+			return map[string]Info{"/a": {Size: 2}}, nil
+		}}, &ls}.take(t.Context(), l))
+		synctest.Wait()
+		if found.Size != 2 || late.Size != 1 || !errors.Is(missing, job.ErrNotFound) {
+			t.Errorf("one that came in time got %v, one that came late %v, and one without a file %v", found, late, missing)
+		}
+	})
+}
+
+func TestALookOnADeadConnectionHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ls looks
+		ls.join("/first") // and is never heard of again
+		if info, err := (sharing{peephole{}, &ls}).Stat(t.Context(), "/a"); err != nil || info.Size != 1 {
+			t.Errorf("got %v, %v", info, err)
+		}
+	})
+}
