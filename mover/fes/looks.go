@@ -7,8 +7,14 @@ import (
 	"time"
 )
 
-// lookPatience is how long a Stat waits for another's connection, which may be dead.
-const lookPatience = 100 * time.Millisecond
+const (
+	// lookPatience is how long a Stat waits for another's connection, which may be dead.
+	lookPatience = 100 * time.Millisecond
+
+	// lookLimit is how long it lends its own to the files of others, whose disk may
+	// hang. Giving up costs a login.
+	lookLimit = 2 * time.Second
+)
 
 // looks lets the jobs that start together on a busy DM look at their files in one
 // exchange. Each would otherwise wake an sshd and a program of its own.
@@ -52,9 +58,7 @@ type sharing struct {
 func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
 	l, first := c.looks.join(path)
 	if first {
-		if err := c.take(ctx, l); err != nil {
-			return Info{}, err
-		}
+		c.take(ctx, l)
 	}
 	select {
 	case <-l.done:
@@ -67,10 +71,11 @@ func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
 	return c.Conn.Stat(ctx, path)
 }
 
-func (c sharing) take(ctx context.Context, l *look) (err error) {
+func (c sharing) take(ctx context.Context, l *look) {
 	defer close(l.done)
 	if c.looks.shut(); len(l.paths) > 1 {
-		l.found, err = c.Stats(ctx, l.paths)
+		ctx, cancel := context.WithTimeout(ctx, lookLimit)
+		defer cancel()
+		l.found, _ = c.Stats(ctx, l.paths) // any of the files may be to blame
 	}
-	return err
 }

@@ -1,6 +1,7 @@
 package fes
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -37,14 +38,14 @@ func TestASharedLookGivesOnlyGoodNewsThatIsFresh(t *testing.T) {
 		go func() { _, missing = sharing{peephole{}, &ls}.Stat(t.Context(), "/none") }()
 		synctest.Wait()
 
-		must(t, sharing{peephole{stats: func(paths []string) (map[string]Info, error) {
+		sharing{peephole{stats: func(paths []string) (map[string]Info, error) {
 			if !slices.Contains(paths, "/a") {
 				t.Errorf("the look is at %v", paths)
 			}
 			go func() { late, _ = sharing{peephole{}, &ls}.Stat(t.Context(), "/a") }()
 			synctest.Wait()
 			return map[string]Info{"/a": {Size: 2}}, nil
-		}}, &ls}.take(t.Context(), l))
+		}}, &ls}.take(t.Context(), l)
 		synctest.Wait()
 		if found.Size != 2 || late.Size != 1 || !errors.Is(missing, job.ErrNotFound) {
 			t.Errorf("one that came in time got %v, one that came late %v, and one without a file %v", found, late, missing)
@@ -60,4 +61,24 @@ func TestALookOnADeadConnectionHoldsUpNoOther(t *testing.T) {
 			t.Errorf("got %v, %v", info, err)
 		}
 	})
+}
+
+func TestAnothersHungDiskFailsNoLook(t *testing.T) {
+	t.Parallel()
+	s := oddNode(t, quirks{request: func(p packet) packet {
+		if bytes.Contains(p, []byte("/hung")) {
+			return packet{}
+		}
+		return nil
+	}})
+	put(t, s.path("a"), noise(5))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	c := s.conn().(sharing)
+	l, _ := c.looks.join(s.path("hung"))
+	c.looks.join(s.path("a"))
+	c.take(ctx, l)
+	if info, err := c.Stat(ctx, s.path("a")); err != nil || info.Size != 5 || l.found != nil {
+		t.Errorf("got %v and %v, after a look that found %v", info, err, l.found)
+	}
 }
