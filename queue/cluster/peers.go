@@ -209,21 +209,30 @@ type peerConn struct {
 	address string
 }
 
-// Close of a connection with pings takes along those without, which cannot tell
-// that their peer has gone.
+// Close of the last connection with pings takes along those without, which cannot
+// tell that their peer has gone.
 func (c *peerConn) Close() error {
 	p := c.owner
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.open[c] == http2 {
-		for other, protocol := range p.open {
-			if protocol == http1 && other.address == c.address {
-				_ = other.Conn.Close() // its call fails, and is repeated
-			}
+	pinged := p.open[c] == http2
+	delete(p.open, c)
+	if pinged && len(p.speaking(http2, c.address)) == 0 {
+		for _, other := range p.speaking(http1, c.address) {
+			_ = other.Conn.Close() // its call fails, and is repeated
 		}
 	}
-	delete(p.open, c)
 	return c.Conn.Close()
+}
+
+// speaking must be called with p.mu held.
+func (p *peers) speaking(protocol, address string) (conns []*peerConn) {
+	for c, agreed := range p.open {
+		if agreed == protocol && c.address == address {
+			conns = append(conns, c)
+		}
+	}
+	return conns
 }
 
 func (p *peers) close() {

@@ -11,7 +11,7 @@ import (
 )
 
 // Pings end the one connection to a DM that has gone, and nothing would end the other.
-func TestAConnectionWithoutPingsEndsWithOneThatHasThem(t *testing.T) {
+func TestAConnectionWithoutPingsEndsWithTheLastThatHasThem(t *testing.T) {
 	s := newSite(t, 2).start()
 	p, err := newPeers(s.dms[0].cfg, nil)
 	must(t, err)
@@ -22,7 +22,10 @@ func TestAConnectionWithoutPingsEndsWithOneThatHasThem(t *testing.T) {
 		return conn
 	}
 	same, other := dial(s.dms[0], steady), dial(s.dms[1], steady)
+	last := dial(s.dms[0], calls)
 	must(t, dial(s.dms[0], urgent).Close())
+	must(t, same.SetDeadline(time.Time{}))
+	must(t, last.Close())
 	if err := same.SetDeadline(time.Time{}); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the connection to the same DM gave %v", err)
 	}
