@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +47,7 @@ func polled(f *os.File) *os.File {
 	if info, err := f.Stat(); err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
 		return f
 	}
-	if unix.SetNonblock(int(f.Fd()), true) != nil {
+	if already := f.SetDeadline(time.Time{}) == nil; already || unix.SetNonblock(int(f.Fd()), true) != nil {
 		return f
 	}
 	return os.NewFile(f.Fd(), f.Name())

@@ -10,7 +10,12 @@ import (
 
 // Some sshds give a command one socket for both, whose mode the two then share.
 func TestTheAgentWaitsOnOneSocketForInputAndOutput(t *testing.T) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	t.Run("that blocks", func(t *testing.T) { echoOver(t, unix.SOCK_STREAM) })
+	t.Run("that does not", func(t *testing.T) { echoOver(t, unix.SOCK_STREAM|unix.SOCK_NONBLOCK) })
+}
+
+func echoOver(t *testing.T, kind int) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
