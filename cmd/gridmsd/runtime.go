@@ -17,4 +17,4 @@ import "C"
 
 // ballast is never touched, so it takes no memory. But it counts as live heap, and
 // so spares a DM with a small heap a collection every few milliseconds.
-var ballast = make([]byte, 16<<20) //nolint:unused // see above
+var ballast = make([]byte, 16<<20)
