@@ -10,7 +10,7 @@ import (
 	"gridms/test/site"
 )
 
-var version = flag.String("make", "", "the name of a new folder of fixtures, such as v2")
+var version = flag.String("make", "", "the name of a new folder of fixtures, such as v3")
 
 // A fixture has these files beside the answers.
 const (
