@@ -2,7 +2,6 @@ package mover
 
 import (
 	"context"
-	"hash/crc32"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -127,8 +126,6 @@ func (m *meter) reader(ctx context.Context, from, to int64, r io.Reader) io.Read
 	})
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // sums are both checksums of what was written to them.
 type sums struct {
 	size  int64
@@ -144,7 +141,7 @@ func (s *sums) sum() checksum.Adler32 {
 }
 
 func (s *sums) Write(p []byte) (int, error) {
-	s.adler, s.crc = s.sum().Update(p), crc32.Update(s.crc, castagnoli, p)
+	s.adler, s.crc = s.sum().Update(p), checksum.CRC32C(s.crc, p)
 	s.size += int64(len(p))
 	return len(p), nil
 }

@@ -3,8 +3,8 @@ package mover
 import (
 	"context"
 	"errors"
-	"hash/crc32"
 
+	"gridms/checksum"
 	"gridms/mover/disk"
 	"gridms/queue/job"
 )
@@ -91,7 +91,7 @@ func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point 
 		if n, err = up.WriteAt(p, s.size); err != nil {
 			return n, err
 		}
-		s.crc = crc32.Update(s.crc, castagnoli, p)
+		s.crc = checksum.CRC32C(s.crc, p)
 		s.adler, s.size, err = up.Sum() // the upload sums as it writes
 		a.meter.written.Store(s.size)
 		return n, err

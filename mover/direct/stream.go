@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -15,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"gridms/checksum"
 )
 
 const (
@@ -37,10 +38,7 @@ type block struct {
 	length int
 }
 
-var (
-	blocks     = sync.Pool{New: func() any { return new(block) }}
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var blocks = sync.Pool{New: func() any { return new(block) }}
 
 // newBlock returns the block at offset of a transfer that ends at size.
 func newBlock(offset, size int64) *block {
@@ -53,7 +51,7 @@ func (b *block) data() []byte  { return b.buf[margin:][:b.length] }
 func (b *block) frame() []byte { return b.buf[margin-sumLen:][:sumLen+b.length] }
 
 // sum starts from the block's number, so a sound block in the wrong place fails.
-func (b *block) sum() uint32 { return crc32.Update(uint32(b.offset/blockSize), castagnoli, b.data()) }
+func (b *block) sum() uint32 { return checksum.CRC32C(uint32(b.offset/blockSize), b.data()) }
 
 // A Socket is a TCP connection, as *net.TCPConn is.
 type Socket interface {
