@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/url"
 	"os"
@@ -70,6 +71,8 @@ func open(path string) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The check reads every page, in an order that takes a cold disk several times as long.
+	_, _ = io.Copy(io.Discard, f)
 	_ = f.Close()
 	l := &Ledger{path: path, bulk: newBulks(), changed: make(chan struct{}), waiters: waiters{}}
 	// The Raft log carries durability. Without an fsync for each commit, a power
