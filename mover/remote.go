@@ -42,6 +42,12 @@ func (r *remote) stat(ctx context.Context) (fes.Info, error) {
 	return r.conn.Stat(ctx, r.path)
 }
 
+// probe is stat for a name that should be free.
+func (r *remote) probe(ctx context.Context) (fes.Info, error) {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return fes.Alone(r.conn).Stat(ctx, r.path)
+}
+
 func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
 	defer r.meter.enter(r.meter.enter(onFES))
 	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))

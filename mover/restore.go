@@ -28,7 +28,7 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 	}
 	defer f.Close()
 
-	switch old, err := dest.stat(ctx); {
+	switch old, err := dest.probe(ctx); {
 	case errors.Is(err, job.ErrNotFound):
 		return a.push(ctx, f, dest, nil)
 	case err != nil:

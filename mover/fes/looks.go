@@ -54,6 +54,14 @@ type sharing struct {
 	looks *looks
 }
 
+// Alone returns c without shared looks, for a file that is probably not there.
+func Alone(c Conn) Conn {
+	if s, ok := c.(sharing); ok {
+		return s.Conn
+	}
+	return c
+}
+
 // Stat takes only good news from a shared look, and asks for itself about the rest.
 func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
 	l, first := c.looks.join(path)
