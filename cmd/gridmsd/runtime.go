@@ -14,7 +14,3 @@ __attribute__((constructor)) static void relax_timers(void) {
 }
 */
 import "C"
-
-// ballast is never touched, so it takes no memory. But it counts as live heap, and
-// so spares a DM with a small heap a collection every few milliseconds.
-var ballast = make([]byte, 16<<20)
