@@ -95,11 +95,6 @@ func (c *course) nextLap() {
 
 func (c *course) bytes() int64 { return c.size * int64(len(c.names)) }
 
-func (c *course) clear() {
-	must(c.b, os.RemoveAll(c.from))
-	must(c.b, os.RemoveAll(c.to))
-}
-
 // ends returns a file's source and destination, with a prefix for either machine.
 func (c *course) ends(name, dm, pool string) (from, to string) {
 	from, to = filepath.Join(c.from, name), filepath.Join(c.to, name)

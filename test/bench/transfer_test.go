@@ -70,23 +70,3 @@ func BenchmarkSmallFiles(b *testing.B) {
 		ratios(b, o[5], [][2]outcome{{o[0], *scp}, {o[2], *scp}, {o[3], *scp}, {o[3], o[4]}}...)
 	})
 }
-
-// BenchmarkTenfold stores onto the disk.
-func BenchmarkTenfold(b *testing.B) {
-	for _, work := range []struct {
-		name        string
-		files, size [2]int
-	}{{"large", [2]int{1, 1}, [2]int{giB, 10 * giB}}, {"many", [2]int{1000, 10_000}, [2]int{miB, miB}}} {
-		b.Run(work.name, func(b *testing.B) {
-			t := ontoDisk(b, "store")
-			var took [2]time.Duration
-			heading(b, "store by `direct-clear` onto the disk", "seconds", "× the first", "daemon's peak MiB")
-			for i := range took {
-				c := t.course("store", work.files[i], int64(work.size[i]))
-				took[i] = compare(b, c.ours("direct-clear"))[0].took
-				row(fmt.Sprintf("%d × %d MiB", work.files[i], work.size[i]/miB), fmt.Sprintf("%.1f", took[i].Seconds()), times(took[0], took[i]), peakMemory(t.DM.PID())/miB)
-				c.clear()
-			}
-		})
-	}
-}
