@@ -6,15 +6,18 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"gridms/test/site"
 )
 
 func BenchmarkTenfold(b *testing.B) {
-	b.Run("large", func(b *testing.B) {
-		of := func(size int64) *course { return ontoDisk(b, "store").course("store", 1, size) }
-		tenfold(b, "1 GiB onto the disk", of(giB), of(10*giB), of(giB), (*course).dd)
-	})
+	for _, size := range []int64{giB, giB / 2} {
+		b.Run(fmt.Sprint(size/miB, "MiB"), func(b *testing.B) {
+			of := func(size int64) *course { return ontoDisk(b, "store").course("store", 1, size) }
+			tenfold(b, fmt.Sprint(size/miB, " MiB onto the disk"), of(size), of(10*size), of(size), (*course).dd)
+		})
+	}
 	b.Run("many", func(b *testing.B) {
 		of := func() *course { return newTrack(b, site.Options{Parent: memory}).course("store", 1000, miB) }
 		tenfold(b, "1,000 files on tmpfs", of(), of().linked(10), of(), (*course).cp)
@@ -23,6 +26,21 @@ func BenchmarkTenfold(b *testing.B) {
 		of := func() *course { return ontoDisk(b, "store").course("store", 1000, miB) }
 		tenfold(b, "1,000 files onto the disk", of(), of().linked(10), of(), (*course).cp)
 	})
+}
+
+// BenchmarkLongRun shows where a daemon's memory levels off as it finishes jobs.
+func BenchmarkLongRun(b *testing.B) {
+	const batch = 10_000
+	c := newTrack(b, site.Options{Parent: memory}).course("store", batch, 4<<10)
+	store := c.ours("direct-clear")
+	heading(b, "jobs finished", "seconds for the last 10,000", "daemon's peak MiB", "its own MiB now, without mapped files")
+	for n := 1; n <= 30; n++ {
+		took := timed(store.run)
+		if n == 1 || n%5 == 0 {
+			row(n*batch, seconds(took), peakMemory(c.DM.PID())/miB, procBytes(c.DM.PID(), "status", "RssAnon:")/miB)
+		}
+		store.check()
+	}
 }
 
 // tenfold compares a store with one of ten times the size. A disk, or a virtual
@@ -34,7 +52,7 @@ func tenfold(b *testing.B, work string, small, large, repeated *course, local fu
 	o := compare(b, small.ours(transport), local(small), large.ours(transport), local(large), repeated.inARow(10, transport))
 	heading(b, work, "seconds", "× once", "CPU s", "first peak MiB, both ends", "daemon's peak MiB")
 	line := func(name string, o, once outcome, memory ...any) {
-		row(append([]any{name, fmt.Sprintf("%.2f", o.took.Seconds()), fmt.Sprintf("%.1f", o.took.Seconds()/once.took.Seconds()), fmt.Sprintf("%.1f", o.cpu.Seconds())}, memory...)...)
+		row(append([]any{name, seconds(o.took), fmt.Sprintf("%.1f", o.took.Seconds()/once.took.Seconds()), seconds(o.cpu)}, memory...)...)
 	}
 	line("once", o[0], o[0], o[0].peak/miB, peakMemory(small.DM.PID())/miB)
 	line("tenfold", o[2], o[0], o[2].peak/miB, peakMemory(large.DM.PID())/miB)
@@ -81,3 +99,5 @@ func (c *course) cp() side {
 		run(c.b, exec.Command("sync", "-f", c.to))
 	}}
 }
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.2f", d.Seconds()) }
