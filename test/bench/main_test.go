@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"errors"
 	"flag"
+	"os"
 	"testing"
 
 	"gridms/test/namespace"
@@ -9,6 +11,15 @@ import (
 )
 
 var rounds = flag.Int("rounds", 5, "how often each side is timed")
+
+func init() {
+	flag.Func("congestion", "TCP's congestion control for all sides, in place of the machine's", func(name string) error {
+		if !namespace.Network.Inside() {
+			return errors.New("it needs a network namespace, and so root")
+		}
+		return os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte(name), 0)
+	})
+}
 
 const (
 	miB = 1 << 20
