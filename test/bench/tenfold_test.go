@@ -22,10 +22,6 @@ func BenchmarkTenfold(b *testing.B) {
 		of := func() *course { return newTrack(b, site.Options{Parent: memory}).course("store", 1000, miB) }
 		tenfold(b, "1,000 files on tmpfs", of(), of().linked(10), of(), (*course).cp)
 	})
-	b.Run("manyOntoDisk", func(b *testing.B) {
-		of := func() *course { return ontoDisk(b, "store").course("store", 1000, miB) }
-		tenfold(b, "1,000 files onto the disk", of(), of().linked(10), of(), (*course).cp)
-	})
 }
 
 // BenchmarkLongRun shows where a daemon's memory levels off as it finishes jobs.
