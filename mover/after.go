@@ -92,12 +92,17 @@ func Delivered(j *job.Job, info disk.Info) bool {
 }
 
 // stillThere checks that the FES node's copy is as a result describes it. With
-// thorough, it reads a copy whose mtime was too fresh to tell.
+// thorough, it reads a copy whose mtime was too fresh to tell, and its answer is
+// recent enough to delete by.
 func stillThere(ctx context.Context, r *remote, result *job.Result, thorough bool) error {
 	changed := job.Errorf(job.ErrConflict, "%s has changed since it was copied", r)
 	was := fes.Info{Size: result.Size, ModTime: result.Remote.ModTime}
+	stat := r.glance
+	if thorough {
+		stat = r.stat
+	}
 	look := func() error {
-		now, err := r.stat(ctx)
+		now, err := stat(ctx)
 		if err == nil && !sameFile(was, now) {
 			return changed
 		}

@@ -42,10 +42,10 @@ func (r *remote) stat(ctx context.Context) (fes.Info, error) {
 	return r.conn.Stat(ctx, r.path)
 }
 
-// probe is stat for a name that should be free.
-func (r *remote) probe(ctx context.Context) (fes.Info, error) {
+// glance is a cheaper stat, whose answer is too old to delete or overwrite by.
+func (r *remote) glance(ctx context.Context) (fes.Info, error) {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return fes.Alone(r.conn).Stat(ctx, r.path)
+	return fes.Glance(ctx, r.conn, r.path)
 }
 
 func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {

@@ -28,7 +28,7 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 	}
 	defer f.Close()
 
-	switch old, err := dest.probe(ctx); {
+	switch old, err := dest.stat(ctx); {
 	case errors.Is(err, job.ErrNotFound):
 		return a.push(ctx, f, dest, nil)
 	case err != nil:
@@ -64,7 +64,7 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	if err := a.checkArchived(ctx, f, s.sum()); err != nil {
 		return result, err
 	}
-	written, err := temp.stat(ctx)
+	written, err := temp.glance(ctx)
 	if err != nil || written.Size != f.Size {
 		return result, job.Errorf(job.ErrFailed, "%s does not hold the %d bytes that were sent: %v", temp, f.Size, cmp.Or(err, io.ErrShortWrite))
 	}

@@ -36,7 +36,7 @@ func changedSource(src *remote) error {
 
 // inspect looks at the source before it is read.
 func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
-	info, err := src.stat(ctx)
+	info, err := src.glance(ctx)
 	if want := a.job.WantSize; err == nil && want != nil && *want != info.Size {
 		err = job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d; nothing was archived", src, info.Size, *want)
 	}
@@ -56,7 +56,7 @@ func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info,
 	if before.Size == 0 {
 		return nil // the look was the whole reading
 	}
-	after, err := src.stat(ctx)
+	after, err := src.glance(ctx)
 	if err == nil && (after.Size != before.Size || want == nil && !sameFile(before, after)) {
 		err = changedSource(src)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// lookPatience is how long a Stat waits for another's connection, which may be dead.
+	// lookPatience is how long a Glance waits for another's connection, which may be dead.
 	lookPatience = 100 * time.Millisecond
 
 	// lookLimit is how long it lends its own to the files of others, whose disk may
@@ -54,16 +54,18 @@ type sharing struct {
 	looks *looks
 }
 
-// Alone returns c without shared looks, for a file that is probably not there.
-func Alone(c Conn) Conn {
+// Glance is Stat for a file that is probably there, and may share a look. Its answer
+// was true at some moment of the call, but may be seconds old on return. So nothing
+// may be deleted or overwritten on the strength of it.
+func Glance(ctx context.Context, c Conn, path string) (Info, error) {
 	if s, ok := c.(sharing); ok {
-		return s.Conn
+		return s.glance(ctx, path)
 	}
-	return c
+	return c.Stat(ctx, path)
 }
 
-// Stat takes only good news from a shared look, and asks for itself about the rest.
-func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
+// glance takes only good news from a shared look, and asks for itself about the rest.
+func (c sharing) glance(ctx context.Context, path string) (Info, error) {
 	l, first := c.looks.join(path)
 	if first {
 		c.take(ctx, l)
@@ -76,7 +78,7 @@ func (c sharing) Stat(ctx context.Context, path string) (Info, error) {
 	case <-time.After(lookPatience):
 	case <-ctx.Done():
 	}
-	return c.Conn.Stat(ctx, path)
+	return c.Stat(ctx, path)
 }
 
 func (c sharing) take(ctx context.Context, l *look) {

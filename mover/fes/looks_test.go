@@ -34,15 +34,15 @@ func TestASharedLookGivesOnlyGoodNewsThatIsFresh(t *testing.T) {
 		l, _ := ls.join("/first")
 		var found, late Info
 		var missing error
-		go func() { found, _ = sharing{peephole{}, &ls}.Stat(t.Context(), "/a") }()
-		go func() { _, missing = sharing{peephole{}, &ls}.Stat(t.Context(), "/none") }()
+		go func() { found, _ = Glance(t.Context(), sharing{peephole{}, &ls}, "/a") }()
+		go func() { _, missing = Glance(t.Context(), sharing{peephole{}, &ls}, "/none") }()
 		synctest.Wait()
 
 		sharing{peephole{stats: func(paths []string) (map[string]Info, error) {
 			if !slices.Contains(paths, "/a") {
 				t.Errorf("the look is at %v", paths)
 			}
-			go func() { late, _ = sharing{peephole{}, &ls}.Stat(t.Context(), "/a") }()
+			go func() { late, _ = Glance(t.Context(), sharing{peephole{}, &ls}, "/a") }()
 			synctest.Wait()
 			return map[string]Info{"/a": {Size: 2}}, nil
 		}}, &ls}.take(t.Context(), l)
@@ -53,11 +53,23 @@ func TestASharedLookGivesOnlyGoodNewsThatIsFresh(t *testing.T) {
 	})
 }
 
+// What is deleted or overwritten is judged by Stat, so no other file may delay its answer.
+func TestStatSharesNoLook(t *testing.T) {
+	t.Parallel()
+	s := stockNode(t)
+	put(t, s.path("a"), noise(5))
+	c := s.conn().(sharing)
+	l, _ := c.looks.join(s.path("another"))
+	if info, err := c.Stat(t.Context(), s.path("a")); err != nil || info.Size != 5 || len(l.paths) != 1 {
+		t.Errorf("got %v and %v, and the shared look is at %v", info, err, l.paths)
+	}
+}
+
 func TestALookOnADeadConnectionHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ls looks
 		ls.join("/first") // and is never heard of again
-		if info, err := (sharing{peephole{}, &ls}).Stat(t.Context(), "/a"); err != nil || info.Size != 1 {
+		if info, err := Glance(t.Context(), sharing{peephole{}, &ls}, "/a"); err != nil || info.Size != 1 {
 			t.Errorf("got %v, %v", info, err)
 		}
 	})
@@ -78,7 +90,7 @@ func TestAnothersHungDiskFailsNoLook(t *testing.T) {
 	l, _ := c.looks.join(s.path("hung"))
 	c.looks.join(s.path("a"))
 	c.take(ctx, l)
-	if info, err := c.Stat(ctx, s.path("a")); err != nil || info.Size != 5 || l.found != nil {
+	if info, err := Glance(ctx, c, s.path("a")); err != nil || info.Size != 5 || l.found != nil {
 		t.Errorf("got %v and %v, after a look that found %v", info, err, l.found)
 	}
 }
