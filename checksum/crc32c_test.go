@@ -8,6 +8,9 @@ import (
 
 func TestCRC32CIsTheLibrarysAtAnyLengthAndAlignment(t *testing.T) {
 	data, random := noise(300<<10), rand.New(rand.NewPCG(1, 2))
+	if _, rest := foldMost(0, data); len(rest) == len(data) {
+		t.Skip("without AVX-512, CRC32C is the library's own")
+	}
 	for n := range 5000 {
 		length, crc := n, random.Uint32()
 		if n > 3000 {
