@@ -89,7 +89,7 @@ func row(cells ...any) {
 func times(ours, theirs time.Duration) string {
 	ratio := theirs.Seconds() / ours.Seconds()
 	if ratio >= 10 {
-		return fmt.Sprintf("%.0f", ratio)
+		return fmt.Sprintf("%.1f", ratio)
 	}
 	return fmt.Sprintf("%.2f", ratio)
 }
