@@ -158,15 +158,3 @@ func (p *place) pinned(do func(name string, st unix.Stat_t) error) error {
 }
 
 func procName(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
-
-var specialBits = map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky}
-
-func unixMode(mode fs.FileMode) uint32 {
-	bits := uint32(mode.Perm())
-	for bit, flag := range specialBits {
-		if mode&flag != 0 {
-			bits |= bit
-		}
-	}
-	return bits
-}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,9 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gridms/dmf"
-	"gridms/etc"
-	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue/cluster"
 )
@@ -239,90 +235,6 @@ func (c checker) state(context.Context) (string, error) {
 		}
 	}
 	return good, nil
-}
-
-func (c checker) disk(context.Context) (string, error) {
-	shared := disk.New(c.Disk, nil)
-	free, total, err := shared.Probe()
-	if err != nil {
-		return "", err
-	}
-	if err := unix.Access(shared.Root(), unix.W_OK|unix.X_OK); err != nil {
-		return "", fmt.Errorf("cannot write in %s: %w; run the daemon as the account that owns the archive", shared.Root(), err)
-	}
-	space := fmt.Sprintf("%s has %s free of %s", shared.Root(), etc.FormatBytes(free), etc.FormatBytes(total))
-	keep := c.Disk.KeepFree.Of(total)
-	if free <= keep {
-		space += fmt.Sprintf(", and keep_free is %s, so stores will wait", etc.FormatBytes(keep))
-	}
-	if err := shared.Check(); err != nil {
-		if _, marker := os.Lstat(shared.Marker()); !errors.Is(marker, fs.ErrNotExist) {
-			return "", err
-		}
-		if state, _ := os.ReadDir(c.node.StateDir); len(state) > 0 {
-			return "", fmt.Errorf("%w; mount the archive there", err)
-		}
-		return "", warnf("%s; it has no marker yet, so make sure that it is mounted before the cluster first starts and marks it", space)
-	}
-	if free <= keep {
-		return "", warnf("%s; make room or lower it", space)
-	}
-	if _, err := unix.Getxattr(shared.Marker(), "user.gridms", nil); errors.Is(err, unix.ENOTSUP) {
-		return "", warnf("%s has no extended attributes, so sums cannot be recorded; mount it with user_xattr", shared.Root())
-	}
-	return space, nil
-}
-
-func (c checker) dmf(ctx context.Context) (string, error) {
-	if c.DMF == nil {
-		if dmattr, err := exec.LookPath("dmattr"); err == nil {
-			return "", warnf("there is a %s but no [dmf] table, so nothing goes to tape; add one if DMF manages %s", dmattr, c.Disk.Root)
-		}
-		return "no [dmf] table: a plain disk, and nothing goes to tape", nil
-	}
-	var errs []error
-	for _, argv := range c.dmfCommands() {
-		if _, err := exec.LookPath(argv[0]); err != nil {
-			errs = append(errs, fmt.Errorf("%w; give the program's full path in [dmf]", err))
-		}
-	}
-	if len(errs) > 0 {
-		return "", errors.Join(errs...)
-	}
-	var note string
-	if programs := c.privilegedCommands(); programs != "" && c.unit == nil {
-		note = "\nunder gridms.service, " + programs + " would need the drop-in " + setuidDropIn
-	}
-	marker := disk.New(c.Disk, nil).Marker()
-	if _, err := os.Lstat(marker); err != nil {
-		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked%s", note)
-	}
-	tape := dmf.New(*c.DMF, slog.New(slog.DiscardHandler))
-	if err := tape.Probe(ctx, marker); err != nil {
-		return "", fmt.Errorf("%w; is DMF's daemon running, and does it manage %s?", err, c.Disk.Root)
-	}
-	states, _ := tape.States(ctx, []string{marker}) // Probe has judged whether it answers
-	if state, known := states[marker]; known && !state.Online() {
-		return "", warnf("%s is %s, so a DM that starts waits for a tape; dmget it, and have DMF's policy keep small files on the disk%s", marker, state, note)
-	}
-	return "dmattr answers; dmget and dmput are there" + note, nil
-}
-
-func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) {
-	secret, err := c.loadSecret()
-	if err != nil {
-		return "", warnf("not tried without the secret")
-	}
-	err = cluster.Greet(ctx, c.membership(c.node, secret), peer)
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		if _, unknown := errors.AsType[*net.DNSError](err); !unknown {
-			return "", warnf("%w; start it, or open that port to this DM", err)
-		}
-	}
-	if err != nil {
-		return "", fmt.Errorf("%s: %w; every DM needs the same config and secret file", peer.Address, err)
-	}
-	return peer.Address + " proves the secret", nil
 }
 
 // login logs in to a FES node, looks for each of its folders, and tries its transport.
