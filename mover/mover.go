@@ -33,6 +33,10 @@ type Config struct {
 	// How long the shared disk may take over a call, and over an fsync.
 	StallTimeout, SyncTimeout time.Duration
 
+	// Audit, unless nil, makes a line of the audit log durable. It is called before
+	// the deed that the line records, and its error stops that deed.
+	Audit func(event string, details ...any) error
+
 	// Hook, unless nil, is called before each labelled step, and its error fails
 	// the step.
 	Hook func(step string) error

@@ -67,6 +67,7 @@ type overview struct {
 	Space       space         `json:"space"`
 	Reservation sched.Memory  `json:"reservation,omitzero"`
 	Yields      []job.Attempt `json:"yields,omitempty"`
+	NoRoom      string        `json:"no_room,omitempty"`
 
 	received time.Time
 }

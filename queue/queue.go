@@ -4,6 +4,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -125,8 +126,8 @@ func (q *Queue) Decide(ctx context.Context, c ledger.Command, reply any) error {
 }
 
 func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) ([]byte, error), c ledger.Command, reply any) error {
-	if err := q.allKnow(ledger.LevelOf(c)); err != nil {
-		return err
+	if known, err := q.AllKnow(c); !known {
+		return cmp.Or(err, errOlderMember)
 	}
 	entry, err := ledger.Encode(c, time.Now())
 	if err != nil {
@@ -141,23 +142,21 @@ func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) (
 	})
 }
 
-// allKnow keeps a command out of the log until no member would halt on it.
-func (q *Queue) allKnow(level int) error {
+var errOlderMember = job.Errorf(job.ErrUnavailable, "this needs a newer GridMS on every DM; `nodes` shows their versions")
+
+// AllKnow reports whether every member can apply c. Until then c is kept out of
+// the log, since an older member would halt on it.
+func (q *Queue) AllKnow(c ledger.Command) (known bool, err error) {
+	level := ledger.LevelOf(c)
 	if level == 1 {
-		return nil
+		return true, nil
 	}
 	var names []string
 	for _, seat := range q.cluster.Members() {
 		names = append(names, seat.Name)
 	}
-	var site ledger.Site
-	if err := q.Read(func(v *ledger.View) { site = v.Site() }); err != nil {
-		return err
-	}
-	if !site.Knows(level, names) {
-		return job.Errorf(job.ErrUnavailable, "this needs a newer GridMS on every DM; `nodes` shows their versions")
-	}
-	return nil
+	err = q.Read(func(v *ledger.View) { known = v.Site().Knows(level, names) })
+	return known && err == nil, err
 }
 
 // patiently runs a call to the cluster, and ends it when waiting is of no use.

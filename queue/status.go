@@ -14,6 +14,9 @@ import (
 // maxWaits is how many lanes a Status explains.
 const maxWaits = 16
 
+// maxDamaged is how many damaged files a Status names.
+const maxDamaged = 16
+
 // Status is the whole site at a glance. It costs the same for any number of jobs.
 type Status struct {
 	Node string // the DM that answers
@@ -39,6 +42,12 @@ type Status struct {
 	Waits  []Wait  // the fullest lanes of waiting jobs
 	Pauses []sched.Pause
 	FES    []FES
+
+	DamagedFiles int
+	Damaged      []Damage // the first few of them, by path
+
+	// NoRoom is why the leader cannot make the room that jobs wait for, if it cannot.
+	NoRoom string
 }
 
 type (
@@ -80,7 +89,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		o = t.overview()
 		o.received = time.Now()
 	}
-	s := Status{Node: q.node, Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk}
+	s := Status{Node: q.node, Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
 		s.Leader = o.Leader
 	}
@@ -95,6 +104,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	)
 	if err := q.Read(func(v *ledger.View) {
 		site, active, s.Lanes, s.FES = v.Site(), v.Active(""), v.Lanes(), v.FES()
+		s.DamagedFiles, s.Damaged = site.DamagedFiles, v.Damaged("", maxDamaged)
 		for _, l := range fullest(s.Lanes) {
 			s.Waits = append(s.Waits, Wait{Tally: l})
 			heads = append(heads, v.Next(l, 0, 1)...)

@@ -33,6 +33,7 @@ type term struct {
 	peak       int // the most of those since the controller last looked
 	short      int64
 	measured   time.Time // when the reading behind short began
+	noRoom     string    // why the steward cannot make up for short
 }
 
 type heard struct {
@@ -91,7 +92,7 @@ func (t *term) overview() *overview {
 	o := &overview{
 		Leader: t.q.node, Nodes: map[string]pulse{},
 		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(),
-		Space: t.space, Reservation: t.memory, Yields: t.yields,
+		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom,
 	}
 	var withoutDMF []string
 	for _, seat := range seats {
@@ -173,6 +174,16 @@ func (t *term) tune(elapsed time.Duration) {
 	before := t.controller.Slots()
 	if t.controller.Observe(s); t.controller.Slots() != before {
 		t.q.log.Info("slots changed", "from", before, "to", t.controller.Slots(), "reason", t.controller.Reason())
+	}
+}
+
+// SetNoRoom tells every DM's status why this leader cannot make the room that
+// jobs wait for. An empty cause takes that back.
+func (q *Queue) SetNoRoom(cause string) {
+	if t := q.term.Load(); t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.noRoom = cause
 	}
 }
 

@@ -34,7 +34,7 @@ func (p *sortOfProblem) addf(format string, args ...any) {
 }
 
 func clusterProblems(st Status) []sortOfProblem {
-	var leader, queue, down, full sortOfProblem
+	var leader, queue, down, full, noRoom sortOfProblem
 	if st.Leader == "" && st.Heard.IsZero() {
 		leader.addf("no leader: %s has not heard of one yet, so this is stale and nothing can be changed", st.Node)
 	} else if st.Leader == "" {
@@ -57,7 +57,20 @@ func clusterProblems(st Status) []sortOfProblem {
 	if st.Total > 0 && st.Free <= st.KeepFree {
 		full.addf("the shared disk is full: %s are free, and keep_free is %s", etc.FormatBytes(st.Free), etc.FormatBytes(st.KeepFree))
 	}
-	return []sortOfProblem{leader, queue, down, full}
+	if st.NoRoom != "" && st.Leader != "" {
+		noRoom.addf("jobs wait for space on the shared disk, and no room can be made: %s", st.NoRoom)
+	}
+	return []sortOfProblem{leader, queue, damageProblems(st), down, noRoom, full}
+}
+
+func damageProblems(st Status) (p sortOfProblem) {
+	if st.DamagedFiles > 1 {
+		p.addf(`%d archived files are damaged; "damaged" lists them`, st.DamagedFiles)
+	}
+	for _, d := range st.Damaged {
+		p.addf("%s is damaged: %s; store a good copy under that name", d.Path, d.Cause)
+	}
+	return p
 }
 
 func nodeProblems(st Status) []sortOfProblem {

@@ -65,11 +65,13 @@ type Request struct {
 	// What the caller expects of the file, where it said so.
 	WantSize *int64            `json:"want_size,omitempty"`
 	WantSum  *checksum.Adler32 `json:"want_sum,omitempty"`
+	WantMD5  *checksum.MD5     `json:"want_md5,omitempty"`
 
 	UntilTape    bool          `json:"until_tape,omitempty"`
 	DeleteSource bool          `json:"delete_source,omitempty"`
 	Replace      bool          `json:"replace,omitempty"`
 	Keep         bool          `json:"keep,omitempty"`
+	Accept       bool          `json:"accept,omitempty"` // a verify records the file as it now is
 	Pin          time.Duration `json:"pin,omitempty"`
 	Entry        string        `json:"entry,omitempty"` // of the trash; empty for the newest
 	After        []ID          `json:"after,omitempty"`
@@ -81,6 +83,9 @@ type Request struct {
 
 	Terms
 }
+
+// HasChecksum reports whether the caller gave a checksum of the file.
+func (r *Request) HasChecksum() bool { return r.WantSum != nil || r.WantMD5 != nil }
 
 // Terms are the parts of a request that cannot change its outcome. Requests
 // that differ only in these may share a job.
@@ -125,6 +130,11 @@ type Result struct {
 	Sum     checksum.Adler32 `json:"sum"`
 	ModTime time.Time        `json:"mtime"`           // of the archived file
 	Remote  Source           `json:"remote,omitzero"` // the copy on the FES node
+
+	// Unverified says that a file was read with no checksum to compare it with.
+	// Damaged says that it matched the request's checksum, and not its own record.
+	Unverified bool `json:"unverified,omitempty"`
+	Damaged    bool `json:"damaged,omitempty"`
 }
 
 // A Checkpoint is how far an attempt's temporary file is known to be durable.

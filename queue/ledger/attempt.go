@@ -114,6 +114,7 @@ func (c *Report) apply(t *tx) any {
 		t.setback(j, errorf(job.ErrFailed, "%s reported on %s without publishing it", j.Node, j.Path), c.Retry)
 	default:
 		j.Result, j.Size, j.Litter = c.Result, &c.Result.Size, nil // it began by fencing the others
+		t.followDamage(&j.Job)
 		// DMF never copies an empty file, and it has no data to lose.
 		if j.UntilTape && c.Result.Size > 0 {
 			j.State, j.Note, j.Due = job.Archiving, "", t.now

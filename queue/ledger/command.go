@@ -13,7 +13,7 @@ import (
 // Level is the newest set of commands that this version applies. A command that
 // is new, or has a new meaning, gets the next level, and is proposed only once
 // every member has announced that level.
-const Level = 1
+const Level = 2
 
 // A Command is a change to the ledger. Each is safe to apply twice, since a
 // proposer that loses the answer proposes again.
@@ -28,6 +28,7 @@ var commands = []Command{
 	new(Attach), new(Grow), new(Detach), new(Evict),
 	new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
 	new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
+	new(NoteDamage), new(Walked),
 }
 
 func blank(name string) Command {

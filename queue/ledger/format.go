@@ -10,7 +10,11 @@ import (
 )
 
 // format is the version of the SQLite file, and so of snapshots and backups.
-const format = 2
+const format = 3
+
+// sharedFormat is that of a file which has had only commands of level 1. DMs of
+// the previous release read it, so they can be sent snapshots during an upgrade.
+const sharedFormat = 2
 
 //go:embed schema.sql
 var schema string
@@ -29,7 +33,7 @@ func damaged(err error) error {
 func create(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
 		if one[int](v, "SELECT count(*) FROM sqlite_schema") == 0 {
-			v.script(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
+			v.script(fmt.Sprintf("%s %s; PRAGMA user_version = %d", schema, damageSchema, sharedFormat))
 		}
 	})
 }
@@ -49,7 +53,15 @@ func check(db *sql.DB) error {
 	})
 }
 
-// upgrade brings a file that has passed check to this version's format.
+// raiseFormat makes the previous release refuse the file, before a command puts
+// something in it that only this one understands.
+func (v *View) raiseFormat() {
+	if one[int](v, "PRAGMA user_version") < format {
+		v.script(fmt.Sprintf("PRAGMA user_version = %d", format))
+	}
+}
+
+// upgrade gives a file that has passed check all the tables of this version.
 func upgrade(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
 		if one[int](v, "PRAGMA user_version") == 1 {
@@ -61,5 +73,6 @@ func upgrade(db *sql.DB) error {
 			site.Run.After = site.LastID
 			v.exec("UPDATE site SET doc = ?", v.doc(&site))
 		}
+		v.script(damageSchema)
 	})
 }

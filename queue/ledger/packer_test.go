@@ -29,6 +29,10 @@ func fill(t *rapid.T, v reflect.Value) {
 			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
 			fill(t, v.Index(i))
 		}
+	case v.Kind() == reflect.Array:
+		for i := range v.Len() {
+			fill(t, v.Index(i))
+		}
 	case v.Kind() == reflect.String:
 		v.SetString(rapid.StringOfN(rapid.RuneFrom([]rune("/aéè")), 0, 5, -1).Draw(t, "text"))
 	case v.Kind() == reflect.Bool:

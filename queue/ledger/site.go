@@ -30,6 +30,9 @@ type Site struct {
 	Members map[string]Member `json:"members,omitempty"`
 	Pauses  []sched.Pause     `json:"pauses,omitempty"`
 
+	DamagedFiles int  `json:"damaged_files,omitempty"` // the rows of the table damage
+	Walk         Walk `json:"walk,omitzero"`
+
 	// Fanout lists finished jobs with dependents that are yet to be woken.
 	Fanout []job.ID `json:"fanout,omitempty"`
 }

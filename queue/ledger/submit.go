@@ -49,7 +49,14 @@ type Ticket struct {
 	Told bool
 }
 
-func (*Submit) kind() (string, int) { return "submit", 1 }
+func (c *Submit) kind() (string, int) {
+	for i := range c.Requests {
+		if r := &c.Requests[i]; r.WantMD5 != nil || r.Accept {
+			return "submit", 2
+		}
+	}
+	return "submit", 1
+}
 
 func (c *Submit) identify() {
 	c.identities = make([][]byte, len(c.Requests))
@@ -177,7 +184,7 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 	case j.State.Finished():
 		j.Told = !c.JoinOnly
 	default:
-		ticket.Recheck = j.Committed && j.Kind == job.Store
+		ticket.Recheck = j.Committed && j.Kind.Remote()
 		j.Polled = j.Polled || c.Poll
 		// The job must last for as long as its most patient caller asked.
 		if j.Lease = max(j.Lease, r.Lease); r.Lease == 0 {

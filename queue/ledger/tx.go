@@ -63,6 +63,9 @@ func begin(v *View) *tx {
 
 func (t *tx) run(c decoded) []byte {
 	t.now = c.now
+	if LevelOf(c.Command) > 1 {
+		t.raiseFormat()
+	}
 	reply := c.apply(t)
 	for t.moveUp(); len(t.woken) > 0; t.moveUp() {
 		j := t.load(t.woken[0])

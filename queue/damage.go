@@ -1,0 +1,33 @@
+package queue
+
+import (
+	"context"
+
+	"gridms/queue/ledger"
+)
+
+// Damage says that an archived file does not match its record.
+type Damage = ledger.Damage
+
+// NoteDamage lists files as damaged, and strikes the cleared paths from that list.
+// While a DM is too old to keep the list it does nothing: the records keep the
+// marks, and the leader's walk of the disk lists them later.
+func (q *Queue) NoteDamage(ctx context.Context, found []Damage, cleared []string) error {
+	note := &ledger.NoteDamage{Found: found, Cleared: cleared}
+	if known, err := q.AllKnow(note); !known {
+		return err
+	}
+	return q.Propose(ctx, note, nil)
+}
+
+// IsDamaged reports whether this DM's replica lists a path as damaged.
+func (q *Queue) IsDamaged(path string) (damaged bool, err error) {
+	err = q.Read(func(v *ledger.View) { damaged = v.IsDamaged(path) })
+	return damaged, err
+}
+
+// Damaged returns up to n damaged files whose paths sort after a path.
+func (q *Queue) Damaged(after string, n int) (files []Damage, err error) {
+	err = q.Read(func(v *ledger.View) { files = v.Damaged(after, n) })
+	return files, err
+}

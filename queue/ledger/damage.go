@@ -1,0 +1,81 @@
+package ledger
+
+import (
+	"time"
+
+	"gridms/queue/job"
+)
+
+// damageSchema is created in every file that is opened. A file of format 2 never
+// has a row in it, so the previous release can go on using that file.
+const damageSchema = "CREATE TABLE IF NOT EXISTS damage (path TEXT PRIMARY KEY, doc BLOB NOT NULL) WITHOUT ROWID"
+
+// Damage says that an archived file does not match its record. The mark in the
+// record is the truth; the ledger lists the marked paths so that status need not
+// walk the disk.
+type Damage struct {
+	Path  string    `json:"path"`
+	Cause string    `json:"cause"`
+	Found time.Time `json:"found"`
+}
+
+// Damaged returns up to n damaged files whose paths sort after a path.
+func (v *View) Damaged(after string, n int) []Damage {
+	return docs[Damage](v, "SELECT doc FROM damage WHERE path > ? ORDER BY path LIMIT ?", after, n)
+}
+
+// IsDamaged reports whether a path is listed as damaged.
+func (v *View) IsDamaged(path string) bool {
+	return one[bool](v, "SELECT 1 FROM damage WHERE path = ?", path)
+}
+
+// NoteDamage lists files as damaged, and strikes others from the list.
+type NoteDamage struct {
+	Found   []Damage `json:"found,omitempty"`
+	Cleared []string `json:"cleared,omitempty"`
+}
+
+func (*NoteDamage) kind() (string, int) { return "damage", 2 }
+
+func (c *NoteDamage) apply(t *tx) any {
+	for _, d := range c.Found {
+		t.listDamage(d)
+	}
+	for _, path := range c.Cleared {
+		t.clearDamage(path)
+	}
+	return nil
+}
+
+func (t *tx) listDamage(d Damage) {
+	if !t.IsDamaged(d.Path) {
+		t.site.DamagedFiles++
+	}
+	t.exec("INSERT OR REPLACE INTO damage VALUES (?, ?)", d.Path, t.doc(&d))
+}
+
+func (t *tx) clearDamage(path string) {
+	if t.IsDamaged(path) {
+		t.site.DamagedFiles--
+		t.exec("DELETE FROM damage WHERE path = ?", path)
+	}
+}
+
+// followDamage keeps the list right after a job has replaced, removed or moved files.
+func (t *tx) followDamage(j *job.Job) {
+	if t.site.DamagedFiles == 0 {
+		return
+	}
+	switch {
+	case j.Kind == job.Store, j.Kind == job.Remove:
+		t.clearDamage(j.Path)
+	case j.Kind == job.Move && j.To != j.Path:
+		t.clearDamage(j.To)
+		const atOrBelow = "SELECT doc FROM damage WHERE path = ? OR path > ? AND path < ? ORDER BY path" // '0' follows '/'
+		for _, d := range docs[Damage](t.View, atOrBelow, j.Path, j.Path+"/", j.Path+"0") {
+			t.clearDamage(d.Path)
+			d.Path = j.To + d.Path[len(j.Path):]
+			t.listDamage(d)
+		}
+	}
+}
