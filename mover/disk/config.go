@@ -17,11 +17,15 @@ type Config struct {
 	KeepFree etc.Size     `toml:"keep_free"`
 	Trash    etc.Duration `toml:"trash"`
 	Umask    Umask        `toml:"umask"`
+
+	// Records is whether files get a record of their checksums. It may be turned
+	// off for a disk without extended attributes, which is otherwise refused.
+	Records bool `toml:"records"`
 }
 
 // DefaultConfig returns the defaults. Root has none.
 func DefaultConfig() Config {
-	return Config{KeepFree: etc.Percent(5), Trash: etc.Duration(14 * 24 * time.Hour), Umask: 0o022}
+	return Config{KeepFree: etc.Percent(5), Trash: etc.Duration(14 * 24 * time.Hour), Umask: 0o022, Records: true}
 }
 
 // Validate reports the first setting that cannot work.

@@ -38,11 +38,12 @@ type marker struct {
 
 // A Disk is the shared disk as one DM sees it. It is safe for concurrent use.
 type Disk struct {
-	root  string
-	keep  time.Duration // how long the trash holds an entry
-	umask Umask
-	hook  func(step string) error
-	syncs folderSyncs
+	root    string
+	keep    time.Duration // how long the trash holds an entry
+	umask   Umask
+	records bool
+	hook    func(step string) error
+	syncs   folderSyncs
 
 	// renameat2 is the system call, whose flags some file systems refuse.
 	renameat2 func(fromDir int, from string, toDir int, to string, flags uint) error
@@ -59,13 +60,16 @@ func New(cfg Config, hook func(step string) error) *Disk {
 		hook = func(string) error { return nil }
 	}
 	return &Disk{
-		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, hook: hook,
+		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, records: cfg.Records, hook: hook,
 		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2,
 	}
 }
 
 // Root returns the folder that holds the archive.
 func (d *Disk) Root() string { return d.root }
+
+// KeepsRecords reports whether files get records, which is the setting disk.records.
+func (d *Disk) KeepsRecords() bool { return d.records }
 
 // Marker returns the path of a file that exists whenever the disk is mounted.
 func (d *Disk) Marker() string { return path.Join(d.root, markerName) }

@@ -57,7 +57,7 @@ func mount(t *testing.T, dir, kind, options string) string {
 
 // dm returns another DM's view of the disk, with a hook.
 func (s *site) dm(hook func(step string) error) *Disk {
-	d := New(Config{Root: s.root, Umask: s.umask}, hook)
+	d := New(Config{Root: s.root, Umask: s.umask, Records: s.records}, hook)
 	d.keep, d.renameat2 = s.keep, s.renameat2
 	return d
 }
