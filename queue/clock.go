@@ -1,74 +1,12 @@
 package queue
 
-import (
-	"context"
-	"time"
+import "time"
 
-	"gridms/queue/job"
-	"gridms/queue/ledger"
-)
+// Now returns the time to compare the ledger's times with.
+func (q *Queue) Now() time.Time { return q.wall() }
 
-const (
-	tickInterval = 100 * time.Millisecond
+// ExpiryTime returns the present for whoever destroys what is older than keep.
+func (q *Queue) ExpiryTime(time.Duration) time.Time { return q.Now() }
 
-	// grace is how long a finished job is kept however many follow it, so that a
-	// client that fails over still finds it.
-	grace = time.Minute
-)
-
-// keepTime ends backoffs and leases, and trims the history.
-func (t *term) keepTime(ctx context.Context) {
-	for {
-		if tick := t.due(); tick != nil && t.q.Decide(ctx, tick, nil) == nil {
-			continue // there may be another chunk
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(tickInterval):
-		}
-	}
-}
-
-func (t *term) due() *ledger.Tick {
-	s := t.q.Settings()
-	var (
-		tick   *ledger.Tick
-		active []job.Job
-	)
-	if t.q.Read(func(v *ledger.View) {
-		active = v.Active("")
-		tick = v.Tick(ledger.Timers{
-			Now: time.Now(), Leading: time.Since(t.began),
-			History: s.Jobs.History.D(), HistoryJobs: s.Jobs.HistoryJobs, Grace: grace,
-			Fairshare: s.Policy.Horizon(),
-		})
-	}) != nil {
-		return nil
-	}
-	if tick.Lost = t.lapsed(active, s.Lease); tick.Idle() {
-		return nil
-	}
-	return tick
-}
-
-// lapsed returns the attempts that no heartbeat has named for a lease. One that
-// this leader has not seen before gets a full lease from now.
-func (t *term) lapsed(active []job.Job, lease time.Duration) (lost []job.Attempt) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	leases := make(map[job.Attempt]time.Time, len(active))
-	for _, j := range active {
-		last, known := t.leases[j.Attempt()]
-		if !known {
-			last = time.Now()
-		}
-		leases[j.Attempt()] = last
-		if time.Since(last) > lease {
-			t.q.log.Warn("a DM has lost its lease on a job", "node", j.Node, "job", j.ID, "attempt", j.Attempts)
-			lost = append(lost, j.Attempt())
-		}
-	}
-	t.leases = leases
-	return lost
-}
+// Overdue reports whether limit has passed since a time in the ledger.
+func (q *Queue) Overdue(since time.Time, limit time.Duration) bool { return q.Now().Sub(since) > limit }

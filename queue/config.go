@@ -19,6 +19,9 @@ type Config struct {
 	// Version is the program's, for operators to compare among DMs.
 	Version string
 
+	// Clock reads this DM's wall clock. Nil stands for time.Now.
+	Clock func() time.Time
+
 	// Finished, unless nil, is told of the jobs that get their outcome, as this
 	// replica applies that. It holds up the replica, and must not call the Queue.
 	Finished func([]job.Job)

@@ -23,7 +23,7 @@ func waiting(j *job.Job) sched.Waiting {
 // Explainer returns a function that says in plain words why a job waits, as
 // things stand at its first use. It is cheap enough for a list of a million.
 func (q *Queue) Explainer(context.Context) func(job.Job) string {
-	e := &explainer{Queue: q, now: time.Now(), snapshot: sync.OnceValues(q.currentSnapshot), lanes: map[job.Lane][]string{}}
+	e := &explainer{Queue: q, now: q.Now(), snapshot: sync.OnceValues(q.currentSnapshot), lanes: map[job.Lane][]string{}}
 	return e.why
 }
 
@@ -115,7 +115,7 @@ func (q *Queue) Priority(_ context.Context, j job.Job) ([]sched.Term, error) {
 	if j.Wait != job.ForRecall {
 		j.State, j.Wait = job.Queued, job.ForSlot
 	}
-	return q.Settings().Policy.Priority(s, time.Now(), j.Lane(), waiting(&j)), nil
+	return q.Settings().Policy.Priority(s, q.Now(), j.Lane(), waiting(&j)), nil
 }
 
 // Shares returns each group's and user's use beside its target.
@@ -124,5 +124,5 @@ func (q *Queue) Shares(context.Context) ([]sched.Share, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q.Settings().Policy.Shares(s, time.Now()), nil
+	return q.Settings().Policy.Shares(s, q.Now()), nil
 }

@@ -36,6 +36,7 @@ type Queue struct {
 	ledger        *ledger.Ledger
 	cluster       *cluster.Cluster
 	finished      func([]job.Job)
+	wall          func() time.Time
 
 	opened   atomic.Int64 // when Open returned, in Unix nanoseconds
 	settings atomic.Pointer[Settings]
@@ -49,6 +50,9 @@ type Queue struct {
 // does not wait for a leader.
 func Open(cfg Config) (*Queue, error) {
 	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, log: cfg.Cluster.Log, finished: cfg.Finished}
+	if q.wall = cfg.Clock; q.wall == nil {
+		q.wall = time.Now
+	}
 	q.Reload(cfg.Settings)
 	q.overview.Store(&overview{received: time.Now()})
 	q.sample.Store(&sample{})
@@ -61,7 +65,7 @@ func Open(cfg Config) (*Queue, error) {
 	if q.cluster, err = cluster.Open(cfg.Cluster, machine{q.ledger}); err != nil {
 		return nil, errors.Join(err, q.ledger.Close())
 	}
-	q.opened.Store(time.Now().UnixNano())
+	q.opened.Store(q.Now().UnixNano())
 	return q, nil
 }
 
@@ -129,7 +133,7 @@ func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) (
 	if known, err := q.AllKnow(c); !known {
 		return cmp.Or(err, errOlderMember)
 	}
-	entry, err := ledger.Encode(c, time.Now())
+	entry, err := ledger.Encode(c, q.Now())
 	if err != nil {
 		return err
 	}

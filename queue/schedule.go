@@ -46,7 +46,7 @@ func (t *term) plan() *ledger.Plan {
 
 	policy := t.q.Settings().Policy
 	s := t.q.snapshot(r, t.overview())
-	plan := policy.Plan(s, time.Now())
+	plan := policy.Plan(s, t.q.Now())
 
 	var yields []job.Attempt
 	for _, j := range r.active {

@@ -37,6 +37,19 @@ func faultHook(log *slog.Logger) func(step string) error {
 	}
 }
 
+// wallClock lets tests set the daemon's clock, at its start and while it runs. The
+// file $GRIDMS_FAULTS/clock holds the offset from the machine's, such as "-25s".
+func wallClock() func() time.Time {
+	dir := os.Getenv("GRIDMS_FAULTS")
+	if dir == "" {
+		return time.Now
+	}
+	return func() time.Time {
+		offset, _ := time.ParseDuration(readFault(filepath.Join(dir, "clock"))) // 0 without the file
+		return time.Now().Add(offset).Round(0)                                  // a real step leaves the monotonic reading alone, so drop it
+	}
+}
+
 func inject(file string) error {
 	fault := readFault(file)
 	// An empty file is still being written. Of those who race to remove a file,
