@@ -75,7 +75,7 @@ func TestAnUnknownCommandHaltsTheReplicaAndChangesNothing(t *testing.T) {
 	b := newBench(t)
 	good, err := Encode(&Mark{}, b.now)
 	b.must(err)
-	for _, entry := range []string{"teleport 1 0\n{}", "mark 2 0\n{}"} {
+	for _, entry := range []string{"teleport 1 0\n{}", "mark 1000 0\n{}"} {
 		if _, err := b.Apply([]Entry{{1, good}, {2, []byte(entry)}}); err == nil || !strings.Contains(err.Error(), "upgrade") || b.site().Marked {
 			t.Errorf("%q gave %v and %+v", entry, err, b.site())
 		}
