@@ -19,6 +19,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"gridms/etc"
+	"gridms/etc/hostkeys"
 )
 
 // Keys are the gateway's host keys, and the keys of those who may log in.
@@ -63,6 +64,9 @@ func (k *Keys) addHost(file string) error {
 	key, err := ssh.ParsePrivateKey(pem)
 	if err != nil {
 		return fmt.Errorf("host key %s is not a private key without a passphrase: %w", file, err)
+	}
+	if key, err = hostkeys.WithoutSHA1(key); err != nil {
+		return fmt.Errorf("host key %s: %w", file, err)
 	}
 	kind := key.PublicKey().Type()
 	if slices.ContainsFunc(k.hosts, func(other ssh.Signer) bool { return other.PublicKey().Type() == kind }) {
@@ -154,6 +158,9 @@ func parseGrant(line []byte) (grant, error) {
 	}
 	if _, ok := key.(*ssh.Certificate); ok {
 		return grant{}, errors.New("certificates are not supported; list the key itself")
+	}
+	if err := hostkeys.RefuseDSA(key); err != nil {
+		return grant{}, err
 	}
 	if plain, ok := key.(ssh.CryptoPublicKey); ok {
 		if r, ok := plain.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {

@@ -15,6 +15,8 @@ import (
 
 	glider "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
+
+	"gridms/etc/hostkeys"
 )
 
 // A link is one SSH connection.
@@ -108,7 +110,8 @@ func sayTooMany(conn net.Conn, text string) {
 func (l *link) serverConfig(keys *Keys, loggedIn func()) *ssh.ServerConfig {
 	safe := ssh.SupportedAlgorithms()
 	config := &ssh.ServerConfig{
-		Config: ssh.Config{Ciphers: safe.Ciphers, MACs: safe.MACs},
+		Config:                  ssh.Config{KeyExchanges: hostkeys.KeyExchanges(), Ciphers: safe.Ciphers, MACs: safe.MACs},
+		PublicKeyAuthAlgorithms: safe.PublicKeyAuths,
 		AuthLogCallback: func(c ssh.ConnMetadata, _ string, _ error) {
 			if l.refusal == nil {
 				l.claimed = identity{user: c.User(), from: l.from}
@@ -156,6 +159,10 @@ func (l *link) endIfRevoked() {
 }
 
 func (l *link) logFailure(_ net.Conn, err error) {
+	if e, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && e.What == "key exchange" {
+		l.turnedAway(identity{from: l.from}, errors.New("the client offers none of our key exchanges, and those with SHA-1 are off; upgrade its ssh"))
+		return
+	}
 	if !l.claimed.from.IsValid() { // a port scan, or a health check
 		l.opts.Log.Debug("no login", "from", l.from.String(), "error", err)
 		return

@@ -107,6 +107,9 @@ func (l *login) load() error {
 	if l.key, err = ssh.ParsePrivateKey(pem); err != nil {
 		return fmt.Errorf("%s is not a private key without a passphrase: %w", l.identity, err)
 	}
+	if l.key, err = hostkeys.WithoutSHA1(l.key); err != nil {
+		return fmt.Errorf("%s: %w", l.identity, err)
+	}
 	if l.pinned, err = hostkeys.Read(l.knownHosts); err != nil {
 		return fmt.Errorf("reading the DMs' host keys: %w", err)
 	}
@@ -136,6 +139,7 @@ func (l *login) enter(ctx context.Context, address string) (io.ReadWriter, error
 	}
 	offered, refused := false, false
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
+		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges()},
 		User:              l.user,
 		HostKeyCallback:   l.checkHost,
 		HostKeyAlgorithms: l.pinned.Algorithms(address),

@@ -62,14 +62,18 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	key, err := hostkeys.WithoutSHA1(h.key)
+	if err != nil {
+		return nil, fmt.Errorf("mover.identity %s: %w", h.cfg.Identity, err)
+	}
 	if err := l.dial(h.Address); err != nil {
 		return nil, err
 	}
 	verdict := make(chan error, 1) // on the host key of the first exchange
 	conn, channels, requests, err := ssh.NewClientConn(l.socket, h.Address, &ssh.ClientConfig{
-		Config:            ssh.Config{Ciphers: ciphers},
+		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges(), Ciphers: ciphers},
 		User:              h.Login,
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(h.key)},
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
 		HostKeyAlgorithms: known.Algorithms(h.Address),
 		HostKeyCallback: func(address string, _ net.Addr, key ssh.PublicKey) error {
 			err := known.Check(address, key)

@@ -1,0 +1,35 @@
+package hostkeys
+
+import (
+	"errors"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// KeyExchanges returns the key exchanges that our servers and clients offer: the
+// SSH library's defaults, less the one that uses SHA-1.
+func KeyExchanges() []string {
+	return []string{
+		ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519,
+		ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384, ssh.KeyExchangeECDHP521, ssh.KeyExchangeDH14SHA256,
+	}
+}
+
+var errDSA = errors.New("a DSA key signs only with SHA-1, which is off; replace it with one from ssh-keygen -t ed25519")
+
+// RefuseDSA returns an error for a key that cannot sign without SHA-1.
+func RefuseDSA(key ssh.PublicKey) error {
+	if key.Type() == ssh.InsecureKeyAlgoDSA { //nolint:staticcheck // named only to be refused
+		return errDSA
+	}
+	return nil
+}
+
+// WithoutSHA1 returns a signer for the same key that never signs with SHA-1,
+// which the library would otherwise do for a peer that asks for nothing better.
+func WithoutSHA1(key ssh.Signer) (ssh.Signer, error) {
+	if rsa, ok := key.(ssh.AlgorithmSigner); ok && key.PublicKey().Type() == ssh.KeyAlgoRSA {
+		return ssh.NewSignerWithAlgorithms(rsa, []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256})
+	}
+	return key, RefuseDSA(key.PublicKey())
+}
