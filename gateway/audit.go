@@ -115,8 +115,8 @@ func (who identity) door() string {
 
 func brief(text string) string { return fmt.Sprintf("%.*s", maxAuditText, text) }
 
-// loggedIn records a login. That of a local viewer is rationed, since any
-// account on the DM is one.
+// loggedIn records a login. That of a local viewer is rationed, since it costs
+// no key exchange.
 func (g *Gateway) loggedIn(who identity, details ...any) {
 	if !who.local || who.admin || g.audit.allow("login", who.user) {
 		g.audit.record("login", who, details...)

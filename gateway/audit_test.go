@@ -46,7 +46,7 @@ func TestTheAuditLogHearsOfEveryDoor(t *testing.T) {
 	t.Parallel()
 	site, log := testdm.Start(t), &audited{t: t}
 	check(t, site.Archive.Reload(archive.Config{Root: site.Root, Users: []archive.User{
-		{Name: "alice", Paths: []string{site.Path("")}}, {Name: "bob", Role: archive.Admin},
+		{Name: "alice", Paths: []string{site.Path("")}, FESPaths: []string{}}, {Name: "bob", Role: archive.Admin},
 	}}))
 	d := startDM(t, func(d *dm) {
 		d.opts.Archive, d.audit, d.run = site.Archive, newAudit(slog.New(slog.NewJSONHandler(log, nil))), d.dispatch

@@ -14,6 +14,10 @@ import (
 type Config struct {
 	HostKeys []string `toml:"host_keys"`
 
+	// ViewerGroup is the name or number of the system group whose members are
+	// viewers on the local socket. Empty means the daemon's own group.
+	ViewerGroup string `toml:"viewer_group"`
+
 	MaxConnections int `toml:"max_connections"`
 	MaxLogins      int `toml:"max_logins"`   // connections that have yet to prove who calls
 	MaxSessions    int `toml:"max_sessions"` // SSH sessions, and commands of the subsystem
@@ -35,7 +39,7 @@ const (
 	// A client is dead when a keepalive goes unanswered for this many intervals.
 	keepaliveMisses = 4
 
-	// Any account on the DM may use the local socket. Those that are not admins
+	// Any account on the DM may reach the local socket. Those that are not admins
 	// share this many connections and commands, and cannot crowd out the pools.
 	maxLocalViewers = 256
 

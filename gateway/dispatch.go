@@ -32,15 +32,14 @@ func (g *Gateway) dispatch(ctx context.Context, who identity, what order, stream
 }
 
 func (g *Gateway) caller(who identity, what order) (c *archive.Caller, err error) {
-	switch {
-	case who.local && who.admin:
-		c = g.opts.Archive.Local(who.user, archive.Admin)
-	case who.local:
-		c = g.opts.Archive.Local(who.user, archive.Viewer)
-	default:
-		if c, err = g.opts.Archive.Caller(who.user, who.from); err != nil {
+	if who.local {
+		role, err := g.localRole(who)
+		if err != nil {
 			return nil, err
 		}
+		c = g.opts.Archive.Local(who.user, role)
+	} else if c, err = g.opts.Archive.Caller(who.user, who.from); err != nil {
+		return nil, err
 	}
 	return c.Before(witness{g, who, what.prompt != nil}).Running(what.text()), nil
 }

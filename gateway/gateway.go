@@ -58,6 +58,7 @@ type identity struct {
 	user string
 	from netip.Addr
 	key  []byte
+	gids []uint32 // the groups of a local account's process
 
 	local, admin, relayed bool
 }

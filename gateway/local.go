@@ -8,13 +8,9 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"gridms/gateway/client"
 )
@@ -87,32 +83,10 @@ func (g *Gateway) serveLocal(ctx context.Context, conn net.Conn) {
 	if first, err := in.Peek(1); err == nil && frameKind(first[0]) == frameHello {
 		g.serveRelay(ctx, who, in, conn, leave)
 	} else {
-		g.loggedIn(who)
+		// Any other account hears with each command why it is refused.
+		if _, err := g.localRole(who); err == nil {
+			g.loggedIn(who)
+		}
 		g.serveStream(ctx, who, in, conn)
 	}
-}
-
-// account asks the kernel whose process is at the other end of conn.
-func account(conn net.Conn) (identity, error) {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return identity{}, errors.New("not a Unix socket")
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return identity{}, err
-	}
-	var cred *unix.Ucred
-	if failed := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failed != nil {
-		return identity{}, failed
-	}
-	if err != nil {
-		return identity{}, err
-	}
-	uid := strconv.FormatUint(uint64(cred.Uid), 10)
-	who := identity{user: "uid" + uid, local: true, admin: cred.Uid == 0 || int(cred.Uid) == os.Geteuid()}
-	if u, err := user.LookupId(uid); err == nil {
-		who.user = u.Username
-	}
-	return who, nil
 }

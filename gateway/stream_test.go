@@ -181,7 +181,7 @@ func TestTheSocketWorksInADeepFolderAndReplacesAStaleOne(t *testing.T) {
 	}
 }
 
-func TestLocalAccountsOtherThanOursAreViewers(t *testing.T) {
+func TestALocalAccountInTheDaemonsGroupIsOnlyAViewer(t *testing.T) {
 	if socket := os.Getenv("GATEWAY_TEST_SOCKET"); socket != "" {
 		check(t, syscall.Setuid(65534))
 		cfg := client.DefaultConfig()

@@ -50,6 +50,7 @@ func TestAUserReachesOnlyItsFESNodesAndItsPathsThere(t *testing.T) {
 	s, _ := start(t, site.Options{Plain: true, FES: 2, Config: `
 		[[user]]
 		name = "local"
+		paths = ["$ROOT"]
 		fes_paths = ["$SITE/pool01/mine", "$SITE/pool02/mine"]`})
 	local, data := s.As("local"), []byte("data")
 	here, there := s.FES[0].File("mine/a").Write(data), s.FES[1].File("mine/a").Write(data)
@@ -110,7 +111,7 @@ func TestAFESNodeWithAnotherHostKeyGetsNothing(t *testing.T) {
 
 func TestAReloadAdmitsNewUsersAndABadFileChangesNothing(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
-	s.Configure("[[user]]\nname = 'alice'")
+	s.Configure("[[user]]\nname = 'alice'\npaths = []\nfes_paths = []")
 	s.As("alice").Run("status").Want(255)
 	s.DM.Signal(syscall.SIGHUP)
 	site.Until(t, "the new user can log in", func() bool { return s.As("alice").Run("status").Exit == 0 })

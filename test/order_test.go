@@ -15,7 +15,7 @@ import (
 func clients(users ...string) (config string) {
 	for _, user := range users {
 		name, keys, _ := strings.Cut(user, "\n")
-		config += fmt.Sprintf("\n[[user]]\nname = %q\nfes = ['pool*']\n%s\n", name, keys)
+		config += fmt.Sprintf("\n[[user]]\nname = %q\nfes = ['pool*']\npaths = ['$ROOT']\nfes_paths = ['/']\n%s\n", name, keys)
 	}
 	return config
 }

@@ -121,7 +121,7 @@ func TestARelayActsOnlyAsItsOwnAccount(t *testing.T) {
 	if os.Geteuid() != 0 {
 		site.Skip(t, "running as another account takes root")
 	}
-	s, _ := startCopying(t, site.Options{Plain: true, Config: "[[user]]\nname = 'nobody'\npaths = ['$ROOT/public']"})
+	s, _ := startCopying(t, site.Options{Plain: true, Config: "[[user]]\nname = 'nobody'\npaths = ['$ROOT/public']\nfes_paths = []"})
 	must(t, os.Chmod(s.Dir, 0o711))
 	must(t, os.Chmod(s.DM.StateDir, 0o711))
 	asNobody := func(user string) site.Result {
@@ -130,7 +130,7 @@ func TestARelayActsOnlyAsItsOwnAccount(t *testing.T) {
 		must(t, err)
 		defer program.Close()
 		cmd.Path, cmd.ExtraFiles = site.Need(t, "setpriv"), []*os.File{program}
-		cmd.Args = append([]string{"setpriv", "--reuid=nobody", "/proc/self/fd/3"}, cmd.Args[1:]...)
+		cmd.Args = append([]string{"setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups", "/proc/self/fd/3"}, cmd.Args[1:]...)
 		return site.Spawn(t, cmd).Wait()
 	}
 	asNobody("nobody").Want(0, s.Archive("public").Path)

@@ -79,7 +79,7 @@ func TestTheMetricsFollowFilesToTapeAndBack(t *testing.T) {
 	awaitMetrics(t, s.DM, map[string]float64{"gridms_dm_moved_bytes_total": aboveZero, `gridms_cluster_finished_bytes_total{kind="store"}`: 10000})
 	s.DM.Restart() // a new leader finds the file in the history
 	awaitMetrics(t, s.DM, map[string]float64{unmigrated: aboveZero})
-	if _, page := get(s.DM, "/", ""); !regexp.MustCompile(`Not on tape.*"` + regexp.QuoteMeta(f.archived.Path) + `"`).MatchString(page) {
+	if _, page := get(s.DM, "/", site.WebPassword); !regexp.MustCompile(`Not on tape.*"` + regexp.QuoteMeta(f.archived.Path) + `"`).MatchString(page) {
 		t.Errorf("the dashboard does not name the file: %s", page)
 	}
 	s.Tape.Offline(f.archived)
@@ -174,7 +174,7 @@ func TestHTTPAnswersWithoutTheDiskAndWithoutALeader(t *testing.T) {
 			t.Errorf("without a leader nobody knows %s", name)
 		}
 	}
-	if status, page := get(last, "/", ""); status != http.StatusOK || !strings.Contains(page, "no leader") {
+	if status, page := get(last, "/", site.WebPassword); status != http.StatusOK || !strings.Contains(page, "no leader") {
 		t.Errorf("the dashboard gave %d: %s", status, page)
 	}
 }
@@ -215,7 +215,7 @@ func TestChromiumShowsAHostileFileNameAsText(t *testing.T) {
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE " + s.IP(1),
-		"--user-data-dir=" + s.Path("chromium"), "--enable-logging=stderr", "--dump-dom", "http://" + s.DM.HTTP + "/?still",
+		"--user-data-dir=" + s.Path("chromium"), "--enable-logging=stderr", "--dump-dom", "http://me:" + site.WebPassword + "@" + s.DM.HTTP + "/?still",
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")

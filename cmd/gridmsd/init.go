@@ -104,11 +104,16 @@ func (c *initCmd) Run(out io.Writer) error {
 		}
 		report(k.name, made, k.what)
 	}
-	made, err := keyfile.Secret(c.path("cluster.key"))
-	if err != nil {
-		return err
+	for _, s := range []struct{ name, what string }{
+		{"cluster.key", "proves the DMs to each other"},
+		{"web_password", "opens the dashboard"},
+	} {
+		made, err := keyfile.Secret(c.path(s.name))
+		if err != nil {
+			return err
+		}
+		report(s.name, made, s.what)
 	}
-	report("cluster.key", made, "proves the DMs to each other")
 
 	var pinned string
 	for _, n := range p.Nodes {
@@ -120,7 +125,8 @@ func (c *initCmd) Run(out io.Writer) error {
 		planFile{"client_known_hosts", pinned, "the DMs' host key, for clients"},
 		planFile{"sample.toml", etc.Sample, "every key, with its default"},
 	) {
-		if made, err = keyfile.Write(c.path(f.name), []byte(f.content), 0o644); err != nil {
+		made, err := keyfile.Write(c.path(f.name), []byte(f.content), 0o644)
+		if err != nil {
 			return err
 		}
 		report(f.name, made, f.what)

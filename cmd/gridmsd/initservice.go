@@ -78,7 +78,7 @@ func (c *initCmd) planService(p plan) (plan, error) {
 // handOverKeys gives a, if there is one, those of the daemon's keys that are still
 // root's. The rest of the folder stays root's, since it says what root starts.
 func (c *initCmd) handOverKeys(a *account) error {
-	for _, name := range []string{"host_key", "mover_key", "cluster.key"} {
+	for _, name := range []string{"host_key", "mover_key", "cluster.key", "web_password"} {
 		if a != nil && ownerOf(c.path(name)) == "" {
 			if err := os.Lchown(c.path(name), a.uid, a.gids[0]); err != nil {
 				return err

@@ -161,7 +161,7 @@ func TestInitOverwritesNothingAndCheckChangesNothing(t *testing.T) {
 	if !maps.Equal(before, contents(s.dir)) {
 		t.Error("the folder has changed")
 	}
-	for _, name := range []string{"host_key", "mover_key", "admin_key", "cluster.key"} {
+	for _, name := range []string{"host_key", "mover_key", "admin_key", "cluster.key", "web_password"} {
 		if mode := must(os.Stat(s.path(name))).Mode(); mode != 0o600 {
 			t.Errorf("%s has mode %v", name, mode)
 		}
@@ -201,7 +201,7 @@ func TestServeReloadsAndStops(t *testing.T) {
 	expect(t, s.tool("serve"), 1, "in use by another")
 	s.succeeds("status") // the second daemon left the socket alone
 
-	s.edit("#[[user]]", "[[user]]\nname = 'new'\nauthorized_keys = 'keys/new'")
+	s.edit("#[[user]]", "[[user]]\nname = 'new'\nauthorized_keys = 'keys/new'\npaths = []\nfes_paths = []")
 	s.edit(`name = "admin"`, `name = "renamed"`)
 	check(t, s.daemon.Process.Signal(syscall.SIGHUP))
 	s.logs("old config stays.*keys/new")

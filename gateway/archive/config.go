@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -29,9 +30,9 @@ type User struct {
 	Role           Role     `toml:"role"`            // default: Client
 	Groups         []string `toml:"groups"`          // the first is the default; none: a group of its own name
 	Classes        []string `toml:"classes"`         // those it may name; default: all
-	Paths          []string `toml:"paths"`           // default: the whole disk
+	Paths          []string `toml:"paths"`           // a client must have them; else nil is the whole disk
 	FES            []string `toml:"fes"`             // patterns; default: the node it calls from
-	FESPaths       []string `toml:"fes_paths"`       // default: all of those nodes' paths
+	FESPaths       []string `toml:"fes_paths"`       // likewise; nil is all of those nodes' paths
 }
 
 // A Group is what a [[group]] table says about accounting.
@@ -93,8 +94,18 @@ func (c Config) checkUser(u User) []error {
 	if !slices.Contains([]Role{"", Client, Viewer, Admin}, u.Role) {
 		errs = append(errs, fmt.Errorf("role is %q; use client, viewer or admin", u.Role))
 	}
+	if cmp.Or(u.Role, Client) == Client {
+		if u.Paths == nil {
+			errs = append(errs, fmt.Errorf("a client needs paths; add paths = [%q] with the directories that it may reach in the archive, or paths = [] for none",
+				path.Join(c.Root, u.Name)))
+		}
+		if u.FESPaths == nil {
+			errs = append(errs, errors.New(`a client needs fes_paths; add fes_paths = ["/pool/DIRECTORY"] with the directories that it may reach on FES nodes, `+
+				`fes_paths = ["/"] for all of those nodes' paths, or fes_paths = [] for none`))
+		}
+	}
 	// Whoever writes an empty list means "none", and would get the default.
-	for key, list := range map[string][]string{"paths": u.Paths, "fes": u.FES, "fes_paths": u.FESPaths, "classes": u.Classes} {
+	for key, list := range map[string][]string{"fes": u.FES, "classes": u.Classes} {
 		if list != nil && len(list) == 0 {
 			errs = append(errs, fmt.Errorf("%s is empty; list at least one, or leave the key out for its default", key))
 		}

@@ -20,13 +20,14 @@ import (
 // errors carry a job.Code, and also the syscall.Errno that a system call would
 // give, so that they match fs.ErrNotExist and its like.
 
-// Home returns the first of the caller's paths, where relative paths start.
+// Home returns where relative paths start: the first of the caller's paths, or
+// "/" if it has none.
 func (c *Caller) Home() string {
 	r, err := c.rights()
 	if err != nil {
 		return "/" // a user who has been removed reaches nothing from there
 	}
-	return r.Paths[0]
+	return r.home()
 }
 
 // In returns the same caller, for whom relative paths start at dir.
@@ -93,9 +94,11 @@ func (c *Caller) MayRead(p string) error {
 	return withErrno(err)
 }
 
-// above reports whether p is not one of the user's paths, but leads to one.
+// above reports whether p is not one of the user's paths, but leads to one. So
+// does "/" for a user who has none, who finds it empty.
 func (r rights) above(p string) bool {
-	return !within(p, r.Paths) && slices.ContainsFunc(r.Paths, func(dir string) bool { return job.Within(dir, p) })
+	leads := p == "/" || slices.ContainsFunc(r.Paths, func(dir string) bool { return job.Within(dir, p) })
+	return leads && !within(p, r.Paths)
 }
 
 // Stat describes a file or folder, and never causes a recall. A link at any

@@ -56,14 +56,22 @@ func (c *Caller) as(roles ...Role) (rights, error) {
 // sees reports whether the caller may know of the jobs of owner.
 func (r rights) sees(owner string) bool { return r.Role != Client || owner == r.Name }
 
-// absolute cleans p, which if it is relative starts at the first of the user's
-// paths, or where In says. It does not use path.Join, which would hide a "..".
+// home returns the first of the user's paths, or "/" if it has none.
+func (r rights) home() string {
+	if len(r.Paths) == 0 {
+		return "/"
+	}
+	return r.Paths[0]
+}
+
+// absolute cleans p, which if it is relative starts at the user's home, or
+// where In says. It does not use path.Join, which would hide a "..".
 func (r rights) absolute(p string) (string, error) {
 	if p == "" {
 		return "", job.Errorf(job.ErrUsage, "the path is empty")
 	}
 	if !path.IsAbs(p) {
-		p = cmp.Or(r.dir, r.Paths[0]) + "/" + p
+		p = cmp.Or(r.dir, r.home()) + "/" + p
 	}
 	return job.CleanPath(p)
 }
@@ -75,7 +83,7 @@ func (r rights) diskPath(p string) (string, error) {
 	}
 	p, err := r.absolute(p)
 	if err == nil && !within(p, r.Paths) {
-		return "", job.Errorf(job.ErrDenied, "%s is outside the paths of %s (%s)", p, r.Name, strings.Join(r.Paths, ", "))
+		return "", job.Errorf(job.ErrDenied, "%s is outside the paths of %s (%s)", p, r.Name, listOrNone(r.Paths))
 	}
 	return p, err
 }
@@ -106,8 +114,8 @@ func (r rights) fesPath(name, p string) (_, _ string, err error) {
 	if open := r.site.fes[name].paths; !within(p, open) {
 		return "", "", job.Errorf(job.ErrDenied, "%s:%s is outside the paths of that node (%s)", name, p, strings.Join(open, ", "))
 	}
-	if len(r.FESPaths) > 0 && !within(p, r.FESPaths) {
-		return "", "", job.Errorf(job.ErrDenied, "%s:%s is outside the fes_paths of %s (%s)", name, p, r.Name, strings.Join(r.FESPaths, ", "))
+	if !within(p, r.FESPaths) {
+		return "", "", job.Errorf(job.ErrDenied, "%s:%s is outside the fes_paths of %s (%s)", name, p, r.Name, listOrNone(r.FESPaths))
 	}
 	return name, p, nil
 }
@@ -200,6 +208,8 @@ func checkName(what, name string) error {
 	}
 	return nil
 }
+
+func listOrNone(paths []string) string { return cmp.Or(strings.Join(paths, ", "), "none") }
 
 func within(p string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return job.Within(p, dir) })

@@ -19,8 +19,8 @@ func siteConfig() Config {
 		Root: "/archive",
 		Users: []User{
 			{Name: "lofar", Groups: []string{"lofar", "ops"}, Paths: []string{"/archive/lofar/", "/archive/shared"}, FES: []string{"pool*"}, FESPaths: []string{"/pool/lofar"}},
-			{Name: "dcache"},
-			{Name: "slow", Classes: []string{"bulk"}},
+			{Name: "dcache", Paths: []string{"/archive"}, FESPaths: []string{"/"}},
+			{Name: "slow", Paths: []string{"/archive"}, FESPaths: []string{"/"}, Classes: []string{"bulk"}},
 		},
 		Groups:  []Group{{"shared", []string{"/archive/shared"}}, {"atlas", []string{"/archive/shared/atlas"}}},
 		Classes: []string{"bulk", "urgent"},
@@ -161,7 +161,9 @@ func TestFaultsOfAConfigAreNamed(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		`"lofar": the name is used twice`:  func(c *Config) { c.Users[1].Name = "lofar" },
 		"/archive2 is not on the shared":   func(c *Config) { c.Users[1].Paths = []string{"/archive2"} },
-		`"dcache": paths is empty`:         func(c *Config) { c.Users[1].Paths = []string{} },
+		`"dcache": fes is empty`:           func(c *Config) { c.Users[1].FES = []string{} },
+		`add paths = ["/archive/dcache"]`:  func(c *Config) { c.Users[1].Paths = nil },
+		`add fes_paths = [`:                func(c *Config) { c.Users[1].FESPaths = nil },
 		`fes_paths: the path "pool" must`:  func(c *Config) { c.Users[1].FESPaths = []string{"pool"} },
 		`fes: "pool[": syntax error`:       func(c *Config) { c.Users[1].FES = []string{"pool["} },
 		`there is no [[class]] "fast"`:     func(c *Config) { c.Users[1].Classes = []string{"fast"} },

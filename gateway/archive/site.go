@@ -75,10 +75,14 @@ func newSite(cfg Config, old *site) *site {
 
 func (s *site) complete(u User) User {
 	u.Role = cmp.Or(u.Role, Client)
-	u.Paths, u.FESPaths = cleanAll(u.Paths), cleanAll(u.FESPaths)
-	if len(u.Paths) == 0 {
+	// Only viewers and admins may leave these out. An empty list means none.
+	if u.Paths == nil {
 		u.Paths = []string{s.root}
 	}
+	if u.FESPaths == nil {
+		u.FESPaths = []string{"/"}
+	}
+	u.Paths, u.FESPaths = cleanAll(u.Paths), cleanAll(u.FESPaths)
 	if len(u.Groups) == 0 {
 		u.Groups = []string{u.Name}
 	}

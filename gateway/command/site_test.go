@@ -98,8 +98,8 @@ func newSite(t *testing.T, changes ...func(*options)) *site {
 	s.config.Classes = []string{"bulk"}
 	s.config.FES = []fes.Node{{Name: "pool01", Address: "127.0.0.1:22", Paths: []string{"/pool"}}}
 	s.config.Users = []archive.User{
-		{Name: "lofar", Groups: []string{"lofar", "ops"}, Paths: []string{s.path("lofar")}},
-		{Name: "atlas", Paths: []string{s.path("atlas")}},
+		{Name: "lofar", Groups: []string{"lofar", "ops"}, Paths: []string{s.path("lofar")}, FESPaths: []string{"/pool"}},
+		{Name: "atlas", Paths: []string{s.path("atlas")}, FESPaths: []string{"/pool"}},
 		{Name: "viewer", Role: archive.Viewer},
 		{Name: "admin", Role: archive.Admin},
 	}

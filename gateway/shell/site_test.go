@@ -98,7 +98,7 @@ func newSite(t *testing.T, taped bool) *site {
 
 	users := []archive.User{{Name: "watch", Role: archive.Viewer}, {Name: "ops", Role: archive.Admin}}
 	for _, name := range []string{"lofar", "atlas"} {
-		users = append(users, archive.User{Name: name, Paths: []string{filepath.Join(s.root, name)}})
+		users = append(users, archive.User{Name: name, Paths: []string{filepath.Join(s.root, name)}, FESPaths: []string{}})
 		check(os.Mkdir(filepath.Join(s.root, name), 0o755))
 	}
 	s.archive = must(archive.New(archive.Config{Root: s.root, Users: users}, s.queue, s.disk, m))

@@ -35,14 +35,14 @@ func TestOffLoopbackTheDashboardNeedsTLSAndThePassword(t *testing.T) {
 	p.want(call{url: "http://@@/metrics"}, http.StatusOK)
 }
 
-func TestWithoutAPasswordOnlyLoopbackNamesAreServed(t *testing.T) {
+func TestOnLoopbackTheDashboardNeedsThePasswordToo(t *testing.T) {
 	p := serve(t, false)
-	for _, host := range []string{"", "localhost:8080", "LocalHost", "[::1]:2224", "[::1]", "127.0.0.2"} {
-		p.want(call{url: "http://@@/", host: host}, http.StatusOK)
+	for _, page := range []string{"http://@@/", "http://@@/static/style.css"} {
+		p.want(call{url: page}, http.StatusUnauthorized)
+		p.want(call{url: page, password: password}, http.StatusOK)
 	}
-	for _, host := range []string{"example.org", "localhost.example.org:2224", "127.0.0.1.example.org"} {
-		p.want(call{url: "http://@@/", host: host}, http.StatusMisdirectedRequest)
-	}
+	p.want(call{url: "http://@@/metrics"}, http.StatusOK)
+	p.want(call{url: "http://@@/healthz"}, http.StatusOK)
 }
 
 func TestRequestsAreReadOnlyAndBounded(t *testing.T) {
@@ -74,6 +74,7 @@ func TestAConfigThatWouldExposePathsIsRefused(t *testing.T) {
 		cfg           Config
 		address, want string
 	}{
+		{DefaultConfig(), "127.0.0.1:2224", `add password_file = "web_password"`},
 		{DefaultConfig(), ":2224", "not loopback"},
 		{DefaultConfig(), "0.0.0.0:2224", "not loopback"},
 		{Config{Dashboard: true, PasswordFile: good}, "dm1:2224", "web.tls_cert"},

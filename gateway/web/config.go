@@ -35,6 +35,9 @@ func (c Config) Validate(address string) error {
 	case c.Dashboard && !isLoopback(address) && (c.PasswordFile == "" || c.TLSCert == ""):
 		return fmt.Errorf("http is %q, which is not loopback, and the dashboard shows paths; "+
 			"set web.password_file, web.tls_cert and web.tls_key, or web.dashboard = false to serve only /metrics and /healthz", address)
+	case c.Dashboard && c.PasswordFile == "":
+		return errors.New(`the dashboard shows every user's paths, so it needs a password; add password_file = "web_password" to [web] and make that file with ` +
+			`"openssl rand -base64 18", or add dashboard = false to serve only /metrics and /healthz`)
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func (p *port) measure(url string) cost {
 	for i := range 8 {
 		p.Must(p.Queue.BoostFES(p.t.Context(), "pool01", i)) // any change makes SQLite drop its cached pages
 		before := spent()
-		p.want(call{url: url}, http.StatusOK)
+		p.want(call{url: url, password: password}, http.StatusOK)
 		after := spent()
 		least = cost{min(least.allocations, after.allocations-before.allocations), min(least.read, after.read-before.read)}
 	}

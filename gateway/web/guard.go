@@ -18,12 +18,9 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		switch {
 		case !access.dashboard:
 			http.Error(w, "the dashboard is off; there are /metrics and /healthz", http.StatusNotFound)
-		case !isLoopback(local.String()) && (r.TLS == nil || access.password == nil):
-			http.Error(w, "on this address the dashboard needs TLS and a password", http.StatusForbidden)
-		case access.password == nil && !isLoopback(r.Host):
-			// A page from anywhere can point its own name at 127.0.0.1, and then read ours.
-			http.Error(w, "without a password the dashboard answers only to localhost and loopback addresses", http.StatusMisdirectedRequest)
-		case access.password != nil && subtle.ConstantTimeCompare(given[:], access.password[:]) != 1:
+		case !isLoopback(local.String()) && r.TLS == nil:
+			http.Error(w, "on this address the dashboard needs TLS", http.StatusForbidden)
+		case access.password == nil || subtle.ConstantTimeCompare(given[:], access.password[:]) != 1:
 			if tried {
 				s.refuse(user, r.RemoteAddr)
 			}

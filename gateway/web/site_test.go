@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -35,7 +36,7 @@ type port struct {
 func serve(t *testing.T, public bool) *port {
 	p := &port{DM: testdm.Start(t), t: t, roots: x509.NewCertPool()}
 	log := slog.New(slog.DiscardHandler)
-	p.Server = New(&Access{dashboard: true}, Options{
+	p.Server = New(&Access{dashboard: true, password: new(sha256.Sum256([]byte(password)))}, Options{
 		Cluster: "test", Queue: p.Queue, Outcomes: NewOutcomes(), Log: log, Audit: log, AuditLost: func() int64 { return 0 },
 	})
 	l, err := net.Listen("tcp", "127.0.0.1:0")

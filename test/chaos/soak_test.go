@@ -44,6 +44,7 @@ gateway.attached_max_wait = "30s"
 [[user]]
 name = %q
 paths = ["$ROOT/%[4]s"]
+fes_paths = ["/"]
 `, historyJobs, auditSize, auditKeep, oldUser)
 
 // A soak is a series of shifts on the same daemons. Each is a chaos test, after

@@ -61,7 +61,7 @@ func TestTheServiceFromInstallToPurge(t *testing.T) {
 	m.sh("gridms restore /dmf/run/1/a pool01:/pool/back; cmp /pool/a /pool/back")
 
 	t.Log("a bad file fails the reload, and changes nothing")
-	m.configure("[[user]]\nname = 'alice'\nauthorized_keys = 'keys/alice'")
+	m.configure("[[user]]\nname = 'alice'\nauthorized_keys = 'keys/alice'\npaths = []\nfes_paths = []")
 	m.try("systemctl reload gridms").Want(1, "failed")
 	m.awaitStatus("RELOAD FAILED")
 	m.await("journalctl -u gridms", "keys/alice")

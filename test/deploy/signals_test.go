@@ -56,7 +56,7 @@ func TestSIGHUPReloadsKeysUsersFESNodesAndPolicy(t *testing.T) {
 	s.As("lofar").Run("status").Want(0)
 
 	must(t, os.WriteFile(s.Key("lofar")+".pub", nil, 0o600))
-	s.Configure(fmt.Sprintf("schedule.slots = 7\n[[user]]\nname = 'alice'\n[[fes]]\nname = 'pool99'\naddress = %q\nlogin = %q\npaths = [%q]",
+	s.Configure(fmt.Sprintf("schedule.slots = 7\n[[user]]\nname = 'alice'\npaths = ['$ROOT']\nfes_paths = ['/']\n[[fes]]\nname = 'pool99'\naddress = %q\nlogin = %q\npaths = [%q]",
 		s.Pool.Address, s.Pool.Login, s.Pool.Dir))
 	s.DM.Signal(syscall.SIGHUP)
 	site.Until(t, "the reload is logged", func() bool { return len(s.DM.Logged("reloaded")) > 0 })

@@ -23,6 +23,9 @@ secret_file = "cluster.key"
 [gateway]
 host_keys = ["host_key"]
 
+[web]
+password_file = "web_password"
+
 [disk]
 root = "$ROOT"
 keep_free = 0
@@ -39,12 +42,14 @@ name = "lofar"
 role = "client"
 paths = ["$ROOT/lofar"]
 fes = ["pool*"]
+fes_paths = ["/"]
 
 [[user]]
 name = "atlas"
 role = "client"
 paths = ["$ROOT/atlas"]
 fes = ["pool*"]
+fes_paths = ["/"]
 
 [[user]]
 name = "ops"
@@ -55,6 +60,9 @@ fes = ["pool*"]
 name = "watch"
 role = "viewer"
 `
+
+// WebPassword opens the dashboard of every DM.
+const WebPassword = "the-password-of-the-dashboard"
 
 type table = map[string]any
 
@@ -128,6 +136,7 @@ func (s *Site) writeKeys() {
 	s.newKey("host_key")
 	s.newKey("mover_key")
 	s.write("cluster.key", strings.Repeat(s.Dir, 4))
+	s.write("web_password", WebPassword)
 	s.write("known_hosts", "")
 	s.write("ssh_config", `IdentitiesOnly yes
 IdentityAgent none

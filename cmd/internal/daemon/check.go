@@ -113,6 +113,9 @@ func (k check) finding(ctx context.Context) Finding {
 }
 
 func (c checker) config(context.Context) (string, error) {
+	if _, err := c.Gateway.ViewerGID(); err != nil {
+		return "", warning{err}
+	}
 	if len(c.FES) == 0 {
 		return "", warnf("there is no [[fes]], so nothing can be stored or restored; add one for each FES node")
 	}

@@ -53,6 +53,7 @@ func TestTheSampleShowsTheRealDefaults(t *testing.T) {
 	mustLoad(t, etc.Sample)
 	tables := func(c *Config) []any {
 		c.Cluster.SecretFile, c.Gateway.HostKeys, c.Disk.Root, c.Mover.Identity, c.Mover.KnownHosts = "", nil, "", "", ""
+		c.Web.PasswordFile = ""
 		c.Gateway.Shell.Aliases, c.Gateway.Shell.Commands, c.Gateway.Shell.GridFTP = nil, nil, sshftp.Config{} // examples
 		return []any{c.Cluster, c.Gateway, c.Queue, c.Disk, *c.DMF, c.Mover, c.Schedule, c.Web, c.Audit}
 	}
@@ -113,7 +114,7 @@ func TestEveryKeyIsInTheSampleAndTheManual(t *testing.T) {
 }
 
 func TestRelativePathsStartAtTheFile(t *testing.T) {
-	c := mustLoad(t, minimal+secret+"[dmf]\ndmget = ['bin/dmget', 'a/b']\n[[user]]\nname = 'u'\nauthorized_keys = 'keys/u'\npaths = ['archive/u']\n")
+	c := mustLoad(t, minimal+secret+"[dmf]\ndmget = ['bin/dmget', 'a/b']\n[[user]]\nname = 'u'\nauthorized_keys = 'keys/u'\npaths = ['archive/u']\nfes_paths = []\n")
 	dir := filepath.Dir(c.path) + "/"
 	got := slices.Concat(c.Gateway.HostKeys, c.Users[0].Paths, c.DMF.Dmget, c.DMF.Dmput,
 		[]string{c.Disk.Root, c.Nodes[0].StateDir, c.Cluster.SecretFile, c.Users[0].AuthorizedKeys})

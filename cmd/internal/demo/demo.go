@@ -89,6 +89,7 @@ func (s *show) invite() {
 	remote := func(p *pool, name string) string { return quote(quote(p.Name + ":" + filepath.Join(p.Dir, name))) }
 	s.heading("The site stays up until Ctrl-C, with a light load for the first hour.")
 	s.say("Its dashboard is at http://%s/", s.heir.HTTP)
+	s.say("Give any user name, and the password %s", s.password)
 	s.heading("In another terminal, try:")
 	for _, line := range []string{
 		"admin@dm1 status",

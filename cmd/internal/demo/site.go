@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type site struct {
 	Pools        []*pool
 	Experiments  []experiment
 	tape         *dmsim.Sim
+	password     string // of the dashboard
 }
 
 // A dm is one gridmsd process.
@@ -65,6 +67,7 @@ func (s *site) build(ctx context.Context) error {
 	if _, err := keyfile.Secret(s.path("cluster.key")); err != nil {
 		return err
 	}
+	s.password = rand.Text()
 	if err := os.Mkdir(s.path("archive"), 0o755); err != nil {
 		return err
 	}
@@ -93,7 +96,9 @@ func (s *site) build(ctx context.Context) error {
 	if err := template.Must(template.New("").Parse(configTemplate)).Execute(&config, s); err != nil {
 		return err
 	}
-	for name, text := range map[string]string{"gridms.toml": config.String(), "known_hosts": knownHosts.String(), "ssh_config": s.sshConfig()} {
+	for name, text := range map[string]string{
+		"gridms.toml": config.String(), "known_hosts": knownHosts.String(), "ssh_config": s.sshConfig(), "web_password": s.password + "\n",
+	} {
 		if err := os.WriteFile(s.path(name), []byte(text), 0o600); err != nil {
 			return err
 		}

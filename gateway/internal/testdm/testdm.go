@@ -75,7 +75,7 @@ func Start(t testing.TB) *DM {
 
 	users := []archive.User{{Name: "watch", Role: archive.Viewer}}
 	for _, name := range []string{"lofar", "atlas"} {
-		users = append(users, archive.User{Name: name, Paths: []string{filepath.Join(dm.Root, name)}})
+		users = append(users, archive.User{Name: name, Paths: []string{filepath.Join(dm.Root, name)}, FESPaths: []string{}})
 		dm.Must(os.Mkdir(filepath.Join(dm.Root, name), 0o755))
 	}
 	dm.Archive, err = archive.New(archive.Config{Root: dm.Root, Users: users}, dm.Queue, shared, m)
