@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -30,9 +31,16 @@ type auditTable struct {
 	File    string   `toml:"file"` // empty for audit.jsonl in the state folder
 	MaxSize etc.Size `toml:"max_size"`
 	Keep    int      `toml:"keep"`
+
+	// KeepDurable is how long an old file of durable lines stays, however many there are.
+	KeepDurable etc.Duration `toml:"keep_durable"`
+
+	minAge time.Duration // rotation deletes no file that is younger
 }
 
-func defaultAudit() auditTable { return auditTable{MaxSize: etc.Bytes(100e6), Keep: 10} }
+func defaultAudit() auditTable {
+	return auditTable{MaxSize: etc.Bytes(100e6), Keep: 10, KeepDurable: etc.Duration(400 * 24 * time.Hour)}
+}
 
 func (a auditTable) validate(archive string) error {
 	var errs []error
@@ -54,10 +62,26 @@ func (a auditTable) on(node Node) auditTable {
 	return a
 }
 
+// durable returns the settings of the file for durable lines, which is
+// audit-durable.jsonl beside audit.jsonl.
+func (a auditTable) durable() auditTable {
+	ext := filepath.Ext(a.File)
+	a.File = strings.TrimSuffix(a.File, ext) + "-durable" + ext
+	a.minAge = a.KeepDurable.D()
+	return a
+}
+
 // try reports a file that can never be written. A full disk may pass, and must
 // not keep the DM from starting.
 func (a auditTable) try() error {
-	f, _, err := openAudit(a.File)
+	if err := tryAudit(a.File); err != nil {
+		return err
+	}
+	return tryAudit(a.durable().File)
+}
+
+func tryAudit(name string) error {
+	f, _, err := openAudit(name)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return nil
 	} else if err != nil {
@@ -113,12 +137,17 @@ type auditFile struct {
 	torn   bool      // a power cut has left half a line at its end
 	looked time.Time // when the name was last seen to lead to the file
 	gap    int       // lines lost since the last that was written
+
+	nameSynced bool // the directory has been synced since the file was opened
 }
+
+// escapeLines makes lines safe to print: strangers choose some of them, and root reads them.
+func escapeLines(lines []byte) []byte { return []byte(etc.EscapeJSON(string(lines))) }
 
 func (a *auditFile) Write(lines []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	text := []byte(etc.EscapeJSON(string(lines))) // strangers choose some of it, and root reads it
+	text := escapeLines(lines)
 	if a.gap > 0 {
 		var gap bytes.Buffer
 		auditLogger(&gap, a.dm).Info("gap", "lost", a.gap)
@@ -173,7 +202,7 @@ func (a *auditFile) open() (err error) {
 	}
 	last := []byte("\n")
 	_, _ = a.file.ReadAt(last, a.size-1) // an empty file has no last byte
-	a.torn, a.looked = last[0] != '\n', time.Now()
+	a.torn, a.looked, a.nameSynced = last[0] != '\n', time.Now(), false
 	return nil
 }
 
@@ -181,7 +210,14 @@ func (a *auditFile) open() (err error) {
 func (a *auditFile) rotate() error {
 	a.shut()
 	numbered := func(n int) string { return fmt.Sprint(a.cfg.File, ".", n) }
-	for n := a.cfg.Keep; n > 0; n-- {
+	last := a.cfg.Keep
+	if a.cfg.minAge > 0 {
+		var err error
+		if last, err = a.cfg.prune(numbered); err != nil {
+			return err
+		}
+	}
+	for n := last; n > 0; n-- {
 		from := numbered(n - 1)
 		if n == 1 {
 			from = a.cfg.File
@@ -191,6 +227,27 @@ func (a *auditFile) rotate() error {
 		}
 	}
 	return a.open()
+}
+
+// prune deletes the oldest files that are both beyond Keep and older than minAge,
+// and returns the first free number from Keep on.
+func (a auditTable) prune(numbered func(int) string) (free int, err error) {
+	var written []time.Time // of the files from number Keep on
+	for free = a.Keep; ; free++ {
+		info, err := os.Stat(numbered(free))
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return 0, err
+		}
+		written = append(written, info.ModTime())
+	}
+	for ; free > a.Keep && time.Since(written[free-1-a.Keep]) > a.minAge; free-- {
+		if err := os.Remove(numbered(free - 1)); err != nil {
+			return 0, err
+		}
+	}
+	return free, nil
 }
 
 func (a *auditFile) shut() {

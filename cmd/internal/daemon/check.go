@@ -201,12 +201,14 @@ func (c checker) audit(context.Context) (string, error) {
 	if c.unit.provides(dir) || dir == filepath.Clean(c.node.StateDir) {
 		return c.Audit.File, nil
 	}
-	err := unix.Access(c.Audit.File, unix.R_OK|unix.W_OK)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !c.Audit.MaxSize.IsZero() { // it must be made, or renamed
-		err = unix.Access(dir, unix.W_OK|unix.X_OK)
-	}
-	if err != nil {
-		return "", fmt.Errorf("cannot keep the audit log in %s: %w; name a file in a folder that the daemon's account owns", c.Audit.File, err)
+	for _, file := range []string{c.Audit.File, c.Audit.durable().File} {
+		err := unix.Access(file, unix.R_OK|unix.W_OK)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !c.Audit.MaxSize.IsZero() { // it must be made, or renamed
+			err = unix.Access(dir, unix.W_OK|unix.X_OK)
+		}
+		if err != nil {
+			return "", fmt.Errorf("cannot keep the audit log in %s: %w; name a file in a folder that the daemon's account owns", file, err)
+		}
 	}
 	return c.Audit.File, nil
 }

@@ -59,6 +59,7 @@ type daemon struct {
 	gateway *gateway.Gateway
 	web     *web.Server
 	audit   *auditFile
+	durable *durableAudit
 
 	remote, local net.Listener
 	http          net.Listener // nil without an address
@@ -169,6 +170,7 @@ func (d *daemon) open() error {
 	if err := d.audit.cfg.try(); err != nil {
 		return err
 	}
+	d.durable = newDurableAudit(d.audit)
 	audit, outcomes := auditLogger(d.audit, d.node.Name), web.NewOutcomes()
 	auditJobs := jobAuditor(d.audit, d.node.Name)
 	finished := func(jobs []job.Job) {
@@ -194,7 +196,7 @@ func (d *daemon) open() error {
 		tape, timing = dmf.New(*cfg.DMF, d.log), *cfg.DMF
 	}
 	d.mover = mover.New(mover.Config{
-		Queue: d.queue, Disk: shared, FES: d.pool, DMF: tape, Hook: hook, Log: d.log,
+		Queue: d.queue, Disk: shared, FES: d.pool, DMF: tape, Hook: hook, Log: d.log, Audit: d.durable.record,
 		KeepFree: cfg.Disk.KeepFree, Poll: timing.Poll.D(),
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
@@ -253,5 +255,6 @@ func (d *daemon) close() error {
 		return nil
 	}
 	defer d.audit.release()
+	defer d.durable.file.release()
 	return d.queue.Close()
 }

@@ -15,6 +15,7 @@ type Reload func(pending []string, err error)
 // reload puts the file's present content in force: all of it, or none.
 func (d *daemon) reload() (pending []string, err error) {
 	d.audit.release() // whatever the config says, as the signal may be about rotation
+	d.durable.file.release()
 	cfg, err := Load(d.started.path)
 	if err != nil {
 		return nil, err
@@ -43,6 +44,7 @@ func (d *daemon) reload() (pending []string, err error) {
 	d.gateway.Reload(cfg.Gateway, keys)
 	d.web.Reload(access)
 	d.audit.configure(audit)
+	d.durable.file.configure(audit.durable())
 
 	settings := cfg.settings()
 	pending = d.needRestart(cfg, node, secret)
