@@ -161,8 +161,20 @@ func (w witness) Refused(command string, why error) {
 }
 
 func (w witness) Did(command, event string, details ...any) {
-	if command != "" {
-		details = append([]any{"command", brief(command)}, details...)
+	w.audit.record(event, w.who, withCommand(command, details)...)
+}
+
+func (w witness) Durably(command, event string, details ...any) error {
+	if w.opts.DurableAudit == nil {
+		w.Did(command, event, details...)
+		return nil
 	}
-	w.audit.record(event, w.who, details...)
+	return w.opts.DurableAudit(event, append(w.who.attributes(), withCommand(command, details)...)...)
+}
+
+func withCommand(command string, details []any) []any {
+	if command == "" {
+		return details
+	}
+	return append([]any{"command", brief(command)}, details...)
 }

@@ -55,7 +55,9 @@ func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) in
 	case streams.Terminal:
 		err = job.Errorf(job.ErrUsage, "the copy is not text; use gridmsd backup FILE")
 	default:
-		err = g.opts.Backup(streams.Stdout)
+		if err = c.Intend("backup"); err == nil {
+			err = g.opts.Backup(streams.Stdout)
+		}
 	}
 	if c.Acted("backup", err); err != nil {
 		c.Told(err)

@@ -30,7 +30,11 @@ type Options struct {
 	Backup  func(io.Writer) error   // writes a copy of the queue, for admins on the local socket
 	Hook    func(step string) error // may be nil
 	Log     *slog.Logger
-	Audit   *slog.Logger // takes logins, refusals, removals and operators' acts; may be nil
+	Audit   *slog.Logger // takes logins, refusals and clients' acts; may be nil
+
+	// DurableAudit takes removals and operators' acts, and returns nil once the line
+	// is on stable storage. If it is nil, Audit takes them.
+	DurableAudit func(event string, details ...any) error
 }
 
 // A Gateway serves the callers of one DM.

@@ -31,6 +31,9 @@ func (c *Caller) Wait(ctx context.Context, s Set, each func([]job.Job)) error {
 	return err
 }
 
+// MaxAuditedIDs is how many of an act's jobs a line of the audit log names.
+const MaxAuditedIDs = 100
+
 // An Outcome says what an action did to one job.
 type Outcome = queue.Outcome
 
@@ -58,6 +61,11 @@ func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, e
 		}
 		if len(ids) == 0 {
 			continue
+		}
+		if role, _ := c.Role(); role == Admin { // a client acts on its own jobs only
+			if err := c.Intend(string(action), "jobs", len(ids), "ids", ids[:min(len(ids), MaxAuditedIDs)]); err != nil {
+				return err
+			}
 		}
 		outcomes, err := c.archive.queue.Act(ctx, queue.Act{Action: action, By: c.name, IDs: ids, Boost: boost})
 		if err != nil {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -58,10 +59,18 @@ func (c *Caller) Rmdir(p string) error {
 	if err != nil {
 		return err
 	}
-	if err = c.archive.disk.Rmdir(p); err == nil {
-		c.did("removal", "path", p)
+	// Scripts try rmdir on directories that are in use, and that is no removal.
+	for _, err := range c.archive.disk.List(p) {
+		if err == nil {
+			return refuse(job.ErrConflict, syscall.ENOTEMPTY, "%s is not empty", p)
+		} else if !errors.Is(err, syscall.EACCES) { // one that cannot be read can still be removed
+			return withErrno(err)
+		}
 	}
-	return withErrno(err)
+	if err := c.durably("removal", "path", p); err != nil {
+		return withErrno(err)
+	}
+	return withErrno(c.archive.disk.Rmdir(p))
 }
 
 // Chmod sets the mode of a file or folder. A file cannot be setuid or setgid.

@@ -76,6 +76,9 @@ func (c *Caller) BoostFES(ctx context.Context, fes string, boost int) error {
 	if err != nil {
 		return err
 	}
+	if err := c.Intend("boost", "fes", fes, "points", boost); err != nil {
+		return err
+	}
 	return c.archive.queue.BoostFES(ctx, fes, boost)
 }
 
@@ -94,12 +97,26 @@ func (c *Caller) Pause(ctx context.Context, scope Pause, on bool) error {
 	if groups := r.site.groupNames(); on && scope.Group != "" && !slices.Contains(groups, scope.Group) && !slices.Contains(r.Groups, scope.Group) {
 		return unknown("group", scope.Group, groups)
 	}
+	act := "pause"
+	if !on {
+		act = "unpause"
+	}
+	if err := c.Intend(act); err != nil {
+		return err
+	}
 	return c.archive.queue.Pause(ctx, scope, on)
 }
 
 // Drain stops or lets a DM take jobs.
 func (c *Caller) Drain(ctx context.Context, node string, on bool) error {
 	if _, err := c.as(Admin); err != nil {
+		return err
+	}
+	act := "drain"
+	if !on {
+		act = "undrain"
+	}
+	if err := c.Intend(act, "node", node); err != nil {
 		return err
 	}
 	return c.archive.queue.Drain(ctx, node, on)
@@ -122,12 +139,18 @@ func (c *Caller) AddNode(ctx context.Context, name, address string) error {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return job.Errorf(job.ErrUsage, "%.60q is not HOST:PORT", address)
 	}
+	if err := c.Intend("nodes add", "node", name); err != nil {
+		return err
+	}
 	return c.archive.queue.AddNode(ctx, name, address)
 }
 
 // RemoveNode takes a DM out of the cluster.
 func (c *Caller) RemoveNode(ctx context.Context, name string) error {
 	if _, err := c.as(Admin); err != nil {
+		return err
+	}
+	if err := c.Intend("nodes remove", "node", name); err != nil {
 		return err
 	}
 	return c.archive.queue.RemoveNode(ctx, name)

@@ -15,6 +15,9 @@ import (
 type Witness interface {
 	Refused(command string, why error)
 	Did(command, event string, details ...any)
+
+	// Durably is like Did, and returns nil only once the line is on stable storage.
+	Durably(command, event string, details ...any) error
 }
 
 // Before returns the same caller, whose deeds w is told of.
@@ -39,6 +42,12 @@ func (c *Caller) Told(err error) {
 	}
 }
 
+// Intend records durably that the caller is about to do an operator's act. After
+// an error the act must not be done.
+func (c *Caller) Intend(act string, details ...any) error {
+	return c.durably("intent", append([]any{"act", act}, details...)...)
+}
+
 // Acted tells the witness of an operator's act, which ended with err. One that
 // was refused is left to Told.
 func (c *Caller) Acted(act string, err error, details ...any) {
@@ -48,7 +57,11 @@ func (c *Caller) Acted(act string, err error, details ...any) {
 	} else if err != nil {
 		outcome = err.Error()
 	}
-	c.did("act", append([]any{"act", act, "outcome", outcome}, details...)...)
+	details = append([]any{"act", act, "outcome", outcome}, details...)
+	// It is too late to stop the act, so a line that cannot be durable is a plain one.
+	if role, _ := c.Role(); role != Admin || c.durably("act", details...) != nil {
+		c.did("act", details...)
+	}
 }
 
 func refusal(err error) bool {
@@ -59,6 +72,13 @@ func (c *Caller) did(event string, details ...any) {
 	if c.witness != nil {
 		c.witness.Did(c.command, event, details...)
 	}
+}
+
+func (c *Caller) durably(event string, details ...any) error {
+	if c.witness == nil {
+		return nil
+	}
+	return c.witness.Durably(c.command, event, details...)
 }
 
 type logKey struct{}

@@ -24,9 +24,6 @@ var actions = map[job.Action]struct {
 	job.Boost:  {"boosted", []job.State{job.Held, job.Queued, job.Recalling, job.Running}},
 }
 
-// maxAudited is how many of an act's jobs the audit log names.
-const maxAudited = 100
-
 // act is cancel, hold, resume and retry, and boost for jobs.
 type act struct {
 	Selection selection `embed:""`
@@ -61,7 +58,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 			refuse(o.ID, aboutJob(o.ID, o.Err))
 			return
 		case o.Changed:
-			if changed++; changed <= maxAudited {
+			if changed++; changed <= archive.MaxAuditedIDs {
 				first = append(first, o.ID)
 			}
 		default:

@@ -21,7 +21,7 @@ func wantUnavailable(t *testing.T, d *Disk) {
 	errs["Check"] = d.Check()
 	_, _, errs["Space"] = d.Space()
 	_, errs["Fence"] = d.Fence(path, job.Attempt{Job: 1, N: 1})
-	_, errs["Expire"] = d.Expire(t.Context(), time.Now())
+	errs["Expire"] = d.Expire(t.Context(), time.Now(), nil)
 	errs["Trash"] = nil
 	for _, err := range d.Trash() {
 		errs["Trash"] = err

@@ -52,9 +52,9 @@ func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
 	}, file, nil
 }
 
-// scan calls visit for every entry, a bucket at a time, until it returns false.
-// One bad entry or bucket hides no other: the first error is kept for the end.
-func (d *Disk) scan(visit func(*entry) (more bool, err error)) error {
+// scan calls visit with the entries of each bucket, until it returns false. One
+// bad entry or bucket hides no other: the first error is kept for the end.
+func (d *Disk) scan(visit func([]*entry) (more bool, err error)) error {
 	trash, err := d.walk([]string{job.HiddenPrefix, trashName}, folder.enter)
 	if err != nil {
 		return missingOK(err)
@@ -73,20 +73,17 @@ func (d *Disk) scan(visit func(*entry) (more bool, err error)) error {
 	return first
 }
 
-func scanBucket(trash folder, name string, visit func(*entry) (bool, error)) (more bool, first error) {
+func scanBucket(trash folder, name string, visit func([]*entry) (bool, error)) (more bool, err error) {
 	bucket, err := trash.enter(name)
 	if err != nil {
 		return true, err
 	}
 	defer bucket.close()
-	entries, first := entriesIn(bucket, name)
-	for _, e := range entries {
-		more, err := visit(e)
-		if first = cmp.Or(first, err); !more {
-			return false, first
-		}
+	entries, err := entriesIn(bucket, name)
+	if err != nil {
+		return true, err
 	}
-	return true, first
+	return visit(entries)
 }
 
 // Trash yields every entry, in no particular order. If some could not be read,
@@ -94,12 +91,16 @@ func scanBucket(trash folder, name string, visit func(*entry) (bool, error)) (mo
 func (d *Disk) Trash() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		more := true
-		err := d.scan(func(e *entry) (bool, error) {
-			seen, _, err := d.inspect(e)
-			if err == nil {
-				more = yield(seen, nil)
+		err := d.scan(func(entries []*entry) (_ bool, first error) {
+			for _, e := range entries {
+				seen, _, err := d.inspect(e)
+				if err != nil {
+					first = cmp.Or(first, missingOK(err))
+				} else if more = yield(seen, nil); !more {
+					break
+				}
 			}
-			return more, missingOK(err)
+			return more, first
 		})
 		if explain(&err, "list the trash of", d.root); err != nil && more {
 			yield(Entry{}, err)
@@ -107,29 +108,45 @@ func (d *Disk) Trash() iter.Seq2[Entry, error] {
 	}
 }
 
-// Expire destroys the entries whose time has passed at now, and returns them,
-// even with an error. It leaves alone a file whose label is damaged, which is
-// an error, and any entry of a newer format, which is not.
-func (d *Disk) Expire(ctx context.Context, now time.Time) (expired []Entry, err error) {
+// Expire destroys the entries whose time has passed at now. It first gives them
+// to announce, some at a time, and stops at its error. It leaves alone a file
+// whose label is damaged, which is an error, and any entry of a newer format,
+// which is not.
+func (d *Disk) Expire(ctx context.Context, now time.Time, announce func([]Entry) error) (err error) {
 	defer explain(&err, "empty the trash of", d.root)
-	err = d.scan(func(e *entry) (bool, error) {
-		if err := ctx.Err(); err != nil {
+	return d.scan(func(entries []*entry) (more bool, first error) {
+		var due []*entry
+		var described []Entry
+		for _, e := range entries {
+			if err := ctx.Err(); err != nil {
+				return false, err
+			}
+			seen, err := d.expired(e, now)
+			if seen != nil {
+				due, described = append(due, e), append(described, *seen)
+			} else if !errors.Is(err, errNewer) {
+				first = cmp.Or(first, err)
+			}
+		}
+		if len(due) == 0 {
+			return true, first
+		}
+		if err := announce(described); err != nil {
 			return false, err
 		}
-		gone, err := d.expire(e, now)
-		if gone != nil {
-			expired = append(expired, *gone)
+		for _, e := range due {
+			err := d.hook("expire.drop")
+			if err == nil {
+				err = e.drop()
+			}
+			first = cmp.Or(first, err)
 		}
-		if errors.Is(err, errNewer) {
-			err = nil
-		}
-		return true, err
+		return true, first
 	})
-	return expired, err
 }
 
-// expire returns the entry if it has destroyed its file.
-func (d *Disk) expire(e *entry, now time.Time) (*Entry, error) {
+// expired describes e if its time has passed. It sweeps an abandoned entry away.
+func (d *Disk) expired(e *entry, now time.Time) (*Entry, error) {
 	// Most entries are young, and their labels need not be read.
 	_, arrived, err := e.data()
 	if missing(err) {
@@ -140,12 +157,6 @@ func (d *Disk) expire(e *entry, now time.Time) (*Entry, error) {
 	seen, _, err := d.inspect(e)
 	if err != nil || now.Before(seen.Expires) {
 		return nil, missingOK(err)
-	}
-	if err := d.hook("expire.drop"); err != nil {
-		return nil, err
-	}
-	if err := e.drop(); err != nil {
-		return nil, err
 	}
 	return &seen, nil
 }

@@ -13,9 +13,17 @@ import (
 
 func (s *site) undelete(name, id string) error { return s.Undelete(s.path(name), id, s.attempt(), nil) }
 
+func (s *site) expire(ctx context.Context, now time.Time) (gone []Entry, err error) {
+	err = s.Expire(ctx, now, func(due []Entry) error {
+		gone = append(gone, due...)
+		return nil
+	})
+	return gone, err
+}
+
 func (s *site) wantExpired(now time.Time, want int) {
 	s.t.Helper()
-	if gone, err := s.Expire(s.t.Context(), now); err != nil || len(gone) != want {
+	if gone, err := s.expire(s.t.Context(), now); err != nil || len(gone) != want {
 		s.t.Fatalf("Expire = %v, %v; want %d entries", gone, err, want)
 	}
 }
@@ -126,7 +134,7 @@ func TestEntriesExpireByTimeOfRemoval(t *testing.T) {
 	expires := s.entries()[0].Expires
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	if _, err := s.Expire(stopped, expires); !errors.Is(err, context.Canceled) {
+	if _, err := s.expire(stopped, expires); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled Expire gave %v", err)
 	}
 	s.wantExpired(expires.Add(-time.Nanosecond), 0)
@@ -171,7 +179,7 @@ func TestAnEntryThatCannotBeReadIsKeptAndHidesNoOther(t *testing.T) {
 		if err := s.undelete("odd", ""); !errors.Is(err, want) {
 			t.Errorf("with the label %q, Undelete gave %v", label, err)
 		}
-		gone, err := s.Expire(t.Context(), time.Now().Add(2*s.keep))
+		gone, err := s.expire(t.Context(), time.Now().Add(2*s.keep))
 		if len(gone) != 1 || (err == nil) != errors.Is(want, errNewer) || strings.Join(s.trashed(), " ") != "odd" {
 			t.Errorf("with the label %q, Expire gave %v, %v and left %q", label, gone, err, s.trashed())
 		}

@@ -3,15 +3,27 @@ package steward
 import (
 	"context"
 	"time"
+
+	"gridms/mover/disk"
 )
 
 func (s *Steward) expire(ctx context.Context) {
-	expired, err := s.cfg.Disk.Expire(ctx, time.Now())
-	for _, e := range expired {
-		s.cfg.Log.Info("purged from the trash", "path", e.Path, "size", e.Size, "removed", e.Removed, "user", e.User)
-		s.cfg.Audit.Info("purge", "path", e.Path, "size", e.Size, "user", e.User, "removed_at", e.Removed, "replaced", e.Replaced)
-	}
-	if err != nil && ctx.Err() == nil {
+	if err := s.cfg.Disk.Expire(ctx, time.Now(), s.announcePurge); err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("cannot empty the trash", "error", err)
 	}
+}
+
+// announcePurge records the entries that are about to be destroyed.
+func (s *Steward) announcePurge(due []disk.Entry) error {
+	var lines [][]any
+	for _, e := range due {
+		lines = append(lines, []any{"path", e.Path, "size", e.Size, "user", e.User, "removed_at", e.Removed, "replaced", e.Replaced})
+	}
+	for _, line := range lines {
+		s.cfg.Audit.Info("purge", line...)
+	}
+	for _, e := range due {
+		s.cfg.Log.Info("purged from the trash", "path", e.Path, "size", e.Size, "removed", e.Removed, "user", e.User)
+	}
+	return nil
 }

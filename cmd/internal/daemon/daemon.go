@@ -208,7 +208,7 @@ func (d *daemon) open() error {
 		return err
 	}
 	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
-		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: audit,
+		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: audit, DurableAudit: d.durable.record,
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
 	})
 	d.web = web.New(access, web.Options{
