@@ -38,6 +38,9 @@ type marker struct {
 
 // A Disk is the shared disk as one DM sees it. It is safe for concurrent use.
 type Disk struct {
+	// Now dates what enters the trash. It is time.Now unless it is set before use.
+	Now func() time.Time
+
 	root    string
 	keep    time.Duration // how long the trash holds an entry
 	umask   Umask
@@ -61,7 +64,7 @@ func New(cfg Config, hook func(step string) error) *Disk {
 	}
 	return &Disk{
 		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, records: cfg.Records, hook: hook,
-		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2,
+		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2, Now: time.Now,
 	}
 }
 

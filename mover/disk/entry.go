@@ -85,7 +85,7 @@ func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) 
 		return nil, err
 	}
 	e := &entry{bucket: bucket, name: key + "-" + idPrefix(a) + strings.ToLower(rand.Text()[:8])}
-	if err := e.make(label{format, relative, user, time.Now().UTC(), successor}); err != nil {
+	if err := e.make(label{format, relative, user, d.Now().UTC(), successor}); err != nil {
 		_, _ = e.removeIfEmpty() // or Fence or Expire will
 		e.close()
 		return nil, err

@@ -2,13 +2,19 @@ package steward
 
 import (
 	"context"
-	"time"
 
 	"gridms/mover/disk"
+	"gridms/queue"
 )
 
 func (s *Steward) expire(ctx context.Context) {
-	if err := s.cfg.Disk.Expire(ctx, time.Now(), s.announcePurge); err != nil && ctx.Err() == nil {
+	// A new leader has yet to hear the other DMs' clocks.
+	for s.cfg.Queue.ExpiryTime(s.cfg.Trash).IsZero() {
+		if !sleep(ctx, queue.BeatInterval) {
+			return
+		}
+	}
+	if err := s.cfg.Disk.Expire(ctx, s.cfg.Queue.ExpiryTime(s.cfg.Trash), s.announcePurge); err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("cannot empty the trash", "error", err)
 	}
 }

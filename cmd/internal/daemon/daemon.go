@@ -181,7 +181,9 @@ func (d *daemon) open() error {
 	}
 	membership := cfg.membership(d.node, d.secret)
 	membership.Hook, membership.Log = hook, d.log
-	if d.queue, err = queue.Open(queue.Config{Cluster: membership, Version: version.String(), Settings: cfg.settings(), Finished: finished}); err != nil {
+	if d.queue, err = queue.Open(queue.Config{
+		Cluster: membership, Version: version.String(), Settings: cfg.settings(), Finished: finished, Clock: wallClock(),
+	}); err != nil {
 		return err
 	}
 	// The queue has locked the folder, so a socket there is nobody's.
@@ -190,6 +192,7 @@ func (d *daemon) open() error {
 	}
 
 	shared := disk.New(cfg.Disk, hook)
+	shared.Now = d.queue.Now
 	var tape *dmf.Client
 	timing := dmf.DefaultConfig()
 	if cfg.DMF != nil {
