@@ -1,12 +1,187 @@
 package queue
 
-import "time"
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
 
-// Now returns the time to compare the ledger's times with.
-func (q *Queue) Now() time.Time { return q.wall() }
+	"gridms/queue/ledger"
+)
 
-// ExpiryTime returns the present for whoever destroys what is older than keep.
-func (q *Queue) ExpiryTime(time.Duration) time.Time { return q.Now() }
+const (
+	// MaxSkew is how far a DM's clock may be from the queue's time without that
+	// being a problem.
+	MaxSkew = 4 * time.Second
 
-// Overdue reports whether limit has passed since a time in the ledger.
-func (q *Queue) Overdue(since time.Time, limit time.Duration) bool { return q.Now().Sub(since) > limit }
+	// The queue's time is stepped when most DMs' clocks are more than minStep from it.
+	// That is no less than a heartbeat may take.
+	minStep = downAfter
+
+	// An idle leader writes an entry every stampInterval, so that the ledger shows
+	// until when the cluster was up.
+	stampInterval = time.Minute
+
+	// A step of more than minJump is shown for jumpMemory.
+	minJump    = time.Minute
+	jumpMemory = time.Hour
+)
+
+// A steadyTime is a reading of the time that leaders stamp entries with. See ledger.Clock.
+type steadyTime struct {
+	Time  time.Time `json:"time"`
+	Epoch int       `json:"epoch"`
+}
+
+// A steadyClock carries a reading on by the monotonic clock, which no step of the
+// wall clock moves. Every DM has one, so that whichever is elected can go on.
+type steadyClock struct {
+	mu      sync.Mutex
+	reading steadyTime
+	taken   time.Time // zero until there is a reading
+}
+
+// read reports false unless the clock has been set in this epoch.
+func (c *steadyClock) read(epoch int) (time.Time, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reading.Time.Add(time.Since(c.taken)), !c.taken.IsZero() && c.reading.Epoch == epoch
+}
+
+// set takes a reading that is at most age old, unless the clock agrees with it.
+func (c *steadyClock) set(to steadyTime, age time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ahead := c.reading.Time.Add(time.Since(c.taken)).Sub(to.Time)
+	if c.taken.IsZero() || c.reading.Epoch != to.Epoch || ahead < 0 || ahead > age {
+		c.reading, c.taken = steadyTime{to.Time.Round(0), to.Epoch}, time.Now()
+	}
+}
+
+// steadyNow returns the ledger's clock, and the steady time if this DM knows it.
+func (q *Queue) steadyNow() (clock ledger.Clock, now time.Time, known bool) {
+	clock = q.ledger.Clock()
+	now, known = q.steady.read(clock.Epoch)
+	return clock, now, known
+}
+
+// Now returns the queue's time: the time to compare the ledger's times with, and to
+// label things with that will expire. It follows the clocks of most DMs, not this
+// DM's. Measure durations with the time package, since the queue's time may step.
+func (q *Queue) Now() time.Time {
+	clock, steady, known := q.steadyNow()
+	if known {
+		return steady.Add(clock.Offset)
+	}
+	return slices.MaxFunc([]time.Time{q.wall().Round(0), clock.Last.Add(clock.Offset)}, time.Time.Compare)
+}
+
+// Overdue reports whether limit has passed since a time in the ledger. A step of
+// the clocks does not count, nor does the time for which the cluster was down.
+func (q *Queue) Overdue(since time.Time, limit time.Duration) bool {
+	clock, steady, known := q.steadyNow()
+	return known && clock.WithoutSteps(steady, limit).Sub(since) > limit
+}
+
+// ExpiryTime returns the present for whoever destroys what is older than keep. It
+// leaves out what Overdue leaves out, and a majority of the DMs' clocks have reached
+// it. It is the zero time unless this DM leads and has heard from such a majority.
+func (q *Queue) ExpiryTime(keep time.Duration) time.Time {
+	t := q.term.Load()
+	if t == nil {
+		return time.Time{}
+	}
+	clock, steady, known := q.steadyNow()
+	atLeast, _, heard := t.majorityOffset()
+	if !known || !heard {
+		return time.Time{}
+	}
+	return slices.MinFunc([]time.Time{clock.WithoutSteps(steady, keep), steady.Add(atLeast)}, time.Time.Compare)
+}
+
+// stamp gives entries the leader's time, just before they enter the log.
+//
+// A leader that has not heard the steady time from another goes on from the last
+// entry, and puts a step to its own wall clock before the entries. It cannot tell
+// how much of that step is time that has passed.
+func (q *Queue) stamp(entries [][]byte) (stamped [][]byte, err error) {
+	clock, now, known := q.steadyNow()
+	switch {
+	case !known && clock.Started():
+		now = clock.Last
+		resume := &ledger.SetClock{Offset: q.wall().Sub(now), Epoch: clock.Epoch + 1}
+		entry, err := ledger.Encode(resume, now)
+		if err != nil {
+			return nil, err
+		}
+		stamped = append(stamped, entry)
+		q.steady.set(steadyTime{now, resume.Epoch}, 0)
+	case !known:
+		now = q.wall()
+		q.steady.set(steadyTime{Time: now}, 0)
+	case now.Before(clock.Last): // by the delay of the last leader's answer
+		now = clock.Last
+		q.steady.set(steadyTime{now, clock.Epoch}, 0)
+	}
+	for _, entry := range entries {
+		stamped = append(stamped, ledger.Restamp(entry, now))
+	}
+	return stamped, nil
+}
+
+// majorityOffset returns what a majority of the voters would add to steady time at
+// least, and what a majority would add at most. Of two voters, it takes both.
+func (t *term) majorityOffset() (atLeast, atMost time.Duration, heard bool) {
+	seats := t.q.cluster.Members()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var offsets []time.Duration
+	voters := 0
+	for _, seat := range seats {
+		if !seat.Voter {
+			continue
+		}
+		voters++
+		if n := t.nodes[seat.Name]; n != nil && n.offset != nil && time.Since(n.at) < downAfter {
+			offsets = append(offsets, *n.offset)
+		}
+	}
+	majority := voters/2 + 1
+	if len(offsets) < majority {
+		return 0, 0, false
+	}
+	slices.Sort(offsets)
+	return offsets[len(offsets)-majority], offsets[majority-1], true
+}
+
+// keepClock writes what the ledger's clock needs, if anything. It reports whether
+// this leader knows the time.
+func (t *term) keepClock(ctx context.Context) bool {
+	clock, steady, known := t.q.steadyNow()
+	if !known || clock.Started() && steady.Sub(clock.Last) > stampInterval {
+		return t.q.Decide(ctx, &ledger.Tick{}, nil) == nil // any entry gets a stamp
+	}
+	set := &ledger.SetClock{Offset: clock.Offset, Epoch: clock.Epoch}
+	switch atLeast, atMost, heard := t.majorityOffset(); {
+	case heard && atLeast-clock.Offset > minStep:
+		set.Offset = atLeast
+	case heard && clock.Offset-atMost > minStep:
+		set.Offset = atMost
+	case clock.Started():
+		return true
+	}
+	// This fails, and time runs on steadily, while a DM is too old for the command.
+	if t.q.Decide(ctx, set, nil) == nil && set.Offset != clock.Offset {
+		t.noteStep(set.Offset - clock.Offset)
+	}
+	return true
+}
+
+func (t *term) noteStep(by time.Duration) {
+	t.q.log.Warn("stepped the cluster's time, to follow the clocks of most DMs", "by", by.Round(time.Second))
+	if by.Abs() > minJump {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.jump, t.jumped = by, time.Now()
+	}
+}

@@ -13,7 +13,8 @@ import (
 
 // Config is what a Queue needs to open.
 type Config struct {
-	// Cluster says who this DM is and where its state lives. Answer is set here.
+	// Cluster says who this DM is and where its state lives. Answer, Stamp and
+	// Clock are set here.
 	Cluster cluster.Config
 
 	// Version is the program's, for operators to compare among DMs.

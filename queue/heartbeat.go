@@ -41,17 +41,19 @@ type Progress struct {
 
 // A pulse is one heartbeat. It goes to the leader's memory, never to the log.
 type pulse struct {
-	Node    string `json:"node"`
-	Version string `json:"version"`
-	Digest  string `json:"digest"`
-	Index   uint64 `json:"index"`
-	Replica string `json:"replica,omitempty"` // why its replica has halted
+	Node    string    `json:"node"`
+	Version string    `json:"version"`
+	Digest  string    `json:"digest"`
+	Index   uint64    `json:"index"`
+	Replica string    `json:"replica,omitempty"` // why its replica has halted
+	Clock   time.Time `json:"clock,omitzero"`    // its wall clock; a DM of the previous release sends none
 	Vitals
 
 	// The leader fills these in.
-	Up   bool   `json:"up"`
-	Lag  uint64 `json:"lag"`
-	Rate int64  `json:"rate"`
+	Up   bool           `json:"up"`
+	Lag  uint64         `json:"lag"`
+	Rate int64          `json:"rate"`
+	Skew *time.Duration `json:"skew,omitempty"`
 }
 
 // An overview is the leader's memory. It is the answer to every heartbeat, so
@@ -60,6 +62,9 @@ type overview struct {
 	Leader string           `json:"leader"`
 	Nodes  map[string]pulse `json:"nodes"`
 	Takers []string         `json:"takers"` // the DMs that may be given jobs
+
+	Steady *steadyTime   `json:"steady,omitempty"`
+	Jump   time.Duration `json:"jump,omitempty"`
 
 	Slots       int           `json:"slots"`
 	SlotsReason string        `json:"slots_reason,omitempty"`
@@ -76,7 +81,7 @@ type overview struct {
 // attempt in v, as of the time of the call. It returns the attempts that should
 // stop, because they are stuck on slots that others want.
 func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) {
-	p := pulse{Node: q.node, Version: q.version, Digest: q.Settings().Digest, Index: q.ledger.Applied(), Vitals: v}
+	p := pulse{Node: q.node, Version: q.version, Digest: q.Settings().Digest, Index: q.ledger.Applied(), Clock: q.wall(), Vitals: v}
 	halted := q.cluster.Trouble()
 	if halted != nil {
 		p.Replica = halted.Error()
@@ -87,6 +92,7 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, downAfter)
 	defer cancel()
+	asked := time.Now()
 	answer, err := q.cluster.Ask(ctx, question)
 	if err != nil {
 		return nil, err
@@ -94,6 +100,9 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 	o := &overview{received: time.Now()}
 	if err := json.Unmarshal(answer, o); err != nil {
 		return nil, err
+	}
+	if o.Steady != nil && o.Leader != q.node {
+		q.steady.set(*o.Steady, time.Since(asked))
 	}
 	q.overview.Store(o)
 	return o.Yields, halted

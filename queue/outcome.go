@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"gridms/queue/job"
 )
@@ -14,11 +15,12 @@ func (q *Queue) logOutcomes(jobs []job.Job) {
 		q.finished(jobs)
 	}
 	opened := q.opened.Load()
-	if opened == 0 || q.cluster.Leader() != q.node {
+	if opened == nil || q.cluster.Leader() != q.node {
 		return
 	}
+	since := q.Now().Add(-time.Since(*opened))
 	for i := range jobs {
-		if j := &jobs[i]; j.Finished.UnixNano() >= opened {
+		if j := &jobs[i]; !j.Finished.Before(since) {
 			q.logOutcome(j)
 		}
 	}

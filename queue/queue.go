@@ -38,7 +38,8 @@ type Queue struct {
 	finished      func([]job.Job)
 	wall          func() time.Time
 
-	opened   atomic.Int64 // when Open returned, in Unix nanoseconds
+	steady   steadyClock
+	opened   atomic.Pointer[time.Time] // when Open returned
 	settings atomic.Pointer[Settings]
 	term     atomic.Pointer[term]     // while this DM leads
 	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat
@@ -56,7 +57,7 @@ func Open(cfg Config) (*Queue, error) {
 	q.Reload(cfg.Settings)
 	q.overview.Store(&overview{received: time.Now()})
 	q.sample.Store(&sample{})
-	cfg.Cluster.Answer = q.answer
+	cfg.Cluster.Answer, cfg.Cluster.Stamp, cfg.Cluster.Clock = q.answer, q.stamp, q.wall
 
 	var err error
 	if q.ledger, err = openLedger(cfg.Cluster, q.logOutcomes); err != nil {
@@ -65,7 +66,7 @@ func Open(cfg Config) (*Queue, error) {
 	if q.cluster, err = cluster.Open(cfg.Cluster, machine{q.ledger}); err != nil {
 		return nil, errors.Join(err, q.ledger.Close())
 	}
-	q.opened.Store(q.Now().UnixNano())
+	q.opened.Store(new(time.Now()))
 	return q, nil
 }
 
@@ -133,7 +134,7 @@ func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) (
 	if known, err := q.AllKnow(c); !known {
 		return cmp.Or(err, errOlderMember)
 	}
-	entry, err := ledger.Encode(c, q.Now())
+	entry, err := ledger.Encode(c, q.Now()) // only a leader of the previous release leaves this stamp on
 	if err != nil {
 		return err
 	}
@@ -152,7 +153,8 @@ var errOlderMember = job.Errorf(job.ErrUnavailable, "this needs a newer GridMS o
 // the log, since an older member would halt on it.
 func (q *Queue) AllKnow(c ledger.Command) (known bool, err error) {
 	level := ledger.LevelOf(c)
-	if level == 1 {
+	// A DM that joins after a command of level 2 cannot be older than that.
+	if level == 1 || level == 2 && q.ledger.Clock().Started() {
 		return true, nil
 	}
 	var names []string

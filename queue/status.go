@@ -48,6 +48,10 @@ type Status struct {
 
 	// NoRoom is why the leader cannot make the room that jobs wait for, if it cannot.
 	NoRoom string
+
+	// Jump is by how much this leader has stepped the queue's time, if it has made a
+	// large step in the last hour.
+	Jump time.Duration
 }
 
 type (
@@ -76,6 +80,10 @@ type NodeStatus struct {
 	Rate    int64
 	Lag     uint64 // log entries behind the leader
 
+	// Skew is how far its clock is ahead of the queue's time. It is nil unless the
+	// leader hears from the DM, and the DM is new enough to tell its time.
+	Skew *time.Duration
+
 	// What is wrong with its replica, its shared disk and its DMF commands.
 	Replica, Disk, DMF string
 	DMFSince           time.Time
@@ -91,7 +99,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	}
 	s := Status{Node: q.node, Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
-		s.Leader = o.Leader
+		s.Leader, s.Jump = o.Leader, o.Jump
 	}
 	if err := q.cluster.Trouble(); err != nil {
 		s.Trouble = err.Error()
@@ -144,7 +152,7 @@ func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active [
 			}
 		}
 		if n.Up && s.Leader != "" {
-			n.Rate = p.Rate
+			n.Rate, n.Skew = p.Rate, p.Skew
 			s.Rate += n.Rate
 		}
 		if n.Voter {

@@ -34,12 +34,16 @@ type term struct {
 	short      int64
 	measured   time.Time // when the reading behind short began
 	noRoom     string    // why the steward cannot make up for short
+
+	jump   time.Duration // the last large step of the queue's time
+	jumped time.Time
 }
 
 type heard struct {
 	pulse
 	at      time.Time
-	counted int64 // how much of Moved the controller has seen
+	counted int64          // how much of Moved the controller has seen
+	offset  *time.Duration // of its clock from steady time, if that is known
 }
 
 func (q *Queue) lead(ctx context.Context) {
@@ -76,7 +80,10 @@ func (t *term) hear(p pulse) {
 		}
 	}
 	p.Rate = n.Rate
-	n.pulse, n.at = p, now
+	n.pulse, n.at, n.offset = p, now, nil
+	if _, steady, known := t.q.steadyNow(); known && !p.Clock.IsZero() {
+		n.offset = new(p.Clock.Sub(steady))
+	}
 	if p.Replica != "" {
 		return // it can neither publish nor report, so its jobs had better go elsewhere
 	}
@@ -94,12 +101,22 @@ func (t *term) overview() *overview {
 		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(),
 		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom,
 	}
+	clock, steady, known := t.q.steadyNow()
+	if known {
+		o.Steady = &steadyTime{steady, clock.Epoch}
+	}
+	if time.Since(t.jumped) < jumpMemory {
+		o.Jump = t.jump
+	}
 	var withoutDMF []string
 	for _, seat := range seats {
 		p := pulse{Node: seat.Name}
 		if n := t.nodes[seat.Name]; n != nil {
 			p = n.pulse
 			p.Up = time.Since(n.at) < downAfter
+			if n.offset != nil {
+				p.Skew = new(*n.offset - clock.Offset)
+			}
 		}
 		o.Nodes[p.Node] = p
 		switch {

@@ -19,8 +19,10 @@ const (
 // keepTime ends backoffs and leases, and trims the history.
 func (t *term) keepTime(ctx context.Context) {
 	for {
-		if tick := t.due(); tick != nil && t.q.Decide(ctx, tick, nil) == nil {
-			continue // there may be another chunk
+		if t.keepClock(ctx) {
+			if tick := t.due(); tick != nil && t.q.Decide(ctx, tick, nil) == nil {
+				continue // there may be another chunk
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -39,7 +41,7 @@ func (t *term) due() *ledger.Tick {
 	if t.q.Read(func(v *ledger.View) {
 		active = v.Active("")
 		tick = v.Tick(ledger.Timers{
-			Now: t.q.Now(), Leading: time.Since(t.began),
+			Now: t.q.Now(), Expiry: t.q.ExpiryTime, Leading: time.Since(t.began),
 			History: s.Jobs.History.D(), HistoryJobs: s.Jobs.HistoryJobs, Grace: grace,
 			Fairshare: s.Policy.Horizon(),
 		})

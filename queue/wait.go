@@ -117,7 +117,9 @@ func (w *waiter) see(j *job.Job) bool {
 			return true
 		}
 	case j.Lease > 0:
-		at := j.Expires.Add(j.Lease/renewals - j.Lease)
+		// The lease may have been read on the other side of a step of the queue's time.
+		left := min(j.Expires.Sub(w.Now()), j.Lease)
+		at := time.Now().Add(left + j.Lease/renewals - j.Lease)
 		if len(w.leased) == 0 {
 			w.shortest, w.renewAt = j.Lease, at
 		} else if w.shortest = min(w.shortest, j.Lease); at.Before(w.renewAt) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/queue"
 )
 
 // lockoutMemory is how long a refused login counts as a problem of the site. A
@@ -74,7 +75,7 @@ func damageProblems(st Status) (p sortOfProblem) {
 }
 
 func nodeProblems(st Status) []sortOfProblem {
-	var replicas, disks, dmf, configs sortOfProblem
+	var replicas, disks, dmf, clocks, configs sortOfProblem
 	digests := map[string]bool{}
 	for _, n := range st.Nodes {
 		if !n.Up {
@@ -89,14 +90,20 @@ func nodeProblems(st Status) []sortOfProblem {
 		if n.DMF != "" {
 			dmf.addf("DMF fails on %s since %s (%s): %s", n.Name, n.DMFSince.Local().Format(time.DateTime), Ago(n.DMFSince), n.DMF)
 		}
+		if n.Skew != nil && n.Skew.Abs() > queue.MaxSkew {
+			clocks.addf("the clock of %s is %s the cluster's time; synchronize the clocks of all DMs", n.Name, DescribeSkew(*n.Skew))
+		}
 		if n.Digest != "" {
 			digests[n.Digest] = true
 		}
 	}
+	if st.Jump != 0 {
+		clocks.addf("the cluster's time has jumped within the last hour, to %s what it was; nothing expires early for that, but see that the clocks are right", DescribeSkew(st.Jump))
+	}
 	if len(digests) > 1 {
 		configs.addf(`the DMs run different configs; see "nodes"`)
 	}
-	return []sortOfProblem{replicas, disks, dmf, configs}
+	return []sortOfProblem{replicas, disks, dmf, clocks, configs}
 }
 
 func fesProblems(st Status) []sortOfProblem {
@@ -142,6 +149,22 @@ func because(text, why string) string {
 		return text
 	}
 	return text + ": " + why
+}
+
+// DescribeSkew returns "25s behind" or "15d ahead of".
+func DescribeSkew(skew time.Duration) string {
+	if skew < 0 {
+		return FormatSkew(-skew) + " behind"
+	}
+	return FormatSkew(skew) + " ahead of"
+}
+
+// FormatSkew rounds a positive skew to seconds, or to minutes if it is large.
+func FormatSkew(skew time.Duration) string {
+	if skew > 5*time.Minute {
+		return etc.FormatDuration(skew.Round(time.Minute))
+	}
+	return etc.FormatDuration(skew.Round(time.Second))
 }
 
 // Ago returns "3m20s ago".

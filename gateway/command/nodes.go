@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gridms/gateway/archive"
+	"gridms/queue"
 	"gridms/queue/job"
 )
 
@@ -35,6 +36,7 @@ type nodeJSON struct {
 	Disk     string    `json:"disk_error,omitempty"`
 	DMF      string    `json:"dmf_error,omitempty"`
 	DMFSince time.Time `json:"dmf_error_since,omitzero"`
+	Skew     *float64  `json:"clock_skew_seconds,omitempty"`
 }
 
 func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
@@ -44,10 +46,14 @@ func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
 	} else if !n.Voter {
 		role = "joining"
 	}
+	var skew *float64
+	if n.Skew != nil {
+		skew = new(float64(n.Skew.Milliseconds()) / 1000)
+	}
 	return nodeJSON{
 		Name: n.Name, Up: n.Up, Running: n.Running, Role: role, Draining: n.Draining, Taking: n.Taking, Rate: n.Rate,
 		Address: n.Address, Version: n.Version, Lag: n.Lag, Digest: n.Digest,
-		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince,
+		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince, Skew: skew,
 	}
 }
 
@@ -66,6 +72,19 @@ func condition(st archive.Status, n archive.NodeStatus) string {
 		return "faulty"
 	}
 	return "up"
+}
+
+// clockCondition is "ok", or how far a DM's clock is ahead of the cluster's time.
+func clockCondition(n archive.NodeStatus) string {
+	switch {
+	case n.Skew == nil:
+		return "-"
+	case *n.Skew > queue.MaxSkew:
+		return "+" + archive.FormatSkew(*n.Skew)
+	case *n.Skew < -queue.MaxSkew:
+		return "-" + archive.FormatSkew(-*n.Skew)
+	}
+	return "ok"
 }
 
 func tolerance(st archive.Status) string {
@@ -96,7 +115,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"DM", "ROLE", "STATE", "JOBS", "LAG", "VERSION", "CONFIG", "ADDRESS"}}
+	rows := [][]string{{"DM", "ROLE", "STATE", "JOBS", "LAG", "VERSION", "CONFIG", "ADDRESS", "CLOCK"}}
 	for _, n := range st.Nodes {
 		p := publicNode(st, n)
 		if p.CanLose = new(max(st.CanLose, 0)); s.json {
@@ -104,7 +123,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 		}
 		rows = append(rows, []string{
 			n.Name, p.Role, condition(st, n), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
-			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), n.Address,
+			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), cmp.Or(n.Address, "-"), clockCondition(n),
 		})
 	}
 	if !s.json {
@@ -162,9 +181,15 @@ func (c *drain) run(ctx context.Context, s *session) error {
 // that it causes.
 const leaderlessLimit = 15 * time.Second
 
+// rollCallTime is how long a new leader gets to hear from the DMs. It takes them
+// for down until it has.
+const rollCallTime = 2 * time.Second
+
 func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n archive.NodeStatus, err error) {
 	tick := time.NewTicker(redraw)
 	defer tick.Stop()
+	var leader string
+	var elected time.Time
 	for led := time.Now(); ; {
 		if st, err = s.status(ctx); err != nil {
 			return st, n, err
@@ -175,8 +200,12 @@ func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n
 		}
 		n = st.Nodes[i]
 		heir := slices.ContainsFunc(st.Nodes, func(other archive.NodeStatus) bool { return other.Voter && other.Taking && !other.Draining })
+		if st.Leader != leader {
+			leader, elected = st.Leader, time.Now()
+		}
+		safe, _ := safeToStop(st, n)
 		switch {
-		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !heir):
+		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !heir) && (safe || time.Since(elected) > rollCallTime):
 			return st, n, nil
 		case st.Leader != "":
 			led = time.Now()

@@ -28,6 +28,7 @@ const (
 	opSnapshot   op = "/v1/raft/snapshot"
 	opTerm       op = "/v1/term"
 	opHello      op = "/v1/hello"
+	opClock      op = "/v1/clock"
 	opJoin       op = "/v1/join"
 	opAdmit      op = "/v1/admit"
 	opPropose    op = "/v1/propose"

@@ -58,6 +58,13 @@ type Config struct {
 	// Answer serves Ask. It runs on the leader, and ctx ends with the term. The
 	// job.Code of its error reaches the caller.
 	Answer func(ctx context.Context, question []byte) ([]byte, error)
+
+	// Stamp, unless nil, returns what the leader appends in place of some entries:
+	// any of its own, and then one for each. All earlier entries have been applied.
+	Stamp func(entries [][]byte) ([][]byte, error)
+
+	// Clock is the wall clock that Greet is told of. Nil stands for time.Now.
+	Clock func() time.Time
 }
 
 // Validate reports the first thing that is wrong with c.
@@ -126,6 +133,12 @@ func (c Config) complete() (Config, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	if c.Hook == nil {
 		c.Hook = func(string) error { return nil }
+	}
+	if c.Stamp == nil {
+		c.Stamp = func(entries [][]byte) ([][]byte, error) { return entries, nil }
+	}
+	if c.Clock == nil {
+		c.Clock = time.Now
 	}
 	if c.Members = slices.Clone(c.Members); len(c.Members) == 0 {
 		c.Members = []Member{{Name: c.Node}}

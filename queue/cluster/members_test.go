@@ -65,9 +65,13 @@ func TestStrangersAreRefusedOnBothSides(t *testing.T) {
 			server.start()
 			client.start()
 			client.troubled(words)
-			says(t, Greet(t.Context(), client.cfg, server.cfg.Members[0]), words)
-			must(t, Greet(t.Context(), server.cfg, server.cfg.Members[0]))
-			says(t, Greet(t.Context(), server.cfg, Member{"dm7", server.address()}), "leads to dm1")
+			greet := func(from Config, m Member) error {
+				_, err := Greet(t.Context(), from, m)
+				return err
+			}
+			says(t, greet(client.cfg, server.cfg.Members[0]), words)
+			must(t, greet(server.cfg, server.cfg.Members[0]))
+			says(t, greet(server.cfg, Member{"dm7", server.address()}), "leads to dm1")
 			for range 5 {
 				if _, err := client.hello(t.Context(), client.locate("dm1/")); !errors.Is(err, errStranger) {
 					t.Fatalf("hello gave %v", err)

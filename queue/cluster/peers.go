@@ -10,7 +10,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -95,24 +94,6 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 		}
 	}
 	return p, nil
-}
-
-// Greet reports whether m answers at its address, with the same secret and
-// cluster name as cfg. It needs no running member, and changes nothing.
-func Greet(ctx context.Context, cfg Config, m Member) error {
-	p, err := newPeers(cfg, &notices{log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	defer p.close()
-	conn, err := p.dial(ctx, m.Address, urgent)
-	if err != nil {
-		return err
-	}
-	if name := conn.ConnectionState().PeerCertificates[0].Subject.CommonName; name != m.Name {
-		return fmt.Errorf("the address of %s leads to %s", m.Name, name)
-	}
-	return nil
 }
 
 func protocols(l lane) *http.Protocols {

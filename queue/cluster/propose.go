@@ -102,8 +102,12 @@ func (c *Cluster) commit(ctx context.Context, entries [][]byte) ([]receipt, erro
 }
 
 func (c *Cluster) apply(ctx context.Context, entries [][]byte) ([]receipt, error) {
+	stamped, err := c.cfg.Stamp(entries)
+	if err != nil {
+		return nil, err
+	}
 	all, err := outcome(ctx, func() (all futures) {
-		for _, data := range entries {
+		for _, data := range stamped {
 			all = append(all, c.raft.Apply(data, callTimeout))
 		}
 		return all
@@ -119,7 +123,7 @@ func (c *Cluster) apply(ctx context.Context, entries [][]byte) ([]receipt, error
 		}
 		receipts[i] = receipt{f.Index(), reply}
 	}
-	return receipts, nil
+	return receipts[len(stamped)-len(entries):], nil
 }
 
 type futures []raft.ApplyFuture

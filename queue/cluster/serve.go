@@ -63,6 +63,7 @@ func (c *Cluster) routes() http.Handler {
 		opSnapshot:   t.serveSnapshot,
 		opTerm:       func(*http.Request) (any, error) { return c.raft.CurrentTerm(), nil },
 		opHello:      func(*http.Request) (any, error) { return c.introduce(), nil },
+		opClock:      func(*http.Request) (any, error) { return c.cfg.Clock(), nil },
 		opJoin:       handle(c.join),
 		opAdmit:      handle(asLeader(c, c.admit)),
 		opPropose:    handle(c.commit),
@@ -96,6 +97,9 @@ func (c *Cluster) routes() http.Handler {
 func (c *Cluster) screen(r *http.Request) error {
 	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
 	op, life := op(r.URL.Path), r.Header.Get(headerLife)
+	if op == opClock {
+		return nil // the caller has proved the secret, and need be no member
+	}
 	stranger := c.meet(nameOf(from), life)
 	if stranger != nil && op == opHeartbeat && nameOf(to) == c.cfg.Node {
 		c.claimedBy(nameOf(from))

@@ -28,7 +28,7 @@ var commands = []Command{
 	new(Attach), new(Grow), new(Detach), new(Evict),
 	new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
 	new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
-	new(NoteDamage), new(Walked),
+	new(NoteDamage), new(Walked), new(SetClock),
 }
 
 func blank(name string) Command {
@@ -52,6 +52,14 @@ func Encode(c Command, now time.Time) ([]byte, error) {
 	name, level := c.kind()
 	body, err := marshal(c)
 	return append(fmt.Appendf(nil, "%s %d %d\n", name, level, stamp(now)), body...), err
+}
+
+// Restamp returns a copy of an entry that takes effect as of now. It need not know
+// the command, which a newer DM may have proposed.
+func Restamp(entry []byte, now time.Time) []byte {
+	head, _, _ := bytes.Cut(entry, []byte("\n"))
+	stamped := append(make([]byte, 0, len(entry)+8), head[:bytes.LastIndexByte(head, ' ')+1]...)
+	return append(strconv.AppendInt(stamped, stamp(now), 10), entry[len(head):]...)
 }
 
 // A decoded is a log entry, ready to apply.

@@ -93,7 +93,12 @@ func (*Called) kind() (string, int) { return "called", 1 }
 
 func (c *Called) apply(t *tx) any {
 	for _, name := range slices.Sorted(maps.Keys(c.Calls)) {
-		t.changeFES(name, func(s *FES) { s.Calls = s.Calls.Merge(c.Calls[name]) })
+		calls := c.Calls[name]
+		if t.site.Clock.Started() { // before that, older replicas apply this entry too
+			// A call that is dated by a clock that is ahead would hide all later ones.
+			t.capAtNow(&calls.Login.At, &calls.RefusedLogin.At, &calls.RefusedCommand.At)
+		}
+		t.changeFES(name, func(s *FES) { s.Calls = s.Calls.Merge(calls) })
 	}
 	return nil
 }

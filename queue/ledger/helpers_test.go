@@ -26,7 +26,7 @@ type fataler interface {
 type bench struct {
 	*Ledger
 	t   fataler
-	now time.Time
+	now time.Time // steady time
 	log []Entry
 }
 
@@ -171,8 +171,15 @@ func (b *bench) pass(d time.Duration) {
 	b.tick(Timers{Leading: 1000 * time.Hour, History: 1000 * time.Hour, HistoryJobs: 1 << 30, Fairshare: time.Hour})
 }
 
+// timers fills in the times, for DMs whose clocks agree with the queue's.
+func (b *bench) timers(at Timers) Timers {
+	at.Now = b.now.Add(b.Clock().Offset)
+	at.Expiry = func(keep time.Duration) time.Time { return b.Clock().WithoutSteps(b.now, keep) }
+	return at
+}
+
 func (b *bench) tick(at Timers) {
-	at.Now = b.now
+	at = b.timers(at)
 	for c := read(b, func(v *View) *Tick { return v.Tick(at) }); !c.Idle(); c = read(b, func(v *View) *Tick { return v.Tick(at) }) {
 		b.do(c, nil)
 	}

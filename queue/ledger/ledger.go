@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -31,6 +32,7 @@ type Ledger struct {
 	behind   writeBack
 	bulk     *bulks
 	unlisted *unlisted // nil unless it is known to match the file
+	clock    atomic.Pointer[Clock]
 
 	mu      sync.Mutex
 	applied uint64
@@ -124,6 +126,7 @@ func (l *Ledger) reload() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.running = all
+	l.clock.Store(&site.Clock)
 	l.announce(site.Applied)
 	for id := range l.waiters {
 		l.waiters.wake(id)
@@ -173,6 +176,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
 	l.unlisted = t.unlisted
+	l.clock.Store(new(t.site.Clock))
 	if l.finished != nil && len(t.finished) > 0 {
 		l.finished(t.finished)
 	}

@@ -39,7 +39,7 @@ func (t *tx) advance(j *row) {
 		j.Wait = job.ForJobs
 	case !alone && t.blocked(&j.Job):
 		j.Wait = job.ForTurn
-	case j.Due.After(t.now):
+	case t.backsOff(j):
 		j.Wait = job.ForBackoff
 	case j.Kind.Reads(), j.Kind == job.Store && !j.Attached && (j.Size == nil || !j.Vacant):
 		j.Wait = job.ForSurvey
@@ -48,6 +48,13 @@ func (t *tx) advance(j *row) {
 		return
 	}
 	j.Vacant = false // whatever it waits for may fill the name
+}
+
+// backsOff reports whether a job is to wait until Due. SetClock moves Due only for
+// the jobs that wait for it, so one that is left from an earlier backoff is void.
+func (t *tx) backsOff(j *row) bool {
+	leftOver := j.was.Wait != job.ForBackoff && j.Due.Equal(j.was.Due)
+	return j.Due.After(t.now) && (!leftOver || !t.site.Clock.Started())
 }
 
 // requeue sends a job back to wait, and to be surveyed anew.

@@ -25,7 +25,7 @@ type run struct {
 	Bytes int       `json:"bytes,omitempty"`
 }
 
-// due allows for a command that was stamped by another DM's clock.
+// due allows for a step back of the queue's time.
 func (r run) due(now time.Time) bool {
 	return r.Bytes >= maxRunBytes || r.Bytes > 0 && now.Sub(r.Since).Abs() >= maxRunAge
 }

@@ -39,7 +39,7 @@ func TestTheStatementsOfAJobsLifeArePlannedOnce(t *testing.T) {
 			v.Heads(v.LiveLanes(), 10)
 			v.Active("dm1")
 			v.Files(Resting, b.now, 10)
-			v.Tick(Timers{Now: b.now})
+			v.Tick(b.timers(Timers{}))
 			v.Jobs([]job.ID{done})
 		}))
 		b.do(&Publish{Attempt: job.Attempt{Job: done, N: 1}}, nil)

@@ -14,6 +14,7 @@ type Site struct {
 	LastTurn int64  `json:"last_turn"`
 	Plans    int64  `json:"plans"`
 	Run      run    `json:"run"`
+	Clock    Clock  `json:"clock,omitzero"`
 
 	// Transfers counts the slots in use. The attempts of one session share a slot,
 	// and Sessions counts those.

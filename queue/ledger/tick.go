@@ -82,6 +82,9 @@ type Timers struct {
 	Now     time.Time
 	Leading time.Duration // no lease ends before the leader has led for that long
 
+	// Expiry returns the present for forgetting what is older than keep.
+	Expiry func(keep time.Duration) time.Time
+
 	// Finished jobs are forgotten when they are older than History, or beyond the
 	// newest HistoryJobs and older than Grace.
 	History, Grace time.Duration
@@ -100,12 +103,13 @@ func (v *View) Tick(at Timers) *Tick {
 		Fanout:  len(site.Fanout) > 0,
 		Paths:   site.Run.due(at.Now),
 	}
+	before := func(keep time.Duration) time.Time { return at.Expiry(keep).Add(-keep) }
 	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
-	c.Forget = column[job.ID](v, oldest, now-at.History.Microseconds(), Chunk)
+	c.Forget = column[job.ID](v, oldest, stamp(before(at.History)), Chunk)
 	if extra := one[int](v, "SELECT coalesce(sum(jobs), 0) FROM lane WHERE live = 0") - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
-		c.Forget = column[job.ID](v, oldest, now-at.Grace.Microseconds(), min(extra, Chunk))
+		c.Forget = column[job.ID](v, oldest, stamp(before(at.Grace)), min(extra, Chunk))
 	}
-	if horizon := at.Now.Add(-at.Fairshare - time.Hour); one[bool](v, "SELECT 1 FROM recent WHERE hour < ? LIMIT 1", horizon.Unix()) {
+	if horizon := before(at.Fairshare + time.Hour); one[bool](v, "SELECT 1 FROM recent WHERE hour < ? LIMIT 1", horizon.Unix()) {
 		c.Horizon = horizon
 	}
 	return c

@@ -62,7 +62,7 @@ func begin(v *View) *tx {
 }
 
 func (t *tx) run(c decoded) []byte {
-	t.now = c.now
+	t.setTime(c)
 	if LevelOf(c.Command) > 1 {
 		t.raiseFormat()
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 
+	"gridms/gateway/archive"
+	"gridms/queue"
 	"gridms/queue/cluster"
 )
 
@@ -14,7 +16,9 @@ func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) 
 	if err != nil {
 		return "", warnf("not tried without the secret")
 	}
-	err = cluster.Greet(ctx, c.membership(c.node, secret), peer)
+	now := wallClock()
+	asked := now()
+	clock, err := cluster.Greet(ctx, c.membership(c.node, secret), peer)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		if _, unknown := errors.AsType[*net.DNSError](err); !unknown {
 			return "", warnf("%w; start it, or open that port to this DM", err)
@@ -23,5 +27,12 @@ func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) 
 	if err != nil {
 		return "", fmt.Errorf("%s: %w; every DM needs the same config and secret file", peer.Address, err)
 	}
-	return peer.Address + " proves the secret", nil
+	if clock.IsZero() {
+		return peer.Address + " proves the secret, and is too old to tell its time", nil
+	}
+	// The peer read its clock at some time during the call.
+	if skew := max(clock.Sub(now()), 0) + min(clock.Sub(asked), 0); skew.Abs() > queue.MaxSkew {
+		return "", warnf("its clock is %s this DM's; synchronize the clocks of all DMs", archive.DescribeSkew(skew))
+	}
+	return peer.Address + " proves the secret, and its clock agrees", nil
 }

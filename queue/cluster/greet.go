@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+)
+
+// Greet reports whether m answers at its address, with the same secret and cluster
+// name as cfg, and returns the time by m's clock. That is zero if m is too old to
+// tell. Greet needs no running member, and changes nothing.
+func Greet(ctx context.Context, cfg Config, m Member) (clock time.Time, err error) {
+	p, err := newPeers(cfg, &notices{log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return clock, err
+	}
+	defer p.close()
+	ctx, cancel := context.WithTimeout(ctx, 2*handshakeTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+m.Address+string(opClock), nil)
+	if err != nil {
+		return clock, err
+	}
+	resp, err := p.clients[urgent].RoundTrip(req)
+	if err != nil {
+		return clock, err
+	}
+	defer resp.Body.Close()
+	if name := resp.TLS.PeerCertificates[0].Subject.CommonName; name != m.Name {
+		return clock, fmt.Errorf("the address of %s leads to %s", m.Name, name)
+	}
+	if resp.StatusCode == http.StatusNotFound {
+		return clock, nil
+	}
+	if resp.StatusCode != http.StatusOK {
+		return clock, fmt.Errorf("%s does not tell its time: %s", m.Name, resp.Status)
+	}
+	err = decode(resp.Body, &clock)
+	return clock, err
+}
