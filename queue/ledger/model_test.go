@@ -30,11 +30,12 @@ type model struct {
 }
 
 func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "8", "rapid.steps": "60"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "60"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			_ = f.Value.Set(value)
 		}
 	}
+	drawn := map[string]int{}
 	rapid.Check(t, func(rt *rapid.T) {
 		dir, _ := os.MkdirTemp(t.TempDir(), "")
 		m := &model{bench: openBench(rt, filepath.Join(dir, "a")), cancelled: map[job.ID]bool{}, granted: map[job.ID]bool{}}
@@ -46,11 +47,16 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"": m.check, "submit": m.submitOne, "submit more": m.submitOne, "attach": m.attachOne, "plan": m.planSome, "plan more": m.planSome,
 			"survey": m.surveyOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
+			"client": m.clientCall, "note": m.note, "clock": m.stepClock,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
 				replica.checkMirror()
 			},
 		})
+		for _, entry := range m.log {
+			name, _, _ := bytes.Cut(entry.Data, []byte(" "))
+			drawn[string(name)]++
+		}
 		m.drain(rt)
 
 		// The replica takes the rest of the log in other batches than the original.
@@ -63,6 +69,11 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			rt.Fatalf("the replica differs:\n%s\nwant:\n%s", got, want)
 		}
 	})
+	for _, c := range commands {
+		if name, _ := c.kind(); drawn[name] == 0 {
+			t.Errorf("no history has the command %q; teach the model to draw it", name)
+		}
+	}
 }
 
 func pick[T any](t *rapid.T, from ...T) T { return rapid.SampledFrom(from).Draw(t, "pick") }
@@ -219,7 +230,7 @@ func (m *model) chore(t *rapid.T) {
 }
 
 func (m *model) mishap(t *rapid.T) {
-	switch pick(t, "time", "silence", "restart", "detach", "pause") {
+	switch pick(t, "time", "silence", "restart", "detach", "pause", "drain", "recovery") {
 	case "time":
 		m.pass(pick(t, time.Second, 40*time.Second))
 	case "silence":
@@ -231,6 +242,61 @@ func (m *model) mishap(t *rapid.T) {
 		m.do(&Detach{ID: j.ID, Handle: j.Client.Handle + j.FESPath}, nil)
 	case "pause":
 		m.do(&Pause{Scope: sched.Pause{Kind: job.Verify}, On: rarely(t)}, nil)
+	case "drain":
+		m.do(&Drain{Node: "dm1", On: rarely(t)}, nil)
+	case "recovery":
+		m.do(&Recovered{Backup: rarely(t)}, nil)
+	}
+}
+
+func (m *model) clientCall(t *rapid.T) {
+	switch pick(t, "collect", "renew", "grow") {
+	case "collect":
+		m.do(&Collect{IDs: []job.ID{m.anyJob(t, func(j job.Job) bool { return j.State == job.Done })}}, nil)
+	case "renew":
+		m.do(&Renew{IDs: []job.ID{m.anyJob(t, func(j job.Job) bool { return j.Lease > 0 })}, Every: pick(t, 0, 3)}, nil)
+	case "grow":
+		upload := m.anyJob(t, func(j job.Job) bool { return j.Active && j.Attached && j.Kind == job.Store })
+		m.do(&Grow{Attempt: m.attempt(upload), Need: firstStep + 1, Want: 2 * firstStep, Ceiling: m.ceiling}, nil)
+	}
+}
+
+// note draws the commands that touch no job.
+func (m *model) note(t *rapid.T) {
+	call := job.Event{At: m.now.Add(pick(t, -time.Hour, time.Hour)), What: "a call"}
+	m.do(pick[Command](t,
+		&NoteDamage{Found: []Damage{{Path: anyPath(t), Cause: "rot", Found: m.now}}},
+		&NoteDamage{Cleared: []string{anyPath(t)}},
+		&Walked{After: pick(t, "", "/b")},
+		&Called{Calls: map[string]Calls{"pool": {Login: call}}},
+		&BoostFES{FES: "pool", Boost: pick(t, 0, 5)},
+		&Mark{},
+	), nil)
+}
+
+// stepClock checks that a step leaves each backoff, lease and pin the time that it had left.
+func (m *model) stepClock(t *rapid.T) {
+	left := func() (all []time.Duration) {
+		now := m.timers(Timers{}).Now
+		for _, j := range m.jobs() {
+			if j.Wait == job.ForBackoff {
+				all = append(all, j.Due.Sub(now))
+			}
+			if leased(&j) {
+				all = append(all, j.Expires.Sub(now))
+			}
+		}
+		for _, path := range []string{"/a", "/b", "/c"} {
+			if f := m.file(path); !f.Pin.IsZero() {
+				all = append(all, f.Pin.Sub(now))
+			}
+		}
+		return all
+	}
+	before := left()
+	m.do(&SetClock{Offset: pick(t, 0, 10*time.Minute, -10*time.Minute, 360*time.Hour)}, nil)
+	if after := left(); !slices.Equal(after, before) {
+		t.Fatalf("the deadlines were %v away, and after a step are %v away", before, after)
 	}
 }
 
@@ -257,6 +323,9 @@ func (m *model) check(t *rapid.T) {
 	}
 	m.before = now
 	m.checkMirror()
+	if damaged := read(m.bench, func(v *View) []Damage { return v.Damaged("", -1) }); len(damaged) != site.DamagedFiles {
+		t.Fatalf("%d files count as damaged, and these are listed: %v", site.DamagedFiles, damaged)
+	}
 
 	for _, l := range read(m.bench, (*View).Lanes) {
 		if lanes[l.Lane] -= l.Jobs; lanes[l.Lane] == 0 {
@@ -330,6 +399,7 @@ func clash(a, b *job.Job) bool {
 // drain lets everything go well from here on. Every job must then end, and
 // nothing stay promised.
 func (m *model) drain(t *rapid.T) {
+	m.do(&Drain{Node: "dm1"}, nil)
 	for round := 0; len(read(m.bench, (*View).LiveLanes)) > 0 || len(read(m.bench, func(v *View) []job.Job { return v.Active("") })) > 0 || round < 3; round++ {
 		if round > 500 {
 			t.Fatalf("jobs are stuck:\n%s", m.dump())
@@ -360,7 +430,7 @@ func (m *model) drain(t *rapid.T) {
 }
 
 func (m *model) nextStep(j job.Job) []Command {
-	switch p := m.plan(j.ID); {
+	switch {
 	case j.Active:
 		return []Command{&Publish{Attempt: j.Attempt()}, &Report{Attempt: j.Attempt(), Result: &job.Result{Size: 10}}}
 	case j.State == job.Held:
@@ -370,6 +440,7 @@ func (m *model) nextStep(j job.Job) []Command {
 	case j.Wait == job.ForSurvey:
 		return []Command{&Survey{Findings: []Finding{{ID: j.ID, Size: 10}}}}
 	case j.Wait == job.ForSlot, j.Wait == job.ForRecall:
+		p := m.plan(j.ID)
 		p.Recalls = []job.ID{j.ID}
 		return []Command{p}
 	case j.Wait == job.ForDeletion, j.Wait == job.ForSweep:
