@@ -6,6 +6,13 @@
 groups:
   - name: gridms-data
     rules:
+      - alert: GridMSDamagedFiles
+        expr: max without (instance) (last_over_time(gridms_damaged_files[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Archived files are damaged: {{ $value }}."
+          description: "Keep every other copy of them. Run: damaged"
+          runbook: "operating.md#a-damaged-file"
       - alert: GridMSMismatch
         expr: max without (instance) (increase(gridms_cluster_mismatches_total{kind!="store"}[1h])) > 0
         labels: {severity: critical}
@@ -73,6 +80,19 @@ groups:
         annotations:
           summary: "The DMs run different configs."
           description: "Run: nodes"
+      - alert: GridMSClockSkew
+        expr: max without (instance) (abs(gridms_cluster_node_clock_skew_seconds)) > 4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.node }} is {{ $value | humanizeDuration }} from the cluster's time."
+          description: "Synchronize the clocks of all DMs. Run: nodes"
+      - alert: GridMSClockJumped
+        expr: max without (instance) (abs(gridms_cluster_clock_jump_seconds)) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster's time has jumped by {{ $value | humanizeDuration }}."
+          description: "Nothing expires early for that. See that the DMs' clocks are right."
 
   - name: gridms-work
     rules:
@@ -89,6 +109,13 @@ groups:
         annotations:
           summary: "Less than 2% of the shared disk is left for jobs."
           description: "See whether DMF copies files to tape, since only those can be released."
+      - alert: GridMSNoRoom
+        expr: max without (instance) (last_over_time(gridms_cluster_disk_no_room[5m])) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs wait for space on the shared disk, and no room can be made."
+          description: "For the cause, run: status"
       - alert: GridMSDMFFails
         expr: min without (instance) (gridms_cluster_node_dmf_ok) == 0
         for: 10m

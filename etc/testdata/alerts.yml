@@ -152,3 +152,40 @@ tests:
         exp_samples:
           - {labels: '{alertname="GridMSRecallSlow"}', value: 1}
           - {labels: '{alertname="GridMSJobsWaitLong",kind="store",state="queued"}', value: 1}
+  - name: damage alerts through a restart, and until it is repaired
+    interval: 1m
+    input_series:
+      - {series: 'gridms_damaged_files{job="gridms",instance="a"}', values: '0x4 1x100 stale _x2 1x100 0x20'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 108m
+        exp_samples: &damaged
+          - {labels: '{alertname="GridMSDamagedFiles"}', value: 1}
+      - {expr: *firing, eval_time: 200m, exp_samples: *damaged}
+      - {expr: *firing, eval_time: 215m}
+  - name: no room can be made, through an election
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_disk_no_room{job="gridms",instance="a"}', values: '1x7 stale 1x10 0x10'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="GridMSNoRoom"}', value: 1}
+      - {expr: *firing, eval_time: 25m}
+  - name: one clock is slow, and then all jump back
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_node_clock_skew_seconds{job="gridms",instance="a",node="dm1"}', values: '0.5x19'}
+      - {series: 'gridms_cluster_node_clock_skew_seconds{job="gridms",instance="a",node="dm2"}', values: '-25x19'}
+      - {series: 'gridms_cluster_node_clock_skew_seconds{job="gridms",instance="b",node="dm2"}', values: '-25x19'}
+      - {series: 'gridms_cluster_clock_jump_seconds{job="gridms",instance="a"}', values: '0x5 -600x13'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="GridMSClockSkew",node="dm2"}', value: 1}
+          - {labels: '{alertname="GridMSClockJumped"}', value: 1}

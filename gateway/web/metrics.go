@@ -18,8 +18,8 @@ import (
 
 // Sites' alerts depend on the names in this file and in outcomes.go. Those that
 // begin with gridms_dm_ are about the DM that answers, and those that begin with
-// gridms_cluster_ are the same on every DM. A label holds a word of ours or a
-// name from the config, never one that a caller chose.
+// gridms_cluster_, and gridms_damaged_files, are the same on every DM. A label holds
+// a word of ours or a name from the config, never one that a caller chose.
 
 func (s *Server) metrics() http.Handler {
 	registry := prometheus.NewRegistry()
@@ -55,6 +55,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	if !readable {
 		return
 	}
+	out.gauge("gridms_damaged_files", "Archived files that are known to be damaged, and are yet to be repaired.", float64(st.DamagedFiles))
 	out.jobs(st, ages)
 	out.fes(st)
 	out.shares(shares)
@@ -63,12 +64,13 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	if look := c.tape.Load(); look != nil {
 		out.gauge("gridms_cluster_oldest_unmigrated_age_seconds",
-			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(age(look.Since), age(ages.archiving)))
+			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(ages.since(look.Since), ages.since(ages.archiving)))
 	}
 }
 
 // ages are the times at which the oldest waits began; zero for none.
 type ages struct {
+	now       time.Time // the queue's
 	jobs      map[stateAndKind]time.Time
 	recall    time.Time
 	archiving time.Time
@@ -81,7 +83,7 @@ type stateAndKind struct {
 
 // readAges looks at the head of each lane.
 func readAges(q *queue.Queue) (ages, error) {
-	a := ages{jobs: map[stateAndKind]time.Time{}}
+	a := ages{now: q.Now(), jobs: map[stateAndKind]time.Time{}}
 	err := q.Read(func(v *ledger.View) {
 		for _, lane := range v.LiveLanes() {
 			for _, head := range v.Next(lane, 0, 1) {
@@ -91,7 +93,7 @@ func readAges(q *queue.Queue) (ages, error) {
 				}
 			}
 		}
-		for _, f := range v.Files(ledger.Recalling, time.Now().Add(time.Hour), 1) {
+		for _, f := range v.Files(ledger.Recalling, a.now.Add(time.Hour), 1) {
 			a.recall = f.Since
 		}
 	})
@@ -112,10 +114,10 @@ func (out scrape) jobs(st queue.Status, oldest ages) {
 			key, labels := stateAndKind{state, kind}, []string{"state", string(state), "kind", string(kind)}
 			out.gauge("gridms_cluster_jobs", "Unfinished jobs.", float64(sums[key].Jobs), labels...)
 			out.gauge("gridms_cluster_job_bytes", "Size of the files of unfinished jobs, where it is known.", float64(sums[key].Bytes), labels...)
-			out.gauge("gridms_cluster_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted.", age(oldest.jobs[key]), labels...)
+			out.gauge("gridms_cluster_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted.", oldest.since(oldest.jobs[key]), labels...)
 		}
 	}
-	out.gauge("gridms_cluster_oldest_recall_age_seconds", "How long the oldest recall under way has taken.", age(oldest.recall))
+	out.gauge("gridms_cluster_oldest_recall_age_seconds", "How long the oldest recall under way has taken.", oldest.since(oldest.recall))
 	out.gauge("gridms_cluster_pauses", "Pauses in force.", float64(len(st.Pauses)))
 	out.gauge("gridms_cluster_slots_used", "Slots in use.", float64(st.Transfers))
 	out.gauge("gridms_cluster_disk_reserved_bytes", "Space that is promised to running stores and recalls.", float64(st.Reserved))
@@ -152,6 +154,8 @@ func (out scrape) shares(shares []sched.Share) {
 func (out scrape) site(st queue.Status) {
 	out.gauge("gridms_cluster_slots", "Transfers that may run at once.", float64(st.Slots))
 	out.gauge("gridms_cluster_raft_spare_voters", "How many more voters may fail before the quorum is lost.", float64(st.CanLose))
+	out.gauge("gridms_cluster_disk_no_room", "Whether jobs wait for space that the leader cannot free.", is(st.NoRoom != ""))
+	out.gauge("gridms_cluster_clock_jump_seconds", "The last large step of the cluster's time, for an hour after it.", st.Jump.Seconds())
 	if st.Total > 0 {
 		out.gauge("gridms_cluster_disk_size_bytes", "Size of the shared disk.", float64(st.Total))
 		out.gauge("gridms_cluster_disk_free_bytes", "Free space on the shared disk.", float64(st.Free))
@@ -164,6 +168,9 @@ func (out scrape) site(st queue.Status) {
 		gauge("gridms_cluster_node_draining", "Whether a DM is drained.", is(n.Draining))
 		gauge("gridms_cluster_node_taking_jobs", "Whether a DM may be given jobs.", is(n.Taking))
 		gauge("gridms_cluster_node_running_jobs", "Jobs that a DM runs.", float64(n.Running))
+		if n.Skew != nil {
+			gauge("gridms_cluster_node_clock_skew_seconds", "How far a DM's clock is ahead of the cluster's time.", n.Skew.Seconds())
+		}
 		if n.Up {
 			gauge("gridms_cluster_node_disk_ok", "Whether a DM has the shared disk.", is(n.Disk == ""))
 			gauge("gridms_cluster_node_dmf_ok", "Whether DMF's commands work on a DM.", is(n.DMF == ""))
@@ -195,12 +202,12 @@ func is(so bool) float64 {
 	return 0
 }
 
-// age returns the seconds since t, or 0 for the zero time.
-func age(t time.Time) float64 {
+// since returns the seconds since t, or 0 for the zero time.
+func (a ages) since(t time.Time) float64 {
 	if t.IsZero() {
 		return 0
 	}
-	return max(0, time.Since(t).Seconds())
+	return max(0, a.now.Sub(t).Seconds())
 }
 
 // earlier takes the zero time for none.
