@@ -37,7 +37,7 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 	if r.Role == Client && !r.mayName(name) {
 		return f, job.Errorf(job.ErrDenied, "%s may not use the FES node %s", r.Name, name)
 	}
-	st, err := v.archive.queue.Status(ctx)
+	st, err := v.siteStatus(ctx)
 	if err != nil {
 		return f, err
 	}
@@ -46,7 +46,6 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 	}
 	if f.Name, f.Host = name, r.site.fes[name].host; r.Role == Client {
 		f.LastError, f.Calls.Login.What, f.Calls.RefusedLogin.What, f.Calls.RefusedCommand.What = "", "", "", ""
-		st.Nodes = withoutDMFsWords(st.Nodes)
 	}
 	f.Pauses = slices.DeleteFunc(st.Pauses, func(p Pause) bool { return p.FES != "" && p.FES != name })
 	if f.Done, err = v.newest(ctx, name, job.Done); err != nil {

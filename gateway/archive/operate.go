@@ -26,14 +26,40 @@ type (
 // Status returns the site at a glance. A client learns how the machines are, and
 // of its own jobs.
 func (v *View) Status(ctx context.Context) (Status, error) {
-	s, err := v.archive.queue.Status(ctx)
+	s, err := v.siteStatus(ctx)
 	s.Lanes = slices.DeleteFunc(s.Lanes, func(l queue.Tally) bool { return !v.rights.sees(l.User) })
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
 	if v.rights.Role == Client {
 		s.FES = nil // their errors may name other users' files
-		s.Nodes = withoutDMFsWords(s.Nodes)
 	}
 	return s, err
+}
+
+// siteStatus returns the queue's status, with only those damaged files and those
+// words of DMF that the caller may see.
+func (v *View) siteStatus(ctx context.Context) (Status, error) {
+	s, err := v.archive.queue.Status(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	if v.rights.Role != Client {
+		return s, nil
+	}
+	s.Nodes = withoutDMFsWords(s.Nodes)
+	if s.DamagedFiles == 0 {
+		return s, nil
+	}
+	named := len(s.Damaged)
+	s.DamagedFiles, s.Damaged = 0, nil
+	for d, err := range v.Damaged(ctx, "") {
+		if err != nil {
+			return Status{}, err
+		}
+		if s.DamagedFiles++; s.DamagedFiles <= named {
+			s.Damaged = append(s.Damaged, d)
+		}
+	}
+	return s, nil
 }
 
 // withoutDMFsWords leaves out why DMF fails, which may name other users' files.

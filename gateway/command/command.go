@@ -56,6 +56,7 @@ func table() []entry {
 		{"remove", "Move a file to the trash.", &remove{}},
 		{"undelete", "Bring a file back from the trash.", &undelete{}},
 		{"trash", "List what is in the trash.", &trash{}},
+		{"damaged", "List the files that are known not to match their checksums.", &damaged{}},
 		{"locate", "Show the size, DMF state and recorded sum of files.", &locate{}},
 		{"status", "Show the whole system, a FES node, some jobs, or a named set.", &status{}},
 		{"top", "Watch the system and its running jobs.", &top{}},

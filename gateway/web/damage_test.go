@@ -1,0 +1,15 @@
+package web
+
+import (
+	"net/http"
+	"testing"
+
+	"gridms/queue"
+)
+
+func TestTheDashboardShowsADamagedFileAsAProblem(t *testing.T) {
+	t.Parallel()
+	p := serve(t, false)
+	p.Must(p.Queue.NoteDamage(t.Context(), []queue.Damage{{Path: "/archive/<b>", Cause: "it is short"}}, nil))
+	p.want(call{url: "http://@@/", password: password}, http.StatusOK, "needs attention", "/archive/&lt;b&gt; is damaged: it is short")
+}
