@@ -264,7 +264,7 @@ func TestANamedSetShowsItsProgressAndStopsAsOne(t *testing.T) {
 	lofar.Run("status", "--name", "night").Want(0, "5 held, 3 done")
 	lofar.Run("cancel", "--name", "night").Want(0, "5 jobs cancelled")
 	lofar.Run("wait", "--name", "night").Want(8)
-	lofar.Run("retry", "--name", "night").Want(0, "5 jobs queued again")
+	lofar.Run("retry", "--name", "night", "--state", "cancelled").Want(0, "5 jobs queued again")
 	equal(t, "the size of the set", len(byStart(lofar, "--name", "night")), 8)
 	lofar.Run("status", "--name", "night").Want(0, "8 done", "100%")
 }

@@ -35,7 +35,12 @@ func (c *Caller) Wait(ctx context.Context, s Set, each func([]job.Job)) error {
 const MaxAuditedIDs = 100
 
 // An Outcome says what an action did to one job.
-type Outcome = queue.Outcome
+type Outcome struct {
+	queue.Outcome
+
+	// Skipped says why a retry by a filter has left the job alone.
+	Skipped string
+}
 
 // MayAct returns ErrDenied if the caller may do this to no job at all. Only an
 // admin boosts, since a client could step around its share with it.
@@ -49,8 +54,9 @@ func (c *Caller) MayAct(action job.Action) (err error) {
 }
 
 // Act does one thing to every job of the set, and tells each how it went. Only
-// job.Boost uses boost.
+// job.Boost uses boost. A retry of a set that a filter chose skips outdated jobs.
 func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
+	guard := retryGuard{archive: c.archive, unreachable: map[string]error{}}
 	for ids := range slices.Chunk(s.ids, queue.MaxActs) {
 		if err := c.MayAct(action); err != nil {
 			return err
@@ -58,6 +64,11 @@ func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, e
 		ids, err := c.stillAllowed(ids, action, each)
 		if err != nil {
 			return err
+		}
+		if action == job.Retry && s.byFilter {
+			if ids, err = guard.skipOutdated(ctx, ids, each); err != nil {
+				return err
+			}
 		}
 		if len(ids) == 0 {
 			continue
@@ -72,10 +83,14 @@ func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, e
 			return err
 		}
 		for _, o := range outcomes {
-			each(o)
+			each(Outcome{Outcome: o})
 		}
 	}
 	return nil
+}
+
+func failedOutcome(id job.ID, err error) Outcome {
+	return Outcome{Outcome: queue.Outcome{ID: id, Err: job.AsError(err)}}
 }
 
 // stillAllowed keeps a client from reaching, through an old job, a path that a
@@ -99,7 +114,7 @@ func (c *Caller) stillAllowed(ids []job.ID, action job.Action, refused func(Outc
 			_, _, err = r.fesPath(j.FES, j.FESPath)
 		}
 		if err != nil {
-			refused(Outcome{ID: id, Err: job.AsError(err)})
+			refused(failedOutcome(id, err))
 		}
 		return err != nil
 	}), nil

@@ -115,11 +115,14 @@ func (v *View) Explainer(ctx context.Context) func(job.Job) string {
 
 // A Set is some jobs that a caller may see. Only this package can fill one, so
 // a million jobs need not be looked up again to be waited for.
-type Set struct{ ids []job.ID }
+type Set struct {
+	ids      []job.ID
+	byFilter bool // the caller has not named the jobs one by one
+}
 
 func newSet(ids []job.ID) Set {
 	slices.Sort(ids)
-	return Set{slices.Compact(ids)}
+	return Set{ids: slices.Compact(ids)}
 }
 
 // IDs returns the jobs of the set, each once, by rising id.
@@ -138,7 +141,7 @@ func (s Set) Len() int { return len(s.ids) }
 // view does not hold.
 func (v *View) Find(ids []job.ID, missing func(job.ID, error)) Set {
 	all := newSet(slices.Clone(ids))
-	return Set{slices.DeleteFunc(all.ids, func(id job.ID) bool {
+	return Set{ids: slices.DeleteFunc(all.ids, func(id job.ID) bool {
 		_, err := v.Job(id)
 		if err != nil {
 			missing(id, err)
@@ -153,7 +156,7 @@ func (v *View) Select(ctx context.Context, f job.Filter) (Set, error) {
 	if v.stale != nil {
 		return Set{}, v.stale
 	}
-	var s Set
+	s := Set{byFilter: true}
 	for j, err := range v.Jobs(ctx, f) {
 		if err != nil {
 			return Set{}, err

@@ -20,7 +20,7 @@ var actions = map[job.Action]struct {
 	job.Cancel: {"cancelled", []job.State{job.Held, job.Queued, job.Recalling, job.Running, job.Archiving}},
 	job.Hold:   {"held", []job.State{job.Queued, job.Recalling}},
 	job.Resume: {"resumed", []job.State{job.Held}},
-	job.Retry:  {"queued again", []job.State{job.Failed, job.Cancelled}},
+	job.Retry:  {"queued again", []job.State{job.Failed}},
 	job.Boost:  {"boosted", []job.State{job.Held, job.Queued, job.Recalling, job.Running}},
 }
 
@@ -50,12 +50,16 @@ func (c *act) run(ctx context.Context, s *session) error {
 		}
 		defer c.mentionLate(ctx, s, v, f)
 	}
-	changed, unchanged := 0, 0
+	changed, unchanged, skipped := 0, 0, 0
 	var first []job.ID // of those that were changed
 	err = s.caller.Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
 		switch {
 		case o.Err != nil:
 			refuse(o.ID, aboutJob(o.ID, o.Err))
+			return
+		case o.Skipped != "":
+			skipped++
+			s.warnf(`job %d is skipped: %s; "retry %[1]d" runs it anyway`, o.ID, o.Skipped)
 			return
 		case o.Changed:
 			if changed++; changed <= archive.MaxAuditedIDs {
@@ -72,10 +76,13 @@ func (c *act) run(ctx context.Context, s *session) error {
 		}
 	})
 	s.caller.Acted(s.name, cmp.Or(err, t.err()), "jobs", changed, "ids", first)
-	if !s.json && (changed+unchanged > 0 || err == nil && t.err() == nil) {
+	if !s.json && (changed+unchanged+skipped > 0 || err == nil && t.err() == nil) {
 		line := count(changed, "job") + " " + actions[c.action].past
 		if unchanged > 0 {
 			line += fmt.Sprintf(", %d needed no change", unchanged)
+		}
+		if skipped > 0 {
+			line += fmt.Sprintf(", %d skipped", skipped)
 		}
 		s.printf("%s", line)
 	}
@@ -99,14 +106,18 @@ func (c *act) selectFit(ctx context.Context, v *archive.View, f job.Filter) (arc
 }
 
 // mentionLate says if a filter has passed over jobs that a caller might now take
-// for stopped.
+// for stopped, or for queued again.
 func (c *act) mentionLate(ctx context.Context, s *session, v *archive.View, f job.Filter) {
-	late, ok := map[job.Action]job.State{job.Cancel: job.Done, job.Hold: job.Running}[c.action]
+	late, ok := map[job.Action]job.State{job.Cancel: job.Done, job.Hold: job.Running, job.Retry: job.Cancelled}[c.action]
 	if !ok || len(f.States) > 0 {
 		return
 	}
 	f.States, f.Limit = []job.State{late}, 1
-	if set, err := v.Select(ctx, f); err == nil && set.Len() > 0 {
+	switch set, err := v.Select(ctx, f); {
+	case err != nil || set.Len() == 0:
+	case c.action == job.Retry:
+		s.warnf("the cancelled jobs stay cancelled; add --state cancelled to retry them")
+	default:
 		s.warnf("it was too late for the jobs that are %s; add --state %[1]s to \"jobs\" to list them", late)
 	}
 }

@@ -1,0 +1,170 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"time"
+
+	"gridms/mover/disk"
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+// retryStatTimeout is how long the disk or a FES node may take to describe one file.
+const retryStatTimeout = time.Minute
+
+// A retryGuard finds the outdated jobs among those that one retry has chosen by a
+// filter: the jobs that would remove or replace a file that is newer than they are.
+//
+// A file's times are not enough. Its mtime may be its source's, a move or an
+// undelete keeps its record, and a store that finds its content in place changes
+// nothing, yet lets its caller delete the other copy. So the queue is asked too.
+type retryGuard struct {
+	archive *Archive
+
+	moves map[string]job.ID // the newest move to each path; nil until it is needed
+
+	unreachable map[string]error // by FES node, with "" for the shared disk
+}
+
+// doneOrDue are the states of a job that has done its work or may yet do it.
+var doneOrDue = []job.State{job.Held, job.Queued, job.Recalling, job.Running, job.Archiving, job.Done}
+
+// skipOutdated returns the jobs that are safe to retry, and tells each of the
+// others. One that cannot be checked is not retried either.
+func (g *retryGuard) skipOutdated(ctx context.Context, ids []job.ID, each func(Outcome)) (safe []job.ID, err error) {
+	for _, id := range ids {
+		why, err := g.outdated(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			each(failedOutcome(id, fmt.Errorf("not retried, since it cannot be told whether it would destroy a newer file: %w", err)))
+		case why != "":
+			each(Outcome{Outcome: queue.Outcome{ID: id}, Skipped: why})
+		default:
+			safe = append(safe, id)
+		}
+	}
+	return safe, nil
+}
+
+// outdated returns why a job must be skipped, or "" if it need not.
+func (g *retryGuard) outdated(ctx context.Context, id job.ID) (why string, err error) {
+	j, err := g.archive.queue.Job(id)
+	if err != nil || j.Attached || j.State != job.Failed && j.State != job.Cancelled {
+		return "", err // a retry will not bring it back to life
+	}
+	var atRisk bool
+	switch {
+	case j.Accept:
+		return "it would accept " + j.Path + " with any damage that is newer than the job", nil
+	case j.Kind == job.Remove:
+		why = "it would remove " + j.Path + ", which is newer than the job"
+		atRisk, err = g.newerInArchive(ctx, &j)
+	case j.Kind == job.Store && j.Replace:
+		why = "it would replace " + j.Path + ", which is newer than the job"
+		atRisk, err = g.newerInArchive(ctx, &j)
+	case j.Kind == job.Restore && j.Replace:
+		// A FES node has no trash, and tells only an mtime, which copies preserve.
+		why = "it would overwrite " + j.FES + ":" + j.FESPath + ", which may be newer than the job"
+		atRisk, err = g.takenOnFES(ctx, &j)
+	}
+	if err != nil || !atRisk {
+		return "", err
+	}
+	return why, nil
+}
+
+func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, error) {
+	// An unfinished job counts, since a retried one takes its turn behind it.
+	for other, err := range g.archive.queue.Jobs(job.Filter{Path: j.Path, Kinds: []job.Kind{job.Store, job.Undelete}, States: doneOrDue}) {
+		if err != nil {
+			return false, err
+		}
+		if other.Path == j.Path && other.ID > j.ID {
+			return true, nil
+		}
+	}
+
+	info, err := g.statOnDisk(ctx, j.Path)
+	if errors.Is(err, job.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if info.Changed.After(j.Submitted) {
+		return true, nil
+	}
+
+	if g.moves == nil {
+		if g.moves, err = g.newestMoves(); err != nil {
+			return false, err
+		}
+	}
+	for p := j.Path; p != "/"; p = path.Dir(p) {
+		if g.moves[p] > j.ID {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// takenOnFES reports whether a restore's destination holds any data.
+func (g *retryGuard) takenOnFES(ctx context.Context, j *job.Job) (taken bool, err error) {
+	err = g.reach(ctx, j.FES, func(ctx context.Context) error {
+		info, err := g.archive.mover.StatOnFES(ctx, j)
+		taken = info.Size > 0
+		return err
+	})
+	if errors.Is(err, job.ErrNotFound) {
+		return false, nil
+	}
+	return taken, err
+}
+
+func (g *retryGuard) statOnDisk(ctx context.Context, p string) (info disk.Info, err error) {
+	type answer struct {
+		info disk.Info
+		err  error
+	}
+	err = g.reach(ctx, "", func(ctx context.Context) error {
+		a, err := look(ctx, g.archive.looks, func() (a answer) {
+			a.info, a.err = g.archive.disk.Stat(p)
+			return a
+		})
+		info = a.info
+		return cmp.Or(err, a.err)
+	})
+	return info, err
+}
+
+// reach calls stat with a timeout. Once a FES node or the disk has not answered,
+// the other jobs get the same error without waiting for it again.
+func (g *retryGuard) reach(ctx context.Context, fes string, stat func(context.Context) error) error {
+	if err := g.unreachable[fes]; err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, retryStatTimeout)
+	defer cancel()
+	err := stat(ctx)
+	if err != nil && !job.AsError(err).Code.Final() {
+		g.unreachable[fes] = err
+	}
+	return err
+}
+
+// newestMoves reads all moves, since the queue cannot find one by its destination.
+func (g *retryGuard) newestMoves() (map[string]job.ID, error) {
+	newest := map[string]job.ID{}
+	for j, err := range g.archive.queue.Jobs(job.Filter{Kinds: []job.Kind{job.Move}, States: doneOrDue}) {
+		if err != nil {
+			return nil, err
+		}
+		newest[j.To] = j.ID
+	}
+	return newest, nil
+}
