@@ -1,6 +1,6 @@
 // Package checksum computes, parses and prints Adler-32 sums: of a stream or of
 // pieces in any order, with vector instructions where the processor has them. It
-// also computes CRC-32C, the second sum of what is moved.
+// also computes the second opinions on a file: CRC-32C always, and MD5 on request.
 package checksum
 
 import (

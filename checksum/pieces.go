@@ -19,7 +19,7 @@ var (
 	errOffset    = errors.New("offset out of range")
 )
 
-// Pieces sums a file whose parts arrive in any order. The zero value is ready
+// Pieces computes the Adler-32 and CRC-32C of a file whose parts arrive in any order. The zero value is ready
 // to use, from any number of goroutines.
 type Pieces struct {
 	mu   sync.Mutex
@@ -28,21 +28,20 @@ type Pieces struct {
 
 type run struct {
 	start, end int64
-	sum        Adler32
+	adler      Adler32
+	crc        uint32
 }
 
 // Add takes in the bytes p at offset off. A refused piece changes nothing.
-func (s *Pieces) Add(off int64, p []byte) error { return s.AddSum(off, int64(len(p)), Of(p)) }
-
-// AddSum is Add for n bytes whose sum is known.
-func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
-	if off < 0 || n < 0 || off > math.MaxInt64-n {
+func (s *Pieces) Add(off int64, p []byte) error {
+	n := int64(len(p))
+	if off < 0 || off > math.MaxInt64-n {
 		return fmt.Errorf("%w: %d", errOffset, off)
 	}
 	if n == 0 {
 		return nil
 	}
-	piece := run{off, off + n, sum}
+	piece := run{off, off + n, Of(p), CRC32C(0, p)}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,49 +65,19 @@ func (s *Pieces) AddSum(off, n int64, sum Adler32) error {
 	return nil
 }
 
-// Fill takes in those of the bytes p at offset off that it does not have yet.
-func (s *Pieces) Fill(off int64, p []byte) error {
-	if off < 0 || off > math.MaxInt64-int64(len(p)) {
-		return fmt.Errorf("%w: %d", errOffset, off)
-	}
-	for {
-		start, end := s.firstGap(off, off+int64(len(p)))
-		if start >= end {
-			return nil
-		}
-		// An overlap means that another goroutine was quicker, and the gap has changed.
-		if err := s.Add(start, p[start-off:end-off]); err != nil && !errors.Is(err, ErrOverlap) {
-			return err
-		}
-	}
-}
-
-// firstGap narrows a range to its first missing part, which may be empty.
-func (s *Pieces) firstGap(start, end int64) (int64, int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i, _ := slices.BinarySearchFunc(s.runs, start, func(r run, off int64) int { return cmp.Compare(r.end, off) })
-	if i < len(s.runs) && s.runs[i].start <= start {
-		start = s.runs[i].end
-		i++
-	}
-	if i < len(s.runs) {
-		end = min(end, s.runs[i].start)
-	}
-	return start, end
-}
-
 func (r run) join(next run) run {
-	return run{r.start, next.end, combine(r.sum, next.sum, next.end-next.start)}
+	n := next.end - next.start
+	return run{r.start, next.end, combine(r.adler, next.adler, n), combineCRC(r.crc, next.crc, n)}
 }
 
-// Sum returns the sum and size of the bytes from offset 0 up to the first gap,
-// and whether those are all the bytes that were added.
-func (s *Pieces) Sum() (sum Adler32, size int64, whole bool) {
+// Set returns the checksums of the bytes from offset 0 up to the first gap, and
+// whether those are all the bytes that were added.
+func (s *Pieces) Set() (_ Set, whole bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.runs) == 0 || s.runs[0].start != 0 {
-		return Empty, 0, len(s.runs) == 0
+	first, whole := run{adler: Empty}, len(s.runs) == 0
+	if len(s.runs) > 0 && s.runs[0].start == 0 {
+		first, whole = s.runs[0], len(s.runs) == 1
 	}
-	return s.runs[0].sum, s.runs[0].end, len(s.runs) == 1
+	return Set{Size: first.end, Adler32: first.adler, CRC32C: &first.crc}, whole
 }

@@ -28,9 +28,9 @@ func TestPiecesAgreeWithAMapOfEveryByte(t *testing.T) {
 				t.Fatalf("Add gave %v, want %v", err, want)
 			}
 			gap := slices.Index(have, false)
-			sum, size, whole := pieces.Sum()
-			if sum != reference(data[:gap]) || size != int64(gap) || whole == slices.Contains(have[gap:], true) {
-				t.Fatalf("Sum gave %v, %d, %v with bytes %v", sum, size, whole, have)
+			got, whole := pieces.Set()
+			if !got.Matches(referenceSet(data[:gap])) || whole == slices.Contains(have[gap:], true) {
+				t.Fatalf("Set gave %+v, %v with bytes %v", got, whole, have)
 			}
 		}
 	})
@@ -51,8 +51,8 @@ func TestParallelStreamsSumOneFile(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if sum, size, whole := pieces.Sum(); sum != reference(data) || size != int64(len(data)) || !whole {
-		t.Errorf("got %v, %d, %v", sum, size, whole)
+	if got, whole := pieces.Set(); !got.Matches(referenceSet(data)) || got.CRC32C == nil || !whole {
+		t.Errorf("got %+v, %v", got, whole)
 	}
 }
 
@@ -72,21 +72,4 @@ func TestGapsAndOffsetsAreBounded(t *testing.T) {
 	add(2*maxRuns, errScattered)
 	add(1, nil)
 	add(2*maxRuns, nil)
-}
-
-func TestFillTakesEachByteOnce(t *testing.T) {
-	data := noise(24)
-	rapid.Check(t, func(t *rapid.T) {
-		var s Pieces
-		for range rapid.IntRange(0, 6).Draw(t, "reads") {
-			start := rapid.IntRange(0, len(data)).Draw(t, "start")
-			if err := s.Fill(int64(start), data[start:rapid.IntRange(start, len(data)).Draw(t, "end")]); err != nil {
-				t.Fatal(err)
-			}
-		}
-		err := s.Fill(0, data)
-		if sum, size, whole := s.Sum(); err != nil || sum != Of(data) || size != int64(len(data)) || !whole {
-			t.Fatalf("got %v of %d bytes, whole: %v, %v", sum, size, whole, err)
-		}
-	})
 }
