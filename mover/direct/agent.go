@@ -131,6 +131,8 @@ func (s *session) serve(ctx context.Context, r request) {
 		s.reply(reply{}, s.transfer(ctx, r, s.read))
 	case verbWrite:
 		s.reply(reply{}, s.transfer(ctx, r, s.write))
+	case verbChmod:
+		s.reply(reply{}, s.chmod(r.Path, r.Mode))
 	case verbRename:
 		s.reply(reply{}, s.rename(r.Path, r.To, r.Replace))
 	case verbSync:
@@ -142,14 +144,14 @@ func (s *session) serve(ctx context.Context, r request) {
 	}
 }
 
-func (s *session) transfer(ctx context.Context, r request, move func(path string, from, size int64) error) error {
+func (s *session) transfer(ctx context.Context, r request, move func(request) error) error {
 	defer context.AfterFunc(ctx, s.streams.close)()
 	err := CheckRange(r.From, r.Size)
 	if err == nil && r.From < r.Size && len(s.streams) != s.options.Streams {
 		err = streamError(net.ErrClosed)
 	}
 	if err == nil {
-		err = move(r.Path, r.From, r.Size)
+		err = move(r)
 	}
 	if err != nil {
 		s.disconnect()

@@ -27,8 +27,8 @@ func TestAnyRangeCrossesAnyNumberOfStreams(t *testing.T) {
 			n := startNode(t)
 			c, file := n.client(t, clear, streams), n.root+"/a"
 			for _, cut := range []int64{1, blockSize, stripeFrom + 1, int64(len(data))} {
-				must(t, c.Write(file, 0, cut, bytes.NewReader(data)))
-				must(t, c.Write(file, cut, int64(len(data)), bytes.NewReader(data[cut:])))
+				must(t, c.Write(file, 0, cut, 0o666, bytes.NewReader(data)))
+				must(t, c.Write(file, cut, int64(len(data)), 0o666, bytes.NewReader(data[cut:])))
 				var got bytes.Buffer
 				must(t, c.Read(file, 0, cut, &got))
 				must(t, c.Read(file, cut, int64(len(data)), &got))
@@ -46,11 +46,11 @@ func TestAgentKeepsToItsPathsByItself(t *testing.T) {
 	n := startNode(t, own)
 	c := n.client(t, true, 1)
 	for _, path := range []string{n.root + "/a", own + "/../a", own + "x/a"} {
-		if err := c.Write(path, 0, 1, blank{}); !errors.Is(err, job.ErrDenied) {
+		if err := c.Write(path, 0, 1, 0o666, blank{}); !errors.Is(err, job.ErrDenied) {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
-	must(t, c.Write(own+"/a", 0, 1, blank{}))
+	must(t, c.Write(own+"/a", 0, 1, 0o666, blank{}))
 }
 
 func TestConfineNeverLeavesTheFolders(t *testing.T) {
@@ -129,7 +129,7 @@ func TestBlocksCostNoAllocations(t *testing.T) {
 		allocated := func(blocks int64) (objects, size int64) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			must(t, errors.Join(c.Write(file, 0, blocks*blockSize, blank{}), c.Read(file, 0, blocks*blockSize, io.Discard), c.Remove(file)))
+			must(t, errors.Join(c.Write(file, 0, blocks*blockSize, 0o666, blank{}), c.Read(file, 0, blocks*blockSize, io.Discard), c.Remove(file)))
 			runtime.ReadMemStats(&after)
 			return int64(after.Mallocs - before.Mallocs), int64(after.TotalAlloc - before.TotalAlloc)
 		}
@@ -150,7 +150,7 @@ func TestLargeFileLeavesThePageCache(t *testing.T) {
 		t.Skip("the temporary folder is a tmpfs, which has nothing but its cache")
 	}
 	c, file := n.client(t, true, 2), n.root+"/a"
-	must(t, c.Write(file, 0, size, blank{}))
+	must(t, c.Write(file, 0, size, 0o666, blank{}))
 	written := cachetest.Cached(t, file, size)
 	must(t, c.Read(file, 0, size, io.Discard))
 	if read := cachetest.Cached(t, file, size); max(written, read) > cache.Lag {
@@ -169,7 +169,7 @@ func BenchmarkCopy(b *testing.B) {
 				b.SetBytes(2 * size)
 				b.ReportAllocs()
 				for b.Loop() {
-					must(b, errors.Join(c.Write(file, 0, size, blank{}), c.Read(file, 0, size, io.Discard), c.Remove(file)))
+					must(b, errors.Join(c.Write(file, 0, size, 0o666, blank{}), c.Read(file, 0, size, io.Discard), c.Remove(file)))
 				}
 			})
 		}

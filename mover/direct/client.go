@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strconv"
 	"time"
@@ -170,8 +171,8 @@ func (c *Client) Read(path string, from, size int64, w io.Writer) error {
 }
 
 // Write fills bytes [from, size) of a file from r, and fsyncs it.
-func (c *Client) Write(path string, from, size int64, r io.Reader) error {
-	return c.transfer(request{Verb: verbWrite, Path: path, From: from, Size: size}, func() error {
+func (c *Client) Write(path string, from, size int64, mode fs.FileMode, r io.Reader) error {
+	return c.transfer(request{Verb: verbWrite, Path: path, From: from, Size: size, Mode: mode}, func() error {
 		return c.streams.send(from, size, nil, func(p []byte, offset int64) error { return Fill(p, r, offset, size) })
 	})
 }
@@ -195,14 +196,23 @@ func Fill(p []byte, r io.Reader, offset, size int64) (err error) {
 	return nil
 }
 
-// Stat returns a file's size, and its time of change in whole seconds.
-func (c *Client) Stat(path string) (size int64, changed time.Time, _ error) {
+// Info describes a regular file.
+type Info struct {
+	Size    int64
+	ModTime time.Time   // in whole seconds
+	Mode    fs.FileMode // its permissions; 0 if the agent does not tell
+}
+
+func (r reply) info() Info { return Info{r.Size, time.Unix(r.ModTime, 0), r.Mode.Perm()} }
+
+// Stat describes a file.
+func (c *Client) Stat(path string) (Info, error) {
 	r, err := c.call(request{Verb: verbStat, Path: path})
-	return r.Size, time.Unix(r.ModTime, 0), err
+	return r.info(), err
 }
 
 // Stats calls found for each path at which Stat would find a file.
-func (c *Client) Stats(paths []string, found func(path string, size int64, changed time.Time)) error {
+func (c *Client) Stats(paths []string, found func(path string, info Info)) error {
 	for some := range slices.Chunk(paths, maxAsked) {
 		var requests bytes.Buffer
 		for _, path := range some {
@@ -213,11 +223,17 @@ func (c *Client) Stats(paths []string, found func(path string, size int64, chang
 		}
 		for _, path := range some {
 			if r, err := c.answer(); err == nil {
-				found(path, r.Size, time.Unix(r.ModTime, 0))
+				found(path, r.info())
 			}
 		}
 	}
 	return c.err
+}
+
+// Chmod sets a file's permissions.
+func (c *Client) Chmod(path string, mode fs.FileMode) error {
+	_, err := c.call(request{Verb: verbChmod, Path: path, Mode: mode})
+	return err
 }
 
 // Rename moves a file, and fsyncs the folders above its new name.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -21,11 +22,12 @@ func (s *session) stat(path string) (reply, error) {
 	defer p.close()
 	info, err := p.look()
 	seconds, _ := info.Mtim.Unix()
-	return reply{Size: info.Size, ModTime: seconds}, err
+	return reply{Size: info.Size, ModTime: seconds, Mode: fs.FileMode(info.Mode).Perm()}, err
 }
 
-func (s *session) read(path string, from, size int64) error {
-	p, err := reach(s.options.Paths, path, false)
+func (s *session) read(r request) error {
+	from, size := r.From, r.Size
+	p, err := reach(s.options.Paths, r.Path, false)
 	if err != nil {
 		return err
 	}
@@ -47,8 +49,9 @@ func (s *session) read(path string, from, size int64) error {
 	})
 }
 
-func (s *session) write(path string, from, size int64) error {
-	p, err := reach(s.options.Paths, path, from == 0)
+func (s *session) write(r request) error {
+	from, size := r.From, r.Size
+	p, err := reach(s.options.Paths, r.Path, from == 0)
 	if err != nil {
 		return err
 	}
@@ -60,7 +63,7 @@ func (s *session) write(path string, from, size int64) error {
 		}
 		return s.fill(p, f, from, size)
 	}
-	f, err := p.create()
+	f, err := p.create(cmp.Or(r.Mode, 0o666))
 	if err != nil {
 		return err
 	}
@@ -101,6 +104,20 @@ func forget(f *os.File, from, size int64) {
 		from -= from % cache.Window // the kernel drops no part of a large page
 		cache.Drop(f, from, size+cache.Window-from)
 	}
+}
+
+func (s *session) chmod(path string, mode fs.FileMode) error {
+	p, err := reach(s.options.Paths, path, false)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	f, err := p.open(unix.O_RDONLY, 0, "open it")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return refusal("change its mode", f.Chmod(mode.Perm()))
 }
 
 func (s *session) rename(from, to string, replace bool) error {

@@ -131,7 +131,7 @@ func TestStreamsThatDiedWhileIdleAreReplaced(t *testing.T) {
 		must(t, c.Connect())
 		old := slices.Clone(c.streams)
 		must(t, old[1].tcp.(*net.TCPConn).CloseRead())
-		must(t, c.Write(n.root+"/a", 0, stripeFrom, blank{}))
+		must(t, c.Write(n.root+"/a", 0, stripeFrom, 0o666, blank{}))
 		if c.streams[1] == old[1] {
 			t.Fatal("the dead stream is still in use")
 		}

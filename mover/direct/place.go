@@ -3,6 +3,7 @@ package direct
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 
@@ -124,8 +125,12 @@ func (p *place) open(flags int, size int64, action string) (*os.File, error) {
 }
 
 // create makes a new file.
-func (p *place) create() (*os.File, error) {
-	fd, err := openAt(p.folder(), p.name(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+func (p *place) create(mode fs.FileMode) (*os.File, error) {
+	var fd int
+	err := again(func() (err error) {
+		fd, err = unix.Openat(p.folder(), p.name(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode.Perm()))
+		return err
+	})
 	if err != nil {
 		return nil, p.whyNotNamed("create it", err)
 	}
@@ -198,7 +203,7 @@ func unsupported(err error) bool {
 
 func openAt(folder int, name string, flags int) (fd int, err error) {
 	err = again(func() error {
-		fd, err = unix.Openat(folder, name, flags|unix.O_CLOEXEC, 0o666)
+		fd, err = unix.Openat(folder, name, flags|unix.O_CLOEXEC, 0)
 		return err
 	})
 	return fd, err

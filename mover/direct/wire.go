@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"gridms/etc"
 	"gridms/queue/job"
@@ -56,30 +57,33 @@ const (
 	verbStat   verb = "stat"
 	verbRead   verb = "read"
 	verbWrite  verb = "write"
+	verbChmod  verb = "chmod"
 	verbRename verb = "rename"
 	verbSync   verb = "sync"
 	verbRemove verb = "remove"
 )
 
 type request struct {
-	Verb    verb     `json:"verb"`
-	Version int      `json:"version,omitempty"`
-	Options *Options `json:"options,omitempty"`
-	Secret  []byte   `json:"secret,omitempty"`
-	Path    string   `json:"path,omitempty"`
-	To      string   `json:"to,omitempty"`
-	Replace bool     `json:"replace,omitempty"`
-	From    int64    `json:"from,omitempty"`
-	Size    int64    `json:"size,omitempty"`
+	Verb    verb        `json:"verb"`
+	Version int         `json:"version,omitempty"`
+	Options *Options    `json:"options,omitempty"`
+	Secret  []byte      `json:"secret,omitempty"`
+	Path    string      `json:"path,omitempty"`
+	To      string      `json:"to,omitempty"`
+	Replace bool        `json:"replace,omitempty"`
+	From    int64       `json:"from,omitempty"`
+	Size    int64       `json:"size,omitempty"`
+	Mode    fs.FileMode `json:"mode,omitempty"`
 }
 
 type reply struct {
-	Syncing bool       `json:"syncing,omitempty"` // an fsync takes its time, and another reply follows
-	Error   *job.Error `json:"error,omitempty"`
-	Stream  bool       `json:"stream,omitempty"` // the error is a data connection's
-	Port    uint16     `json:"port,omitempty"`
-	Size    int64      `json:"size,omitempty"`
-	ModTime int64      `json:"mtime,omitempty"` // in seconds
+	Syncing bool        `json:"syncing,omitempty"` // an fsync takes its time, and another reply follows
+	Error   *job.Error  `json:"error,omitempty"`
+	Stream  bool        `json:"stream,omitempty"` // the error is a data connection's
+	Port    uint16      `json:"port,omitempty"`
+	Size    int64       `json:"size,omitempty"`
+	ModTime int64       `json:"mtime,omitempty"` // in seconds
+	Mode    fs.FileMode `json:"mode,omitempty"`
 }
 
 func (r reply) err() error {

@@ -123,7 +123,7 @@ func TestFilesAndFoldersAreFsynced(t *testing.T) {
 		must(t, os.Mkdir(s.path("old"), 0o755))
 		must(t, s.write(c, "old/a/b/temp", noise(10)))
 		wantSynced("/old/a/b/temp", "/old", "/old/a", "/old/a/b")
-		must(t, c.Write(t.Context(), s.path("old/a/b/temp"), 10, 20, &endless{}))
+		must(t, c.Write(t.Context(), s.path("old/a/b/temp"), 10, 20, 0o666, &endless{}))
 		wantSynced("/old/a/b/temp")
 		must(t, c.Rename(t.Context(), s.path("old/a/b/temp"), s.path("old/a/b/file"), false))
 		wantSynced("", "/old", "/old/a", "/old/a/b")
@@ -146,7 +146,7 @@ func TestAgentHeedsItsKernel(t *testing.T) {
 		{"sync_file_range", "EIO", job.ErrFailed},
 	} {
 		s := failing(test.call, "error="+test.errno)
-		wantError(t, s.conn().Write(t.Context(), s.path("a"), 0, 9<<20, &endless{}), test.want)
+		wantError(t, s.conn().Write(t.Context(), s.path("a"), 0, 9<<20, 0o666, &endless{}), test.want)
 		wantNoFile(t, s.path("a"))
 	}
 

@@ -58,7 +58,7 @@ func BenchmarkCopy(b *testing.B) {
 			p := s.pool()
 			defer p.Close()
 			defer s.reap()
-			return s.dial(p).Write(b.Context(), target, 0, size, io.NewSectionReader(f, 0, size))
+			return s.dial(p).Write(b.Context(), target, 0, size, 0o666, io.NewSectionReader(f, 0, size))
 		})
 	}
 

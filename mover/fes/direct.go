@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -68,9 +69,9 @@ func (c directConn) check(ctx context.Context) error {
 
 // Stat is safe to repeat, so it is its own ping.
 func (c directConn) Stat(ctx context.Context, path string) (info Info, err error) {
-	err = c.conn.call(ctx, func(l *link, _ []*route) (err error) {
-		info.Size, info.ModTime, err = l.agent.Stat(path)
-		l.heard = time.Now()
+	err = c.conn.call(ctx, func(l *link, _ []*route) error {
+		found, err := l.agent.Stat(path)
+		info, l.heard = Info(found), time.Now()
 		return err
 	}, func(*link, []*route) error { return nil }, path)
 	return info, err
@@ -83,7 +84,7 @@ func (c directConn) Stats(ctx context.Context, paths []string) (map[string]Info,
 			confined[i] = r.path()
 		}
 		found := map[string]Info{}
-		err := l.agent.Stats(confined, func(path string, size int64, changed time.Time) { found[path] = Info{size, changed} })
+		err := l.agent.Stats(confined, func(path string, info direct.Info) { found[path] = Info(info) })
 		l.heard = time.Now()
 		return found, err
 	})
@@ -93,8 +94,12 @@ func (c directConn) Read(ctx context.Context, path string, from, size int64, w i
 	return c.call(ctx, func(l *link) error { return l.agent.Read(path, from, size, callerWriter{l, w}) }, path)
 }
 
-func (c directConn) Write(ctx context.Context, path string, from, size int64, r io.Reader) error {
-	return c.call(ctx, func(l *link) error { return l.agent.Write(path, from, size, callerReader{l, r}) }, path)
+func (c directConn) Write(ctx context.Context, path string, from, size int64, mode fs.FileMode, r io.Reader) error {
+	return c.call(ctx, func(l *link) error { return l.agent.Write(path, from, size, mode, callerReader{l, r}) }, path)
+}
+
+func (c directConn) Chmod(ctx context.Context, path string, mode fs.FileMode) error {
+	return c.call(ctx, func(l *link) error { return l.agent.Chmod(path, mode) }, path)
 }
 
 func (c directConn) Rename(ctx context.Context, from, to string, replace bool) error {

@@ -192,7 +192,7 @@ func TestFullDiskIsUnavailableUntilThereIsRoom(t *testing.T) {
 
 		put(t, s.path("hog"), noise(3<<20))
 		for _, size := range []int64{2 << 20, endlessSize} {
-			wantError(t, c.Write(t.Context(), s.path("a"), 0, size, &endless{}), job.ErrUnavailable, "full", "pool01:"+s.path("a"))
+			wantError(t, c.Write(t.Context(), s.path("a"), 0, size, 0o666, &endless{}), job.ErrUnavailable, "full", "pool01:"+s.path("a"))
 			wantNoFile(t, s.path("a"))
 		}
 		put(t, s.path("hog"), nil)

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"time"
 )
 
@@ -19,7 +20,8 @@ var ErrUnreachable = errors.New("the node is unreachable")
 // Info describes a regular file on a FES node.
 type Info struct {
 	Size    int64
-	ModTime time.Time // in whole seconds
+	ModTime time.Time   // in whole seconds
+	Mode    fs.FileMode // its permissions; 0 if the node does not tell
 }
 
 // A Conn works on the files of one node, for one goroutine at a time.
@@ -51,14 +53,18 @@ type Conn interface {
 	// of r, and fsyncs where the node can. A shorter r is job.ErrMismatch, and
 	// a full disk is job.ErrUnavailable.
 	//
-	// From 0 it makes the parent folders and creates the file. A name that is
+	// From 0 it makes the parent folders and creates the file, with mode less the
+	// node's umask. That mode must let its owner write. A name that is
 	// taken is job.ErrConflict. If it fails it removes its file, unless the
 	// connection was lost or ctx ended.
 	//
 	// From further on it needs the file (job.ErrNotFound) with at least from
 	// bytes (job.ErrMismatch), and truncates nothing. If it fails the file
 	// stays, and whatever lies past from may have holes.
-	Write(ctx context.Context, path string, from, size int64, r io.Reader) error
+	Write(ctx context.Context, path string, from, size int64, mode fs.FileMode, r io.Reader) error
+
+	// Chmod sets a file's permissions.
+	Chmod(ctx context.Context, path string, mode fs.FileMode) error
 
 	// Rename moves a file, and fsyncs the folders above its new name where the
 	// node can. Without replace, a name that is taken is job.ErrConflict. After

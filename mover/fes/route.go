@@ -113,7 +113,7 @@ func (r *route) info() (Info, error) {
 	if r.deepest.Size < 0 || r.deepest.ModTime.IsZero() {
 		return Info{}, errors.New("the SFTP server does not give the file's size and time of change")
 	}
-	return Info{r.deepest.Size, r.deepest.ModTime}, nil
+	return Info{r.deepest.Size, r.deepest.ModTime, r.deepest.Mode}, nil
 }
 
 // holds returns nil unless the file is known to have fewer than size bytes.

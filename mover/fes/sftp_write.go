@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 
 	"gridms/etc"
@@ -21,7 +22,7 @@ const (
 	maxOpenFolders = 16
 )
 
-func (c sftpConn) Write(ctx context.Context, path string, from, size int64, r io.Reader) error {
+func (c sftpConn) Write(ctx context.Context, path string, from, size int64, mode fs.FileMode, r io.Reader) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
 		if err := direct.CheckRange(from, size); err != nil {
@@ -37,7 +38,7 @@ func (c sftpConn) Write(ctx context.Context, path string, from, size int64, r io
 		if err := l.makeFolders(file); err != nil {
 			return err
 		}
-		created := l.sftp.Do(sftp3.Create(file.path()))
+		created := l.sftp.Do(sftp3.Create(file.path(), mode))
 		if created.Err != nil {
 			return l.whyNotNamed(file, "create it", created.Err)
 		}
@@ -118,6 +119,15 @@ func (l *link) finish(file *route, handle sftp3.Handle) error {
 		return l.whyNotWritten(file, "fsync it", 0, err)
 	}
 	return l.whyNotWritten(file, "close it", 0, replies[1].Err)
+}
+
+func (c sftpConn) Chmod(ctx context.Context, path string, mode fs.FileMode) error {
+	return c.call(ctx, func(l *link, routes []*route) error {
+		if err := routes[0].regular(); err != nil {
+			return err
+		}
+		return refusal("change its mode", l.sftp.Do(sftp3.Chmod(routes[0].path(), mode)).Err)
+	}, path)
 }
 
 func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) error {

@@ -208,7 +208,7 @@ func (s *site) dial(p *Pool) Conn {
 func (s *site) conn() Conn { return s.dial(s.pool()) }
 
 func (s *site) write(c Conn, name string, data []byte) error {
-	return c.Write(s.t.Context(), s.path(name), 0, int64(len(data)), bytes.NewReader(data))
+	return c.Write(s.t.Context(), s.path(name), 0, int64(len(data)), 0o666, bytes.NewReader(data))
 }
 
 // roundTrip writes data and reads it back.
@@ -327,6 +327,6 @@ var directions = map[string]func(s *site, c Conn, size int64, stream io.ReadWrit
 		return c.Read(s.t.Context(), s.sparse("source", size), 0, size, stream)
 	},
 	"write": func(s *site, c Conn, size int64, stream io.ReadWriter) error {
-		return c.Write(s.t.Context(), s.path("target"), 0, size, stream)
+		return c.Write(s.t.Context(), s.path("target"), 0, size, 0o666, stream)
 	},
 }

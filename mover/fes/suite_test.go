@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"strings"
@@ -67,6 +68,21 @@ var suite = []struct {
 		}
 	}},
 
+	{"modes", func(t *testing.T, s *site, c Conn) {
+		mode := func() fs.FileMode {
+			info, err := c.Stat(t.Context(), s.path("private"))
+			must(t, err)
+			return info.Mode
+		}
+		must(t, c.Write(t.Context(), s.path("private"), 0, 4, 0o600, strings.NewReader("data")))
+		created := mode()
+		must(t, c.Chmod(t.Context(), s.path("private"), 0o400))
+		if created != 0o600 || mode() != 0o400 {
+			t.Errorf("the file was made with the mode %o, and then had %o", created, mode())
+		}
+		wantError(t, c.Chmod(t.Context(), s.path("none"), 0o400), job.ErrNotFound)
+	}},
+
 	{"Stats tells of just those files that Stat accepts, and the same", func(t *testing.T, s *site, c Conn) {
 		paths, want := []string{s.path("none"), s.path("d0"), s.path("link/f0"), s.file("host_key"), "relative"}, map[string]Info{}
 		must(t, os.Symlink("d0", s.path("link")))
@@ -75,7 +91,7 @@ var suite = []struct {
 			put(t, path, noise(size))
 			when := time.Unix(1_700_000_000+int64(size), 0)
 			must(t, os.Chtimes(path, when, when))
-			paths, want[path] = append(paths, path), Info{int64(size), when}
+			paths, want[path] = append(paths, path), Info{Size: int64(size), ModTime: when}
 		}
 		got, err := c.Stats(t.Context(), paths)
 		if must(t, err); !maps.EqualFunc(got, want, func(a, b Info) bool { return a.Size == b.Size && a.ModTime.Equal(b.ModTime) }) {
@@ -126,7 +142,7 @@ var suite = []struct {
 			}
 		}
 		wantError(t, c.Read(t.Context(), s.path("mine"), 0, -1, io.Discard), job.ErrUsage)
-		wantError(t, c.Write(t.Context(), s.path("new"), 0, -1, &endless{}), job.ErrUsage)
+		wantError(t, c.Write(t.Context(), s.path("new"), 0, -1, 0o666, &endless{}), job.ErrUsage)
 	}},
 
 	{"links are never followed", func(t *testing.T, s *site, c Conn) {
@@ -184,7 +200,7 @@ var suite = []struct {
 			for _, lack := range []int64{1, 4 << 20} {
 				wantError(t, c.Read(t.Context(), s.sparse("short", size), 0, size+lack, io.Discard), job.ErrMismatch)
 			}
-			wantError(t, c.Write(t.Context(), s.path("new"), 0, size+1, io.LimitReader(&endless{}, size)), job.ErrMismatch)
+			wantError(t, c.Write(t.Context(), s.path("new"), 0, size+1, 0o666, io.LimitReader(&endless{}, size)), job.ErrMismatch)
 			wantNoFile(t, s.path("new"))
 		}
 		shrink := &endless{midway: func() { s.sparse("source", 0) }}
@@ -202,7 +218,7 @@ var suite = []struct {
 
 	{"no more than size is copied", func(t *testing.T, s *site, c Conn) {
 		source := bytes.NewBufferString("0123456789")
-		must(t, c.Write(t.Context(), s.path("a"), 0, 6, source))
+		must(t, c.Write(t.Context(), s.path("a"), 0, 6, 0o666, source))
 		must(t, c.Read(t.Context(), s.path("a"), 0, 2, source))
 		if source.String() != "678901" {
 			t.Fatalf("got %q", source)
@@ -212,7 +228,7 @@ var suite = []struct {
 	{"bytes beyond 4 GiB", func(t *testing.T, s *site, c Conn) {
 		const from, size = 4<<30 - 300_000, 4<<30 + 300_000
 		data, file := noise(size-from), s.sparse("a", from)
-		must(t, c.Write(t.Context(), file, from, size, bytes.NewReader(data)))
+		must(t, c.Write(t.Context(), file, from, size, 0o666, bytes.NewReader(data)))
 		f, err := os.Open(file)
 		must(t, err)
 		defer f.Close()
@@ -228,13 +244,13 @@ var suite = []struct {
 	{"a copy goes on from where it stopped", func(t *testing.T, s *site, c Conn) {
 		data, file := noise(5<<20), s.path("new/a")
 		write := func(from, size int) error {
-			return c.Write(t.Context(), file, int64(from), int64(size), bytes.NewReader(data[from:]))
+			return c.Write(t.Context(), file, int64(from), int64(size), 0o666, bytes.NewReader(data[from:]))
 		}
 		wantError(t, write(1, 2), job.ErrNotFound)
 		wantNoFile(t, s.path("new"))
 		must(t, write(0, 1001))
 		wantError(t, write(1002, 2000), job.ErrMismatch)
-		wantError(t, c.Write(t.Context(), file, 1001, 1<<20, bytes.NewReader(make([]byte, 500_000))), job.ErrMismatch)
+		wantError(t, c.Write(t.Context(), file, 1001, 1<<20, 0o666, bytes.NewReader(make([]byte, 500_000))), job.ErrMismatch)
 		must(t, write(1001, len(data)))
 		must(t, write(10, 20))
 		must(t, write(len(data), len(data)))
@@ -248,7 +264,7 @@ var suite = []struct {
 		}
 		wantError(t, c.Read(t.Context(), file, 6<<20, 6<<20, io.Discard), job.ErrMismatch)
 		wantError(t, c.Read(t.Context(), file, 2, 1, io.Discard), job.ErrUsage)
-		wantError(t, c.Write(t.Context(), file, -1, 1, &endless{}), job.ErrUsage)
+		wantError(t, c.Write(t.Context(), file, -1, 1, 0o666, &endless{}), job.ErrUsage)
 	}},
 
 	{"the caller's errors come back", func(t *testing.T, s *site, c Conn) {
@@ -259,7 +275,7 @@ var suite = []struct {
 
 		// The error comes together with the very last bytes.
 		source := iotest.DataErrReader(io.MultiReader(bytes.NewReader(noise(300_000)), iotest.ErrReader(broken)))
-		wantError(t, c.Write(t.Context(), s.path("b"), 0, 300_000, source), broken)
+		wantError(t, c.Write(t.Context(), s.path("b"), 0, 300_000, 0o666, source), broken)
 		wantNoFile(t, s.path("b"))
 
 		s.roundTrip(c, "after", noise(100))
@@ -273,7 +289,7 @@ var suite = []struct {
 		wantError(t, c.Read(ctx, s.sparse("a", endlessSize), 0, endlessSize, &endless{midway: cancel}), context.Canceled)
 		wantError(t, c.Remove(ctx, s.path("a")), context.Canceled)
 		ctx, cancel = context.WithCancel(t.Context())
-		wantError(t, c.Write(ctx, s.path("b"), 0, endlessSize, &endless{midway: cancel}), context.Canceled)
+		wantError(t, c.Write(ctx, s.path("b"), 0, endlessSize, 0o666, &endless{midway: cancel}), context.Canceled)
 		must(t, c.Remove(t.Context(), s.path("b")))
 		wantNoFile(t, s.path("b"))
 	}},
@@ -286,7 +302,7 @@ func everyCall(t *testing.T, s *site, c Conn, path string) []error {
 	return []error{
 		err,
 		c.Read(ctx, path, 0, 0, io.Discard),
-		c.Write(ctx, path, 0, 1, &endless{}),
+		c.Write(ctx, path, 0, 1, 0o666, &endless{}),
 		c.Rename(ctx, path, s.path("moved"), false),
 		c.Rename(ctx, s.path("mine"), path, false),
 		c.Rename(ctx, s.path("mine"), path, true),

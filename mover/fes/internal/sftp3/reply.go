@@ -3,6 +3,7 @@ package sftp3
 import (
 	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"time"
 )
 
@@ -62,8 +63,9 @@ const (
 // Attrs describe a file, as far as the server tells.
 type Attrs struct {
 	Kind    Kind
-	Size    int64     // negative if not told
-	ModTime time.Time // zero if not told
+	Size    int64       // negative if not told
+	ModTime time.Time   // zero if not told
+	Mode    fs.FileMode // the permissions; 0 if not told
 }
 
 // Space is what a file system has left for an ordinary user.
@@ -147,7 +149,8 @@ func (d *decoder) attrs() Attrs {
 		d.take(8)
 	}
 	if flags&hasMode != 0 {
-		a.Kind = Kind(d.uint32() & kindMask)
+		mode := d.uint32()
+		a.Kind, a.Mode = Kind(mode&kindMask), fs.FileMode(mode).Perm()
 	}
 	if flags&hasTimes != 0 {
 		d.take(4) // the time of access

@@ -1,6 +1,9 @@
 package sftp3
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"io/fs"
+)
 
 // Packet types.
 const (
@@ -11,6 +14,7 @@ const (
 	typeRead          = 5
 	typeWrite         = 6
 	typeLstat         = 7
+	typeSetstat       = 9
 	typeRemove        = 13
 	typeMkdir         = 14
 	typeStat          = 17
@@ -36,7 +40,8 @@ const (
 	openCreate    = 0x08
 	openExclusive = 0x20
 
-	noAttrs = 0 // leaves the mode to the server's umask
+	noAttrs  = 0 // leaves the mode to the server's umask
+	onlyMode = 4 // the permissions follow
 )
 
 // A Handle names an open file.
@@ -62,13 +67,18 @@ func Open(path string) Request {
 }
 
 // Create asks for a Handle to a new file. It fails if the name is taken.
-func Create(path string) Request {
-	return Request{kind: typeOpen, names: []string{path}, numbers: []uint32{openWrite | openCreate | openExclusive, noAttrs}}
+func Create(path string, mode fs.FileMode) Request {
+	return Request{kind: typeOpen, names: []string{path}, numbers: []uint32{openWrite | openCreate | openExclusive, onlyMode, uint32(mode.Perm())}}
 }
 
 // Update asks for a Handle to write to a file that exists. It truncates nothing.
 func Update(path string) Request {
 	return Request{kind: typeOpen, names: []string{path}, numbers: []uint32{openWrite, noAttrs}}
+}
+
+// Chmod sets the permissions of what path leads to.
+func Chmod(path string, mode fs.FileMode) Request {
+	return Request{kind: typeSetstat, names: []string{path}, numbers: []uint32{onlyMode, uint32(mode.Perm())}}
 }
 
 // Close gives up a handle.
