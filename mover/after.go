@@ -3,40 +3,18 @@ package mover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
-	"gridms/mover/disk"
-	"gridms/mover/fes"
 	"gridms/queue/job"
 )
 
-// Holds reports whether the work of a job that has published is still in place,
-// so that its success may be repeated. When in doubt it says no. With thorough,
-// it trusts nothing that it could check by reading the FES node's copy.
-func (m *Mover) Holds(ctx context.Context, j job.Job, thorough bool) bool {
-	if j.Kind == job.Stage {
-		return m.onlineNow(ctx, j.Path) == nil
-	}
-	if m.stillArchived(&j) != nil {
-		return false
-	}
-	if j.FES == "" {
-		return j.Kind == job.Verify && !thorough
-	}
-	r, err := m.dial(ctx, &j, unmetered())
-	if err != nil {
-		return false
-	}
-	defer r.close()
-	// The first caller to collect an outcome is the one that waited for it, and a
-	// sum that it gave pins down which bytes it meant.
-	thorough = thorough || j.Kind == job.Store && (j.WantSum == nil || j.State != job.Done)
-	err = stillThere(ctx, r, j.Result, thorough)
-	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
-}
-
 // DeleteSource deletes the source of a store that is done, unless that or the
 // archived file has changed. The error then has a final code.
+//
+// Neither a size nor an mtime proves that a file is unchanged, so the source is read
+// again. It is then renamed before the last look, so that a file which takes its
+// name at that moment cannot be deleted in its place.
 func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
 	src, err := m.dial(ctx, j, unmetered())
 	if err != nil {
@@ -46,15 +24,53 @@ func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
 	if err := m.step("store.delete-source"); err != nil {
 		return err
 	}
+	aside := src.temp(job.Attempt{Job: j.ID}) // no attempt has the number 0
+	_, err = aside.stat(ctx)                  // an earlier try may have come this far
+	if errors.Is(err, job.ErrNotFound) {
+		if err = sameAsCopied(ctx, src, j.Result, true); errors.Is(err, job.ErrNotFound) {
+			return nil
+		} else if err == nil {
+			err = m.setAside(ctx, j, src, aside)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.deleteAside(ctx, j, aside); err != nil {
+		if stuck := aside.rename(ctx, src, false); stuck != nil {
+			return fmt.Errorf("%w; it now has the name %s", err, aside)
+		}
+		return err
+	}
+	return nil
+}
+
+func (m *Mover) setAside(ctx context.Context, j *job.Job, src, aside *remote) error {
 	if err := m.stillArchived(j); err != nil {
 		return err
 	}
-	if err := stillThere(ctx, src, j.Result, true); errors.Is(err, job.ErrNotFound) {
-		return nil
+	if err := m.auditJob(j, "delete_source", "fes", j.FES, "fes_path", j.FESPath); err != nil {
+		return err
+	}
+	if err := m.step("store.set-aside"); err != nil {
+		return err
+	}
+	return src.rename(ctx, aside, true)
+}
+
+func (m *Mover) deleteAside(ctx context.Context, j *job.Job, aside *remote) error {
+	if err := m.step("store.delete-aside"); err != nil {
+		return err
+	}
+	if err := m.stillArchived(j); err != nil {
+		return err
+	}
+	if err := looksAsCopied(ctx, aside.stat, aside, j.Result); errors.Is(err, job.ErrConflict) {
+		return job.Errorf(job.ErrConflict, "%s:%s has changed since it was copied", j.FES, j.FESPath)
 	} else if err != nil {
 		return err
 	}
-	return src.remove(ctx)
+	return aside.remove(ctx)
 }
 
 // Sweep removes the temporary files that a finished job's attempts left.
@@ -72,51 +88,3 @@ func (m *Mover) Sweep(ctx context.Context, j *job.Job) error {
 }
 
 func unmetered() *meter { return &meter{moved: new(atomic.Int64)} }
-
-// stillArchived checks that the archive holds the file that j delivered or read.
-func (m *Mover) stillArchived(j *job.Job) error {
-	info, err := m.cfg.Disk.Stat(j.Path)
-	if err != nil {
-		return err
-	}
-	if !Delivered(j, info) {
-		return job.Errorf(job.ErrConflict, "%s has changed since it was stored", j.Path)
-	}
-	return nil
-}
-
-// Delivered reports whether info describes the file in j's result.
-func Delivered(j *job.Job, info disk.Info) bool {
-	r := j.Result
-	return r != nil && info.Size == r.Size && info.ModTime.Equal(r.ModTime) && (info.Record == nil || info.Record.Sum == r.Sum)
-}
-
-// stillThere checks that the FES node's copy is as a result describes it. With
-// thorough, it reads a copy whose mtime was too fresh to tell, and its answer is
-// recent enough to delete by.
-func stillThere(ctx context.Context, r *remote, result *job.Result, thorough bool) error {
-	changed := job.Errorf(job.ErrConflict, "%s has changed since it was copied", r)
-	was := fes.Info{Size: result.Size, ModTime: result.Remote.ModTime}
-	stat := r.glance
-	if thorough {
-		stat = r.stat
-	}
-	look := func() error {
-		now, err := stat(ctx)
-		if err == nil && !sameFile(was, now) {
-			return changed
-		}
-		return err
-	}
-	if err := look(); err != nil || !thorough || !result.Remote.Fresh {
-		return err
-	}
-	var s sums
-	if err := r.read(ctx, 0, result.Size, &s); err != nil {
-		return err
-	}
-	if s.sum() != result.Sum || s.crc != result.Remote.CRC32C {
-		return changed
-	}
-	return look()
-}

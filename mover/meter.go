@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"gridms/checksum"
 )
 
 // A phase is what an attempt is waiting for. Each has its own timeout.
@@ -124,24 +122,4 @@ func (m *meter) reader(ctx context.Context, from, to int64, r io.Reader) io.Read
 		m.enter(next)
 		return n, err
 	})
-}
-
-// sums are both checksums of what was written to them.
-type sums struct {
-	size  int64
-	adler checksum.Adler32
-	crc   uint32
-}
-
-func (s *sums) sum() checksum.Adler32 {
-	if s.size == 0 {
-		return checksum.Empty
-	}
-	return s.adler
-}
-
-func (s *sums) Write(p []byte) (int, error) {
-	s.adler, s.crc = s.sum().Update(p), checksum.CRC32C(s.crc, p)
-	s.size += int64(len(p))
-	return len(p), nil
 }

@@ -138,6 +138,14 @@ func (m *Mover) running() []*attempt {
 	return slices.Collect(maps.Values(m.attempts))
 }
 
+// auditJob makes a line about j durable, before the deed that it records.
+func (m *Mover) auditJob(j *job.Job, event string, details ...any) error {
+	if m.cfg.Audit == nil {
+		return nil
+	}
+	return m.cfg.Audit(event, append([]any{"id", j.ID, "user", j.User}, details...)...)
+}
+
 func (m *Mover) step(label string) error {
 	if m.cfg.Hook == nil {
 		return nil

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 
+	"gridms/checksum"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue/job"
@@ -53,9 +55,21 @@ func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
 	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))
 }
 
-func (r *remote) write(ctx context.Context, from, to int64, data io.Reader) error {
+// reread reads a file that has just been copied. That leaves the shared disk alone,
+// so it counts neither as progress nor against a limit on bandwidth.
+func (r *remote) reread(ctx context.Context, size int64, w io.Writer) error {
 	defer r.meter.enter(r.meter.enter(onFES))
-	return r.conn.Write(ctx, r.path, from, to, r.meter.reader(ctx, from, to, data))
+	return r.conn.Read(ctx, r.path, 0, size, w)
+}
+
+func (r *remote) write(ctx context.Context, from, to int64, mode fs.FileMode, data io.Reader) error {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Write(ctx, r.path, from, to, mode, r.meter.reader(ctx, from, to, data))
+}
+
+func (r *remote) chmod(ctx context.Context, mode fs.FileMode) error {
+	defer r.meter.enter(r.meter.enter(onFES))
+	return r.conn.Chmod(ctx, r.path, mode)
 }
 
 func (r *remote) sync(ctx context.Context) error {
@@ -80,22 +94,19 @@ func (r *remote) fence(ctx context.Context) func(job.Attempt) error {
 
 var errDiffers = errors.New("the files differ")
 
-// compare reads r and f, which have the same size, and returns their sums. It
-// stops with errDiffers at the first byte that does.
-func (r *remote) compare(ctx context.Context, f *disk.File) (*sums, error) {
-	var (
-		s    sums
-		ours []byte
-	)
-	return &s, r.read(ctx, 0, f.Size, writerFunc(func(theirs []byte) (int, error) {
+// compare reads r and f, which have the same size, and hashes them. It stops with
+// errDiffers at the first byte that differs.
+func (r *remote) compare(ctx context.Context, f *disk.File, hasher *checksum.Hasher) error {
+	var ours []byte
+	return r.read(ctx, 0, f.Size, writerFunc(func(theirs []byte) (int, error) {
 		ours = slices.Grow(ours[:0], len(theirs))[:len(theirs)]
-		if n, err := f.ReadAt(ours, s.size); n < len(ours) {
+		if n, err := f.ReadAt(ours, hasher.Len()); n < len(ours) {
 			return 0, err
 		}
 		if !bytes.Equal(ours, theirs) {
 			return 0, errDiffers
 		}
-		return s.Write(theirs)
+		return hasher.Write(theirs)
 	}))
 }
 

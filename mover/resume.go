@@ -37,10 +37,18 @@ func (a *attempt) fenceUnsaved(remove func(job.Attempt) error) error {
 	return a.fence(remove)
 }
 
-// checkpoint records how much of this attempt's temporary file is durable.
-func (a *attempt) checkpoint(ctx context.Context, c job.Checkpoint, s *sums) error {
-	defer a.meter.enter(a.meter.enter(elsewhere))
-	c.Attempt, c.Shared, c.Offset, c.Sum, c.CRC32C = a.job.Attempts, false, s.size, s.sum(), s.crc
+// checkpoint makes what up holds durable, and tells the ledger how much that is.
+func (a *attempt) checkpoint(ctx context.Context, up *disk.Upload, c job.Checkpoint) error {
+	defer a.meter.enter(a.meter.enter(syncing))
+	if err := up.Checkpoint(); err != nil {
+		return err
+	}
+	written, err := up.Checksums()
+	if err != nil {
+		return err
+	}
+	a.meter.enter(elsewhere)
+	c.Attempt, c.Offset, c.Sum, c.CRC32C = a.job.Attempts, written.Size, written.Adler32, *written.CRC32C
 	var accepted bool
 	if err := a.cfg.Queue.Insist(ctx, &ledger.Checkpoint{Job: a.job.ID, Checkpoint: c}, &accepted); err != nil {
 		return err
@@ -81,16 +89,20 @@ func (a *attempt) suspends(err error) bool {
 	return err != nil && a.saved && !job.AsError(err).Code.Final() && !errors.Is(err, errWithdrawn)
 }
 
-// resumeUpload goes on from the job's checkpoint. If that is of no use, the job
-// must be queued again: it was given space for the rest of the file only.
-func (a *attempt) resumeUpload(ctx context.Context, c *job.Checkpoint) (*disk.Upload, error) {
+// resumeUpload goes on from the job's checkpoint, and copies the kept part to seen.
+// If the checkpoint is of no use, the job must be queued again: it was given space
+// for the rest of the file only.
+func (a *attempt) resumeUpload(ctx context.Context, c *job.Checkpoint, seen io.Writer) (*disk.Upload, error) {
 	err := error(job.ErrNotFound)
 	if c != nil {
 		var up *disk.Upload
-		up, err = a.cfg.Disk.Resume(a.job.Path, a.job.Attempt(), *c, func() error {
-			a.meter.enter(onDisk)
-			return ctx.Err()
-		})
+		up, err = a.cfg.Disk.Resume(a.job.Path, a.job.Attempt(), *c, writerFunc(func(p []byte) (int, error) {
+			a.meter.enter(onDisk) // which is progress
+			if ctx.Err() != nil {
+				return 0, ctx.Err()
+			}
+			return seen.Write(p)
+		}))
 		if err == nil {
 			a.litter = []int{a.job.Attempts}
 			return up, nil
@@ -102,41 +114,5 @@ func (a *attempt) resumeUpload(ctx context.Context, c *job.Checkpoint) (*disk.Up
 	if err := a.fence(a.fenceDisk); err != nil {
 		return nil, err
 	}
-	return nil, job.Errorf(job.ErrUnavailable, "%s must be copied from the start: its source has changed, or the partial copy is gone", a.job.Path)
-}
-
-// resumeRemote takes over the temporary file of the job's checkpoint, and returns
-// the sums of what it holds. If that is of no use, it removes it.
-func (a *attempt) resumeRemote(ctx context.Context, f *disk.File, dest *remote) (*sums, error) {
-	if a.job.Checkpoint == nil {
-		return new(sums), nil
-	}
-	old := dest.temp(job.Attempt{Job: a.job.ID, N: a.job.Checkpoint.Attempt})
-	info, err := old.stat(ctx)
-	if err != nil && !errors.Is(err, job.ErrNotFound) {
-		return nil, err
-	}
-	c := a.resumable(f.Size, f.ModTime)
-	if c == nil || info.Size < c.Offset {
-		return new(sums), old.remove(ctx)
-	}
-	if err := old.rename(ctx, dest.temp(a.job.Attempt()), false); err != nil {
-		return nil, job.Errorf(job.ErrFailed, "cannot go on with the partial copy: %v", err)
-	}
-	a.litter = []int{a.job.Attempts}
-	s := &sums{c.Offset, c.Sum, c.CRC32C}
-	return s, a.checkpoint(ctx, *c, s)
-}
-
-// whileLeased passes on only what was read while the attempt surely had its job.
-// A later attempt may have taken over the file on the FES node, which this one
-// still has open. Whatever this one writes there is then what the other writes too.
-func (a *attempt) whileLeased(r io.Reader) io.Reader {
-	return readerFunc(func(p []byte) (int, error) {
-		n, err := r.Read(p)
-		if a.checkLease(); a.ctx.Err() != nil {
-			return 0, a.ctx.Err()
-		}
-		return n, err
-	})
+	return nil, job.Errorf(job.ErrUnavailable, "%s must be copied from the start: its source has changed, or the partial copy is gone or damaged", a.job.Path)
 }

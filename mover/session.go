@@ -182,7 +182,15 @@ func (s *Session) Move(ctx context.Context, r job.Request) error {
 	r.Kind = job.Move
 	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) {
 		a.littering()
-		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error { return a.permit(ctx, job.Result{}) })
+		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error {
+			if err := a.permit(ctx, job.Result{}); err != nil {
+				return err
+			}
+			if _, err := a.cfg.Disk.Look(r.To); errors.Is(err, job.ErrNotFound) || r.To == r.Path {
+				return nil
+			}
+			return a.auditJob(&a.job, "removal", "path", r.To, "replaced", true)
+		})
 	})
 }
 

@@ -12,15 +12,18 @@ import (
 
 // settle is how old an mtime must be before a change is sure to show in it. SFTP
 // has whole seconds, and the rest allows for the clocks of DM and node to differ.
-const settle = 5 * time.Second
+const settle = time.Minute
 
 // permitStore wins the right to publish, and looks at the source once more. Until
 // that moment a repeat joins this job unchecked, and it may mean newer content.
 func (a *attempt) permitStore(ctx context.Context, result job.Result, src *remote) error {
-	if err := a.permit(ctx, result); err != nil || src == nil || a.job.WantSum != nil {
+	// A checksum pins down the content, and checkSource has seen to the size. But an
+	// empty file was never read, so this is its only second look.
+	pinned := a.job.HasChecksum() && result.Size > 0
+	if err := a.permit(ctx, result); err != nil || src == nil || pinned {
 		return err
 	}
-	switch err := stillThere(ctx, src, &result, false); {
+	switch err := looksAsCopied(ctx, src.glance, src, &result); {
 	case errors.Is(err, job.ErrConflict):
 		return changedSource(src)
 	case errors.Is(err, job.ErrNotFound):
@@ -45,22 +48,37 @@ func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
 
 // checkSource makes sure, after the source was read, that what was read is what
 // the caller meant and what the source still holds.
-func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, sum checksum.Adler32) error {
+func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, read checksum.Set) error {
 	if err := a.step("store.check"); err != nil {
 		return err
 	}
-	want := a.job.WantSum
-	if want != nil && *want != sum {
-		return job.Errorf(job.ErrMismatch, "%s has Adler-32 %s, expected %s; nothing was archived", src, sum, *want)
+	if got, want := unexpected(&a.job, read); got != "" {
+		return job.Errorf(job.ErrMismatch, "%s has %s, expected %s; nothing was archived", src, got, want)
 	}
 	if before.Size == 0 {
-		return nil // the look was the whole reading
+		return nil // permitStore looks again
 	}
 	after, err := src.glance(ctx)
-	if err == nil && (after.Size != before.Size || want == nil && !sameFile(before, after)) {
+	if err == nil && (after.Size != before.Size || !a.job.HasChecksum() && !sameFile(before, after)) {
 		err = changedSource(src)
 	}
 	return err
+}
+
+// checkCopy is checkSource for a copy that is to be published. A fresh source may
+// have been written to with no change in its mtime, which would leave a mix of old
+// and new bytes. Where no checksum rules that out, it is read a second time.
+func (a *attempt) checkCopy(ctx context.Context, src *remote, before fes.Info, copied checksum.Set, fresh bool) error {
+	if fresh && !a.job.HasChecksum() && before.Size > 0 {
+		again := checksum.NewHasher(false)
+		if err := src.reread(ctx, before.Size, again); err != nil {
+			return err
+		}
+		if !again.Set().Matches(copied) {
+			return changedSource(src)
+		}
+	}
+	return a.checkSource(ctx, src, before, copied)
 }
 
 // describe notes how a source is as its reading begins.

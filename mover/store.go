@@ -1,8 +1,10 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"gridms/checksum"
 	"gridms/mover/disk"
@@ -24,21 +26,52 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	}
 	defer src.close()
 
-	switch _, err := a.cfg.Disk.Stat(j.Path); {
+	f, err := a.cfg.Disk.Open(j.Path)
+	switch {
 	case err == nil:
-		if result, err := a.findStored(ctx, src); !j.Replace || !errors.Is(err, job.ErrConflict) {
-			return result, err
-		}
+	case errors.Is(err, job.ErrUsage):
+		return job.Result{}, job.Errorf(job.ErrConflict, "%s is a folder or a device, not a file; name the file in full", j.Path)
 	case !errors.Is(err, job.ErrNotFound):
 		return job.Result{}, err
 	case j.Present:
 		return job.Result{}, job.Errorf(job.ErrUnavailable, "%s has gone since the job was queued, so it needs space after all", j.Path)
+	default:
+		return a.pull(ctx, src, nil)
 	}
-	return a.pull(ctx, src)
+	result, err := a.findStored(ctx, src, f)
+	_ = f.Close() // over NFS, a file that is replaced while it is open leaves a stray name
+	switch {
+	case !errors.Is(err, errDiffers):
+		return result, err
+	case j.Replace:
+		return a.pull(ctx, src, nil)
+	case f.Damaged():
+		return a.repair(ctx, src, f)
+	}
+	return result, job.Errorf(job.ErrConflict, "%s holds other content than %s; use --replace to move it to the trash", j.Path, src)
 }
 
-// pull copies the source to a temporary file, checks it and publishes it.
-func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
+// repair replaces a damaged file, if the source is what its record describes.
+func (a *attempt) repair(ctx context.Context, src *remote, f *disk.File) (job.Result, error) {
+	if err := a.markDamaged(ctx, f, f.DamageCause()); err != nil {
+		return job.Result{}, err
+	}
+	switch {
+	case f.Record == nil || f.Record.Size != a.job.Bytes():
+		return job.Result{}, noRepair(a.job.Path, src)
+	case a.job.Present:
+		return job.Result{}, job.Errorf(job.ErrUnavailable, "%s is damaged, and its repair needs space", a.job.Path)
+	}
+	return a.pull(ctx, src, f.Record)
+}
+
+func noRepair(path string, src *remote) error {
+	return job.Errorf(job.ErrConflict, "%s is damaged, but %s is not the file that its record describes; use --replace to store it all the same", path, src)
+}
+
+// pull copies the source to a temporary file, checks it and publishes it. For a
+// repair, repaired is the record that the source must match.
+func (a *attempt) pull(ctx context.Context, src *remote, repaired *disk.Record) (job.Result, error) {
 	before, err := a.inspect(ctx, src)
 	if err != nil {
 		return job.Result{}, err
@@ -48,55 +81,65 @@ func (a *attempt) pull(ctx context.Context, src *remote) (job.Result, error) {
 	}
 	source := describe(src, before)
 
-	var s sums
+	// The upload computes the other checksums as it writes.
+	md5, seen := checksum.NewHasher(true), io.Discard
+	if a.needsMD5(repaired) {
+		seen = md5
+	}
 	open := a.create
 	if a.job.Checkpoint != nil {
 		c := a.resumable(before.Size, before.ModTime)
-		open = func() (*disk.Upload, error) { return a.resumeUpload(ctx, c) }
+		open = func() (*disk.Upload, error) { return a.resumeUpload(ctx, c, seen) }
 		if c != nil {
-			s, source.Fresh = sums{c.Offset, c.Sum, c.CRC32C}, c.Fresh
+			source.Fresh = c.Fresh
 		}
 	}
 	return a.upload(open, func(up *disk.Upload) (job.Result, error) {
 		point := job.Checkpoint{Size: before.Size, ModTime: source.ModTime, Fresh: source.Fresh}
-		if err := a.fill(ctx, up, src, point, &s); err != nil {
+		copied, err := a.fill(ctx, up, src, point, seen)
+		if err != nil {
 			return job.Result{}, err
 		}
-		if err := a.checkSource(ctx, src, before, s.sum()); err != nil {
+		if a.needsMD5(repaired) {
+			copied.MD5 = md5.Set().MD5
+		}
+		if err := a.checkCopy(ctx, src, before, copied, source.Fresh); err != nil {
 			return job.Result{}, err
 		}
-		source.CRC32C = s.crc
-		return a.publish(ctx, up, disk.Commit{Size: before.Size, Source: source}, src)
+		if repaired != nil && !copied.Matches(repaired.Set) {
+			return job.Result{}, noRepair(a.job.Path, src)
+		}
+		source.CRC32C = *copied.CRC32C
+		mode := cmp.Or(before.Mode, 0o600) // a node that does not tell gets no wider mode than it may have
+		replace := a.job.Replace || repaired != nil
+		return a.publish(ctx, up, disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: replace}, src)
 	})
 }
 
-// fill copies what s has not yet seen of the source, with a checkpoint now and then.
-func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point job.Checkpoint, s *sums) error {
-	if point.Size == 0 {
-		return nil
+// fill copies what up still lacks of the source, to seen as well, with a checkpoint
+// now and then. It returns the checksums of the whole.
+func (a *attempt) fill(ctx context.Context, up *disk.Upload, src *remote, point job.Checkpoint, seen io.Writer) (checksum.Set, error) {
+	kept, err := up.Checksums()
+	if err != nil || point.Size == 0 {
+		return kept, err
 	}
-	save := func() error {
-		defer a.meter.enter(a.meter.enter(syncing))
-		if err := up.Checkpoint(); err != nil {
-			return err
-		}
-		return a.checkpoint(ctx, point, s)
-	}
-	if s.size > 0 { // the file has a new name
+	save := func() error { return a.checkpoint(ctx, up, point) }
+	if kept.Size > 0 { // the file has a new name
 		if err := save(); err != nil {
-			return err
+			return kept, err
 		}
 	}
-	sink := writerFunc(func(p []byte) (n int, err error) {
-		if n, err = up.WriteAt(p, s.size); err != nil {
-			return n, err
-		}
-		s.crc = checksum.CRC32C(s.crc, p)
-		s.adler, s.size, err = up.Sum() // the upload sums as it writes
-		a.meter.written.Store(s.size)
+	offset := kept.Size
+	sink := io.MultiWriter(seen, writerFunc(func(p []byte) (int, error) {
+		n, err := up.WriteAt(p, offset)
+		offset += int64(n)
+		a.meter.written.Store(offset)
 		return n, err
-	})
-	return a.inStretches(s.size, point.Size, func(from, to int64) error { return src.read(ctx, from, to, sink) }, save)
+	}))
+	if err := a.inStretches(offset, point.Size, func(from, to int64) error { return src.read(ctx, from, to, sink) }, save); err != nil {
+		return kept, err
+	}
+	return up.Checksums()
 }
 
 func (a *attempt) create() (*disk.Upload, error) {
@@ -125,10 +168,13 @@ func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Uplo
 // src is nil for an old-style client's upload.
 func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit, src *remote) (result job.Result, err error) {
 	defer a.meter.enter(a.meter.enter(syncing))
-	c.Replace, c.User = a.job.Replace, a.job.User
-	c.Permit = func(info disk.Info) error {
-		result = job.Result{Size: info.Size, Sum: info.Record.Sum, ModTime: info.ModTime, Remote: c.Source}
-		return a.permitStore(ctx, result, src)
+	c.User = a.job.User
+	c.Permit = func(info disk.Info, replaces bool) error {
+		result = job.Result{Size: info.Size, Sum: info.Record.Adler32, ModTime: info.ModTime, Remote: c.Source}
+		if err := a.permitStore(ctx, result, src); err != nil || !replaces {
+			return err
+		}
+		return a.audit("removal", "replaced", true)
 	}
 	err = up.Commit(c)
 	return result, err

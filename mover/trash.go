@@ -32,7 +32,12 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	}
 	result := job.Result{Size: info.Size, ModTime: info.ModTime}
 	a.littering()
-	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), j.User, func() error { return a.permit(ctx, result) })
+	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), j.User, func() error {
+		if err := a.permit(ctx, result); err != nil {
+			return err
+		}
+		return a.audit("removal")
+	})
 	if err != nil && errors.Is(a.fence(fence), errRemoved) {
 		err = nil
 	}

@@ -69,14 +69,15 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 		if err := u.handOver(ctx, a); err != nil {
 			return job.Result{}, err
 		}
-		_, size, err := file.Sum()
+		written, err := file.Checksums()
 		if err != nil {
 			return job.Result{}, err
 		}
+		size := written.Size
 		if want := a.job.WantSize; want != nil && *want != size {
 			return job.Result{}, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", a.job.Path, size, *want)
 		}
-		c := disk.Commit{Size: size, Mode: u.attrs.Mode, ModTime: u.attrs.ModTime}
+		c := disk.Commit{Size: size, Mode: u.attrs.Mode, ModTime: u.attrs.ModTime, Replace: true}
 		if u.attrs.Size >= 0 {
 			c.Size = u.attrs.Size
 		}

@@ -126,10 +126,10 @@ func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
 		return 0, false
 	}
 	info, err := c.archive.disk.Stat(p)
-	if err != nil || info.Record == nil {
+	if err != nil || !info.Untouched() {
 		return 0, false
 	}
-	return info.Record.Sum, true
+	return info.Record.Adler32, true
 }
 
 // ReadDir yields what a folder holds, in no particular order; an error comes

@@ -67,7 +67,9 @@ func (a *Archive) locate(r rights, p string) (l client.Location, err error) {
 	}
 	l.Path, l.Size = p, &info.Size
 	if info.Record != nil {
-		l.Adler32 = &info.Record.Sum
+		l.Adler32, l.MD5 = &info.Record.Adler32, info.Record.MD5
 	}
+	l.Damage = info.DamageCause()
+	l.Damaged = l.Damage != ""
 	return l, nil
 }

@@ -16,5 +16,8 @@ type Location struct {
 	Size    *int64            `json:"size,omitempty"`
 	State   string            `json:"state,omitempty"`   // DMF's word for it
 	Adler32 *checksum.Adler32 `json:"adler32,omitempty"` // as recorded
+	MD5     *checksum.MD5     `json:"md5,omitempty"`     // likewise
+	Damaged bool              `json:"damaged,omitempty"` // it is known not to match its record
+	Damage  string            `json:"damage,omitempty"`  // and how
 	Error   *job.Error        `json:"error,omitempty"`
 }

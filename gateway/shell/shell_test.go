@@ -198,13 +198,10 @@ func TestSumsReadTheDiskUnderAJob(t *testing.T) {
 	when := must(os.Stat(p)).ModTime()
 	s.write("a", "rotten!")
 	check(os.Chtimes(p, when, when))
-	s.run("adler32 a").want(1, "")
-	s.run("sha256sum < a").want(1, "")
-
 	s.cfg.RecordedAdler32 = true
 	s.run("adler32 a").want(0, sum+"\n")
-	s.write("a", "changed, so that the record is stale")
-	s.run("adler32 a").want(0, fmt.Sprintf("%08x\n", adler32.Checksum([]byte("changed, so that the record is stale"))))
+	s.run("sha256sum < a").want(1, "")
+	s.run("adler32 a").want(1, "") // now that the damage is known
 }
 
 func TestExpansionsAndPipesHaveLimits(t *testing.T) {

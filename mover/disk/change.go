@@ -81,7 +81,7 @@ func (d *Disk) Chmod(path string, mode fs.FileMode) (err error) {
 	})
 }
 
-// Chtimes sets the mtime of a file or folder. A valid record stays valid.
+// Chtimes sets the mtime of a file or folder.
 func (d *Disk) Chtimes(path string, mtime time.Time) (err error) {
 	defer explain(&err, "change the time of", path)
 	at, err := d.find(path)
@@ -113,27 +113,22 @@ func (d *Disk) Touch(path string) (err error) {
 	return at.pinned(func(name string, _ unix.Stat_t) error { return os.Chtimes(name, time.Now(), time.Time{}) })
 }
 
-// redate gives f, which st describes, another mtime, and moves its record along.
+// redate gives f, which st describes, another mtime. The record follows, so that
+// this is not later taken for another program's change.
 func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
-	r, err := readRecord(f, st)
-	if err != nil {
+	before := describe(st)
+	if err := before.loadRecord(f); err != nil {
 		return err
 	}
-	if err := os.Chtimes(procName(f), time.Time{}, mtime); err != nil || r == nil {
+	if err := os.Chtimes(procName(f), time.Time{}, mtime); err != nil || !before.Untouched() {
 		return err
 	}
 	now, err := fstat(f)
-	if err != nil || now.Size != st.Size {
+	if err != nil {
 		return err
 	}
-	if err := writeRecord(f, now, *r); !errors.Is(err, unix.EACCES) {
-		return err
-	}
-	// Even its owner may not write the attributes of a read-only file.
-	if err := unix.Fchmod(int(f.Fd()), now.Mode|unix.S_IWUSR); err != nil {
-		return err
-	}
-	return cmp.Or(writeRecord(f, now, *r), unix.Fchmod(int(f.Fd()), now.Mode))
+	before.Record.ModTime = modTime(now)
+	return writeRecord(f, *before.Record)
 }
 
 // pinned calls do with a name for the file or folder that no rename can turn

@@ -30,7 +30,7 @@ type deed struct {
 
 func storing(replace bool) func(*Disk, string, job.Attempt, func() error) error {
 	return func(d *Disk, path string, a job.Attempt, permit func() error) error {
-		return upload(d, path, "new", a, Commit{Replace: replace, Permit: func(Info) error { return permit() }})
+		return upload(d, path, "new", a, Commit{Replace: replace, Permit: func(Info, bool) error { return permit() }})
 	}
 }
 

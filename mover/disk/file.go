@@ -19,7 +19,11 @@ type Info struct {
 	Size    int64
 	ModTime time.Time
 	Mode    fs.FileMode // fs.ModeIrregular stands for FIFOs, sockets and devices
-	Record  *Record     // nil if there is none that can be trusted
+
+	// Record is nil if the file has none, or one that cannot be understood.
+	// RecordFault then says why not.
+	Record      *Record
+	RecordFault error
 
 	Inode, Links      uint64
 	Blocks            int64 // of 512 bytes, on disk
@@ -27,7 +31,7 @@ type Info struct {
 	Accessed, Changed time.Time
 }
 
-func describe(st unix.Stat_t, r *Record) Info {
+func describe(st unix.Stat_t) Info {
 	mode := fs.FileMode(st.Mode).Perm()
 	for bit, flag := range specialBits {
 		if st.Mode&bit != 0 {
@@ -43,7 +47,7 @@ func describe(st unix.Stat_t, r *Record) Info {
 		mode |= fs.ModeIrregular
 	}
 	return Info{
-		Size: st.Size, ModTime: modTime(st), Mode: mode, Record: r,
+		Size: st.Size, ModTime: modTime(st), Mode: mode,
 		Inode: st.Ino, Links: uint64(st.Nlink), Blocks: st.Blocks, UID: st.Uid, GID: st.Gid, //nolint:unconvert // Nlink is narrower on arm64
 		Accessed: time.Unix(st.Atim.Unix()), Changed: time.Unix(st.Ctim.Unix()),
 	}
@@ -68,11 +72,11 @@ func (d *Disk) lookUp(path string, withRecord bool) (_ Info, err error) {
 		return Info{}, err
 	}
 	if !withRecord || !isRegular(st) {
-		return describe(st, nil), nil
+		return describe(st), nil
 	}
 	f, err := at.open()
 	if errors.Is(err, unix.EACCES) {
-		return describe(st, nil), nil // only who may read a file may read its record
+		return describe(st), nil // only who may read a file may read its record
 	} else if err != nil {
 		return Info{}, err
 	}
@@ -120,15 +124,15 @@ func (p *place) open() (*File, error) {
 	if err == nil && !isRegular(st) {
 		err = errChanged
 	}
-	var record *Record
+	info := describe(st)
 	if err == nil {
-		record, err = readRecord(file, st)
+		err = info.loadRecord(file)
 	}
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
-	return &File{describe(st, record), p, file, st}, nil
+	return &File{info, p, file, st}, nil
 }
 
 // ReadAt implements io.ReaderAt. On an offline file it blocks for the recall.
@@ -156,21 +160,38 @@ func (f *File) unchanged() error {
 	return nil
 }
 
-// SetRecord records r for a file that is unchanged; Sync makes that durable. It
-// does nothing where there are no extended attributes, or if the file has a
-// record of a newer format.
+// RereadRecord brings f.Record up to date. Other readers may have changed it.
+func (f *File) RereadRecord() (err error) {
+	defer explain(&err, "read the record of", f.at.path)
+	return f.loadRecord(f.file)
+}
+
+// Checkable fails if the file has a record that only a newer GridMS can read.
+func (f *File) Checkable() error {
+	if errors.Is(f.RecordFault, errNewer) {
+		return job.Errorf(job.ErrImpossible, "%s cannot be checked against its record: %v", f.at.path, f.RecordFault)
+	}
+	return nil
+}
+
+// SetRecord records r for a file that is unchanged; Sync makes that durable.
+// Where the disk keeps no records, a file that has none gets none.
 func (f *File) SetRecord(r Record) (err error) {
-	defer explain(&err, "record the sum of", f.at.path)
+	defer explain(&err, "record the checksum of", f.at.path)
+	if f.Record == nil && f.RecordFault == nil && !f.at.disk.KeepsRecords() {
+		return nil
+	}
 	if err := f.at.disk.hook("file.record"); err != nil {
 		return err
 	}
-	if err := f.unchanged(); err != nil {
+	if err := cmp.Or(f.unchanged(), f.Checkable()); err != nil {
 		return err
 	}
-	if _, err := loadRecord(f.file); errors.Is(err, errNewer) {
-		return nil
+	if err := writeRecord(f.file, r); err != nil {
+		return err
 	}
-	return writeRecord(f.file, f.opened, r)
+	f.Record, f.RecordFault = &r, nil
+	return nil
 }
 
 // Sync makes the file and its folders durable. It fails unless the file is

@@ -56,7 +56,7 @@ func (d *Disk) list(path string, visit func(Item) bool) (err error) {
 			st, err := dir.lstat(name)
 			if missing(err) {
 				continue
-			} else if err != nil || !visit(Item{name, describe(st, nil)}) {
+			} else if err != nil || !visit(Item{name, describe(st)}) {
 				return err
 			}
 		}

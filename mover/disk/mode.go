@@ -1,20 +1,51 @@
 package disk
 
 import (
+	"encoding/binary"
 	"io/fs"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
+
+const defaultACL = "system.posix_acl_default"
 
 // apply returns the permissions to create with in dir, and whether they must
 // then be set again, to undo the daemon's own umask. Where a folder has a
 // default ACL, that decides and no umask counts.
 func (u Umask) apply(dir folder, full uint32) (perm uint32, exact bool) {
-	if n, err := unix.Fgetxattr(dir.fd(), "system.posix_acl_default", nil); err == nil && n > 0 {
+	if n, err := unix.Fgetxattr(dir.fd(), defaultACL, nil); err == nil && n > 0 {
 		return full, false
 	}
 	return full &^ uint32(u), true
+}
+
+// allowed returns the permissions that a new file in dir may have: those that its
+// default ACL gives if it has one, as the kernel would decide, and else those that
+// the umask leaves.
+func (u Umask) allowed(dir folder) fs.FileMode {
+	const (
+		headerSize, entrySize     = 4, 8
+		owner, group, mask, other = 0x01, 0x04, 0x10, 0x20 // the tags of entries
+	)
+	n, err := unix.Fgetxattr(dir.fd(), defaultACL, nil)
+	if err != nil || n <= headerSize {
+		return 0o777 &^ fs.FileMode(u)
+	}
+	acl := make([]byte, n)
+	if n, err = unix.Fgetxattr(dir.fd(), defaultACL, acl); err != nil || n <= headerSize {
+		return 0o700 // it is being changed
+	}
+	perms := map[uint16]fs.FileMode{}
+	for entry := range slices.Chunk(acl[headerSize:n], entrySize) {
+		perms[binary.LittleEndian.Uint16(entry)] = fs.FileMode(binary.LittleEndian.Uint16(entry[2:]))
+	}
+	groupClass, masked := perms[mask]
+	if !masked {
+		groupClass = perms[group]
+	}
+	return perms[owner]<<6 | groupClass<<3 | perms[other]
 }
 
 // setPerm keeps an inherited setgid bit.

@@ -111,13 +111,13 @@ func TestModesAndTimesLeaveTheRecordValid(t *testing.T) {
 	}
 	must(t, s.Chtimes(s.path("a"), when.Add(time.Hour)))
 	must(t, s.Touch(s.path("a")))
-	if info := s.stat("a"); info.Mode != 0o440 || !info.ModTime.Equal(when.Add(time.Hour)) || info.Record == nil {
+	if info := s.stat("a"); info.Mode != 0o440 || !info.ModTime.Equal(when.Add(time.Hour)) || !info.Untouched() {
 		t.Errorf("after Chtimes: %+v", info)
 	}
 
 	setModTime(t, s.path("a"), when)
 	must(t, s.Chtimes(s.path("a"), when.Add(2*time.Hour)))
-	if s.stat("a").Record != nil {
-		t.Error("Chtimes made a stale record valid")
+	if s.stat("a").Untouched() {
+		t.Error("Chtimes hid that another program has touched the file")
 	}
 }

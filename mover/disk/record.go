@@ -1,8 +1,10 @@
 package disk
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -17,71 +19,157 @@ const recordAttr = "user.gridms"
 // maxRecord leaves room for ACLs and DMF's attributes in ext4's one block.
 const maxRecord = 3000
 
-// A Record is what was known of a file when it was stored or verified.
+// A Record says what a file must hold. It stays in force whatever becomes of the
+// file's size and mtime.
 type Record struct {
-	Sum checksum.Adler32
+	checksum.Set
+
+	// ModTime is the file's mtime when it was last found to match.
+	ModTime time.Time
+
+	// Archived is when the file came to the archive. For a file that was there
+	// before its record, that is taken to be its mtime.
+	Archived time.Time
+
+	// Checked is when the file was last read back whole and found to match.
+	Checked time.Time
+
+	// Damage marks a file that was found not to match, and says how.
+	Damage string
 
 	// Source is zero if it was not known, or too long to keep.
 	Source job.Source
 }
 
-// storedRecord is a Record with the size and mtime of the file that it describes.
+// DamageCause says how the file is known not to match its record, or is empty.
+// It reads no data.
+func (i Info) DamageCause() string {
+	switch {
+	case errors.Is(i.RecordFault, errDamaged):
+		return "its record is garbled"
+	case i.Record == nil:
+		return ""
+	case i.Record.Damage == "" && i.Record.Size != i.Size:
+		return i.Mismatch(checksum.Set{Size: i.Size})
+	}
+	return i.Record.Damage
+}
+
+// Damaged reports whether the file is known not to match its record.
+func (i Info) Damaged() bool { return i.DamageCause() != "" }
+
+// Mismatch says how what was read from the file differs from its record. It is
+// empty if they match, or if the file has no record.
+func (i Info) Mismatch(read checksum.Set) string {
+	if i.Record == nil {
+		return i.DamageCause()
+	}
+	got, want := read.Difference(i.Record.Set)
+	if got == "" {
+		return ""
+	}
+	cause := fmt.Sprintf("it has %s, but was stored with %s", got, want)
+	if i.ModTime.After(i.Record.ModTime) {
+		cause += "; another program changed it at " + i.ModTime.UTC().Format(time.RFC3339)
+	}
+	return cause
+}
+
+// Untouched reports whether the file has a record, and nothing short of reading
+// it suggests that it no longer matches.
+func (i Info) Untouched() bool {
+	return i.Record != nil && !i.Damaged() && i.Record.ModTime.Equal(i.ModTime)
+}
+
+// storedRecord is a Record as docs/formats.md describes it.
 type storedRecord struct {
-	Format  int               `json:"format"`
-	Sum     *checksum.Adler32 `json:"adler32"`
-	Size    *int64            `json:"size"`
-	ModTime time.Time         `json:"mtime"`
-	Source  job.Source        `json:"source,omitzero"`
+	Format   int               `json:"format"`
+	Adler32  *checksum.Adler32 `json:"adler32"`
+	CRC32C   *uint32           `json:"crc32c,omitempty"`
+	MD5      *checksum.MD5     `json:"md5,omitempty"`
+	Size     *int64            `json:"size"`
+	ModTime  time.Time         `json:"mtime"`
+	Archived time.Time         `json:"archived,omitzero"`
+	Checked  time.Time         `json:"checked,omitzero"`
+	Damage   string            `json:"damaged,omitempty"`
+	Source   job.Source        `json:"source,omitzero"`
 }
 
 func modTime(st unix.Stat_t) time.Time { return time.Unix(st.Mtim.Unix()) }
 
-// loadRecord returns a zero record if f has none.
-func loadRecord(f *os.File) (storedRecord, error) {
-	var r storedRecord
+// readRecord returns nil if f has no record. One that is there and cannot be
+// understood gives errDamaged or errNewer.
+func readRecord(f *os.File) (*Record, error) {
 	buf := make([]byte, maxRecord)
 	n, err := unix.Fgetxattr(int(f.Fd()), recordAttr, buf)
 	switch {
-	case errors.Is(err, unix.ENODATA), unsupported(err):
-		return r, nil
+	case errors.Is(err, unix.ENODATA), errors.Is(err, errors.ErrUnsupported):
+		return nil, nil
 	case errors.Is(err, unix.ERANGE):
-		return r, errNewer // we write none so long
+		return nil, errNewer // we write none so long
 	case err != nil:
-		return r, err
-	}
-	err = decode(buf[:n], &r)
-	return r, err
-}
-
-// readRecord returns nil unless f has a record that fits st. Failing to read
-// one is an error, or a passing fault would let a file go unchecked.
-func readRecord(f *os.File, st unix.Stat_t) (*Record, error) {
-	r, err := loadRecord(f)
-	if err != nil && !errors.Is(err, errDamaged) && !errors.Is(err, errNewer) {
 		return nil, err
 	}
-	if err != nil || r.Sum == nil || r.Size == nil || *r.Size != st.Size || !r.ModTime.Equal(modTime(st)) {
-		return nil, nil
+	var s storedRecord
+	if err := decode(buf[:n], &s); err != nil {
+		return nil, err
 	}
-	return &Record{*r.Sum, r.Source}, nil
+	if s.Adler32 == nil || s.Size == nil {
+		return nil, errDamaged
+	}
+	if s.CRC32C == nil && s.Source.FES != "" { // the first records kept it only there
+		s.CRC32C = &s.Source.CRC32C
+	}
+	return &Record{
+		Set:     checksum.Set{Size: *s.Size, Adler32: *s.Adler32, CRC32C: s.CRC32C, MD5: s.MD5},
+		ModTime: s.ModTime, Archived: cmp.Or(s.Archived, s.ModTime), Checked: s.Checked, Damage: s.Damage, Source: s.Source,
+	}, nil
 }
 
-// writeRecord does nothing on a file system without extended attributes.
-func writeRecord(f *os.File, st unix.Stat_t, r Record) error {
-	data, err := json.Marshal(storedRecord{format, &r.Sum, &st.Size, modTime(st).UTC(), r.Source})
+// loadRecord fills in the record of f. Failing to read it is an error, or a
+// passing fault would let the file go unchecked.
+func (i *Info) loadRecord(f *os.File) error {
+	record, err := readRecord(f)
+	if err != nil && !errors.Is(err, errDamaged) && !errors.Is(err, errNewer) {
+		return err
+	}
+	i.Record, i.RecordFault = record, err
+	return nil
+}
+
+func writeRecord(f *os.File, r Record) error {
+	data, err := json.Marshal(storedRecord{
+		Format: format, Adler32: &r.Adler32, CRC32C: r.CRC32C, MD5: r.MD5, Size: &r.Size, ModTime: r.ModTime.UTC(),
+		Archived: r.Archived.UTC(), Checked: r.Checked.UTC().Truncate(time.Second), Damage: r.Damage, Source: r.Source,
+	})
 	if err == nil && len(data) > maxRecord {
 		err = unix.E2BIG
 	}
 	if err == nil {
-		err = unix.Fsetxattr(int(f.Fd()), recordAttr, data, 0)
+		err = setAttribute(f, data)
 	}
-	switch {
-	case err == nil, errors.Is(err, errors.ErrUnsupported):
-		return nil
-	case r.Source != job.Source{}:
+	if err != nil && r.Source != (job.Source{}) && !errors.Is(err, os.ErrPermission) {
 		// File systems say "too long" in many ways. The source only saves a
 		// comparison, so try without it.
-		return writeRecord(f, st, Record{Sum: r.Sum})
+		r.Source = job.Source{}
+		return writeRecord(f, r)
 	}
 	return err
+}
+
+// setAttribute also works on a read-only file, whose attributes even its owner
+// may not write.
+func setAttribute(f *os.File, data []byte) error {
+	fd := int(f.Fd())
+	if err := unix.Fsetxattr(fd, recordAttr, data, 0); !errors.Is(err, unix.EACCES) {
+		return err
+	}
+	st, err := fstat(f)
+	if err != nil || st.Mode&unix.S_IWUSR != 0 { // another reader has just made it writable
+		return cmp.Or(err, unix.Fsetxattr(fd, recordAttr, data, 0))
+	}
+	if err := unix.Fchmod(fd, st.Mode|unix.S_IWUSR); err != nil {
+		return err
+	}
+	return cmp.Or(unix.Fsetxattr(fd, recordAttr, data, 0), unix.Fchmod(fd, st.Mode))
 }

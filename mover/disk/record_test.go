@@ -29,56 +29,68 @@ func (s *site) open(d *Disk, name string) *File {
 	return f
 }
 
-func TestTheSumIsRecordedHoweverLongTheSource(t *testing.T) {
+func checksums(content string) checksum.Set {
+	hasher := checksum.NewHasher(false)
+	hasher.Write([]byte(content))
+	return hasher.Set()
+}
+
+func TestTheChecksumsAreRecordedHoweverLongTheSource(t *testing.T) {
 	s := siteWithRecords(t)
 	source := job.Source{FES: "pool01", Path: "/pool/a", ModTime: time.Unix(1e9, 0).UTC(), CRC32C: 7, Fresh: true}
 	long := job.Source{FES: "pool01", Path: strings.Repeat("/<", 2047)}
 	for given, want := range map[job.Source]job.Source{source: source, long: {}} {
 		must(t, upload(s.Disk, s.path("a"), "hello", s.attempt(), Commit{Source: given, Replace: true}))
-		if got := s.stat("a").Record; got == nil || *got != (Record{0x062c0215, want}) {
+		if got := s.stat("a").Record; got == nil || got.CRC32C == nil || !got.Matches(checksums("hello")) || got.Source != want {
 			t.Errorf("the record is %+v, want the source %+v", got, want)
 		}
 	}
 }
 
-func TestOnlyARecordThatFitsIsTrusted(t *testing.T) {
+func TestARecordHoldsWhateverBecomesOfTheFile(t *testing.T) {
 	const good = `{"format":1,"adler32":"062c0215","size":5,"mtime":"2001-09-09T01:46:40Z"}`
+	edited := func(old, replacement string) string { return strings.Replace(good, old, replacement, 1) }
 	s := siteWithRecords(t)
 	s.store("a", "hello")
 	setModTime(t, s.path("a"), time.Unix(1e9, 0))
-	for _, record := range []string{
-		good,
-		strings.Replace(good, `"size":5`, `"size":6`, 1),
-		strings.Replace(good, `40Z`, `40.000000001Z`, 1),
-		strings.Replace(good, `"format":1`, `"format":2`, 1),
-		strings.Replace(good, `"format":1,`, ``, 1),
-		strings.Replace(good, `"adler32":"062c0215",`, ``, 1),
-		strings.Replace(good, `062c0215`, `062c02!5`, 1),
-		strings.Replace(good, `"size":5,`, ``, 1),
-		good[:40], "", "null", strings.Repeat("x", maxRecord+1),
+	type verdict struct{ read, untouched, damaged, checkable bool }
+	garbled, newer := verdict{damaged: true, checkable: true}, verdict{}
+	for record, want := range map[string]verdict{
+		good:                                   {read: true, untouched: true, checkable: true},
+		edited(`40Z`, `40.000000001Z`):         {read: true, checkable: true},
+		edited(`"size":5`, `"size":6`):         {read: true, damaged: true, checkable: true},
+		edited(`}`, `,"damaged":"it is bad"}`): {read: true, damaged: true, checkable: true},
+		edited(`"format":1`, `"format":2`):     newer,
+		strings.Repeat("x", maxRecord+1):       newer,
+		edited(`"format":1,`, ``):              garbled,
+		edited(`"adler32":"062c0215",`, ``):    garbled,
+		edited(`062c0215`, `062c02!5`):         garbled,
+		edited(`"size":5,`, ``):                garbled,
+		good[:40]:                              garbled,
+		"":                                     garbled,
+		"null":                                 garbled,
 	} {
 		must(t, unix.Setxattr(s.path("a"), recordAttr, []byte(record), 0))
-		if got := s.stat("a").Record; (got != nil) != (record == good) {
-			t.Errorf("%.100s was read as %+v", record, got)
+		f := s.open(s.Disk, "a")
+		if got := (verdict{f.Record != nil, f.Untouched(), f.Damaged(), f.Checkable() == nil}); got != want {
+			t.Errorf("%.100s gave %+v, want %+v", record, got, want)
 		}
 	}
 }
 
 func TestAnOldFileGetsARecordUnlessItChangesOrHasANewerOne(t *testing.T) {
 	s := siteWithRecords(t)
-	must(t, os.WriteFile(s.path("a"), []byte("hello"), 0o644))
-	record := Record{Sum: checksum.Of([]byte("hello"))}
+	must(t, os.WriteFile(s.path("a"), []byte("hello"), 0o444))
 	f := s.open(s.Disk, "a")
+	record := Record{Set: checksums("hello"), ModTime: f.ModTime}
 	must(t, errors.Join(f.SetRecord(record), f.Sync(), f.Unchanged()))
-	if got := s.stat("a").Record; f.Record != nil || got == nil || *got != record {
-		t.Errorf("the record was %+v and is %+v", f.Record, got)
+	if got := s.stat("a"); !got.Untouched() || got.Mismatch(checksums("hello")) != "" || got.Mode != 0o444 {
+		t.Errorf("the file is now %+v, with the record %+v", got, got.Record)
 	}
 
 	must(t, unix.Setxattr(s.path("a"), recordAttr, []byte(`{"format":2}`), 0))
-	must(t, f.SetRecord(record))
-	if s.stat("a").Record != nil {
-		t.Error("a record of a newer format was overwritten")
-	}
+	must(t, f.RereadRecord())
+	wantCode(t, "SetRecord over a newer format", f.SetRecord(record), job.ErrImpossible)
 
 	setModTime(t, s.path("a"), f.ModTime.Add(time.Second))
 	for call, err := range map[string]error{"SetRecord": f.SetRecord(record), "Sync": f.Sync(), "Unchanged": f.Unchanged()} {
@@ -86,10 +98,14 @@ func TestAnOldFileGetsARecordUnlessItChangesOrHasANewerOne(t *testing.T) {
 	}
 }
 
-func TestADiskWithoutExtendedAttributesKeepsNoRecords(t *testing.T) {
+func TestADiskWithoutExtendedAttributesTakesFilesOnlyIfItIsToKeepNoRecords(t *testing.T) {
 	s := siteAt(t, mount(t, t.TempDir(), "ramfs", ""))
+	if err := upload(s.Disk, s.path("a"), "hello", s.attempt(), Commit{}); err == nil {
+		t.Error("a file was stored without its record")
+	}
+	s.records = false
 	s.store("a", "hello")
-	must(t, s.open(s.Disk, "a").SetRecord(Record{Sum: 1}))
+	must(t, s.open(s.Disk, "a").SetRecord(Record{Set: checksums("hello")}))
 	if info := s.stat("a"); info.Size != 5 || info.Record != nil {
 		t.Errorf("Stat = %+v", info)
 	}

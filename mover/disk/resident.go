@@ -69,7 +69,7 @@ func (f folder) resident(ctx context.Context, p string, each func(Resident)) err
 		return err
 	}
 	defer file.Close()
-	record, err := readRecord(file, st)
+	record, err := readRecord(file)
 	if record != nil {
 		each(Resident{p, min(st.Size, st.Blocks*512), modTime(st)})
 	}

@@ -8,9 +8,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/checksum"
 	"gridms/mover/internal/cache"
 	"gridms/queue/job"
 )
+
+const readBackBlock = 1 << 20
 
 // Checkpoint makes what has been written so far durable.
 func (u *Upload) Checkpoint() error {
@@ -38,23 +41,60 @@ func (u *Upload) Suspend() {
 }
 
 // Resume starts an upload with the bytes that an earlier attempt of the same job
-// had written at a checkpoint, and fences that attempt. It gives job.ErrNotFound
-// if they are gone. The earlier attempt must never have been permitted to publish.
+// had written at a checkpoint, and fences that attempt. It reads those bytes back,
+// into kept too, and gives job.ErrNotFound if they are gone or no longer match the
+// checkpoint. The earlier attempt must never have been permitted to publish.
 //
 // An attempt that may still be alive has its file open, and nothing can keep it
-// from writing there when it wakes. So its bytes are moved to a new file, with
-// moved called after each part. Where the file system can share blocks between
-// files, that copies no data.
-func (d *Disk) Resume(path string, a job.Attempt, from job.Checkpoint, moved func() error) (_ *Upload, err error) {
+// from writing there when it wakes. So its bytes are moved to a new file, with an
+// empty write to kept after each part. Where the file system can share blocks
+// between files, that copies no data.
+func (d *Disk) Resume(path string, a job.Attempt, from job.Checkpoint, kept io.Writer) (_ *Upload, err error) {
 	u, err := d.Create(path, a)
 	if err != nil {
 		return nil, err
 	}
 	defer explain(&err, "resume", path)
-	if err := u.takeOver(job.Attempt{Job: a.Job, N: from.Attempt}.TempName(), from, moved); err != nil {
+	err = u.takeOver(job.Attempt{Job: a.Job, N: from.Attempt}.TempName(), from, func() error {
+		_, err := kept.Write(nil)
+		return err
+	})
+	if err == nil {
+		err = u.readBack(from, kept)
+	}
+	if err != nil {
 		return nil, cmp.Or(u.Abort(), err)
 	}
 	return u, nil
+}
+
+// readBack takes in the bytes of a checkpoint from the disk itself. They may have
+// been damaged since, or released by the HSM.
+func (u *Upload) readBack(from job.Checkpoint, kept io.Writer) error {
+	file, err := u.at.dir.open(u.attempt.TempName())
+	if err != nil {
+		return missingMeans(errFenced, err)
+	}
+	defer file.Close()
+	cache.Drop(file, 0, 0)
+	block := make([]byte, readBackBlock)
+	for off := int64(0); off < from.Offset; off += readBackBlock {
+		p := block[:min(readBackBlock, from.Offset-off)]
+		if _, err := file.ReadAt(p, off); err != nil {
+			return err
+		}
+		cache.DropBehind(file, off, len(p))
+		if _, err := kept.Write(p); err != nil {
+			return err
+		}
+		if err := u.pieces.Add(off, p); err != nil {
+			return err
+		}
+	}
+	if read, _ := u.pieces.Set(); !read.Matches(checksum.Set{Size: from.Offset, Adler32: from.Sum, CRC32C: &from.CRC32C}) {
+		return job.Errorf(job.ErrNotFound, "the partial copy of %s has been damaged", u.at.path)
+	}
+	return nil
 }
 
 func (u *Upload) takeOver(name string, from job.Checkpoint, moved func() error) error {
@@ -67,9 +107,6 @@ func (u *Upload) takeOver(name string, from job.Checkpoint, moved func() error) 
 	defer func() { _ = old.Close() }()
 	if st, err := fstat(old); err != nil || !isRegular(st) || st.Size < from.Offset || st.Nlink != 1 {
 		return cmp.Or(err, gone)
-	}
-	if err := u.pieces.AddSum(0, from.Offset, from.Sum); err != nil {
-		return err
 	}
 	if err := u.at.disk.hook("upload.resume"); err != nil {
 		return err

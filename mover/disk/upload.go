@@ -39,16 +39,21 @@ type Upload struct {
 // Commit says how an upload ends.
 type Commit struct {
 	Size    int64
+	MD5     *checksum.MD5 // of the whole file, if the caller has computed it
 	Source  job.Source
 	Replace bool   // a file that bears the name goes to the trash
 	User    string // who replaces it
 
-	Mode    *fs.FileMode // its permissions, exactly; nil for what the umask leaves
-	ModTime time.Time    // zero for that of the last write
+	// Mode gives the file's permissions exactly. Without it they are SourceMode less
+	// the umask, and without that too, those of any new file.
+	Mode, SourceMode *fs.FileMode
+
+	ModTime time.Time // zero for that of the last write
 
 	// Permit, unless nil, is asked for the right to publish once the file is
 	// durable. Its Info always has a Record, even if the disk cannot keep it.
-	Permit func(Info) error
+	// replaces says that another file is about to go to the trash.
+	Permit func(info Info, replaces bool) error
 }
 
 // Create starts an upload to path, and makes the folders above it.
@@ -73,16 +78,11 @@ func (p *place) createTemp(temp string) (*os.File, error) {
 	if _, err := p.occupied(); err != nil {
 		return nil, err
 	}
-	perm, exact := p.disk.umask.apply(p.dir, 0o666)
 	// A leftover is never reused: it may be a second link to an archived file.
-	file, err := p.dir.create(temp, perm)
+	// The file is private until its mode is known.
+	file, err := p.dir.create(temp, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", temp, err)
-	}
-	if exact {
-		if err := setPerm(file, perm); err != nil {
-			return nil, cmp.Or(err, file.Close(), p.dir.unlink(temp))
-		}
 	}
 	return file, nil
 }
@@ -113,16 +113,16 @@ func (u *Upload) write(p []byte, off int64) error {
 	return u.flusher.Wrote(u.file, off, int64(len(p)))
 }
 
-// Sum returns the sum and size of what has been written. A gap gives job.ErrMismatch.
-func (u *Upload) Sum() (checksum.Adler32, int64, error) {
+// Checksums returns those of what has been written. A gap gives job.ErrMismatch.
+func (u *Upload) Checksums() (checksum.Set, error) {
 	if err := u.failure.Load(); err != nil {
-		return 0, 0, *err
+		return checksum.Set{}, *err
 	}
-	sum, size, whole := u.pieces.Sum()
+	written, whole := u.pieces.Set()
 	if !whole {
-		return 0, 0, job.Errorf(job.ErrMismatch, "parts of %s never arrived; nothing was archived", u.at.path)
+		return written, job.Errorf(job.ErrMismatch, "parts of %s never arrived; nothing was archived", u.at.path)
 	}
-	return sum, size, nil
+	return written, nil
 }
 
 // Commit publishes the file. When it returns nil, the whole file is durable
@@ -148,7 +148,9 @@ func (u *Upload) commit(c Commit) error {
 	}
 	var permit func() error
 	if c.Permit != nil {
-		permit = func() error { return c.Permit(describe(st, &record)) }
+		info := describe(st)
+		info.Record = &record
+		permit = func() error { return c.Permit(info, u.entry != nil) }
 	}
 	if err := u.publish(st, c.Replace, c.User, permit); err != nil {
 		return err
@@ -187,10 +189,11 @@ func (u *Upload) publish(st unix.Stat_t, replace bool, user string, permit func(
 
 // seal checks the temporary file, records its sum and makes it durable.
 func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
-	sum, size, err := u.Sum()
+	written, err := u.Checksums()
 	if err != nil {
 		return st, r, err
 	}
+	size := written.Size
 	if size != c.Size {
 		return st, r, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", u.at.path, size, c.Size)
 	}
@@ -203,19 +206,21 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 		return st, r, cmp.Or(err, errChanged)
 	}
 
-	r = Record{sum, c.Source}
+	written.MD5 = c.MD5
+	r = Record{Set: written, ModTime: modTime(st), Archived: time.Now(), Source: c.Source}
 	if err := u.at.disk.hook("upload.record"); err != nil {
 		return st, r, err
 	}
-	if err := writeRecord(u.file, st, r); err != nil {
-		return st, r, err
-	}
-	if c.Mode != nil { // after the record, which a read-only file would refuse
-		if err := u.file.Chmod(c.Mode.Perm()); err != nil {
+	if u.at.disk.KeepsRecords() {
+		if err := writeRecord(u.file, r); err != nil {
 			return st, r, err
 		}
-		st.Mode = unix.S_IFREG | uint32(c.Mode.Perm())
 	}
+	perm := u.permissions(c)
+	if err := u.file.Chmod(perm); err != nil {
+		return st, r, err
+	}
+	st.Mode = unix.S_IFREG | uint32(perm)
 
 	if err := u.at.disk.hook("upload.fsync"); err != nil {
 		return st, r, err
@@ -225,6 +230,17 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	}
 	cache.Drop(u.file, 0, 0)
 	return st, r, nil
+}
+
+func (u *Upload) permissions(c Commit) fs.FileMode {
+	if c.Mode != nil {
+		return c.Mode.Perm()
+	}
+	wanted := fs.FileMode(0o666)
+	if c.SourceMode != nil {
+		wanted = c.SourceMode.Perm() | 0o400 // the daemon must be able to read it back
+	}
+	return wanted & u.at.disk.umask.allowed(u.at.dir)
 }
 
 // rename publishes under a name that was free.

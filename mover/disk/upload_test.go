@@ -39,7 +39,7 @@ func TestPiecesComeInAnyOrderFromManyWriters(t *testing.T) {
 		writers.Wait()
 
 		var permitted Info
-		must(t, u.Commit(Commit{Size: int64(size), Permit: func(info Info) error {
+		must(t, u.Commit(Commit{Size: int64(size), Permit: func(info Info, _ bool) error {
 			permitted = info
 			_, err := s.Stat(s.path("new/folders/a"))
 			wantCode(t, "Stat before the permit", err, job.ErrNotFound)
@@ -51,7 +51,7 @@ func TestPiecesComeInAnyOrderFromManyWriters(t *testing.T) {
 		}
 
 		s.wantContent("new/folders/a", string(data))
-		if uint32(permitted.Record.Sum) != adler32.Checksum(data) || !permitted.ModTime.Equal(s.stat("new/folders/a").ModTime) {
+		if uint32(permitted.Record.Adler32) != adler32.Checksum(data) || !permitted.ModTime.Equal(s.stat("new/folders/a").ModTime) {
 			t.Errorf("for %d bytes Permit saw %+v, %+v", size, permitted, permitted.Record)
 		}
 		s.wantTidy()
@@ -121,7 +121,7 @@ func TestALeftoverTemporaryFileIsNotWrittenTo(t *testing.T) {
 func TestATakenNameIsRefusedBeforeThePermit(t *testing.T) {
 	s := newSite(t)
 	s.store("a", "old")
-	c := Commit{Permit: func(Info) error { return errors.New("asked") }}
+	c := Commit{Permit: func(Info, bool) error { return errors.New("asked") }}
 	wantCode(t, "the store", upload(s.Disk, s.path("a"), "new", s.attempt(), c), job.ErrConflict)
 	s.wantContent("a", "old")
 	s.wantTidy()
@@ -136,7 +136,7 @@ func (s *site) race(name string, replace bool) []error {
 		a, arrive := s.attempt(), sync.OnceFunc(permitted.Done)
 		done.Go(func() {
 			defer arrive()
-			errs[i] = upload(s.dm(nil), s.path(name), strconv.Itoa(i), a, Commit{Replace: replace, Permit: func(Info) error {
+			errs[i] = upload(s.dm(nil), s.path(name), strconv.Itoa(i), a, Commit{Replace: replace, Permit: func(Info, bool) error {
 				arrive()
 				permitted.Wait()
 				return nil

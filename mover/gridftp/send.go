@@ -3,6 +3,7 @@ package gridftp
 import (
 	"errors"
 	"io"
+	"sync"
 	"sync/atomic"
 )
 
@@ -33,13 +34,15 @@ func readAll(file io.ReaderAt, p []byte, offset int64) error {
 }
 
 // A Sender gives out one file in mode E. Each stream takes the next block when
-// it is free, so the file is read almost in order.
+// it is free. The file is read in order, so that it can be checked as it goes.
 type Sender struct {
 	file      io.ReaderAt
 	size      int64
 	streams   int
-	next      atomic.Int64
 	announced atomic.Bool
+
+	mu   sync.Mutex // held while a block is read
+	next int64
 }
 
 // NewSender returns a Sender of size bytes of file. Feed must be called once for
@@ -54,15 +57,12 @@ func (s *Sender) Feed(stream io.Writer) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	for {
-		offset := s.next.Add(chunk) - chunk
-		if offset >= s.size {
-			break
-		}
-		length := min(chunk, s.size-offset)
-		block := buf[:HeaderSize+length]
-		Header{Length: uint64(length), Offset: uint64(offset)}.Put(block)
-		if err := readAll(s.file, block[HeaderSize:], offset); err != nil {
+		block, err := s.nextBlock(buf)
+		if err != nil {
 			return err
+		}
+		if block == nil {
+			break
 		}
 		if _, err := stream.Write(block); err != nil {
 			return err
@@ -75,6 +75,20 @@ func (s *Sender) Feed(stream io.Writer) error {
 	last.Put(buf[:])
 	_, err := stream.Write(buf[:HeaderSize])
 	return err
+}
+
+// nextBlock fills buf with a header and its data. It returns nil after the last.
+func (s *Sender) nextBlock(buf *buffer) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	offset, length := s.next, min(chunk, s.size-s.next)
+	if length == 0 {
+		return nil, nil
+	}
+	s.next += length
+	block := buf[:HeaderSize+length]
+	Header{Length: uint64(length), Offset: uint64(offset)}.Put(block)
+	return block, readAll(s.file, block[HeaderSize:], offset)
 }
 
 // A BlockWriter sends each write as the next block of mode E, for data whose size

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gridms/mover"
+	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -63,7 +64,7 @@ func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (led
 		return f, err
 	}
 	taken := err == nil
-	f.Present = taken && !j.Replace
+	f.Present = taken && !j.Replace && !old.Damaged() // a repair needs space
 	if j.WantSize != nil {
 		f.Size = *j.WantSize
 		return f, nil
@@ -78,6 +79,7 @@ func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (led
 // surveyReads learns the size of each archived file, and whether it is on disk.
 func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 	findings := make([]ledger.Finding, len(jobs))
+	infos := make([]disk.Info, len(jobs))
 	var ask []string
 	for i := range jobs {
 		j := &jobs[i]
@@ -85,9 +87,7 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 		if err == nil && !info.Mode.IsRegular() {
 			err = job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", j.Path)
 		}
-		if err == nil {
-			err = mover.Expected(j, info)
-		}
+		infos[i] = info
 		findings[i] = ledger.Finding{ID: j.ID, Size: info.Size, Err: job.AsError(err)}
 		if err == nil && info.Size > 0 && s.cfg.DMF != nil {
 			ask = append(ask, j.Path)
@@ -98,6 +98,9 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 		for i := range findings {
 			if f := &findings[i]; f.Err == nil && f.Size > 0 {
 				offline, err := mover.Offline(jobs[i].Path, states, trouble)
+				if offline {
+					err = s.cfg.Mover.WorthRecalling(&jobs[i], infos[i])
+				}
 				f.Offline, f.Err = offline, job.AsError(err)
 			}
 		}

@@ -1,0 +1,189 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"gridms/checksum"
+	"gridms/mover/disk"
+	"gridms/queue/job"
+)
+
+const readBuffer = 1 << 20
+
+// openOnline opens the job's file for reading, or gives errOffline. It fails if
+// the file's size already shows that the job cannot succeed.
+func (a *attempt) openOnline(ctx context.Context) (*disk.File, error) {
+	f, err := a.cfg.Disk.Open(a.job.Path)
+	if err != nil {
+		return nil, err
+	}
+	if err = a.checkSize(ctx, f); err == nil {
+		err = cmp.Or(f.Checkable(), a.verifiable(&a.job, f.Info))
+	}
+	if err == nil {
+		err = a.needOnline(ctx, f)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// checkSize compares f's size with its record and with the request.
+func (a *attempt) checkSize(ctx context.Context, f *disk.File) error {
+	j := &a.job
+	if f.Record == nil || f.Record.Size == f.Size {
+		return expectedSize(j, f.Info)
+	}
+	cause := f.Mismatch(checksum.Set{Size: f.Size})
+	if !j.Accept {
+		if err := a.markDamaged(ctx, f, cause); err != nil {
+			return err
+		}
+	}
+	if (j.Accept || j.HasChecksum()) && expectedSize(j, f.Info) == nil {
+		return nil // the caller may want the file as it now is
+	}
+	return damaged(j.Path, cause)
+}
+
+func expectedSize(j *job.Job, info disk.Info) error {
+	if j.WantSize != nil && *j.WantSize != info.Size {
+		return job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d", j.Path, info.Size, *j.WantSize)
+	}
+	return nil
+}
+
+// verifiable refuses a verify that could neither compare a checksum nor record one.
+func (m *Mover) verifiable(j *job.Job, info disk.Info) error {
+	nothingToCompare := info.Record == nil && !info.Damaged() && !j.HasChecksum()
+	if j.Kind == job.Verify && !j.Attached && nothingToCompare && !m.cfg.Disk.KeepsRecords() {
+		return job.Errorf(job.ErrImpossible, "%s cannot be verified: this disk keeps no records (disk.records = false); give --adler32 or --md5", j.Path)
+	}
+	return nil
+}
+
+// WorthRecalling returns the error with which j would fail even if its file, which
+// is on tape, came back as its record describes it.
+func (m *Mover) WorthRecalling(j *job.Job, info disk.Info) error {
+	if info.Damaged() {
+		return nil // only the bytes can tell whether it still is
+	}
+	if err := cmp.Or(expectedSize(j, info), m.verifiable(j, info)); err != nil || !info.Untouched() || j.Accept {
+		return err
+	}
+	if got, want := unexpected(j, info.Record.Set); got != "" {
+		return job.Errorf(job.ErrMismatch, "%s was stored with %s, expected %s", j.Path, got, want)
+	}
+	return nil
+}
+
+// unexpected names the first of the request's checksums that sums contradicts, as
+// it is in sums and in the request. Both are empty if there is none.
+func unexpected(j *job.Job, sums checksum.Set) (got, want string) {
+	wanted := checksum.Set{Size: sums.Size, Adler32: sums.Adler32, MD5: j.WantMD5}
+	if j.WantSum != nil {
+		wanted.Adler32 = *j.WantSum
+	}
+	return sums.Difference(wanted)
+}
+
+// hasher returns a Hasher for every checksum that the request or a record has.
+// The record may be nil.
+func (a *attempt) hasher(record *disk.Record) *checksum.Hasher {
+	return checksum.NewHasher(a.needsMD5(record))
+}
+
+func (a *attempt) needsMD5(record *disk.Record) bool {
+	return a.job.WantMD5 != nil || record != nil && record.MD5 != nil
+}
+
+// readWhole returns the checksums of f.
+func (a *attempt) readWhole(ctx context.Context, f *disk.File) (checksum.Set, error) {
+	hasher := a.hasher(f.Record)
+	_, err := io.CopyBuffer(a.meter.writer(ctx, 0, hasher), io.NewSectionReader(f, 0, f.Size), make([]byte, min(readBuffer, f.Size+1)))
+	return hasher.Set(), err
+}
+
+// checkWhole reads all of f and judges it.
+func (a *attempt) checkWhole(ctx context.Context, f *disk.File) (job.Result, error) {
+	read, err := a.readWhole(ctx, f)
+	if err != nil {
+		return job.Result{}, err
+	}
+	return a.judge(ctx, f, read)
+}
+
+// judge compares what a whole read of f gave with f's record and with the request.
+// Every door that delivers a file ends here, and the record learns the outcome.
+func (a *attempt) judge(ctx context.Context, f *disk.File, read checksum.Set) (job.Result, error) {
+	j := &a.job
+	result := job.Result{Size: f.Size, Sum: read.Adler32, ModTime: f.ModTime}
+	if err := a.step(string(j.Kind) + ".check"); err != nil {
+		return result, err
+	}
+	damage, err := a.findDamage(ctx, f, read)
+	if err != nil {
+		return result, err
+	}
+	got, want := unexpected(j, read)
+	unverified := f.Record == nil && !j.HasChecksum()
+	if damage == "" && f.Record == nil && (unverified || got != "") {
+		if err := a.unlessReleased(ctx, f, nil); err != nil {
+			return result, err
+		}
+	}
+	switch {
+	case j.Accept && got == "":
+		return result, a.accept(ctx, f, read)
+	case damage != "":
+		if err := a.markDamaged(ctx, f, damage); err != nil {
+			return result, err
+		}
+		if got != "" || !meansChangedFile(j, f.Record) {
+			return result, damaged(j.Path, damage)
+		}
+		result.Damaged = true
+		return result, nil
+	case got != "":
+		if f.Record == nil {
+			a.cfg.Log.Error("CHECKSUM MISMATCH: an archived file with no record is not as expected", "job", j.ID, "path", j.Path, "expected", want, "read", got)
+		}
+		return result, job.Errorf(job.ErrMismatch, "%s has %s, expected %s; nothing was delivered", j.Path, got, want)
+	}
+
+	result.Unverified = unverified
+	if result.Unverified && j.Kind == job.Restore {
+		a.cfg.Log.Warn("restoring a file unverified: no checksum was recorded or given", "job", j.ID, "path", j.Path, "read", read.Adler32)
+	}
+	// A verify that had nothing to compare has done nothing unless it leaves a record.
+	if result.Unverified && j.Kind == job.Verify && !j.Attached {
+		return result, a.record(ctx, f, soundRecord(f.Info, read))
+	}
+	return result, a.markSound(ctx, f, soundRecord(f.Info, read))
+}
+
+// findDamage says how what a whole read of f gave differs from f's record, if it does.
+func (a *attempt) findDamage(ctx context.Context, f *disk.File, read checksum.Set) (cause string, _ error) {
+	if err := cmp.Or(f.Unchanged(), f.RereadRecord(), f.Checkable()); err != nil {
+		return "", err
+	}
+	if cause = f.Mismatch(read); cause == "" {
+		return "", nil
+	}
+	return cause, a.unlessReleased(ctx, f, nil)
+}
+
+// meansChangedFile reports whether a request whose checksums match a file's bytes
+// asks for those bytes rather than the recorded ones. An Adler-32 that the record
+// has too cannot tell the two apart.
+func meansChangedFile(j *job.Job, record *disk.Record) bool {
+	return j.WantMD5 != nil || j.WantSum != nil && (record == nil || *j.WantSum != record.Adler32)
+}
+
+func damaged(path, cause string) error {
+	return job.Errorf(job.ErrMismatch, "%s is damaged: %s; nothing was delivered", path, cause)
+}

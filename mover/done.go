@@ -1,0 +1,263 @@
+package mover
+
+import (
+	"context"
+	"errors"
+
+	"gridms/checksum"
+	"gridms/mover/disk"
+	"gridms/mover/fes"
+	"gridms/queue/job"
+)
+
+// This file alone answers "is this work already done?": for a repeat that the queue
+// would give an old success (Holds), and for an attempt that finds its destination
+// taken (findStored, findRestored). When in doubt, the answer is no.
+
+// Holds reports whether the work of a job that has published is still in place,
+// so that its success may be repeated. told says that an earlier caller has had
+// that success, so that this one may mean other content.
+func (m *Mover) Holds(ctx context.Context, j job.Job, told bool) bool {
+	switch {
+	case j.Kind == job.Stage:
+		return m.onlineNow(ctx, j.Path) == nil
+	case m.stillArchived(&j) != nil:
+		return false
+	case j.FES == "":
+		return j.Kind == job.Verify && !told
+	case j.Kind == job.Store && told && (j.Replace || j.DeleteSource):
+		return false // these go by the archived bytes alone, and a new job will read them
+	}
+	r, err := m.dial(ctx, &j, unmetered())
+	if err != nil {
+		return false
+	}
+	defer r.close()
+	// The first caller to collect an outcome is the one that waited for it, and a
+	// checksum that it gave pins down which bytes it meant.
+	if told || j.Kind == job.Store && (!j.HasChecksum() || j.State != job.Done) {
+		err = sameAsCopied(ctx, r, j.Result, j.Result.Remote.Fresh)
+	} else {
+		err = looksAsCopied(ctx, r.glance, r, j.Result)
+	}
+	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
+}
+
+// stillArchived checks that the archive holds the file that j delivered or read.
+func (m *Mover) stillArchived(j *job.Job) error {
+	info, err := m.cfg.Disk.Stat(j.Path)
+	switch {
+	case err != nil:
+		return err
+	case Delivered(j, info):
+		return nil
+	case info.Damaged():
+		return job.Errorf(job.ErrMismatch, "%s is damaged: %s", j.Path, info.DamageCause())
+	}
+	return job.Errorf(job.ErrConflict, "%s has changed since it was stored", j.Path)
+}
+
+// Delivered reports whether info describes the file in j's result, and that file
+// has not been found damaged since.
+func Delivered(j *job.Job, info disk.Info) bool {
+	r := j.Result
+	if r == nil || info.Size != r.Size || !info.ModTime.Equal(r.ModTime) {
+		return false
+	}
+	return r.Damaged || !info.Damaged() && (info.Record == nil || info.Record.Adler32 == r.Sum)
+}
+
+// looksAsCopied checks that the FES node's copy has the size and mtime in a result.
+func looksAsCopied(ctx context.Context, stat func(context.Context) (fes.Info, error), r *remote, result *job.Result) error {
+	now, err := stat(ctx)
+	if err == nil && !sameFile(now, fes.Info{Size: result.Size, ModTime: result.Remote.ModTime}) {
+		return changedCopy(r)
+	}
+	return err
+}
+
+// sameAsCopied is looksAsCopied with an answer that is recent enough to delete by.
+// With read, it compares the checksums too.
+func sameAsCopied(ctx context.Context, r *remote, result *job.Result, read bool) error {
+	if err := looksAsCopied(ctx, r.stat, r, result); err != nil || !read {
+		return err
+	}
+	hasher := checksum.NewHasher(false)
+	if err := r.read(ctx, 0, result.Size, hasher); err != nil {
+		return err
+	}
+	if !hasher.Set().Matches(checksum.Set{Size: result.Size, Adler32: result.Sum, CRC32C: &result.Remote.CRC32C}) {
+		return changedCopy(r)
+	}
+	return looksAsCopied(ctx, r.stat, r, result)
+}
+
+func changedCopy(r *remote) error {
+	return job.Errorf(job.ErrConflict, "%s has changed since it was copied", r)
+}
+
+// findStored succeeds if f, which bears the store's name, is sound and the source's
+// equal. It gives errDiffers if not, and f is then marked if it is damaged.
+func (a *attempt) findStored(ctx context.Context, src *remote, f *disk.File) (job.Result, error) {
+	result, err := a.proveEqual(ctx, src, f)
+	if err != nil {
+		return result, err
+	}
+	if err := a.fence(a.fenceDisk); err != nil {
+		return result, err
+	}
+	if err := a.permitStore(ctx, result, src); err != nil {
+		return result, err
+	}
+	// Whoever wrote the file may have died before its fsyncs.
+	defer a.meter.enter(a.meter.enter(syncing))
+	return result, f.Sync()
+}
+
+func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (job.Result, error) {
+	j := &a.job
+	before, err := a.inspect(ctx, src)
+	if errors.Is(err, job.ErrNotFound) && j.DeleteSource && storedFrom(f, src) {
+		return a.findMoved(f, err)
+	}
+	if err != nil {
+		return job.Result{}, err
+	}
+	if f.Damaged() || before.Size != f.Size {
+		return job.Result{}, errDiffers
+	}
+	if err := f.Checkable(); err != nil {
+		return job.Result{}, err
+	}
+
+	source := describe(src, before)
+	var read checksum.Set
+	switch err = a.needOnline(ctx, f); {
+	case err == nil:
+		read, err = a.compareBytes(ctx, src, before, f, source)
+	case !errors.Is(err, errOffline):
+	case j.Replace:
+		err = errDiffers // writing the file anew is cheaper than a recall, and as sure
+	case f.Untouched() && !j.DeleteSource:
+		read, err = a.compareRecord(ctx, src, before, f)
+	}
+	if err != nil {
+		return job.Result{}, err
+	}
+	source.CRC32C = *read.CRC32C
+	return job.Result{Size: f.Size, Sum: read.Adler32, ModTime: f.ModTime, Remote: source}, nil
+}
+
+func storedFrom(f *disk.File, src *remote) bool {
+	return f.Record != nil && f.Record.Source.FES == src.node && f.Record.Source.Path == src.path
+}
+
+// findMoved succeeds if f is what an earlier request like this one stored before it
+// deleted the source. Otherwise the source is simply missing.
+func (a *attempt) findMoved(f *disk.File, missing error) (job.Result, error) {
+	j := &a.job
+	if f.Damaged() {
+		return job.Result{}, job.Errorf(job.ErrMismatch, "%s is damaged (%s), and its source is gone", j.Path, f.DamageCause())
+	}
+	got, _ := unexpected(j, f.Record.Set)
+	if !f.Untouched() || got != "" || expectedSize(j, f.Info) != nil || j.WantMD5 != nil && f.Record.MD5 == nil {
+		return job.Result{}, missing
+	}
+	return job.Result{Size: f.Size, Sum: f.Record.Adler32, ModTime: f.ModTime, Remote: f.Record.Source}, nil
+}
+
+// compareBytes compares a source with a file that is on disk, and that file with
+// its record.
+func (a *attempt) compareBytes(ctx context.Context, src *remote, before fes.Info, f *disk.File, source job.Source) (checksum.Set, error) {
+	hasher := a.hasher(f.Record)
+	err := src.compare(ctx, f, hasher)
+	read, equal := hasher.Set(), err == nil
+	switch {
+	case equal:
+		err = a.checkSource(ctx, src, before, read)
+	case !errors.Is(err, errDiffers):
+	case f.Record == nil || a.job.Replace:
+		return read, a.unlessReleased(ctx, f, errDiffers)
+	default: // the source may be the good copy of a file that has rotted unnoticed
+		read, err = a.readWhole(ctx, f)
+	}
+	if err != nil {
+		return read, err
+	}
+
+	damage, err := a.findDamage(ctx, f, read)
+	if err == nil && damage != "" {
+		err = a.markDamaged(ctx, f, damage)
+	}
+	switch {
+	case err != nil:
+		return read, err
+	case damage != "" || !equal:
+		return read, errDiffers
+	}
+	record := soundRecord(f.Info, read)
+	if record.Source == (job.Source{}) {
+		record.Source, record.Source.CRC32C = source, *read.CRC32C
+	}
+	return read, a.markSound(ctx, f, record)
+}
+
+// compareRecord spares a file on tape its recall where its record can tell of a
+// difference, or names this very source. Otherwise it gives errOffline: equal
+// checksums alone do not prove that two files are equal.
+func (a *attempt) compareRecord(ctx context.Context, src *remote, before fes.Info, f *disk.File) (checksum.Set, error) {
+	hasher := a.hasher(f.Record)
+	if err := src.read(ctx, 0, f.Size, hasher); err != nil {
+		return checksum.Set{}, err
+	}
+	read := hasher.Set()
+	switch err := a.checkSource(ctx, src, before, read); {
+	case err != nil:
+		return read, err
+	case !read.Matches(f.Record.Set):
+		return read, errDiffers
+	case storedFrom(f, src) && f.Record.Source.ModTime.Equal(before.ModTime):
+		return read, nil
+	}
+	return read, errOffline
+}
+
+// findRestored succeeds if old, which bears the restore's name, is f's equal.
+func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, old fes.Info) (job.Result, error) {
+	conflict := job.Errorf(job.ErrConflict, "%s holds other content than %s; use --replace to overwrite it", dest, a.job.Path)
+	if old.Size != f.Size {
+		return job.Result{}, conflict
+	}
+	hasher := a.hasher(f.Record)
+	if err := dest.compare(ctx, f, hasher); errors.Is(err, errDiffers) {
+		// Before the advice to overwrite: the node's copy may be the good one.
+		if _, err := a.checkWhole(ctx, f); err != nil {
+			return job.Result{}, err
+		}
+		return job.Result{}, conflict
+	} else if err != nil {
+		return job.Result{}, err
+	}
+	result, err := a.judge(ctx, f, hasher.Set())
+	if err != nil {
+		return result, err
+	}
+	result.Remote = describe(dest, old)
+	result.Remote.CRC32C = *hasher.Set().CRC32C
+
+	// Whoever wrote the file may have died before its fsyncs.
+	if err := dest.sync(ctx); err != nil {
+		return result, err
+	}
+	if err := a.fence(dest.fence(ctx)); err != nil {
+		return result, err
+	}
+	// Until the permit, a repeat joins this job unchecked. So the last look comes after it.
+	if err := a.permit(ctx, result); err != nil {
+		return result, err
+	}
+	if now, err := dest.stat(ctx); err != nil || !sameFile(old, now) {
+		return result, job.Errorf(job.ErrFailed, "%s changed while it was compared", dest)
+	}
+	return result, nil
+}

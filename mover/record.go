@@ -1,0 +1,87 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"gridms/checksum"
+	"gridms/mover/disk"
+	"gridms/queue"
+)
+
+// soundRecord returns the record of a file that has just been read and is taken
+// to be good. It keeps what the old record knows besides.
+func soundRecord(info disk.Info, read checksum.Set) disk.Record {
+	r := disk.Record{Archived: info.ModTime}
+	if info.Record != nil {
+		r = *info.Record
+	}
+	read.MD5 = cmp.Or(read.MD5, r.MD5)
+	r.Set, r.ModTime, r.Checked, r.Damage = read, info.ModTime, time.Now(), ""
+	return r
+}
+
+// markSound records that f was found good. The job does not depend on that: the
+// file may be another account's, on which the daemon cannot write.
+func (a *attempt) markSound(ctx context.Context, f *disk.File, r disk.Record) error {
+	if f.Damaged() {
+		return a.record(ctx, f, r)
+	}
+	if err := f.SetRecord(r); err != nil {
+		a.cfg.Log.Warn("cannot record that a file was checked", "job", a.job.ID, "error", err)
+	}
+	return a.unlistDamage(ctx)
+}
+
+// record gives f a record, durably.
+func (a *attempt) record(ctx context.Context, f *disk.File, r disk.Record) error {
+	if err := a.writeRecord(f, r); err != nil {
+		return err
+	}
+	return a.unlistDamage(ctx)
+}
+
+func (a *attempt) writeRecord(f *disk.File, r disk.Record) error {
+	defer a.meter.enter(a.meter.enter(syncing))
+	if err := f.SetRecord(r); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+func (a *attempt) unlistDamage(ctx context.Context) error {
+	if listed, err := a.cfg.Queue.IsDamaged(a.job.Path); !listed {
+		return err
+	}
+	defer a.meter.enter(a.meter.enter(elsewhere))
+	return a.cfg.Queue.NoteDamage(ctx, nil, []string{a.job.Path})
+}
+
+// markDamaged remembers that f does not match its record: in that record, and in
+// the queue's list. Either is enough to keep the damage in sight.
+func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) error {
+	j := &a.job
+	a.cfg.Log.Error("CHECKSUM MISMATCH: an archived file is damaged", "job", j.ID, "path", j.Path, "cause", cause)
+	if f.Record != nil && f.Record.Damage != cause {
+		marked := *f.Record
+		marked.Damage = cause
+		if err := a.writeRecord(f, marked); err != nil {
+			a.cfg.Log.Warn("cannot mark a file as damaged", "job", j.ID, "error", err)
+		}
+	}
+	if listed, err := a.cfg.Queue.IsDamaged(j.Path); listed || err != nil {
+		return err
+	}
+	defer a.meter.enter(a.meter.enter(elsewhere))
+	// A client that leaves at the first error must not take the news with it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return a.cfg.Queue.NoteDamage(ctx, []queue.Damage{{Path: j.Path, Cause: cause, Found: time.Now().UTC()}}, nil)
+}
+
+// audit makes a line about the job durable, before the deed that it records.
+func (a *attempt) audit(event string, details ...any) error {
+	defer a.meter.enter(a.meter.enter(elsewhere))
+	return a.auditJob(&a.job, event, append([]any{"path", a.job.Path}, details...)...)
+}
