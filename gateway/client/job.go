@@ -27,6 +27,12 @@ type Job struct {
 	Size      *int64            `json:"size,omitempty"`
 	BytesDone *int64            `json:"bytes_done,omitempty"`
 	Adler32   *checksum.Adler32 `json:"adler32,omitempty"`
+	MD5       *checksum.MD5     `json:"md5,omitempty"` // as the request gave it
+
+	// Unverified says that the file was read with no checksum to compare it with.
+	// Damaged says that it matched the request's checksum, and not its own record.
+	Unverified bool `json:"unverified,omitempty"`
+	Damaged    bool `json:"damaged,omitempty"`
 
 	After    []job.ID   `json:"after,omitempty"`
 	Boost    int        `json:"boost,omitempty"`

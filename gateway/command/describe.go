@@ -18,17 +18,30 @@ func public(j job.Job) client.Job {
 	p := client.Job{
 		ID: j.ID, Kind: j.Kind, State: j.State, User: j.User, Group: j.Group, Class: j.Class, Name: j.Name,
 		FES: j.FES, FESPath: j.FESPath, Path: j.Path,
-		Size: cmp.Or(j.WantSize, j.Size), Adler32: j.WantSum,
+		Size: cmp.Or(j.WantSize, j.Size), Adler32: j.WantSum, MD5: j.WantMD5,
 		After: j.After, Boost: j.Boost, Node: j.Node, Attempts: j.Attempts, Reason: j.Note, Error: failure(j),
 		SubmittedAt: j.Submitted, StartedAt: j.Started, FinishedAt: j.Finished,
 	}
 	if j.Result != nil && j.Kind.Transfers() && (j.State == job.Done || j.State == job.Archiving) {
 		p.Size, p.BytesDone, p.Adler32 = &j.Result.Size, &j.Result.Size, &j.Result.Sum
+		p.Unverified, p.Damaged = j.Result.Unverified, j.Result.Damaged
+		p.Reason = cmp.Or(doubt(j.Result), p.Reason)
 	}
 	if p.Error != nil && p.Error.Message == p.Reason {
 		p.Reason = ""
 	}
 	return p
+}
+
+// doubt says what keeps a file that was read from being called sound, if anything.
+func doubt(r *job.Result) string {
+	switch {
+	case r.Unverified:
+		return "unverified: there was no checksum to compare it with"
+	case r.Damaged:
+		return "it matches the checksum given, but not its record, and stays marked as damaged"
+	}
+	return ""
 }
 
 // failure returns why a finished job is not done, and nil for any other.

@@ -12,11 +12,12 @@ import (
 // expected is what a caller may say of a file.
 type expected struct {
 	Adler32 *checksum.Adler32 `name:"adler32" placeholder:"HEX" help:"Fail unless the file has this Adler-32."`
+	MD5     *checksum.MD5     `name:"md5" placeholder:"HEX" help:"Fail unless the file has this MD5, which is then recorded."`
 	Size    *byteCount        `placeholder:"N" help:"Fail unless the file has this many bytes."`
 }
 
 func (e expected) entry(source, destination string) batch.Entry {
-	return batch.Entry{Source: source, Destination: destination, Sum: e.Adler32, Size: (*int64)(e.Size)}
+	return batch.Entry{Source: source, Destination: destination, Sum: e.Adler32, MD5: e.MD5, Size: (*int64)(e.Size)}
 }
 
 type store struct {
@@ -61,11 +62,12 @@ func (c *stage) run(ctx context.Context, s *session) error {
 type verify struct {
 	Path       string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
 	Expected   expected   `embed:""`
+	Accept     bool       `help:"Record the file as it now is, in place of its recorded checksums."`
 	Submission submission `embed:""`
 }
 
 func (c *verify) run(ctx context.Context, s *session) error {
-	return c.Submission.submit(ctx, s, job.Request{Kind: job.Verify}, c.Expected.entry(c.Path, ""))
+	return c.Submission.submit(ctx, s, job.Request{Kind: job.Verify, Accept: c.Accept}, c.Expected.entry(c.Path, ""))
 }
 
 type remove struct {

@@ -35,6 +35,9 @@ func (c *locate) run(ctx context.Context, s *session) error {
 		default:
 			s.printf("%-3s %13d %s %s", l.State, *l.Size, l.Adler32, l.Path)
 		}
+		if l.Damaged && !s.json {
+			s.warnf("PROBLEM: %s is damaged: %s", l.Path, l.Damage)
+		}
 	}
 	return t.err()
 }

@@ -83,7 +83,7 @@ func (f *submission) submit(ctx context.Context, s *session, model job.Request, 
 func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter.Seq[batch.Entry], error) {
 	switch {
 	case f.Batch && named != batch.Entry{}:
-		return nil, usage("with --batch the paths, sums and sizes come on stdin, not on the command line")
+		return nil, usage("with --batch the paths, checksums and sizes come on stdin, not on the command line")
 	case !f.Batch && kind.Remote() && named.Destination == "":
 		return nil, usage(`give a source and a destination, or --batch; see "%s --help"`, kind)
 	case !f.Batch && named.Source == "":
@@ -121,7 +121,7 @@ func isFolder(p string) bool { return p == "." || archive.SpellsFolder(p) }
 func request(model job.Request, e batch.Entry) job.Request {
 	r := model
 	if r.Kind.Transfers() {
-		r.WantSum, r.WantSize = e.Sum, e.Size
+		r.WantSum, r.WantMD5, r.WantSize = e.Sum, e.MD5, e.Size
 	}
 	switch r.Kind {
 	case job.Store:

@@ -31,6 +31,7 @@ type Entry struct {
 	Source      string // the only path of a job that has no destination
 	Destination string
 	Sum         *checksum.Adler32
+	MD5         *checksum.MD5
 	Size        *int64
 }
 

@@ -22,12 +22,13 @@ const (
 	destination
 	fesNode
 	sum
+	md5
 	size
 	columns
 )
 
 func (c column) String() string {
-	return [...]string{source: "source", destination: "destination", fesNode: "FES node", sum: "Adler-32", size: "size"}[c]
+	return [...]string{source: "source", destination: "destination", fesNode: "FES node", sum: "Adler-32", md5: "MD5", size: "size"}[c]
 }
 
 // A row holds the text of one job by column.
@@ -59,12 +60,14 @@ func columnNamed(name string, kind job.Kind) (column, bool) {
 		return ignored, true
 	case "adler32", "adler", "checksum", "cksum", "sum", "adler32checksum", "adler32sum", "checksumadler32":
 		return sum, true
+	case "md5", "md5sum", "md5checksum", "checksummd5":
+		return md5, true
 	case "size", "bytes", "filesize", "length", "sizebytes", "sizeinbytes":
 		return size, true
 	case "comment", "comments", "note", "notes", "remark", "remarks", "description":
 		return ignored, true
 	case "id", "kind", "state", "user", "group", "class", "name", "bytesdone", "after", "boost", "node",
-		"attempts", "reason", "error", "submittedat", "startedat", "finishedat", "history":
+		"attempts", "reason", "error", "submittedat", "startedat", "finishedat", "history", "unverified", "damaged":
 		return ignored, true // the rest of what "jobs --json" prints
 	}
 	return unnamed, false
@@ -85,7 +88,7 @@ func appendColumn(have []column, name string, kind job.Kind) ([]column, error) {
 	c, ok := columnNamed(name, kind)
 	switch {
 	case !ok && name != "":
-		return nil, fmt.Errorf("%.40q is not a known column; use source, destination, adler32, size or comment", name)
+		return nil, fmt.Errorf("%.40q is not a known column; use source, destination, adler32, md5, size or comment", name)
 	case c > ignored && slices.Contains(have, c):
 		return nil, fmt.Errorf("%q gives the %s a second time", name, c)
 	}
@@ -120,6 +123,13 @@ func (r row) entry(kind job.Kind) (Entry, error) {
 			return e, err
 		}
 		e.Sum = &v
+	}
+	if text := r[md5]; text != "" && text != "-" {
+		v, err := checksum.ParseMD5(text)
+		if err != nil {
+			return e, err
+		}
+		e.MD5 = &v
 	}
 	if text := r[size]; text != "" && text != "-" {
 		v, err := etc.ParseBytes(text)

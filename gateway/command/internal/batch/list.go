@@ -23,16 +23,21 @@ func (l *List) Len() int { return l.n }
 func (l *List) add(e Entry) {
 	// Sum and size are stored plus one, so that 0 says "not given".
 	var sum, size uint64
+	var md5 []byte
 	if e.Sum != nil {
 		sum = uint64(*e.Sum) + 1
 	}
 	if e.Size != nil {
 		size = uint64(*e.Size) + 1
 	}
+	if e.MD5 != nil {
+		md5 = e.MD5[:]
+	}
 	b := make([]byte, 0, 256)
-	for _, v := range []uint64{uint64(e.Line - l.last.Line), sum, size} {
+	for _, v := range []uint64{uint64(e.Line - l.last.Line), sum, size, uint64(len(md5))} {
 		b = binary.AppendUvarint(b, v)
 	}
+	b = append(b, md5...)
 	b = appendPath(b, l.last.Source, e.Source)
 	b = appendPath(b, l.last.Destination, e.Destination)
 
@@ -62,12 +67,15 @@ func (l *List) All() iter.Seq[Entry] {
 		for _, block := range l.blocks {
 			for b := unpacker(block); len(b) > 0; {
 				e.Line += int(b.number())
-				e.Sum, e.Size = nil, nil
+				e.Sum, e.Size, e.MD5 = nil, nil, nil
 				if v := b.number(); v > 0 {
 					e.Sum = new(checksum.Adler32(v - 1))
 				}
 				if v := b.number(); v > 0 {
 					e.Size = new(int64(v - 1))
+				}
+				if n := b.number(); n > 0 {
+					e.MD5, b = new(checksum.MD5(b[:n])), b[n:]
 				}
 				e.Source = b.path(e.Source)
 				e.Destination = b.path(e.Destination)
