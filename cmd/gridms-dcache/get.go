@@ -93,7 +93,7 @@ func (s *script) deliver(ctx context.Context, f replica, path string) (client.Jo
 	flags := slices.Concat(f.expectations(), f.preferences(), []string{"--replace"})
 	j, err := s.attend(ctx, request{job.Restore, flags, []string{path, s.onFES(f.file)}})
 	if err == nil {
-		err = s.accept(ctx, f, path, j)
+		err = s.accept(ctx, f, j)
 	}
 	if err != nil && j.State == job.Done && vacant {
 		_ = os.Remove(f.file) // dCache tries too
@@ -101,15 +101,11 @@ func (s *script) deliver(ctx context.Context, f replica, path string) (client.Jo
 	return j, err
 }
 
-// accept checks what a DM has delivered, and leaves its sum for dCache.
-func (s *script) accept(ctx context.Context, f replica, path string, j client.Job) error {
+// accept checks what a DM has delivered, and leaves its checksum for dCache if
+// anything vouches for it.
+func (s *script) accept(ctx context.Context, f replica, j client.Job) error {
 	if err := f.checkResult(j); err != nil {
 		return err
-	}
-	if len(f.sums) == 0 {
-		if found, err := s.lookUp(ctx, []string{path}); err == nil && found[0].Adler32 == nil {
-			s.remarkf("get: %s is delivered unverified: neither dCache nor the archive has a sum for it", j.Path)
-		}
 	}
 	// A wrong -fes sends the file to the same path on another node.
 	switch info, err := os.Stat(f.file); {
@@ -119,6 +115,13 @@ func (s *script) accept(ctx context.Context, f replica, path string, j client.Jo
 		return fmt.Errorf("job %d delivered to %s, but here %s has %d bytes, not %d; is that this node?", j.ID, j.FES, f.file, info.Size(), f.size)
 	case ctx.Err() != nil:
 		return errTerminated
+	}
+	if err := f.checkDigests(ctx); err != nil {
+		return err
+	}
+	if j.Unverified && len(f.sums)+len(f.digests) == 0 {
+		s.remarkf("get: %s is delivered unverified: neither dCache nor the archive has a checksum for it", j.Path)
+		return nil
 	}
 	crcval := f.file + ".crcval"
 	if err := os.WriteFile(crcval, []byte(j.Adler32.String()+"\n"), 0o644); err != nil {

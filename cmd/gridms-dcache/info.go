@@ -27,6 +27,10 @@ type storageInfo struct {
 	// sums holds each Adler-32 that a flag-c gives. If there are several, one is
 	// dCache's and nothing tells which.
 	sums []checksum.Adler32
+
+	// digests holds the checksums of other types, likewise. They are used only where
+	// there is no Adler-32, since they take far longer to compute.
+	digests []digest
 }
 
 var osmEnding = regexp.MustCompile(`;store=([^;]*);group=([^;]*);bfid=[^;]*;*$`)
@@ -55,6 +59,9 @@ func parseInfo(text string) (si storageInfo, err error) {
 		si.store, si.group, _ = strings.Cut(class[0], ":")
 	}
 	si.sums, err = parseSums(values["flag-c"])
+	if err == nil && len(si.sums) == 0 {
+		si.digests, err = parseDigests(values["flag-c"])
+	}
 	return si, err
 }
 
@@ -81,6 +88,9 @@ func (si storageInfo) expectations() []string {
 	flags := []string{"--size=" + strconv.FormatInt(si.size, 10)}
 	if len(si.sums) == 1 {
 		flags = append(flags, "--adler32="+si.sums[0].String())
+	}
+	if si.dmChecksDigest() {
+		flags = append(flags, "--md5="+si.digests[0].hex)
 	}
 	return flags
 }

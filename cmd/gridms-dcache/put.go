@@ -34,6 +34,9 @@ func (s *script) put(ctx context.Context) error {
 	if err == nil {
 		err = f.checkResult(j)
 	}
+	if err == nil {
+		err = f.checkDigests(ctx)
+	}
 	switch {
 	case errors.Is(err, job.ErrMismatch):
 		return hopeless{err, exitDamaged}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/md4" //nolint:staticcheck // dCache chooses the type
+
+	"gridms/queue/job"
+)
+
+const md5Type = "2"
+
+// digestTypes are dCache's numbers for its checksums, other than Adler-32.
+var digestTypes = map[string]func() hash.Hash{md5Type: md5.New, "3": md4.New, "4": sha1.New, "5": sha256.New, "6": sha512.New}
+
+// A digest is a checksum of one of the digestTypes.
+type digest struct{ kind, hex string }
+
+// parseDigests finds the digests in lists of TYPE:HEX.
+func parseDigests(lists []string) (digests []digest, fault error) {
+	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		if item == "" {
+			continue
+		}
+		if d, ok := parseDigest(item); !ok {
+			fault = fmt.Errorf("the storage info's flag-c has %.80q, which is not a checksum of a known type", item)
+		} else if !slices.Contains(digests, d) {
+			digests = append(digests, d)
+		}
+	}
+	if len(digests) > 0 {
+		return digests, nil // so what did not parse was forged
+	}
+	return nil, fault
+}
+
+func parseDigest(item string) (digest, bool) {
+	kind, value, _ := strings.Cut(strings.ToLower(item), ":")
+	newHash := digestTypes[kind]
+	if newHash == nil || value == "" || len(value) > 2*newHash().Size() {
+		return digest{}, false
+	}
+	value = strings.Repeat("0", 2*newHash().Size()-len(value)) + value // dCache may drop leading zeros
+	_, err := hex.DecodeString(value)
+	return digest{kind, value}, err == nil
+}
+
+// dmChecksDigest reports whether the job itself checks the file against its digest.
+func (si storageInfo) dmChecksDigest() bool {
+	return len(si.digests) == 1 && si.digests[0].kind == md5Type
+}
+
+// checkDigests reads the pool's file and compares it with those digests that no DM
+// can check. One match is enough, since the others may be forged.
+func (r replica) checkDigests(ctx context.Context) error {
+	if len(r.digests) == 0 || r.dmChecksDigest() {
+		return nil
+	}
+	hashes := map[string]hash.Hash{}
+	var all []io.Writer
+	for _, d := range r.digests {
+		if hashes[d.kind] == nil {
+			hashes[d.kind] = digestTypes[d.kind]()
+			all = append(all, hashes[d.kind])
+		}
+	}
+	file, err := os.Open(r.file)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	if _, err := io.Copy(io.MultiWriter(all...), file); ctx.Err() != nil {
+		return errTerminated
+	} else if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(r.digests, func(d digest) bool { return d.hex == hex.EncodeToString(hashes[d.kind].Sum(nil)) }) {
+		return job.Errorf(job.ErrMismatch, "%s does not have the checksum %s:%s that dCache expects", r.file, r.digests[0].kind, r.digests[0].hex)
+	}
+	return nil
+}
