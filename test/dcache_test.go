@@ -268,7 +268,8 @@ path = "$ROOT/lofar/old/{name*}"
 		fmt.Sprintf("%v0\t-\tnot_found\t%s\n-\t-\tno_rule\t%s\n%s", old.archived, gone, strange, lines))
 
 	equal(t, "the remarks on a file with a recorded sum", p.stage(ctx, fresh).want(0).stderr, "")
-	p.stage(ctx, old).want(0, "unverified")
+	p.run(ctx, old.args("get")...).want(0, "unverified")
+	old.replica.Want(old.data)
 	awaitLogLine(t, s.DM, "unverified", "run 1")
 	equal(t, "the number of warnings", len(s.DM.Logged("unverified", "run 1")), 1)
 

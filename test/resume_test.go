@@ -32,13 +32,28 @@ func allowOnlyTheRest(s *site.Site) {
 	s.Pool.Link.FreezeAfter(resumeSize / 2)
 }
 
-func TestACopyThatIsCutGoesOnFromItsCheckpoint(t *testing.T) {
+func TestAStoreThatIsCutGoesOnFromItsCheckpoint(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true, Links: true, Config: eagerCheckpoints})
+	f := inPool(s, "a", resumeSize)
+	call := freezeLate(t, s, s.DM, "store", f.source, f.archived, "--md5", md5Of(f.data), "--json")
+	allowOnlyTheRest(s)
+	if j := call.Wait().Want(0).Job(); j.Attempts != 2 || j.Adler32 != site.Sum(f.data) {
+		t.Errorf("want two attempts and the sum %s in %+v", site.Sum(f.data), j)
+	}
+	f.archived.Want(f.data)
+	s.Settle()
+	lofar.Do("verify", f.archived)
+}
+
+func TestACopyDoesNotVouchForAKeptPartThatHasRotted(t *testing.T) {
 	bothWays(t, eagerCheckpoints, resumeSize, func(t *testing.T, s *site.Site, f sample, command []any, delivered site.File) {
-		call := freezeLate(t, s, s.DM, command...)
-		allowOnlyTheRest(s)
-		if j := call.Wait().Want(0).Job(); j.Attempts != 2 || j.Adler32 != site.Sum(f.data) {
-			t.Errorf("want two attempts and the sum %s in %+v", site.Sum(f.data), j)
-		}
+		call := freezeLate(t, s, s.DM, append(command, "--adler32", site.Sum(f.data))...)
+		s.DM.Kill()
+		call.Wait()
+		overwrite(t, s.Temporaries()[0], 100, []byte("rot"))
+		s.Pool.Link.Thaw()
+		s.DM.Restart()
+		s.As("lofar").Do("wait", 1)
 		delivered.Want(f.data)
 		s.Settle()
 	})

@@ -185,8 +185,10 @@ func TestASourceThatChangedAfterTheCopyIsNotDeleted(t *testing.T) {
 }
 
 func TestFilesAndFoldersGetTheConfiguredUmask(t *testing.T) {
-	s, _ := start(t, site.Options{Plain: true, Config: "disk.umask = '007'"})
-	f := onDisk(s, "new/a", 1)
+	s, lofar := start(t, site.Options{Plain: true, Config: "disk.umask = '007'"})
+	f := inPool(s, "new/a", 1)
+	must(t, os.Chmod(f.source.Path, 0o666))
+	lofar.Do("store", f.source, f.archived)
 	for path, want := range map[string]os.FileMode{f.archived.Path: 0o660, filepath.Dir(f.archived.Path): 0o770} {
 		info, err := os.Stat(path)
 		must(t, err)

@@ -23,12 +23,18 @@ func TestAFileGoesThereAndBackOnEveryTransport(t *testing.T) {
 			s := site.Start(t, site.Options{Plain: true, Transport: transport})
 			lofar, data := s.As("lofar"), site.Data(transport, 9<<20+1)
 			source, archived, back := s.Pool.File("a").Write(data), s.Archive("lofar/a"), s.Pool.File("new/folder/a")
+			if err := os.Chmod(source.Path, 0o400); err != nil {
+				t.Fatal(err)
+			}
 
 			lofar.Run("store", source, archived, "--adler32", "00000001").Want(4)
 			lofar.Do("store", source, archived, "--adler32", site.Sum(data))
 			archived.Want(data)
 			lofar.Do("restore", archived, back)
 			back.Want(data)
+			if info, err := os.Stat(back.Path); err != nil || info.Mode() != 0o400 {
+				t.Errorf("the file came back as %v (%v), want its mode kept", info, err)
+			}
 			lofar.Do("restore", archived, back) // and finds the work done
 			lofar.Run("store", s.Pool.File("none"), s.Archive("lofar/none")).Want(3)
 			s.Settle()
