@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"errors"
 
 	"golang.org/x/sys/unix"
 
@@ -25,7 +26,11 @@ func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() err
 		return err
 	}
 	defer at.close()
-	if _, err := at.regular(job.ErrUsage); err != nil {
+	file, err := at.regular(job.ErrUsage)
+	if err != nil {
+		return err
+	}
+	if err := at.canComeBack(file, a.TempName()); err != nil {
 		return err
 	}
 
@@ -60,6 +65,22 @@ func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() err
 		return err
 	}
 	return at.dir.sync()
+}
+
+// canComeBack fails for a file that Undelete could not link to its name again. With
+// fs.protected_hardlinks, another account's file can be renamed and yet not linked.
+func (p *place) canComeBack(file unix.Stat_t, temp string) error {
+	if int(file.Uid) == unix.Geteuid() {
+		return nil
+	}
+	err := p.dir.link(p.name, p.dir, temp)
+	if errors.Is(err, unix.EPERM) {
+		return refusal(job.ErrDenied, unix.EPERM, "%s was not removed, since it could not be undeleted: "+
+			"the daemon's account must own it, or be allowed to read and write it", p.path)
+	} else if err != nil {
+		return missingMeans(errChanged, err)
+	}
+	return p.dir.unlink(temp) // or Fence will
 }
 
 // Undelete brings back the trash entry of path that has the given id, or the

@@ -1,0 +1,50 @@
+package disk
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// withoutPrivileges runs do on a thread that has no capabilities, so that the kernel
+// treats root as it does an ordinary account.
+func withoutPrivileges(do func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // and never unlock, so that the thread ends with the goroutine
+		err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0])
+		if err == nil {
+			err = do()
+		}
+		done <- err
+	}()
+	return <-done
+}
+
+func TestAnotherAccountsFileIsRemovedOnlyIfItCanBeUndeleted(t *testing.T) {
+	protected, _ := os.ReadFile("/proc/sys/fs/protected_hardlinks")
+	if os.Geteuid() != 0 || strings.TrimSpace(string(protected)) != "1" {
+		t.Skip("needs root, and fs.protected_hardlinks=1")
+	}
+	s := newSite(t)
+	for name, mode := range map[string]os.FileMode{"read-only": 0o644, "writable": 0o666} {
+		s.store(name, "data")
+		must(t, os.Chown(s.path(name), 4242, 4242))
+		must(t, os.Chmod(s.path(name), mode))
+	}
+
+	err := withoutPrivileges(func() error { return s.Remove(s.path("read-only"), s.attempt(), "bob", nil) })
+	wantCode(t, "Remove", err, job.ErrDenied)
+	s.wantContent("read-only", "data")
+
+	must(t, withoutPrivileges(func() error { return s.Remove(s.path("writable"), s.attempt(), "bob", nil) }))
+	s.wantTidy("data")
+	must(t, withoutPrivileges(func() error { return s.Undelete(s.path("writable"), "", s.attempt(), nil) }))
+	s.wantContent("writable", "data")
+	s.wantTidy()
+}
