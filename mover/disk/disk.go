@@ -47,6 +47,7 @@ type Disk struct {
 	records bool
 	hook    func(step string) error
 	syncs   folderSyncs
+	mounts  mountWatch
 
 	// renameat2 is the system call, whose flags some file systems refuse.
 	renameat2 func(fromDir int, from string, toDir int, to string, flags uint) error
@@ -65,6 +66,7 @@ func New(cfg Config, hook func(step string) error) *Disk {
 	return &Disk{
 		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, records: cfg.Records, hook: hook,
 		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2, Now: time.Now,
+		mounts: mountWatch{fstab: "/etc/fstab"},
 	}
 }
 
@@ -81,7 +83,7 @@ func (d *Disk) Marker() string { return path.Join(d.root, markerName) }
 // marker names another cluster.
 func (d *Disk) Mark(cluster string) (err error) {
 	defer explain(&err, "write", d.Marker())
-	root, err := d.openUnmarked()
+	root, err := d.openUnmarked(false)
 	if err != nil {
 		return err
 	}
@@ -118,13 +120,15 @@ func (d *Disk) writeMarker(root folder, cluster string) error {
 	return cmp.Or(err, root.unlink(temp))
 }
 
-// Check gives job.ErrUnavailable unless the disk is mounted, and not read-only.
+// Check gives job.ErrUnavailable unless the disk is mounted, not read-only, and
+// passes CheckMount.
 func (d *Disk) Check() error {
+	unsafe := d.CheckMount() // first, since it notices a mount that has been mended
 	st, err := d.statfs(d.openRoot)
 	if err == nil && st.Flags&unix.ST_RDONLY != 0 {
 		return job.Errorf(job.ErrUnavailable, "the shared disk %s is mounted read-only", d.root)
 	}
-	return err
+	return cmp.Or(err, unsafe)
 }
 
 // Space returns the bytes that an ordinary account may still write, and the
@@ -138,7 +142,12 @@ func (d *Disk) Used() (int64, error) {
 }
 
 // Probe is Space for a disk that may not have its marker yet.
-func (d *Disk) Probe() (free, total int64, err error) { return space(d.statfs(d.openUnmarked)) }
+func (d *Disk) Probe() (free, total int64, err error) {
+	if err := d.CheckMount(); err != nil {
+		return 0, 0, err
+	}
+	return space(d.statfs(func() (folder, error) { return d.openUnmarked(false) }))
+}
 
 func space(st unix.Statfs_t, err error) (free, total int64, _ error) {
 	return int64(st.Bavail) * st.Frsize, int64(st.Blocks) * st.Frsize, err
@@ -156,18 +165,29 @@ func (d *Disk) statfs(open func() (folder, error)) (st unix.Statfs_t, err error)
 	return st, nil
 }
 
-// openUnmarked opens the root, which alone may be a link.
-func (d *Disk) openUnmarked() (folder, error) {
+// openUnmarked opens the root, which alone may be a link, unless its mount is refused.
+func (d *Disk) openUnmarked(rereadMounts bool) (folder, error) {
 	f, err := openat(unix.AT_FDCWD, d.root, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return folder{}, job.Errorf(job.ErrUnavailable, "cannot open the shared disk %s: %v; is it mounted?", d.root, err)
 	}
-	return folder{f}, nil
+	root := folder{file: f}
+	mount, err := d.mounts.state(f, d.root, rereadMounts)
+	if err != nil {
+		err = job.Errorf(job.ErrUnavailable, "cannot tell how the shared disk %s is mounted: %v", d.root, err)
+	} else {
+		root.nfs, err = mount.nfs, mount.refusal
+	}
+	if err != nil {
+		root.close()
+		return folder{}, err
+	}
+	return root, nil
 }
 
 // openRoot opens the root of a disk that is mounted.
 func (d *Disk) openRoot() (folder, error) {
-	root, err := d.openUnmarked()
+	root, err := d.openUnmarked(false)
 	if err != nil {
 		return folder{}, err
 	}

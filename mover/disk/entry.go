@@ -204,7 +204,7 @@ func (e *entry) data() (file unix.Stat_t, arrived time.Time, err error) {
 
 // removeIfEmpty removes the entry, unless it holds a file.
 func (e *entry) removeIfEmpty() (empty bool, err error) {
-	err = missingOK(unix.Unlinkat(e.bucket.fd(), e.name, unix.AT_REMOVEDIR))
+	err = e.bucket.rmdir(e.name)
 	if errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) {
 		return false, nil
 	} else if err != nil {

@@ -12,8 +12,11 @@ import (
 )
 
 // A folder is an open directory. Its methods take single names, never paths,
-// and follow no link.
-type folder struct{ file *os.File }
+// follow no link, and take no cache's word for what bears a name.
+type folder struct {
+	file *os.File
+	nfs  *nfsClient // nil on any other file system
+}
 
 func (f folder) fd() int     { return int(f.file.Fd()) }
 func (f folder) sync() error { return f.file.Sync() }
@@ -21,7 +24,8 @@ func (f folder) close()      { _ = f.file.Close() } // nothing is written throug
 
 func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
 	// Only a FIFO would make it wait, and neither a folder nor a new file is one.
-	mayWait := flags&(unix.O_DIRECTORY|unix.O_EXCL) == 0
+	// O_PATH does not open the file itself.
+	mayWait := flags&(unix.O_DIRECTORY|unix.O_EXCL|unix.O_PATH) == 0
 	if mayWait {
 		flags |= unix.O_NONBLOCK
 	}
@@ -43,8 +47,15 @@ func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
 	}
 }
 
-func (f folder) open(name string) (*os.File, error) {
-	return openat(f.fd(), name, unix.O_RDONLY|unix.O_NOFOLLOW, 0)
+func (f folder) open(name string) (*os.File, error) { return f.openWith(name, unix.O_RDONLY) }
+
+// openWith opens a name that exists.
+func (f folder) openWith(name string, flags int) (file *os.File, err error) {
+	err = f.uncached(name, func() (err error) {
+		file, err = openat(f.fd(), name, flags|unix.O_NOFOLLOW, 0)
+		return err
+	})
+	return file, err
 }
 
 func (f folder) create(name string, perm uint32) (*os.File, error) {
@@ -52,20 +63,25 @@ func (f folder) create(name string, perm uint32) (*os.File, error) {
 }
 
 func (f folder) enter(name string) (folder, error) {
-	file, err := openat(f.fd(), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	return folder{file}, err
+	file, err := f.openWith(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	return folder{file, f.nfs}, err
 }
 
 // names lists the folder.
-func (f folder) names() ([]string, error) {
-	if _, err := f.file.Seek(0, io.SeekStart); err != nil {
-		return nil, err
+func (f folder) names() (all []string, err error) {
+	for err = f.rewind(); err == nil; {
+		var names []string
+		names, err = f.nextNames()
+		all = append(all, names...)
 	}
-	return f.file.Readdirnames(0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return all, err
 }
 
 func (f folder) lstat(name string) (st unix.Stat_t, err error) {
-	err = unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	err = f.uncached(name, func() error { return unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW) })
 	return st, err
 }
 
@@ -93,9 +109,21 @@ func (f folder) rename(name string, to folder, as string) error {
 }
 
 // unlink succeeds if name is missing.
-func (f folder) unlink(name string) error { return missingOK(unix.Unlinkat(f.fd(), name, 0)) }
+func (f folder) unlink(name string) error { return f.unlinkWith(name, 0) }
 
+// rmdir succeeds if name is missing.
+func (f folder) rmdir(name string) error { return f.unlinkWith(name, unix.AT_REMOVEDIR) }
+
+func (f folder) unlinkWith(name string, flags int) error {
+	return missingOK(f.uncached(name, func() error { return unix.Unlinkat(f.fd(), name, flags) }))
+}
+
+// fstat describes f as it is now, even on a network file system.
 func fstat(f *os.File) (st unix.Stat_t, err error) {
+	err = unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, new(unix.Statx_t))
+	if err != nil {
+		return st, err
+	}
 	err = unix.Fstat(int(f.Fd()), &st)
 	return st, err
 }

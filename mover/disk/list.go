@@ -20,8 +20,8 @@ type Item struct {
 	Info
 }
 
-// List yields what a folder holds, but for our own names, in the order of the
-// file system. An error comes last.
+// List yields what a folder holds, but for our own names and those of NFS, in the
+// order of the file system. An error comes last.
 func (d *Disk) List(path string) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		if err := d.list(path, func(it Item) bool { return yield(it, nil) }); err != nil {
@@ -42,15 +42,18 @@ func (d *Disk) list(path string, visit func(Item) bool) (err error) {
 		return err
 	}
 	defer dir.close()
+	if err := dir.rewind(); err != nil {
+		return err
+	}
 	for {
-		names, err := dir.file.Readdirnames(listBatch)
+		names, err := dir.nextNames()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 		for _, name := range names {
-			if strings.HasPrefix(name, job.HiddenPrefix) {
+			if strings.HasPrefix(name, job.HiddenPrefix) || nfsLeftover(name) {
 				continue
 			}
 			st, err := dir.lstat(name)

@@ -28,7 +28,13 @@ func (d *Disk) confine(p string) (clean, relative string, err error) {
 	if !job.Within(clean, d.root) {
 		return "", "", job.Errorf(job.ErrDenied, "%s is outside the archive, %s", clean, d.root)
 	}
-	return clean, cmp.Or(strings.TrimPrefix(clean[len(d.root):], "/"), "."), nil
+	relative = cmp.Or(strings.TrimPrefix(clean[len(d.root):], "/"), ".")
+	for name := range strings.SplitSeq(relative, "/") {
+		if nfsLeftover(name) {
+			return "", "", job.Errorf(job.ErrDenied, "%s: names of .nfs and hex digits are reserved for NFS", clean)
+		}
+	}
+	return clean, relative, nil
 }
 
 // locate opens the folder that holds p, reaching each level by step.

@@ -6,12 +6,33 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"gridms/etc"
 	"gridms/mover/disk"
+	"gridms/queue/job"
 )
+
+// mountTimeout is how long a daemon that starts waits to learn how its disk is mounted.
+const mountTimeout = 10 * time.Second
+
+// refuseUnsafeDisk gives an error if the shared disk is mounted in a way that could
+// give wrong answers. A disk that is absent or hangs is no reason not to start: the
+// DM takes no jobs until the disk passes the same check.
+func refuseUnsafeDisk(cfg disk.Config) error {
+	checked := make(chan error, 1)
+	go func() { checked <- disk.New(cfg, nil).CheckMount() }() // a call on a hung disk cannot be ended
+	select {
+	case err := <-checked:
+		if errors.Is(err, disk.ErrUnsafe) {
+			return job.Errorf(job.ErrUsage, "%v", err)
+		}
+	case <-time.After(mountTimeout):
+	}
+	return nil
+}
 
 func (c checker) disk(context.Context) (string, error) {
 	shared := disk.New(c.Disk, nil)
@@ -39,8 +60,14 @@ func (c checker) disk(context.Context) (string, error) {
 	if free <= keep {
 		return "", warnf("%s; make room or lower it", space)
 	}
-	if _, err := unix.Getxattr(shared.Marker(), "user.gridms", nil); errors.Is(err, unix.ENOTSUP) {
-		return "", warnf("%s has no extended attributes, so sums cannot be recorded; mount it with user_xattr", shared.Root())
+	if slow, err := shared.ListsToConfirmMisses(); err != nil {
+		return "", err
+	} else if slow {
+		return "", warnf("%s; this NFS mount can miss a new name, so each missing one costs a listing of its directory; "+
+			"add lookupcache=positive to its options in /etc/fstab", space)
+	}
+	if !shared.KeepsRecords() {
+		space += "; disk.records is false, so no checksums are recorded"
 	}
 	return space, nil
 }
