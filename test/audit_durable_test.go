@@ -52,9 +52,9 @@ func TestNoFloodPushesAnOperatorsActOutOfTheAuditLog(t *testing.T) {
 
 // withFullAuditDisk starts a site whose audit log has a disk of its own. The
 // function that it returns fills that disk, and returns one that frees it.
-func withFullAuditDisk(t *testing.T, config string) (s *site.Site, fill func() (free func())) {
+func withFullAuditDisk(t *testing.T) (s *site.Site, fill func() (free func())) {
 	t.Parallel()
-	s = site.New(t, site.Options{Plain: true, Config: "audit.file = 'log/audit'\n" + config})
+	s = site.New(t, site.Options{Plain: true, Config: "audit.file = 'log/audit'"})
 	must(t, os.Mkdir(s.Path("log"), 0o700))
 	site.Mount(t, s.Path("log"), miB)
 	s.DM.Restart()
@@ -66,7 +66,7 @@ func withFullAuditDisk(t *testing.T, config string) (s *site.Site, fill func() (
 }
 
 func TestAnActThatCannotBeRecordedIsNotDone(t *testing.T) {
-	s, fill := withFullAuditDisk(t, "")
+	s, fill := withFullAuditDisk(t)
 	ops, lofar := s.As("ops"), s.As("lofar")
 	f, dir := onDisk(s, "a", 100), s.Archive("lofar/dir")
 	must(t, os.Mkdir(dir.Path, 0o755))
@@ -114,4 +114,20 @@ func TestADurableLineAndItsFilesNameAreSyncedBeforeTheDeed(t *testing.T) {
 	if !regexp.MustCompile(order).Match(calls) {
 		t.Errorf("the calls were\n%s", calls)
 	}
+}
+
+func TestTheTrashKeepsAFileUntilItsPurgeCanBeRecorded(t *testing.T) {
+	s, fill := withFullAuditDisk(t)
+	f := onDisk(s, "a", 100)
+	s.As("lofar").Run("remove", f.archived).Want(0)
+	s.DM.Stop()
+	free := fill()
+	s.Configure("disk.trash = '1s'")
+	s.DM.Restart()
+	awaitLogLine(t, s.DM, "cannot empty the trash", "cannot write its audit log")
+	equal(t, "whether the trash holds the file", anywhereOnDisk(t, s, f.data), true)
+
+	free()
+	site.Until(t, "the trash is emptied", func() bool { return !anywhereOnDisk(t, s, f.data) })
+	equal(t, "the number of purge lines", len(audited(t, s.Path("log", "audit-durable"), "event", "purge", "path", f.archived.Path)), 1)
 }

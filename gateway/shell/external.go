@@ -40,6 +40,9 @@ func (c Command) check(args []string) error {
 
 func (c Command) run(ctx context.Context, sh *shell, args []string) int {
 	args, err := c.admit(sh, args)
+	if err == nil && !c.ReadOnly {
+		err = sh.caller.Intend("program", "program", c.Name)
+	}
 	if err == nil {
 		if err = c.execute(ctx, sh, args); !c.ReadOnly {
 			sh.caller.Acted("program", err, "program", c.Name)

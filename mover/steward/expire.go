@@ -19,14 +19,14 @@ func (s *Steward) expire(ctx context.Context) {
 	}
 }
 
-// announcePurge records the entries that are about to be destroyed.
+// announcePurge records durably the entries that are about to be destroyed.
 func (s *Steward) announcePurge(due []disk.Entry) error {
 	var lines [][]any
 	for _, e := range due {
 		lines = append(lines, []any{"path", e.Path, "size", e.Size, "user", e.User, "removed_at", e.Removed, "replaced", e.Replaced})
 	}
-	for _, line := range lines {
-		s.cfg.Audit.Info("purge", line...)
+	if err := s.cfg.Audit("purge", lines); err != nil {
+		return err
 	}
 	for _, e := range due {
 		s.cfg.Log.Info("purged from the trash", "path", e.Path, "size", e.Size, "removed", e.Removed, "user", e.User)

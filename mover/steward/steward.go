@@ -32,8 +32,11 @@ type Config struct {
 	Tape    dmf.Config    // for its poll interval and timeouts
 	Trash   time.Duration // how long the trash keeps a file
 
-	Log   *slog.Logger
-	Audit *slog.Logger // hears of each file that is destroyed; nil for none
+	// Audit, unless nil, makes lines of the audit log durable, each given as keys and
+	// values. It is called before the deeds that they record, and its error stops them.
+	Audit func(event string, lines [][]any) error
+
+	Log *slog.Logger
 }
 
 // A Steward works whenever its DM leads.
@@ -52,7 +55,7 @@ func New(cfg Config) *Steward {
 		s.poll = time.Second
 	}
 	if cfg.Audit == nil {
-		s.cfg.Audit = slog.New(slog.DiscardHandler)
+		s.cfg.Audit = func(string, [][]any) error { return nil }
 	}
 	return s
 }

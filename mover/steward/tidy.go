@@ -39,8 +39,6 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 				continue
 			}
 			s.cfg.Log.Warn(failure, "job", j.ID, "error", err)
-		} else if j.Wait == job.ForDeletion {
-			s.cfg.Audit.Info("delete_source", "id", j.ID, "user", j.User, "fes", j.FES, "fes_path", j.FESPath)
 		}
 		if !s.decide(ctx, c) {
 			return false

@@ -204,7 +204,7 @@ func (d *daemon) open() error {
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
 	d.steward = steward.New(steward.Config{
-		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log, Audit: audit,
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log, Audit: d.durable.recordAll,
 		Cluster: cfg.Cluster.Name, Tape: timing, Trash: cfg.Disk.Trash.D(),
 	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
