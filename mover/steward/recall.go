@@ -44,7 +44,7 @@ type recalls struct {
 
 // watch looks at every such file once. A poll interval is what gathers a batch.
 func (r *recalls) watch(ctx context.Context) {
-	files := r.files(ledger.Recalling, time.Now().Add(time.Hour), -1)
+	files := r.files(ledger.Recalling, r.cfg.Queue.Now().Add(time.Hour), -1)
 	if len(files) == 0 {
 		clear(r.asked)
 		return

@@ -53,7 +53,7 @@ func TestAnOutageDoesNotCountAgainstARecall(t *testing.T) {
 			{"more than that", sound, time.Second, true},
 		} {
 			s.cfg.DMF = step.dmf
-			if time.Sleep(step.lasts); s.overdue(asked, limit) != step.overdue {
+			if time.Sleep(step.lasts); s.dmfHasWorkedFor(limit) != step.overdue {
 				t.Fatalf("after %s, want overdue to be %t", step.what, step.overdue)
 			}
 		}

@@ -18,10 +18,10 @@ func (s *Steward) release(ctx context.Context) {
 	s.releasing.Lock()
 	defer s.releasing.Unlock()
 	// What a failure or the last leader left claimed is holding up jobs.
-	if left := s.files(ledger.Releasing, time.Now().Add(time.Hour), -1); len(left) > 0 {
+	if left := s.files(ledger.Releasing, s.cfg.Queue.Now().Add(time.Hour), -1); len(left) > 0 {
 		s.decide(ctx, &ledger.Released{Paths: paths(left), Again: true})
 	}
-	due := time.Now().Add(-s.poll)
+	due := s.cfg.Queue.Now().Add(-s.poll)
 	for s.dmfWorks() {
 		resting := s.files(ledger.Resting, due, queue.Chunk)
 		if len(resting) == 0 || !s.free(ctx, &ledger.Claim{Paths: paths(resting)}) || len(resting) < queue.Chunk {
@@ -56,7 +56,7 @@ func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
 			onTape = append(onTape, f.Path)
 		case state == dmf.MIG || !known && trouble != nil:
 			later = append(later, f.Path)
-		case state == dmf.REG && time.Since(f.Evicted) < evictPatience:
+		case state == dmf.REG && !s.cfg.Queue.Overdue(f.Evicted, evictPatience):
 			later, onDisk = append(later, f.Path), append(onDisk, f.Path)
 		default:
 			done = append(done, f.Path)

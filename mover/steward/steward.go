@@ -121,13 +121,17 @@ func (s *Steward) mark(term context.Context) bool {
 	}
 }
 
-// overdue reports whether a wait for DMF has outlasted its limit. After an outage
-// DMF gets the whole time again.
+// overdue reports whether a wait for DMF, which began at a time in the ledger, has
+// outlasted its limit. After an outage DMF gets the whole time again.
 func (s *Steward) overdue(since time.Time, limit time.Duration) bool {
+	return s.dmfHasWorkedFor(limit) && s.cfg.Queue.Overdue(since, limit)
+}
+
+func (s *Steward) dmfHasWorkedFor(limit time.Duration) bool {
 	if !s.dmfWorks() {
 		s.calm.Store(new(time.Now()))
 	}
-	return min(time.Since(since), time.Since(*s.calm.Load())) > limit
+	return time.Since(*s.calm.Load()) > limit
 }
 
 // decide commits c. A failure needs no handling: the rows still ask for the

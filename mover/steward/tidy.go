@@ -30,7 +30,7 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 		}
 		if err := chore(ctx, j); err != nil {
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
-			again := !c.Err.Code.Final() && time.Since(j.Finished) < patience
+			again := !c.Err.Code.Final() && !s.cfg.Queue.Overdue(j.Finished, patience)
 			if ctx.Err() != nil || again && errors.Is(err, fes.ErrUnreachable) {
 				return false
 			}
