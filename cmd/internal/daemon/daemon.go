@@ -150,7 +150,7 @@ func (d *daemon) open() error {
 	var secretErr, poolErr error
 	d.secret, secretErr = cfg.loadSecret()
 	d.pool, poolErr = fes.NewPool(cfg.Mover, cfg.fesNodes(), d.log)
-	err := errors.Join(keysErr, accessErr, secretErr, poolErr)
+	err := errors.Join(keysErr, accessErr, secretErr, poolErr, refuseUnsafeDisk(cfg.Disk))
 	if err != nil {
 		return err
 	}
