@@ -40,7 +40,7 @@ var refusedLines = map[string]string{
 	"rm a\r\n":                  "carriage return",
 	"rm caf\xe9":                "UTF-8",
 	`$(echo rm) a`:              "literal",
-	`true; cat a`:               `"cat"`,
+	`true; vim a`:               `"vim"`,
 	`echo $(sh -c true)`:        `"sh"`,
 	`true < $(id)`:              `"id"`,
 	`./ls`:                      `"./ls"`,

@@ -18,7 +18,7 @@ import (
 
 func TestARefusedLineRunsNoneOfItsCommands(t *testing.T) {
 	s := newSite(t, plainDisk)
-	s.run("mkdir made; echo ran; cat a").want(127, "").saying(`"cat"`)
+	s.run("mkdir made; echo ran; vim a").want(127, "").saying(`"vim"`)
 	s.run("mkdir made; echo ran; ls -Z").want(2, "").saying("nothing was run")
 	s.run("mkdir made; echo ran > a").want(2, "").saying("redirection")
 	s.run("ls $(echo -Z)").want(2, "").saying(`"-Z"`)
@@ -237,7 +237,7 @@ func TestAliasesAndASitesOwnCommands(t *testing.T) {
 	s.run("gone").want(126, "")
 
 	for want, cfg := range map[string]Config{
-		`no command "cat"`: {Aliases: []Alias{{"a", []string{"cat"}}}},
+		`no command "vim"`: {Aliases: []Alias{{"a", []string{"vim"}}}},
 		`"-Z"`:             {Aliases: []Alias{{"a", []string{"ls", "-Z"}}}},
 		"used twice":       {Aliases: []Alias{{"a", []string{"ls"}}}, Commands: []Command{{Name: "a", Run: []string{"/bin/true"}}}},
 		"full path":        {Commands: []Command{{Name: "a", Run: []string{"true"}}}},
