@@ -66,7 +66,7 @@ func (t *term) plan() *ledger.Plan {
 	t.mu.Lock()
 	t.running, t.recalling, t.memory = unthrottled, recalling, plan.Memory
 	t.yields, t.peak = yields, max(t.peak, unthrottled)
-	t.short, t.measured = sample.surely(plan.Short, r.active), sample.began
+	t.short, t.measured = sample.surely(sample.shortage(plan), r.active), sample.began
 	t.mu.Unlock()
 	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)
 }

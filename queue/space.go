@@ -5,6 +5,7 @@ import (
 
 	"gridms/queue/job"
 	"gridms/queue/ledger"
+	"gridms/queue/sched"
 )
 
 // A Disk is a reading of the shared disk, in bytes.
@@ -51,6 +52,15 @@ func (s *sample) space(active []job.Job) space {
 		ceiling += min(max(0, s.progress[j.Attempt()].Written-j.Saved()), j.Space())
 	}
 	return space{s.Disk, ceiling}
+}
+
+// shortage returns how much room a plan lacks. A plan counts twice what attempts have
+// written since their last heartbeat, so unless a job waits, the reading alone decides.
+func (s *sample) shortage(plan sched.Plan) int64 {
+	if plan.Memory.Job == 0 {
+		return min(plan.Short, s.KeepFree-s.Free)
+	}
+	return plan.Short
 }
 
 // surely returns the part of a shortage that holds even if the attempts that

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 func TestAShortageCountsOnlyByAReadingAfterTheElectionAndTheLastRelease(t *testing.T) {
@@ -45,5 +46,14 @@ func TestUploadsGoByTheirOwnDMsReadingWhileTheLeaderHasNone(t *testing.T) {
 		if got := q.ceiling(); got != want {
 			t.Errorf("with the leader's %+v the ceiling is %d, want %d", leaders, got, want)
 		}
+	}
+}
+
+func TestWithNoJobWaitingOnlyTheReadingShowsAShortage(t *testing.T) {
+	roomy, full := &sample{Disk: Disk{Free: 300, KeepFree: 100}}, &sample{Disk: Disk{Free: 70, KeepFree: 100}}
+	idle, waiting := sched.Plan{Short: 200}, sched.Plan{Short: 200, Memory: sched.Memory{Job: 7}}
+	got := [...]int64{roomy.surely(roomy.shortage(idle), nil), full.shortage(idle), roomy.shortage(waiting)}
+	if want := [...]int64{0, 30, 200}; got != want {
+		t.Errorf("the shortages are %v, want %v", got, want)
 	}
 }
