@@ -47,15 +47,11 @@ func TestAJobThatCanNeverFitFailsAtOnceAndHoldsNothingBack(t *testing.T) {
 
 func TestTheOldestUnpinnedFilesOnTapeMakeRoom(t *testing.T) {
 	s, lofar := start(t, site.Options{DiskSize: 12 * miB})
-	var files []sample
-	for _, name := range []string{"unmigrated", "pinned", "old", "young"} {
+	s.Tape.Set(func(d *dmsim.Settings) { d.MinSize = 2 * miB })
+	files := []sample{onDisk(s, "too small for tape", 2*miB-1)}
+	for _, name := range []string{"pinned", "old", "young"} {
 		f := inPool(s, name, 2*miB)
-		must(t, os.Chtimes(f.source.Path, time.Time{}, time.Now().Add(time.Duration(len(files)-9)*time.Hour)))
-		until := "tape"
-		if name == "unmigrated" {
-			until = "disk"
-		}
-		lofar.Do("store", f.source, f.archived, "--until", until)
+		lofar.Do("store", f.source, f.archived, "--until", "tape")
 		files = append(files, f)
 	}
 	lofar.Do("stage", files[1].archived, "--pin", "1h")

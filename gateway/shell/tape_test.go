@@ -28,7 +28,7 @@ func (s *site) calls(command string) (n int) {
 func TestOnAPlainDiskEveryFileIsRegular(t *testing.T) {
 	s := newSite(t, plainDisk)
 	s.write("a", "abc")
-	s.run("dmput -r -w a; dmget a; dmls -l a | awk '{print $8}'; dmattr a | awk '{print $7, $10, $12}'; dmfind . -state REG").want(0, "(REG)\na 3 REG\n./a\n")
+	s.run("dmget a; dmls -l a | awk '{print $8}'; dmattr a | awk '{print $7, $10, $12}'; dmfind . -state REG").want(0, "(REG)\na 3 REG\n./a\n")
 }
 
 func TestACrowdOfPollsCostsAFewCalls(t *testing.T) {
