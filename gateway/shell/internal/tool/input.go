@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"syscall"
 
 	"gridms/gateway/archive"
@@ -31,7 +32,11 @@ func (e Env) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	if f.IsDir() {
 		return nil, syscall.EISDIR
 	}
-	s := &scan{open: func() (*archive.Download, error) { return e.Session.Scan(ctx, f.path) }}
+	start := e.Session.Scan
+	if e.download {
+		start = e.Session.Download
+	}
+	s := &scan{open: func() (*archive.Download, error) { return start(ctx, f.path) }}
 	return &opened{Closer: s, content: bufio.NewReaderSize(s, int(min(f.Size()+1, readSize))), size: f.Size()}, nil
 }
 
@@ -105,8 +110,11 @@ func (c *call) inputs(ctx context.Context, names []string, use func(name string,
 }
 
 func (c *call) input(ctx context.Context, name string, use func(name string, r io.Reader) error) error {
-	if name == "-" {
+	switch name {
+	case "-", "/dev/stdin":
 		return use(name, c.Stdin)
+	case "/dev/null":
+		return use(name, strings.NewReader(""))
 	}
 	r, err := c.Open(ctx, name)
 	if err != nil {

@@ -38,6 +38,8 @@ type Env struct {
 
 	// Programs are paths that no disk holds, but that test finds executable.
 	Programs []string
+
+	download bool // files are opened to be sent, by restore jobs and not by verify jobs
 }
 
 // An action is a command whose arguments have been read.
@@ -62,7 +64,7 @@ var table = map[string]entry{
 	"echo": {echo, 1, 1}, "date": {date, 1, 1}, "sleep": {sleep, 1, 1}, "hostname": {hostname, 1, 1},
 	"true": {constant(0), 1, 1}, "false": {constant(1), 1, 1},
 
-	"grep": {grep, 2, 2}, "cut": {cut, 1, 1}, "head": {head, 1, 1}, "tail": {tail, 1, 1},
+	"cat": {cat, 1, 1}, "grep": {grep, 2, 2}, "cut": {cut, 1, 1}, "head": {head, 1, 1}, "tail": {tail, 1, 1},
 	"tr": {tr, 1, 1}, "wc": {wc, 1, 1}, "awk": {awk, 2, 2},
 }
 
