@@ -30,7 +30,13 @@ type Relay struct {
 // dropGrace is how long the end of the input is held back. sshd closes a
 // command's stdin both when the client has no more to send and when it is lost;
 // in the second case stdout closes too, a moment later.
-const dropGrace = 100 * time.Millisecond
+//
+// Input that ends in the middle of a line is held back far longer, since half a
+// path in a list may be the name of another file.
+const (
+	dropGrace        = 100 * time.Millisecond
+	midLineDropGrace = 5 * time.Second
+)
 
 // Run has the daemon that listens on socket serve the session, and returns the
 // exit status that it gives. It is meant to be all that a process does: the
@@ -98,17 +104,24 @@ func (r Relay) greet(in *bufio.Reader, out *frameWriter, terminal client.Termina
 
 func (r Relay) carryInput(stdin io.Reader, out *frameWriter, cancel context.CancelCauseFunc) {
 	buffer := make([]byte, 256<<10)
+	grace := dropGrace
 	for {
 		n, err := stdin.Read(buffer)
 		switch {
+		case err == nil && n == 0:
+			continue
 		case err == nil:
+			grace = midLineDropGrace
+			if last := buffer[n-1]; last == '\n' || last == 0 { // scp ends a file with a NUL
+				grace = dropGrace
+			}
 			if out.send(frameStdin, buffer[:n]) != nil {
 				return // the daemon has said why
 			}
 			continue
 		case !errors.Is(err, io.EOF):
 			cancel(fmt.Errorf("reading the input: %w", err))
-		case !isSFTP(r.Command) && closed(r.Stdout, dropGrace): // SFTP concludes nothing from the end
+		case !isSFTP(r.Command) && closed(r.Stdout, grace): // SFTP concludes nothing from the end
 			cancel(errHungUp)
 		default:
 			_ = out.send(frameStdinEnd, nil)
