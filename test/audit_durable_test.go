@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -93,6 +94,34 @@ func TestAnActThatCannotBeRecordedIsNotDone(t *testing.T) {
 	free()
 	ops.Run("pause").Want(0)
 	equal(t, "the number of intents", len(audited(t, s.Path("log", "audit-durable"), "event", "intent", "act", "pause", "user", "ops")), 1)
+}
+
+func TestARecoveryIsInTheAuditLog(t *testing.T) {
+	s, _ := start(t, site.Options{Plain: true})
+	s.DM.Stop()
+	s.DM.Tool("recover").Want(0)
+	equal(t, "the number of intents", len(audited(t, durableAuditOf(s.DM), "event", "intent", "act", "recover")), 1)
+}
+
+func TestEveryDoorRecordsWhatItRemovesOrReplaces(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	other := s.Pool.File("other").Write([]byte("other content"))
+	client := func(program, input string, args ...string) {
+		cmd := exec.Command(program, append(lofar.Options(), args...)...)
+		cmd.Stdin = strings.NewReader(input)
+		site.Spawn(t, cmd).Wait().Want(0)
+	}
+	for door, destroy := range map[string]func(path string){
+		"rm":       func(path string) { lofar.Run("rm", path).Want(0) },
+		"mv":       func(path string) { lofar.Run("mv", onDisk(s, "mover", 5).archived, path).Want(0) },
+		"scp":      func(path string) { client("scp", "", "-O", other.Path, "dm:"+path) },
+		"sftp-put": func(path string) { client("sftp", "put "+other.Path+" "+path+"\n", "-b", "-", "dm") },
+		"sftp-rm":  func(path string) { client("sftp", "rm "+path+"\n", "-b", "-", "dm") },
+	} {
+		path := onDisk(s, door, 100).archived.Path
+		destroy(path)
+		equal(t, "the number of lines for "+door, len(audited(t, durableAuditOf(s.DM), "event", "removal", "path", path, "user", "lofar")), 1)
+	}
 }
 
 func TestADurableLineAndItsFilesNameAreSyncedBeforeTheDeed(t *testing.T) {

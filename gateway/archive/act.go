@@ -73,7 +73,7 @@ func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, e
 		if len(ids) == 0 {
 			continue
 		}
-		if role, _ := c.Role(); role == Admin { // a client acts on its own jobs only
+		if role, _ := c.Role(); role != Client { // a client acts on its own jobs only
 			if err := c.Intend(string(action), "jobs", len(ids), "ids", ids[:min(len(ids), MaxAuditedIDs)]); err != nil {
 				return err
 			}

@@ -82,11 +82,7 @@ func BackupFile(ctx context.Context, node Node, path string) (err error) {
 	if err != nil {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return syncDir(dir)
 }
 
 // Recover makes node, which must be stopped, the only member of a new cluster.
@@ -107,9 +103,24 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	if err := recordRecovery(cfg, node, backup != nil, log); err != nil {
+		return err
+	}
 	membership := cfg.membership(node, secret)
 	membership.Log = log
 	return queue.Recover(membership, backup)
+}
+
+// recordRecovery puts the operator's intent in the audit log, as the daemon would.
+func recordRecovery(cfg *Config, node Node, fromBackup bool, log *slog.Logger) error {
+	main := &auditFile{dm: node.Name, log: log, cfg: cfg.Audit.on(node)}
+	if err := main.cfg.try(); err != nil {
+		return err
+	}
+	durable := newDurableAudit(main)
+	defer main.release()
+	defer durable.file.release()
+	return durable.record("intent", "act", "recover", "from_backup", fromBackup)
 }
 
 // running reports whether a daemon listens on node's local socket.
