@@ -32,6 +32,10 @@ func TestARetryByAFilterRemovesNoNewerFile(t *testing.T) {
 		"written": func(f sample) {
 			must(t, os.Chtimes(f.archived.Write(f.data).Path, longAgo, longAgo))
 		},
+		"verified": func(f sample) {
+			must(t, os.Chtimes(f.archived.Write(f.data).Path, longAgo, longAgo))
+			lofar.Do("verify", f.archived, "--adler32", site.Sum(f.data))
+		},
 		"moved/a": func(sample) { lofar.Run("mv", "early", "moved").Want(0) },
 	} {
 		f := inPool(s, name, 100)

@@ -96,7 +96,7 @@ func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, erro
 	} else if err != nil {
 		return false, err
 	}
-	if info.Changed.After(j.Submitted) {
+	if arrival(info).After(j.Submitted) {
 		return true, nil
 	}
 
@@ -111,6 +111,16 @@ func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, erro
 		}
 	}
 	return false, nil
+}
+
+// arrival returns when a file came to the archive, or a later time. Only the ctime
+// can tell for one that another program has written, or whose record has nothing
+// better than its mtime.
+func arrival(info disk.Info) time.Time {
+	if r := info.Record; r != nil && r.ModTime.Equal(info.ModTime) && !r.Archived.Equal(r.ModTime) {
+		return r.Archived
+	}
+	return info.Changed
 }
 
 // takenOnFES reports whether a restore's destination holds any data.
