@@ -34,7 +34,8 @@ func (c Config) Validate(address string) error {
 		return errors.New("web.tls_cert and web.tls_key must be given together")
 	case c.Dashboard && !isLoopback(address) && (c.PasswordFile == "" || c.TLSCert == ""):
 		return fmt.Errorf("http is %q, which is not loopback, and the dashboard shows paths; "+
-			"set web.password_file, web.tls_cert and web.tls_key, or web.dashboard = false to serve only /metrics and /healthz", address)
+			"it needs web.password_file, web.tls_cert and web.tls_key, so "+
+			`add password_file = "web_password", tls_cert = "FILE" and tls_key = "FILE" to [web], or add dashboard = false to serve only /metrics and /healthz`, address)
 	case c.Dashboard && c.PasswordFile == "":
 		return errors.New(`the dashboard shows every user's paths, so it needs a password; add password_file = "web_password" to [web] and make that file with ` +
 			`"openssl rand -base64 18", or add dashboard = false to serve only /metrics and /healthz`)
