@@ -69,7 +69,8 @@ func makeDir(dir string) (string, error) {
 	if dir == "" {
 		dir, err = os.MkdirTemp("", "gridms-demo-")
 	} else if err = os.MkdirAll(dir, 0o755); err == nil {
-		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		var entries []os.DirEntry
+		if entries, err = os.ReadDir(dir); len(entries) > 0 {
 			return "", job.Errorf(job.ErrUsage, "demo: %s is not empty; name a new folder", dir)
 		}
 	}
