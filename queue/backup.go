@@ -24,7 +24,9 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	return cluster.Recover(cfg, machine{l}, backup, func(logged bool) ([]byte, error) {
-		return ledger.Encode(&ledger.Recovered{Backup: backup != nil || !logged}, time.Now())
-	})
+	first, err := ledger.Encode(&ledger.Recovered{}, time.Now())
+	if err != nil {
+		return err
+	}
+	return cluster.Recover(cfg, machine{l}, backup, first)
 }

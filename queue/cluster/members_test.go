@@ -224,14 +224,9 @@ func TestRemoveKeepsTheQuorum(t *testing.T) {
 	leader.put("a")
 }
 
-// Two DMs can lose neither: the survivor cannot tell what the other agreed to.
-func firstEntry(logged bool) ([]byte, error) {
-	if logged {
-		return []byte("first"), nil
-	}
-	return []byte("first, with no log"), nil
-}
+var firstEntry = []byte("first")
 
+// Two DMs can lose neither: the survivor cannot tell what the other agreed to.
 func TestOneOfTwoIsWipedAndTheSurvivorRecovered(t *testing.T) {
 	s := newSite(t, 2).start()
 	wiped, survivor := s.dms[0], s.dms[1]
@@ -306,7 +301,7 @@ func TestRecoverFromABackup(t *testing.T) {
 	says(t, err, "run gridmsd recover again")
 	must(t, Recover(d.cfg, d.list, bytes.NewReader(backup), firstEntry))
 	s.start().voting(2)
-	s.equal(append(append(items, "first, with no log"), s.dms[0].put("b")...)...)
+	s.equal(append(append(items, "first"), s.dms[0].put("b")...)...)
 }
 
 func TestRecoveryThatDiesBeforeItsFirstEntryIsUnusableUntilItIsRunAgain(t *testing.T) {
@@ -321,7 +316,7 @@ func TestRecoveryThatDiesBeforeItsFirstEntryIsUnusableUntilItIsRunAgain(t *testi
 	must(t, Recover(d.cfg, d.list, nil, firstEntry))
 	d.list = new(list) // the state folder alone must hold it
 	d.start()
-	if got := d.list.copy().Items; len(got) != 2 || got[1] != "first, with no log" {
+	if got := d.list.copy().Items; len(got) != 2 || got[1] != "first" {
 		t.Errorf("the recovered machine holds %q", got)
 	}
 }

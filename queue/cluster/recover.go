@@ -15,14 +15,13 @@ import (
 // entries that were not known to be committed. A backup, unless nil, is first
 // restored into m, which must be empty.
 //
-// first makes the new cluster's first entry, which is applied before the folder
-// can be used, so no crash can leave it out. It is told whether the folder had a
-// log. If not, m is a backup, though an earlier run may have put it there.
+// first is the new cluster's first entry. It is applied before the folder can be
+// used, so no crash can leave it out.
 //
 // The other DMs join when they are started empty. One that is started with its
 // old state is refused, and stops working as soon as it meets the new cluster.
 // An interrupted Recover can be run again.
-func Recover(cfg Config, m Machine, backup io.Reader, first func(logged bool) ([]byte, error)) (err error) {
+func Recover(cfg Config, m Machine, backup io.Reader, first []byte) (err error) {
 	if cfg, err = cfg.complete(); err != nil {
 		return err
 	}
@@ -46,7 +45,7 @@ func Recover(cfg Config, m Machine, backup io.Reader, first func(logged bool) ([
 	return guardDamage(cfg.Dir, func() error { return newReplica(context.Background(), cfg, m, s).recover(first) })
 }
 
-func (r *replica) recover(first func(logged bool) ([]byte, error)) error {
+func (r *replica) recover(first []byte) error {
 	s := r.store
 	if err := r.reachSnapshot(); err != nil {
 		return err
@@ -55,13 +54,8 @@ func (r *replica) recover(first func(logged bool) ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	logged := last > 0 || r.seen > 0
-	if !logged && r.index.Load() == 0 {
+	if last == 0 && r.seen == 0 && r.index.Load() == 0 {
 		return fmt.Errorf("nothing to recover: %s holds no queue", s.dir)
-	}
-	data, err := first(logged)
-	if err != nil {
-		return err
 	}
 	snap, err := s.snapshots.newest()
 	if err != nil {
@@ -80,7 +74,7 @@ func (r *replica) recover(first func(logged bool) ([]byte, error)) error {
 		return err
 	}
 	r.seen, term = max(r.seen, last, r.index.Load())+1, max(term, snap.Term)+1
-	if _, err := r.apply([]Entry{{r.seen, data}}); err != nil {
+	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
 		return fmt.Errorf("applying the new cluster's first entry: %w", err)
 	}
 	if err := r.saveAlone(term); err != nil {

@@ -101,11 +101,13 @@ func TestRecoveryGivesOutNoOldIDAndHoldsWhatCouldDestroyANewerFile(t *testing.T)
 	for _, later := range []time.Duration{0, time.Hour} {
 		b := newBench(t)
 		plain, removal := b.submit(store("/a", 5)), b.submit(remove("/b"))
+		move := b.submit(job.Request{Kind: job.Move, User: "u", Path: "/d", To: "/e"})
 		b.start(removal)
 		b.now = b.now.Add(later)
-		b.do(&Recovered{Backup: true}, nil)
+		b.do(&Recovered{}, nil)
 		b.expect(plain, "queued/slot")
 		b.expect(removal, "held")
+		b.expect(move, "held")
 		next = append(next, b.submit(remove("/c")))
 	}
 	if next[0] < 1e9 || next[1] < next[0]+1e6 {

@@ -245,7 +245,7 @@ func (m *model) mishap(t *rapid.T) {
 	case "drain":
 		m.do(&Drain{Node: "dm1", On: rarely(t)}, nil)
 	case "recovery":
-		m.do(&Recovered{Backup: rarely(t)}, nil)
+		m.do(&Recovered{}, nil)
 	}
 }
 
