@@ -2,6 +2,9 @@ package site
 
 import (
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"time"
 )
 
@@ -12,4 +15,22 @@ func (dm *DM) SetClock(offset time.Duration) {
 	s.t.Helper()
 	s.write(dm.faults("clock.new"), offset.String())
 	must(s.t, os.Rename(s.Path(dm.faults("clock.new")), s.Path(dm.faults("clock"))))
+}
+
+// AgeInTrash backdates the trash's entry of the file that holds data, as if it had
+// been removed that long ago by the machine's clock.
+func (s *Site) AgeInTrash(data []byte, age time.Duration) {
+	s.t.Helper()
+	files, err := filepath.Glob(filepath.Join(s.Root, ".gridms/trash/*/*/data"))
+	must(s.t, err)
+	at := slices.IndexFunc(files, func(path string) bool { return File{Path: path}.Holds(data) })
+	if at < 0 {
+		s.t.Fatal("the file is not in the trash")
+	}
+	entry, removed := filepath.Dir(files[at]), time.Now().Add(-age)
+	label, err := os.ReadFile(entry + ".json")
+	must(s.t, err)
+	label = regexp.MustCompile(`"removed":"[^"]*"`).ReplaceAll(label, []byte(`"removed":"`+removed.UTC().Format(time.RFC3339)+`"`))
+	must(s.t, os.WriteFile(entry+".json", label, 0o600))
+	must(s.t, os.Chtimes(entry, removed, removed))
 }
