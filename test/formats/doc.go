@@ -2,5 +2,5 @@
 // Each folder of testdata is a small site as one version left it. None is ever
 // changed: a release that changes a format adds another, with
 //
-//	go test ./test/formats -run Make -make v3
+//	go test ./test/formats -run Make -make v4
 package formats

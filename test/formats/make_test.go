@@ -10,13 +10,16 @@ import (
 	"gridms/test/site"
 )
 
-var version = flag.String("make", "", "the name of a new folder of fixtures, such as v3")
+var version = flag.String("make", "", "the name of a new folder of fixtures, such as v4")
 
 // A fixture has these files beside the answers.
 const (
 	tarball = "site.tar.gz" // the state folder, a backup, the shared disk and a pool
 	uriFile = "uri.txt"     // as dCache would keep it
 )
+
+// damagedFile is an answer that fixtures have from v3 on.
+const damagedFile = "damaged.jsonl"
 
 // questions are asked of a site as it is packed, and again when it is opened.
 // The answers are kept under these names.
@@ -34,6 +37,7 @@ var questions = map[string]func(*site.Site) site.Result{
 		return s.As("ops").Run("usage", "--by", "day,group,user,kind,fes", "--json")
 	},
 	"trash.jsonl": func(s *site.Site) site.Result { return s.As("ops").Run("trash", "--json") },
+	damagedFile:   func(s *site.Site) site.Result { return s.As("ops").Run("damaged", "--json") },
 }
 
 func TestMakeFixtures(t *testing.T) {
@@ -56,6 +60,9 @@ func TestMakeFixtures(t *testing.T) {
 	lofar.Do("store", source("old"), archived("replaced"))
 	s.As("atlas").Do("store", source("atlas"), s.Archive("atlas/größe 1"))
 	lofar.Run("store", source("bad"), archived("bad"), "--adler32", "00000001").Want(4)
+	lofar.Do("store", source("short"), archived("short"))
+	must(t, os.Truncate(archived("short").Path, 3))
+	lofar.Run("verify", archived("short")).Want(4)
 	held := lofar.Submit("store", source("held"), archived("held"), "--hold")
 	site.Until(t, "there is a snapshot", func() bool {
 		lofar.Do("verify", archived("kept"))

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -57,6 +58,9 @@ func (f fixture) wasRebuilt() bool { return len(f.DM.Logged("restored from a sna
 func (f fixture) wantSameAnswers() {
 	f.t.Helper()
 	for name, ask := range questions {
+		if _, err := os.Stat(filepath.Join(f.dir, name)); name == damagedFile && os.IsNotExist(err) {
+			continue
+		}
 		then, now := slices.Collect(strings.Lines(f.read(name))), site.JSON[map[string]any](ask(f.Site).Want(0))
 		if len(then) != len(now) || len(then) == 0 {
 			f.t.Fatalf("%s has %d lines, and today's answer is %v", name, len(then), now)
@@ -94,6 +98,12 @@ func TestAnOldStateFolderIsOpened(t *testing.T) {
 		f.wantQueueGoesOn()
 		if f.wasRebuilt() {
 			t.Error("the SQLite file was not used")
+		}
+		f.DM.Tool("backup", home+"/today.db").Want(0)
+		today, err := os.ReadFile(home + "/today.db")
+		must(t, err)
+		if format := binary.BigEndian.Uint32(today[userVersion:]); format != 3 {
+			t.Errorf("the queue has format %d, and was to be raised to 3", format)
 		}
 	})
 }
