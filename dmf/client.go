@@ -58,15 +58,34 @@ func New(cfg Config, log *slog.Logger) *Client {
 }
 
 // Recall asks DMF to bring files online, in the order given, and does not wait
-// for them. DMF may forget the request: ask again for what stays OFL.
+// for them. It has their access times set, or DMF might take them for old and
+// release them again. DMF may forget the request: ask again for what stays OFL.
 func (c *Client) Recall(ctx context.Context, paths []string) error {
-	return c.request(ctx, c.dmget, []string{"-q"}, paths, func(s State) bool { return s.Online() || s.Recalling() })
+	return c.request(ctx, c.dmget, []string{"-a", "-q"}, paths, func(s State) bool { return s.Online() || s.Recalling() })
 }
 
 // Migrate asks DMF to copy files to tape, and does not wait for them. Small
 // files may stay REG all the same.
 func (c *Client) Migrate(ctx context.Context, paths []string) error {
 	return c.request(ctx, c.dmput, nil, paths, func(s State) bool { return s == MIG || s.OnTape() })
+}
+
+// Offer is Migrate for files that nobody has asked about, and that DMF may well
+// refuse every time. A refusal is an error, but no Trouble.
+func (c *Client) Offer(ctx context.Context, paths []string) error {
+	paths, failed := screen(paths)
+	for batch := range slices.Chunk(paths, c.batch) {
+		out, err := c.dmput.run(ctx, nil, batch)
+		switch {
+		case err != nil:
+			return err
+		case !out.complained():
+			c.dmput.health.worked()
+		case failed == nil:
+			failed = fmt.Errorf("dmput complained of %s: %s", some(batch), out.complaint())
+		}
+	}
+	return failed
 }
 
 // Release asks DMF to free the disk blocks of files that are on tape, and waits

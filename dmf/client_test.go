@@ -110,7 +110,7 @@ func TestAwkwardNamesGoToTapeAndBack(t *testing.T) {
 	for _, e := range slices.Concat(calls(t, sim, "dmput"), calls(t, sim, "dmget")) {
 		flags = append(flags, strings.Join(e.Flags, " "))
 	}
-	if want := []string{"", "-r -w", "-q"}; !slices.Equal(flags, want) {
+	if want := []string{"", "-r -w", "-a -q"}; !slices.Equal(flags, want) {
 		t.Errorf("the flags were %q, want %q", flags, want)
 	}
 }
@@ -225,7 +225,7 @@ func TestMissingFilesAreTroubleOnlyForAProbe(t *testing.T) {
 func TestConfig(t *testing.T) {
 	must(t, dmf.DefaultConfig().Validate())
 	err := dmf.Config{Timeout: -1}.Validate()
-	for _, key := range []string{"dmget", "dmput", "dmattr", "poll", "timeout", "recall_timeout", "tape_timeout", "batch", "calls"} {
+	for _, key := range []string{"dmget", "dmput", "dmattr", "poll", "timeout", "recall_timeout", "tape_timeout", "migrate_after", "batch", "calls"} {
 		if !strings.Contains(fmt.Sprint(err), "[dmf] "+key+" ") {
 			t.Errorf("%s is not named in: %v", key, err)
 		}

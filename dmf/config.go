@@ -24,6 +24,7 @@ type Config struct {
 	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see callTimeout
 	RecallTimeout etc.Duration `toml:"recall_timeout"` // how long a file may take to come online
 	TapeTimeout   etc.Duration `toml:"tape_timeout"`   // how long a file may take to reach tape
+	MigrateAfter  etc.Duration `toml:"migrate_after"`  // how long a file of ours is left without a tape copy
 
 	Batch int `toml:"batch"` // paths in one call
 	Calls int `toml:"calls"` // processes at once
@@ -38,6 +39,7 @@ func DefaultConfig() Config {
 		Poll:          etc.Duration(10 * time.Second),
 		RecallTimeout: etc.Duration(72 * time.Hour),
 		TapeTimeout:   etc.Duration(72 * time.Hour),
+		MigrateAfter:  etc.Duration(6 * time.Hour),
 		Batch:         500,
 		Calls:         4,
 	}
@@ -70,6 +72,7 @@ func (c Config) Validate() error {
 	need(c.Timeout >= 0, "timeout must not be negative")
 	need(c.RecallTimeout > 0, "recall_timeout must be above zero")
 	need(c.TapeTimeout > 0, "tape_timeout must be above zero")
+	need(c.MigrateAfter > 0, "migrate_after must be above zero")
 	need(c.Batch >= 1 && c.Batch <= maxBatch, "batch is %d; it must be from 1 to %d", c.Batch, maxBatch)
 	need(c.Calls >= 2 && c.Calls <= maxCalls, "calls is %d; it must be from 2 to %d, as one is kept for dmattr", c.Calls, maxCalls)
 	return errors.Join(errs...)

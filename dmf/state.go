@@ -13,7 +13,7 @@ const (
 	NA  State = "N/A" // not managed by DMF
 	DUL State = "DUL" // on disk and on tape
 	OFL State = "OFL" // on tape only
-	PAR State = "PAR" // on tape, and partly on disk
+	PAR State = "PAR" // partly on tape only
 	UNM State = "UNM" // being recalled
 	QUE State = "QUE" // ScoutAM: waiting to be recalled
 	STG State = "STG" // ScoutAM: being recalled
@@ -25,7 +25,11 @@ func (s State) Online() bool {
 	return s == REG || s == MIG || s == NMG || s == NA || s == DUL
 }
 
-// OnTape reports whether a whole copy of the file is on tape.
+// WholeOnTape reports whether the state proves that all of the file is on tape.
+// A region of a PAR file may be on disk only, and no manual says what QUE and STG promise.
+func (s State) WholeOnTape() bool { return s == DUL || s == OFL || s == UNM }
+
+// OnTape reports whether some or all of the file is on tape.
 func (s State) OnTape() bool {
 	return s == DUL || s == OFL || s == PAR || s.Recalling()
 }

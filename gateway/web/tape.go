@@ -78,7 +78,7 @@ func (s *Server) notOnTape(ctx context.Context, ids []job.ID) (left []job.ID, ol
 		return nil, oldest, err
 	}
 	for _, j := range jobs {
-		if state := states[j.Path]; state.OnTape() || state == dmf.NMG || state == dmf.NA {
+		if state := states[j.Path]; state.WholeOnTape() || state == dmf.NMG || state == dmf.NA {
 			continue
 		}
 		if len(left) == 0 {
