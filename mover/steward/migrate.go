@@ -51,7 +51,7 @@ func (m *migrations) look(ctx context.Context, jobs []job.Job) bool {
 		state := states[j.Path]
 		if over, err := m.judge(j, state); over {
 			verdicts = append(verdicts, ledger.Verdict{ID: j.ID, Err: job.AsError(err)})
-		} else if state == dmf.REG && time.Since(m.asked[j.ID]) >= askAgain*m.poll {
+		} else if (state == dmf.REG || state == dmf.PAR) && time.Since(m.asked[j.ID]) >= askAgain*m.poll {
 			unasked, m.asked[j.ID] = append(unasked, j.Path), time.Now()
 		}
 	}
@@ -68,12 +68,18 @@ func (m *migrations) look(ctx context.Context, jobs []job.Job) bool {
 // DMF has, so that the state is that of the file that was stored.
 func (m *migrations) judge(j *job.Job, state dmf.State) (over bool, _ error) {
 	info, err := m.cfg.Disk.Stat(j.Path)
+	var bad bool
+	if err == nil {
+		err = m.cfg.Queue.Read(func(v *ledger.View) { bad = damaged(v, j.Path, info) })
+	}
 	switch limit := m.cfg.Tape.TapeTimeout.D(); {
 	case errors.Is(err, job.ErrNotFound), errors.Is(err, job.ErrDenied), err == nil && !mover.Delivered(j, info):
 		return true, job.Errorf(job.ErrFailed, "%s was removed or changed before it reached tape", j.Path)
 	case err != nil:
 		return false, nil
-	case state.OnTape():
+	case bad:
+		return true, job.Errorf(job.ErrMismatch, "%s was found damaged while it waited for tape; store it again", j.Path)
+	case state.WholeOnTape():
 		return true, nil
 	case state == dmf.NMG || state == dmf.NA:
 		return true, job.Errorf(job.ErrImpossible, "%s is on disk, but DMF never copies it to tape (its state is %s)", j.Path, state)

@@ -2,10 +2,12 @@ package steward
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"gridms/dmf"
 	"gridms/queue"
+	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
 
@@ -24,11 +26,18 @@ func (s *Steward) release(ctx context.Context) {
 	due := s.cfg.Queue.Now().Add(-s.poll)
 	for s.dmfWorks() {
 		resting := s.files(ledger.Resting, due, queue.Chunk)
-		if len(resting) == 0 || !s.free(ctx, &ledger.Claim{Paths: paths(resting)}) || len(resting) < queue.Chunk {
+		if len(resting) == 0 {
+			return
+		}
+		if _, ok := s.free(ctx, &ledger.Claim{Paths: paths(resting)}); !ok || len(resting) < queue.Chunk {
 			return
 		}
 	}
 }
+
+// releasable reports whether dmput -r can free blocks of a file. It first copies
+// whatever regions of a PAR file are on disk only.
+func releasable(state dmf.State) bool { return state == dmf.DUL || state == dmf.PAR }
 
 func (s *Steward) dmfWorks() bool {
 	if s.cfg.DMF == nil {
@@ -38,21 +47,28 @@ func (s *Steward) dmfWorks() bool {
 	return trouble == nil
 }
 
-// free takes the turn on files, releases those that are on tape, and gives the
-// turn back. It reports whether all of that worked.
-func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
+// free takes the turn on files, releases those that are on tape and not known to
+// be damaged, and gives the turn back. It returns those that DMF was asked to
+// release, and whether the ledger has heard of it all.
+func (s *Steward) free(ctx context.Context, claim *ledger.Claim) (asked []string, ok bool) {
 	var won []ledger.File
 	if err := s.cfg.Queue.Decide(ctx, claim, &won); err != nil || len(won) == 0 {
-		return err == nil
+		return nil, err == nil
 	}
 	if s.cfg.DMF == nil {
-		return s.decide(ctx, &ledger.Released{Paths: paths(won)})
+		return nil, s.decide(ctx, &ledger.Released{Paths: paths(won)})
 	}
 	var done, later, onTape, onDisk []string
 	states, trouble := s.cfg.DMF.States(ctx, paths(won))
 	for _, f := range won {
-		switch state, known := states[f.Path]; {
-		case state == dmf.DUL || state == dmf.PAR:
+		state, known := states[f.Path]
+		bad, err := s.isDamaged(f.Path)
+		switch {
+		case errors.Is(err, job.ErrUnavailable):
+			later = append(later, f.Path)
+		case bad || err != nil:
+			done = append(done, f.Path)
+		case releasable(state):
 			onTape = append(onTape, f.Path)
 		case state == dmf.MIG || !known && trouble != nil:
 			later = append(later, f.Path)
@@ -70,6 +86,6 @@ func (s *Steward) free(ctx context.Context, claim *ledger.Claim) bool {
 	} else {
 		done = append(done, onTape...)
 	}
-	return (len(done) == 0 || s.decide(ctx, &ledger.Released{Paths: done})) &&
+	return onTape, (len(done) == 0 || s.decide(ctx, &ledger.Released{Paths: done})) &&
 		(len(later) == 0 || s.decide(ctx, &ledger.Released{Paths: later, Again: true}))
 }

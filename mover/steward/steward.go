@@ -1,7 +1,7 @@
 // Package steward does the leader's chores: it learns the sizes and states of
-// files, watches recalls and tape copies, releases blocks, deletes sources and
-// sweeps up. It keeps nothing that matters in memory. Every chore is safe to
-// repeat, and a new leader resumes from the rows alone.
+// files, watches recalls and tape copies, releases blocks, deletes sources, sweeps
+// up, and walks the disk. It keeps nothing that matters in memory. Every chore is
+// safe to repeat, and a new leader resumes from the rows alone.
 package steward
 
 import (
@@ -79,10 +79,10 @@ func (s *Steward) serve(term context.Context) {
 	}
 	repeat(s.poll, s.release)
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
+	repeat(s.poll, s.newWalk().advance)
 	if s.cfg.DMF != nil {
 		repeat(s.poll, (&recalls{Steward: s, wg: &wg}).watch)
 		repeat(s.poll, (&migrations{Steward: s}).watch)
-		repeat(s.poll, (&relief{Steward: s}).makeRoom)
 	}
 	s.dispatch(term)
 }

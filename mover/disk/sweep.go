@@ -1,0 +1,92 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
+)
+
+// A TempFile is an attempt's temporary file, wherever its directory has been moved.
+type TempFile struct {
+	Dir     string
+	Attempt job.Attempt
+}
+
+// Path returns the file's own.
+func (t TempFile) Path() string { return path.Join(t.Dir, t.Attempt.TempName()) }
+
+// attemptOf is the inverse of [job.Attempt.TempName].
+func attemptOf(name string) (a job.Attempt, ok bool) {
+	if !strings.HasPrefix(name, job.HiddenPrefix) {
+		return a, false
+	}
+	_, err := fmt.Sscanf(name, job.HiddenPrefix+"-%d-%d.tmp", &a.Job, &a.N)
+	return a, err == nil && a.TempName() == name
+}
+
+// Sweep removes a temporary file that no job owns. If it is the only link to a file
+// that its attempt replaced, it goes to the trash instead.
+func (d *Disk) Sweep(t TempFile) (err error) {
+	defer explain(&err, "sweep", t.Path())
+	dir, err := d.openDirectory(t.Dir)
+	if errors.Is(err, job.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer dir.close()
+	name := t.Attempt.TempName()
+	st, err := dir.lstat(name)
+	if err != nil {
+		return missingOK(err)
+	}
+	// The count of links is not asked: a client of a network file system may have cached it.
+	replaced, err := d.swappedOut(t.Attempt, st)
+	if err != nil {
+		return err
+	}
+	if replaced == nil {
+		return cmp.Or(dir.unlink(name), dir.sync())
+	}
+	e, err := d.newEntry(path.Join(t.Dir, path.Base(replaced.Path)), t.Attempt, replaced.User, replaced.Successor)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	if err := dir.rename(name, e.dir, dataName); err != nil {
+		return missingOK(err) // the empty entry expires
+	}
+	return cmp.Or(e.dir.sync(), dir.sync())
+}
+
+// swappedOut returns the label of a's replacement, if temp is neither the new file
+// nor one that the trash holds. It searches the whole trash, since the path under
+// which the attempt worked is not known.
+func (d *Disk) swappedOut(a job.Attempt, temp unix.Stat_t) (replaced *label, err error) {
+	var expendable bool
+	err = d.scan(func(bucket []*entry) (bool, error) {
+		for _, e := range bucket {
+			if !strings.HasPrefix(e.id(), idPrefix(a)) {
+				continue
+			}
+			l, old, ok, err := e.replacing()
+			if ok {
+				replaced, expendable = &l, temp.Ino == l.Successor || sameFile(temp, old)
+			}
+			if expendable || err != nil {
+				return !expendable, err
+			}
+		}
+		return true, nil
+	})
+	if expendable {
+		return nil, nil
+	}
+	return replaced, err
+}

@@ -1,0 +1,50 @@
+package steward
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// maxCandidates bounds each list of files that is kept for making room.
+const maxCandidates = 100_000
+
+// candidates are the files on tape that have been unused for longest, of those
+// that the walk has met.
+type candidates struct {
+	used   map[string]time.Time
+	order  []string // the keys of used
+	sorted bool     // with the oldest first
+}
+
+func (c *candidates) add(path string, used time.Time) {
+	last, listed := c.used[path]
+	if !listed {
+		c.order = append(c.order, path)
+	}
+	c.used[path], c.sorted = used, c.sorted && listed && last.Equal(used)
+	if len(c.order) == 2*maxCandidates {
+		c.sort()
+		for _, young := range c.order[maxCandidates:] {
+			delete(c.used, young)
+		}
+		c.order = c.order[:maxCandidates]
+	}
+}
+
+func (c *candidates) sort() {
+	if !c.sorted {
+		slices.SortFunc(c.order, func(a, b string) int { return cmp.Or(c.used[a].Compare(c.used[b]), cmp.Compare(a, b)) })
+		c.sorted = true
+	}
+}
+
+func (c *candidates) takeOldest() (path string, used time.Time, ok bool) {
+	if len(c.order) == 0 {
+		return "", used, false
+	}
+	c.sort()
+	path, used, c.order = c.order[0], c.used[c.order[0]], c.order[1:]
+	delete(c.used, path)
+	return path, used, true
+}
