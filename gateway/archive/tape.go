@@ -46,15 +46,17 @@ type MigrateOptions struct {
 	Wait    bool // until all that is done
 }
 
-// Migrate has files copied to tape. It returns an error for each. On a plain
-// disk there is nothing to do.
+// Migrate has files copied to tape. It returns an error for each.
 func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) []error {
 	paths, errs := c.changeFiles(paths)
 	tape := c.archive.mover.DMF()
 	var open []int // the files that are yet to get where they should
 	for i, p := range paths {
-		// DMF keeps an empty file as it is.
-		if info, err := c.Stat(p); errs[i] == nil && tape != nil && (err != nil || info.Size() > 0) {
+		if errs[i] != nil {
+			continue
+		}
+		var size int64
+		if size, errs[i] = c.archive.fitForTape(p); errs[i] == nil && size > 0 { // DMF keeps an empty file as it is
 			open = append(open, i)
 		}
 	}
@@ -67,9 +69,7 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 	}
 	// After Evict the leader would ask DMF too, but only at its next look.
 	if err == nil && (o.Wait || !o.Release) && tape.Migrate(ctx, choose(paths, open)) != nil {
-		if _, trouble := tape.Trouble(); trouble != nil {
-			err = errNoDMF
-		}
+		err = cmp.Or(context.Cause(ctx), errNoDMF)
 	}
 	for began, pause := time.Now(), minGap; err == nil && o.Wait; pause = min(pause+pause/4, maxMigratePause) {
 		if open, err = c.unmigrated(ctx, paths, open, errs, o, time.Since(began)); len(open) == 0 {
@@ -81,6 +81,23 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 		errs[i] = err
 	}
 	return errs
+}
+
+// fitForTape returns the size of a file that may be sent to tape. A damaged one may
+// not: its tape copy would take the place of one that may still be good.
+func (a *Archive) fitForTape(p string) (size int64, _ error) {
+	if a.mover.DMF() == nil {
+		return 0, job.Errorf(job.ErrImpossible, "this site has no tape, so the file stays on disk only")
+	}
+	info, err := a.disk.Stat(p)
+	if err != nil {
+		return 0, withErrno(err)
+	}
+	listed, err := a.queue.IsDamaged(p)
+	if listed || info.Damaged() {
+		return 0, job.Errorf(job.ErrMismatch, `it is damaged, and stays on disk until it is repaired; see "locate"`)
+	}
+	return info.Size, err
 }
 
 const (
@@ -106,13 +123,15 @@ func (c *Caller) unmigrated(ctx context.Context, paths []string, open []int, err
 	answers, failures := c.Attributes(ctx, choose(paths, open), false)
 	var left []int
 	for n, i := range open {
-		switch state := dmf.State(answers[n]["state"]); {
+		state := dmf.State(answers[n]["state"])
+		unheeded := state == dmf.REG || state == dmf.PAR && !o.Release
+		switch {
 		case errors.Is(failures[n], job.ErrUnavailable):
 			left = append(left, i)
 		case failures[n] != nil:
 			errs[i] = failures[n]
-		case state == dmf.OFL, state.OnTape() && !o.Release:
-		case state == dmf.NMG || state == dmf.NA || state == dmf.REG && waited > migratePatience:
+		case state == dmf.OFL, state.WholeOnTape() && !o.Release:
+		case state == dmf.NMG || state == dmf.NA || unheeded && waited > migratePatience:
 			errs[i] = job.Errorf(job.ErrImpossible, "DMF does not copy it to tape (its state is %s); it may skip small files", state)
 		case dropped[i]:
 			errs[i] = job.Errorf(job.ErrFailed, "it was not released (its state is %s): another request keeps it on disk, or DMF would not free it", state)
