@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"gridms/dmf"
+	"gridms/mover/disk"
+)
+
+// sandboxTimeout bounds CheckSandbox.
+const sandboxTimeout = 10 * time.Second
+
+// CheckSandbox tries dmattr as the service would run it: a command that works in
+// a shell may need a device or a directory that the sandbox hides. Only root may
+// start a unit, so call it before giving root up. It returns no finding without a
+// service, a usable config or DMF.
+func CheckSandbox(ctx context.Context, config string, unit Unit) []Finding {
+	if unit == nil {
+		return nil
+	}
+	cfg, err := Load(config)
+	if err != nil || cfg.DMF == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sandboxTimeout)
+	defer cancel()
+	trial := check{"sandbox", checker{Config: cfg, unit: unit}.sandbox}
+	result := make(chan Finding, 1)
+	go func() { result <- trial.finding(ctx) }() // on a hung disk it is left to the process's exit
+	select {
+	case f := <-result:
+		return []Finding{f}
+	case <-time.After(sandboxTimeout + time.Second):
+		return []Finding{{Fault, trial.subject, fmt.Sprintf("no answer in %v; look for a hung mount", sandboxTimeout)}}
+	}
+}
+
+func (c checker) sandbox(ctx context.Context) (string, error) {
+	const untried = "dmattr was not tried in the sandbox of gridms.service"
+	if os.Geteuid() != 0 {
+		return "", warnf("%s; run this check as root", untried)
+	}
+	marker := disk.New(c.Disk, nil).Marker()
+	if _, err := os.Lstat(marker); errors.Is(err, fs.ErrNotExist) {
+		return "", warnf("%s; check again once the disk is marked", untried)
+	}
+	files, err := exec.CommandContext(ctx, "systemctl", "cat", "gridms.service").Output()
+	if err != nil {
+		return "", warnf("%s: systemctl cat: %v", untried, err)
+	}
+	sandbox := sandboxCommand(string(files))
+	if said, err := exec.CommandContext(ctx, sandbox[0], append(sandbox[1:], "true")...).CombinedOutput(); err != nil {
+		return "", warnf("%s, which systemd-run cannot copy (%v, %.300q); start the service and see gridms status", untried, err, said)
+	}
+	tape := *c.DMF
+	tape.Dmattr = sandbox
+	for _, word := range c.DMF.Dmattr {
+		tape.Dmattr = append(tape.Dmattr, strings.ReplaceAll(word, "$", "$$")) // or systemd would expand it
+	}
+	if err := dmf.New(tape, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
+		return "", fmt.Errorf("in the sandbox of gridms.service: %w\nif dmattr answers outside it, run ln -s %s /etc/gridms/service.d/", err, setuidDropIn)
+	}
+	return "dmattr answers in the sandbox of gridms.service", nil
+}
+
+// lifecycleSettings are the beginnings of the keys that say what a service runs
+// and when, and not what it may do.
+var lifecycleSettings = []string{
+	"Exec", "Type", "Restart", "Timeout", "Watchdog", "Kill", "Notify", "PIDFile", "RemainAfterExit", "Sockets", "Standard",
+}
+
+// madeDirectories are the keys with which systemd makes a directory, and where. A
+// check changes nothing, so it only leaves those writable that are there.
+var madeDirectories = map[string]string{"StateDirectory": "/var/lib/", "LogsDirectory": "/var/log/", "RuntimeDirectory": "/run/"}
+
+// sandboxCommand returns the start of a command line that runs a program with the
+// [Service] settings of these unit files, and looks for it on the service's PATH.
+func sandboxCommand(unitFiles string) []string {
+	argv := []string{"systemd-run", "--quiet", "--pipe", "--wait", "--collect", fmt.Sprintf("--property=RuntimeMaxSec=%.0f", sandboxTimeout.Seconds())}
+	var section string
+	for line := range strings.Lines(strings.ReplaceAll(unitFiles, "\\\n", " ")) {
+		key, value, assigns := strings.Cut(line, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		switch {
+		case strings.HasPrefix(key, "["):
+			section = key
+		case section != "[Service]", !assigns, strings.HasPrefix(key, "#"), strings.HasPrefix(key, ";"):
+		case slices.ContainsFunc(lifecycleSettings, func(start string) bool { return strings.HasPrefix(key, start) }):
+		case madeDirectories[key] != "":
+			for name := range strings.FieldsSeq(value) {
+				argv = append(argv, "--property=ReadWritePaths=-"+madeDirectories[key]+name)
+			}
+		case value == "" && key != "CapabilityBoundingSet": // undoes the earlier lines, which systemd-run cannot do for every key
+			argv = slices.DeleteFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, "--property="+key+"=") })
+		default:
+			argv = append(argv, "--property="+key+"="+value)
+		}
+	}
+	return append(argv, "--", "/usr/bin/env")
+}
