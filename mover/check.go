@@ -168,13 +168,33 @@ func (a *attempt) judge(ctx context.Context, f *disk.File, read checksum.Set) (j
 
 // findDamage says how what a whole read of f gave differs from f's record, if it does.
 func (a *attempt) findDamage(ctx context.Context, f *disk.File, read checksum.Set) (cause string, _ error) {
-	if err := cmp.Or(f.Unchanged(), f.RereadRecord(), f.Checkable()); err != nil {
+	if err := a.refreshRecord(f, read); err != nil || f.Mismatch(read) == "" {
 		return "", err
 	}
-	if cause = f.Mismatch(read); cause == "" {
-		return "", nil
+	if err := a.unlessReleased(ctx, f, nil); err != nil {
+		return "", err
 	}
-	return cause, a.unlessReleased(ctx, f, nil)
+	if err := a.refreshRecord(f, read); err != nil { // DMF may have taken long
+		return "", err
+	}
+	return f.Mismatch(read), nil
+}
+
+// refreshRecord reads f's record again. It fails if another job has meanwhile come
+// to the opposite verdict on the file: that job's read may be the later one, so the
+// file must be read once more.
+func (a *attempt) refreshRecord(f *disk.File, read checksum.Set) error {
+	before := f.Record
+	if err := cmp.Or(f.Unchanged(), f.RereadRecord(), f.Checkable()); err != nil || before == nil || f.Record == nil {
+		return err
+	}
+	now, sound := f.Record, f.Mismatch(read) == ""
+	markedSince := now.Damage != "" && before.Damage == ""
+	passedSince := now.Damage == "" && (before.Damage != "" || now.Checked.After(before.Checked))
+	if sound && markedSince || !sound && passedSince {
+		return job.Errorf(job.ErrFailed, "%s gave other bytes to another job while this one read it", a.job.Path)
+	}
+	return nil
 }
 
 // meansChangedFile reports whether a request whose checksums match a file's bytes

@@ -67,5 +67,10 @@ func (a *attempt) undelete(ctx context.Context) (job.Result, error) {
 		return job.Result{}, err
 	}
 	defer f.Close()
+	if f.Damaged() { // its removal struck it from the list
+		if err := a.markDamaged(ctx, f, f.DamageCause()); err != nil {
+			return job.Result{}, err
+		}
+	}
 	return job.Result{Size: f.Size, ModTime: f.ModTime}, f.Sync()
 }
