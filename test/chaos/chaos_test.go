@@ -70,11 +70,13 @@ type world struct {
 	shift    string   // begins the names of workers, and so of their files
 	survivor *site.DM // is never killed or restarted
 
-	mu        sync.Mutex
-	stories   []*story
-	errands   []*errand
-	trespass  []trespass
-	snapshots []snapshot
+	mu            sync.Mutex
+	began         map[string]time.Time // when each story did, by its path in the archive
+	stories       []*story
+	damageStories []*damageStory
+	errands       []*errand
+	trespass      []trespass
+	snapshots     []snapshot
 }
 
 func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
@@ -118,6 +120,9 @@ func (w *world) storm(others ...func(*worker, context.Context)) tally {
 	work("slow", 0, (*worker).slow)
 	work("stalled", 0, (*worker).stalled)
 	work("stray", 5*time.Second, (*worker).stray)
+	for i, h := range harms {
+		work(fmt.Sprint("damage", i), time.Second/2, damage(h))
+	}
 	for i, once := range others {
 		work(fmt.Sprint("other", i), time.Second/2, once)
 	}
@@ -143,7 +148,7 @@ func newWorld(t *testing.T, more string) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &world{Site: s, t: t, mesh: s.NewMesh(), tape: tape, clients: map[string][]site.Failover{}}
+	w := &world{Site: s, t: t, mesh: s.NewMesh(), tape: tape, clients: map[string][]site.Failover{}, began: map[string]time.Time{}}
 	for _, user := range []string{"lofar", "atlas", "ops"} {
 		for i := range s.DMs {
 			w.clients[user] = append(w.clients[user], s.Failover(user, clientTimeout, slices.Concat(s.DMs[i:], s.DMs[:i])...))

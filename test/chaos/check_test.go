@@ -29,6 +29,7 @@ var guarantees = []guarantee{
 	{"a cancelled job delivers nothing", (*verdict).cancels},
 	{"a slow copy lives and a stalled one is retried", (*verdict).patience},
 	{"a key reaches only its own paths", (*verdict).confinement},
+	{"damage is never called good", (*verdict).damageIsNeverCalledGood},
 	{"no temporary or late file is left", (*verdict).tidy},
 }
 
@@ -111,11 +112,11 @@ func (v *verdict) restores() {
 
 func (v *verdict) wholeFiles() {
 	v.each("", func(s *story, r *round, q *request) {
-		v.want(r.before != damaged && r.after != damaged && q.there != damaged, s, "a damaged file was seen around job %d", q.job.ID)
+		v.want(r.before != garbage && r.after != garbage && q.there != garbage, s, "garbage was seen around job %d", q.job.ID)
 	})
 	for _, s := range v.stories {
-		v.want(len(s.partial) == 0, s, "a damaged file was seen at %v", s.partial)
-		v.want(s.look(s.file.Path) != damaged, s, "it is damaged in the end")
+		v.want(len(s.partial) == 0, s, "garbage was seen at %v", s.partial)
+		v.want(s.look(s.file.Path) != garbage, s, "it is garbage in the end")
 	}
 }
 
@@ -210,7 +211,9 @@ func (v *verdict) jobsSurvive() {
 		j, found := v.jobs[q.job.ID]
 		v.want(q.accepted == 0 || q.accepted == q.job.ID, s, "job %d was accepted, and waiting for it gave\n%v", q.accepted, q.result)
 		v.want(found && j.Kind == r.kind && j.Path == s.file.Path, s, "the queue does not hold the job of\n%v", q.result)
-		v.want(j.State == q.job.State && j.FinishedAt.Equal(q.job.FinishedAt), s, "job %d was told as %s, and is %s", j.ID, q.job.State, j.State)
+		// A step back of the queue's time brings some times from the future to the present.
+		sameEnd := j.FinishedAt.Equal(q.job.FinishedAt) || !v.byRightClock(j, j.FinishedAt, q.job.FinishedAt)
+		v.want(j.State == q.job.State && sameEnd, s, "job %d was told as %s, and is %s", j.ID, q.job.State, j.State)
 		v.want(owners[j.ID] == nil || owners[j.ID] == s, s, "the id %d was given twice", j.ID)
 		owners[j.ID] = s
 	})
@@ -286,7 +289,8 @@ func (v *verdict) patience() {
 	v.each(job.Store, func(s *story, _ *round, q *request) {
 		switch j := v.jobs[q.job.ID]; s.pool {
 		case v.FES[1]:
-			v.want(j.State == job.Done && j.FinishedAt.Sub(j.StartedAt) > stallTimeout, s, "no slow attempt outlived the stall timeout")
+			outlived := j.FinishedAt.Sub(j.StartedAt) > stallTimeout || !v.byRightClock(j, j.StartedAt, j.FinishedAt)
+			v.want(j.State == job.Done && outlived, s, "no slow attempt outlived the stall timeout")
 		case v.FES[2]:
 			v.want(j.State == job.Done && j.Attempts > 1, s, "the stalled copy was not retried")
 		}
@@ -316,6 +320,9 @@ func (v *verdict) tidy() {
 	})
 	for _, e := range v.errands {
 		known[e.file.Path] = true
+	}
+	for _, s := range v.damageStories {
+		known[s.file.Path] = true
 	}
 	for _, path := range v.files {
 		v.want(known[path], tellers[path], "%s should not be there", path)

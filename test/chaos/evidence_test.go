@@ -50,6 +50,9 @@ func (w *world) gather(since job.ID) *evidence {
 			e.jobs[j.ID], e.byPath[j.Path] = j, append(e.byPath[j.Path], j)
 		}
 	}
+	for _, s := range w.damageStories {
+		s.atRest = w.signs(t.Context(), w.Failover(s.user, site.Patience, w.DMs...), s.file)
+	}
 	site.WantEqualReplicas(w.DMs...)
 	return e
 }
@@ -106,13 +109,14 @@ type attempt struct {
 	from, until time.Time
 }
 
-// attempts reads the jobs' histories. Whatever event follows a start ends it.
+// attempts reads the jobs' histories. Whatever event follows a start ends it. It
+// leaves out the attempts that a wrong clock has dated.
 func (e *evidence) attempts() (all []attempt) {
 	for _, j := range e.jobs {
 		for i, event := range j.History[:len(j.History)-1] {
 			var n int
 			a := attempt{job: j, from: event.At, until: j.History[i+1].At}
-			if _, err := fmt.Sscanf(event.What, "attempt %d started on %s", &n, &a.node); err == nil {
+			if _, err := fmt.Sscanf(event.What, "attempt %d started on %s", &n, &a.node); err == nil && e.byRightClock(j, a.from, a.until) {
 				all = append(all, a)
 			}
 		}
@@ -134,10 +138,22 @@ func (e *evidence) figures() string {
 			}
 		}
 	}
+	for _, s := range e.damageStories {
+		for _, t := range s.turns {
+			if t.kind == "" {
+				happened[t.event()]++
+			} else {
+				requests[fmt.Sprintf("%s in a damage story, exit %d", t.kind, t.result.Exit)]++
+			}
+		}
+	}
 	requests["forbidden"] = len(e.trespass)
 	for j := range maps.Values(e.jobs) {
 		happened["jobs"]++
 		happened["attempts"] += j.Attempts
+		if slices.ContainsFunc(j.History, func(event job.Event) bool { return !e.byRightClock(j, event.At) }) {
+			happened["jobs dated by a wrong clock"]++
+		}
 		for _, event := range j.History {
 			if strings.Contains(event.What, " lost: ") {
 				happened["attempts lost with their DM"]++

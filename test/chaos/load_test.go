@@ -47,6 +47,9 @@ func (k *worker) choose(user string, pool *site.FES) {
 		sizes: map[content]int{}, taped: map[uint64]content{},
 	}
 	k.now = nothing
+	k.world.mu.Lock()
+	defer k.world.mu.Unlock()
+	k.began[k.file.Path] = time.Now()
 }
 
 // tell makes up a story. Most rounds undo the one before, so that a DM that acts
@@ -56,7 +59,7 @@ func (k *worker) tell(ctx context.Context) {
 	for range 2 + k.IntN(6) {
 		sleep(ctx, k.between(0, 200*time.Millisecond))
 		switch roll := k.IntN(20); {
-		case k.now == damaged:
+		case k.now == garbage:
 			return
 		case k.now == nothing && roll < 4:
 			k.play(ctx, job.Store, k.source(k.fresh()), k.source(k.fresh()))

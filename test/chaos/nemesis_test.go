@@ -14,9 +14,9 @@ import (
 	"gridms/test/site"
 )
 
-// The nemesis strikes from two decks at once: outages, which last and come one
-// after another, and mishaps, which are over in a moment. Together they often
-// cost the quorum.
+// The nemesis strikes from three decks at once: outages, which last and come one
+// after another; mishaps, which are over in a moment; and steps of a clock.
+// Together they often cost the quorum.
 type nemesis struct {
 	*world
 	claims  map[*site.DM]*sync.Mutex // held by the fault that is at work on a DM
@@ -42,7 +42,8 @@ var (
 	// After these steps, an attempt that has the right to publish does so.
 	lastSteps = []string{"upload.rename", "upload.trash", "restore.rename", "remove.rename", "undelete.rename"}
 	steps     = append([]string{
-		"upload.write", "upload.fsync", "upload.unlink", "upload.syncdirs", "store.permit", "store.report", "store.delete-source",
+		"upload.write", "upload.fsync", "upload.unlink", "upload.syncdirs", "store.permit", "store.report",
+		"store.delete-source", "store.set-aside", "store.delete-aside", "restore.check", "verify.check", "verify.report", "file.record",
 		"restore.permit", "restore.report", "remove.syncdirs", "remove.report", "undelete.drop", "undelete.report", "fence.unlink",
 	}, lastSteps...)
 )
@@ -56,12 +57,16 @@ func newNemesis(w *world) *nemesis {
 }
 
 // run strikes at least so often, and goes through the outages at least once. It
-// leaves every DM running and every link whole.
+// leaves every DM running, every link whole and every clock right.
 func (n *nemesis) run(least int) tally {
 	var wg sync.WaitGroup
 	over, end := context.WithCancel(n.t.Context())
 	wg.Go(func() {
 		n.deal(n.shift+"mishaps", mishaps, 200*time.Millisecond, func(int) bool { return over.Err() != nil })
+	})
+	wg.Go(func() {
+		defer n.setClocksRight()
+		n.deal(n.shift+"clocks", clockSteps, time.Second, func(dealt int) bool { return dealt >= len(clockSteps) && over.Err() != nil })
 	})
 	wg.Go(func() {
 		defer end()
@@ -266,7 +271,7 @@ func some(d dice, n int, of []string) (chosen []string) {
 func (n *nemesis) killAtStep(d dice) string {
 	dm, free := n.victim(d)
 	defer free()
-	at := some(d, 6, steps)
+	at := some(d, 8, steps)
 	if !ambush(dm, site.Pause, 700*time.Millisecond, at) {
 		disarm(dm, at)
 		return ""
@@ -278,7 +283,7 @@ func (n *nemesis) killAtStep(d dice) string {
 func (n *nemesis) failStep(d dice) string {
 	dm, free := n.claim(d)
 	defer free()
-	at := some(d, 6, steps)
+	at := some(d, 8, steps)
 	defer disarm(dm, at)
 	if !ambush(dm, site.Fail, 700*time.Millisecond, at) {
 		return ""

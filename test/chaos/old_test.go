@@ -171,7 +171,7 @@ func (v *verdict) oldClients() {
 		}
 		v.want(now == want, e.story, "it ends as %s, want %s", now, want)
 		kept := append(v.inTrash(e.story), now)
-		v.want(!slices.Contains(kept, damaged), e.story, "its name and its trash hold %v", kept)
+		v.want(!slices.Contains(kept, garbage), e.story, "its name and its trash hold %v", kept)
 		for _, c := range e.uploaded {
 			v.want(slices.Contains(kept, c), e.story, "%s is neither under its name nor in the trash, which hold %v", c, kept)
 			v.want(slices.ContainsFunc(v.byPath[e.file.Path], func(j client.Job) bool {

@@ -79,6 +79,7 @@ func TestASoakLeaksNothingAndAccountsForEveryByte(t *testing.T) {
 			s.warmUp = n
 		}
 		s.shift, s.stories, s.errands, s.trespass, s.snapshots = fmt.Sprintf("shift%d/", n), nil, nil, nil, nil
+		s.damageStories, s.began = nil, map[string]time.Time{}
 		r := s.work()
 		t.Logf("shift %d ended after %v and %d jobs: %v", n, time.Since(began).Round(time.Second), s.newest, r)
 		s.readings = append(s.readings, r)
@@ -159,9 +160,10 @@ func (s *soak) clearAway() {
 	}
 }
 
-// age backdates an entry's folder or label. Two days are enough for an empty one too.
+// age backdates an entry's folder or label. Two days are enough for an empty one
+// too, and the rest makes up for a step of the queue's time, which delays a purge.
 func age(path string) error {
-	then := time.Now().Add(-48 * time.Hour)
+	then := time.Now().Add(-48*time.Hour - 2*mostSkew)
 	var label map[string]json.RawMessage
 	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &label) == nil {
 		label["removed"], _ = then.MarshalJSON()

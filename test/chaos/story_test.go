@@ -21,7 +21,7 @@ type content string
 
 const (
 	nothing content = "nothing"
-	damaged content = "bytes that nobody sent"
+	garbage content = "bytes that nobody sent"
 )
 
 // A story is the life of one name in the archive. One worker tells it, a round at
@@ -36,7 +36,7 @@ type story struct {
 	sizes   map[content]int
 	taped   map[uint64]content // by inode: files that may have lost their blocks
 	watched []string           // final names, while the story lasts
-	partial []string           // those at which the watcher saw damaged content
+	partial []string           // those at which the watcher saw garbage
 }
 
 // A round is one request, or two at once, and what was seen around it.
@@ -91,7 +91,7 @@ func (s *story) look(path string) content {
 			return c
 		}
 	}
-	return damaged
+	return garbage
 }
 
 // mayGoOffline lets look know the archived file by its inode from now on. Its
@@ -140,7 +140,7 @@ func (w *world) watchNames(ctx context.Context) {
 				if was := seen[path]; err != nil || was != nil && os.SameFile(was, now) && was.Size() == now.Size() {
 					continue
 				}
-				if seen[path] = now; s.look(path) == damaged {
+				if seen[path] = now; s.look(path) == garbage {
 					s.partial = append(s.partial, path)
 				}
 			}
@@ -148,11 +148,15 @@ func (w *world) watchNames(ctx context.Context) {
 	}
 }
 
-// A snapshot is what one DM's status said of slots and space.
+// A snapshot is what one DM's status said of slots, space and damage.
 type snapshot struct {
 	SlotsUsed int `json:"slots_used"`
 	Disk      struct{ Free, Reserved int64 }
 	Jobs      map[job.State]int
+
+	Stale        bool
+	Problems     []string
+	DamagedFiles int `json:"damaged_files"`
 }
 
 func (w *world) watchStatus(ctx context.Context) {
