@@ -84,13 +84,38 @@ func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) 
 	if err != nil {
 		return nil, err
 	}
+	removed, err := d.removalTime(bucket, key)
+	if err != nil {
+		bucket.close()
+		return nil, err
+	}
 	e := &entry{bucket: bucket, name: key + "-" + idPrefix(a) + strings.ToLower(rand.Text()[:8])}
-	if err := e.make(label{format, relative, user, d.Now().UTC(), successor}); err != nil {
+	if err := e.make(label{format, relative, user, removed, successor}); err != nil {
 		_, _ = e.removeIfEmpty() // or Fence or Expire will
 		e.close()
 		return nil, err
 	}
 	return e, nil
+}
+
+// removalTime returns the time for a new entry. It is later than that of any other
+// entry for the path, whatever clock gave those theirs, since Undelete goes by it.
+func (d *Disk) removalTime(bucket folder, key string) (time.Time, error) {
+	earlier, err := entriesIn(bucket, key+"-")
+	if err != nil {
+		return time.Time{}, err
+	}
+	removed := d.Now()
+	for _, e := range earlier {
+		switch seen, _, err := d.inspect(e); {
+		case missing(err), errors.Is(err, errDamaged), errors.Is(err, errNewer): // Undelete never picks these
+		case err != nil:
+			return time.Time{}, err
+		case !removed.After(seen.Removed):
+			removed = seen.Removed.Add(time.Nanosecond)
+		}
+	}
+	return removed.UTC(), nil
 }
 
 // make begins with the folder. In the other order a Fence could take the label

@@ -173,6 +173,9 @@ func refuseLinks(parent folder, name, full string) error {
 		return missingOK(err)
 	}
 	defer dir.close()
+	if err := dir.rewind(); err != nil {
+		return err
+	}
 	for {
 		entries, err := dir.file.ReadDir(listBatch)
 		if errors.Is(err, io.EOF) {

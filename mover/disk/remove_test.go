@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -47,4 +48,16 @@ func TestAnotherAccountsFileIsRemovedOnlyIfItCanBeUndeleted(t *testing.T) {
 	must(t, withoutPrivileges(func() error { return s.Undelete(s.path("writable"), "", s.attempt(), nil) }))
 	s.wantContent("writable", "data")
 	s.wantTidy()
+}
+
+func TestUndeleteBringsBackTheLastRemovalWhateverTheClocksSaid(t *testing.T) {
+	s := newSite(t)
+	ahead := s.dm(nil)
+	ahead.Now = func() time.Time { return time.Now().Add(10 * time.Minute) }
+	s.store("a", "first")
+	must(t, ahead.Remove(s.path("a"), s.attempt(), "bob", nil))
+	s.store("a", "second")
+	s.remove("a")
+	must(t, s.Undelete(s.path("a"), "", s.attempt(), nil))
+	s.wantContent("a", "second")
 }
