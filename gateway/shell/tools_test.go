@@ -1,11 +1,16 @@
 package shell
 
 import (
+	"io"
 	"os"
 	"strings"
 	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"gridms/dmf"
+	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
 
@@ -39,6 +44,123 @@ func TestCatNeverSendsAllOfADamagedFile(t *testing.T) {
 		s.rot(name)
 		if r := s.run("cat " + name).saying("cat: " + name); r.exit != 1 || len(r.stdout) >= size {
 			t.Errorf("%d bytes came from %v", len(r.stdout), r)
+		}
+	}
+}
+
+const emptyMD5 = "d41d8cd98f00b204e9800998ecf8427e"
+
+func TestALineOfAChecksumListThatCannotBeCheckedIsAFailure(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("a", "")
+	s.write("rotten", "sound")
+	s.rot("rotten")
+	check(os.Symlink("a", s.path("link")))
+	for line, complaint := range map[string]string{
+		emptyMD5[1:] + "  a":                    "1 line is improperly formatted",
+		emptyMD5[:20]:                           "1 line is improperly formatted",
+		"SHA1 (a) = " + emptyMD5:                "1 line is improperly formatted",
+		`\` + emptyMD5 + `  \a`:                 "1 line is improperly formatted",
+		emptyMD5 + "  a\x00b":                   "1 line is improperly formatted",
+		emptyMD5 + "  /dev/stdin":               "1 line is improperly formatted",
+		emptyMD5 + "  link":                     "1 listed file could not be read",
+		emptyMD5 + "  " + s.root + "/atlas/not": "Permission denied",
+		emptyMD5 + "  rotten":                   "1 listed file could not be read",
+	} {
+		list := emptyMD5 + "  a\n" + line
+		if r := s.feed("lofar", "md5sum -c --ignore-missing", strings.NewReader(list)).saying(complaint); r.exit != 1 {
+			t.Errorf("%q passed: %v", line, r)
+		}
+		s.feed("lofar", "md5sum -c --status", strings.NewReader(list)).want(1, "")
+	}
+
+	brokenOff := io.MultiReader(strings.NewReader(emptyMD5+"  a\n"), iotest.ErrReader(io.ErrUnexpectedEOF))
+	if r := s.feed("lofar", "md5sum -c", brokenOff); r.exit == 0 {
+		t.Errorf("half a list passed: %v", r)
+	}
+}
+
+func TestChecksumListsFromOtherSystemsAreRead(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("é", "")
+	line := emptyMD5 + " *é\r\n"
+	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(line + line))
+	for name, list := range map[string]string{"joined": "\ufeff" + line + "\ufeff" + line, "utf16": utf16} {
+		s.write(name, list)
+		s.run("md5sum -c "+name).want(0, "é: OK\né: OK\n")
+	}
+	s.run(`echo "SHA2-256(é)= $(sha256sum < é | cut -c1-64)" | sha256sum -c`).want(0, "é: OK\n")
+}
+
+func TestALongChecksumListInTheArchiveLetsItsFilesComeFromTape(t *testing.T) {
+	s := newSite(t, withTape)
+	s.write("a", "from tape")
+	list := s.write("list", s.run("md5sum a").stdout+strings.Repeat("# "+strings.Repeat("-", 1000)+"\n", 3000))
+	for _, line := range []string{"md5sum -c list", "md5sum -c < list"} {
+		check(s.tape.Release(t.Context(), s.path("a"), list))
+		s.run(line).want(0, "a: OK\n")
+	}
+}
+
+func TestSortAndChecksumListsKeepToTheirLimits(t *testing.T) {
+	s := newSite(t, plainDisk)
+	for line, exit := range map[string]int{"sort": 2, "md5sum -c": 1} {
+		s.feed("lofar", line, strings.NewReader(strings.Repeat("\n", 2_000_001))).want(exit, "").saying("more than 2000000 lines")
+		s.feed("lofar", line, strings.NewReader(strings.Repeat("a", 2<<20))).want(exit, "").saying("a line is longer")
+		free, _ := takeAll(s.caller("atlas"))
+		s.feed("lofar", line, strings.NewReader(strings.Repeat("a\n", 10_000))).want(exit, "").saying("other commands hold")
+		free()
+	}
+	s.run("sort"+strings.Repeat(" -k1", 17)).want(2, "").saying("16 keys")
+}
+
+func TestTouchKeepsAFilesBytesAndRecordAndRecallsNothing(t *testing.T) {
+	s := newSite(t, withTape)
+	s.write("a", "precious")
+	s.run("md5sum a")
+	before, _ := s.caller("lofar").RecordedSum(s.path("a"))
+	check(s.tape.Release(t.Context(), s.path("a")))
+
+	s.run("touch a && touch -d @5 a && stat -c '%Y %s' a").want(0, "5 8\n")
+	if after, valid := s.caller("lofar").RecordedSum(s.path("a")); !valid || after != before || s.state("a") != dmf.OFL {
+		t.Errorf("the record went from %v to %v (valid: %v), and the file is %s", before, after, valid, s.state("a"))
+	}
+	s.run("cat a").want(0, "precious")
+
+	s.run("touch new").want(0, "")
+	if _, valid := s.caller("lofar").RecordedSum(s.path("new")); !valid || len(s.jobs(job.Store)) != 1 {
+		t.Errorf("a new file has a record: %v; the stores are %v", valid, s.jobs(job.Store))
+	}
+	for _, user := range []string{"atlas", "watch"} {
+		for _, line := range []string{"touch " + s.path("a"), "touch -a " + s.path("a"), "touch " + s.path("other")} {
+			s.as(user, line).want(1, "").saying("Permission denied")
+		}
+	}
+}
+
+func TestTouchDoesNotEmptyAFileThatArrivesWhileItWaits(t *testing.T) {
+	s := newSite(t, plainDisk)
+	upload := must(s.caller("lofar").Session().Upload(t.Context(), s.path("a"), 8))
+	must(upload.WriteAt([]byte("precious"), 0))
+	touching := s.start("touch -d @5 a")
+	s.until("touch waits for the path", func() bool { return len(s.jobs(job.Store)) == 2 })
+	check(upload.Commit(archive.Attrs{Size: 8}))
+	(<-touching).want(0, "")
+	s.run("stat -c %Y a; cat a").want(0, "5\nprecious")
+}
+
+func TestWhoamiNamesTheCaller(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.as("atlas", "whoami").want(0, "atlas\n")
+}
+
+func TestFlagsThatTheToolsLackAreRefusedByName(t *testing.T) {
+	for line, word := range map[string]string{
+		"cat -n a": "-n", "sort -o b a": "-o", "sort -k1M a": "1M", "cksum -a md5 a": "-a", "uname -p": "-p",
+		"touch -d yesterday a": "yesterday", "touch -d 9999-01-01 a": "9999", "touch -a -t 01010101 a": "-a",
+	} {
+		if err := Check(Config{}, line); err == nil || !strings.Contains(err.Error(), `"`+word) {
+			t.Errorf("%s: %v", line, err)
 		}
 	}
 }

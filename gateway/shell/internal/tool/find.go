@@ -37,6 +37,9 @@ type candidate struct {
 }
 
 func (s *search) parse(args []string) (action, error) {
+	if len(args) > 0 && args[0] == "--" {
+		args = args[1:]
+	}
 	n := slices.IndexFunc(args, func(a string) bool { return a == "!" || a == "(" || len(a) > 1 && a[0] == '-' })
 	if n < 0 {
 		n = len(args)

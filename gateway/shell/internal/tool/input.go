@@ -3,6 +3,7 @@ package tool
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,13 @@ const (
 
 	// maxLine bounds one line of a filter's input.
 	maxLine = 1 << 20
+
+	// The limits of what sort reads, and of a checksum list.
+	maxHeldLines = 2_000_000
+	maxHeldBytes = 256 << 20
+
+	// lineRoom is the memory that a held line takes beside its text.
+	lineRoom = 48
 )
 
 // Open returns the content of an archived file. The first Read recalls the file
@@ -110,10 +118,10 @@ func (c *call) inputs(ctx context.Context, names []string, use func(name string,
 }
 
 func (c *call) input(ctx context.Context, name string, use func(name string, r io.Reader) error) error {
-	switch name {
-	case "-", "/dev/stdin":
+	switch {
+	case isStdin(name):
 		return use(name, c.Stdin)
-	case "/dev/null":
+	case name == "/dev/null":
 		return use(name, strings.NewReader(""))
 	}
 	r, err := c.Open(ctx, name)
@@ -124,6 +132,8 @@ func (c *call) input(ctx context.Context, name string, use func(name string, r i
 	return use(name, r)
 }
 
+func isStdin(name string) bool { return name == "-" || name == "/dev/stdin" }
+
 // lines calls each with every line of r, without its newline, until it returns
 // false. A line that an error has cut short is not passed on.
 func (c *call) lines(ctx context.Context, r io.Reader, each func(line string) (more bool)) error {
@@ -132,9 +142,14 @@ func (c *call) lines(ctx context.Context, r io.Reader, each func(line string) (m
 
 // rawLines is lines with the newlines, in a buffer that is used again.
 func (c *call) rawLines(ctx context.Context, r io.Reader, each func(line []byte) (more bool)) error {
+	return c.split(ctx, r, '\n', each)
+}
+
+// split is rawLines for lines that end in any one byte.
+func (c *call) split(ctx context.Context, r io.Reader, end byte, each func(line []byte) (more bool)) error {
 	in := bufio.NewReader(r)
 	for line := []byte(nil); !c.stopped(ctx); {
-		part, err := in.ReadSlice('\n')
+		part, err := in.ReadSlice(end)
 		switch line = append(line, part...); {
 		case len(line) > maxLine:
 			return fmt.Errorf("a line is longer than %d bytes", maxLine)
@@ -148,6 +163,34 @@ func (c *call) rawLines(ctx context.Context, r io.Reader, each func(line []byte)
 		line = line[:0]
 	}
 	return ctx.Err()
+}
+
+// lineEnd returns what ends a line for a command that has -z.
+func lineEnd(f flags) byte {
+	if f.has("z") {
+		return 0
+	}
+	return '\n'
+}
+
+// heldLines are an input that a command needs all of before it can act.
+type heldLines struct {
+	lines []string // without their ends
+	size  int
+}
+
+// hold adds the lines of r to held, within the limits and the memory for lists.
+func (c *call) hold(ctx context.Context, held *heldLines, r io.Reader, end byte) error {
+	var full error
+	err := c.split(ctx, r, end, func(line []byte) bool {
+		if held.size += len(line); len(held.lines) == maxHeldLines || held.size > maxHeldBytes {
+			full = fmt.Errorf("there are more than %d lines, or more than %d bytes", maxHeldLines, maxHeldBytes)
+		} else if full = c.room.Take(len(line) + lineRoom); full == nil {
+			held.lines = append(held.lines, string(bytes.TrimSuffix(line, []byte{end})))
+		}
+		return full == nil
+	})
+	return cmp.Or(err, full)
 }
 
 // pieces calls each with the bytes of r as they come, until it returns false.

@@ -2,9 +2,7 @@ package tool
 
 import (
 	"context"
-	"hash"
 	"io"
-	"strings"
 
 	"gridms/checksum"
 )
@@ -28,7 +26,7 @@ func adler32(withPath bool) func([]string) (action, error) {
 }
 
 func (c *call) adler32(name string, r io.Reader) (checksum.Adler32, error) {
-	if p, err := c.resolve(name); err == nil && c.RecordedAdler32 && name != "-" {
+	if p, err := c.resolve(name); err == nil && c.RecordedAdler32 && !isStdin(name) {
 		if sum, ok := c.Caller.RecordedSum(p); ok {
 			return sum, nil
 		}
@@ -36,28 +34,4 @@ func (c *call) adler32(name string, r io.Reader) (checksum.Adler32, error) {
 	var w checksum.Writer
 	_, err := io.Copy(&w, r)
 	return w.Sum(), err
-}
-
-// digest is md5sum and its like.
-func digest(newHash func() hash.Hash) func([]string) (action, error) {
-	return func(args []string) (action, error) {
-		f, err := getopt("b,binary t,text", args)
-		mark := " "
-		if f.last("b", "t").name == "b" {
-			mark = "*"
-		}
-		return func(ctx context.Context, c *call) {
-			c.inputs(ctx, f.or("-"), func(name string, r io.Reader) error {
-				h := newHash()
-				if _, err := io.Copy(h, r); err != nil {
-					return err
-				}
-				if strings.Contains(name, `\`) {
-					c.print(`\`)
-				}
-				c.printf("%x %s%s\n", h.Sum(nil), mark, strings.ReplaceAll(name, `\`, `\\`))
-				return nil
-			})
-		}, err
-	}
 }

@@ -9,9 +9,7 @@ package tool
 import (
 	"bufio"
 	"context"
-	"crypto/md5"
-	"crypto/sha1"
-	"crypto/sha256"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -55,17 +53,20 @@ var table = map[string]entry{
 	"dmget": {dmget, 2, 1}, "dmput": {dmput, 2, 1}, "dmattr": {dmattr, 2, 1}, "dmls": {dmls, 2, 1}, "dmfind": {dmfind, 2, 1},
 
 	"adler32": {adler32(false), 1, 1}, "xrdadler32": {adler32(true), 1, 1},
-	"md5sum": {digest(md5.New), 1, 1}, "sha1sum": {digest(sha1.New), 1, 1}, "sha256sum": {digest(sha256.New), 1, 1},
+	"cksum": {cksum, 1, 1}, "md5sum": {digest(crypto.MD5, "MD5"), 1, 1}, "sha1sum": {digest(crypto.SHA1, "SHA1"), 1, 1},
+	"sha224sum": {digest(crypto.SHA224, "SHA224", "SHA2-224"), 1, 1}, "sha256sum": {digest(crypto.SHA256, "SHA256", "SHA2-256"), 1, 1},
+	"sha384sum": {digest(crypto.SHA384, "SHA384", "SHA2-384"), 1, 1}, "sha512sum": {digest(crypto.SHA512, "SHA512", "SHA2-512"), 1, 1},
 
 	"ls": {ls, 2, 2}, "stat": {stat, 1, 1}, "test": {test, 2, 2}, "[": {bracket, 2, 2}, "find": {find, 1, 1},
 	"mkdir": {mkdir, 1, 1}, "rmdir": {rmdir, 1, 1}, "rm": {rm, 1, 1}, "mv": {mv, 1, 1}, "chmod": {chmod, 1, 1},
-	"df": {df, 1, 1}, "du": {du, 1, 1}, "pwd": {pwd, 2, 1},
+	"df": {df, 1, 1}, "du": {du, 1, 1}, "pwd": {pwd, 2, 1}, "touch": {touch, 1, 1},
 
 	"echo": {echo, 1, 1}, "date": {date, 1, 1}, "sleep": {sleep, 1, 1}, "hostname": {hostname, 1, 1},
 	"true": {constant(0), 1, 1}, "false": {constant(1), 1, 1},
+	"basename": {basename, 1, 1}, "dirname": {dirname, 1, 1}, "whoami": {whoami, 1, 1}, "uname": {uname, 1, 1},
 
 	"cat": {cat, 1, 1}, "grep": {grep, 2, 2}, "cut": {cut, 1, 1}, "head": {head, 1, 1}, "tail": {tail, 1, 1},
-	"tr": {tr, 1, 1}, "wc": {wc, 1, 1}, "awk": {awk, 2, 2},
+	"tr": {tr, 1, 1}, "wc": {wc, 1, 1}, "awk": {awk, 2, 2}, "sort": {sortLines, 2, 2},
 }
 
 // Names lists the commands.

@@ -1,0 +1,10 @@
+package archive
+
+// MarkAccessed sets the access time of a file or directory to now. It recalls nothing.
+func (c *Caller) MarkAccessed(p string) error {
+	_, p, err := c.change(p)
+	if err != nil {
+		return err
+	}
+	return withErrno(c.archive.disk.Touch(p))
+}

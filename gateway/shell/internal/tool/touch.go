@@ -1,0 +1,141 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+func touch(args []string) (action, error) {
+	f, err := getopt("a m c,no-create d,date= r,reference= t=", args)
+	if err != nil {
+		return nil, err
+	}
+	var when time.Time // zero for now
+	switch source := f.last("d", "r", "t"); {
+	case len(f.operands) == 0:
+		err = errors.New("missing file operand")
+	case f.has("t") && f.has("d", "r"):
+		err = errors.New("cannot specify times from more than one source")
+	case f.has("d") && f.has("r"):
+		err = &Unsupported{"-d", "it cannot be combined with -r here"}
+	case f.has("a") && source.name != "":
+		err = &Unsupported{"-a", "an access time can only be set to now"}
+	case source.name == "d":
+		when, err = parseDate(source.value)
+	case source.name == "t":
+		when, err = parseStamp(source.value)
+	}
+	return func(ctx context.Context, c *call) {
+		if f.has("r") {
+			reference, err := c.look(f.value("r", ""))
+			if err != nil {
+				c.fail(err, "failed to get attributes of '%s'", reference.shown)
+				return
+			}
+			when = reference.ModTime()
+		}
+		for _, name := range f.operands {
+			if c.stopped(ctx) {
+				return
+			}
+			if err := c.touch(ctx, f, name, when); err != nil {
+				c.fail(err, "cannot touch '%s'", name)
+			}
+		}
+	}, err
+}
+
+func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) error {
+	at, err := c.lookToChange(name)
+	if errors.Is(err, fs.ErrNotExist) && f.has("c") {
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) && at.path != "" && !archive.SpellsFolder(name) {
+		if err = c.createEmpty(ctx, at.path, when); !errors.Is(err, errCreatedMeanwhile) {
+			return err
+		}
+		err = nil
+	}
+	if err == nil && when.IsZero() && (f.has("a") || !f.has("m")) {
+		err = c.Caller.MarkAccessed(at.path)
+	}
+	if err != nil || f.has("a") && !f.has("m") {
+		return err
+	}
+	if when.IsZero() {
+		when = time.Now()
+	}
+	return c.Caller.Chtimes(at.path, when)
+}
+
+var errCreatedMeanwhile = job.Errorf(job.ErrConflict, "touch had no file to create: another job stored it first")
+
+// createEmpty stores an empty file, unless one has the name by the time that the store starts.
+func (c *call) createEmpty(ctx context.Context, path string, mtime time.Time) error {
+	upload, err := c.Session.Upload(ctx, path, 0)
+	if err != nil {
+		return err
+	}
+	// The store may have waited behind another one of this name, whose file it
+	// would replace. Now that it has the path's lock, no job can come in between.
+	if _, err = c.Caller.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return upload.Commit(archive.Attrs{ModTime: mtime})
+	} else if err == nil {
+		err = errCreatedMeanwhile
+	}
+	upload.Abort(err)
+	return err
+}
+
+// parseDate reads the forms of -d that name one moment.
+func parseDate(text string) (time.Time, error) {
+	if digits, ok := strings.CutPrefix(text, "@"); ok {
+		if seconds, err := strconv.ParseInt(digits, 10, 34); err == nil {
+			return inRange(text, time.Unix(seconds, 0))
+		}
+	}
+	for _, clock := range []string{"", " 15:04", " 15:04:05", "T15:04", "T15:04:05"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", " Z07:00", " Z0700"} {
+			if t, err := time.ParseInLocation(time.DateOnly+clock+zone, text, time.Local); err == nil {
+				return inRange(text, t)
+			}
+		}
+	}
+	return time.Time{}, &Unsupported{text, "-d takes @SECONDS or YYYY-MM-DD [HH:MM[:SS] [+HHMM]] here"}
+}
+
+// parseStamp reads the [[CC]YY]MMDDhhmm[.ss] of -t.
+func parseStamp(text string) (time.Time, error) {
+	minute, second, hasSecond := strings.Cut(text, ".")
+	if !hasSecond {
+		second = "00"
+	}
+	if len(minute) == len("MMDDhhmm") {
+		minute = time.Now().Format("2006") + minute
+	}
+	layout := "200601021504 05"
+	if len(minute) == len("YYMMDDhhmm") {
+		layout = layout[2:]
+	}
+	t, err := time.ParseInLocation(layout, minute+" "+second, time.Local)
+	if err != nil {
+		return t, fmt.Errorf("invalid date format '%s'", text)
+	}
+	return inRange(text, t)
+}
+
+// inRange refuses a time that would wrap around as a count of nanoseconds.
+func inRange(text string, t time.Time) (time.Time, error) {
+	if t.Year() < 1902 || t.Year() > 2200 {
+		return t, &Unsupported{text, "the year must be from 1902 to 2200"}
+	}
+	return t, nil
+}
