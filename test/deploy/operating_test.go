@@ -115,12 +115,13 @@ func TestADMFOutageAMismatchAndFullDisks(t *testing.T) {
 
 	t.Log("A checksum mismatch")
 	m.sh(dmsim + "dmput -r -w /dmf/a; " + dmsim + "rot /dmf/a")
-	m.try("gridms restore /dmf/a pool01:/pool/bad").Want(4, "the archived copy is damaged")
+	m.try("gridms restore /dmf/a pool01:/pool/bad").Want(4, "/dmf/a is damaged")
 	m.await("journalctl -u gridms --grep 'CHECKSUM MISMATCH'", "/dmf/a")
 	m.try("gridms jobs --state failed --path /dmf/a").Want(0, "restore")
 	m.try("gridms verify /dmf/a").Want(4)
-	sum := site.JSON[struct{ Adler32 string }](m.try("gridms locate --json /dmf/a").Want(0))[0].Adler32
-	m.sh("gridms remove /dmf/a; gridms store --adler32 %s --until tape pool01:/pool/a /dmf/a; gridms verify /dmf/a", sum)
+	m.try("gridms damaged").Want(0, "/dmf/a")
+	m.sh("gridms store --until tape pool01:/pool/a /dmf/a; gridms verify /dmf/a")
+	equal(t, "the damaged files", m.sh("gridms damaged"), "")
 	m.sh("gridms retry --state failed --kind restore --path /dmf/a; gridms wait --kind restore --path /dmf/a; cmp /pool/a /pool/bad")
 	m.try("gridms trash /dmf/a").Want(0, "/dmf/a")
 
