@@ -100,6 +100,20 @@ func (c *call) printDisks(rows [][]string) {
 }
 
 func du(args []string) (action, error) {
+	return diskUsage(args, func(f file) int64 { return f.Blocks * 512 })
+}
+
+// dmdu also counts what is only on tape. It does not ask DMF, so the holes of a sparse file count too.
+func dmdu(args []string) (action, error) {
+	return diskUsage(args, func(f file) int64 {
+		if f.Mode().IsRegular() {
+			return max(f.Blocks, (f.Size()+511)/512) * 512
+		}
+		return f.Blocks * 512
+	})
+}
+
+func diskUsage(args []string, spaceOf func(file) int64) (action, error) {
 	f, err := getopt(unitFlags+" b,bytes apparent-size s,summarize a,all c,total d,max-depth=", args)
 	if err != nil {
 		return nil, err
@@ -125,7 +139,7 @@ func du(args []string) (action, error) {
 		const counted = -1
 		w := walker{call: c}
 		w.enter = func(at file, depth int) bool {
-			size := at.Blocks * 512
+			size := spaceOf(at)
 			if !fresh(at, depth) {
 				size = counted
 			} else if f.has("b", "apparent-size") {

@@ -1,0 +1,57 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"gridms/gateway/archive"
+)
+
+// dmcopy copies a whole file. Unlike DMF's, it recalls the source to do so.
+func dmcopy(args []string) (action, error) {
+	f, err := needing(2, "", args)
+	if err == nil && len(f.operands) > 2 {
+		err = fmt.Errorf("extra operand '%s'", f.operands[2])
+	}
+	return func(ctx context.Context, c *call) {
+		if err := c.copyFile(ctx, f.operands[0], f.operands[1]); err != nil {
+			c.fail(err, "cannot copy '%s' to '%s'", f.operands[0], f.operands[1])
+		}
+	}, err
+}
+
+// copyFile is a download into an upload, which is published only if the source was sound.
+func (c *call) copyFile(ctx context.Context, from, to string) error {
+	src, err := c.look(from)
+	if err != nil {
+		return err
+	}
+	dst, err := c.lookToChange(to)
+	switch {
+	case err != nil && (!isAbsent(err) || dst.path == ""):
+		return err
+	case src.path == dst.path:
+		return errors.New("they are the same file")
+	}
+	if err := archive.CheckFileName(to); err != nil {
+		return err
+	}
+	// The source comes first: only a session's first file can wait for tape.
+	download, err := c.Session.Download(ctx, src.path)
+	if err != nil {
+		return err
+	}
+	size := download.Info.Size
+	upload, err := c.Session.Upload(ctx, dst.path, size)
+	if err != nil {
+		return download.Close(err)
+	}
+	_, err = io.CopyBuffer(io.NewOffsetWriter(upload, 0), io.NewSectionReader(download, 0, size), make([]byte, readSize))
+	if err = download.Close(err); err != nil {
+		upload.Abort(err)
+		return err
+	}
+	return upload.Commit(archive.Attrs{Size: size})
+}

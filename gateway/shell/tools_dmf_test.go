@@ -1,0 +1,39 @@
+package shell
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"gridms/dmf"
+)
+
+func TestDmduCountsWhatIsOnlyOnTape(t *testing.T) {
+	s := newSite(t, withTape)
+	check(s.tape.Release(t.Context(), s.write("data/a", strings.Repeat("a", 3<<20))))
+	s.run("dmdu -k data/a; dmdu -sm data/a; [ $(du -k data/a | cut -f1) -lt 100 ] && [ $(dmdu -sk data | cut -f1) -ge 3072 ]").
+		want(0, "3072\tdata/a\n3\tdata/a\n")
+	if state := s.state("data/a"); state != dmf.OFL {
+		t.Errorf("the file is %s", state)
+	}
+}
+
+func TestDmcopyPublishesOnlyASoundCopy(t *testing.T) {
+	s := newSite(t, withTape)
+	content := strings.Repeat("0123456789", 300_000)
+	check(s.tape.Release(t.Context(), s.write("a", content)))
+	s.write("empty", "")
+	s.run("dmcopy a b && dmcopy empty void && cat void b").want(0, content)
+
+	s.write("rotten", content)
+	s.rot("rotten")
+	s.run("dmcopy rotten b").want(1, "").saying("cannot copy")
+	s.run("dmcopy a a").want(1, "").saying("the same file")
+	s.run("dmcopy a missing/").want(1, "").saying("Is a directory")
+	s.run("dmcopy a missing/b").want(1, "").saying("No such file or directory")
+	s.run("dmcopy a "+s.root+"/atlas/b").want(1, "").saying("Permission denied")
+	s.as("atlas", "dmcopy "+s.path("a")+" b").want(1, "").saying("Permission denied")
+	if string(must(os.ReadFile(s.path("b")))) != content {
+		t.Error("a copy that failed changed its destination")
+	}
+}
