@@ -41,14 +41,49 @@ func (s *Pieces) Add(off int64, p []byte) error {
 	if n == 0 {
 		return nil
 	}
-	piece := run{off, off + n, Of(p), CRC32C(0, p)}
+	return s.add(run{off, off + n, Of(p), CRC32C(0, p)})
+}
 
+// AddZeros is Add for n zero bytes. Its cost does not depend on n.
+func (s *Pieces) AddZeros(off, n int64) error {
+	if off < 0 || n < 0 || off > math.MaxInt64-n {
+		return fmt.Errorf("%w: %d", errOffset, off)
+	}
+	if n == 0 {
+		return nil
+	}
+	const ones = math.MaxUint32 // a CRC starts from these, and is inverted at the end
+	return s.add(run{off, off + n, fromHalves(1, uint64(n)), combineCRC(ones, ones, n)})
+}
+
+// Replace exchanges the bytes old, which were added at off, for as many others.
+func (s *Pieces) Replace(off int64, old, p []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	from, _ := slices.BinarySearchFunc(s.runs, off, func(r run, off int64) int { return cmp.Compare(r.start, off) })
+	end := off + int64(len(p))
+	at := slices.IndexFunc(s.runs, func(r run) bool { return r.start <= off && off <= end && end <= r.end })
+	if at < 0 || len(old) != len(p) {
+		return fmt.Errorf("%w: %d", errOffset, off)
+	}
+	// Both checksums are linear: they change by the difference between the two
+	// pieces, carried across the bytes that follow.
+	r := &s.runs[at]
+	following := r.end - end
+	r.crc = combineCRC(CRC32C(0, old)^CRC32C(0, p), r.crc, following)
+	low, high := r.adler.halves()
+	oldLow, oldHigh := combine(Of(old), Empty, following).halves()
+	newLow, newHigh := combine(Of(p), Empty, following).halves()
+	r.adler = fromHalves(low+newLow+modulus-oldLow, high+newHigh+modulus-oldHigh)
+	return nil
+}
+
+func (s *Pieces) add(piece run) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from, _ := slices.BinarySearchFunc(s.runs, piece.start, func(r run, off int64) int { return cmp.Compare(r.start, off) })
 	to := from
 	if from > 0 && s.runs[from-1].end > piece.start || to < len(s.runs) && s.runs[to].start < piece.end {
-		return fmt.Errorf("%w: %d bytes at offset %d", ErrOverlap, n, off)
+		return fmt.Errorf("%w: %d bytes at offset %d", ErrOverlap, piece.end-piece.start, piece.start)
 	}
 	if from > 0 && s.runs[from-1].end == piece.start {
 		from--

@@ -36,6 +36,34 @@ func TestPiecesAgreeWithAMapOfEveryByte(t *testing.T) {
 	})
 }
 
+func TestPiecesFollowHolesAndRewrites(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var pieces Pieces
+		var file []byte
+		for range 12 {
+			var err error
+			if rapid.Bool().Draw(t, "hole") {
+				n := rapid.SampledFrom([]int{0, 1, 5, modulus, 70_000}).Draw(t, "zeros")
+				err = pieces.AddZeros(int64(len(file)), int64(n))
+				file = append(file, make([]byte, n)...)
+			} else if p := rapid.SliceOfN(rapid.Byte(), 1, 300).Draw(t, "bytes"); len(p) > len(file) {
+				err = pieces.Add(int64(len(file)), p)
+				file = append(file, p...)
+			} else {
+				off := rapid.IntRange(0, len(file)-len(p)).Draw(t, "offset")
+				err = pieces.Replace(int64(off), file[off:][:len(p)], p)
+				copy(file[off:], p)
+			}
+			if got, whole := pieces.Set(); err != nil || !whole || !got.Matches(referenceSet(file)) {
+				t.Fatalf("got %+v, %v, %v", got, whole, err)
+			}
+		}
+		if err := pieces.Replace(int64(len(file)), []byte{0}, []byte{1}); !errors.Is(err, errOffset) {
+			t.Fatalf("replacing a byte that was never added gave %v", err)
+		}
+	})
+}
+
 func TestParallelStreamsSumOneFile(t *testing.T) {
 	const streams, block = 4, 1000
 	data := noise(400 * block)

@@ -26,6 +26,7 @@ type Upload struct {
 	file    *disk.Upload
 	attrs   Attrs
 	once    sync.Once
+	stored  job.Result // once it is published
 
 	mu       sync.Mutex
 	reserved int64
@@ -34,6 +35,7 @@ type Upload struct {
 // Attrs are what the client says of a file that it has sent.
 type Attrs struct {
 	Size    int64        // that the file must have, or -1
+	Pad     bool         // zeros make up what is missing of Size, which Reserve has allowed
 	Mode    *fs.FileMode // nil for that of the file that it replaces, or the umask's
 	ModTime time.Time    // zero for now
 }
@@ -69,6 +71,11 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 		if err := u.handOver(ctx, a); err != nil {
 			return job.Result{}, err
 		}
+		if u.attrs.Pad {
+			if err := file.Extend(u.attrs.Size); err != nil {
+				return job.Result{}, err
+			}
+		}
 		written, err := file.Checksums()
 		if err != nil {
 			return job.Result{}, err
@@ -84,35 +91,68 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 		if old, err := a.cfg.Disk.Stat(a.job.Path); err == nil && c.Mode == nil {
 			c.Mode = new(old.Mode.Perm())
 		}
-		return a.publish(ctx, file, c, nil)
+		result, err := a.publish(ctx, file, c, nil)
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.stored = result
+		return result, err
 	})
 }
 
 // WriteAt writes one piece. Pieces may come in any order but must not overlap.
-func (u *Upload) WriteAt(p []byte, off int64) (int, error) {
-	if err := u.Err(); err != nil {
-		return 0, err
-	}
-	if err := u.write(p, off); err != nil {
-		u.cancel(err)
-		return 0, u.Err()
-	}
-	return len(p), nil
+func (u *Upload) WriteAt(p []byte, off int64) (n int, err error) {
+	err = u.use(off+int64(len(p)), len(p), func() (err error) {
+		n, err = u.file.WriteAt(p, off)
+		u.attempt.meter.written.Add(int64(n))
+		return err
+	})
+	return n, err
 }
 
-func (u *Upload) write(p []byte, off int64) error {
+// Overwrite is WriteAt as for an ordinary file: what it skips becomes zeros, and
+// what it covers is replaced. An upload uses one of the two, never both.
+func (u *Upload) Overwrite(p []byte, off int64) error {
+	return u.use(off+int64(len(p)), len(p), func() error {
+		u.attempt.meter.written.Add(int64(len(p)))
+		return u.file.Overwrite(p, off)
+	})
+}
+
+// Reserve makes sure that there is room for a file of this size.
+func (u *Upload) Reserve(size int64) error {
+	return u.use(size, 0, func() error { return nil })
+}
+
+// ReadAt reads back what has been written.
+func (u *Upload) ReadAt(p []byte, off int64) (n int, err error) {
+	err = u.use(0, len(p), func() (err error) {
+		n, err = u.file.ReadAt(p, off)
+		return err
+	})
+	return n, err
+}
+
+// use runs a call to the disk that moves n bytes, once the file may reach up to
+// end. Its failure is the upload's.
+func (u *Upload) use(end int64, n int, call func() error) error {
+	if err := u.Err(); err != nil {
+		return err
+	}
 	m := &u.attempt.meter
 	defer m.enter(onClient)
-	if err := u.reserve(off + int64(len(p))); err != nil {
-		return err
+	err := u.reserve(end)
+	if err == nil {
+		err = m.pass(u.ctx, n)
 	}
-	if err := m.pass(u.ctx, len(p)); err != nil {
-		return err
+	if err == nil {
+		m.enter(onDisk)
+		err = call()
 	}
-	m.enter(onDisk)
-	n, err := u.file.WriteAt(p, off)
-	m.written.Add(int64(n))
-	return err
+	if err != nil {
+		u.cancel(err)
+		return u.Err()
+	}
+	return nil
 }
 
 func (u *Upload) reserve(end int64) error {
@@ -144,6 +184,9 @@ func (u *Upload) Commit(attrs Attrs) error {
 	u.once.Do(func() { u.attrs = attrs })
 	return u.finish()
 }
+
+// OnEnd calls f, in a goroutine of its own, once the upload has failed or ended.
+func (u *Upload) OnEnd(f func()) (stop func() bool) { return context.AfterFunc(u.ctx, f) }
 
 // Abort fails the upload for the given cause. It does nothing after Commit.
 func (u *Upload) Abort(cause error) { u.abandon(cause) }

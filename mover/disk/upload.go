@@ -80,7 +80,7 @@ func (p *place) createTemp(temp string) (*os.File, error) {
 	}
 	// A leftover is never reused: it may be a second link to an archived file.
 	// The file is private until its mode is known.
-	file, err := p.dir.create(temp, 0o600)
+	file, err := openat(p.dir.fd(), temp, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", temp, err)
 	}
@@ -111,6 +111,91 @@ func (u *Upload) write(p []byte, off int64) error {
 		return err
 	}
 	return u.flusher.Wrote(u.file, off, int64(len(p)))
+}
+
+// Overwrite is WriteAt as for an ordinary file: what it skips becomes zeros, and
+// what it covers is replaced. An upload uses one of the two, never both.
+func (u *Upload) Overwrite(p []byte, off int64) error {
+	return u.edit(func(size int64) error {
+		if len(p) == 0 {
+			return nil
+		}
+		if off > size {
+			if err := u.pieces.AddZeros(size, off-size); err != nil {
+				return err
+			}
+		}
+		covered := min(max(size-off, 0), int64(len(p)))
+		if covered > 0 {
+			if err := u.rewrite(p[:covered], off); err != nil {
+				return err
+			}
+		}
+		return u.write(p[covered:], off+covered)
+	})
+}
+
+func (u *Upload) rewrite(p []byte, off int64) error {
+	old := make([]byte, len(p))
+	if _, err := u.file.ReadAt(old, off); err != nil {
+		return err
+	}
+	if err := u.pieces.Replace(off, old, p); err != nil {
+		return err
+	}
+	_, err := u.file.WriteAt(p, off)
+	return err
+}
+
+// Extend appends zeros, as a hole, to a file that is shorter than size.
+func (u *Upload) Extend(size int64) error {
+	return u.edit(func(now int64) error {
+		if size <= now {
+			return nil
+		}
+		if err := u.pieces.AddZeros(now, size-now); err != nil {
+			return err
+		}
+		return u.file.Truncate(size)
+	})
+}
+
+// edit gives change the file's size, and the file to itself.
+func (u *Upload) edit(change func(size int64) error) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if err := u.usable(); err != nil {
+		return err
+	}
+	written, err := u.Checksums()
+	if err == nil {
+		err = change(written.Size)
+	}
+	if err != nil {
+		return u.fail("write", err)
+	}
+	return nil
+}
+
+// ReadAt reads back what has been written.
+func (u *Upload) ReadAt(p []byte, off int64) (int, error) {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	if err := u.usable(); err != nil {
+		return 0, err
+	}
+	return u.file.ReadAt(p, off)
+}
+
+// Replaced returns the ID of the trash entry to which Commit has moved an older
+// file, or "" if the name was free.
+func (u *Upload) Replaced() string {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	if u.entry == nil {
+		return ""
+	}
+	return u.entry.id()
 }
 
 // Checksums returns those of what has been written. A gap gives job.ErrMismatch.
