@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"gridms/checksum"
@@ -20,9 +21,15 @@ type Download struct {
 	attempt *attempt
 	file    *disk.File
 
-	mu      sync.Mutex
-	hasher  *checksum.Hasher // of what has been read, while that is in order
-	checked *job.Result      // once the whole file has been found sound
+	mu     sync.Mutex
+	hasher *checksum.Hasher // of what has been read, while that is in order
+	result *job.Result      // once the whole file has been found sound
+
+	// Once the client has jumped, it is served from blocks that are checked one by one.
+	checks  *checkedFiles
+	checked *checkedFile
+	block   []byte // the last one read,
+	index   int64  // and its number
 
 	permitted bool
 }
@@ -32,7 +39,7 @@ type Download struct {
 // caller must Close it.
 func (s *Session) Download(ctx context.Context, r job.Request) (*Download, error) {
 	r.Keep = true // old scripts release their files themselves
-	d := new(Download)
+	d := &Download{checks: new(checkedFiles)}
 	d.work = d.send
 	if err := s.attach(ctx, r, &d.call); err != nil {
 		return nil, err
@@ -50,7 +57,7 @@ func (d *Download) send(ctx context.Context, a *attempt) (job.Result, error) {
 	// A client may stop before the end, so it gets no part of a file that is known
 	// to be damaged. Nor can an empty file have its last piece withheld.
 	if f.Damaged() || f.Size == 0 {
-		if err := d.pass(a.checkWhole(ctx, f)); err != nil {
+		if err := d.checkWhole(ctx); err != nil {
 			return job.Result{}, err
 		}
 	}
@@ -60,12 +67,12 @@ func (d *Download) send(ctx context.Context, a *attempt) (job.Result, error) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	result := d.checked
+	result := d.result
 	if result == nil { // the client wanted only the start, which no checksum can vouch for
 		read := d.hasher.Set()
 		result = &job.Result{Size: read.Size, Sum: read.Adler32, ModTime: f.ModTime, Unverified: true}
 	}
-	if d.hasher.Len() < f.Size { // it has had bytes that the checksums did not see
+	if d.result == nil {
 		if err := a.unlessReleased(ctx, f, f.Unchanged()); err != nil {
 			return job.Result{}, settled(a, err)
 		}
@@ -76,17 +83,9 @@ func (d *Download) send(ctx context.Context, a *attempt) (job.Result, error) {
 	return *result, a.permit(ctx, *result)
 }
 
-// pass notes the verdict on the whole file, if it is good.
-func (d *Download) pass(result job.Result, err error) error {
-	if err == nil {
-		d.checked = &result
-	}
-	return err
-}
-
 // ReadAt checks a file that is read in order as it goes, and withholds the last piece
 // until the whole is found to be sound. That is the only way to make an old client
-// fail. A read that skips ahead waits until the whole file has been checked.
+// fail. A read that jumps waits until the whole file has been checked.
 func (d *Download) ReadAt(p []byte, off int64) (int, error) {
 	if err := d.Err(); err != nil {
 		return 0, err
@@ -96,38 +95,120 @@ func (d *Download) ReadAt(p []byte, off int64) (int, error) {
 	m := &d.attempt.meter
 	m.enter(onDisk)
 	defer m.enter(onClient)
-	n, eof := d.file.ReadAt(p, off)
-	err := eof
-	if eof == nil || errors.Is(eof, io.EOF) {
-		err = m.pass(d.ctx, n)
+	piece := p[:max(0, min(int64(len(p)), d.file.Size-off))]
+	var err error
+	switch {
+	case off < 0:
+		err = job.Errorf(job.ErrUsage, "%s: a read lies beyond any file's end", d.attempt.job.Path)
+	case len(piece) == 0:
+	case d.checked == nil && off == d.hasher.Len():
+		err = d.readNext(piece)
+	default:
+		err = d.readBlocks(piece, off)
 	}
-	if err == nil && n > 0 && d.checked == nil {
-		err = d.check(p[:n], off)
+	if err == nil {
+		err = m.pass(d.ctx, len(piece))
+	}
+	if err == nil && !d.permitted && d.result != nil && d.hasher.Len() == d.file.Size {
+		// A client that has all the bytes has succeeded, so it is now too late to cancel.
+		err = d.attempt.permit(d.ctx, *d.result)
+		d.permitted = err == nil
 	}
 	if err != nil {
 		d.cancel(settled(d.attempt, err))
 		return 0, d.Err()
 	}
-	return n, eof
+	if len(piece) < len(p) {
+		return len(piece), io.EOF
+	}
+	return len(piece), nil
 }
 
-// check takes in a piece of a file that has not yet been found sound.
-func (d *Download) check(piece []byte, off int64) error {
-	a, seen := d.attempt, d.hasher.Len()
-	if off > seen {
-		return d.pass(a.checkWhole(d.ctx, d.file))
+// readNext reads on from where the last read ended.
+func (d *Download) readNext(piece []byte) error {
+	if err := readFull(d.file, piece, d.hasher.Len()); err != nil {
+		return err
 	}
-	_, _ = d.hasher.Write(piece[min(seen-off, int64(len(piece))):])
+	_, _ = d.hasher.Write(piece) // never fails
 	if d.hasher.Len() < d.file.Size {
 		return nil
 	}
-	if err := d.pass(a.judge(d.ctx, d.file, d.hasher.Set())); err != nil {
+	result, err := d.attempt.judge(d.ctx, d.file, d.hasher.Set())
+	if err == nil {
+		d.result = &result
+	}
+	return err
+}
+
+// readBlocks reads anywhere in the file.
+func (d *Download) readBlocks(piece []byte, off int64) error {
+	if d.checked == nil {
+		if err := d.checkWhole(d.ctx); err != nil {
+			return err
+		}
+		if err := d.checkStart(); err != nil {
+			return err
+		}
+	}
+	for len(piece) > 0 {
+		if err := d.load(off / blockSize); err != nil {
+			return err
+		}
+		n := copy(piece, d.block[off%blockSize:])
+		piece, off = piece[n:], off+int64(n)
+	}
+	return nil
+}
+
+func (d *Download) checkWhole(ctx context.Context) error {
+	checked, err := d.attempt.checkOnce(ctx, d.checks, d.file, d.checked)
+	if err == nil {
+		d.checked, d.result = checked, &checked.result
+	}
+	return err
+}
+
+// checkStart checks the bytes that the client had before it jumped.
+func (d *Download) checkStart() error {
+	start := d.hasher.Set()
+	if start.Size == 0 {
+		return nil
+	}
+	i := (start.Size - 1) / blockSize
+	if err := d.load(i); err != nil {
 		return err
 	}
-	// A client that has all the bytes has succeeded, so it is now too late to cancel.
-	err := a.permit(d.ctx, *d.checked)
-	d.permitted = err == nil
-	return err
+	if checksum.CRC32C(d.checked.crcs[i], d.block[:start.Size-i*blockSize]) != *start.CRC32C {
+		return d.contradicted()
+	}
+	return nil
+}
+
+// load makes d.block hold block i.
+func (d *Download) load(i int64) error {
+	if d.block != nil && d.index == i {
+		return nil
+	}
+	size := int(min(blockSize, d.file.Size-i*blockSize))
+	block := slices.Grow(d.block[:0], size)[:size]
+	d.block = nil
+	if err := readFull(d.file, block, i*blockSize); err != nil {
+		return err
+	}
+	if !d.checked.holds(i, block) {
+		return d.contradicted()
+	}
+	d.block, d.index = block, i
+	return nil
+}
+
+// contradicted returns the error for bytes that differ from those of the check. It
+// checks again, so that damage is recorded.
+func (d *Download) contradicted() error {
+	if err := d.checkWhole(d.ctx); err != nil {
+		return err
+	}
+	return job.Errorf(job.ErrFailed, "%s gave different bytes in two readings; ask for it again", d.attempt.job.Path)
 }
 
 // settled keeps a job whose client has had data from going back to wait for a recall.
