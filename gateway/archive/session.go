@@ -69,6 +69,25 @@ func (s *Session) Upload(ctx context.Context, p string, size int64) (*Upload, er
 	return u, err
 }
 
+// MayUpload returns the error with which Upload would fail without waiting.
+func (s *Session) MayUpload(p string) error {
+	req, err := s.request(job.Store, p)
+	if err != nil {
+		return err
+	}
+	return s.checkTarget(req.Path)
+}
+
+// Retract takes back this session's upload to p: its file goes to the trash, and the
+// one that it replaced gets its name again.
+func (s *Session) Retract(ctx context.Context, p string, u *Upload) error {
+	req, err := s.request(job.Remove, p)
+	if err != nil {
+		return err
+	}
+	return s.mover.Retract(ctx, req, u)
+}
+
 // checkTarget refuses at once what a login would, rather than after a wait.
 func (s *Session) checkTarget(p string) error {
 	switch info, err := s.caller.Stat(p); {
@@ -111,6 +130,16 @@ func (s *Session) read(ctx context.Context, kind job.Kind, p string) (*Download,
 
 // Remove moves a regular file to the trash. Its job is not retried.
 func (s *Session) Remove(ctx context.Context, p string) error {
+	return s.remove(ctx, p, s.mover.Remove)
+}
+
+// RemoveUnlessCleanup is Remove, but spares a file that the caller has just failed
+// to replace. Some clients remove that name, expecting a partial file there.
+func (s *Session) RemoveUnlessCleanup(ctx context.Context, p string) error {
+	return s.remove(ctx, p, s.mover.RemoveUnlessCleanup)
+}
+
+func (s *Session) remove(ctx context.Context, p string, run func(context.Context, job.Request) error) error {
 	req, err := s.request(job.Remove, p)
 	if err != nil {
 		return err
@@ -118,7 +147,7 @@ func (s *Session) Remove(ctx context.Context, p string) error {
 	if _, errs := s.caller.changeFiles([]string{p}); errs[0] != nil {
 		return errs[0]
 	}
-	return withErrno(s.mover.Remove(ctx, req))
+	return withErrno(run(ctx, req))
 }
 
 // Move renames a file or folder. With replace, a file that bears the new name

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"gridms/etc"
+	"gridms/gateway/archive"
 )
 
 var (
@@ -28,6 +30,7 @@ type peer struct {
 	gone     func(cause error)
 	told     func(error)   // hears what the client is warned of
 	watching chan struct{} // while not nil, a goroutine has the use of in
+	waiting  atomic.Bool   // for a job to start
 	troubled bool          // some file failed, at either end
 }
 
@@ -35,20 +38,21 @@ func newPeer(in io.Reader, out io.Writer, gone, told func(error)) *peer {
 	return &peer{in: bufio.NewReaderSize(in, maxRecord), out: out, gone: gone, told: told}
 }
 
-// watch calls gone if the input ends before the client's next word. An scp that
+// watch calls gone if the input ends before stop is called. An scp that
 // is killed leaves its ssh connected, and its job should not wait for a slot.
-func (p *peer) watch() {
-	if p.watching != nil {
-		return
+func (p *peer) watch() (stop func()) {
+	p.waiting.Store(true)
+	if p.watching == nil {
+		done := make(chan struct{})
+		p.watching = done
+		go func() {
+			defer close(done)
+			if _, err := p.in.Peek(1); err != nil && p.waiting.Load() {
+				p.gone(errLost)
+			}
+		}()
 	}
-	done := make(chan struct{})
-	p.watching = done
-	go func() {
-		defer close(done)
-		if _, err := p.in.Peek(1); err != nil {
-			p.gone(errLost)
-		}
-	}()
+	return func() { p.waiting.Store(false) }
 }
 
 func (p *peer) input() *bufio.Reader {
@@ -88,9 +92,16 @@ func (p *peer) next() (record, error) {
 // answer returns nil if the client says that all is well, and a refusal if it
 // says that this file failed.
 func (p *peer) answer() error {
+	if err := p.lastAnswer(); !errors.Is(err, errEnded) {
+		return err
+	}
+	return errLost
+}
+
+// lastAnswer is answer at the end of a file. There libssh2 says nothing and ends its
+// input, which gives errEnded. A lost connection gives another error.
+func (p *peer) lastAnswer() error {
 	switch r, err := p.next(); {
-	case errors.Is(err, errEnded):
-		return errLost
 	case err != nil:
 		return err
 	case r.kind == warning:
@@ -128,6 +139,23 @@ func (p *peer) report(outcome error) error {
 	}
 	return p.send(record{kind: warning, text: text})
 }
+
+// reportOn is report for a step on one path.
+func (p *peer) reportOn(path string, outcome error) error {
+	if outcome != nil {
+		outcome = worded{outcome, archive.Strerror(path, outcome)}
+	}
+	return p.report(outcome)
+}
+
+// A worded is an error with another text.
+type worded struct {
+	error
+	text string
+}
+
+func (w worded) Error() string { return w.text }
+func (w worded) Unwrap() error { return w.error }
 
 // goOn returns err, unless it concerns just one file.
 func goOn(err error) error {

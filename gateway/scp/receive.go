@@ -12,14 +12,15 @@ import (
 )
 
 // maxDrain is how much of a failed file is read and dropped, so that the files
-// after it still come. With more to go, the run ends.
+// after it still come. With more to go, the run ends. So it does at once when only
+// one file is expected: curl reads no answer, and notices nothing else.
 const maxDrain = 64 << 20
 
 // receiveAll is "scp -t".
 func (s *server) receiveAll(ctx context.Context) error {
 	target, err := s.caller.Resolve(s.cwd, s.paths[0])
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(s.paths[0], err)
 	}
 	info, err := s.caller.Stat(target)
 	isFolder := err == nil && info.IsDir()
@@ -28,7 +29,7 @@ func (s *server) receiveAll(ctx context.Context) error {
 		return s.peer.report(fmt.Errorf("%s: Not a directory", target))
 	case err != nil && (s.wantFolder || !errors.Is(err, fs.ErrNotExist)):
 		// Were it a folder after all, its name must not be given to a file.
-		return s.peer.report(err)
+		return s.peer.reportOn(s.paths[0], err)
 	}
 	if err := s.receiveEntries(ctx, target, isFolder); !errors.Is(err, errEnded) {
 		return err
@@ -79,7 +80,7 @@ func (s *server) receiveEntries(ctx context.Context, target string, into bool) e
 func (s *server) receiveFolder(ctx context.Context, name string, r record) error {
 	path, err := s.caller.Resolve(s.cwd, name)
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(name, err)
 	}
 	mode := s.mode(r)
 	open := mode | 0o700 // until it is filled
@@ -87,7 +88,7 @@ func (s *server) receiveFolder(ctx context.Context, name string, r record) error
 	made := failure == nil
 	if !made {
 		if info, err := s.caller.Stat(path); err != nil || !info.IsDir() {
-			return s.peer.report(failure)
+			return s.peer.reportOn(name, failure)
 		}
 	}
 
@@ -106,7 +107,7 @@ func (s *server) receiveFolder(ctx context.Context, name string, r record) error
 	if err == nil && (made && mode != open || !made && s.preserve) {
 		err = s.caller.Chmod(path, mode)
 	}
-	return s.peer.report(err)
+	return s.peer.reportOn(name, err)
 }
 
 // mode returns what a new file or folder gets.
@@ -120,12 +121,13 @@ func (s *server) mode(r record) fs.FileMode {
 func (s *server) receiveFile(ctx context.Context, name string, r record) error {
 	path, err := s.caller.Resolve(s.cwd, name)
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(name, err)
 	}
-	s.peer.watch()
+	stop := s.peer.watch()
 	upload, err := s.session.Upload(ctx, path, r.size)
+	stop()
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(name, err)
 	}
 	defer upload.Abort(errors.New("scp ended in the middle of the file"))
 	if err := s.peer.report(nil); err != nil {
@@ -135,7 +137,9 @@ func (s *server) receiveFile(ctx context.Context, name string, r record) error {
 	failure, err := s.receiveBytes(upload, r.size)
 	if err == nil {
 		// A client that cannot read its file sends zeros, and owns up only now.
-		err = s.peer.answer()
+		if err = s.peer.lastAnswer(); errors.Is(err, errEnded) {
+			err = nil
+		}
 	}
 	if err != nil {
 		upload.Abort(err)
@@ -145,14 +149,14 @@ func (s *server) receiveFile(ctx context.Context, name string, r record) error {
 		failure = fmt.Errorf("%s was not stored", path)
 	}
 	if failure != nil {
-		return s.peer.report(failure)
+		return s.peer.reportOn(name, failure)
 	}
 
 	attrs := archive.Attrs{Size: r.size, ModTime: r.modTime}
 	if _, err := s.caller.Stat(path); err != nil || s.preserve { // else it keeps its mode
 		attrs.Mode = new(s.mode(r))
 	}
-	return s.peer.report(upload.Commit(attrs))
+	return s.peer.reportOn(name, upload.Commit(attrs))
 }
 
 // receiveBytes takes size bytes from the client. The failure is the disk's, and
@@ -168,7 +172,7 @@ func (s *server) receiveBytes(upload *archive.Upload, size int64) (failure, err 
 				upload.Abort(failure)
 			}
 		}
-		if done += int64(len(block)); failure != nil && size-done > maxDrain {
+		if done += int64(len(block)); failure != nil && (size-done > maxDrain || !s.recursive && !s.wantFolder) {
 			return failure, failure
 		}
 	}

@@ -134,7 +134,7 @@ func TestAClientThatDiesAnywherePublishesOnlyWholeFiles(t *testing.T) {
 		cut := len(input) - rapid.IntRange(0, len(input)-1).Draw(rt, "bytes lost")
 		exit, _, _ := run(t, dm, "-t .", input[:cut])
 		wantExit, want := 1, "older"
-		if cut == len(input) {
+		if cut >= len(input)-1 { // libssh2 sends no status after the last byte
 			wantExit, want = 0, content
 		}
 		if got := dm.Read("f"); exit != wantExit || got != want {
@@ -142,6 +142,30 @@ func TestAClientThatDiesAnywherePublishesOnlyWholeFiles(t *testing.T) {
 		}
 	})
 	dm.Settle()
+}
+
+func TestALostConnectionIsNotTheEndOfAFile(t *testing.T) {
+	dm := start(t)
+	dm.Write("f", "older")
+	stdin, client := io.Pipe()
+	exit := make(chan int)
+	go func() { exit <- Serve(t.Context(), dm.Lofar, "", []string{"-t", "f"}, stdin, io.Discard, io.Discard) }()
+	io.WriteString(client, "C0644 2 f\nhi")
+	client.CloseWithError(syscall.ECONNRESET)
+	if <-exit != 1 {
+		t.Error("scp saw nothing wrong")
+	}
+	dm.Want("f", "older")
+}
+
+func TestErrorsHaveTheWordsThatScriptsMatch(t *testing.T) {
+	dm := start(t)
+	dm.Write("d/f", "older")
+	wantFailure(t, dm, "-f missing", "\x00", "\x01scp: missing: No such file or directory\n")
+	wantFailure(t, dm, "-t missing/f", "C0644 2 f\n", "missing/f: No such file or directory\n")
+	wantFailure(t, dm, "-f /elsewhere", "\x00", "scp: /elsewhere: Permission denied")
+	wantFailure(t, dm, "-f d/f/g", "\x00", "scp: d/f/g: Not a directory")
+	wantFailure(t, dm, "-t .", "C0644 2 d\n", "/d: Is a directory")
 }
 
 func TestAFileThatTheClientCouldNotReadIsDropped(t *testing.T) {
@@ -171,12 +195,12 @@ func TestAFailedWriteSpoilsOnlyItsFile(t *testing.T) {
 		return nil
 	})
 	big := strings.Repeat("x", 3*blockSize)
-	wantFailure(t, dm, "-t .", record{kind: file, size: int64(len(big)), text: "f"}.String()+big+"\x00C0644 2 g\nhi\x00", "disk is full")
+	wantFailure(t, dm, "-d -t .", record{kind: file, size: int64(len(big)), text: "f"}.String()+big+"\x00C0644 2 g\nhi\x00", "disk is full")
 	dm.Want("f", "older")
 	dm.Want("g", "hi")
 
 	writes = 0 // the rest of a huge file is not waited for
-	wantFailure(t, dm, "-t .", record{kind: file, size: 2 * maxDrain, text: "f"}.String()+big, "disk is full")
+	wantFailure(t, dm, "-d -t .", record{kind: file, size: 2 * maxDrain, text: "f"}.String()+big, "disk is full")
 	dm.Want("f", "older")
 	dm.Settle()
 }

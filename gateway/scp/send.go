@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"time"
@@ -28,11 +27,11 @@ func (s *server) sendAll(ctx context.Context) error {
 func (s *server) send(ctx context.Context, name string) error {
 	source, err := s.caller.Resolve(s.cwd, name)
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(name, err)
 	}
 	switch info, err := s.caller.Stat(source); {
 	case err != nil:
-		return s.peer.report(err)
+		return s.peer.reportOn(name, err)
 	case info.Mode().IsRegular():
 		return goOn(s.sendFile(ctx, source))
 	case info.IsDir() && s.recursive:
@@ -58,7 +57,7 @@ func (s *server) sendFolder(ctx context.Context, dir string, info fs.FileInfo) e
 	}
 	for entry, err := range s.caller.ReadDir(dir) {
 		if err != nil {
-			err = s.peer.report(err)
+			err = s.peer.reportOn(dir, err)
 		} else {
 			err = s.send(ctx, dir+"/"+entry.Name())
 		}
@@ -70,26 +69,31 @@ func (s *server) sendFolder(ctx context.Context, dir string, info fs.FileInfo) e
 }
 
 func (s *server) sendFile(ctx context.Context, source string) error {
-	s.peer.watch()
+	stop := s.peer.watch()
 	download, err := s.session.Download(ctx, source)
+	stop()
 	if err != nil {
-		return s.peer.report(err)
+		return s.peer.reportOn(source, err)
 	}
 	defer download.Close(errors.New("scp ended in the middle of the file"))
 	info := download.Info
+	if info.Size == 0 { // its announcement is all that a client needs
+		if err := download.Close(nil); err != nil {
+			return s.peer.reportOn(source, err)
+		}
+	}
 	err = s.announce(record{kind: file, mode: info.Mode.Perm(), size: info.Size, text: path.Base(source)}, info.ModTime)
 	if err == nil {
 		err = s.sendBytes(download)
 	}
-	if err == nil {
-		err = s.peer.offer(record{kind: ready})
-	}
 	if err != nil {
-		_ = download.Close(err)
+		return download.Close(err)
+	}
+	if err := s.peer.send(record{kind: ready}); err != nil {
 		return err
 	}
-	if err := download.Close(nil); err != nil {
-		return s.peer.report(err)
+	if err := s.peer.lastAnswer(); !errors.Is(err, errEnded) {
+		return err
 	}
 	return nil
 }
@@ -99,13 +103,18 @@ func (s *server) sendFile(ctx context.Context, source string) error {
 func (s *server) sendBytes(download *archive.Download) error {
 	for done, size := int64(0), download.Info.Size; done < size; {
 		block := s.block[:min(size-done, blockSize)]
-		if n, err := download.ReadAt(block, done); n < len(block) || err != nil && !errors.Is(err, io.EOF) {
+		if _, err := download.ReadAt(block, done); err != nil {
 			return err
+		}
+		// The job ends before its last block goes out, for with that curl is gone.
+		if done += int64(len(block)); done == size {
+			if err := download.Close(nil); err != nil {
+				return err
+			}
 		}
 		if _, err := s.peer.out.Write(block); err != nil {
 			return errLost
 		}
-		done += int64(len(block))
 	}
 	return nil
 }
