@@ -73,10 +73,38 @@ func connect(t testing.TB, caller *archive.Caller) *client {
 	return c
 }
 
+// init begins as OpenSSH's clients do.
 func (c *client) init() *client {
+	c.initPlainly().ask(fxpExtended, extLimits)
+	return c
+}
+
+// initPlainly begins as all other clients do.
+func (c *client) initPlainly() *client {
 	c.requests.Write(encode(fxpInit, uint32(3)))
 	c.next()
 	return c
+}
+
+// wantEnd ends the test unless the server ends the session, with no further answer.
+func (c *client) wantEnd(phrase string) {
+	c.t.Helper()
+	if rest, err := io.ReadAll(c.answers); len(rest) > 0 || err != nil {
+		c.t.Fatalf("got %.300q, %v; want the session to end", rest, err)
+	}
+	if err := c.leave(); err == nil || !strings.Contains(err.Error(), phrase) {
+		c.t.Fatalf("Serve returned %v; want %q", err, phrase)
+	}
+}
+
+// store uploads a file.
+func (c *client) store(name, data string) {
+	c.t.Helper()
+	h := c.open(name, write|create|truncate)
+	for offset := 0; offset < len(data); offset += maxData {
+		c.write(h, offset, data[offset:min(len(data), offset+maxData)]).want(ok)
+	}
+	c.ask(fxpClose, h).want(ok)
 }
 
 // library puts pkg/sftp's client on the connection.

@@ -1,141 +1,68 @@
 package sftpd
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"syscall"
-
-	"github.com/pkg/sftp"
+	"cmp"
+	"path"
 
 	"gridms/queue/job"
 )
 
-// toOpen returns the path of the file that the request would open.
-func (s *server) toOpen(reading bool) (string, error) {
-	if err := s.roomForHandle(); err != nil {
-		return "", err
-	}
-	return s.idle(s.request.path, reading)
+// resolve checks a path as the client spelled it.
+func (s *server) resolve(name string) (string, error) {
+	return s.caller.Resolve("", cmp.Or(name, "."))
 }
 
-func (s *server) roomForHandle() error {
-	if len(s.handles) >= maxHandles {
-		return fmt.Errorf("this session has %d files and folders open, which is the limit", maxHandles)
-	}
-	return nil
-}
-
-// idle resolves a path at or below which this session has no file open, except
-// to read it twice. A second job would wait for the first, and the client could
-// not close that meanwhile.
-func (s *server) idle(name string, reading bool) (string, error) {
+// existing is resolve for a request about what bears the name.
+func (s *server) existing(name string) (string, error) {
 	p, err := s.resolve(name)
 	if err != nil {
 		return "", err
 	}
-	for _, h := range s.handles {
-		inTheWay := false
-		switch h := h.(type) {
-		case *upload:
-			inTheWay = h.failed == nil
-		case *download:
-			inTheWay = h.failed == nil && !reading
-		}
-		if inTheWay && job.Within(h.name(), p) {
-			return "", fmt.Errorf("%s is open in this session; close it first", h.name())
-		}
-	}
-	return p, nil
+	return p, s.recentFailure(p)
 }
 
-// subject returns the path that the request means, by handle or by name, and
-// this session's upload to it, if there is one.
-func (s *server) subject() (p string, _ *upload, err error) {
-	if h := s.handles[s.request.handle]; h != nil {
-		u, _ := h.(*upload)
-		return h.name(), u, nil
+// realpath is the one request that may hold "..": it is how clients go up.
+func (s *server) realpath(r request) (answer []byte, _ error) {
+	name := r.path
+	if !path.IsAbs(name) {
+		name = s.caller.Home() + "/" + name
 	}
-	if p, err = s.resolve(s.request.path); err != nil {
-		return "", nil, err
-	}
-	for _, h := range s.handles {
-		if u, ok := h.(*upload); ok && u.failed == nil && u.path == p {
-			return p, u, nil
-		}
-	}
-	return p, nil, nil
+	p, err := s.resolve(path.Clean(name))
+	return encode(fxpName, r.id, uint32(1), p, p, uint32(0)), err
 }
 
-// Filecmd serves the requests that change something other than content.
-func (s *server) Filecmd(r *sftp.Request) (err error) {
-	defer s.finish(&err)
-	switch r.Method {
-	case "Setstat":
-		return s.setstat()
-	case "Mkdir":
-		return s.mkdir()
-	case "Rename":
-		return s.move(false)
-	case "Link", "Symlink":
-		return unsupported("links cannot be made in the archive")
+func (s *server) stat(r request) (answer []byte, _ error) {
+	p, err := s.existing(r.path)
+	if err != nil {
+		return nil, err
 	}
-	p, err := s.idle(s.request.path, false)
+	for _, f := range s.files {
+		f.mounted = f.mounted || r.kind == fxpLstat && f.path == p && !f.used
+	}
+	return s.describe(r, p, s.uploadTo(p))
+}
+
+// describe answers with the attributes of p, which may be open as f.
+func (s *server) describe(r request, p string, f *file) (answer []byte, _ error) {
 	switch {
-	case err != nil:
-		return err
-	case r.Method == "Rmdir":
-		return s.caller.Rmdir(p)
-	case r.Method == "Remove":
-		return s.session.Remove(s.ctx, p)
+	case f != nil && f.failed != nil:
+		return nil, f.failed
+	case f != nil && f.upload != nil:
+		return encode(fxpAttrs, r.id, s.unfinished(f)), nil
 	}
-	return unsupported("%s is not supported", r.Method)
+	info, err := s.caller.Stat(p)
+	return encode(fxpAttrs, r.id, entryOf(info)), err
 }
 
-func (s *server) mkdir() error {
-	p, err := s.resolve(s.request.path)
+func (s *server) setstat(r request) error {
+	p, err := s.existing(r.path)
 	if err != nil {
 		return err
 	}
-	mode := s.request.attrs.mode
-	if mode != nil {
-		*mode &^= s.caller.Umask()
+	if f := s.uploadTo(p); f != nil {
+		return s.set(f, r.attrs)
 	}
-	return s.caller.Mkdir(p, mode)
-}
-
-// PosixRename is the rename that replaces.
-func (s *server) PosixRename(*sftp.Request) (err error) {
-	defer s.finish(&err)
-	return s.move(true)
-}
-
-func (s *server) move(replace bool) error {
-	from, err := s.idle(s.request.path, false)
-	if err != nil {
-		return err
-	}
-	to, err := s.idle(s.request.target, false)
-	if err != nil {
-		return err
-	}
-	if err := s.caller.CheckNewName(from, s.request.target); err != nil {
-		return err
-	}
-	return s.session.Move(s.ctx, from, to, replace)
-}
-
-func (s *server) setstat() error {
-	p, u, err := s.subject()
-	switch a := s.request.attrs; {
-	case err != nil:
-		return err
-	case u == nil:
-		return s.change(p, a)
-	default:
-		// The size counts even if the owner is refused.
-		return errors.Join(u.set(a), keepsOwner(p, unfinished{u}, a))
-	}
+	return s.change(p, r.attrs)
 }
 
 // change sets the attributes of what is in the archive.
@@ -153,29 +80,84 @@ func (s *server) change(p string, a attrs) error {
 	if err != nil {
 		return err
 	}
-	return keepsOwner(p, entry{info}, a)
+	return keepsOwner(p, entryOf(info), a)
 }
 
-func keepsOwner(p string, info fs.FileInfo, a attrs) error {
-	if a.owner == nil {
-		return nil
-	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && *a.owner == [2]uint32{stat.Uid, stat.Gid} {
+func keepsOwner(p string, e entry, a attrs) error {
+	const unchanged = 1<<32 - 1 // as for chown(2)
+	keeps := func(asked, now uint32) bool { return asked == now || asked == unchanged }
+	if a.owner == nil || keeps(a.owner[0], e.uid) && keeps(a.owner[1], e.gid) {
 		return nil
 	}
 	return job.Errorf(job.ErrDenied, "%s: the owner and group of an archived file cannot be changed", p)
 }
 
-// StatVFS reports the space of the shared disk.
-func (s *server) StatVFS(*sftp.Request) (_ *sftp.StatVFS, err error) {
-	defer s.finish(&err)
-	if _, err := s.stat(); err != nil {
+func (s *server) mkdir(r request) error {
+	p, err := s.resolve(r.path)
+	if err != nil {
+		return err
+	}
+	mode := r.attrs.mode
+	if mode != nil {
+		*mode &^= s.caller.Umask()
+	}
+	return s.caller.Mkdir(p, mode)
+}
+
+func (s *server) remove(r request) error {
+	p, err := s.existing(r.path)
+	if err == nil {
+		err = s.idle(p, false)
+	}
+	switch {
+	case err != nil:
+		return err
+	case r.kind == fxpRmdir:
+		return s.caller.Rmdir(p)
+	case s.attentive:
+		return s.session.Remove(s.in.present, p)
+	}
+	return s.session.RemoveUnlessCleanup(s.in.present, p)
+}
+
+func (s *server) move(r request, replace bool) error {
+	from, err := s.existing(r.path)
+	if err != nil {
+		return err
+	}
+	to, err := s.resolve(r.target)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.idle(from, false), s.idle(to, false), s.caller.CheckNewName(from, r.target)); err != nil {
+		return err
+	}
+	if err := s.session.Move(s.in.present, from, to, replace); err != nil {
+		return err
+	}
+	delete(s.unheard, to)
+	// A file that is open but has no job yet goes along.
+	for _, f := range s.files {
+		if job.Within(f.path, from) {
+			f.path = to + f.path[len(from):]
+		}
+	}
+	return nil
+}
+
+// statVFS reports the space of the shared disk.
+func (s *server) statVFS(r request) (answer []byte, _ error) {
+	p, err := s.resolve(r.path)
+	if err == nil {
+		_, err = s.caller.Stat(p)
+	}
+	if err != nil {
 		return nil, err
 	}
 	free, total, err := s.caller.Space()
-	const block = 1024
-	return &sftp.StatVFS{
-		Bsize: block, Frsize: block, Namemax: 255,
-		Blocks: uint64(total / block), Bfree: uint64(free / block), Bavail: uint64(free / block),
-	}, err
+	const block, maxName, unknown uint64 = 1024, 255, 0
+	return encode(fxpExtendedReply, r.id,
+		block, block, uint64(total)/block, uint64(free)/block, uint64(free)/block,
+		unknown, unknown, unknown, unknown, unknown, maxName, // three counts of inodes, an ID and flags
+	), err
 }

@@ -16,8 +16,6 @@ import (
 	"gridms/gateway/internal/testdm"
 )
 
-const fxpOpendir, fxpRemove, fxpRmdir, fxpStat = 11, 13, 15, 17
-
 func startLibrary(t *testing.T) (*testdm.DM, *sftp.Client) {
 	t.Parallel()
 	dm := testdm.Start(t)

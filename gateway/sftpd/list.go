@@ -1,126 +1,169 @@
 package sftpd
 
 import (
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"path"
-	"strconv"
 	"syscall"
-
-	"github.com/pkg/sftp"
+	"time"
 
 	"gridms/gateway/archive"
 )
 
-// Filelist opens a folder, or describes one file. Links are never followed, so
-// STAT and LSTAT are the same.
-func (s *server) Filelist(r *sftp.Request) (_ sftp.ListerAt, err error) {
-	defer s.finish(&err)
-	info, err := s.stat()
+// listBatch is how many names go into one answer, as with OpenSSH.
+const listBatch = 100
+
+// A listing is an open directory. It is read as the client asks, however large it is.
+type listing struct {
+	path    string
+	next    func() (entry, error, bool)
+	release func()
+	ended   error // io.EOF after the last entry
+}
+
+func (s *server) opendir(r request) (answer []byte, _ error) {
+	p, err := s.resolve(r.path)
 	if err != nil {
 		return nil, err
 	}
-	if r.Method != "List" {
-		return single{info}, nil
-	}
-	l := &listing{server: s}
-	if l.path, err = s.resolve(s.request.path); err != nil {
+	info, err := s.caller.Stat(p)
+	if err != nil {
 		return nil, err
 	}
 	if !info.IsDir() {
-		return nil, status{l.path + " is not a folder", fs.ErrNotExist}
+		return nil, refusal{p + " is not a directory", syscall.ENOTDIR}
 	}
-	if err := s.roomForHandle(); err != nil {
+	handle, err := s.newHandle()
+	if err != nil {
 		return nil, err
 	}
-	l.next, l.release = iter.Pull2(s.caller.ReadDir(l.path))
-	s.opened = l
-	return l, nil
+	l := &listing{path: p}
+	l.next, l.release = iter.Pull2(s.entries(p, info))
+	s.listings[handle] = l
+	return encode(fxpHandle, r.id, handle), nil
 }
 
-func (s *server) stat() (fs.FileInfo, error) {
-	switch p, u, err := s.subject(); {
-	case err != nil:
-		return nil, err
-	case u != nil:
-		return unfinished{u}, u.failed
-	default:
-		info, err := s.caller.Stat(p)
-		return entry{info}, err
-	}
-}
-
-// RealPath is the one request that may hold "..": it is how clients go up.
-func (s *server) RealPath(p string) (_ string, err error) {
-	defer s.finish(&err)
-	if !path.IsAbs(p) {
-		p = s.caller.Home() + "/" + p
-	}
-	return s.resolve(path.Clean(p))
-}
-
-// Readlink refuses: the target of a link may lie outside the caller's paths.
-func (s *server) Readlink(p string) (_ string, err error) {
-	defer s.finish(&err)
-	return "", unsupported("%s: links in the archive are never followed", p)
-}
-
-// An entry shows the library a file's owner and links, as the kernel would.
-type entry struct{ archive.Info }
-
-func (e entry) Sys() any {
-	stat := &syscall.Stat_t{Uid: e.UID, Gid: e.GID}
-	assign(&stat.Nlink, e.Links)
-	return stat
-}
-
-// assign bridges the widths that a field has on different processors.
-func assign[T uint32 | uint64](field *T, value uint64) { *field = T(value) }
-
-// LookupUserName names an owner in a long listing.
-func (s *server) LookupUserName(id string) string { return archive.Info{UID: number(id)}.Owner() }
-
-// LookupGroupName names a group in a long listing.
-func (s *server) LookupGroupName(id string) string { return archive.Info{GID: number(id)}.Group() }
-
-func number(id string) uint32 {
-	n, _ := strconv.ParseUint(id, 10, 32) // the library has just printed it
-	return uint32(n)
-}
-
-type single struct{ info fs.FileInfo }
-
-func (s single) ListAt(into []fs.FileInfo, _ int64) (int, error) {
-	into[0] = s.info
-	return 1, io.EOF
-}
-
-// A listing is an open folder. It is read as the client asks, however large it is.
-type listing struct {
-	*server
-	path    string
-	next    func() (archive.Info, error, bool)
-	release func()
-	failed  error
-}
-
-func (l *listing) name() string { return l.path }
-
-// ListAt needs no offset: the library only goes forward.
-func (l *listing) ListAt(into []fs.FileInfo, _ int64) (n int, err error) {
-	defer l.finish(&err)
-	for ; n < len(into) && l.failed == nil; n++ {
-		info, err, more := l.next()
-		if !more {
-			return n, io.EOF
+// entries yields "." and "..", and what the directory p holds.
+func (s *server) entries(p string, info archive.Info) iter.Seq2[entry, error] {
+	return func(yield func(entry, error) bool) {
+		self, parent := entryOf(info), entryOf(info)
+		if above, err := s.caller.Stat(path.Dir(p)); err == nil {
+			parent = entryOf(above)
 		}
-		into[n], l.failed = entry{info}, err
+		self.name, parent.name = ".", ".."
+		if !yield(self, nil) || !yield(parent, nil) {
+			return
+		}
+		for info, err := range s.caller.ReadDir(p) {
+			if !yield(entryOf(info), err) {
+				return
+			}
+		}
 	}
-	return n, l.failed
 }
 
-func (l *listing) Close() error {
-	l.release()
-	return nil
+func (l *listing) read(r request) (answer []byte, _ error) {
+	var fields []any
+	count, now := uint32(0), time.Now()
+	for count < listBatch && l.ended == nil {
+		switch e, err, more := l.next(); {
+		case !more:
+			l.ended = io.EOF
+		case err != nil:
+			l.ended = err
+		default:
+			fields = append(fields, e.name, e.longName(now), e)
+			count++
+		}
+	}
+	if count == 0 {
+		return nil, l.ended
+	}
+	return encode(fxpName, append([]any{r.id, count}, fields...)...), nil
+}
+
+// An entry is a file or directory as SFTP describes it.
+type entry struct {
+	name     string
+	mode     fs.FileMode
+	size     int64
+	links    uint64
+	uid, gid uint32
+	modTime  time.Time
+}
+
+func entryOf(info archive.Info) entry {
+	return entry{info.Name(), info.Mode(), info.Size(), info.Links, info.UID, info.GID, info.ModTime()}
+}
+
+// longName returns the line of "ls -l" as OpenSSH spaces it. Clients such as curl and
+// lftp show or parse it.
+func (e entry) longName(now time.Time) string {
+	const halfYear = 365 * 24 * time.Hour / 2
+	layout := "Jan _2 15:04"
+	if age := now.Sub(e.modTime); age < 0 || age > halfYear {
+		layout = "Jan _2  2006"
+	}
+	owner := archive.Info{UID: e.uid, GID: e.gid}
+	return fmt.Sprintf("%s  %3d %-8s %-8s %8d %s %s", modeLetters(e.mode), e.links, owner.Owner(), owner.Group(), e.size, e.modTime.Format(layout), e.name)
+}
+
+func modeLetters(mode fs.FileMode) string {
+	letters := []byte(mode.Perm().String())
+	switch {
+	case mode.IsDir():
+		letters[0] = 'd'
+	case mode&fs.ModeSymlink != 0:
+		letters[0] = 'l'
+	case !mode.IsRegular():
+		letters[0] = '?'
+	}
+	for _, bit := range specialBits {
+		if mode&bit.mode != 0 && letters[bit.column] == 'x' {
+			letters[bit.column] = bit.letters[0]
+		} else if mode&bit.mode != 0 {
+			letters[bit.column] = bit.letters[1]
+		}
+	}
+	return string(letters)
+}
+
+// specialBits relates Go's special mode bits to those of Unix, and to where and how
+// ls shows them, with and without the right to execute.
+var specialBits = []struct {
+	mode    fs.FileMode
+	unix    uint32
+	column  int
+	letters string
+}{{fs.ModeSetuid, syscall.S_ISUID, 3, "sS"}, {fs.ModeSetgid, syscall.S_ISGID, 6, "sS"}, {fs.ModeSticky, syscall.S_ISVTX, 9, "tT"}}
+
+func unixMode(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	switch {
+	case mode.IsDir():
+		bits |= syscall.S_IFDIR
+	case mode&fs.ModeSymlink != 0:
+		bits |= syscall.S_IFLNK
+	case mode.IsRegular():
+		bits |= syscall.S_IFREG
+	}
+	for _, bit := range specialBits {
+		if mode&bit.mode != 0 {
+			bits |= bit.unix
+		}
+	}
+	return bits
+}
+
+// permissions is the reverse of unixMode, less the type.
+func permissions(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for _, bit := range specialBits {
+		if bits&bit.unix != 0 {
+			mode |= bit.mode
+		}
+	}
+	return mode
 }

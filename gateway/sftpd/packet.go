@@ -6,29 +6,56 @@ import (
 	"io/fs"
 	"math"
 	"time"
-
-	"github.com/pkg/sftp"
 )
 
-// The packet types that the filter and the handlers tell apart.
+// The types of packets.
 const (
-	fxpInit     = 1
-	fxpVersion  = 2
-	fxpOpen     = 3
-	fxpClose    = 4
-	fxpRead     = 5
-	fxpWrite    = 6
-	fxpFstat    = 8
-	fxpSetstat  = 9
-	fxpFsetstat = 10
-	fxpReaddir  = 12
-	fxpMkdir    = 14
-	fxpRename   = 18
+	fxpInit = iota + 1
+	fxpVersion
+	fxpOpen
+	fxpClose
+	fxpRead
+	fxpWrite
+	fxpLstat
+	fxpFstat
+	fxpSetstat
+	fxpFsetstat
+	fxpOpendir
+	fxpReaddir
+	fxpRemove
+	fxpMkdir
+	fxpRmdir
+	fxpRealpath
+	fxpStat
+	fxpRename
+	fxpReadlink
+	fxpSymlink
 
 	fxpStatus        = 101
 	fxpHandle        = 102
+	fxpData          = 103
+	fxpName          = 104
+	fxpAttrs         = 105
 	fxpExtended      = 200
 	fxpExtendedReply = 201
+)
+
+// The flags of an OPEN.
+const (
+	flagRead uint32 = 1 << iota
+	flagWrite
+	flagAppend
+	flagCreate
+	flagTruncate
+	flagExclusive
+)
+
+// The flags that say which attributes follow.
+const (
+	hasSize uint32 = 1 << iota
+	hasOwner
+	hasMode
+	hasTimes
 )
 
 // The extensions of OpenSSH that are offered. Its fsync is not among them: an
@@ -39,14 +66,25 @@ const (
 	extStatVFS = "statvfs@openssh.com"
 )
 
-// A request is what the handlers need of a packet, and the library does not pass on.
+// extLink is not offered, but some clients try it.
+const extLink = "hardlink@openssh.com"
+
+// A request is a packet from the client. It has only the fields of its kind.
 type request struct {
 	kind         byte
 	id           uint32
 	extension    string
-	handle       string
 	path, target string
+	flags        uint32
 	attrs        attrs
+
+	byHandle bool
+	handle   string
+	offset   int64
+	length   uint32 // to read
+	data     []byte // to write
+
+	deadline time.Time // until which it may be held
 }
 
 // attrs are a file's attributes. Nil or zero means that they were not sent.
@@ -59,7 +97,7 @@ type attrs struct {
 
 var errMalformed = errors.New("a malformed packet")
 
-// parseRequest reads a packet, less its length. Of a WRITE it needs only the start.
+// parseRequest reads a packet, less its length.
 func parseRequest(packet []byte) (request, error) {
 	if len(packet) == 0 {
 		return request{}, errMalformed
@@ -68,12 +106,16 @@ func parseRequest(packet []byte) (request, error) {
 	r := request{kind: packet[0], id: d.uint32()}
 	switch r.kind {
 	case fxpInit:
-	case fxpClose, fxpRead, fxpWrite, fxpFstat, fxpReaddir:
-		r.handle = d.string()
+	case fxpClose, fxpFstat, fxpReaddir:
+		r.byHandle, r.handle = true, d.string()
+	case fxpRead:
+		r.byHandle, r.handle, r.offset, r.length = true, d.string(), d.int64(), d.uint32()
+	case fxpWrite:
+		r.byHandle, r.handle, r.offset, r.data = true, d.string(), d.int64(), d.take(d.uint32())
 	case fxpFsetstat:
-		r.handle, r.attrs = d.string(), d.attrs()
+		r.byHandle, r.handle, r.attrs = true, d.string(), d.attrs()
 	case fxpOpen:
-		r.path, _, r.attrs = d.string(), d.uint32(), d.attrs()
+		r.path, r.flags, r.attrs = d.string(), d.uint32(), d.attrs()
 	case fxpSetstat, fxpMkdir:
 		r.path, r.attrs = d.string(), d.attrs()
 	case fxpRename:
@@ -85,7 +127,7 @@ func parseRequest(packet []byte) (request, error) {
 		case extStatVFS:
 			r.path = d.string()
 		}
-	default:
+	case fxpLstat, fxpStat, fxpOpendir, fxpRemove, fxpRmdir, fxpRealpath, fxpReadlink:
 		r.path = d.string()
 	}
 	if d.bad {
@@ -113,18 +155,22 @@ func (d *decoder) take(n uint32) []byte {
 func (d *decoder) uint32() uint32 { return binary.BigEndian.Uint32(d.take(4)) }
 func (d *decoder) string() string { return string(d.take(d.uint32())) }
 
+func (d *decoder) int64() int64 {
+	n := binary.BigEndian.Uint64(d.take(8))
+	d.bad = d.bad || n > math.MaxInt64
+	return int64(n)
+}
+
 func (d *decoder) attrs() (a attrs) {
-	const hasSize, hasOwner, hasMode, hasTimes = 1, 2, 4, 8
 	flags := d.uint32()
 	if flags&hasSize != 0 {
-		size := binary.BigEndian.Uint64(d.take(8))
-		a.size, d.bad = new(int64(size)), d.bad || size > math.MaxInt64
+		a.size = new(d.int64())
 	}
 	if flags&hasOwner != 0 {
 		a.owner = &[2]uint32{d.uint32(), d.uint32()}
 	}
 	if flags&hasMode != 0 {
-		a.mode = new((&sftp.FileStat{Mode: d.uint32()}).FileMode() &^ fs.ModeType)
+		a.mode = new(permissions(d.uint32()))
 	}
 	if flags&hasTimes != 0 {
 		d.uint32() // the time of access is DMF's business
@@ -133,9 +179,15 @@ func (d *decoder) attrs() (a attrs) {
 	return a
 }
 
-// encode returns a whole packet. Its fields are uint32, uint64 or string.
+// encode returns a whole packet.
 func encode(kind byte, fields ...any) []byte {
-	p := []byte{0, 0, 0, 0, kind}
+	p := appendFields(append(make([]byte, 4, 64), kind), fields...)
+	binary.BigEndian.PutUint32(p, uint32(len(p)-4))
+	return p
+}
+
+// appendFields takes uint32, uint64, string, and entry for its attributes.
+func appendFields(p []byte, fields ...any) []byte {
 	for _, field := range fields {
 		switch field := field.(type) {
 		case uint32:
@@ -144,8 +196,10 @@ func encode(kind byte, fields ...any) []byte {
 			p = binary.BigEndian.AppendUint64(p, field)
 		case string:
 			p = append(binary.BigEndian.AppendUint32(p, uint32(len(field))), field...)
+		case entry:
+			seconds := uint32(min(max(field.modTime.Unix(), 0), math.MaxUint32))
+			p = appendFields(p, hasSize|hasOwner|hasMode|hasTimes, uint64(field.size), field.uid, field.gid, unixMode(field.mode), seconds, seconds)
 		}
 	}
-	binary.BigEndian.PutUint32(p, uint32(len(p)-4))
 	return p
 }

@@ -1,10 +1,8 @@
 // Package sftpd serves the archive over SFTP version 3, which is also what scp
-// speaks since OpenSSH 9. Each open file is an attached job.
+// speaks since OpenSSH 9. Each file that is being read or written is an attached job.
 //
-// The server is pkg/sftp's. Left to itself it runs requests out of order, hides
-// parts of them from its handlers, and closes a file in the same way whether the
-// client finished or died. So a filter stands before it and lets one request in
-// at a time, and the handlers look at that request as the client sent it.
+// Requests take effect one at a time, as with OpenSSH. Clients differ in which answers
+// they look at, so a failure that one would miss ends its session: see failure.go.
 package sftpd
 
 import (
@@ -13,46 +11,46 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"runtime/debug"
+	"strconv"
+	"time"
 
-	"github.com/pkg/sftp"
-
-	"gridms/etc"
 	"gridms/gateway/archive"
-	"gridms/queue/job"
 )
 
 // The limits of one session. The first two are OpenSSH's.
 const (
-	maxPacket     = 256 << 10
-	maxData       = maxPacket - 1024
-	maxHandles    = 64
-	maxComplaints = 20 // a client that does not read stderr must not choke on it
+	maxPacket  = 256 << 10
+	maxData    = maxPacket - 1024
+	maxHandles = 64
+	maxHeld    = 256
 )
 
-// Serve speaks SFTP on rw until the client leaves, and returns nil if it left
-// no transfer unfinished, and every upload was stored. Reading rw must fail once
-// ctx has ended. Since OpenSSH's clients show only "Failure", the reasons for
-// refusals also go to stderr.
-func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.Writer) error {
-	s := &server{caller: c, session: c.Session(), stderr: stderr, handles: map[string]handle{}}
-	s.ctx, s.stop = context.WithCancelCause(ctx)
-	defer s.stop(nil)
-	f := newFilter(s, rw)
+// closeGrace is how long a request is held for a file that is in its way to be closed.
+// sshfs sends a CLOSE some time after the program has closed the file and gone on.
+const closeGrace = 5 * time.Second
 
-	handlers := sftp.Handlers{FileGet: s, FilePut: s, FileCmd: s, FileList: s}
-	err := sftp.NewRequestServer(f, handlers, sftp.WithRSAllocator(), sftp.WithRSMaxTxPacket(maxData)).Serve()
-	_ = f.Close()
-	if s.panicked != nil {
-		panic(s.panicked)
+// Serve speaks SFTP on rw until the client leaves, and returns nil if it left no
+// transfer unfinished, and every upload was stored. Reading and writing rw must fail
+// once ctx has ended. One read may outlast Serve, and must end with the session.
+// Since OpenSSH's clients show only "Failure", the reasons for refusals also go to stderr.
+func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.Writer) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	s := &server{
+		ctx: ctx, stop: stop, caller: c, session: c.Session(), stderr: stderr,
+		files: map[string]*file{}, listings: map[string]*listing{}, uploadEnded: make(chan struct{}, 1),
+		failures: failures{unheard: map[string]error{}},
 	}
-	if cause := context.Cause(s.ctx); !errors.Is(cause, errLeft) {
-		return fmt.Errorf("sftp: %w", cmp.Or(cause, err))
+	s.in, s.out = newReceiver(ctx, rw), newSender(rw, stop)
+	defer s.out.close()
+	defer s.abandonHandles()
+
+	if err := s.run(); !errors.Is(err, errLeft) {
+		return fmt.Errorf("sftp: %w", err)
 	}
-	for _, h := range s.handles {
-		if _, harmless := h.(*listing); !harmless {
-			return fmt.Errorf("sftp: the session ended in the middle of %s", h.name())
+	for _, f := range s.files {
+		if f.hasJob() || f.failed != nil {
+			return fmt.Errorf("sftp: the session ended in the middle of %s", f.path)
 		}
 	}
 	if s.unstored != "" { // between two hosts, scp heeds only the exit status
@@ -61,90 +59,202 @@ func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.W
 	return nil
 }
 
-var errLeft = errors.New("the client left")
-
-// A server holds the handlers of one session. The filter sees to it that only
-// one of them runs at a time.
+// A server is one session. Only the goroutine of Serve uses it.
 type server struct {
-	ctx     context.Context // the library's own outlives the connection
+	ctx     context.Context
 	stop    context.CancelCauseFunc
 	caller  *archive.Caller
 	session *archive.Session
+	in      *receiver
+	out     *sender
 
-	request request           // the one being served
-	opened  handle            // what it opened, until the library has named it
-	handles map[string]handle // by that name
+	// What is open, by handle.
+	files    map[string]*file
+	listings map[string]*listing
+	handles  int // made so far
 
-	// The paths of the first and the last upload whose close failed. The last is
-	// forgotten when an upload to it succeeds.
-	unstored, lastFailed string
+	// The first of these waits for a file to be closed, and the others for the first.
+	held []request
 
-	stderr     io.Writer
-	complaints int
-	complained string
+	justClosed  *file         // an upload that the request before this one closed
+	uploadEnded chan struct{} // some upload's job has ended, perhaps by itself
 
-	panicked error
+	failures
+	stderr io.Writer
 }
 
-// A handle is an *upload, a *download or a *listing.
-type handle interface{ name() string }
-
-// resolve checks a path as the client spelled it. The library's copy has lost
-// its "..".
-func (s *server) resolve(p string) (string, error) {
-	if p == "" {
-		p = "."
+// run serves requests, and returns why the session is over.
+func (s *server) run() error {
+	for s.ctx.Err() == nil {
+		var overdue <-chan time.Time
+		if len(s.held) > 0 {
+			overdue = time.After(time.Until(s.held[0].deadline))
+		}
+		select {
+		case r, ok := <-s.in.requests:
+			if !ok {
+				s.serveHeld(false)
+				return cmp.Or(context.Cause(s.ctx), context.Cause(s.in.present))
+			}
+			s.take(r)
+		case <-overdue:
+			s.serveHeld(true)
+		case <-s.uploadEnded:
+			s.noticeEndedUploads()
+		case <-s.ctx.Done():
+		}
 	}
-	return s.caller.Resolve("", p)
+	return context.Cause(s.ctx)
 }
 
-// finish is deferred by every handler. It gives *err its SFTP status. It also
-// carries a panic over to Serve: in the library's goroutine, it would end the daemon.
-func (s *server) finish(err *error) {
-	if p := recover(); p != nil {
-		s.panicked = fmt.Errorf("%v\n%s", p, debug.Stack())
-		*err = errors.New("internal error")
-		s.stop(*err)
-	}
-	if *err == nil || *err == io.EOF { //nolint:errorlint // only a bare EOF is the end of a file
+// take serves a request or holds it. Only those on a handle pass the held ones.
+func (s *server) take(r request) {
+	if r.byHandle {
+		s.serve(r, false)
+		if r.kind == fxpClose {
+			s.serveHeld(true)
+		}
 		return
 	}
-	s.caller.Told(*err)
-	st := status{(*err).Error(), sftp.ErrSSHFxFailure}
+	r.deadline = time.Now().Add(closeGrace)
+	if s.held = append(s.held, r); len(s.held) == 1 || len(s.held) > maxHeld {
+		s.serveHeld(len(s.held) == 1)
+	}
+}
+
+// serveHeld serves the held requests, up to one that may and must wait longer.
+func (s *server) serveHeld(mayWait bool) {
+	for len(s.held) > 0 && s.serve(s.held[0], mayWait && time.Now().Before(s.held[0].deadline)) {
+		s.held = s.held[1:]
+	}
+}
+
+// An inTheWay is an error that closing one of the session's files would remove.
+type inTheWay struct{ error }
+
+func (e inTheWay) Unwrap() error { return e.error }
+
+// serve answers a request and returns true, unless it is better held.
+func (s *server) serve(r request, mayWait bool) bool {
+	if s.ctx.Err() != nil {
+		return true
+	}
+	closed := s.justClosed
+	answer, err := s.handle(r)
+	if s.justClosed == closed {
+		s.justClosed = nil
+	}
+	if mayWait && !s.attentive && errors.As(err, new(inTheWay)) {
+		return false
+	}
+	if answer == nil || err != nil {
+		answer = s.status(r, err)
+	}
+	if s.ctx.Err() == nil {
+		s.out.send(answer)
+	}
+	return true
+}
+
+// handle carries out a request. Without an answer, the error is its status.
+func (s *server) handle(r request) (answer []byte, _ error) {
+	if r.byHandle {
+		return s.handleOpen(r)
+	}
+	switch r.kind {
+	case fxpInit:
+		return encode(fxpVersion, uint32(3), extRename, "1", extStatVFS, "2", extLimits, "1"), nil
+	case fxpOpen:
+		return s.open(r)
+	case fxpOpendir:
+		return s.opendir(r)
+	case fxpStat, fxpLstat: // links are never followed
+		return s.stat(r)
+	case fxpRealpath:
+		return s.realpath(r)
+	case fxpSetstat:
+		return nil, s.setstat(r)
+	case fxpMkdir:
+		return nil, s.mkdir(r)
+	case fxpRmdir, fxpRemove:
+		return nil, s.remove(r)
+	case fxpRename:
+		return nil, s.move(r, false)
+	case fxpReadlink: // the target of a link may lie outside the caller's paths
+		return nil, unsupported("%s: links in the archive are never followed", r.path)
+	case fxpSymlink:
+		return nil, errLink
+	case fxpExtended:
+		return s.handleExtension(r)
+	}
+	return nil, unsupported("requests of type %d are not supported", r.kind)
+}
+
+var errLink = unsupported("links cannot be made in the archive")
+
+func (s *server) handleExtension(r request) (answer []byte, _ error) {
+	switch r.extension {
+	case extRename:
+		return nil, s.move(r, true)
+	case extStatVFS:
+		return s.statVFS(r)
+	case extLimits:
+		s.attentive = true
+		return encode(fxpExtendedReply, r.id, uint64(maxPacket), uint64(maxData), uint64(maxData), uint64(maxHandles)), nil
+	case extLink:
+		return nil, errLink
+	}
+	return nil, unsupported("%.64q is not supported", r.extension)
+}
+
+var errHandle = errors.New("the handle is not open for that")
+
+// handleOpen is handle for a request on something that is open.
+func (s *server) handleOpen(r request) (answer []byte, _ error) {
+	f, l := s.files[r.handle], s.listings[r.handle]
 	switch {
-	case errors.Is(*err, fs.ErrNotExist), errors.Is(*err, job.ErrNotFound):
-		st.code = sftp.ErrSSHFxNoSuchFile
-	case errors.Is(*err, fs.ErrPermission), errors.Is(*err, job.ErrDenied):
-		st.code = sftp.ErrSSHFxPermissionDenied
-	case errors.Is(*err, errors.ErrUnsupported):
-		st.code = sftp.ErrSSHFxOpUnsupported
+	case l != nil && r.kind == fxpReaddir:
+		return l.read(r)
+	case l != nil && r.kind == fxpClose:
+		l.release()
+		delete(s.listings, r.handle)
+		return nil, nil
+	case l != nil && r.kind == fxpFstat:
+		return s.describe(r, l.path, nil)
+	case l != nil && r.kind == fxpFsetstat:
+		return nil, s.change(l.path, r.attrs)
+	case f == nil:
+	case r.kind == fxpRead && f.flags&flagRead != 0:
+		return s.read(f, r)
+	case r.kind == fxpWrite && f.flags&flagWrite != 0:
+		return nil, s.write(f, r.data, r.offset)
+	case r.kind == fxpFstat:
+		return s.describe(r, f.path, f)
+	case r.kind == fxpFsetstat:
+		return nil, s.set(f, r.attrs)
+	case r.kind == fxpClose:
+		delete(s.files, r.handle)
+		defer f.releaseContext()
+		return nil, s.close(f)
 	}
-	// Clients probe for files, and make folders that may be there.
-	probing := errors.Is(st, sftp.ErrSSHFxNoSuchFile) || s.request.kind == fxpMkdir && errors.Is(*err, fs.ErrExist)
-	if !probing {
-		s.complain(st.message)
-	}
-	*err = st
+	return nil, errHandle
 }
 
-func (s *server) complain(message string) {
-	if message != s.complained && s.complaints < maxComplaints && s.ctx.Err() == nil {
-		s.complained = message
-		s.complaints++
-		fmt.Fprintln(s.stderr, "gridms:", etc.Printable(message))
+// newHandle returns a handle that the session has not used before.
+func (s *server) newHandle() (string, error) {
+	if len(s.files)+len(s.listings) >= maxHandles {
+		return "", fmt.Errorf("this session has %d files and directories open, which is the limit", maxHandles)
 	}
+	s.handles++
+	return strconv.Itoa(s.handles), nil
 }
 
-// A status is an error as the client gets it. It drops the cause's chain, in
-// which the library would take a wrapped io.EOF for the end of the file.
-type status struct {
-	message string
-	code    error
-}
-
-func (s status) Error() string { return s.message }
-func (s status) Unwrap() error { return s.code }
-
-func unsupported(format string, args ...any) error {
-	return status{fmt.Sprintf(format, args...), errors.ErrUnsupported}
+// abandonHandles gives up what the client has not closed.
+func (s *server) abandonHandles() {
+	for _, l := range s.listings {
+		l.release()
+	}
+	for _, f := range s.files {
+		f.abandon(fmt.Errorf("the session ended before %s was closed", f.path))
+	}
 }

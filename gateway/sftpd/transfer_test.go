@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gridms/checksum"
 	"gridms/gateway/internal/testdm"
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -57,7 +58,7 @@ func TestACloseAfterAFailedWriteFails(t *testing.T) {
 
 func TestAHandleServesOnlyItsOwnKindOfRequest(t *testing.T) {
 	dm, c := start(t)
-	for _, flags := range []uint32{write | create, read | write | create | truncate} {
+	for _, flags := range []uint32{write | create, write | create | truncate} {
 		h := c.open("f", flags)
 		c.write(h, 0, "hello").want(ok)
 		c.ask(fxpRead, h, uint64(5), uint32(100)).want(failure, "not open for that")
@@ -89,39 +90,53 @@ func TestRequestsTakeEffectInTheOrderSent(t *testing.T) {
 	}
 }
 
-func TestOnlyAWholeFileIsPublished(t *testing.T) {
-	dm, c := start(t)
+// The model is an ordinary file.
+func TestWhatIsAcknowledgedIsWhatAnOrdinaryFileWouldHold(t *testing.T) {
+	dm, _ := start(t)
 	rapid.Check(t, func(rt *rapid.T) {
-		const content = "abcde"
+		c := connect(t, dm.Lofar).init()
+		defer c.leave()
+		dm.Must(os.RemoveAll(dm.Path("f")))
 		dm.Write("f", "older")
-		offsets := rapid.Permutation([]int{0, 1, 2, 3, 4}).Draw(rt, "order")
-		size, whole := len(content), false
-		switch rapid.SampledFrom([]string{"none", "lost", "twice", "size"}).Draw(rt, "fault") {
-		case "lost":
-			offsets = offsets[1:]
-		case "twice":
-			offsets = append(offsets, offsets[0])
-		case "size":
-			size = rapid.SampledFrom([]int{1, 4, 6}).Draw(rt, "size")
-		default:
-			whole = true
+		flags, model := read|write, []byte("older")
+		flags |= rapid.SampledFrom([]uint32{0, create, create | truncate, create | truncate}).Draw(rt, "flags")
+		if flags&truncate != 0 {
+			model = nil
 		}
-		sizeAt := rapid.IntRange(0, len(offsets)).Draw(rt, "when the size is sent")
-		h := c.open("f", write|create)
-		for i := range len(offsets) + 1 {
-			if i == sizeAt {
-				c.send(fxpFsetstat, h, sizeAttr, uint64(size))
+		resize := func(size int) { model = append(model, make([]byte, max(0, size-len(model)))...)[:size] }
+		h, written, refused, cutShort := c.open("f", flags), 0, false, false
+		for range rapid.IntRange(0, 6).Draw(rt, "steps") {
+			switch offset := rapid.IntRange(0, 12).Draw(rt, "offset"); rapid.IntRange(0, 4).Draw(rt, "kind") {
+			case 0:
+				refused = c.ask(fxpFsetstat, h, sizeAttr, uint64(offset)).uint32() != ok || refused
+				cutShort = cutShort || offset < written
+				resize(offset)
+			case 1:
+				a := c.ask(fxpRead, h, uint64(offset), uint32(100))
+				if want := string(model[min(offset, len(model)):]); a.kind == fxpData && a.string() != want || a.kind == fxpStatus && want != "" && a.uint32() == endOfFile {
+					rt.Fatalf("a read did not give %q", want)
+				}
+			default:
+				data := rapid.StringMatching("[a-z]{1,6}").Draw(rt, "data")
+				refused = c.write(h, offset, data).uint32() != ok || refused
+				written = max(written, offset+len(data))
+				resize(max(len(model), written))
+				copy(model[offset:], data)
 			}
-			if i < len(offsets) {
-				c.send(fxpWrite, h, uint64(offsets[i]), content[offsets[i]:][:1])
+		}
+		if c.ask(fxpClose, h).uint32() != ok {
+			if flags&truncate != 0 && !cutShort {
+				rt.Fatal("a new file was refused")
 			}
+			model = []byte("older")
+		} else if refused {
+			rt.Fatal("the close succeeded after a refusal")
 		}
-		for range len(offsets) + 1 {
-			c.next()
+		if got := dm.Read("f"); got != string(model) {
+			rt.Fatalf("the file holds %q, want %q", got, model)
 		}
-		closed := c.ask(fxpClose, h).uint32() == ok
-		if got := dm.Read("f"); closed != whole || got != map[bool]string{true: content, false: "older"}[whole] {
-			rt.Fatalf("the close succeeded: %v; the file holds %q", closed, got)
+		if sum, recorded := dm.Lofar.RecordedSum("f"); recorded && sum != checksum.Of(model) {
+			rt.Fatalf("the record has %v", sum)
 		}
 	})
 	dm.Settle()
@@ -139,9 +154,15 @@ func TestAFileIsNeverChangedInPart(t *testing.T) {
 
 	for offset, data := range []string{"st", "mid", "the end and more"} {
 		h = c.open("f", read|write)
-		c.write(h, offset, data)
+		c.write(h, offset, data).want(notSupported, "send it whole")
 		c.ask(fxpClose, h).want(notSupported, "send it whole")
 	}
+	h = c.open("f", write|create)
+	c.write(h, 0, "st").want(ok)
+	c.ask(fxpClose, h).want(notSupported, "send it whole")
+	h = c.open("f", write)
+	c.ask(fxpFsetstat, h, sizeAttr, uint64(2)).want(notSupported, "send it whole")
+	c.ask(fxpClose, h).want(notSupported)
 	c.ask(fxpClose, c.open("f", write|create)).want(ok)
 	dm.Want("f", "older")
 
@@ -163,8 +184,8 @@ func TestTheFlagsOfAnOpenHold(t *testing.T) {
 	c.ask(fxpOpen, "d/f", write|create|exclusive, noAttrs).want(failure, "exists")
 	c.ask(fxpOpen, "new", write, noAttrs).want(noSuchFile)
 	c.ask(fxpOpen, "no/folder", write|create, noAttrs).want(noSuchFile)
-	c.ask(fxpOpen, "d", write|create, noAttrs).want(failure, "is a folder")
-	c.ask(fxpOpen, "d", read, noAttrs).want(failure, "is a folder")
+	c.ask(fxpOpen, "d", write|create, noAttrs).want(failure, "Is a directory")
+	c.ask(fxpOpen, "d", read, noAttrs).want(failure, "Is a directory")
 	equal(t, "the number of jobs", len(dm.Jobs()), 0)
 
 	// Of two who create one name exclusively, the one who had to wait loses.
@@ -251,8 +272,7 @@ func TestAPanicReachesTheCallerOfServe(t *testing.T) {
 		}
 		return nil
 	})
-	c.write(h, 0, "hello").want(failure)
-	c.send(fxpClose, h)
+	c.send(fxpWrite, h, uint64(0), "hello")
 	if panicked, _ := c.wait(); !strings.Contains(fmt.Sprint(panicked), "a bug") {
 		t.Errorf("recovered %v", panicked)
 	}
@@ -305,7 +325,6 @@ func TestAWriteProtectedFileIsNotOverwritten(t *testing.T) {
 }
 
 func TestARemoveDoesNotWaitWithTheSlot(t *testing.T) {
-	const fxpRemove = 13
 	dm, c := start(t)
 	dm.Write("busy", "older")
 	dm.Write("idle", "older")

@@ -1,194 +1,259 @@
 package sftpd
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
+	"os"
+	"syscall"
 	"time"
-
-	"github.com/pkg/sftp"
 
 	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
 
-// An upload is a file that is open for writing. It gets its name when the client
-// closes it, if nothing has gone wrong before.
-type upload struct {
-	*server
-	path  string
-	file  *archive.Upload
-	attrs archive.Attrs
+// contents is what is known of a file that is being written. An upload is a new file,
+// which gets its name when the client closes it, if nothing has gone wrong before.
+type contents struct {
+	declared int64 // the size that the OPEN stated, or -1
+	written  int64 // the end of the last byte written
+	size     int64 // with the zeros that a truncation has added
 
-	// old is the file of this name, if the client did not ask to truncate it. It
-	// may then count on the bytes that it does not write, and those would be lost.
-	old    fs.FileInfo
-	end    int64 // of the last byte written
-	count  int64 // of the bytes written
-	failed error
+	// older is the size of the file of this name, if the client has not emptied it.
+	// The client counts on those of its bytes that it does not overwrite, and an
+	// upload cannot keep them.
+	older int64
+
+	newMode *fs.FileMode // from the OPEN, for a file that did not exist
+	mode    *fs.FileMode // set since
+	modTime time.Time
+
+	// previous is the upload to the same path that was closed just before this one
+	// was opened. That is how scp empties the target of a failed copy between two hosts.
+	previous *file
 }
 
-// Filewrite opens a file for writing, when its job has a slot.
-func (s *server) Filewrite(r *sftp.Request) (_ io.WriterAt, err error) {
-	defer s.finish(&err)
-	u := &upload{server: s, attrs: archive.Attrs{Size: -1}}
-	if u.path, err = s.toOpen(false); err != nil {
-		return nil, err
-	}
-	if err := archive.CheckFileName(s.request.path); err != nil {
-		return nil, err
-	}
-	if size := s.request.attrs.size; size != nil && *size > 0 { // 0 may only ask for an empty start
-		u.attrs.Size = *size
-	}
-	// Before the wait, to refuse at once, and after it, when the path is ours.
-	if err := u.look(r.Pflags()); err != nil {
-		return nil, err
-	}
-	if u.file, err = s.session.Upload(s.ctx, u.path, u.attrs.Size); err != nil {
-		return nil, err
-	}
-	if err := u.look(r.Pflags()); err != nil {
-		u.file.Abort(err)
-		return nil, err
-	}
-	s.opened = u
-	return u, nil
+// needsOlder reports whether some of the file's bytes are still those of the older one.
+func (c *contents) needsOlder() bool { return c.older > c.written }
+
+func (f *file) inPart() error {
+	return unsupported("%s: an archived file cannot be appended to, resumed or changed in part; send it whole", f.path)
 }
 
-// look applies the flags of an OPEN to what bears the name now.
-func (u *upload) look(flags sftp.FileOpenFlags) error {
-	u.old, u.attrs.Mode = nil, nil
-	switch info, err := u.caller.Stat(u.path); {
-	case errors.Is(err, fs.ErrNotExist) && flags.Creat:
-		if mode := u.request.attrs.mode; mode != nil {
-			u.attrs.Mode = new(mode.Perm() &^ u.caller.Umask())
-		}
-	case err != nil:
+func (s *server) openToWrite(f *file, r request) error {
+	if err := archive.CheckFileName(r.path); err != nil {
 		return err
+	}
+	f.declared, f.newMode = -1, s.modeOfNew(r.attrs)
+	if size := r.attrs.size; size != nil && *size > 0 { // 0 may only ask for an empty start
+		f.declared = *size
+	}
+	delete(s.unheard, f.path)
+	exists, err := s.applyFlags(f)
+	if err != nil {
+		return err
+	}
+	if before := s.justClosed; s.attentive && before != nil && before.path == f.path && f.flags&flagTruncate != 0 {
+		f.previous, before.previous = before, nil
+	}
+	// scp opens its target as touch does, but always sends the whole file.
+	byScp := s.attentive && f.flags&flagCreate != 0
+	if f.previous != nil || exists && f.flags&flagTruncate == 0 && f.declared < 0 && !byScp {
+		return s.session.MayUpload(f.path)
+	}
+	return s.startUpload(f)
+}
+
+// applyFlags holds the flags of the OPEN against what bears the name now.
+func (s *server) applyFlags(f *file) (exists bool, _ error) {
+	f.older = 0
+	switch info, err := s.caller.Stat(f.path); {
+	case errors.Is(err, fs.ErrNotExist) && f.flags&flagCreate != 0:
+		return false, nil
+	case err != nil:
+		return false, err
 	case info.IsDir():
-		return fmt.Errorf("%s is a folder", u.path)
-	case flags.Excl:
-		return fmt.Errorf("%s: %w", u.path, fs.ErrExist)
-	case flags.Trunc || info.Size() == 0:
-	case flags.Append:
-		return u.inPart()
+		return true, refusal{f.path + " is a directory", syscall.EISDIR}
+	case f.flags&flagExclusive != 0:
+		return true, refusal{f.path + " exists already", syscall.EEXIST}
+	case f.flags&flagTruncate != 0 || info.Size() == 0:
+	case f.flags&flagAppend != 0:
+		return true, f.inPart()
+	case f.declared >= 0:
+		f.older = min(info.Size(), f.declared)
 	default:
-		u.old = info
+		f.older = info.Size()
+	}
+	return true, nil
+}
+
+// startUpload returns when the file's job has a slot.
+func (s *server) startUpload(f *file) error {
+	if err := s.idle(f.path, false); err != nil {
+		return err
+	}
+	var upload *archive.Upload
+	err := s.await(f, func(ctx context.Context) (err error) {
+		upload, err = s.session.Upload(ctx, f.path, f.declared)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Only now is the path ours, and it may have changed during the wait.
+	exists, err := s.applyFlags(f)
+	if err != nil {
+		upload.Abort(err)
+		return err
+	}
+	if f.upload = upload; !exists {
+		f.mode = f.newMode
+	}
+	upload.OnEnd(func() {
+		select {
+		case s.uploadEnded <- struct{}{}:
+		default:
+		}
+	})
+	return nil
+}
+
+// edit makes a change to the file's contents, if it is allowed. Any failure is final:
+// clients go on to close the file as if nothing had happened.
+func (s *server) edit(f *file, allowed func() bool, change func() error) error {
+	f.used = true
+	err := f.failed
+	if err == nil && f.upload == nil && f.download == nil && allowed() {
+		err = s.startUpload(f)
+	}
+	if err == nil && (f.upload == nil || !allowed()) {
+		err = f.inPart()
+	}
+	if err == nil {
+		err = change()
+	}
+	if err != nil {
+		return s.failUpload(f, err)
 	}
 	return nil
 }
 
-func (u *upload) inPart() error {
-	return unsupported("%s: an archived file cannot be appended to, resumed or changed in part; send it whole", u.path)
-}
-
-func (u *upload) name() string { return u.path }
-
-// fail gives up the file, and its slot, for good. Clients go on to close it as
-// if nothing had happened.
-func (u *upload) fail(err error) error {
-	if u.failed == nil {
-		u.failed = err
-		u.file.Abort(err)
+func (s *server) write(f *file, p []byte, offset int64) error {
+	if len(p) == 0 {
+		return f.failed
 	}
-	return u.failed
-}
-
-func (u *upload) WriteAt(p []byte, offset int64) (n int, err error) {
-	defer u.finish(&err)
-	if u.failed != nil {
-		return 0, u.failed
+	if f.flags&flagAppend != 0 {
+		offset = f.size
 	}
-	if u.old != nil && u.end == 0 && offset >= u.old.Size() {
-		return 0, u.fail(u.inPart())
-	}
-	if n, err = u.file.WriteAt(p, offset); err != nil {
-		return n, u.fail(err)
-	}
-	if n > 0 {
-		u.end, u.count = max(u.end, offset+int64(n)), u.count+int64(n)
-	}
-	return n, nil
-}
-
-// set takes attributes for the finished file. Its size is a check, not a request:
-// scp sends the size that it has written.
-func (u *upload) set(a attrs) error {
-	if a.size != nil {
-		u.attrs.Size = *a.size
-		if *a.size == 0 && u.end == 0 { // a truncation, and writes may follow
-			u.old, u.attrs.Size = nil, -1
+	end := offset + int64(len(p))
+	// Whether all of the older file gets overwritten shows only at the CLOSE. That is
+	// left open for scp and its like, which have no file to patch in mind.
+	sendsWhole := f.flags&flagCreate != 0 && !f.mounted
+	allowed := func() bool { return !f.needsOlder() || offset <= f.written && (sendsWhole || end >= f.older) }
+	return s.edit(f, allowed, func() error {
+		if err := f.upload.Overwrite(p, offset); err != nil {
+			return err
 		}
+		f.written, f.size = max(f.written, end), max(f.size, end)
+		return nil
+	})
+}
+
+// truncate sets the file's size. Programs do that for a hole at the end, and scp to
+// drop the rest of the older file.
+func (s *server) truncate(f *file, size int64) error {
+	if f.upload == nil && f.previous == nil && size == f.older {
+		return f.failed
+	}
+	allowed := func() bool { return size == f.written || size > f.written && !f.needsOlder() }
+	return s.edit(f, allowed, func() error {
+		f.size, f.older = size, 0
+		return f.upload.Reserve(size)
+	})
+}
+
+// set serves a SETSTAT of an open file.
+func (s *server) set(f *file, a attrs) error {
+	if a.size != nil && f.flags&flagWrite != 0 {
+		if err := s.truncate(f, *a.size); err != nil {
+			return err
+		}
+		a.size = nil
+	}
+	if f.failed != nil {
+		return f.failed
+	}
+	if f.upload == nil && f.previous == nil {
+		return s.change(f.path, a)
 	}
 	if a.mode != nil {
-		u.attrs.Mode = new(a.mode.Perm())
+		f.mode = new(a.mode.Perm())
 	}
 	if !a.modTime.IsZero() {
-		u.attrs.ModTime = a.modTime
+		f.modTime = a.modTime
 	}
-	return u.failed
+	return keepsOwner(f.path, s.unfinished(f), a)
 }
 
-// TransferError is how the library says that the Close to come is its own.
-func (u *upload) TransferError(error) {
-	_ = u.fail(job.Errorf(job.ErrFailed, "the session ended before %s was closed", u.path))
+// readBack reads from a file that is being written.
+func (f *file) readBack(p []byte, offset int64) (int, error) {
+	if f.needsOlder() {
+		return 0, f.inPart()
+	}
+	if offset >= f.size {
+		return 0, io.EOF
+	}
+	p = p[:min(int64(len(p)), f.size-offset)]
+	onDisk := min(int64(len(p)), max(0, f.written-offset))
+	clear(p[onDisk:])
+	_, err := f.upload.ReadAt(p[:onDisk], offset)
+	return len(p), err
 }
 
-func (u *upload) Close() (err error) {
-	defer func() {
-		if err != nil {
-			u.unstored, u.lastFailed = cmp.Or(u.unstored, u.path), u.path
-		} else if u.lastFailed == u.path {
-			u.lastFailed = ""
-		}
-	}()
-	defer u.finish(&err)
-	defer u.file.Abort(errors.New("the file was closed unwritten"))
+// finishUpload does what closing a file that was opened for writing calls for.
+func (s *server) finishUpload(f *file) error {
 	switch {
-	case u.failed != nil:
-		return u.failed
-	case u.old == nil && u.end == 0 && u.lastFailed == u.path:
-		// This is how scp cleans up after a failed copy between two hosts.
-		return u.fail(job.Errorf(job.ErrFailed, "%s is left as it was: the upload before this empty one failed", u.path))
-	case u.old == nil || u.attrs.Size >= 0 || u.count == u.end && u.end >= u.old.Size():
-		return u.file.Commit(u.attrs)
-	case u.end > 0:
-		return u.fail(u.inPart())
+	case f.failed != nil:
+		return f.failed
+	case f.upload == nil && f.previous != nil:
+		return s.undoCopy(f.previous)
+	case f.upload == nil:
+		return nil
+	case f.needsOlder() && f.written == 0:
+		f.upload.Abort(errors.New("the file was closed unwritten"))
+		return s.change(f.path, attrs{mode: f.mode, modTime: f.modTime})
+	case f.needsOlder():
+		return f.inPart()
 	}
-	return u.change(u.path, attrs{mode: u.attrs.Mode, modTime: u.attrs.ModTime}) // as by touch
+	return f.upload.Commit(archive.Attrs{Size: f.size, Pad: f.size > f.written, Mode: f.mode, ModTime: f.modTime})
+}
+
+// undoCopy answers scp's attempt to empty the target of a copy that failed. If it was
+// the source that failed, scp has closed the part as if it were whole.
+func (s *server) undoCopy(part *file) error {
+	if part.failed == nil {
+		if err := s.session.Retract(s.ctx, part.path, part.upload); err != nil {
+			return fmt.Errorf("%s holds only a part, and any older file is in the trash: %w", part.path, err)
+		}
+	}
+	return job.Errorf(job.ErrFailed, "%s is left as it was before the copy that failed", part.path)
 }
 
 // unfinished describes an upload as it would be if it were closed now.
-type unfinished struct{ *upload }
-
-func (u unfinished) Name() string { return path.Base(u.path) }
-func (u unfinished) IsDir() bool  { return false }
-func (u unfinished) Sys() any     { return nil }
-
-func (u unfinished) Size() int64 {
-	if u.old != nil && u.attrs.Size < 0 {
-		return max(u.end, u.old.Size())
+func (s *server) unfinished(f *file) entry {
+	e := entry{
+		mode: 0o666 &^ s.caller.Umask(), size: max(f.size, f.older), modTime: f.modTime,
+		uid: uint32(os.Geteuid()), gid: uint32(os.Getegid()),
 	}
-	return u.end
-}
-
-func (u unfinished) Mode() fs.FileMode {
-	if u.attrs.Mode != nil {
-		return *u.attrs.Mode
+	if f.mode != nil {
+		e.mode = *f.mode
+	} else if replaced, err := s.caller.Stat(f.path); err == nil {
+		e.mode = replaced.Mode()
 	}
-	if replaced, err := u.caller.Stat(u.path); err == nil {
-		return replaced.Mode()
+	if e.modTime.IsZero() {
+		e.modTime = time.Now()
 	}
-	return 0o666 &^ u.caller.Umask()
-}
-
-func (u unfinished) ModTime() time.Time {
-	if u.attrs.ModTime.IsZero() {
-		return time.Now()
-	}
-	return u.attrs.ModTime
+	return e
 }

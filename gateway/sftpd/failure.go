@@ -1,0 +1,144 @@
+package sftpd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"gridms/etc"
+	"gridms/gateway/archive"
+	"gridms/queue/job"
+)
+
+// A client must never take a failed transfer for a good one, and many do not look at
+// every answer:
+//
+//   - paramiko and libssh2 drop the answer to a CLOSE, and paramiko those to its writes too;
+//   - sshfs reports a failed write, but does not wait for a CLOSE, and can show a
+//     failed read as the end of the file.
+//
+// So where an answer may be missed, the session ends without it.
+
+const (
+	maxComplaints = 20 // a client that does not read stderr must not choke on it
+	maxUnheard    = 1024
+	maxMessage    = 4096
+)
+
+// failures is what a session remembers of the things that went wrong.
+type failures struct {
+	// attentive says that the client looks at every answer. That is known only of
+	// OpenSSH's programs, which are told by their asking for the server's limits.
+	attentive bool
+
+	// unheard holds the failed uploads, by path, until the next request for that path.
+	unheard map[string]error
+
+	unstored string // the path of the first upload that failed
+
+	complaints int
+	complained string
+}
+
+// failUpload gives up a file that was opened for writing, and its slot, for good.
+func (s *server) failUpload(f *file, err error) error {
+	if f.failed != nil {
+		return f.failed
+	}
+	f.abandon(err)
+	s.unstored = cmp.Or(s.unstored, f.path)
+	if s.unheard[f.path] = err; len(s.unheard) > maxUnheard {
+		s.stop(fmt.Errorf("more than %d uploads have failed", maxUnheard))
+	}
+	return err
+}
+
+// recentFailure returns, once, the failure of the session's last upload to p. A
+// client that has missed it would otherwise take the older file for its own.
+func (s *server) recentFailure(p string) error {
+	err := s.unheard[p]
+	if err == nil {
+		return nil
+	}
+	delete(s.unheard, p)
+	return fmt.Errorf("the upload to %s failed: %s", p, err.Error()) // not wrapped: its errno is not this request's
+}
+
+// insist ends the session for err, unless the client is sure to see it in an answer.
+func (s *server) insist(err error) error {
+	if !s.attentive {
+		s.stop(fmt.Errorf("%w. The session ends, since this client may not notice otherwise", err))
+	}
+	return err
+}
+
+// noticeEndedUploads fails the uploads whose jobs were cancelled or have stalled. The
+// client may have nothing more to write, and so get no further answer that it heeds.
+func (s *server) noticeEndedUploads() {
+	for _, f := range s.files {
+		if f.upload == nil || f.failed != nil {
+			continue
+		}
+		if err := f.upload.Err(); err != nil {
+			_ = s.insist(s.failUpload(f, err))
+		}
+	}
+}
+
+// The codes of a STATUS.
+const (
+	statusOK uint32 = iota
+	statusEOF
+	statusNoSuchFile
+	statusDenied
+	statusFailure
+	statusUnsupported uint32 = 8
+)
+
+// status returns the answer to a request that ended with err.
+func (s *server) status(r request, err error) []byte {
+	code := statusFailure
+	switch {
+	case err == nil:
+		return encode(fxpStatus, r.id, statusOK, "Success", "")
+	case err == io.EOF: //nolint:errorlint // only a bare EOF is the end of a file
+		return encode(fxpStatus, r.id, statusEOF, "End of file", "")
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, job.ErrNotFound), errors.Is(err, syscall.ENOTDIR):
+		code = statusNoSuchFile
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, job.ErrDenied):
+		code = statusDenied
+	case errors.Is(err, errors.ErrUnsupported):
+		code = statusUnsupported
+	}
+	s.caller.Told(err)
+	// Clients probe for files, and make directories that may be there.
+	if probing := code == statusNoSuchFile || r.kind == fxpMkdir && errors.Is(err, fs.ErrExist); !probing {
+		s.complain(err.Error())
+	}
+	message := archive.Strerror(r.path, err)
+	return encode(fxpStatus, r.id, code, message[:min(len(message), maxMessage)], "")
+}
+
+func (s *server) complain(message string) {
+	if message != s.complained && s.complaints < maxComplaints && s.ctx.Err() == nil {
+		s.complained = message
+		s.complaints++
+		fmt.Fprintln(s.stderr, "gridms:", etc.Printable(message))
+	}
+}
+
+// A refusal is an error in our own words, with a cause that decides its status.
+type refusal struct {
+	message string
+	cause   error
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.cause }
+
+func unsupported(format string, args ...any) error {
+	return refusal{fmt.Sprintf(format, args...), errors.ErrUnsupported}
+}

@@ -1,0 +1,202 @@
+package sftpd
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gridms/gateway/internal/testdm"
+	"gridms/queue"
+	"gridms/queue/job"
+)
+
+func startPlainly(t *testing.T) (*testdm.DM, *client) {
+	t.Parallel()
+	dm := testdm.Start(t)
+	return dm, connect(t, dm.Lofar).initPlainly()
+}
+
+func failAt(dm *testdm.DM, failing string) {
+	dm.OnStep(func(step string) error { return map[string]error{failing: syscall.ENOSPC}[step] })
+}
+
+// spoil changes a byte of an archived file, as a bad disk would.
+func spoil(dm *testdm.DM, name string, offset int64) {
+	info, err := os.Stat(dm.Path(name))
+	dm.Must(err)
+	f, err := os.OpenFile(dm.Path(name), os.O_WRONLY, 0)
+	dm.Must(err)
+	defer f.Close()
+	_, err = f.WriteAt([]byte("!"), offset)
+	dm.Must(err)
+	dm.Must(os.Chtimes(dm.Path(name), time.Time{}, info.ModTime()))
+}
+
+func TestAFailedCloseEndsTheSessionOfAClientThatMayNotLook(t *testing.T) {
+	dm, _ := startPlainly(t)
+	dm.Write("f", "older")
+	for _, step := range []string{"upload.write", "upload.fsync"} {
+		c := connect(t, dm.Lofar).initPlainly()
+		failAt(dm, step)
+		h := c.open("f", write|create|truncate)
+		c.write(h, 0, "newer")
+		c.send(fxpClose, h)
+		c.wantEnd("disk is full")
+		dm.Want("f", "older")
+	}
+}
+
+func TestTheNextRequestForANameHearsOfItsFailedUpload(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	failAt(dm, "upload.write")
+	for _, next := range [][]any{{fxpStat, "f"}, {fxpOpen, "f", read, noAttrs}, {fxpRename, "f", "g"}, {fxpSetstat, "f", noAttrs}, {fxpRemove, "f"}} {
+		h := c.open("f", write|create|truncate)
+		c.write(h, 0, "newer")
+		c.ask(fxpClose, h)
+		c.ask(byte(next[0].(int)), next[1:]...).want(failure, "the upload to", "disk is full")
+		equal(t, "the answer to a later STAT", c.ask(fxpStat, "f").kind, fxpAttrs)
+	}
+	dm.Want("f", "older")
+}
+
+func TestAMountOutlivesAFailureThatItsProgramWasToldOf(t *testing.T) {
+	dm, c := startPlainly(t)
+	dm.Write("f", "older")
+	h := c.open("f", write|create)
+	c.ask(fxpLstat, "f")
+	c.write(h, 0, "st").want(notSupported, "send it whole")
+	c.ask(fxpClose, h).want(notSupported)
+	c.store("f", "newer")
+	dm.Want("f", "newer")
+}
+
+func TestTouchingAndReadingStartNoUpload(t *testing.T) {
+	dm, c := startPlainly(t)
+	dm.Write("f", "older")
+	dm.Write("empty", "")
+	for _, name := range []string{"f", "empty"} {
+		for _, flags := range []uint32{write, write | create, read | write, read | create} {
+			h := c.open(name, flags)
+			c.ask(fxpFsetstat, h, hasTimes, uint32(1e9), uint32(15e8)).want(ok)
+			c.ask(fxpClose, h).want(ok)
+		}
+		info, err := os.Stat(dm.Path(name))
+		dm.Must(err)
+		equal(t, "the time", info.ModTime().Unix(), 15e8)
+	}
+	equal(t, "the number of jobs", len(dm.Jobs()), 0)
+	for _, flags := range []uint32{0, read | write} {
+		h := c.open("f", flags)
+		equal(t, "the data", c.ask(fxpRead, h, uint64(0), uint32(100)).string(), "older")
+		c.ask(fxpClose, h).want(ok)
+	}
+	equal(t, "Serve's result", c.leave(), nil)
+}
+
+func TestARequestThatOvertookACloseWaitsForIt(t *testing.T) {
+	dm, c := startPlainly(t)
+	h := c.open("temporary", write|create|exclusive)
+	c.write(h, 0, "whole").want(ok)
+	c.send(fxpRename, "temporary", "f")
+	c.send(fxpStat, "f")
+	closed := c.ask(fxpClose, h)
+	equal(t, "the request that is answered first", closed.id, c.id)
+	c.next().want(ok)
+	equal(t, "the size", *c.next().attrs().size, 5)
+	dm.Want("f", "whole")
+
+	c.open("g", write|create) // and this one is never closed
+	c.ask(fxpRename, "g", "f").want(failure, "close it first")
+}
+
+func TestACloseIsCarriedOutThoughTheClientLeavesAtOnce(t *testing.T) {
+	dm, c := startPlainly(t)
+	h := c.open("f", write|create)
+	c.write(h, 0, "whole").want(ok)
+	c.send(fxpClose, h)
+	equal(t, "Serve's result", c.leave(), nil)
+	dm.Want("f", "whole")
+}
+
+func TestEmptyingTheTargetOfAFailedCopyBringsBackTheOlderFile(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "older")
+	for _, part := range []string{"part", ""} {
+		for name, want := range map[string]string{"f": "older", "new": testdm.Absent} {
+			c.store(name, part)
+			c.ask(fxpClose, c.open(name, write|create|truncate)).want(failure, "left as it was")
+			dm.Want(name, want)
+		}
+	}
+
+	c.store("f", "newer")
+	c.store("f", "newest")
+	c.ask(fxpStat, "f") // as before each put of sftp
+	c.store("f", "")
+	dm.Want("f", "")
+
+	c.store("g", "part")
+	h := c.open("g", write|create|truncate)
+	connect(t, dm.Lofar).init().store("g", "somebody else's")
+	c.ask(fxpClose, h).want(failure, "replaced meanwhile")
+	dm.Want("g", "somebody else's")
+}
+
+func TestCleaningUpAfterAFailedUploadSparesTheOlderFile(t *testing.T) {
+	dm, c := startPlainly(t)
+	dm.Write("f", "older")
+	c.write(c.open("f", write|create|truncate), 0, "half").want(ok)
+	c.leave()
+	c = connect(t, dm.Lofar).initPlainly()
+	c.ask(fxpRemove, "f").want(failure, "is kept")
+	dm.Want("f", "older")
+	c.store("f", "newer")
+	c.ask(fxpRemove, "f").want(ok)
+}
+
+func TestAFailedReadEndsTheSessionOfAClientThatMayNotLook(t *testing.T) {
+	dm, c := startPlainly(t)
+	c.store("f", "sound")
+	spoil(dm, "f", 2)
+	c.send(fxpRead, c.open("f", read), uint64(0), uint32(100))
+	c.wantEnd("is damaged")
+}
+
+func TestAJumpIsServedOnlyBytesThatWereChecked(t *testing.T) {
+	const size, far = 4 << 20, 3 << 20
+	dm, c := start(t)
+	data := strings.Repeat("0123456789abcdef", size/16)
+	readAt := func(h string, offset int) *answer { return c.ask(fxpRead, h, uint64(offset), uint32(7)) }
+
+	c.store("f", data)
+	h := c.open("f", read)
+	for _, offset := range []int{0, far - 3, 5, size - 7} {
+		equal(t, fmt.Sprint("the data at ", offset), readAt(h, offset).string(), data[offset:][:7])
+	}
+	spoil(dm, "f", far) // as if it had been released, and had come back wrong
+	readAt(h, far).want(failure, "is damaged")
+
+	// The start was wrong when it was sent, and is right again in the check.
+	c.store("g", data)
+	info, err := os.Stat(dm.Path("g"))
+	dm.Must(err)
+	spoil(dm, "g", 1)
+	h = c.open("g", read)
+	readAt(h, 0)
+	dm.Write("g", data)
+	dm.Must(os.Chtimes(dm.Path("g"), time.Time{}, info.ModTime()))
+	readAt(h, far).want(failure, "different bytes")
+}
+
+func TestAnUploadThatIsCancelledEndsTheSessionOfAClientThatMayNotLook(t *testing.T) {
+	dm, c := startPlainly(t)
+	c.write(c.open("f", write|create), 0, "all that it has to write").want(ok)
+	_, err := dm.Queue.Act(t.Context(), queue.Act{Action: job.Cancel, By: "lofar", IDs: []job.ID{dm.Jobs()[0].ID}})
+	dm.Must(err)
+	c.wantEnd("cancelled")
+	equal(t, "the job's state", dm.Jobs()[0].State, job.Cancelled)
+}
