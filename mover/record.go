@@ -55,7 +55,7 @@ func (a *attempt) unlistDamage(ctx context.Context) error {
 		return err
 	}
 	defer a.meter.enter(a.meter.enter(elsewhere))
-	return a.cfg.Queue.NoteDamage(ctx, nil, []string{a.job.Path})
+	return a.cfg.Queue.NoteDamageBy(ctx, a.job.Attempt(), nil, []string{a.job.Path})
 }
 
 // markDamaged remembers that f does not match its record: in that record, and in
@@ -77,7 +77,7 @@ func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) e
 	// A client that leaves at the first error must not take the news with it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	return a.cfg.Queue.NoteDamage(ctx, []queue.Damage{{Path: j.Path, Cause: cause, Found: time.Now().UTC()}}, nil)
+	return a.cfg.Queue.NoteDamageBy(ctx, j.Attempt(), []queue.Damage{{Path: j.Path, Cause: cause, Found: time.Now().UTC()}}, nil)
 }
 
 // audit makes a line about the job durable, before the deed that it records.

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 
+	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
 
@@ -13,7 +14,13 @@ type Damage = ledger.Damage
 // While a DM is too old to keep the list it does nothing: the records keep the
 // marks, and the leader's walk of the disk lists them later.
 func (q *Queue) NoteDamage(ctx context.Context, found []Damage, cleared []string) error {
-	note := &ledger.NoteDamage{Found: found, Cleared: cleared}
+	return q.NoteDamageBy(ctx, job.Attempt{}, found, cleared)
+}
+
+// NoteDamageBy is NoteDamage for an attempt, whose word no longer counts once its
+// job has been started again.
+func (q *Queue) NoteDamageBy(ctx context.Context, by job.Attempt, found []Damage, cleared []string) error {
+	note := &ledger.NoteDamage{Found: found, Cleared: cleared, By: by}
 	if known, err := q.AllKnow(note); !known {
 		return err
 	}

@@ -33,11 +33,18 @@ func (v *View) IsDamaged(path string) bool {
 type NoteDamage struct {
 	Found   []Damage `json:"found,omitempty"`
 	Cleared []string `json:"cleared,omitempty"`
+
+	// By is the attempt that tells this, if one does. Once its job has had a later
+	// attempt, the note is ignored: the file may have been repaired or spoiled since.
+	By job.Attempt `json:"by,omitzero"`
 }
 
 func (*NoteDamage) kind() (string, int) { return "damage", 2 }
 
 func (c *NoteDamage) apply(t *tx) any {
+	if j := t.load(c.By.Job); j != nil && j.Attempts > c.By.N {
+		return nil
+	}
 	for _, d := range c.Found {
 		t.listDamage(d)
 	}
