@@ -69,6 +69,7 @@ type checkCmd struct{ thisDM }
 func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 	// Root can do everything, so its own checks would prove little.
 	unit := daemon.FindUnit(ctx, c.Config)
+	sandbox := daemon.CheckSandbox(ctx, c.Config, unit)
 	name, groups := unit.Account()
 	if err := become(name, groups...); err != nil {
 		return fmt.Errorf("gridms.service: %w", err)
@@ -78,7 +79,7 @@ func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	var faulty []string
-	daemon.Check(ctx, cfg, node, unit, func(f daemon.Finding) {
+	report := func(f daemon.Finding) {
 		if ctx.Err() != nil {
 			return // it was cut short, and found nothing
 		}
@@ -88,7 +89,11 @@ func (c *checkCmd) Run(ctx context.Context, out io.Writer) error {
 		if f.Verdict == daemon.Fault {
 			faulty = append(faulty, f.Subject)
 		}
-	})
+	}
+	daemon.Check(ctx, cfg, node, unit, report)
+	for _, f := range sandbox {
+		report(f)
+	}
 	if len(faulty) > 0 {
 		return fmt.Errorf("%s is not ready: see %s", node.Name, strings.Join(faulty, ", "))
 	}
