@@ -67,8 +67,8 @@ func (c *checkedFiles) slot(info disk.Info) *checkedSlot {
 
 // checkOnce checks all of f, unless that has been done since the file last changed.
 // distrusted, if not nil, is an earlier answer that the file's bytes have contradicted.
-func (a *attempt) checkOnce(ctx context.Context, files *checkedFiles, f *disk.File, distrusted *checkedFile) (*checkedFile, error) {
-	s := files.slot(f.Info)
+func (a *attempt) checkOnce(ctx context.Context, f *disk.File, distrusted *checkedFile) (*checkedFile, error) {
+	s := a.checks.slot(f.Info)
 	before := a.meter.enter(elsewhere)
 	select {
 	case s.holder <- struct{}{}:

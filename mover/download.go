@@ -26,7 +26,6 @@ type Download struct {
 	result *job.Result      // once the whole file has been found sound
 
 	// Once the client has jumped, it is served from blocks that are checked one by one.
-	checks  *checkedFiles
 	checked *checkedFile
 	block   []byte // the last one read,
 	index   int64  // and its number
@@ -39,7 +38,7 @@ type Download struct {
 // caller must Close it.
 func (s *Session) Download(ctx context.Context, r job.Request) (*Download, error) {
 	r.Keep = true // old scripts release their files themselves
-	d := &Download{checks: new(checkedFiles)}
+	d := new(Download)
 	d.work = d.send
 	if err := s.attach(ctx, r, &d.call); err != nil {
 		return nil, err
@@ -161,7 +160,7 @@ func (d *Download) readBlocks(piece []byte, off int64) error {
 }
 
 func (d *Download) checkWhole(ctx context.Context) error {
-	checked, err := d.attempt.checkOnce(ctx, d.checks, d.file, d.checked)
+	checked, err := d.attempt.checkOnce(ctx, d.file, d.checked)
 	if err == nil {
 		d.checked, d.result = checked, &checked.result
 	}

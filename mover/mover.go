@@ -45,10 +45,11 @@ type Config struct {
 
 // A Mover is safe for concurrent use.
 type Mover struct {
-	cfg   Config
-	looks looks
-	moved atomic.Int64  // bytes, by all transfers
-	news  chan struct{} // asks for a heartbeat now
+	cfg    Config
+	looks  looks
+	checks checkedFiles
+	moved  atomic.Int64  // bytes, by all transfers
+	news   chan struct{} // asks for a heartbeat now
 
 	mu       sync.Mutex
 	attempts map[job.Attempt]*attempt
