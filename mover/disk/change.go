@@ -134,11 +134,10 @@ func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
 // pinned calls do with a name for the file or folder that no rename can turn
 // into a link, and that works even if its mode lets nobody open it.
 func (p *place) pinned(do func(name string, st unix.Stat_t) error) error {
-	fd, err := unix.Openat(p.dir.fd(), p.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	f, err := p.dir.openWith(p.name, unix.O_PATH)
 	if err != nil {
 		return missingMeans(notFound(p.path), err)
 	}
-	f := os.NewFile(uintptr(fd), p.name)
 	defer f.Close()
 	st, err := fstat(f)
 	switch {
