@@ -71,7 +71,7 @@ func (c Config) choices(ctx context.Context, caller *archive.Caller, before []st
 
 // names lists the commands that a person may type.
 func (c Config) names() []string {
-	names := slices.Concat(commandNames, toolNames, []string{"cd", "exit"})
+	names := slices.Concat(commandNames, toolNames, builtinNames, []string{"cd", "exit"})
 	for _, a := range c.Aliases {
 		names = append(names, a.Name)
 	}
@@ -139,7 +139,7 @@ func splitTyped(line string) (t typed) {
 			begun, t.quote = true, c
 		case strings.Contains(";|&()`", c):
 			t.before, word, begun = nil, nil, false
-		case c == " " || c == "<":
+		case c == " " || c == "<" || c == ">":
 			if begun && string(word) != "!" {
 				t.before = append(t.before, string(word))
 			}

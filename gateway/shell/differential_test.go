@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -79,13 +80,13 @@ func TestLinesThatReadPrintWhatALoginShellDoes(t *testing.T) {
 	s := newSite(t, plainDisk)
 	ref, dir := s.reference(), s.plant("tree", true)
 	s.run("md5sum tree/*.txt tree/big tree/empty") // a first reading may record a sum, which changes the ctime
-	atOnce(readingLines, func(_ int, line string) { s.compare(ref, line, dir, dir) })
+	atOnce(slices.Concat(readingLines, languageLines), func(_ int, line string) { s.compare(ref, line, dir, dir) })
 }
 
 func TestLinesThatChangeLeaveWhatALoginShellDoes(t *testing.T) {
 	s := newSite(t, plainDisk)
 	ref := s.reference()
-	atOnce(changingLines, func(i int, line string) {
+	atOnce(slices.Concat(changingLines, storingLines), func(i int, line string) {
 		theirs, ours := s.plant(fmt.Sprint("sh", i), false), s.plant(fmt.Sprint("us", i), false)
 		s.compare(ref, line, theirs, ours)
 		if got, want := snapshot(ours), snapshot(theirs); got != want {

@@ -18,7 +18,7 @@ var sshftpPrograms = []string{".globus/sshftp", "/etc/grid-security/sshftp"}
 func door(name string) (program, bool) {
 	switch {
 	case name == "scp":
-		return program{checkScp, func(ctx context.Context, sh *shell, args []string) int {
+		return program{check: checkScp, run: func(ctx context.Context, sh *shell, args []string) int {
 			return scp.Serve(ctx, sh.caller, sh.dir, args, sh.stdin, sh.stdout, sh.stderr)
 		}}, true
 	case name == "sftp-server" || name == "internal-sftp":
@@ -50,7 +50,7 @@ func taking(name string, want []string, serve func(context.Context, *shell) int)
 		}
 		return nil
 	}
-	return program{check, func(ctx context.Context, sh *shell, _ []string) int { return serve(ctx, sh) }}
+	return program{check: check, run: func(ctx context.Context, sh *shell, _ []string) int { return serve(ctx, sh) }}
 }
 
 func serveSFTP(ctx context.Context, sh *shell) int {

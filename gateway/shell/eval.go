@@ -1,10 +1,13 @@
 package shell
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,10 +20,30 @@ import (
 type shell struct {
 	*session
 	streams
-	dir    string
+	settings
 	status int  // $?
-	exited bool // nothing more is to run
 	ran    bool // there was a command
+
+	tested  bool            // the line acts on the status, so set -e does not
+	watches []*failureWatch // to be told of failures that are not tested
+	pipes   []*pipeInput    // that lead to this shell
+	loops   int             // that enclose the present command
+
+	// Why commands are being skipped, if they are.
+	exited      bool // by exit
+	stopped     bool // by set -e, or an error that ends a shell which is not interactive
+	storeFailed bool // until the line handles that; it passes out of subshells
+	leaving     int  // so many loops, by break or continue
+	continuing  bool // the last of those goes on
+}
+
+// settings are what one line leaves to the next.
+type settings struct {
+	dir     string
+	vars    variables
+	name    string   // $0
+	params  []string // $1 and on
+	options options
 }
 
 type streams struct {
@@ -28,22 +51,46 @@ type streams struct {
 	stdout, stderr io.Writer
 }
 
-func (sh *shell) fork() *shell { return new(*sh) }
+// fork returns a subshell. The caller must free its variables, and run nothing
+// in sh until it has ended.
+func (sh *shell) fork() *shell {
+	sub := *sh
+	sub.vars.room, sub.loops = nil, 0
+	return &sub
+}
+
+// subshell calls run with a subshell, and takes its status.
+func (sh *shell) subshell(run func(sub *shell)) {
+	sub := sh.fork()
+	defer sub.vars.free()
+	run(sub)
+	sh.status, sh.storeFailed = sub.status, sub.storeFailed
+}
 
 // line runs one command line, or says why it will not.
 func (sh *shell) line(ctx context.Context, text string) error {
 	sh.caller = sh.caller.Running(strings.TrimSpace(text))
-	stmts, err := sh.cfg.parse(text)
+	stmts, assigned, err := sh.cfg.parse(text, sh.vars)
+	for _, name := range assigned {
+		if _, known := sh.vars.byName[name]; !known && err == nil {
+			err = sh.setVariable(name, variable{})
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("%w; nothing was run", err)
 	}
 	sh.ran = sh.ran || len(stmts) > 0
+	sh.rounds.Store(0)
 	sh.list(ctx, stmts)
 	return nil
 }
 
+// over reports whether the next command is to be skipped.
 func (sh *shell) over(ctx context.Context) bool {
-	return sh.exited || sh.doorExit.Load() != nil || ctx.Err() != nil
+	if file, ok := sh.stdout.(*outputFile); ok && file.broken.Load() {
+		return true
+	}
+	return sh.exited || sh.stopped || sh.storeFailed || sh.leaving > 0 || sh.doorExit.Load() != nil || ctx.Err() != nil
 }
 
 func (sh *shell) list(ctx context.Context, stmts []*syntax.Stmt) {
@@ -53,86 +100,184 @@ func (sh *shell) list(ctx context.Context, stmts []*syntax.Stmt) {
 }
 
 func (sh *shell) statement(ctx context.Context, stmt *syntax.Stmt) {
-	if sh.over(ctx) {
-		return
+	switch {
+	case sh.over(ctx):
+	case stmt.Negated:
+		sh.testing(func() { sh.command(ctx, stmt) })
+		if sh.storeFailed = false; !sh.exited && !sh.stopped {
+			sh.status = 1 - min(sh.status, 1)
+		}
+	default:
+		sh.command(ctx, stmt)
 	}
-	sh.command(ctx, stmt)
-	if stmt.Negated && !sh.exited {
-		sh.status = 1 - min(sh.status, 1)
+}
+
+// testing runs commands whose status the line acts on.
+func (sh *shell) testing(run func()) {
+	tested, watches := sh.tested, sh.watches
+	sh.tested, sh.watches = true, nil
+	run()
+	sh.tested, sh.watches = tested, watches
+}
+
+// checkStatus does what set -e and the watches ask for after a command.
+func (sh *shell) checkStatus() {
+	if sh.status != 0 {
+		sh.noteFailure()
+		// A failed store skips commands by itself, and may yet be handled.
+		sh.stopped = sh.stopped || sh.options.errexit && !sh.tested && !sh.storeFailed
 	}
+}
+
+// A fatalError ends the shell or subshell in which it arises.
+type fatalError struct{ error }
+
+func (f fatalError) Unwrap() error { return f.error }
+
+var errStoreFailed = errors.New("a file was not stored")
+
+// failExpansion ends the shell for a fatalError, and the whole line for any other.
+func (sh *shell) failExpansion(err error) {
+	switch {
+	case errors.Is(err, errStoreFailed): // that has been said, and has set the status
+	case errors.As(err, new(fatalError)):
+		sh.complain(err)
+		sh.status, sh.stopped = exitFailed, true
+	default:
+		sh.abort(err)
+	}
+	sh.noteFailure()
 }
 
 func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 	room := sh.caller.Room()
 	defer room.Free()
+	var writers *failureWatch
+	if slices.ContainsFunc(stmt.Redirs, isOutputToFile) {
+		defer func(before []*failureWatch) { sh.watches = before }(sh.watches)
+		writers = sh.watch()
+	}
+
 	// A command's words are expanded before its streams are redirected.
 	var args []string
 	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok {
 		var err error
-		if args, err = sh.expand(ctx, room, call.Args[1:]...); err != nil {
-			sh.abort(err)
+		if args, err = sh.prepare(ctx, room, call); err != nil {
+			sh.failExpansion(err)
 			return
 		}
 	}
-	defer func(before streams) { sh.streams = before }(sh.streams)
+	var files openFiles
+	defer files.close()
+	before := sh.streams
+	defer func() { sh.streams = before }()
 	for _, r := range stmt.Redirs {
-		opened, err := sh.redirect(ctx, room, r)
-		if err != nil {
+		if err := sh.redirect(ctx, room, r, &files); err != nil {
+			if writers != nil {
+				sh.streams = before // stderr may lead to a file that will not be stored
+			}
 			sh.complain(err)
-			sh.status = exitFailed
+			sh.status, sh.storeFailed = exitFailed, sh.storeFailed || writers != nil
+			sh.stopped = errors.As(err, new(fatalError))
+			sh.checkStatus()
 			return
-		}
-		if opened != nil {
-			defer opened.Close()
 		}
 	}
 
-	switch cmd := stmt.Cmd.(type) {
-	case nil:
-		sh.status = 0
-	case *syntax.CallExpr:
-		p, _ := sh.cfg.lookup(foresee(cmd.Args[0]))
-		sh.status = p.run(ctx, sh, args)
-	case *syntax.Subshell:
-		sub := sh.fork()
-		sub.list(ctx, cmd.Stmts)
-		sh.status = sub.status
-	case *syntax.BinaryCmd:
-		if cmd.Op == syntax.Pipe {
-			sh.pipe(ctx, cmd.X, cmd.Y)
-		} else if sh.statement(ctx, cmd.X); (sh.status == 0) == (cmd.Op == syntax.AndStmt) {
-			sh.statement(ctx, cmd.Y)
-		}
+	ownStatus := sh.execute(ctx, room, stmt.Cmd, args)
+	if sh.streams = before; len(files.outputs) > 0 {
+		files.closeInputs() // or the upload could not wait for its turn
+		sh.store(ctx, files.outputs, writers)
+	}
+	if ownStatus || sh.storeFailed {
+		sh.checkStatus()
 	}
 }
 
-// redirect changes one stream, and returns the file that it opened, if any.
-func (sh *shell) redirect(ctx context.Context, room *archive.Room, r *syntax.Redirect) (io.Closer, error) {
-	how := redirectionOf(r)
-	target := map[string]io.Writer{"1": sh.stdout, "2": sh.stderr, devNull: io.Discard}[how.to]
-	switch {
-	case how.stream == "1":
-		sh.stdout = target
-	case how.stream == "2":
-		sh.stderr = target
-	case how.to == devNull:
-		sh.stdin = strings.NewReader("")
-	default:
-		names, err := sh.expand(ctx, room, r.Word)
-		if err != nil {
+// execute runs cmd. It reports whether set -e looks at the status, as it does not
+// where that is only the status of the last command inside.
+func (sh *shell) execute(ctx context.Context, room *archive.Room, cmd syntax.Command, args []string) (ownStatus bool) {
+	switch cmd := cmd.(type) {
+	case nil:
+		sh.status = 0
+	case *syntax.CallExpr:
+		sh.call(ctx, room, cmd, args)
+		return true
+	case *syntax.Subshell:
+		sh.subshell(func(sub *shell) { sub.list(ctx, cmd.Stmts) })
+		return true
+	case *syntax.Block:
+		sh.list(ctx, cmd.Stmts)
+	case *syntax.IfClause:
+		sh.ifClause(ctx, cmd)
+	case *syntax.ForClause:
+		sh.forLoop(ctx, room, cmd)
+	case *syntax.WhileClause:
+		sh.whileLoop(ctx, cmd)
+	case *syntax.BinaryCmd:
+		if cmd.Op == syntax.Pipe {
+			sh.pipe(ctx, cmd.X, cmd.Y)
+			return true
+		}
+		sh.testing(func() { sh.statement(ctx, cmd.X) })
+		if cmd.Op == syntax.OrStmt {
+			sh.storeFailed = false
+		}
+		if (sh.status == 0) == (cmd.Op == syntax.AndStmt) {
+			sh.statement(ctx, cmd.Y)
+		}
+	}
+	return false
+}
+
+// prepare returns the arguments of a command. If there are only assignments, it
+// makes them, and sets the status to that of the last $( ) in them.
+func (sh *shell) prepare(ctx context.Context, room *archive.Room, call *syntax.CallExpr) ([]string, error) {
+	x := sh.expansion(ctx, room)
+	if len(call.Args) > 0 {
+		if p, _ := sh.cfg.lookup(foresee(call.Args[0])); p.declares {
+			return x.declarations(call.Args[1:])
+		}
+		return x.fields(call.Args[1:])
+	}
+	for _, a := range call.Assigns {
+		if err := x.assign(a, false); err != nil {
 			return nil, err
 		}
-		if len(names) != 1 {
-			return nil, fmt.Errorf("< needs one file, and has %d", len(names))
-		}
-		file, err := sh.env().Open(ctx, names[0])
-		if err != nil {
-			return nil, wordedError{names[0], err}
-		}
-		sh.stdin = file
-		return file, nil
+	}
+	if !x.substituted {
+		sh.status = 0
 	}
 	return nil, nil
+}
+
+// call runs a simple command, with the assignments before it exported to it alone.
+func (sh *shell) call(ctx context.Context, room *archive.Room, call *syntax.CallExpr, args []string) {
+	if len(call.Args) == 0 {
+		return
+	}
+	x := sh.expansion(ctx, room)
+	for _, a := range call.Assigns {
+		before := sh.vars.byName[a.Name.Value]
+		if err := x.assign(a, true); err != nil {
+			sh.failExpansion(err)
+			return
+		}
+		defer func() {
+			if err := sh.setVariable(a.Name.Value, before); err != nil {
+				sh.abort(err)
+			}
+		}()
+	}
+	name := foresee(call.Args[0])
+	if sh.options.xtrace {
+		fmt.Fprintln(sh.stderr, "+", commandText(name, args))
+	}
+	p, _ := sh.cfg.lookup(name)
+	sh.status = p.run(ctx, sh, args)
+	if name == "echo" && sh.status == exitBrokenPipe {
+		sh.stopped = true // it is built into a real shell, which SIGPIPE would end
+	}
 }
 
 // pipe runs two subshells at once, and takes the status of the second.
@@ -146,7 +291,10 @@ func (sh *shell) pipe(ctx context.Context, first, second *syntax.Stmt) {
 	}
 	r, w := io.Pipe()
 	left, right := sh.fork(), sh.fork()
-	left.stdout, right.stdin = w, r
+	defer left.vars.free()
+	defer right.vars.free()
+	input := &pipeInput{r: r, writers: left.watch()}
+	left.stdout, right.stdin, right.pipes = w, input, append(slices.Clip(sh.pipes), input)
 
 	var crash any
 	var writer sync.WaitGroup
@@ -160,13 +308,18 @@ func (sh *shell) pipe(ctx context.Context, first, second *syntax.Stmt) {
 			w.CloseWithError(context.Cause(ctx))
 		}()
 		left.statement(ctx, first)
+		left.noteFailure()
 	})
-	defer func() {
-		_ = r.Close()
-		if writer.Wait(); crash != nil {
-			panic(crash)
-		}
+	func() {
+		defer writer.Wait()
+		defer r.Close()
+		right.statement(ctx, second)
 	}()
-	right.statement(ctx, second)
-	sh.status = right.status
+	if crash != nil {
+		panic(crash)
+	}
+	sh.status, sh.storeFailed = right.status, left.storeFailed || right.storeFailed
+	if sh.options.pipefail || left.storeFailed {
+		sh.status = cmp.Or(right.status, left.status)
+	}
 }

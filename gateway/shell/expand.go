@@ -1,9 +1,10 @@
 package shell
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -13,9 +14,10 @@ import (
 
 // A piece is a part of a word.
 type piece struct {
-	text   string
-	quoted bool // so that it is no pattern
-	splits bool // the result of an expansion outside quotes
+	text      string
+	quoted    bool // so that it is no pattern
+	splits    bool // the result of an expansion outside quotes
+	endsField bool // it stands between two arguments of $@
 }
 
 func plain(pieces []piece) string {
@@ -26,8 +28,8 @@ func plain(pieces []piece) string {
 	return b.String()
 }
 
-// spell removes the quotes from the parts of a word, and has value expand $? and $( ).
-func spell(parts []syntax.WordPart, quoted bool, value func(syntax.WordPart) string) (pieces []piece) {
+// spell removes the quotes from the parts of a word, and has value expand parameters and $( ).
+func spell(parts []syntax.WordPart, quoted bool, value func(part syntax.WordPart, quoted bool) []piece) (pieces []piece) {
 	for _, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
@@ -35,12 +37,24 @@ func spell(parts []syntax.WordPart, quoted bool, value func(syntax.WordPart) str
 		case *syntax.SglQuoted:
 			pieces = append(pieces, piece{text: part.Value, quoted: true})
 		case *syntax.DblQuoted:
-			pieces = append(append(pieces, piece{quoted: true}), spell(part.Parts, true, value)...)
+			if !isAllArguments(part) { // which makes no field if there are none
+				pieces = append(pieces, piece{quoted: true})
+			}
+			pieces = append(pieces, spell(part.Parts, true, value)...)
 		default:
-			pieces = append(pieces, piece{text: value(part), quoted: quoted, splits: !quoted})
+			pieces = append(pieces, value(part, quoted)...)
 		}
 	}
 	return pieces
+}
+
+// isAllArguments reports whether q is "$@".
+func isAllArguments(q *syntax.DblQuoted) bool {
+	if len(q.Parts) != 1 {
+		return false
+	}
+	p, ok := q.Parts[0].(*syntax.ParamExp)
+	return ok && p.Param != nil && p.Param.Value == "@"
 }
 
 // unescape removes backslashes. Between double quotes, only a few characters can be escaped.
@@ -69,30 +83,116 @@ const wordRoom = 32
 var errTooMany = refuse(exitUsage, "a command may have %d words and %d bytes after expansion; use find and a pipe", maxWords, maxWordBytes)
 
 // expand turns the words of a command into its arguments.
-func (sh *shell) expand(ctx context.Context, room *archive.Room, words ...*syntax.Word) (args []string, _ error) {
-	left := maxWordBytes
-	value := func(part syntax.WordPart) string {
-		substitution, ok := part.(*syntax.CmdSubst)
-		if !ok {
-			return strconv.Itoa(sh.status)
-		}
-		text := sh.capture(ctx, room, substitution.Stmts)
-		if left -= len(text); left < 0 {
-			sh.abort(errTooMany)
-		}
-		return text
+func (sh *shell) expand(ctx context.Context, room *archive.Room, words ...*syntax.Word) ([]string, error) {
+	return sh.expansion(ctx, room).fields(words)
+}
+
+// An expansion expands the words of one command. After its first error it does nothing more.
+type expansion struct {
+	*shell
+	ctx  context.Context
+	room *archive.Room
+
+	size        int  // of all that parameters and $( ) have given
+	substituted bool // a $( ) has run
+	err         error
+}
+
+func (sh *shell) expansion(ctx context.Context, room *archive.Room) *expansion {
+	return &expansion{shell: sh, ctx: ctx, room: room}
+}
+
+func (x *expansion) fail(err error) { x.err = cmp.Or(x.err, context.Cause(x.ctx), err) }
+
+func (x *expansion) count(bytes int) {
+	if x.size += bytes; x.size > maxWordBytes {
+		x.fail(errTooMany)
 	}
+}
+
+// result counts what a parameter has expanded to.
+func (x *expansion) result(text string, quoted bool) []piece {
+	x.count(len(text))
+	if x.fail(x.room.Take(len(text))); x.err != nil {
+		return nil
+	}
+	return []piece{{text: text, quoted: quoted, splits: !quoted}}
+}
+
+// pieces expands ~, parameters and $( ) in a word, which may be nil.
+func (x *expansion) pieces(word *syntax.Word, quoted bool) []piece {
+	if word == nil {
+		return nil
+	}
+	pieces := spell(word.Parts, quoted, x.part)
+	if !quoted && startsAtHome(word) {
+		pieces[0].text = pieces[0].text[len("~"):]
+		pieces = append(x.result(x.home(), true), pieces...)
+	}
+	return pieces
+}
+
+func (x *expansion) part(part syntax.WordPart, quoted bool) []piece {
+	if x.err != nil {
+		return nil
+	}
+	if p, ok := part.(*syntax.ParamExp); ok {
+		return x.parameter(p, quoted)
+	}
+	text := x.capture(x.ctx, x.room, part.(*syntax.CmdSubst).Stmts)
+	if x.substituted = true; x.storeFailed {
+		x.fail(errStoreFailed)
+	}
+	x.count(len(text))
+	return []piece{{text: text, quoted: quoted, splits: !quoted}}
+}
+
+// text expands a word that is neither split nor a pattern.
+func (x *expansion) text(word *syntax.Word) (string, error) {
+	pieces := x.pieces(word, false)
+	if x.fail(nil); x.err != nil {
+		return "", x.err
+	}
+	return plain(pieces), nil
+}
+
+func (x *expansion) assign(a *syntax.Assign, exported bool) error {
+	value, err := x.text(a.Value)
+	if err != nil {
+		return err
+	}
+	return x.setVariable(a.Name.Value, variable{value, true, exported || x.vars.byName[a.Name.Value].exported})
+}
+
+// declarations expands the arguments of export, in which NAME=value is an assignment.
+func (x *expansion) declarations(words []*syntax.Word) (args []string, _ error) {
+	for _, word := range words {
+		var name string
+		if lit, ok := word.Parts[0].(*syntax.Lit); ok {
+			if before, value, found := strings.Cut(lit.Value, "="); found && syntax.ValidName(before) {
+				name, word = before+"=", &syntax.Word{Parts: append([]syntax.WordPart{&syntax.Lit{Value: value}}, word.Parts[1:]...)}
+			}
+		}
+		value, err := x.text(word)
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, name+value)
+	}
+	return args, nil
+}
+
+func (x *expansion) fields(words []*syntax.Word) (args []string, _ error) {
 	size := 0
 	for _, word := range words {
-		pieces := spell(word.Parts, false, value)
-		if startsAtHome(word) {
-			pieces[0].text = pieces[0].text[len("~"):]
-			pieces = slices.Insert(pieces, 0, piece{text: sh.caller.Home(), quoted: true})
+		pieces := x.pieces(word, false)
+		if x.err != nil {
+			return nil, x.err
 		}
-		for field := range split(pieces) {
-			names, err := sh.glob(ctx, room, field)
+		for field := range split(pieces, x.separators()) {
+			names, err := x.glob(x.ctx, x.room, field)
 			if err == nil {
-				err = room.Take(len(names) * wordRoom)
+				err = x.room.Take(len(names) * wordRoom)
 			}
 			if err != nil {
 				return nil, err
@@ -105,30 +205,55 @@ func (sh *shell) expand(ctx context.Context, room *archive.Room, words ...*synta
 			}
 		}
 	}
-	return args, context.Cause(ctx)
+	return args, context.Cause(x.ctx)
 }
 
-// split cuts a word into fields at the blanks that expansions have put in it.
-func split(pieces []piece) func(yield func([]piece) bool) {
+// split cuts a word into fields at the separators that expansions have put in it.
+// Blanks among those count as one with their neighbours; any other ends a field,
+// even an empty one.
+func split(pieces []piece, separators string) iter.Seq[[]piece] {
 	return func(yield func([]piece) bool) {
 		var field []piece
+		separates, endedByBlank := byteSet(separators), false
+		end := func(blank bool) bool {
+			ended := field
+			if field = nil; !isVoid(ended) {
+				endedByBlank = blank
+				return yield(ended)
+			}
+			empty := !blank && !endedByBlank
+			endedByBlank = endedByBlank && blank
+			return !empty || yield(nil)
+		}
 		for _, p := range pieces {
-			for p.splits {
-				blank := strings.IndexAny(p.text, " \t\n")
-				if blank < 0 {
-					break
-				}
-				if field = append(field, piece{text: p.text[:blank]}); !isVoid(field) && !yield(field) {
+			if p.endsField {
+				if !end(true) {
 					return
 				}
-				field, p.text = nil, p.text[blank+1:]
+				continue
 			}
+			start := 0
+			for i := 0; p.splits && i < len(p.text); i++ {
+				if separates[p.text[i]] {
+					if field, start = append(field, piece{text: p.text[start:i]}), i+1; !end(isBlank(p.text[i])) {
+						return
+					}
+				}
+			}
+			p.text = p.text[start:]
 			field = append(field, p)
 		}
-		if !isVoid(field) {
-			yield(field)
-		}
+		end(true)
 	}
+}
+
+func isBlank(char byte) bool { return strings.IndexByte(defaultIFS, char) >= 0 }
+
+func byteSet(chars string) (set [256]bool) {
+	for i := range len(chars) {
+		set[chars[i]] = true
+	}
+	return set
 }
 
 // isVoid reports whether a field makes no argument, not even an empty one.
@@ -139,10 +264,11 @@ func isVoid(field []piece) bool {
 // capture runs the commands of a $( ), and returns what they print.
 func (sh *shell) capture(ctx context.Context, room *archive.Room, stmts []*syntax.Stmt) string {
 	out := &captured{room: room, abort: sh.abort}
-	sub := sh.fork()
-	sub.stdout = lock(out)
-	sub.list(ctx, stmts)
-	sh.status = sub.status // as in Bash, for a $? later in the command
+	sh.subshell(func(sub *shell) { // whose status, as in Bash, is that of a $? later in the command
+		sub.stdout = lock(out)
+		sub.options.errexit = sub.options.errexit && sub.options.posix
+		sub.list(ctx, stmts)
+	})
 	return strings.TrimRight(strings.ReplaceAll(out.text.String(), "\x00", ""), "\n")
 }
 

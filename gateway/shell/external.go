@@ -27,7 +27,7 @@ const (
 	exitCannot   = 126
 )
 
-func (c Command) program() program { return program{c.check, c.run} }
+func (c Command) program() program { return program{check: c.check, run: c.run} }
 
 func (c Command) check(args []string) error {
 	for _, arg := range args {
@@ -102,7 +102,7 @@ func (c Command) execute(ctx context.Context, sh *shell, args []string) error {
 	defer cancel()
 	cmd := exec.CommandContext(limited, c.Run[0], slices.Concat(c.Run[1:], args)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", sh.stdout, sh.stderr
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C", "GRIDMS_USER=" + sh.caller.Name()}
+	cmd.Env = []string{"PATH=" + programPath, "LC_ALL=C", "GRIDMS_USER=" + sh.caller.Name()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = pipeGrace

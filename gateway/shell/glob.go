@@ -17,10 +17,10 @@ import (
 // glob returns the names that a field matches, of those that the caller may see,
 // or else the field itself.
 func (sh *shell) glob(ctx context.Context, room *archive.Room, field []piece) ([]string, error) {
-	if !slices.ContainsFunc(field, func(p piece) bool { return !p.quoted && strings.ContainsAny(p.text, "*?[") }) {
+	if sh.options.noglob || !isPattern(field) {
 		return []string{plain(field)}, nil
 	}
-	if len(plain(field)) > maxLine { // as only $( ) can make it
+	if len(plain(field)) > maxLine { // as only an expansion can make it
 		return nil, refuse(exitUsage, "a pattern may have %d bytes", maxLine)
 	}
 	g := globber{shell: sh, room: room}
@@ -35,6 +35,18 @@ func (sh *shell) glob(ctx context.Context, room *archive.Room, field []piece) ([
 	}
 	slices.Sort(g.found)
 	return g.found, nil
+}
+
+// isPattern reports whether a field may be a pattern. A [ by itself is none.
+func isPattern(field []piece) bool {
+	return slices.ContainsFunc(field, func(p piece) bool { return !p.quoted && strings.ContainsAny(p.text, "*?[") }) && plain(field) != "["
+}
+
+func writePatternByte(glob *strings.Builder, char byte, quoted bool) {
+	if char == '\\' || quoted && strings.IndexByte("*?[]!^-", char) >= 0 {
+		glob.WriteByte('\\')
+	}
+	glob.WriteByte(char)
 }
 
 // A step is what stands between two slashes of a pattern.
@@ -63,11 +75,8 @@ func cutAtSlashes(field []piece) (steps []step) {
 				end()
 				continue
 			}
-			if char == '\\' || p.quoted && strings.IndexByte("*?[]!^-", char) >= 0 {
-				glob.WriteByte('\\')
-			}
 			text.WriteByte(char)
-			glob.WriteByte(char)
+			writePatternByte(&glob, char, p.quoted)
 		}
 	}
 	end()

@@ -11,45 +11,6 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// parse reads line, and refuses it unless all of it is supported.
-func (c Config) parse(line string) ([]*syntax.Stmt, error) {
-	file, err := read(line)
-	if err != nil {
-		return nil, err
-	}
-	depth, nests := 0, []bool{}
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if node == nil { // the last one has been walked
-			if nests[len(nests)-1] {
-				depth--
-			}
-			nests = nests[:len(nests)-1]
-			return true
-		}
-		if err != nil {
-			return false
-		}
-		what := unsupported(node)
-		if nests = append(nests, isNest(node)); isNest(node) {
-			if depth++; depth > maxNesting {
-				what = fmt.Sprintf("nesting more than %d deep", maxNesting)
-			}
-		}
-		if what != "" {
-			err = refuse(exitUsage, "%s is not supported, in %.80q (quote it if it is part of a name)",
-				what, line[min(int(node.Pos().Offset()), len(line)):min(int(node.End().Offset()), len(line))])
-		}
-		return true
-	})
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok && err == nil {
-			err = c.checkCall(call)
-		}
-		return err == nil
-	})
-	return file.Stmts, err
-}
-
 // read returns the syntax tree of line.
 func read(line string) (*syntax.File, error) {
 	switch {
@@ -78,19 +39,11 @@ func (s shallow) Read(p []byte) (int, error) {
 	return s.r.Read(p[:min(len(p), 1024)])
 }
 
-func isNest(node syntax.Node) bool {
-	switch node.(type) {
-	case *syntax.Subshell, *syntax.CmdSubst:
-		return true
-	}
-	return false
-}
-
 // unsupported names the syntax of node, unless the evaluator knows it.
 func unsupported(node syntax.Node) string {
 	switch n := node.(type) {
-	case *syntax.File, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Subshell, *syntax.CmdSubst,
-		*syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
+	case *syntax.File, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Subshell, *syntax.CmdSubst, *syntax.Block,
+		*syntax.IfClause, *syntax.ForClause, *syntax.WordIter, *syntax.WhileClause, *syntax.Lit, *syntax.SglQuoted:
 		return ""
 	case *syntax.Stmt:
 		if n.Background {
@@ -99,25 +52,51 @@ func unsupported(node syntax.Node) string {
 		return ""
 	case *syntax.Word:
 		return unsupportedWord(n)
+	case *syntax.DblQuoted:
+		if slices.ContainsFunc(n.Parts, quotesItsDefault) {
+			return `a single quote or a backslash in the default of "${ }"`
+		}
+		return ""
 	case *syntax.Redirect:
-		if redirectionOf(n) == (redirection{}) {
-			return "this redirection (" + n.Op.String() + ")"
+		if _, err := redirectionOf(n); err != nil {
+			return err.Error()
 		}
 		return ""
 	case *syntax.ParamExp:
-		if n.Param != nil && n.Param.Value == "?" && n.Exp == nil && !n.Length {
-			return ""
+		switch {
+		case n.Param == nil || n.Param.Value == "!" || n.Param.Value == "-" || n.Param.Value == "_":
+			return "this parameter"
+		case (n.Param.Value == "@" || n.Param.Value == "*") && (n.Exp != nil || n.Length):
+			return "an operator on all the arguments"
 		}
-		return "a variable ($)"
+		return ""
 	case *syntax.Assign:
-		return "setting a variable"
+		if n.Value != nil && slices.ContainsFunc(foreseePieces(n.Value), func(p piece) bool { return !p.quoted && strings.Contains(p.text, ":~") }) {
+			return "a ~ after a colon"
+		}
+		return ""
 	case *syntax.ArithmExp:
 		return "arithmetic"
 	case *syntax.FuncDecl:
 		return "a function"
+	case *syntax.CaseClause:
+		return "case"
 	default:
-		return "a compound command"
+		return "this syntax"
 	}
+}
+
+// quotesItsDefault finds what shells read in different ways between double quotes.
+func quotesItsDefault(part syntax.WordPart) bool {
+	p, ok := part.(*syntax.ParamExp)
+	if !ok || !testsIfSet(p) || p.Exp.Word == nil {
+		return false
+	}
+	return slices.ContainsFunc(p.Exp.Word.Parts, func(part syntax.WordPart) bool {
+		_, single := part.(*syntax.SglQuoted)
+		lit, isLit := part.(*syntax.Lit)
+		return single || isLit && strings.ContainsAny(lit.Value, `\'`) || quotesItsDefault(part)
+	})
 }
 
 // unsupportedWord finds what shells disagree on, or what needs an account.
@@ -125,7 +104,7 @@ func unsupportedWord(w *syntax.Word) string {
 	for i, part := range w.Parts {
 		lit, ok := part.(*syntax.Lit)
 		if ok && i == 0 && strings.HasPrefix(lit.Value, "~") && !startsAtHome(w) {
-			return "another's home folder (~)"
+			return "another's home directory (~)"
 		}
 		if ok && i+1 < len(w.Parts) && strings.HasSuffix(lit.Value, "$") && !strings.HasSuffix(lit.Value, `\$`) {
 			return "a $ before a quote"
@@ -133,7 +112,7 @@ func unsupportedWord(w *syntax.Word) string {
 	}
 	// Whatever is quoted or expanded stands between the braces like any letter.
 	var bare strings.Builder
-	for _, p := range spell(w.Parts, false, func(syntax.WordPart) string { return "" }) {
+	for _, p := range foreseePieces(w) {
 		if p.quoted {
 			p.text = "_"
 		}
@@ -148,6 +127,9 @@ func unsupportedWord(w *syntax.Word) string {
 
 // startsAtHome reports whether w is ~, or begins with ~/.
 func startsAtHome(w *syntax.Word) bool {
+	if len(w.Parts) == 0 {
+		return false
+	}
 	lit, ok := w.Parts[0].(*syntax.Lit)
 	return ok && (lit.Value == "~" && len(w.Parts) == 1 || strings.HasPrefix(lit.Value, "~/"))
 }
@@ -156,53 +138,8 @@ func startsAtHome(w *syntax.Word) bool {
 const unknowable = "\x00"
 
 // foresee returns a word as it will be, as far as that is known. Patterns stay as they are.
-func foresee(w *syntax.Word) string {
-	return plain(spell(w.Parts, false, func(syntax.WordPart) string { return unknowable }))
-}
+func foresee(w *syntax.Word) string { return plain(foreseePieces(w)) }
 
-// checkCall refuses a command that we do not have, or a flag that it does not.
-func (c Config) checkCall(call *syntax.CallExpr) error {
-	words := make([]string, len(call.Args))
-	for i, w := range call.Args {
-		words[i] = foresee(w)
-	}
-	if strings.Contains(words[0], unknowable) {
-		return refuse(exitUsage, "a command's name must be literal, not the result of $( ) or $?")
-	}
-	p, ok := c.lookup(words[0])
-	if !ok {
-		return c.unknown(words[0])
-	}
-	return p.check(words[1:])
-}
-
-// A redirection points one of the streams 0, 1 and 2 at something.
-type redirection struct {
-	stream string
-	to     string // a stream, devNull, or aFile
-}
-
-const (
-	devNull = "/dev/null"
-	aFile   = "file"
-)
-
-// redirectionOf returns the zero value unless r is supported.
-func redirectionOf(r *syntax.Redirect) redirection {
-	stream, to, outputs := "1", foresee(r.Word), []string{"1", "2"}
-	if r.Op == syntax.RdrIn {
-		stream = "0"
-	}
-	if r.N != nil {
-		stream = r.N.Value
-	}
-	switch writes := slices.Contains(outputs, stream); {
-	case r.Op == syntax.RdrIn && stream == "0" && to != devNull:
-		return redirection{stream, aFile}
-	case r.Op == syntax.RdrIn && stream == "0",
-		(r.Op == syntax.RdrOut || r.Op == syntax.AppOut) && writes && to == devNull,
-		r.Op == syntax.DplOut && writes && slices.Contains(outputs, to):
-		return redirection{stream, to}
-	}
-	return redirection{}
+func foreseePieces(w *syntax.Word) []piece {
+	return spell(w.Parts, false, func(syntax.WordPart, bool) []piece { return []piece{{text: unknowable, quoted: true}} })
 }

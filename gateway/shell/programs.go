@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,13 @@ type program struct {
 	// check refuses arguments that are not supported. They may hold unknowable.
 	check func(args []string) error
 	run   func(ctx context.Context, sh *shell, args []string) (exit int)
+
+	// checkWithin, if it is set, takes the place of check. It is for a command that
+	// sets variables or runs other commands.
+	checkWithin func(c *checker, args []string) error
+
+	internal bool // it changes the shell, and so cannot be run by xargs
+	declares bool // its arguments are expanded as assignments are
 }
 
 // lookup finds a command by its name, or by a full path that ends in its name.
@@ -38,6 +46,9 @@ func (c Config) lookup(word string) (program, bool) {
 		if p, ok := ours(name); ok {
 			return p, true
 		}
+		if p, ok := lookupBuiltin(name); ok {
+			return p, true
+		}
 	}
 	return program{}, false
 }
@@ -47,9 +58,9 @@ var toolNames, commandNames = tool.Names(), command.Names()
 func ours(name string) (program, bool) {
 	switch {
 	case name == "cd":
-		return program{checkCd, cd}, true
+		return program{check: checkCd, run: cd, internal: true}, true
 	case name == "exit":
-		return program{anyArguments, exit}, true
+		return program{check: anyArguments, run: exit, internal: true}, true
 	case slices.Contains(toolNames, name):
 		return toolProgram(name), true
 	case slices.Contains(commandNames, name), name == "--help", name == "-h":
@@ -94,7 +105,7 @@ func toolProgram(name string) program {
 // gridmsProgram runs one of GridMS's own commands, which says itself what is
 // wrong with its flags.
 func gridmsProgram(name string) program {
-	return program{anyArguments, func(ctx context.Context, sh *shell, args []string) int {
+	return program{check: anyArguments, run: func(ctx context.Context, sh *shell, args []string) int {
 		stdio := sh.io
 		var onScreen bool
 		stdio.Stdout, onScreen = unfiltered(sh.stdout)
@@ -105,16 +116,26 @@ func gridmsProgram(name string) program {
 }
 
 func checkCd(args []string) error {
-	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "--" {
 		return refuse(exitUsage, "cd: %.80q is not supported", args[0])
 	}
 	return nil
 }
 
 func cd(_ context.Context, sh *shell, args []string) int {
-	dir, err := sh.caller.Home(), checkCd(args)
+	if len(args) > 0 && args[0] == "--" {
+		args = args[1:]
+	} else if err := checkCd(args); err != nil {
+		sh.complain(err)
+		return exitFailed
+	}
+	if len(args) == 0 && sh.home() != sh.caller.Home() {
+		args = []string{sh.home()}
+	}
+	var err error
+	dir := sh.caller.Home()
 	switch {
-	case err != nil || len(args) == 0:
+	case len(args) == 0:
 	case len(args) > 1:
 		err = errors.New("cd: too many arguments")
 	case args[0] == "":
@@ -128,8 +149,17 @@ func cd(_ context.Context, sh *shell, args []string) int {
 		sh.complain(err)
 		return exitFailed
 	}
+	err = cmp.Or(sh.assign("OLDPWD", sh.dir), sh.assign("PWD", dir))
 	sh.dir = dir
-	return 0
+	return sh.abortOn(err)
+}
+
+// home returns what ~ stands for.
+func (sh *shell) home() string {
+	if home := sh.vars.byName["HOME"]; home.set {
+		return home.value
+	}
+	return sh.caller.Home()
 }
 
 func exit(_ context.Context, sh *shell, args []string) int {

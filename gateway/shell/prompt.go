@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,7 @@ const (
 	maxHistory = 500
 )
 
-// A Prompt reads lines from a person, and keeps the folder between them.
+// A Prompt reads lines from a person, and keeps the directory and the variables between them.
 type Prompt struct {
 	user, node string
 	keys       *Keyboard
@@ -36,7 +35,7 @@ type Prompt struct {
 	abandoned bool // the line that is being typed, by Ctrl-C
 	begun     bool // a key of that line has come
 
-	dir         string // empty for the caller's home
+	settings    // whose dir is empty until a line has run
 	status      int
 	exited, ran bool
 }
@@ -50,6 +49,7 @@ func NewPrompt(user, node string, keys *Keyboard, current func() (Config, *archi
 // Serve reads lines until the user leaves, and returns the last one's status. It
 // gives each to run, which is to call Run.
 func (p *Prompt) Serve(ctx context.Context, run func(line string) (exit int)) int {
+	defer p.vars.free()
 	port := &editorPort{Prompt: p, ctx: ctx}
 	p.editor = term.NewTerminal(port, "")
 	p.editor.History = history{p}
@@ -102,9 +102,12 @@ func (p *Prompt) lastStatus(err error) int {
 func (p *Prompt) Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio command.IO) (exit int) {
 	ctx, sh := newShell(ctx, cfg, c, stdio)
 	defer sh.abort(nil)
-	sh.dir, sh.status = cmp.Or(p.dir, sh.dir), p.status
+	if sh.status = p.status; p.dir != "" {
+		sh.settings = p.settings
+	}
+	defer func() { p.settings = sh.settings }()
 	exit = sh.conclude(ctx, sh.line(ctx, line))
-	if p.dir, p.exited = sh.dir, sh.exited; sh.shown.midLine() {
+	if p.exited = sh.exited; sh.shown.midLine() {
 		p.say("")
 	}
 	return exit

@@ -24,7 +24,7 @@ func TestACompletedNameReadsAsThatName(t *testing.T) {
 		if again := splitTyped(line); again.word != name || strings.Join(again.before, " ") != "ls" {
 			t.Fatalf("%s is split as %+v", line, again)
 		}
-		stmts, err := Config{}.parse(strings.Replace(line, "true && ls", "echo", 1) + typed.quote)
+		stmts, _, err := Config{}.parse(strings.Replace(line, "true && ls", "echo", 1)+typed.quote, variables{})
 		if err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}

@@ -40,7 +40,7 @@ func (sh *shell) script(ctx context.Context) error {
 
 // endingScript makes a door the last command of a script whose input it takes.
 func endingScript(door program) program {
-	return program{door.check, func(ctx context.Context, sh *shell, args []string) int {
+	return program{check: door.check, run: func(ctx context.Context, sh *shell, args []string) int {
 		exit := door.run(ctx, sh, args)
 		if sh.commands != nil && sh.stdin == sh.commands {
 			sh.doorExit.Store(&exit)

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"gridms/etc"
 	"gridms/gateway/archive"
@@ -23,12 +25,16 @@ import (
 // The limits of one line.
 const (
 	maxLine      = 128 << 10
-	maxNesting   = 32      // of ( ) and $( )
+	maxNesting   = 32      // of compound commands, expansions, sh -c and xargs
 	maxPipeline  = 64      // commands that run at once
 	maxCaptured  = 8 << 20 // the output of one $( )
 	maxWords     = 100_000 // of one command, after expansion
 	maxWordBytes = 16 << 20
 	maxSearched  = 10_000_000 // names that one pattern may look at
+
+	maxRounds        = 1_000_000 // of all its loops
+	maxVariables     = 1000
+	maxVariableBytes = 16 << 20
 )
 
 // Exit statuses of the shell itself.
@@ -36,6 +42,8 @@ const (
 	exitFailed  = 1
 	exitUsage   = 2
 	exitUnknown = 127
+
+	exitBrokenPipe = 128 + int(syscall.SIGPIPE)
 )
 
 // A refusal is why a line is not run, or not run to its end.
@@ -59,6 +67,10 @@ type session struct {
 	io      command.IO
 	shown   *shown        // stdout, if it is a terminal
 	running chan struct{} // holds a token for each command of a pipeline
+	rounds  atomic.Int64  // that the loops of the present line have run
+	id      int           // $$, which scripts use to make names of their own
+
+	readTerminal atomic.Bool // a command has taken input from a terminal
 
 	// commands is the input that a script is read from. doorExit is set once a door
 	// has had that input: it may have read ahead, and may still be reading.
@@ -75,6 +87,7 @@ type session struct {
 func Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio command.IO) (exit int) {
 	ctx, sh := newShell(ctx, cfg, c, stdio)
 	defer sh.abort(nil)
+	defer sh.vars.free()
 	var err error
 	if line == "" && !stdio.Terminal {
 		err = sh.script(ctx)
@@ -93,8 +106,9 @@ func Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio 
 func newShell(ctx context.Context, cfg Config, c *archive.Caller, stdio command.IO) (context.Context, *shell) {
 	ctx, abort := context.WithCancelCause(ctx)
 	s := &session{cfg: cfg, caller: c, files: c.Session(), io: stdio, running: make(chan struct{}, maxPipeline), abort: abort}
-	sh := &shell{session: s, dir: c.Home(), streams: streams{
-		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), abort},
+	s.id = 1 + rand.IntN(1<<30)
+	sh := &shell{session: s, settings: settings{dir: c.Home(), vars: presetVariables(c), name: "sh"}, streams: streams{
+		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), s},
 		stdout: lock(stdio.Stdout), stderr: lock(stdio.Stderr),
 	}}
 	if stdio.Terminal {
@@ -116,7 +130,7 @@ func (sh *shell) conclude(ctx context.Context, err error) int {
 // Check returns why the gateway would refuse line, or nil. It looks at the
 // syntax, the commands and their flags, but not at paths, which depend on who calls.
 func Check(cfg Config, line string) error {
-	_, err := cfg.parse(line)
+	_, _, err := cfg.parse(line, variables{})
 	return err
 }
 
@@ -155,14 +169,17 @@ func (sh *shell) env() tool.Env {
 // watched is the caller's input. If it breaks off, the line ends: a filter would
 // pass half a list on, and the next command would take that for the whole.
 type watched struct {
-	r     io.Reader
-	abort context.CancelCauseFunc
+	r       io.Reader
+	session *session
 }
 
 func (w watched) Read(p []byte) (int, error) {
+	if w.session.io.Terminal {
+		w.session.readTerminal.Store(true)
+	}
 	n, err := w.r.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		w.abort(err)
+		w.session.abort(err)
 	}
 	return n, err
 }

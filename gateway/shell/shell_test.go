@@ -20,7 +20,7 @@ func TestARefusedLineRunsNoneOfItsCommands(t *testing.T) {
 	s := newSite(t, plainDisk)
 	s.run("mkdir made; echo ran; vim a").want(127, "").saying(`"vim"`)
 	s.run("mkdir made; echo ran; ls -Z").want(2, "").saying("nothing was run")
-	s.run("mkdir made; echo ran > a").want(2, "").saying("redirection")
+	s.run("mkdir made; echo ran >> a").want(2, "").saying("appending")
 	s.run("ls $(echo -Z)").want(2, "").saying(`"-Z"`)
 	s.run("ls").want(0, "")
 	for _, nothing := range []string{"", " ", "# remark"} {
@@ -111,6 +111,7 @@ tail _
 wc -c _
 awk '{print}' _
 tr a a < _
+echo a > _
 stage _
 scp -f _
 report _

@@ -55,7 +55,7 @@ func check(err error) {
 // A site is one DM's real queue, mover and steward. It has the clients lofar
 // and atlas, each with a folder of its name, the admin ops and the viewer watch.
 type site struct {
-	t       *testing.T
+	t       testing.TB
 	root    string
 	cfg     Config
 	tape    *dmsim.Sim // nil on a plain disk
@@ -68,6 +68,10 @@ const plainDisk, withTape = false, true
 
 func newSite(t *testing.T, taped bool) *site {
 	t.Parallel()
+	return startSite(t, taped)
+}
+
+func startSite(t testing.TB, taped bool) *site {
 	s, log := &site{t: t, root: t.TempDir()}, slog.New(slog.DiscardHandler)
 	policy := must(sched.NewPolicy(sched.DefaultConfig(), sched.Site{Nodes: map[string]sched.NodePolicy{"dm1": {}}}))
 	s.queue = must(queue.Open(queue.Config{
@@ -155,7 +159,7 @@ func snapshot(dir string) string {
 }
 
 type result struct {
-	t              *testing.T
+	t              testing.TB
 	line           string
 	exit           int
 	stdout, stderr string

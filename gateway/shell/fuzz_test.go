@@ -1,0 +1,49 @@
+package shell
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gridms/gateway/command"
+)
+
+// FuzzRun evaluates lines on a real site. None may panic, outlive its context,
+// keep memory, or reach another user's file.
+func FuzzRun(f *testing.F) {
+	for _, line := range slices.Concat(languageLines, storingLines) {
+		f.Add(line)
+	}
+	s := startSite(f, plainDisk)
+	// Whatever could open a socket, or outlast a line, is left out.
+	for _, name := range slices.Concat(commandNames, sshftpPrograms, []string{"globus-gridftp-server", "hostname", "sleep"}) {
+		s.cfg.Aliases = append(s.cfg.Aliases, Alias{name, []string{"true"}})
+	}
+	s.plant(".", false)
+	s.write("../atlas/secret", "secret")
+	others := snapshot(s.path("../atlas"))
+	free, memory := takeAll(s.caller("atlas"))
+	free()
+
+	f.Fuzz(func(t *testing.T, line string) {
+		if Check(s.cfg, line) != nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		Run(ctx, s.cfg, s.caller("lofar"), line, command.IO{Stdin: strings.NewReader("a 'b c'\ndir\n"), Stdout: io.Discard, Stderr: io.Discard})
+		check(os.Chmod(s.path(""), 0o755))
+
+		free, left := takeAll(s.caller("atlas"))
+		if free(); left != memory {
+			t.Errorf("%d bytes were not given back", memory-left)
+		}
+		if now := snapshot(s.path("../atlas")); now != others {
+			t.Errorf("another user's files are now\n%s", now)
+		}
+	})
+}

@@ -1,0 +1,151 @@
+package shell
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/pattern"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxTrimWork bounds the length of a pattern times that of the value which it
+// trims, and so the time that one match can take.
+const maxTrimWork = 1 << 28
+
+var (
+	trimOperators = []syntax.ParExpOperator{syntax.RemSmallPrefix, syntax.RemLargePrefix, syntax.RemSmallSuffix, syntax.RemLargeSuffix}
+
+	// colonOperators take an empty value for one that is not set.
+	colonOperators = []syntax.ParExpOperator{syntax.DefaultUnsetOrNull, syntax.AssignUnsetOrNull, syntax.ErrorUnsetOrNull, syntax.AlternateUnsetOrNull}
+)
+
+// testsIfSet reports whether p says itself what to do if its parameter is not set.
+func testsIfSet(p *syntax.ParamExp) bool {
+	return p.Exp != nil && !slices.Contains(trimOperators, p.Exp.Op)
+}
+
+func assignsDefault(p *syntax.ParamExp) bool {
+	return p.Exp != nil && (p.Exp.Op == syntax.AssignUnset || p.Exp.Op == syntax.AssignUnsetOrNull)
+}
+
+// valueOf returns a variable, an argument or a special parameter other than @ and *.
+func (sh *shell) valueOf(name string) (value string, set bool) {
+	switch n, err := strconv.Atoi(name); {
+	case name == "?":
+		return strconv.Itoa(sh.status), true
+	case name == "#":
+		return strconv.Itoa(len(sh.params)), true
+	case name == "$":
+		return strconv.Itoa(sh.id), true
+	case err == nil && n == 0:
+		return sh.name, true
+	case err == nil && n > 0 && n <= len(sh.params):
+		return sh.params[n-1], true
+	}
+	v := sh.vars.byName[name]
+	return v.value, v.set
+}
+
+// parameter expands $NAME or ${…}.
+func (x *expansion) parameter(p *syntax.ParamExp, quoted bool) []piece {
+	name := p.Param.Value
+	if name == "@" || name == "*" {
+		return x.arguments(name == "*" && quoted, quoted)
+	}
+	value, set := x.valueOf(name)
+	switch {
+	case testsIfSet(p):
+		return x.conditional(p, value, set && (value != "" || !slices.Contains(colonOperators, p.Exp.Op)), quoted)
+	case !set && x.options.nounset:
+		x.fail(fatalError{fmt.Errorf("%s: unbound variable", name)})
+	case p.Length:
+		value = strconv.Itoa(len(value))
+	case p.Exp != nil:
+		value = x.trim(value, p.Exp.Op, x.pieces(p.Exp.Word, false))
+	}
+	return x.result(value, quoted)
+}
+
+// arguments expands $@ and $*: to a field for each argument, or joined into one.
+func (x *expansion) arguments(joined, quoted bool) (pieces []piece) {
+	between := piece{text: " ", endsField: true}
+	if ifs := x.separators(); joined {
+		between = piece{text: ifs[:min(len(ifs), 1)], quoted: true}
+	}
+	for i, param := range x.params {
+		if x.count(wordRoom); x.err != nil {
+			return nil
+		}
+		if i > 0 {
+			pieces = append(pieces, between)
+		}
+		pieces = append(pieces, x.result(param, quoted)...)
+	}
+	return pieces
+}
+
+// conditional expands ${NAME-word} and its kin, which have =, ? or + for the -.
+func (x *expansion) conditional(p *syntax.ParamExp, value string, set, quoted bool) []piece {
+	name, op := p.Param.Value, p.Exp.Op
+	switch alternate := op == syntax.AlternateUnset || op == syntax.AlternateUnsetOrNull; {
+	case alternate && !set:
+		return nil
+	case !alternate && set:
+		return x.result(value, quoted)
+	}
+	pieces := x.pieces(p.Exp.Word, quoted)
+	switch {
+	case x.err != nil:
+	case assignsDefault(p):
+		x.fail(x.shell.assign(name, plain(pieces)))
+		return x.result(plain(pieces), quoted)
+	case op == syntax.ErrorUnset || op == syntax.ErrorUnsetOrNull:
+		x.fail(fatalError{fmt.Errorf("%s: %.200s", name, cmp.Or(plain(pieces), "parameter null or not set"))})
+	}
+	for i := range pieces {
+		pieces[i].splits = !pieces[i].quoted
+	}
+	return pieces
+}
+
+// trim removes the start or the end of value that a pattern matches.
+func (x *expansion) trim(value string, op syntax.ParExpOperator, pieces []piece) string {
+	var glob strings.Builder
+	for _, p := range pieces {
+		for _, char := range []byte(p.text) {
+			writePatternByte(&glob, char, p.quoted)
+		}
+	}
+	if glob.Len() > maxLine || glob.Len()*len(value) > maxTrimWork {
+		x.fail(refuse(exitUsage, "a pattern of %d bytes is too long to match against %d bytes", glob.Len(), len(value)))
+		return ""
+	}
+	mode := pattern.Mode(0)
+	if op == syntax.RemSmallPrefix {
+		mode = pattern.Shortest
+	}
+	// The first group is what goes.
+	frame := map[syntax.ParExpOperator]string{
+		syntax.RemSmallPrefix: `(?s)^(%s)`, syntax.RemLargePrefix: `(?s)^(%s)`,
+		syntax.RemSmallSuffix: `(?s)^.*(%s)$`, syntax.RemLargeSuffix: `(?s)(%s)$`,
+	}[op]
+	expression, err := pattern.Regexp(glob.String(), mode)
+	var matcher *regexp.Regexp
+	if err == nil {
+		matcher, err = regexp.Compile(fmt.Sprintf(frame, expression))
+	}
+	switch isPrefix := op == syntax.RemSmallPrefix || op == syntax.RemLargePrefix; {
+	case err != nil && isPrefix: // what is no valid pattern stands for itself
+		return strings.TrimPrefix(value, plain(pieces))
+	case err != nil:
+		return strings.TrimSuffix(value, plain(pieces))
+	}
+	if at := matcher.FindStringSubmatchIndex(value); at != nil {
+		return value[:at[2]] + value[at[3]:]
+	}
+	return value
+}

@@ -1,0 +1,134 @@
+package shell
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gridms/gateway/archive"
+)
+
+const (
+	defaultIFS = " \t\n"
+
+	// programPath is $PATH. No command of a line is looked for there.
+	programPath = "/usr/local/bin:/usr/bin:/bin"
+
+	// variableRoom is the memory that a variable takes beside its name and value.
+	variableRoom = 64
+)
+
+// presetNames are the variables that a line may use without setting them.
+var presetNames = []string{"HOME", "USER", "LOGNAME", "PATH", "PWD", "OLDPWD", "IFS"}
+
+// ignoredNames change what a real shell or GNU's commands do. They would not
+// here, so a line that sets one is refused.
+var ignoredNames = []string{
+	"TZ", "TIME_STYLE", "QUOTING_STYLE", "POSIXLY_CORRECT", "CDPATH", "GLOBIGNORE",
+	"BLOCKSIZE", "BLOCK_SIZE", "DF_BLOCK_SIZE", "DU_BLOCK_SIZE", "LS_BLOCK_SIZE",
+}
+
+// A variable that is not set is still known, from a line that may set or unset it.
+type variable struct {
+	value         string
+	set, exported bool
+}
+
+// variables are those of one shell. A subshell shares the map until it changes one.
+type variables struct {
+	byName     map[string]variable
+	size       int // of all the variables, and of paramBytes
+	paramBytes int
+
+	room  *archive.Room // nil while the map is shared
+	taken int           // from room: the greatest size so far
+}
+
+func presetVariables(c *archive.Caller) variables {
+	v := variables{byName: map[string]variable{"IFS": {value: defaultIFS, set: true}}}
+	for name, value := range map[string]string{"HOME": c.Home(), "PWD": c.Home(), "USER": c.Name(), "LOGNAME": c.Name(), "PATH": programPath} {
+		v.byName[name] = variable{value, true, true}
+	}
+	for name, preset := range v.byName {
+		v.size += len(name) + len(preset.value) + variableRoom
+	}
+	return v
+}
+
+func (v *variables) free() {
+	if v.room != nil {
+		v.room.Free()
+	}
+}
+
+var errVariablesTooLarge = refuse(exitUsage, "a shell may have %d variables, of %d bytes in all with its arguments", maxVariables, maxVariableBytes)
+
+// growVariables makes the variables the shell's own, with room for so many more bytes.
+func (sh *shell) growVariables(bytes int) error {
+	v := &sh.vars
+	if v.room == nil {
+		v.byName, v.room, v.taken = maps.Clone(v.byName), sh.caller.Room(), 0
+	}
+	size := v.size + bytes
+	if size > maxVariableBytes {
+		return errVariablesTooLarge
+	}
+	if err := v.room.Take(max(size-v.taken, 0)); err != nil {
+		return err
+	}
+	v.size, v.taken = size, max(size, v.taken)
+	return nil
+}
+
+func (sh *shell) setVariable(name string, to variable) error {
+	old, known := sh.vars.byName[name]
+	bytes := len(to.value) - len(old.value)
+	if !known {
+		if len(sh.vars.byName) >= maxVariables {
+			return errVariablesTooLarge
+		}
+		bytes += len(name) + variableRoom
+	}
+	if err := sh.growVariables(bytes); err != nil {
+		return err
+	}
+	to.value = strings.Clone(to.value) // a part would keep the whole in memory
+	sh.vars.byName[name] = to
+	return nil
+}
+
+func (sh *shell) assign(name, value string) error {
+	return sh.setVariable(name, variable{value, true, sh.vars.byName[name].exported})
+}
+
+func (sh *shell) setParams(params []string) error {
+	bytes := 0
+	for _, p := range params {
+		bytes += len(p) + wordRoom
+	}
+	if err := sh.growVariables(bytes - sh.vars.paramBytes); err != nil {
+		return err
+	}
+	sh.params, sh.vars.paramBytes = slices.Clone(params), bytes
+	return nil
+}
+
+// keepExported unsets the variables that a new shell would not get.
+func (sh *shell) keepExported() error {
+	for name, v := range maps.Clone(sh.vars.byName) {
+		if !v.exported || !v.set {
+			if err := sh.setVariable(name, variable{}); err != nil {
+				return err
+			}
+		}
+	}
+	return sh.setVariable("IFS", variable{value: defaultIFS, set: true})
+}
+
+// separators returns the characters at which fields are split.
+func (sh *shell) separators() string {
+	if ifs := sh.vars.byName["IFS"]; ifs.set {
+		return ifs.value
+	}
+	return defaultIFS
+}
