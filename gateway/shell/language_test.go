@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"gridms/gateway/command"
 )
 
 // languageLines are compared with Bash like readingLines. Bash ends with 127 for
@@ -157,15 +159,14 @@ func TestVariablesAndLoopsHaveLimits(t *testing.T) {
 	}
 	s.write("long", strings.Repeat("x", 6<<20))
 	for line, want := range map[string]string{
-		many.String():                                                  "1000 variables",
-		"a=x; while :; do a=$a$a; done":                                "variables",
-		"a=$(cat long); b=$a; c=$a":                                    "variables",
-		`a=$(cat long); set -- "$a" "$a"`:                              "variables",
-		"a=$(cat long); echo $a$a$a":                                   "after expansion",
-		`set -- ""; while :; do set -- "$@" "$@"; done`:                "words",
-		"a=$(cat long); : ${a#$(head -c 100 long)}":                    "too long to match",
-		"read a < long":                                                "a line is longer",
-		"(while a=; do for a in 1 2 3 4 5 6 7 8 9; do a=; done; done)": "rounds",
+		many.String():                                   "1000 variables",
+		"a=x; while :; do a=$a$a; done":                 "variables",
+		"a=$(cat long); b=$a; c=$a":                     "variables",
+		`a=$(cat long); set -- "$a" "$a"`:               "variables",
+		"a=$(cat long); echo $a$a$a":                    "after expansion",
+		`set -- ""; while :; do set -- "$@" "$@"; done`: "words",
+		"a=$(cat long); : ${a#$(head -c 100 long)}":     "too long to match",
+		"read a < long":                                 "a line is longer",
 	} {
 		s.run(line+"\necho on").want(2, "").saying(want)
 	}
@@ -178,6 +179,17 @@ func TestVariablesAndLoopsHaveLimits(t *testing.T) {
 	s.run(`a=$(cat long); (b=$a) | b=$a sh -c 'c=$1' sh x; echo "$a" | head -c 100000 > part`).want(0, "")
 	if _, left := takeAll(s.caller("atlas")); left != all {
 		t.Errorf("%d bytes were not given back", all-left)
+	}
+}
+
+func TestAnEndlessLoopEnds(t *testing.T) {
+	s := newSite(t, plainDisk)
+	var stdout strings.Builder
+	ctx, sh := newShell(t.Context(), s.cfg, s.caller("lofar"), command.IO{Stdout: &stdout, Stderr: &stdout})
+	sh.rounds.Store(maxRounds - 3) // which spares the test a million
+	sh.list(ctx, must(read("while :; do (for a in 1; do echo $a; done); done; echo on")).Stmts)
+	if exit := sh.conclude(ctx, nil); exit != exitUsage || !strings.HasPrefix(stdout.String(), "1\n1\ngridms: the loops") {
+		t.Errorf("exit %d after %q", exit, stdout.String())
 	}
 }
 
