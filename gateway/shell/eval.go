@@ -43,6 +43,7 @@ type settings struct {
 	vars    variables
 	name    string   // $0
 	params  []string // $1 and on
+	id      int      // $$, which scripts use to make names of their own
 	options options
 }
 

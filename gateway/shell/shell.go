@@ -68,7 +68,6 @@ type session struct {
 	shown   *shown        // stdout, if it is a terminal
 	running chan struct{} // holds a token for each command of a pipeline
 	rounds  atomic.Int64  // that the loops of the present line have run
-	id      int           // $$, which scripts use to make names of their own
 
 	readTerminal atomic.Bool // a command has taken input from a terminal
 
@@ -106,8 +105,7 @@ func Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio 
 func newShell(ctx context.Context, cfg Config, c *archive.Caller, stdio command.IO) (context.Context, *shell) {
 	ctx, abort := context.WithCancelCause(ctx)
 	s := &session{cfg: cfg, caller: c, files: c.Session(), io: stdio, running: make(chan struct{}, maxPipeline), abort: abort}
-	s.id = 1 + rand.IntN(1<<30)
-	sh := &shell{session: s, settings: settings{dir: c.Home(), vars: presetVariables(c), name: "sh"}, streams: streams{
+	sh := &shell{session: s, settings: settings{dir: c.Home(), vars: presetVariables(c), name: "sh", id: 1 + rand.IntN(1<<30)}, streams: streams{
 		stdin:  watched{cmp.Or[io.Reader](stdio.Stdin, strings.NewReader("")), s},
 		stdout: lock(stdio.Stdout), stderr: lock(stdio.Stderr),
 	}}
