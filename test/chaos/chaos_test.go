@@ -19,7 +19,7 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the chaos test's requests and faults, though not their timing")
-	faults = flag.Int("faults", 30, "the least number of faults in the chaos test")
+	faults = flag.Int("faults", 30, "the least number of faults in the chaos test, besides the steps of a clock")
 )
 
 func TestMain(m *testing.M) { site.MainWithRace(m) }

@@ -56,21 +56,23 @@ func newNemesis(w *world) *nemesis {
 	return n
 }
 
-// run strikes at least so often, and goes through the outages at least once. It
-// leaves every DM running, every link whole and every clock right.
+// run strikes at least so often, besides the steps of a clock, and goes through the
+// outages and those steps at least once. It leaves every DM running, every link
+// whole and every clock right.
 func (n *nemesis) run(least int) tally {
 	var wg sync.WaitGroup
+	stepped := tally{} // these take no other fault's place in the count
 	over, end := context.WithCancel(n.t.Context())
 	wg.Go(func() {
-		n.deal(n.shift+"mishaps", mishaps, 200*time.Millisecond, func(int) bool { return over.Err() != nil })
+		n.deal(n.shift+"mishaps", mishaps, n.struck, 200*time.Millisecond, func(int) bool { return over.Err() != nil })
 	})
 	wg.Go(func() {
 		defer n.setClocksRight()
-		n.deal(n.shift+"clocks", clockSteps, time.Second, func(dealt int) bool { return dealt >= len(clockSteps) && over.Err() != nil })
+		n.deal(n.shift+"clocks", clockSteps, stepped, time.Second, func(dealt int) bool { return dealt >= len(clockSteps) && over.Err() != nil })
 	})
 	wg.Go(func() {
 		defer end()
-		n.deal(n.shift+"outages", outages, 300*time.Millisecond, func(dealt int) bool {
+		n.deal(n.shift+"outages", outages, n.struck, 300*time.Millisecond, func(dealt int) bool {
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			return dealt >= len(outages) && n.struck.total() >= least
@@ -78,10 +80,11 @@ func (n *nemesis) run(least int) tally {
 	})
 	wg.Wait()
 	n.lasting.Wait()
+	n.struck.add(stepped)
 	return n.struck
 }
 
-func (n *nemesis) deal(name string, deck []fault, pause time.Duration, enough func(dealt int) bool) {
+func (n *nemesis) deal(name string, deck []fault, struck tally, pause time.Duration, enough func(dealt int) bool) {
 	d, deck := newDice(name), slices.Clone(deck)
 	var played int64
 	for dealt := 0; !enough(dealt) && !n.t.Failed(); dealt++ {
@@ -95,7 +98,7 @@ func (n *nemesis) deal(name string, deck []fault, pause time.Duration, enough fu
 		// Dice of its own keep a fault's luck from changing the order of the rest.
 		if what := deck[dealt%len(deck)](n, newDice(name+site.Words(dealt)[0])); what != "" {
 			n.mu.Lock()
-			n.struck[what]++
+			struck[what]++
 			n.mu.Unlock()
 		}
 	}
