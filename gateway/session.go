@@ -25,6 +25,7 @@ var (
 type session struct {
 	ssh.NewChannel
 	channel ssh.Channel // once it is accepted
+	conn    ssh.Conn
 	link    *link
 	ctx     context.Context // ends with the channel
 	cancel  context.CancelCauseFunc
@@ -51,7 +52,7 @@ func (l *link) serveChannel(_ *glider.Server, conn *ssh.ServerConn, channel ssh.
 	l.talking.Add(1)
 	defer l.talking.Add(-1)
 
-	s := &session{NewChannel: channel, link: l}
+	s := &session{NewChannel: channel, conn: conn, link: l}
 	s.ctx, s.cancel = context.WithCancelCause(l.ctx)
 	defer s.workers.Wait()
 	defer s.cancel(errHungUp)
@@ -211,16 +212,27 @@ func (s *session) stdin() io.Reader {
 		s.workers.Go(func() {
 			_, err := io.CopyBuffer(w, s.channel, make([]byte, inputBuffer))
 			// A lost connection reads as the end of input too, and would cut a
-			// list of jobs short in mid-line. Only a live client answers this.
-			if err == nil {
-				if _, lost := s.channel.SendRequest(keepaliveRequest, true, nil); lost != nil {
-					err = errHungUp
-				}
+			// list of jobs short in mid-line.
+			if err == nil && !s.stillOpen() {
+				err = errHungUp
 			}
 			w.CloseWithError(err)
 		})
 		return r
 	}))
+}
+
+// stillOpen reports whether the client is alive and has not closed the channel.
+//
+// The question goes to the connection. Some clients answer one that goes to a channel
+// even after they have closed it, and the library hangs up on such an answer.
+func (s *session) stillOpen() bool {
+	if _, _, err := s.conn.SendRequest(keepaliveRequest, true, nil); err != nil {
+		return false
+	}
+	// A close that came before the answer has been seen by now, and fails this.
+	_, err := s.channel.SendRequest(keepaliveRequest, false, nil)
+	return err == nil
 }
 
 // A readerFunc opens its reader at the first Read. Most commands never read.

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"gridms/etc"
 )
 
@@ -169,4 +171,17 @@ func TestKeepalivesFindAFrozenClient(t *testing.T) {
 	}
 	close(d.release)
 	check(t, live.Wait())
+}
+
+// paramiko answers a request on a channel that it has closed, which ends the connection.
+func TestTheEndOfInputAsksNoAnswerOfTheChannel(t *testing.T) {
+	channel, requests, err := startDM(t).alice().OpenChannel("session", nil)
+	check(t, err)
+	must(channel.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{"cat"})))
+	check(t, channel.CloseWrite())
+	for request := range requests {
+		if request.WantReply {
+			t.Fatalf("the gateway sent %s on the channel, and wants an answer", request.Type)
+		}
+	}
 }
