@@ -100,7 +100,7 @@ func TestAFloodOfRefusalsIsCountedAndHidesNoUsersOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var daemon lockedBuffer
 		log := &audited{t: t}
-		g := New(DefaultConfig(), nil, Options{Log: slog.New(slog.NewTextHandler(&daemon, nil)), Audit: slog.New(slog.NewJSONHandler(log, nil))})
+		g := New(DefaultConfig(), new(Keys), Options{Log: slog.New(slog.NewTextHandler(&daemon, nil)), Audit: slog.New(slog.NewJSONHandler(log, nil))})
 		for i := range 10_000 {
 			g.turnedAway(identity{user: fmt.Sprint("guess", i)}, errors.New(strings.Repeat("no ", 1000)))
 			time.Sleep(time.Millisecond)

@@ -89,6 +89,9 @@ func New(cfg Config, keys *Keys, opts Options) *Gateway {
 // Reload takes new limits and keys, and ends the connections whose key no
 // longer logs in.
 func (g *Gateway) Reload(cfg Config, keys *Keys) {
+	for _, fault := range keys.Skipped {
+		g.opts.Log.Warn("a line of authorized_keys is skipped, and its key cannot log in", "error", fault)
+	}
 	g.settings.Store(&settings{cfg, keys})
 	for l := range g.links.Range {
 		l.(*link).endIfRevoked()

@@ -26,6 +26,9 @@ import (
 type Keys struct {
 	hosts []ssh.Signer
 	users map[string][]grant
+
+	// Skipped says what is wrong with each line of authorized_keys that lets nobody in.
+	Skipped []error
 }
 
 // A grant is one line of an authorized_keys file.
@@ -37,7 +40,7 @@ type grant struct {
 }
 
 // LoadKeys reads the host keys, and each user's authorized_keys file. Its error
-// names every fault, with file and line.
+// names every file that is at fault. As in sshd, a bad line is only skipped.
 func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error) {
 	k := &Keys{users: map[string][]grant{}}
 	var errs []error
@@ -84,19 +87,22 @@ func (k *Keys) addUser(user, file string) error {
 	if err != nil {
 		return fmt.Errorf("authorized_keys of the user %s: %w", user, err)
 	}
-	var errs []error
+	refused := map[string]bool{}
 	for i, line := range bytes.Split(text, []byte("\n")) {
 		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 			continue
 		}
 		g, err := parseGrant(line)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s:%d: %w", file, i+1, err))
+			k.Skipped = append(k.Skipped, fmt.Errorf("%s:%d: %w", file, i+1, err))
+			refused[string(g.key)] = true
 			continue
 		}
 		k.users[user] = append(k.users[user], g)
 	}
-	return errors.Join(errs...)
+	// Another line for the same key must not let it past a restriction that was skipped.
+	k.users[user] = slices.DeleteFunc(k.users[user], func(g grant) bool { return refused[string(g.key)] })
+	return nil
 }
 
 // checkWriters refuses a file to which others could add a key: by writing it, or
@@ -148,6 +154,7 @@ var errRestricted = errors.New("the key is known, but restricted")
 // anotherKey matches what is left when a file is appended to one whose last line has no end.
 var anotherKey = regexp.MustCompile(`(ssh-|ecdsa-)\S+\s+AAAA\S{20}`)
 
+// parseGrant returns the key even with an error, if an option of it is at fault.
 func parseGrant(line []byte) (grant, error) {
 	key, comment, options, _, err := ssh.ParseAuthorizedKey(line)
 	if err != nil {
@@ -170,7 +177,7 @@ func parseGrant(line []byte) (grant, error) {
 	g := grant{key: key.Marshal()}
 	for _, option := range options {
 		if err := g.apply(option); err != nil {
-			return grant{}, err
+			return g, err
 		}
 	}
 	return g, nil

@@ -6,6 +6,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net/netip"
 	"os"
@@ -230,9 +231,22 @@ func TestAuthorizedKeysLines(t *testing.T) {
 		`expiry-time="tomorrow" ` + key:    "YYYYMMDD",
 		key[:len(key)-9]:                   "not a public key",
 	} {
-		if _, err := load(line); err == nil || !strings.Contains(err.Error(), d.path("keys")+":3: ") || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want line 3 and %s", line, err, want)
+		keys := must(load(line))
+		if said := fmt.Sprint(keys.Skipped); keys.Count("u") != 0 || !strings.Contains(said, d.path("keys")+":3: ") || !strings.Contains(said, want) {
+			t.Errorf("%s: got %d keys and %s, want none, line 3 and %s", line, keys.Count("u"), said, want)
 		}
+	}
+}
+
+func TestDeadLinesKeepOnlyTheirOwnKeysOut(t *testing.T) {
+	d := startDM(t)
+	restricted := newKey(t, d.path("restricted"))
+	d.authorize("alice", "1024 35 1234567890 protocol-1\nssh-dss AAAAB3NzaC1kc3MAAACB old\n"+
+		`command="/bin/true" `+authorized(restricted)+authorized(d.key)+authorized(restricted))
+	d.reload()
+	check(t, d.alice().Close())
+	if _, err := d.login(d.dial(), "alice", restricted); err == nil {
+		t.Error("a key got past its command= by a second line")
 	}
 }
 
@@ -285,7 +299,7 @@ func TestNoKeyIsLostToTheEndsOfLines(t *testing.T) {
 	if n := must(load("# keys\r" + key + "\r\n\ufeff" + key)).Count("alice"); n != 2 {
 		t.Errorf("%d keys were read", n)
 	}
-	if _, err := load(key + " me@home" + key); err == nil || !strings.Contains(err.Error(), ":1: a second key") {
-		t.Errorf("two keys on a line gave %v", err)
+	if said := fmt.Sprint(must(load(key + " me@home" + key)).Skipped); !strings.Contains(said, ":1: a second key") {
+		t.Errorf("two keys on a line gave %s", said)
 	}
 }

@@ -137,6 +137,9 @@ func (c checker) keys(context.Context) (string, error) {
 	if len(c.Users) == 0 {
 		return "", warnf("there is no [[user]], so nobody can log in; add one")
 	}
+	if len(keys.Skipped) > 0 {
+		return "", warnf("these lines are skipped, and their keys cannot log in:\n%v", errors.Join(keys.Skipped...))
+	}
 	for _, u := range c.Users {
 		if keys.Count(u.Name) == 0 {
 			return "", warnf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys)
