@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -21,10 +20,13 @@ var columns = strings.Fields("bfid emask fhandle flags nregn owner projid siteta
 func (c *Client) Attributes(ctx context.Context, paths []string) (map[string]Attributes, error) {
 	paths, failed := screen(paths)
 	all := make(map[string]Attributes, len(paths))
-	for batch := range slices.Chunk(paths, c.batch) {
+	for _, batch := range c.batches(paths) {
 		out, err := c.dmattr.run(ctx, []string{"-a", "path," + strings.Join(columns, ",")}, batch)
 		if err != nil {
 			return all, err
+		}
+		if spansLines(batch[0]) { // which is alone in its batch
+			out.stdout = squeeze(out.stdout) + "\n"
 		}
 		rows := parseColumns(out.stdout, batch, resolver(), len(columns))
 		if len(rows) < len(batch) {

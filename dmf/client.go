@@ -3,8 +3,8 @@
 //
 // It assumes little of them. Their exit codes are undocumented, so a file is
 // judged by its state alone, and an answer is matched by path, not position.
-// A path that is relative or too long, or holds a control character or invalid
-// UTF-8, is never shown to them: it gives an error, and the others are served.
+// A path that is relative or too long is never shown to them: it gives an error,
+// and the others are served.
 package dmf
 
 import (
@@ -19,8 +19,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unicode"
-	"unicode/utf8"
+
+	"gridms/etc"
 )
 
 const maxPath = 4095
@@ -118,7 +118,7 @@ func (c *Client) Trouble() (since time.Time, err error) {
 func (c *Client) request(ctx context.Context, cmd *command, flags, paths []string, heeded func(State) bool) error {
 	paths, refused := screen(paths)
 	var failed error
-	for batch := range slices.Chunk(paths, c.batch) {
+	for _, batch := range c.batches(paths) {
 		out, err := cmd.run(ctx, flags, batch)
 		if err != nil {
 			return errors.Join(refused, err)
@@ -168,7 +168,7 @@ func (c *Client) mayPut(path string) bool {
 }
 
 // screen returns the paths that DMF may see, each once and in their order, and
-// an error for the first that it may not. A newline would add a path to stdin.
+// an error for the first that it may not.
 func screen(paths []string) (good []string, err error) {
 	seen := make(map[string]bool, len(paths))
 	for _, p := range paths {
@@ -190,12 +190,26 @@ func pathFault(p string) string {
 		return "does not begin with /"
 	case len(p) > maxPath:
 		return fmt.Sprintf("is longer than %d bytes", maxPath)
-	case !utf8.ValidString(p):
-		return "is not valid UTF-8"
-	case strings.ContainsFunc(p, unicode.IsControl):
-		return "holds a control character"
+	case strings.Contains(p, "\x00"):
+		return "holds a NUL"
 	}
 	return ""
+}
+
+// spansLines reports whether a path holds a newline. On stdin it would count as two
+// paths, and in an answer it could pass for a line about another file. So it gets a
+// process of its own, as an argument.
+func spansLines(path string) bool { return strings.Contains(path, "\n") }
+
+// batches divides paths among processes.
+func (c *Client) batches(paths []string) [][]string {
+	batches := slices.Collect(slices.Chunk(slices.DeleteFunc(slices.Clone(paths), spansLines), c.batch))
+	for _, p := range paths {
+		if spansLines(p) {
+			batches = append(batches, []string{p})
+		}
+	}
+	return batches
 }
 
 // isFile reports whether DMF owes an answer for path. A stat recalls nothing.
@@ -207,7 +221,7 @@ func isFile(path string) bool {
 // some names a list of paths in a message.
 func some(paths []string) string {
 	if len(paths) == 1 {
-		return paths[0]
+		return etc.Printable(paths[0])
 	}
-	return fmt.Sprintf("%s and %d more", paths[0], len(paths)-1)
+	return fmt.Sprintf("%s and %d more", etc.Printable(paths[0]), len(paths)-1)
 }

@@ -115,11 +115,25 @@ func TestAwkwardNamesGoToTapeAndBack(t *testing.T) {
 	}
 }
 
+func TestANewlineInANameReachesNoOtherFile(t *testing.T) {
+	_, cfg := standIn(t)
+	c, ctx := quiet(cfg), t.Context()
+	bystander := create(t, t.TempDir(), "bystander")[0]
+	dir := t.TempDir() + "/x\n" + filepath.Dir(bystander)
+	must(t, os.MkdirAll(dir, 0o755))
+	odd := create(t, dir, "bystander", "bystander OFL\n")
+	must(t, c.Release(ctx, odd))
+	got, err := c.States(ctx, append(odd, bystander))
+	if must(t, err); got[odd[0]] != dmf.OFL || got[odd[1]] != dmf.OFL || got[bystander] != dmf.REG {
+		t.Errorf("only the odd names should be offline: %q", got)
+	}
+}
+
 func TestBadPathsNeverReachDMF(t *testing.T) {
 	sim, cfg := standIn(t)
 	c, ctx := quiet(cfg), t.Context()
 	files := create(t, t.TempDir(), "good", "bystander")
-	for _, bad := range []string{"", "relative", "/x\n" + files[1], "/tab\t", "/\xff", "/\u0085", "/" + strings.Repeat("x", 4095)} {
+	for _, bad := range []string{"", "relative", "/x\x00" + files[1], "/" + strings.Repeat("x", 4095)} {
 		_, err := c.States(ctx, []string{bad})
 		for _, err := range []error{err, c.Recall(ctx, []string{bad}), c.Release(ctx, []string{bad, files[0]})} {
 			if !strings.Contains(fmt.Sprint(err), "not a path for DMF") {

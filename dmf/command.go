@@ -152,7 +152,11 @@ func execute(ctx context.Context, argv, paths []string) (output, error) {
 
 	stdout, stderr := head{room: (len(paths) + 1) * maxLine}, head{room: maxStderr}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Stdin = strings.NewReader(strings.Join(paths, "\n") + "\n")
+	if slices.ContainsFunc(paths, spansLines) {
+		cmd.Args = append(cmd.Args, paths...)
+	} else {
+		cmd.Stdin = strings.NewReader(strings.Join(paths, "\n") + "\n")
+	}
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

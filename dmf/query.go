@@ -145,12 +145,14 @@ func (c *Client) serve(ctx context.Context, q *query, before <-chan struct{}) {
 	}
 
 	paths, _ := screen(q.paths) // callers may have named the same file
-	out, err := c.dmattr.runAcquired(ctx, []string{"-a", "path,state"}, paths)
-	if err != nil {
-		q.err = err
+	together := slices.DeleteFunc(slices.Clone(paths), spansLines)
+	out := output{started: time.Now()}
+	if len(together) == 0 {
+		release(c.dmattr.limits)
+	} else if out, q.err = c.dmattr.runAcquired(ctx, []string{"-a", "path,state"}, together); q.err != nil {
 		return
 	}
-	q.states = parseBatch(out.stdout, paths, resolver())
+	q.states = parseBatch(out.stdout, together, resolver())
 	if q.err = c.askSingly(ctx, q, paths); q.err != nil {
 		return
 	}
@@ -166,16 +168,20 @@ func (c *Client) serve(ctx context.Context, q *query, before <-chan struct{}) {
 // askSingly fills the gaps in a batch's answer with "-a state", the one form
 // that works everywhere and needs no matching.
 func (c *Client) askSingly(ctx context.Context, q *query, paths []string) error {
-	var gaps []string
+	var gaps, neverAsked []string
 	q.owed = map[string]bool{}
 	for _, p := range paths {
-		if q.states[p] == "" && isFile(p) {
+		switch {
+		case q.states[p] != "" || !isFile(p):
+		case spansLines(p):
+			neverAsked, q.owed[p] = append(neverAsked, p), true
+		default:
 			gaps, q.owed[p] = append(gaps, p), true
 		}
 	}
 	// Shuffled, so that the bound does not pass over the same files every time.
 	rand.Shuffle(len(gaps), func(i, j int) { gaps[i], gaps[j] = gaps[j], gaps[i] })
-	for i, p := range gaps[:min(len(gaps), maxSingles)] {
+	for i, p := range append(neverAsked, gaps[:min(len(gaps), maxSingles)]...) {
 		if i == maxSilent && len(q.states) == 0 {
 			break
 		}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"gridms/etc/bytejson"
 	"gridms/etc/stack"
 	"gridms/gateway/client"
 	"gridms/gateway/command"
@@ -120,6 +121,9 @@ func parseRequest(line []byte) (client.Request, error) {
 	dec := json.NewDecoder(bytes.NewReader(line))
 	dec.DisallowUnknownFields()
 	err := dec.Decode(&req)
+	for i, arg := range req.Args {
+		req.Args[i] = bytejson.Unescape(arg)
+	}
 	switch {
 	case req.Version > client.Version:
 		return req, fmt.Errorf("this DM speaks the protocol up to version %d, not %d", client.Version, req.Version)

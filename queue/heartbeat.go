@@ -2,10 +2,10 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 	"gridms/queue/sched"
 )
@@ -86,7 +86,7 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 	if halted != nil {
 		p.Replica = halted.Error()
 	}
-	question, err := json.Marshal(p)
+	question, err := bytejson.Marshal(p)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 		return nil, err
 	}
 	o := &overview{received: time.Now()}
-	if err := json.Unmarshal(answer, o); err != nil {
+	if err := bytejson.Unmarshal(answer, o); err != nil {
 		return nil, err
 	}
 	if o.Steady != nil && o.Leader != q.node {
@@ -114,11 +114,11 @@ func (q *Queue) answer(_ context.Context, question []byte) ([]byte, error) {
 		return nil, errors.New("this DM does not lead")
 	}
 	var p pulse
-	if err := json.Unmarshal(question, &p); err != nil {
+	if err := bytejson.Unmarshal(question, &p); err != nil {
 		return nil, err
 	}
 	t.hear(p)
-	return json.Marshal(t.overview())
+	return bytejson.Marshal(t.overview())
 }
 
 func (o *overview) fresh() bool { return o.Leader != "" && time.Since(o.received) < downAfter }

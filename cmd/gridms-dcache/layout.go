@@ -100,7 +100,7 @@ func (l *layout) path(r rule, values map[string]string) (string, error) {
 		}
 		p = l.base + "/" + p
 	}
-	if _, err := job.CleanPath("/" + p); err != nil {
+	if _, err := job.CleanPlainPath("/" + p); err != nil {
 		return "", err
 	}
 	return path.Clean(p), nil

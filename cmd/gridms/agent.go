@@ -28,7 +28,7 @@ func agent(folders []string) int {
 			fmt.Print(agentUsage)
 			return 0
 		}
-		if _, err := job.CleanPath(folder); err != nil {
+		if _, err := job.CleanPlainPath(folder); err != nil {
 			complain(fmt.Errorf("agent: %w", err))
 			return job.ErrUsage.Exit()
 		}

@@ -2,11 +2,12 @@ package dmsim
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
 	"time"
+
+	"gridms/etc/bytejson"
 )
 
 // Kind says what an Event records.
@@ -53,7 +54,7 @@ func (s *Sim) Events(kind Kind) ([]Event, error) {
 	for line := range bytes.Lines(text) {
 		// A line may be half written, by a process that runs or was killed.
 		var e Event
-		if json.Unmarshal(line, &e) == nil && (kind == "" || e.Kind == kind) {
+		if bytejson.Unmarshal(line, &e) == nil && (kind == "" || e.Kind == kind) {
 			events = append(events, e)
 		}
 	}
@@ -68,9 +69,11 @@ func (s *Sim) log(events ...Event) error {
 	var lines bytes.Buffer
 	for _, e := range events {
 		e.Time, e.PID = time.Now(), os.Getpid()
-		if err := json.NewEncoder(&lines).Encode(e); err != nil {
+		line, err := bytejson.Marshal(e)
+		if err != nil {
 			return err
 		}
+		lines.Write(append(line, '\n'))
 	}
 	f, err := os.OpenFile(s.eventsPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {

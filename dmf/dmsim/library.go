@@ -3,7 +3,6 @@ package dmsim
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridms/dmf"
+	"gridms/etc/bytejson"
 )
 
 const (
@@ -182,11 +182,11 @@ func (l *library) read(bucket, key string, v any) bool {
 		return false
 	}
 	data := l.tx.Bucket([]byte(bucket)).Get([]byte(key))
-	return data != nil && l.check(json.Unmarshal(data, v))
+	return data != nil && l.check(bytejson.Unmarshal(data, v))
 }
 
 func (l *library) write(bucket, key string, v any) {
-	if data, err := json.Marshal(v); l.check(err) {
+	if data, err := bytejson.Marshal(v); l.check(err) {
 		l.set(bucket, []byte(key), data)
 	}
 }

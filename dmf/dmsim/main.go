@@ -2,6 +2,7 @@ package dmsim
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -194,6 +195,13 @@ func (c *call) parse(spec string, args []string) error {
 func readPaths(stdin io.Reader) ([]string, error) {
 	var paths []string
 	lines := bufio.NewScanner(stdin)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) { // a carriage return is part of a name
+		n, _, err := bufio.ScanLines(data, atEOF)
+		if n == 0 {
+			return 0, nil, err
+		}
+		return n, bytes.TrimSuffix(data[:n], []byte("\n")), err
+	})
 	for lines.Scan() {
 		if len(paths) == maxPaths {
 			return nil, fmt.Errorf("more than %d paths on stdin", maxPaths)

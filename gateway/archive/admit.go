@@ -44,7 +44,10 @@ func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []
 			patience = min(patience+time.Duration(len(seen))*lookCredit, lookPatience)
 		}
 		vacant = append(vacant, seen...)
-		for _, req := range chunk.requests {
+		for i, req := range chunk.requests {
+			if err := c.archive.checkRequestNames(req); err != nil {
+				return nil, atLine(chunk.lines[i], err)
+			}
 			adding[laneOf(req)]++
 			for _, id := range req.After {
 				after[id] = true

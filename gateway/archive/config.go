@@ -128,7 +128,7 @@ func (c Config) checkUser(u User) []error {
 
 func checkPaths(key string, paths []string, root string) error {
 	for _, p := range paths {
-		clean, err := job.CleanPath(p)
+		clean, err := job.CleanPlainPath(p)
 		if err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}

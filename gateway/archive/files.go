@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"gridms/checksum"
-	"gridms/etc"
 	"gridms/mover/disk"
 	"gridms/queue/job"
 )
@@ -134,8 +133,7 @@ func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
 
 // ReadDir yields what a folder holds, in no particular order; an error comes
 // last. A folder above the caller's paths holds only the way down. Links are
-// listed as such. A name that no door accepts, as one with a newline, is listed
-// with escapes and as an irregular file.
+// listed as such. A name may hold any byte but NUL and the slash.
 func (c *Caller) ReadDir(p string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
 		r, p, err := c.see(p)
@@ -146,9 +144,6 @@ func (c *Caller) ReadDir(p string) iter.Seq2[Info, error] {
 			c.archive.waysDown(r, p, yield)
 		default:
 			for item, err := range c.archive.disk.List(p) {
-				if _, bad := job.CleanPath("/" + item.Name); bad != nil {
-					item.Name, item.Mode = etc.Printable(item.Name), item.Mode.Perm()|fs.ModeIrregular
-				}
 				if !yield(describe(item.Name, item.Info), withErrno(err)) {
 					return
 				}

@@ -50,6 +50,9 @@ func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
 	if err != nil {
 		return err
 	}
+	if err := c.archive.checkNames(p, ""); err != nil {
+		return err
+	}
 	return withErrno(c.archive.disk.Mkdir(p, mode, r.above(path.Dir(p))))
 }
 

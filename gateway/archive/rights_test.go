@@ -71,7 +71,7 @@ func TestAUserReachesOnlyItsPaths(t *testing.T) {
 		"../atlas/a":                   "denied",
 		"raw/../a":                     "denied",
 		"/archive/lofar/.gridms-1.tmp": "denied",
-		"a\nb":                         "usage",
+		"a\x00b":                       "usage",
 		"":                             "usage",
 	} {
 		if got := answer(r.diskPath(p)); got != want {
@@ -82,11 +82,11 @@ func TestAUserReachesOnlyItsPaths(t *testing.T) {
 
 func TestNoSpellingLeavesAUsersPaths(t *testing.T) {
 	r := rightsOf(t, "lofar", "192.0.2.1")
-	names := rapid.SampledFrom([]string{"", ".", "..", "archive", "lofar", "lofar2", "atlas", ".gridms", "a\n"})
+	names := rapid.SampledFrom([]string{"", ".", "..", "archive", "lofar", "lofar2", "atlas", ".gridms", "a\x00"})
 	rapid.Check(t, func(t *rapid.T) {
 		spelt := strings.Join(rapid.SliceOfN(names, 1, 6).Draw(t, "names"), "/")
 		p, err := r.diskPath(spelt)
-		if err == nil && (!strings.HasPrefix(p+"/", "/archive/lofar/") || strings.Contains(p, "/.") || strings.Contains(p, "\n")) {
+		if err == nil && (!strings.HasPrefix(p+"/", "/archive/lofar/") || strings.Contains(p, "/.") || strings.Contains(p, "\x00")) {
 			t.Fatalf("%q reaches %q", spelt, p)
 		}
 	})

@@ -98,8 +98,10 @@ func (s *Session) checkTarget(p string) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	_, err := s.caller.Stat(path.Dir(p))
-	return err
+	if _, err := s.caller.Stat(path.Dir(p)); err != nil {
+		return err
+	}
+	return s.caller.archive.checkNames(p, "")
 }
 
 // Download waits until a file is on disk, recalling it if need be, and then for
@@ -167,6 +169,9 @@ func (s *Session) Move(ctx context.Context, from, to string, replace bool) error
 		}
 	}
 	if _, err := s.caller.Stat(from); err != nil {
+		return err
+	}
+	if err := s.caller.archive.checkNames(target.Path, req.Path); err != nil {
 		return err
 	}
 	req.To, req.Replace = target.Path, replace

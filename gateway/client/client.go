@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -146,13 +146,11 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 	if len(cmd.Args) == 0 {
 		return nil, job.Errorf(job.ErrUsage, "no command; try help")
 	}
-	for _, arg := range cmd.Args {
-		// JSON would mend the bad bytes, and so name another file.
-		if !utf8.ValidString(arg) {
-			return nil, job.Errorf(job.ErrUsage, "the argument %q is not valid UTF-8", arg)
-		}
+	args := make([]string, len(cmd.Args))
+	for i, arg := range cmd.Args {
+		args[i] = bytejson.Escape(arg)
 	}
-	start := Request{ID: 1, Version: Version, Args: cmd.Args, Token: job.NewToken(), Terminal: cmd.Terminal, More: cmd.Stdin != nil}
+	start := Request{ID: 1, Version: Version, Args: args, Token: job.NewToken(), Terminal: cmd.Terminal, More: cmd.Stdin != nil}
 	if err := WriteLine(io.Discard, start); err != nil {
 		return nil, job.Errorf(job.ErrUsage, "the command line is longer than %d bytes; use --batch or a filter", MaxLine)
 	}

@@ -189,10 +189,8 @@ func TestTheCallersOwnStreams(t *testing.T) {
 	if r := play(t, Command{Stdout: full}, says(`{"id":1,"stdout":"a\n"}`, success)); r.exit != 1 || !errors.Is(r.err, broken) {
 		t.Errorf("a broken stdout gave %+v", r)
 	}
-	for _, arg := range []string{"caf\xe9", strings.Repeat("x", MaxLine)} {
-		if r := play(t, Command{Args: []string{"remove", arg}}, says(success)); r.exit != 2 || r.tokens != nil {
-			t.Errorf("%.10q gave %+v", arg, r)
-		}
+	if r := play(t, Command{Args: []string{"remove", strings.Repeat("x", MaxLine)}}, says(success)); r.exit != 2 || r.tokens != nil {
+		t.Errorf("a line that is too long gave %+v", r)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -32,7 +31,8 @@ func (e entry) parser(flags *common, help io.Writer) (*kong.Kong, error) {
 		kong.HelpOptions{WrapUpperBound: screenWidth}, kong.KindMapper(reflect.String, kong.MapperFunc(readString)))
 }
 
-// readString is kong's own, without its trip through JSON.
+// readString is kong's own, without its trip through JSON, which would change
+// a name that is not UTF-8.
 func readString(ctx *kong.DecodeContext, target reflect.Value) error {
 	token, err := ctx.Scan.PopValue("string")
 	target.SetString(token.String())
@@ -64,16 +64,13 @@ func flagWords(args []string) []string {
 	return args
 }
 
-// checkWords refuses what kong would change in silence. It mends invalid UTF-8,
-// which names another file. And it takes an empty value for none, so that a
+// checkWords refuses empty values. Kong takes one for none, so that a
 // script's unset variable would drop a sum or a dependency, or widen a filter.
 func checkWords(args []string) error {
 	flags := len(flagWords(args))
 	for i, word := range args {
 		name, value, assigns := strings.Cut(word, "=")
 		switch {
-		case !utf8.ValidString(word):
-			return usage("%.60q is not valid UTF-8", word)
 		case word == "" && i > 0 && i < flags && strings.HasPrefix(args[i-1], "--"):
 			return usage("the word after %s is empty", args[i-1])
 		case word == "":

@@ -2,14 +2,13 @@ package command
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"sync"
 
 	"gridms/etc"
+	"gridms/etc/bytejson"
 	"gridms/gateway/archive"
 	"gridms/gateway/client"
 	"gridms/queue/job"
@@ -47,15 +46,12 @@ func (s *session) printf(format string, args ...any) {
 
 // emit prints v as one line of JSON.
 func (s *session) emit(v any) {
-	var b bytes.Buffer
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	if err := e.Encode(v); err != nil {
+	if line, err := bytejson.Marshal(v); err != nil {
 		s.broken = err
 	} else if s.io.Terminal || s.onScreen() {
-		s.write(etc.EscapeJSON(b.String()))
+		s.write(etc.EscapeJSON(string(line) + "\n"))
 	} else {
-		s.write(b.String())
+		s.write(string(line) + "\n")
 	}
 }
 

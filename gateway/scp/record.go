@@ -94,8 +94,8 @@ func (r record) String() string {
 		return "\x00"
 	case times:
 		return fmt.Sprintf("T%d %d %[1]d %[2]d\n", max(r.modTime.Unix(), 0), r.modTime.Nanosecond()/1e3)
-	case file, folder:
-		return fmt.Sprintf("%c%04o %d %s\n", r.kind, uint32(r.mode), r.size, r.text)
+	case file, folder: // the protocol has no room for a newline, and this is how OpenSSH spells it
+		return fmt.Sprintf("%c%04o %d %s\n", r.kind, uint32(r.mode), r.size, strings.ReplaceAll(r.text, "\n", `\^J`))
 	default:
 		return fmt.Sprintf("%c%s\n", r.kind, r.text)
 	}

@@ -11,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/pattern"
 
 	"gridms/gateway/archive"
+	"gridms/gateway/shell/internal/mask"
 	"gridms/queue/job"
 )
 
@@ -61,7 +62,7 @@ func cutAtSlashes(field []piece) (steps []step) {
 		s := step{text: text.String()}
 		if pattern.HasMeta(glob.String(), 0) {
 			// What is no valid pattern stands for itself.
-			if expression, err := pattern.Regexp(glob.String(), pattern.EntireString); err == nil {
+			if expression, err := pattern.Regexp(mask.Apply(glob.String()), pattern.EntireString); err == nil {
 				s.pattern, _ = regexp.Compile(expression)
 			}
 		}
@@ -116,7 +117,7 @@ func (g *globber) descend(ctx context.Context, dir string, steps []step) error {
 			return context.Cause(ctx)
 		case g.searched > maxSearched:
 			return refuse(exitUsage, "a pattern may look at %d names; use find", maxSearched)
-		case !s.pattern.MatchString(name) || name[0] == '.' && !strings.HasPrefix(s.text, "."):
+		case !s.pattern.MatchString(mask.Apply(name)) || name[0] == '.' && !strings.HasPrefix(s.text, "."):
 		case len(rest) == 0:
 			err = g.add(dir + name)
 		case info.IsDir():

@@ -6,7 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"gridms/gateway/shell/internal/mask"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -16,15 +17,14 @@ func read(line string) (*syntax.File, error) {
 	switch {
 	case len(line) > maxLine:
 		return nil, refuse(exitUsage, "the command line is longer than %d bytes", maxLine)
-	case !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\r"):
-		// The parser drops NUL bytes, and a carriage return before a newline.
-		return nil, refuse(exitUsage, "the command line holds a NUL, a carriage return or invalid UTF-8")
+	case strings.Contains(line, "\x00"): // which the parser would drop
+		return nil, refuse(exitUsage, "the command line holds a NUL")
 	}
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(shallow{strings.NewReader(line)}, "")
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(shallow{strings.NewReader(mask.Apply(line))}, "")
 	if err != nil {
 		return nil, fmt.Errorf("%w%w", refuse(exitUsage, "cannot read the command line: "), err)
 	}
-	return file, nil
+	return file, unmaskWords(file)
 }
 
 // shallow feeds the parser, which recurses without limit, for as long as its

@@ -65,7 +65,6 @@ var refusedLines = map[string]string{
 	`rm 'a`:                    "1:4",
 	"rm a\x00b":                "NUL",
 	"rm a\r\n":                 "carriage return",
-	"rm caf\xe9":               "UTF-8",
 	`$(echo rm) a`:             "literal",
 	`true; vim a`:              `"vim"`,
 	`echo $(sh -c reboot)`:     `"reboot"`,

@@ -122,12 +122,11 @@ func TestEveryCommandRefusesPathsThatAreNotTheCallers(t *testing.T) {
 	s.cfg.Commands = []Command{{Name: "report", Run: []string{"/bin/echo"}}}
 	s.write("mine", "mine")
 	secret := s.write("../atlas/secret", "secret")
-	s.write("new\nline", "secret")
 	s.write(".gridms-1-1.tmp", "secret")
 	check(os.Symlink("../atlas", s.path("link")))
 	check(os.Symlink(secret, s.path("filelink")))
 	before := snapshot(s.root)
-	for _, p := range []string{"../atlas/secret", "../lofar/mine", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", "'new\nline'", ".gridms-1-1.tmp", "/etc/passwd"} {
+	for _, p := range []string{"../atlas/secret", "../lofar/mine", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", ".gridms-1-1.tmp", "/etc/passwd"} {
 		for _, line := range onPaths {
 			r := s.run(strings.ReplaceAll(line, "_", p))
 			if r.exit == 0 || r.stdout != "" && !strings.HasPrefix(line, "scp") || r.stdout+r.stderr == "" {
@@ -136,7 +135,7 @@ func TestEveryCommandRefusesPathsThatAreNotTheCallers(t *testing.T) {
 		}
 	}
 	s.run("echo ../*/s* link/* l*/* .g* "+s.root+"/*/s* /e*").want(0, "../*/s* link/* l*/* .g* "+s.root+"/*/s* /e*\n")
-	s.run("ls -A; ls "+s.root+"; find / -name 'secret*'; dmfind . -state REG").want(0, "filelink\nlink\nmine\nnew\\nline\nlofar\n./mine\n")
+	s.run("ls -A; ls "+s.root+"; find / -name 'secret*'; dmfind . -state REG").want(0, "filelink\nlink\nmine\nlofar\n./mine\n")
 	for _, line := range []string{"rm -rf /", "rm -rf " + s.root, "chmod -R 777 " + s.root, "mv " + s.path("") + " inside", "mv mine " + s.root} {
 		s.run(line).want(1, "").saying("Permission denied")
 	}

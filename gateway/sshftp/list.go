@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gridms/gateway/archive"
+	"gridms/queue/job"
 )
 
 // timeValue is how MDTM, MFMT and the facts spell a time, always in UTC.
@@ -59,6 +60,9 @@ func (s *session) lister(line func(archive.Info, string) string) func(context.Co
 			for info, err := range entries {
 				if err != nil {
 					return err
+				}
+				if strings.ContainsAny(info.Name(), "\r\n") {
+					return job.Errorf(job.ErrUsage, "%q holds a line end, which FTP cannot carry; use SFTP", info.Name())
 				}
 				if _, err := w.WriteString(line(info, info.Name()) + "\r\n"); err != nil {
 					return err

@@ -116,7 +116,7 @@ func (s *session) start(paths []string) error {
 
 func (s *session) reply(r reply, err error) {
 	r.Error, r.Stream = job.AsError(err), errors.Is(err, ErrStream)
-	_ = s.wire.out.Encode(r) // fails only when the DM is gone, which Serve sees too
+	_ = send(s.wire.out, r) // fails only when the DM is gone, which Serve sees too
 }
 
 func (s *session) serve(ctx context.Context, r request) {

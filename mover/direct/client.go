@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -70,7 +69,7 @@ func (c *Client) call(r request) (reply, error) {
 
 func (c *Client) ask(r request) {
 	if c.err == nil {
-		c.err = c.wire.out.Encode(r)
+		c.err = send(c.wire.out, r)
 	}
 }
 
@@ -216,7 +215,7 @@ func (c *Client) Stats(paths []string, found func(path string, info Info)) error
 	for some := range slices.Chunk(paths, maxAsked) {
 		var requests bytes.Buffer
 		for _, path := range some {
-			_ = json.NewEncoder(&requests).Encode(request{Verb: verbStat, Path: path}) // cannot fail
+			_ = send(&requests, request{Verb: verbStat, Path: path}) // cannot fail
 		}
 		if c.err == nil {
 			_, c.err = requests.WriteTo(c.link)

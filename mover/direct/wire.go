@@ -10,13 +10,13 @@ package direct
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 
 	"gridms/etc"
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -99,11 +99,20 @@ func (r reply) err() error {
 // A wire is one end of the channel for requests and replies.
 type wire struct {
 	in  *bufio.Reader
-	out *json.Encoder
+	out io.Writer
 }
 
 func newWire(in io.Reader, out io.Writer) wire {
-	return wire{bufio.NewReaderSize(in, maxLine), json.NewEncoder(out)}
+	return wire{bufio.NewReaderSize(in, maxLine), out}
+}
+
+// send writes a message as one line.
+func send(out io.Writer, message any) error {
+	line, err := bytejson.Marshal(message)
+	if err == nil {
+		_, err = out.Write(append(line, '\n'))
+	}
+	return err
 }
 
 func (w wire) line() ([]byte, error) {
@@ -116,7 +125,7 @@ func (w wire) line() ([]byte, error) {
 
 func (w wire) receive(message any) error {
 	line, err := w.line()
-	if err == nil && (line[0] != '{' || json.Unmarshal(line, message) != nil) {
+	if err == nil && (line[0] != '{' || bytejson.Unmarshal(line, message) != nil) {
 		err = fmt.Errorf("%.80q is no part of the agent protocol", line)
 	}
 	return err

@@ -33,7 +33,7 @@ func (c Config) Validate() error {
 	if c.Root == "" {
 		return errors.New("disk.root is not set; give the folder where the archive is mounted")
 	}
-	if _, err := job.CleanPath(c.Root); err != nil {
+	if _, err := job.CleanPlainPath(c.Root); err != nil {
 		return fmt.Errorf("disk.root: %w", err)
 	}
 	if c.Trash <= 0 {

@@ -6,8 +6,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -195,7 +195,7 @@ func entriesIn(bucket folder, prefix string) ([]*entry, error) {
 // label reads the label. A missing one counts as damaged.
 func (e *entry) label() (l label, err error) {
 	err = missingMeans(errDamaged, e.bucket.load(e.name+labelSuffix, &l))
-	if err == nil && (l.Removed.IsZero() || !fs.ValidPath(l.Path) || keyOf(l.Path) != e.name[:keyLen]) {
+	if err == nil && (l.Removed.IsZero() || !filepath.IsLocal(l.Path) || keyOf(l.Path) != e.name[:keyLen]) {
 		err = errDamaged
 	}
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 
+	"gridms/etc/bytejson"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -160,7 +162,7 @@ func decode(data []byte, v any) error {
 	if head.Format > format {
 		return fmt.Errorf("it has format %d, not %d: %w", head.Format, format, errNewer)
 	}
-	if json.Unmarshal(data, v) != nil {
+	if bytejson.Unmarshal(data, v) != nil {
 		return errDamaged
 	}
 	return nil
@@ -185,11 +187,15 @@ func (f folder) load(name string, v any) error {
 
 // save writes v to the new file name, and syncs the file.
 func (f folder) save(name string, perm uint32, v any) error {
+	data, err := bytejson.Marshal(v)
+	if err != nil {
+		return err
+	}
 	file, err := f.create(name, perm)
 	if err != nil {
 		return err
 	}
-	if err = json.NewEncoder(file).Encode(v); err == nil {
+	if _, err = file.Write(append(data, '\n')); err == nil {
 		err = file.Sync()
 	}
 	return cmp.Or(err, file.Close())

@@ -2,7 +2,6 @@ package disk
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridms/checksum"
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -138,7 +138,7 @@ func (i *Info) loadRecord(f *os.File) error {
 }
 
 func writeRecord(f *os.File, r Record) error {
-	data, err := json.Marshal(storedRecord{
+	data, err := bytejson.Marshal(storedRecord{
 		Format: format, Adler32: &r.Adler32, CRC32C: r.CRC32C, MD5: r.MD5, Size: &r.Size, ModTime: r.ModTime.UTC(),
 		Archived: r.Archived.UTC(), Checked: r.Checked.UTC().Truncate(time.Second), Damage: r.Damage, Source: r.Source,
 	})

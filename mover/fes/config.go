@@ -90,7 +90,7 @@ func (n Node) Validate() error {
 		return fmt.Errorf("fes %s: paths must list the folders that may be used on that node", n.Name)
 	}
 	for _, p := range n.Paths {
-		if _, err := job.CleanPath(p); err != nil {
+		if _, err := job.CleanPlainPath(p); err != nil {
 			return fmt.Errorf("fes %s: paths: %w", n.Name, err)
 		}
 	}

@@ -23,9 +23,9 @@ var (
 
 // carries reports whether g, which may be nil, can copy bytes [from, size) of a
 // file. The server drops what is not ASCII from a path, and so would use another
-// file; and it has no way to say "no bytes".
+// file; a line end would begin another command; and it has no way to say "no bytes".
 func (g *gridftpSession) carries(file *route, from, size int64) bool {
-	return g != nil && from < size && !strings.ContainsFunc(file.path(), func(r rune) bool { return r > unicode.MaxASCII })
+	return g != nil && from < size && !strings.ContainsFunc(file.path(), func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) })
 }
 
 func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) error {

@@ -12,9 +12,15 @@ import (
 )
 
 func TestCleanPath(t *testing.T) {
+	for _, odd := range []string{"/a\nb", "/a\u0085", "/a\xff"} {
+		_, notPlain := CleanPlainPath(odd)
+		if p, err := CleanPath(odd); p != odd || !errors.Is(notPlain, ErrUsage) {
+			t.Errorf("%q gives %v, and as a plain path %v", odd, err, notPlain)
+		}
+	}
 	for p, want := range map[string]error{
 		"/a//b/./c/": nil, "/a/..b/ c ": nil, "/é/x.gridms": nil,
-		"": ErrUsage, "a": ErrUsage, "/a\nb": ErrUsage, "/a\u0085": ErrUsage, "/a\xff": ErrUsage,
+		"": ErrUsage, "a": ErrUsage, "/a\x00b": ErrUsage,
 		"/" + strings.Repeat("n", 256): ErrUsage, strings.Repeat("/n", 2048): ErrUsage,
 		"/a/../a": ErrDenied, "/a/.gridms-1-1.tmp": ErrDenied, "/.gridms/trash": ErrDenied,
 	} {
@@ -27,7 +33,7 @@ func TestCleanPath(t *testing.T) {
 func TestACleanPathStaysBelowItsPrefix(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"/", "/", ".", "..", "a", "ab", " ", "\n", "\xff", HiddenPrefix})
 	rapid.Check(t, func(t *rapid.T) {
-		p, err := CleanPath("/a/" + strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), ""))
+		p, err := CleanPlainPath("/a/" + strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), ""))
 		if err != nil {
 			return
 		}

@@ -23,10 +23,8 @@ func CleanPath(p string) (string, error) {
 	switch {
 	case len(p) > maxPath:
 		return "", Errorf(ErrUsage, "the path %.60q… is longer than %d bytes", p, maxPath)
-	case !utf8.ValidString(p):
-		return "", Errorf(ErrUsage, "the path %q is not valid UTF-8", p)
-	case hasControl(p):
-		return "", Errorf(ErrUsage, "the path %q holds a control character", p)
+	case strings.Contains(p, "\x00"):
+		return "", Errorf(ErrUsage, "the path %q holds a NUL", p)
 	case !path.IsAbs(p):
 		return "", Errorf(ErrUsage, "the path %q must begin with /", p)
 	}
@@ -43,13 +41,27 @@ func CleanPath(p string) (string, error) {
 	return path.Clean(p), nil
 }
 
-func hasControl(p string) bool {
-	for i := range len(p) {
-		if p[i] < ' ' || p[i] > '~' {
-			return strings.ContainsFunc(p[i:], unicode.IsControl)
-		}
+// CleanPlainPath is CleanPath for a path that must also be plain text.
+func CleanPlainPath(p string) (string, error) {
+	clean, err := CleanPath(p)
+	if err == nil && !IsPlain(p) {
+		return "", Errorf(ErrUsage, "the path %q %s", p, Oddity(p))
 	}
-	return false
+	return clean, err
+}
+
+// IsPlain reports whether a name or path is UTF-8 without control characters.
+func IsPlain(name string) bool { return Oddity(name) == "" }
+
+// Oddity says why a name or path is not plain, or is empty if it is.
+func Oddity(name string) string {
+	switch {
+	case !utf8.ValidString(name):
+		return "is not valid UTF-8"
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return "holds a control character"
+	}
+	return ""
 }
 
 // Within reports whether p is dir or lies below it. Both must be clean.

@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"gridms/queue/job"
 )
 
 // Level is the newest set of commands that this version applies. A command that
@@ -44,6 +47,15 @@ func blank(name string) Command {
 func LevelOf(c Command) int {
 	_, level := c.kind()
 	return level
+}
+
+// levelOfPaths returns the level of a command that brings these paths into the
+// queue. Level 1 knows only those that are plain text.
+func levelOfPaths(paths ...string) int {
+	if slices.ContainsFunc(paths, func(p string) bool { return !job.IsPlain(p) }) {
+		return 2
+	}
+	return 1
 }
 
 // Encode returns the log entry for c, which takes effect as of now: a line with

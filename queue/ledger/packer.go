@@ -2,10 +2,10 @@ package ledger
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"time"
 
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -19,7 +19,7 @@ func marshal(x any) ([]byte, error) {
 		fields(&p)
 		return p.buf, nil
 	}
-	return json.Marshal(x)
+	return bytejson.Marshal(x)
 }
 
 // Unmarshal decodes a reply, or anything else that the ledger has encoded, into
@@ -27,7 +27,7 @@ func marshal(x any) ([]byte, error) {
 func Unmarshal(data []byte, x any) error {
 	fields := layout(x)
 	if fields == nil {
-		return json.Unmarshal(data, x)
+		return bytejson.Unmarshal(data, x)
 	}
 	p := packer{reading: true, buf: data, whole: string(data)}
 	if fields(&p); p.garbled || len(p.buf) > 0 {

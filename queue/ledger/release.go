@@ -7,7 +7,7 @@ type Evict struct {
 	Paths []string `json:"paths"`
 }
 
-func (*Evict) kind() (string, int) { return "evict", 1 }
+func (c *Evict) kind() (string, int) { return "evict", levelOfPaths(c.Paths...) }
 
 func (c *Evict) apply(t *tx) any {
 	for _, path := range c.Paths {

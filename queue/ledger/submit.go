@@ -51,7 +51,7 @@ type Ticket struct {
 
 func (c *Submit) kind() (string, int) {
 	for i := range c.Requests {
-		if r := &c.Requests[i]; r.WantMD5 != nil || r.Accept {
+		if r := &c.Requests[i]; r.WantMD5 != nil || r.Accept || levelOfPaths(r.Path, r.FESPath) == 2 {
 			return "submit", 2
 		}
 	}

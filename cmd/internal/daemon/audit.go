@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -112,6 +113,8 @@ func auditLogger(w io.Writer, dm string) *slog.Logger {
 		switch {
 		case a.Value.Kind() == slog.KindTime:
 			a.Value = slog.TimeValue(a.Value.Time().UTC())
+		case a.Value.Kind() == slog.KindString && a.Key != slog.MessageKey:
+			a.Value = slog.StringValue(bytejson.Escape(a.Value.String()))
 		case len(groups) > 0:
 		case a.Key == slog.LevelKey:
 			return slog.Attr{}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
@@ -49,7 +50,7 @@ func (f jsonLines) read(text string) (r row, err error) {
 		case strings.ContainsRune(cell, utf8.RuneError) && strings.Contains(strings.ToLower(text), `\ud`):
 			return r, fmt.Errorf("%q holds half of a surrogate pair, which is not text", name)
 		default:
-			r[c] = cell
+			r[c] = bytejson.Unescape(cell)
 		}
 	}
 	return r, nil

@@ -14,6 +14,7 @@ import (
 	"mvdan.cc/sh/v3/pattern"
 
 	"gridms/dmf"
+	"gridms/gateway/shell/internal/mask"
 )
 
 // findBatch is how many files are gathered before DMF is asked about them.
@@ -181,7 +182,7 @@ func nameTest(word, glob string) (func(candidate) bool, error) {
 	if word == "-iname" {
 		mode |= pattern.NoGlobCase
 	}
-	expression, err := pattern.Regexp(glob, mode)
+	expression, err := pattern.Regexp(mask.Apply(glob), mode)
 	var re *regexp.Regexp
 	if err == nil {
 		re, err = compile(expression)
@@ -191,9 +192,9 @@ func nameTest(word, glob string) (func(candidate) bool, error) {
 	}
 	return func(at candidate) bool {
 		if word == "-path" {
-			return re.MatchString(at.shown)
+			return re.MatchString(mask.Apply(at.shown))
 		}
-		return re.MatchString(path.Base(at.shown))
+		return re.MatchString(mask.Apply(path.Base(at.shown)))
 	}, nil
 }
 
