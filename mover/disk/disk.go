@@ -38,7 +38,7 @@ type marker struct {
 
 // A Disk is the shared disk as one DM sees it. It is safe for concurrent use.
 type Disk struct {
-	// Now dates what enters the trash. It is time.Now unless it is set before use.
+	// Now dates what enters the archive or the trash. It is time.Now unless it is set before use.
 	Now func() time.Time
 
 	root    string

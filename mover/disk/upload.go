@@ -292,7 +292,7 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	}
 
 	written.MD5 = c.MD5
-	r = Record{Set: written, ModTime: modTime(st), Archived: time.Now(), Source: c.Source}
+	r = Record{Set: written, ModTime: modTime(st), Archived: u.at.disk.Now(), Source: c.Source}
 	if err := u.at.disk.hook("upload.record"); err != nil {
 		return st, r, err
 	}
