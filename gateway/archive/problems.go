@@ -59,7 +59,7 @@ func clusterProblems(st Status) []sortOfProblem {
 		full.addf("the shared disk is full: %s are free, and keep_free is %s", etc.FormatBytes(st.Free), etc.FormatBytes(st.KeepFree))
 	}
 	if st.NoRoom != "" && st.Leader != "" {
-		noRoom.addf("jobs wait for space on the shared disk, and no room can be made: %s", st.NoRoom)
+		noRoom.addf("the shared disk is short of space, and no room can be made: %s", st.NoRoom)
 	}
 	return []sortOfProblem{leader, queue, damageProblems(st), down, noRoom, full}
 }
