@@ -121,7 +121,7 @@ func TestACrowdOfLoginsIsPaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		processors, cfg := runtime.GOMAXPROCS(0), DefaultConfig()
 		cfg.MaxLogins = 100 * processors
-		g := New(cfg, nil, Options{})
+		g := New(cfg, new(Keys), Options{})
 		await := g.paceLogins()
 		admitted := func(within time.Duration) (n int) {
 			ctx, cancel := context.WithTimeout(t.Context(), within)

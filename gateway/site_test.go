@@ -55,7 +55,7 @@ func startDM(t *testing.T, tweaks ...func(*dm)) *dm {
 	d.cfg.HostKeys = []string{d.path("host")}
 	d.authorize("alice", authorized(d.key))
 	d.authorize("bob", "")
-	d.Gateway = New(d.cfg, nil, Options{Node: "dm1", Log: slog.New(slog.NewTextHandler(&d.log, nil))})
+	d.Gateway = New(d.cfg, new(Keys), Options{Node: "dm1", Log: slog.New(slog.NewTextHandler(&d.log, nil))})
 	d.run = d.play
 	for _, tweak := range tweaks {
 		tweak(d)

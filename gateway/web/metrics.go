@@ -154,7 +154,7 @@ func (out scrape) shares(shares []sched.Share) {
 func (out scrape) site(st queue.Status) {
 	out.gauge("gridms_cluster_slots", "Transfers that may run at once.", float64(st.Slots))
 	out.gauge("gridms_cluster_raft_spare_voters", "How many more voters may fail before the quorum is lost.", float64(st.CanLose))
-	out.gauge("gridms_cluster_disk_no_room", "Whether jobs wait for space that the leader cannot free.", is(st.NoRoom != ""))
+	out.gauge("gridms_cluster_disk_no_room", "Whether the disk is short of space that the leader cannot free.", is(st.NoRoom != ""))
 	out.gauge("gridms_cluster_clock_jump_seconds", "The last large step of the cluster's time, for an hour after it.", st.Jump.Seconds())
 	if st.Total > 0 {
 		out.gauge("gridms_cluster_disk_size_bytes", "Size of the shared disk.", float64(st.Total))
