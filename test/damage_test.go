@@ -92,10 +92,10 @@ func TestStoringAGoodCopyRepairsARottenFile(t *testing.T) {
 
 func TestDCacheRepairsARottenFile(t *testing.T) {
 	inBothModes(t, site.Options{}, func(t *testing.T, s *site.Site, p dcachePool) {
-		f := p.flushed("a", 300*kiB)
+		f := p.precious("a", 300*kiB)
+		p.flush(t.Context(), f).want(0)
 		s.Tape.Offline(f.archived)
 		s.Tape.Rot(f.archived)
-		f.replica.Write(f.data)
 		p.with("-replace").flush(t.Context(), f).want(0)
 		s.Tape.Offline(f.archived)
 		must(t, os.Remove(f.replica.Path))
