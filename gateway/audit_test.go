@@ -65,7 +65,7 @@ func TestTheAuditLogHearsOfEveryDoor(t *testing.T) {
 	const sftpStat = "\x00\x00\x00\x05\x01\x00\x00\x00\x03" + "\x00\x00\x00\x0e\x11\x00\x00\x00\x01\x00\x00\x00\x05/sftp"
 	for _, c := range []struct{ line, input, reason string }{
 		{"id", "", "no command"},
-		{"ls > a", "", "redirection"},
+		{"ls <> a", "", "redirection"},
 		{"ls /ls", "", "/ls is outside"},
 		{"ls link/passwd", "", "link"},
 		{"cd /cd", "", "/cd is outside"},

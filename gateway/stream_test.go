@@ -21,6 +21,7 @@ import (
 
 	"gridms/gateway/client"
 	"gridms/gateway/command"
+	"gridms/gateway/internal/testdm"
 )
 
 // A talk is a session of the protocol on the local socket.
@@ -190,6 +191,7 @@ func TestALocalAccountInTheDaemonsGroupIsOnlyAViewer(t *testing.T) {
 		return
 	}
 	d := startDM(t, func(d *dm) {
+		d.opts.Archive = testdm.Start(t).Archive
 		d.opts.Backup = func(w io.Writer) error { _, err := io.WriteString(w, "the queue"); return err }
 		d.run = func(ctx context.Context, who identity, what order, streams command.IO) int {
 			if what.args[0] == "backup" {
