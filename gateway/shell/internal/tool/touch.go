@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"gridms/gateway/archive"
-	"gridms/queue/job"
 )
 
 func touch(args []string) (action, error) {
@@ -76,7 +75,7 @@ func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) 
 	return c.Caller.Chtimes(at.path, when)
 }
 
-var errCreatedMeanwhile = job.Errorf(job.ErrConflict, "touch had no file to create: another job stored it first")
+var errCreatedMeanwhile = errors.New("touch had no file to create: another job stored it first")
 
 // createEmpty stores an empty file, unless one has the name by the time that the store starts.
 func (c *call) createEmpty(ctx context.Context, path string, mtime time.Time) error {
