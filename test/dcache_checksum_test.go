@@ -21,9 +21,8 @@ func TestDCacheChecksFilesThatHaveNoAdler32(t *testing.T) {
 			bad := p.precious("bad "+name, 9000)
 			bad.keys = "flag-c=" + flag(bad.data) + ";"
 			overwrite(t, bad.replica.Path, 0, []byte("rot"))
-			if r := p.flush(t.Context(), bad); r.exit == 0 {
-				t.Fatalf("a damaged replica was flushed: %v", r)
-			}
+			p.flush(t.Context(), bad).want(32)
+			bad.archived.WantAbsent()
 
 			f := p.precious(name, 9000)
 			f.keys = "flag-c=" + flag(f.data) + ";"

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/crypto/md4" //nolint:staticcheck // dCache chooses the type
 
+	"gridms/checksum"
 	"gridms/queue/job"
 )
 
@@ -61,14 +62,14 @@ func (si storageInfo) dmChecksDigest() bool {
 	return len(si.digests) == 1 && si.digests[0].kind == md5Type
 }
 
-// checkDigests reads the pool's file and compares it with those digests that no DM
-// can check. One match is enough, since the others may be forged.
-func (r replica) checkDigests(ctx context.Context) error {
-	if len(r.digests) == 0 || r.dmChecksDigest() {
-		return nil
-	}
-	hashes := map[string]hash.Hash{}
-	var all []io.Writer
+// scriptChecksDigest reports whether the file has digests that no DM can check.
+func (si storageInfo) scriptChecksDigest() bool { return len(si.digests) > 0 && !si.dmChecksDigest() }
+
+// checkDigests reads the pool's file, compares it with its digests, and returns its
+// Adler-32. One match is enough, since the others may be forged.
+func (r replica) checkDigests(ctx context.Context) (checksum.Adler32, error) {
+	var adler checksum.Writer
+	hashes, all := map[string]hash.Hash{}, []io.Writer{&adler}
 	for _, d := range r.digests {
 		if hashes[d.kind] == nil {
 			hashes[d.kind] = digestTypes[d.kind]()
@@ -77,17 +78,17 @@ func (r replica) checkDigests(ctx context.Context) error {
 	}
 	file, err := os.Open(r.file)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 	if _, err := io.Copy(io.MultiWriter(all...), file); ctx.Err() != nil {
-		return errTerminated
+		return 0, errTerminated
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	if !slices.ContainsFunc(r.digests, func(d digest) bool { return d.hex == hex.EncodeToString(hashes[d.kind].Sum(nil)) }) {
-		return job.Errorf(job.ErrMismatch, "%s does not have the checksum %s:%s that dCache expects", r.file, r.digests[0].kind, r.digests[0].hex)
+		return 0, job.Errorf(job.ErrMismatch, "%s does not have the checksum %s:%s that dCache expects", r.file, r.digests[0].kind, r.digests[0].hex)
 	}
-	return nil
+	return adler.Sum(), nil
 }

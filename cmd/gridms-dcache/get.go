@@ -116,8 +116,10 @@ func (s *script) accept(ctx context.Context, f replica, j client.Job) error {
 	case ctx.Err() != nil:
 		return errTerminated
 	}
-	if err := f.checkDigests(ctx); err != nil {
-		return err
+	if f.scriptChecksDigest() {
+		if _, err := f.checkDigests(ctx); err != nil {
+			return err
+		}
 	}
 	if j.Unverified && len(f.sums)+len(f.digests) == 0 {
 		s.remarkf("get: %s is delivered unverified: neither dCache nor the archive has a checksum for it", j.Path)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gridms/checksum"
 	"gridms/queue/job"
 )
 
@@ -20,24 +21,7 @@ func (s *script) put(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	store := request{job.Store, slices.Concat(f.expectations(), f.preferences()), []string{s.onFES(f.file), path}}
-	store.flags = append(store.flags, "--until="+s.DCache.Until)
-	if s.DCache.Replace {
-		store.flags = append(store.flags, "--replace")
-	}
-	follow := s.attend
-	if s.DCache.Poll {
-		follow = s.poll
-	}
-
-	j, err := follow(ctx, store)
-	if err == nil {
-		err = f.checkResult(j)
-	}
-	if err == nil {
-		err = f.checkDigests(ctx)
-	}
-	switch {
+	switch err := s.store(ctx, f, path); {
 	case errors.Is(err, job.ErrMismatch):
 		return hopeless{err, exitDamaged}
 	case errors.Is(err, job.ErrConflict):
@@ -53,4 +37,29 @@ func (s *script) put(ctx context.Context) error {
 		return errTerminated // dCache has stopped reading
 	}
 	return nil
+}
+
+// store has the DMs copy a file to path.
+func (s *script) store(ctx context.Context, f replica, path string) error {
+	follow := s.attend
+	if f.scriptChecksDigest() {
+		// The check comes first, so that a damaged file replaces nothing. The script
+		// then waits even with -poll, or each poll would read the file again.
+		adler, err := f.checkDigests(ctx)
+		if err != nil {
+			return err
+		}
+		f.sums = []checksum.Adler32{adler}
+	} else if s.DCache.Poll {
+		follow = s.poll
+	}
+	flags := slices.Concat(f.expectations(), f.preferences(), []string{"--until=" + s.DCache.Until})
+	if s.DCache.Replace {
+		flags = append(flags, "--replace")
+	}
+	j, err := follow(ctx, request{job.Store, flags, []string{s.onFES(f.file), path}})
+	if err != nil {
+		return err
+	}
+	return f.checkResult(j)
 }
