@@ -35,9 +35,35 @@ var doneOrDue = []job.State{job.Held, job.Queued, job.Recalling, job.Running, jo
 
 // skipOutdated returns the jobs that are safe to retry, and tells each of the
 // others. One that cannot be checked is not retried either.
-func (g *retryGuard) skipOutdated(ctx context.Context, ids []job.ID, each func(Outcome)) (safe []job.ID, err error) {
+func (g *retryGuard) skipOutdated(ctx context.Context, ids []job.ID, each func(Outcome)) ([]job.ID, error) {
+	ids, err := skip(ctx, ids, g.outdated, each)
+	if err != nil {
+		return nil, err
+	}
+	// That may have taken minutes. The queue answers at once, so it is asked again.
+	return skip(ctx, ids, g.overtaken, each)
+}
+
+// overtaken is outdated for what the queue alone can tell.
+func (g *retryGuard) overtaken(_ context.Context, id job.ID) (why string, err error) {
+	j, err := g.archive.queue.Job(id)
+	if destroys := j.Kind == job.Remove || j.Kind == job.Store && j.Replace; err != nil || !destroys || !revivable(&j) {
+		return "", err
+	}
+	if later, err := g.hasLaterJob(&j); !later {
+		return "", err
+	}
+	return "a newer job has put a file at " + j.Path, nil
+}
+
+func revivable(j *job.Job) bool {
+	return !j.Attached && (j.State == job.Failed || j.State == job.Cancelled)
+}
+
+// skip returns the jobs for which reason gives none, and tells each of the others.
+func skip(ctx context.Context, ids []job.ID, reason func(context.Context, job.ID) (string, error), each func(Outcome)) (safe []job.ID, err error) {
 	for _, id := range ids {
-		why, err := g.outdated(ctx, id)
+		why, err := reason(ctx, id)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -55,8 +81,8 @@ func (g *retryGuard) skipOutdated(ctx context.Context, ids []job.ID, each func(O
 // outdated returns why a job must be skipped, or "" if it need not.
 func (g *retryGuard) outdated(ctx context.Context, id job.ID) (why string, err error) {
 	j, err := g.archive.queue.Job(id)
-	if err != nil || j.Attached || j.State != job.Failed && j.State != job.Cancelled {
-		return "", err // a retry will not bring it back to life
+	if err != nil || !revivable(&j) {
+		return "", err
 	}
 	var atRisk bool
 	switch {
@@ -79,8 +105,9 @@ func (g *retryGuard) outdated(ctx context.Context, id job.ID) (why string, err e
 	return why, nil
 }
 
-func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, error) {
-	// An unfinished job counts, since a retried one takes its turn behind it.
+// hasLaterJob reports whether a later job puts a file at j's path. An unfinished one
+// counts, since a retried job takes its turn behind it.
+func (g *retryGuard) hasLaterJob(j *job.Job) (bool, error) {
 	for other, err := range g.archive.queue.Jobs(job.Filter{Path: j.Path, Kinds: []job.Kind{job.Store, job.Undelete}, States: doneOrDue}) {
 		if err != nil {
 			return false, err
@@ -89,7 +116,13 @@ func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, erro
 			return true, nil
 		}
 	}
+	return false, nil
+}
 
+func (g *retryGuard) newerInArchive(ctx context.Context, j *job.Job) (bool, error) {
+	if later, err := g.hasLaterJob(j); later || err != nil {
+		return later, err
+	}
 	info, err := g.statOnDisk(ctx, j.Path)
 	if errors.Is(err, job.ErrNotFound) {
 		return false, nil
