@@ -16,6 +16,15 @@ import (
 // again. It is then renamed before the last look, so that a file which takes its
 // name at that moment cannot be deleted in its place.
 func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
+	asideAs := job.Attempt{Job: j.ID} // no attempt has the number 0
+	err := m.deleteSource(ctx, j, asideAs)
+	if err != nil && !job.AsError(err).Code.Final() {
+		return fmt.Errorf("%w; if it has lost its name, it is beside it as %s", err, asideAs.TempName())
+	}
+	return err
+}
+
+func (m *Mover) deleteSource(ctx context.Context, j *job.Job, asideAs job.Attempt) error {
 	src, err := m.dial(ctx, j, unmetered())
 	if err != nil {
 		return err
@@ -24,8 +33,8 @@ func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
 	if err := m.step("store.delete-source"); err != nil {
 		return err
 	}
-	aside := src.temp(job.Attempt{Job: j.ID}) // no attempt has the number 0
-	_, err = aside.stat(ctx)                  // an earlier try may have come this far
+	aside := src.temp(asideAs)
+	_, err = aside.stat(ctx) // an earlier try may have come this far
 	if errors.Is(err, job.ErrNotFound) {
 		if err = sameAsCopied(ctx, src, j.Result, true); errors.Is(err, job.ErrNotFound) {
 			return nil
@@ -38,7 +47,7 @@ func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
 	}
 	if err := m.deleteAside(ctx, j, aside); err != nil {
 		if stuck := aside.rename(ctx, src, false); stuck != nil {
-			return fmt.Errorf("%w; it now has the name %s", err, aside)
+			return fmt.Errorf("%w; it is now %s", err, aside)
 		}
 		return err
 	}

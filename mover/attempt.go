@@ -157,7 +157,7 @@ func (a *attempt) permit(ctx context.Context, result job.Result) error {
 	if err := a.step(string(a.job.Kind) + ".permit"); err != nil || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	var granted bool
 	a.saved = false
 	if err := a.cfg.Queue.Insist(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result}, &granted); err != nil {

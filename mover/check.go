@@ -15,7 +15,7 @@ const readBuffer = 1 << 20
 // openOnline opens the job's file for reading, or gives errOffline. It fails if
 // the file's size already shows that the job cannot succeed.
 func (a *attempt) openOnline(ctx context.Context) (*disk.File, error) {
-	f, err := a.cfg.Disk.Open(a.job.Path)
+	f, err := a.open(a.job.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -161,9 +161,9 @@ func (a *attempt) judge(ctx context.Context, f *disk.File, read checksum.Set) (j
 	}
 	// A verify that had nothing to compare has done nothing unless it leaves a record.
 	if result.Unverified && j.Kind == job.Verify && !j.Attached {
-		return result, a.record(ctx, f, soundRecord(f.Info, read))
+		return result, a.record(ctx, f, a.soundRecord(f.Info, read))
 	}
-	return result, a.markSound(ctx, f, soundRecord(f.Info, read))
+	return result, a.markSound(ctx, f, a.soundRecord(f.Info, read))
 }
 
 // findDamage says how what a whole read of f gave differs from f's record, if it does.

@@ -45,10 +45,12 @@ func (m *Mover) Holds(ctx context.Context, j job.Job, told bool) bool {
 
 // stillArchived checks that the archive holds the file that j delivered or read.
 func (m *Mover) stillArchived(j *job.Job) error {
-	info, err := m.cfg.Disk.Stat(j.Path)
+	info, err := m.Stat(j.Path)
 	switch {
 	case err != nil:
 		return err
+	case info.RecordFault != nil && !info.Damaged():
+		return job.Errorf(job.ErrImpossible, "%s cannot be checked against its record: %v", j.Path, info.RecordFault)
 	case Delivered(j, info):
 		return nil
 	case info.Damaged():
@@ -110,7 +112,7 @@ func (a *attempt) findStored(ctx context.Context, src *remote, f *disk.File) (jo
 		return result, err
 	}
 	// Whoever wrote the file may have died before its fsyncs.
-	defer a.meter.enter(a.meter.enter(syncing))
+	defer a.meter.during(syncing)()
 	return result, f.Sync()
 }
 
@@ -130,7 +132,7 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 		return job.Result{}, err
 	}
 
-	source := describe(src, before)
+	source := a.describe(src, before)
 	var read checksum.Set
 	switch err = a.needOnline(ctx, f); {
 	case err == nil:
@@ -163,7 +165,9 @@ func (a *attempt) findMoved(f *disk.File, missing error) (job.Result, error) {
 	if !f.Untouched() || got != "" || expectedSize(j, f.Info) != nil || j.WantMD5 != nil && f.Record.MD5 == nil {
 		return job.Result{}, missing
 	}
-	return job.Result{Size: f.Size, Sum: f.Record.Adler32, ModTime: f.ModTime, Remote: f.Record.Source}, nil
+	// The result describes no source. One that turns up again has been compared with
+	// nothing, and so is not deleted.
+	return job.Result{Size: f.Size, Sum: f.Record.Adler32, ModTime: f.ModTime}, nil
 }
 
 // compareBytes compares a source with a file that is on disk, and that file with
@@ -195,7 +199,7 @@ func (a *attempt) compareBytes(ctx context.Context, src *remote, before fes.Info
 	case damage != "" || !equal:
 		return read, errDiffers
 	}
-	record := soundRecord(f.Info, read)
+	record := a.soundRecord(f.Info, read)
 	if record.Source == (job.Source{}) {
 		record.Source, record.Source.CRC32C = source, *read.CRC32C
 	}
@@ -242,7 +246,7 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if err != nil {
 		return result, err
 	}
-	result.Remote = describe(dest, old)
+	result.Remote = a.describe(dest, old)
 	result.Remote.CRC32C = *hasher.Set().CRC32C
 
 	// Whoever wrote the file may have died before its fsyncs.

@@ -43,6 +43,12 @@ func (m *meter) enter(p phase) phase {
 	return before
 }
 
+// during begins a phase, and returns the function that goes back to the one before.
+func (m *meter) during(p phase) (end func()) {
+	before := m.enter(p)
+	return func() { m.enter(before) }
+}
+
 func (m *meter) now() (phase, time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -98,7 +104,7 @@ func (f readerFunc) Read(p []byte) (int, error)  { return f(p) }
 func (m *meter) writer(ctx context.Context, from int64, w io.Writer) io.Writer {
 	m.done.Store(from)
 	return writerFunc(func(p []byte) (int, error) {
-		defer m.enter(m.enter(onDisk))
+		defer m.during(onDisk)()
 		if err := m.pass(ctx, len(p)); err != nil {
 			return 0, err
 		}

@@ -34,7 +34,7 @@ func (a *attempt) needOnline(ctx context.Context, f *disk.File) error {
 	if a.cfg.DMF == nil || f.Size == 0 {
 		return nil
 	}
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	l, path := &a.looks, a.job.Path
 	select {
 	case l.turn <- struct{}{}:
@@ -88,7 +88,7 @@ func (a *attempt) unlessReleased(ctx context.Context, f *disk.File, verdict erro
 	if f.Size == 0 {
 		return verdict
 	}
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	if err := a.onlineNow(ctx, a.job.Path); err != nil {
 		return err
 	}

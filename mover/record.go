@@ -10,22 +10,52 @@ import (
 	"gridms/queue"
 )
 
+// Stat describes an archived file, with all the damage that is known of it.
+func (m *Mover) Stat(path string) (disk.Info, error) {
+	info, err := m.cfg.Disk.Stat(path)
+	if err != nil {
+		return info, err
+	}
+	return info, m.addUnmarkedDamage(path, &info)
+}
+
+// open opens an archived file, with all the damage that is known of it.
+func (m *Mover) open(path string) (*disk.File, error) {
+	f, err := m.cfg.Disk.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.addUnmarkedDamage(path, &f.Info); err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (m *Mover) addUnmarkedDamage(path string, info *disk.Info) error {
+	listed, err := m.cfg.Queue.DamageOf(path)
+	if listed.Unmarked {
+		info.UnmarkedDamage = listed.Cause
+	}
+	return err
+}
+
 // soundRecord returns the record of a file that has just been read and is taken
 // to be good. It keeps what the old record knows besides.
-func soundRecord(info disk.Info, read checksum.Set) disk.Record {
+func (m *Mover) soundRecord(info disk.Info, read checksum.Set) disk.Record {
 	r := disk.Record{Archived: info.ModTime}
 	if info.Record != nil {
 		r = *info.Record
 	}
 	read.MD5 = cmp.Or(read.MD5, r.MD5)
-	r.Set, r.ModTime, r.Checked, r.Damage = read, info.ModTime, time.Now(), ""
+	r.Set, r.ModTime, r.Checked, r.Damage = read, info.ModTime, m.cfg.Queue.Now(), ""
 	return r
 }
 
 // markSound records that f was found good. The job does not depend on that: the
 // file may be another account's, on which the daemon cannot write.
 func (a *attempt) markSound(ctx context.Context, f *disk.File, r disk.Record) error {
-	if f.Damaged() {
+	if f.Damaged() && f.UnmarkedDamage == "" { // the mark must go
 		return a.record(ctx, f, r)
 	}
 	if err := f.SetRecord(r); err != nil {
@@ -43,7 +73,7 @@ func (a *attempt) record(ctx context.Context, f *disk.File, r disk.Record) error
 }
 
 func (a *attempt) writeRecord(f *disk.File, r disk.Record) error {
-	defer a.meter.enter(a.meter.enter(syncing))
+	defer a.meter.during(syncing)()
 	if err := f.SetRecord(r); err != nil {
 		return err
 	}
@@ -54,12 +84,12 @@ func (a *attempt) unlistDamage(ctx context.Context) error {
 	if listed, err := a.cfg.Queue.IsDamaged(a.job.Path); !listed {
 		return err
 	}
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	return a.cfg.Queue.NoteDamageBy(ctx, a.job.Attempt(), nil, []string{a.job.Path})
 }
 
 // markDamaged remembers that f does not match its record: in that record, and in
-// the queue's list. Either is enough to keep the damage in sight.
+// the queue's list. Where the record cannot be written, the list stands in for it.
 func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) error {
 	j := &a.job
 	a.cfg.Log.Error("CHECKSUM MISMATCH: an archived file is damaged", "job", j.ID, "path", j.Path, "cause", cause)
@@ -70,18 +100,19 @@ func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) e
 			a.cfg.Log.Warn("cannot mark a file as damaged", "job", j.ID, "error", err)
 		}
 	}
-	if listed, err := a.cfg.Queue.IsDamaged(j.Path); listed || err != nil {
+	found := queue.Damage{Path: j.Path, Cause: cause, Found: a.cfg.Queue.Now().UTC(), Unmarked: f.Record != nil && f.Record.Damage == ""}
+	if listed, err := a.cfg.Queue.DamageOf(j.Path); err != nil || listed.Path != "" && listed.Unmarked == found.Unmarked {
 		return err
 	}
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	// A client that leaves at the first error must not take the news with it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	return a.cfg.Queue.NoteDamageBy(ctx, j.Attempt(), []queue.Damage{{Path: j.Path, Cause: cause, Found: time.Now().UTC()}}, nil)
+	return a.cfg.Queue.NoteDamageBy(ctx, j.Attempt(), []queue.Damage{found}, nil)
 }
 
 // audit makes a line about the job durable, before the deed that it records.
 func (a *attempt) audit(event string, details ...any) error {
-	defer a.meter.enter(a.meter.enter(elsewhere))
+	defer a.meter.during(elsewhere)()
 	return a.auditJob(&a.job, event, append([]any{"path", a.job.Path}, details...)...)
 }

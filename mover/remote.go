@@ -25,7 +25,7 @@ type remote struct {
 }
 
 func (m *Mover) dial(ctx context.Context, j *job.Job, meter *meter) (*remote, error) {
-	defer meter.enter(meter.enter(onFES))
+	defer meter.during(onFES)()
 	conn, err := m.cfg.FES.Dial(ctx, j.FES)
 	return &remote{conn, meter, j.FES, j.FESPath}, err
 }
@@ -40,50 +40,50 @@ func (r *remote) temp(a job.Attempt) *remote {
 }
 
 func (r *remote) stat(ctx context.Context) (fes.Info, error) {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Stat(ctx, r.path)
 }
 
 // glance is a cheaper stat, whose answer is too old to delete or overwrite by.
 func (r *remote) glance(ctx context.Context) (fes.Info, error) {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return fes.Glance(ctx, r.conn, r.path)
 }
 
 func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))
 }
 
 // reread reads a file that has just been copied. That leaves the shared disk alone,
 // so it counts neither as progress nor against a limit on bandwidth.
 func (r *remote) reread(ctx context.Context, size int64, w io.Writer) error {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Read(ctx, r.path, 0, size, w)
 }
 
 func (r *remote) write(ctx context.Context, from, to int64, mode fs.FileMode, data io.Reader) error {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Write(ctx, r.path, from, to, mode, r.meter.reader(ctx, from, to, data))
 }
 
 func (r *remote) chmod(ctx context.Context, mode fs.FileMode) error {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Chmod(ctx, r.path, mode)
 }
 
 func (r *remote) sync(ctx context.Context) error {
-	defer r.meter.enter(r.meter.enter(elsewhere))
+	defer r.meter.during(elsewhere)()
 	return r.conn.Sync(ctx, r.path)
 }
 
 func (r *remote) rename(ctx context.Context, to *remote, replace bool) error {
-	defer r.meter.enter(r.meter.enter(elsewhere)) // it fsyncs the folders
+	defer r.meter.during(elsewhere)() // it fsyncs the folders
 	return r.conn.Rename(ctx, r.path, to.path, replace)
 }
 
 func (r *remote) remove(ctx context.Context) error {
-	defer r.meter.enter(r.meter.enter(onFES))
+	defer r.meter.during(onFES)()
 	return r.conn.Remove(ctx, r.path)
 }
 

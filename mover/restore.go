@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 
 	"gridms/checksum"
 	"gridms/mover/disk"
@@ -67,13 +68,11 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	if err != nil || written.Size != f.Size {
 		return result, job.Errorf(job.ErrFailed, "%s does not hold the %d bytes that were sent: %v", temp, f.Size, cmp.Or(err, io.ErrShortWrite))
 	}
-	if written.Mode&^f.Mode.Perm() != 0 {
-		if err := temp.chmod(ctx, written.Mode&f.Mode.Perm()); err != nil {
-			return result, err
-		}
+	if err := narrowMode(ctx, temp, written.Mode, f.Mode.Perm()); err != nil {
+		return result, err
 	}
 
-	result.Remote = describe(dest, written)
+	result.Remote = a.describe(dest, written)
 	result.Remote.CRC32C = *hasher.Set().CRC32C
 	if err := a.permit(ctx, result); err != nil {
 		return result, err
@@ -89,6 +88,18 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	err = temp.rename(ctx, dest, replace)
 	renamed = err == nil
 	return result, err
+}
+
+// narrowMode takes from a file those permissions that the archived one lacks.
+func narrowMode(ctx context.Context, temp *remote, has, archived fs.FileMode) error {
+	const othersRead = 0o004
+	switch {
+	case has == 0 && archived&othersRead == 0:
+		return job.Errorf(job.ErrImpossible, "%s does not tell the modes of files, so a private file might not stay private there; upgrade its gridms", temp.node)
+	case has&^archived == 0:
+		return nil
+	}
+	return temp.chmod(ctx, has&archived)
 }
 
 // send copies f. The node fsyncs each stretch, so that the last fsync is short.

@@ -39,7 +39,7 @@ func (a *attempt) fenceUnsaved(remove func(job.Attempt) error) error {
 
 // checkpoint makes what up holds durable, and tells the ledger how much that is.
 func (a *attempt) checkpoint(ctx context.Context, up *disk.Upload, c job.Checkpoint) error {
-	defer a.meter.enter(a.meter.enter(syncing))
+	defer a.meter.during(syncing)()
 	if err := up.Checkpoint(); err != nil {
 		return err
 	}

@@ -82,6 +82,6 @@ func (a *attempt) checkCopy(ctx context.Context, src *remote, before fes.Info, c
 }
 
 // describe notes how a source is as its reading begins.
-func describe(src *remote, info fes.Info) job.Source {
-	return job.Source{FES: src.node, Path: src.path, ModTime: info.ModTime.UTC(), Fresh: time.Since(info.ModTime) < settle}
+func (m *Mover) describe(src *remote, info fes.Info) job.Source {
+	return job.Source{FES: src.node, Path: src.path, ModTime: info.ModTime.UTC(), Fresh: m.cfg.Queue.Now().Sub(info.ModTime) < settle}
 }

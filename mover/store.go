@@ -26,7 +26,7 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	}
 	defer src.close()
 
-	f, err := a.cfg.Disk.Open(j.Path)
+	f, err := a.open(j.Path)
 	switch {
 	case err == nil:
 	case errors.Is(err, job.ErrUsage):
@@ -39,12 +39,15 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 		return a.pull(ctx, src, nil)
 	}
 	result, err := a.findStored(ctx, src, f)
+	if errors.Is(err, errDiffers) && f.Damaged() {
+		err = cmp.Or(a.markDamaged(ctx, f, f.DamageCause()), err)
+	}
 	_ = f.Close() // over NFS, a file that is replaced while it is open leaves a stray name
 	switch {
 	case !errors.Is(err, errDiffers):
 		return result, err
 	case j.Replace:
-		return a.pull(ctx, src, nil)
+		return a.pull(ctx, src, f.Record)
 	case f.Damaged():
 		return a.repair(ctx, src, f)
 	}
@@ -53,9 +56,6 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 
 // repair replaces a damaged file, if the source is what its record describes.
 func (a *attempt) repair(ctx context.Context, src *remote, f *disk.File) (job.Result, error) {
-	if err := a.markDamaged(ctx, f, f.DamageCause()); err != nil {
-		return job.Result{}, err
-	}
 	switch {
 	case f.Record == nil || f.Record.Size != a.job.Bytes():
 		return job.Result{}, noRepair(a.job.Path, src)
@@ -69,9 +69,10 @@ func noRepair(path string, src *remote) error {
 	return job.Errorf(job.ErrConflict, "%s is damaged, but %s is not the file that its record describes; use --replace to store it all the same", path, src)
 }
 
-// pull copies the source to a temporary file, checks it and publishes it. For a
-// repair, repaired is the record that the source must match.
-func (a *attempt) pull(ctx context.Context, src *remote, repaired *disk.Record) (job.Result, error) {
+// pull copies the source to a temporary file, checks it and publishes it. old is
+// the record of the file that it replaces, if any. Without --replace that is a repair,
+// and the source must match the record.
+func (a *attempt) pull(ctx context.Context, src *remote, old *disk.Record) (job.Result, error) {
 	before, err := a.inspect(ctx, src)
 	if err != nil {
 		return job.Result{}, err
@@ -79,11 +80,11 @@ func (a *attempt) pull(ctx context.Context, src *remote, repaired *disk.Record) 
 	if before.Size > a.job.Bytes() { // which is all the space that it was given
 		return job.Result{}, job.Errorf(job.ErrFailed, "%s has grown to %d bytes since the job was queued", src, before.Size)
 	}
-	source := describe(src, before)
+	source := a.describe(src, before)
 
 	// The upload computes the other checksums as it writes.
 	md5, seen := checksum.NewHasher(true), io.Discard
-	if a.needsMD5(repaired) {
+	if a.needsMD5(old) {
 		seen = md5
 	}
 	open := a.create
@@ -100,18 +101,18 @@ func (a *attempt) pull(ctx context.Context, src *remote, repaired *disk.Record) 
 		if err != nil {
 			return job.Result{}, err
 		}
-		if a.needsMD5(repaired) {
+		if a.needsMD5(old) {
 			copied.MD5 = md5.Set().MD5
 		}
 		if err := a.checkCopy(ctx, src, before, copied, source.Fresh); err != nil {
 			return job.Result{}, err
 		}
-		if repaired != nil && !copied.Matches(repaired.Set) {
+		if old != nil && !a.job.Replace && !copied.Matches(old.Set) {
 			return job.Result{}, noRepair(a.job.Path, src)
 		}
 		source.CRC32C = *copied.CRC32C
 		mode := cmp.Or(before.Mode, 0o600) // a node that does not tell gets no wider mode than it may have
-		replace := a.job.Replace || repaired != nil
+		replace := a.job.Replace || old != nil
 		return a.publish(ctx, up, disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: replace}, src)
 	})
 }
@@ -167,7 +168,7 @@ func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Uplo
 // publish fsyncs an upload, wins the right to publish it, and gives it its name.
 // src is nil for an old-style client's upload.
 func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit, src *remote) (result job.Result, err error) {
-	defer a.meter.enter(a.meter.enter(syncing))
+	defer a.meter.during(syncing)()
 	c.User = a.job.User
 	c.Permit = func(info disk.Info, replaces bool) error {
 		result = job.Result{Size: info.Size, Sum: info.Record.Adler32, ModTime: info.ModTime, Remote: c.Source}

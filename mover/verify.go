@@ -19,13 +19,13 @@ func (a *attempt) verify(ctx context.Context) (job.Result, error) {
 }
 
 // accept records f as it now is. It is the only way for a file to lose its
-// recorded checksums.
+// recorded checksums and stay.
 func (a *attempt) accept(ctx context.Context, f *disk.File, read checksum.Set) error {
 	was := ""
 	if f.Record != nil {
 		was = f.Record.Adler32.String()
 	}
-	record := soundRecord(f.Info, read)
+	record := a.soundRecord(f.Info, read)
 	if f.Mismatch(read) != "" {
 		// This is new content, of which the old record knows nothing.
 		record.MD5, record.Source, record.Archived = read.MD5, job.Source{}, record.Checked

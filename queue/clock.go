@@ -132,17 +132,17 @@ func (q *Queue) stamp(entries [][]byte) (stamped [][]byte, err error) {
 // majorityOffset returns what a majority of the voters would add to steady time at
 // least, and what a majority would add at most. Of two voters, it takes both.
 func (t *term) majorityOffset() (atLeast, atMost time.Duration, heard bool) {
-	seats := t.q.cluster.Members()
+	members := t.q.cluster.Members()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var offsets []time.Duration
 	voters := 0
-	for _, seat := range seats {
-		if !seat.Voter {
+	for _, member := range members {
+		if !member.Voter {
 			continue
 		}
 		voters++
-		if n := t.nodes[seat.Name]; n != nil && n.offset != nil && time.Since(n.at) < downAfter {
+		if n := t.nodes[member.Name]; n != nil && n.offset != nil && time.Since(n.at) < downAfter {
 			offsets = append(offsets, *n.offset)
 		}
 	}

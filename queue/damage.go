@@ -33,6 +33,12 @@ func (q *Queue) IsDamaged(path string) (damaged bool, err error) {
 	return damaged, err
 }
 
+// DamageOf returns a path's entry in that list, which is zero if it has none.
+func (q *Queue) DamageOf(path string) (d Damage, err error) {
+	err = q.Read(func(v *ledger.View) { d = v.DamageOf(path) })
+	return d, err
+}
+
 // Damaged returns up to n damaged files whose paths sort after a path.
 func (q *Queue) Damaged(after string, n int) (files []Damage, err error) {
 	err = q.Read(func(v *ledger.View) { files = v.Damaged(after, n) })

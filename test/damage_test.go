@@ -254,3 +254,18 @@ func TestADownloadThatSkipsAheadGetsNoPartOfADamagedFile(t *testing.T) {
 	f.back.Want(f.data[:4*kiB])
 	wantDamaged(t, s, f.archived, true)
 }
+
+func TestDamageThatTheRecordCannotBeToldOfCountsAllTheSame(t *testing.T) {
+	s, lofar := start(t, site.Options{})
+	f := onTape(s, "a", miB)
+	s.Tape.Rot(f.archived)
+	s.DM.Arm("file.record", site.Fail)
+	lofar.Run("verify", f.archived).Want(4)
+	s.DM.Reach("file.record")
+	wantDamaged(t, s, f.archived, true)
+	s.Tape.Offline(f.archived)
+
+	lofar.Do("store", f.source, f.archived)
+	f.archived.Want(f.data)
+	wantDamaged(t, s, f.archived, false)
+}

@@ -68,6 +68,18 @@ func TestDeleteSourceSparesAFileThatItHasNotStored(t *testing.T) {
 	}
 }
 
+func TestASourceThatTurnsUpAgainIsNotDeletedOnTheRecordsWord(t *testing.T) {
+	s, _ := start(t, site.Options{Plain: true})
+	f := onDisk(s, "a", 9000)
+	flipBit(t, f)
+	must(t, os.Rename(f.source.Path, f.source.Path+".away"))
+	call := pausedAt(s, "store.delete-source", "store", f.source, f.archived, "--delete-source")
+	must(t, os.Rename(f.source.Path+".away", f.source.Path))
+	s.DM.Release("store.delete-source")
+	call.Wait().Want(0, "not deleted")
+	f.source.Want(f.data)
+}
+
 func TestARestoreWhoseFileGoesBeforeItsReportIsNotJoined(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
 	f := onDisk(s, "a", 9000)

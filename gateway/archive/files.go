@@ -124,7 +124,7 @@ func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
 	if err != nil || r.above(p) {
 		return 0, false
 	}
-	info, err := c.archive.disk.Stat(p)
+	info, err := c.archive.mover.Stat(p)
 	if err != nil || !info.Untouched() {
 		return 0, false
 	}

@@ -58,7 +58,7 @@ func (a *Archive) locate(r rights, p string) (l client.Location, err error) {
 	if p, err = r.diskPath(p); err != nil {
 		return l, err
 	}
-	info, err := a.disk.Stat(p)
+	info, err := a.mover.Stat(p)
 	if err != nil {
 		return l, err
 	}

@@ -89,15 +89,14 @@ func (a *Archive) fitForTape(p string) (size int64, _ error) {
 	if a.mover.DMF() == nil {
 		return 0, job.Errorf(job.ErrImpossible, "this site has no tape, so the file stays on disk only")
 	}
-	info, err := a.disk.Stat(p)
+	info, err := a.mover.Stat(p)
 	if err != nil {
 		return 0, withErrno(err)
 	}
-	listed, err := a.queue.IsDamaged(p)
-	if listed || info.Damaged() {
+	if info.Damaged() {
 		return 0, job.Errorf(job.ErrMismatch, `it is damaged, and stays on disk until it is repaired; see "locate"`)
 	}
-	return info.Size, err
+	return info.Size, nil
 }
 
 const (

@@ -128,7 +128,7 @@ func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
 		return err
 	}
 	before.Record.ModTime = modTime(now)
-	return writeRecord(f, *before.Record)
+	return writeRecord(f, *before.Record, 0)
 }
 
 // pinned calls do with a name for the file or folder that no rename can turn

@@ -25,6 +25,10 @@ type Info struct {
 	Record      *Record
 	RecordFault error
 
+	// UnmarkedDamage is for a caller that knows of damage which the record could not
+	// be told of. It counts like the record's mark.
+	UnmarkedDamage string
+
 	Inode, Links      uint64
 	Blocks            int64 // of 512 bytes, on disk
 	UID, GID          uint32
@@ -76,7 +80,9 @@ func (d *Disk) lookUp(path string, withRecord bool) (_ Info, err error) {
 	}
 	f, err := at.open()
 	if errors.Is(err, unix.EACCES) {
-		return describe(st), nil // only who may read a file may read its record
+		info := describe(st)
+		info.RecordFault = err // only who may read a file may read its record
+		return info, nil
 	} else if err != nil {
 		return Info{}, err
 	}
@@ -187,10 +193,17 @@ func (f *File) SetRecord(r Record) (err error) {
 	if err := cmp.Or(f.unchanged(), f.Checkable()); err != nil {
 		return err
 	}
-	if err := writeRecord(f.file, r); err != nil {
+	// A first record must not replace one that another reader has just written.
+	flags := 0
+	if f.Record == nil && f.RecordFault == nil {
+		flags = unix.XATTR_CREATE
+	}
+	if err := writeRecord(f.file, r, flags); errors.Is(err, unix.EEXIST) {
+		return errChanged
+	} else if err != nil {
 		return err
 	}
-	f.Record, f.RecordFault = &r, nil
+	f.Record, f.RecordFault, f.UnmarkedDamage = &r, nil, ""
 	return nil
 }
 

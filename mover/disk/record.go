@@ -41,18 +41,20 @@ type Record struct {
 	Source job.Source
 }
 
+const garbled = "its record is garbled"
+
 // DamageCause says how the file is known not to match its record, or is empty.
 // It reads no data.
 func (i Info) DamageCause() string {
 	switch {
 	case errors.Is(i.RecordFault, errDamaged):
-		return "its record is garbled"
+		return garbled
 	case i.Record == nil:
 		return ""
 	case i.Record.Damage == "" && i.Record.Size != i.Size:
 		return i.Mismatch(checksum.Set{Size: i.Size})
 	}
-	return i.Record.Damage
+	return cmp.Or(i.Record.Damage, i.UnmarkedDamage)
 }
 
 // Damaged reports whether the file is known not to match its record.
@@ -137,7 +139,8 @@ func (i *Info) loadRecord(f *os.File) error {
 	return nil
 }
 
-func writeRecord(f *os.File, r Record) error {
+// writeRecord takes the flags of setxattr.
+func writeRecord(f *os.File, r Record, flags int) error {
 	data, err := bytejson.Marshal(storedRecord{
 		Format: format, Adler32: &r.Adler32, CRC32C: r.CRC32C, MD5: r.MD5, Size: &r.Size, ModTime: r.ModTime.UTC(),
 		Archived: r.Archived.UTC(), Checked: r.Checked.UTC().Truncate(time.Second), Damage: r.Damage, Source: r.Source,
@@ -146,30 +149,43 @@ func writeRecord(f *os.File, r Record) error {
 		err = unix.E2BIG
 	}
 	if err == nil {
-		err = setAttribute(f, data)
+		err = setAttribute(f, data, flags)
 	}
 	if err != nil && r.Source != (job.Source{}) && !errors.Is(err, os.ErrPermission) {
 		// File systems say "too long" in many ways. The source only saves a
 		// comparison, so try without it.
 		r.Source = job.Source{}
-		return writeRecord(f, r)
+		return writeRecord(f, r, flags)
 	}
 	return err
 }
 
 // setAttribute also works on a read-only file, whose attributes even its owner
-// may not write.
-func setAttribute(f *os.File, data []byte) error {
+// may not write. The file is writable for that instant.
+func setAttribute(f *os.File, data []byte, flags int) error {
+	const tries = 3 // another reader may make the file read-only again in between
 	fd := int(f.Fd())
-	if err := unix.Fsetxattr(fd, recordAttr, data, 0); !errors.Is(err, unix.EACCES) {
-		return err
+	err := unix.Fsetxattr(fd, recordAttr, data, flags)
+	for try := 0; errors.Is(err, unix.EACCES) && try < tries; try++ {
+		wasWritable, refused := setWritable(f, true)
+		if refused != nil {
+			return refused
+		}
+		err = unix.Fsetxattr(fd, recordAttr, data, flags)
+		if !wasWritable {
+			_, stuck := setWritable(f, false)
+			err = cmp.Or(err, stuck)
+		}
 	}
+	return err
+}
+
+// setWritable changes only the owner's right to write, and returns what it was.
+func setWritable(f *os.File, writable bool) (was bool, _ error) {
 	st, err := fstat(f)
-	if err != nil || st.Mode&unix.S_IWUSR != 0 { // another reader has just made it writable
-		return cmp.Or(err, unix.Fsetxattr(fd, recordAttr, data, 0))
+	was = st.Mode&unix.S_IWUSR != 0
+	if err != nil || was == writable {
+		return was, err
 	}
-	if err := unix.Fchmod(fd, st.Mode|unix.S_IWUSR); err != nil {
-		return err
-	}
-	return cmp.Or(unix.Fsetxattr(fd, recordAttr, data, 0), unix.Fchmod(fd, st.Mode))
+	return was, unix.Fchmod(int(f.Fd()), st.Mode^unix.S_IWUSR)
 }

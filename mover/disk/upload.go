@@ -297,7 +297,7 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 		return st, r, err
 	}
 	if u.at.disk.KeepsRecords() {
-		if err := writeRecord(u.file, r); err != nil {
+		if err := writeRecord(u.file, r, 0); err != nil {
 			return st, r, err
 		}
 	}

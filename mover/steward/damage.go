@@ -16,13 +16,9 @@ import (
 func damaged(v *ledger.View, path string, f disk.Info) bool { return f.Damaged() || v.IsDamaged(path) }
 
 // isDamaged is damaged for a file that has yet to be looked up.
-func (s *Steward) isDamaged(path string) (bad bool, _ error) {
-	info, err := s.cfg.Disk.Stat(path)
-	if err != nil {
-		return false, err
-	}
-	err = s.cfg.Queue.Read(func(v *ledger.View) { bad = damaged(v, path, info) })
-	return bad, err
+func (s *Steward) isDamaged(path string) (bool, error) {
+	info, err := s.cfg.Mover.Stat(path)
+	return info.Damaged(), err
 }
 
 // A damageList keeps the queue's list of damaged files in step with the records.
@@ -35,7 +31,7 @@ func (d damageList) visit(ctx context.Context, b *batch) {
 	if d.cfg.Queue.Read(func(v *ledger.View) {
 		for _, f := range b.Files {
 			if f.Damaged() && !v.IsDamaged(f.Path) {
-				found = append(found, queue.Damage{Path: f.Path, Cause: f.DamageCause(), Found: b.began.UTC()})
+				found = append(found, queue.Damage{Path: f.Path, Cause: f.DamageCause(), Found: d.cfg.Queue.Now().UTC()})
 			}
 		}
 	}) != nil {
@@ -73,7 +69,8 @@ func (d damageList) prune(ctx context.Context) {
 		}
 		var outdated []string
 		for _, entry := range page {
-			if after = entry.Path; d.outdated(entry) {
+			after = entry.Path
+			if d.outdated(entry) {
 				outdated = append(outdated, entry.Path)
 			}
 		}

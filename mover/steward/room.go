@@ -99,7 +99,8 @@ func (r *room) migrate(ctx context.Context, due []string) {
 	if err == nil || ctx.Err() != nil || r.counting.refused {
 		return
 	}
-	if r.counting.refused = true; err.Error() != r.refusal {
+	r.counting.refused = true
+	if err.Error() != r.refusal {
 		r.refusal = err.Error()
 		r.cfg.Log.Warn("cannot send files to tape", "error", err)
 	}

@@ -46,6 +46,8 @@ type Steward struct {
 
 	calm      atomic.Pointer[time.Time] // since when this leader has seen DMF work
 	releasing sync.Mutex                // held from a Claim to its Released
+
+	failingChores sync.Map // by job, the time.Time of the first failure
 }
 
 // New returns a Steward that does nothing until Run.

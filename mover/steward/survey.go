@@ -59,7 +59,7 @@ func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (led
 		}
 		f.Swept = append(f.Swept, n)
 	}
-	old, err := s.cfg.Disk.Stat(j.Path)
+	old, err := s.cfg.Mover.Stat(j.Path)
 	if err != nil && !errors.Is(err, job.ErrNotFound) {
 		return f, err
 	}
@@ -83,7 +83,7 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 	var ask []string
 	for i := range jobs {
 		j := &jobs[i]
-		info, err := s.cfg.Disk.Stat(j.Path)
+		info, err := s.cfg.Mover.Stat(j.Path)
 		if err == nil && !info.Mode.IsRegular() {
 			err = job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", j.Path)
 		}

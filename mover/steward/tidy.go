@@ -11,7 +11,7 @@ import (
 	"gridms/queue/ledger"
 )
 
-// How long after a job's end its chores are still tried. A client is waiting for
+// How long after its first failure a chore is still tried. A client is waiting for
 // the first; nobody waits for the second.
 const (
 	deletionPatience = time.Minute
@@ -30,7 +30,9 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 		}
 		if err := chore(ctx, j); err != nil {
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
-			again := !c.Err.Code.Final() && !s.cfg.Queue.Overdue(j.Finished, patience)
+			// Not since the job's end: it may have waited long behind other chores.
+			failingSince, _ := s.failingChores.LoadOrStore(j.ID, time.Now())
+			again := !c.Err.Code.Final() && time.Since(failingSince.(time.Time)) < patience
 			if ctx.Err() != nil || again && errors.Is(err, fes.ErrUnreachable) {
 				return false
 			}
@@ -43,6 +45,7 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 		if !s.decide(ctx, c) {
 			return false
 		}
+		s.failingChores.Delete(j.ID)
 	}
 	return all
 }

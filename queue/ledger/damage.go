@@ -17,11 +17,19 @@ type Damage struct {
 	Path  string    `json:"path"`
 	Cause string    `json:"cause"`
 	Found time.Time `json:"found"`
+
+	// Unmarked says that the record could not be marked, so that only this entry knows.
+	Unmarked bool `json:"unmarked,omitempty"`
 }
 
 // Damaged returns up to n damaged files whose paths sort after a path.
 func (v *View) Damaged(after string, n int) []Damage {
 	return docs[Damage](v, "SELECT doc FROM damage WHERE path > ? ORDER BY path LIMIT ?", after, n)
+}
+
+// DamageOf returns a path's entry, which is zero if the path is not listed.
+func (v *View) DamageOf(path string) Damage {
+	return first(docs[Damage](v, "SELECT doc FROM damage WHERE path = ?", path))
 }
 
 // IsDamaged reports whether a path is listed as damaged.
