@@ -29,6 +29,7 @@ const maxPath = 4095
 // no closing: its processes end with the calls that want them.
 type Client struct {
 	dmget, dmput, dmattr *command
+	dmtag                *command // its argv may be empty
 	batch                int
 	account              int // the uid that runs them
 
@@ -52,6 +53,7 @@ func New(cfg Config, log *slog.Logger) *Client {
 		dmget:   build("dmget", cfg.Dmget, timeout, newSlots(cfg.Calls-2), tape, all),
 		dmput:   build("dmput", cfg.Dmput, timeout, newSlots(cfg.Calls-2), tape, all),
 		dmattr:  build("dmattr", cfg.Dmattr, 0, newSlots(cfg.Calls-1), all),
+		dmtag:   build("dmtag", cfg.Dmtag, timeout, newSlots(1), tape, all),
 		batch:   max(cfg.Batch, 1),
 		account: os.Geteuid(),
 	}

@@ -28,7 +28,7 @@ type slots chan struct{}
 
 func newSlots(n int) slots { return make(slots, max(n, 1)) }
 
-// command is one of DMF's three programs.
+// command is one of DMF's programs.
 type command struct {
 	name    string
 	argv    []string

@@ -19,6 +19,7 @@ type Config struct {
 	Dmget  []string `toml:"dmget"`
 	Dmput  []string `toml:"dmput"`
 	Dmattr []string `toml:"dmattr"`
+	Dmtag  []string `toml:"dmtag"` // empty if users may not set site tags
 
 	Poll          etc.Duration `toml:"poll"`           // between two looks at files that wait for tape
 	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see callTimeout
@@ -36,6 +37,7 @@ func DefaultConfig() Config {
 		Dmget:         []string{"dmget"},
 		Dmput:         []string{"dmput"},
 		Dmattr:        []string{"dmattr"},
+		Dmtag:         []string{},
 		Poll:          etc.Duration(10 * time.Second),
 		RecallTimeout: etc.Duration(72 * time.Hour),
 		TapeTimeout:   etc.Duration(72 * time.Hour),
@@ -68,6 +70,9 @@ func (c Config) Validate() error {
 	program("dmget", c.Dmget)
 	program("dmput", c.Dmput)
 	program("dmattr", c.Dmattr)
+	if len(c.Dmtag) > 0 {
+		program("dmtag", c.Dmtag)
+	}
 	need(c.Poll > 0 && c.Poll.D() <= 24*time.Hour, "poll must be above zero and at most a day")
 	need(c.Timeout >= 0, "timeout must not be negative")
 	need(c.RecallTimeout > 0, "recall_timeout must be above zero")

@@ -45,8 +45,10 @@ func attribute(f file, name string) any {
 	switch name {
 	case "bfid":
 		return fmt.Sprintf("%x", f.BFID)
-	case "emask", "flags", "projid", "sitetag":
+	case "emask", "flags", "projid":
 		return 0
+	case "sitetag":
+		return siteTag(f.name)
 	case "fhandle":
 		return f.Inode
 	case "nregn":

@@ -19,10 +19,11 @@ const usage = `usage: gridmsd dmsim [--dir STATE] COMMAND
 
 A stand-in for DMF. Its state is in STATE, $DMSIM_DIR or /var/tmp/dmsim-UID.
 
-DMF's commands (the first three read paths from stdin when given none):
+DMF's commands (the first four read paths from stdin when given none):
   dmget [-a] [-n] [-q] [-v] [PATH...]         recall from tape
   dmput [-n] [-r] [-v] [-w] [PATH...]         migrate; -r frees the blocks
   dmattr [-a LIST] [-d DELIM] [-l] [PATH...]  print attributes
+  dmtag [-w] -t TAG [PATH...]                 set the site tag
   dmls [-a] [-d] [-l] [PATH...]               ls, with states
   dmfind [DIR...] [-state S] [-name GLOB] [-type f|d|l] [-maxdepth N] [-print0]
 
@@ -60,6 +61,7 @@ var dmfCommands = map[string]dmfCommand{
 	"dmget":  {"anqv", true, dmget},
 	"dmput":  {"nrvw", true, dmput},
 	"dmattr": {"a:d:l", true, dmattr},
+	"dmtag":  {"t:w", true, dmtag},
 	"dmls":   {"adl", false, dmls},
 	"dmfind": {"", false, dmfind},
 }

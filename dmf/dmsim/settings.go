@@ -42,8 +42,8 @@ func (s Settings) validate() error {
 		return errors.New("mount, speed, migrate_after and min_size must not be negative")
 	}
 	for _, name := range slices.Concat(s.Hang, s.Fail) {
-		if !slices.Contains([]string{"dmget", "dmput", "dmattr", "dmls", "dmfind"}, name) {
-			return fmt.Errorf("hang and fail take dmget, dmput, dmattr, dmls and dmfind, not %q", name)
+		if !slices.Contains([]string{"dmget", "dmput", "dmattr", "dmtag", "dmls", "dmfind"}, name) {
+			return fmt.Errorf("hang and fail take dmget, dmput, dmattr, dmtag, dmls and dmfind, not %q", name)
 		}
 	}
 	return nil

@@ -73,7 +73,7 @@ func (s *Sim) Config(program ...string) dmf.Config {
 		return append(program[:len(program):len(program)], "--dir", s.dir, command)
 	}
 	cfg := dmf.DefaultConfig()
-	cfg.Dmget, cfg.Dmput, cfg.Dmattr = argv("dmget"), argv("dmput"), argv("dmattr")
+	cfg.Dmget, cfg.Dmput, cfg.Dmattr, cfg.Dmtag = argv("dmget"), argv("dmput"), argv("dmattr"), argv("dmtag")
 	return cfg
 }
 

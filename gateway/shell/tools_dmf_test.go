@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gridms/dmf"
+	"gridms/dmf/dmsim"
 )
 
 func TestDmduCountsWhatIsOnlyOnTape(t *testing.T) {
@@ -36,4 +37,30 @@ func TestDmcopyPublishesOnlyASoundCopy(t *testing.T) {
 	if string(must(os.ReadFile(s.path("b")))) != content {
 		t.Error("a copy that failed changed its destination")
 	}
+}
+
+func TestDmtagSucceedsOnlyIfDMFShowsTheTag(t *testing.T) {
+	s := newSite(t, withTape)
+	check(s.tape.Release(t.Context(), s.write("a", "on tape")))
+	s.write("b", "on disk")
+	s.run("dmtag a; dmtag -t 2 a b && echo b | dmtag -t 0x10 && dmtag a b && dmattr -a state a").want(0, "0 a\n2 a\n16 b\nOFL\n")
+	s.run("dmtag -t 3 missing a").want(1, "").saying("No such file or directory")
+	s.run("dmtag -t 4294967296 a").want(2, "").saying("invalid tag")
+	s.as("atlas", "dmtag -t 4 "+s.path("a")).want(1, "").saying("Permission denied")
+	s.as("watch", "dmtag -t 4 "+s.path("a")).want(1, "").saying("Permission denied")
+
+	check(s.tape.Set(t.Context(), func(set *dmsim.Settings) { set.Fail = []string{"dmtag"} }))
+	s.run("dmtag -t 4 a").want(1, "").saying("still 3")
+}
+
+func TestDmtagFailsWhereThereIsNoTape(t *testing.T) {
+	s := newSite(t, plainDisk)
+	s.write("a", "on disk")
+	s.run("dmtag -t 2 a").want(1, "").saying("no tags")
+}
+
+func TestDmgetOfAByteRangeRecallsTheWholeFile(t *testing.T) {
+	s := newSite(t, withTape)
+	check(s.tape.Release(t.Context(), s.write("a", "on tape")))
+	s.run("dmget -B 0:3 a && dmattr -a state a").want(0, "DUL\n")
 }

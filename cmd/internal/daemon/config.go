@@ -196,7 +196,11 @@ func (c *Config) dmfCommands() [][]string {
 	if c.DMF == nil {
 		return nil
 	}
-	return [][]string{c.DMF.Dmget, c.DMF.Dmput, c.DMF.Dmattr}
+	commands := [][]string{c.DMF.Dmget, c.DMF.Dmput, c.DMF.Dmattr}
+	if len(c.DMF.Dmtag) > 0 {
+		commands = append(commands, c.DMF.Dmtag)
+	}
+	return commands
 }
 
 func (c *Config) validate() error {

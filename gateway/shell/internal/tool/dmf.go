@@ -19,7 +19,7 @@ const (
 
 // dmget says nothing when all is well: old clients take any output for a failure.
 func dmget(args []string) (action, error) {
-	f, err := getopt("a n q v", args)
+	f, err := getopt("a B= n q v", args) // -B names byte ranges, which the whole file includes
 	return onTape(f, func(ctx context.Context, c *call, paths []string) []error {
 		return c.Caller.Stage(ctx, paths, archive.StageOptions{Wait: !f.has("q"), Access: f.has("a")})
 	}), err
@@ -32,7 +32,7 @@ func dmput(args []string) (action, error) {
 	}), err
 }
 
-// onTape is what dmget and dmput share.
+// onTape is what dmget, dmput and dmtag share.
 func onTape(f flags, request func(ctx context.Context, c *call, paths []string) []error) action {
 	return func(ctx context.Context, c *call) {
 		if err := c.Caller.TapeDown(); err != nil && f.has("n") {

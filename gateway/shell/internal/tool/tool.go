@@ -51,7 +51,7 @@ type entry struct {
 
 var table = map[string]entry{
 	"dmget": {dmget, 2, 1}, "dmput": {dmput, 2, 1}, "dmattr": {dmattr, 2, 1}, "dmls": {dmls, 2, 1}, "dmfind": {dmfind, 2, 1},
-	"dmdu": {dmdu, 2, 1}, "dmcopy": {dmcopy, 2, 1},
+	"dmdu": {dmdu, 2, 1}, "dmcopy": {dmcopy, 2, 1}, "dmtag": {dmtag, 2, 1},
 
 	"adler32": {adler32(false), 1, 1}, "xrdadler32": {adler32(true), 1, 1},
 	"cksum": {cksum, 1, 1}, "md5sum": {digest(crypto.MD5, "MD5"), 1, 1}, "sha1sum": {digest(crypto.SHA1, "SHA1"), 1, 1},
