@@ -29,7 +29,16 @@ const (
 
 func (c Command) program() program { return program{check: c.check, run: c.run} }
 
+// cutAtDashes splits args at the first "--", after which every word is a path.
+func cutAtDashes(args []string) (before, after []string) {
+	if i := slices.Index(args, "--"); i >= 0 {
+		return args[:i], args[i+1:]
+	}
+	return args, nil
+}
+
 func (c Command) check(args []string) error {
+	args, _ = cutAtDashes(args)
 	for _, arg := range args {
 		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, unknowable) && !slices.Contains(c.Flags, arg) {
 			return refuse(exitUsage, "%s: %.80q is not supported; the flags here are %s", c.Name, arg, cmp.Or(strings.Join(c.Flags, " "), "none"))
@@ -68,9 +77,10 @@ func (c Command) admit(sh *shell, args []string) ([]string, error) {
 	if err := sh.caller.MaySubmit(); err != nil && !c.ReadOnly {
 		return nil, fmt.Errorf("%s: %w", c.Name, err)
 	}
-	args = slices.Clone(args)
+	before, after := cutAtDashes(args)
+	args = slices.Concat(before, after)
 	for i, arg := range args {
-		if slices.Contains(c.Flags, arg) {
+		if i < len(before) && slices.Contains(c.Flags, arg) {
 			continue
 		}
 		p, err := sh.caller.Resolve(sh.dir, arg)

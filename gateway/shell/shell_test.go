@@ -229,6 +229,7 @@ func TestAliasesAndASitesOwnCommands(t *testing.T) {
 	check(s.cfg.Validate())
 	s.run("/usr/local/bin/size dir/a; /opt/site/ls dir; ls dir; dmls dir").want(0, "1\ndir\na\ndir\n")
 	s.run("cd dir; echo input | report -v a '; id'").want(9, fmt.Sprintln("lofar -v", s.path("dir/a"), s.path("dir/; id")))
+	s.run("report -v -- -v -x").want(9, fmt.Sprintln("lofar -v", s.path("-v"), s.path("-x")))
 	s.run("echo ran; report -x").want(2, "").saying(`"-x"`)
 	s.run("report $(echo --out=/etc)").want(2, "")
 	s.run("report "+s.root).want(1, "").saying("outside")
