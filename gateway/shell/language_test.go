@@ -31,6 +31,7 @@ for w in ${u:-a b} ${u:-"c d"} "${u:-e f}" ${u:-'g h'} ${u:-*.txt} "${u:-*.txt}"
 (echo ${u?}; echo no); echo $?; (e=; echo "${e?}"; : ${e:?is empty}; echo no) || echo failed
 p=/a/b.c/d.tar.gz; echo ${p##*/} ${p%/*} ${p%.*} ${p%%.*} ${p#*.} ${p#/a} ${p%x} ${#p} ${#u} ${p#} ${p%[a-z]} ${p#?}
 p='a*b*c'; s='*'; echo "${p#*"*"}" "${p#a$s}" "${p#a"$s"}" "${p%\**}" "${p%%'*'*}" "${p#[}" "${p##*[!c]}"
+p=$(echo -e 'r\xe9sum\xe9.dat'); e=$(echo -e '\xe9'); echo ${p#*$e} ${p%$e*} ${p%.*} ${#p}
 set -- a 'b c' ''; echo $# $1 "$2"; for w in "$@"; do echo "[$w]"; done; for w in $@ "$*" x"$@"y; do echo "<$w>"; done
 set --; for w in "$@" $* "$*" "$@$@"x; do echo "[$w]"; done; echo $# ${1:-none} ${1+"$@"}
 set 1 2 3 4 5 6 7 8 9 ten; echo $10 ${10}; shift; shift 7; a="$@"; echo "$a"; shift 3; echo $? $#; for w; do echo $w; done

@@ -10,6 +10,8 @@ import (
 
 	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
+
+	"gridms/gateway/shell/internal/mask"
 )
 
 // maxTrimWork bounds the length of a pattern times that of the value which it
@@ -133,7 +135,7 @@ func (x *expansion) trim(value string, op syntax.ParExpOperator, pieces []piece)
 		syntax.RemSmallPrefix: `(?s)^(%s)`, syntax.RemLargePrefix: `(?s)^(%s)`,
 		syntax.RemSmallSuffix: `(?s)^.*(%s)$`, syntax.RemLargeSuffix: `(?s)(%s)$`,
 	}[op]
-	expression, err := pattern.Regexp(glob.String(), mode)
+	expression, err := pattern.Regexp(mask.Apply(glob.String()), mode)
 	var matcher *regexp.Regexp
 	if err == nil {
 		matcher, err = regexp.Compile(fmt.Sprintf(frame, expression))
@@ -144,8 +146,9 @@ func (x *expansion) trim(value string, op syntax.ParExpOperator, pieces []piece)
 	case err != nil:
 		return strings.TrimSuffix(value, plain(pieces))
 	}
-	if at := matcher.FindStringSubmatchIndex(value); at != nil {
-		return value[:at[2]] + value[at[3]:]
+	masked := mask.Apply(value)
+	if at := matcher.FindStringSubmatchIndex(masked); at != nil {
+		return mask.Remove(masked[:at[2]] + masked[at[3]:])
 	}
 	return value
 }
