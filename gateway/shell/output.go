@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -188,13 +189,20 @@ func (sh *shell) inputFailure() int {
 	return 0
 }
 
+// writerFailed is the status of a command whose output is therefore not stored.
+type writerFailed int
+
+func (w writerFailed) Error() string {
+	return fmt.Sprintf("a command that writes it failed with status %d", int(w))
+}
+
 // store commits the files of a command that has ended, if all that wrote them
 // succeeded. Otherwise it skips the commands that follow, up to one that handles
 // the failure: after "cat > F; ls F", an older F must not pass for the new one.
 func (sh *shell) store(ctx context.Context, files []*outputFile, writers *failureWatch) {
 	incomplete := context.Cause(ctx)
 	if status := cmp.Or(sh.status, int(writers.status.Load()), sh.inputFailure()); status != 0 && incomplete == nil {
-		incomplete = refuse(status, "a command that writes it failed with status %d", status)
+		incomplete = writerFailed(status)
 	}
 	for _, file := range files {
 		if err := file.commit(incomplete); err != nil {

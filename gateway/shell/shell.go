@@ -136,6 +136,9 @@ func statusOf(err error) int {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.exit
 	}
+	if status, ok := errors.AsType[writerFailed](err); ok {
+		return int(status)
+	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return job.ErrUnavailable.Exit()
 	}
