@@ -74,7 +74,7 @@ func TestOutputToAFileEndsWithItsClient(t *testing.T) {
 		"direct": direct, "relayed": relayed, "multiplexed": multiplexed(t, direct), "multiplexed and relayed": multiplexed(t, relayed),
 	}
 	for name, c := range clients {
-		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
+		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 			call, stdin := midOutput(t, direct, c, "cat > a")
 			call.Signal(signal)
 			wantFailure(t, call)
