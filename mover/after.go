@@ -12,8 +12,8 @@ import (
 // DeleteSource deletes the source of a store that is done, unless that or the
 // archived file has changed. The error then has a final code.
 //
-// Neither a size nor an mtime proves that a file is unchanged, so the source is read
-// again. It is then renamed before the last look, so that a file which takes its
+// Neither a size nor an mtime proves that a file is unchanged, so both are read
+// again. The source is then renamed before the last look, so that a file which takes its
 // name at that moment cannot be deleted in its place.
 func (m *Mover) DeleteSource(ctx context.Context, j *job.Job) error {
 	asideAs := job.Attempt{Job: j.ID} // no attempt has the number 0
@@ -55,7 +55,7 @@ func (m *Mover) deleteSource(ctx context.Context, j *job.Job, asideAs job.Attemp
 }
 
 func (m *Mover) setAside(ctx context.Context, j *job.Job, src, aside *remote) error {
-	if err := m.stillArchived(j); err != nil {
+	if err := m.readBack(ctx, j); err != nil {
 		return err
 	}
 	if err := m.auditJob(j, "delete_source", "fes", j.FES, "fes_path", j.FESPath); err != nil {
@@ -65,6 +65,26 @@ func (m *Mover) setAside(ctx context.Context, j *job.Job, src, aside *remote) er
 		return err
 	}
 	return src.rename(ctx, aside, true)
+}
+
+// readBack checks the archived bytes of a store that is done. A file that has gone
+// to tape since is not recalled for that.
+func (m *Mover) readBack(ctx context.Context, j *job.Job) error {
+	if err := m.stillArchived(j); err != nil {
+		return err
+	}
+	verify := job.Request{Kind: job.Verify, Path: j.Path, WantSum: &j.Result.Sum}
+	a := &attempt{Mover: m, job: job.Job{ID: j.ID, Attempts: j.Attempts, Request: verify}}
+	a.meter.start(new(atomic.Int64))
+	f, err := a.openOnline(ctx)
+	if err == nil {
+		defer f.Close()
+		_, err = a.checkWhole(ctx, f)
+	}
+	if errors.Is(err, errOffline) {
+		return nil
+	}
+	return err
 }
 
 func (m *Mover) deleteAside(ctx context.Context, j *job.Job, aside *remote) error {

@@ -3,6 +3,7 @@ package mover
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 
 	"gridms/checksum"
@@ -149,10 +150,16 @@ func (a *attempt) judge(ctx context.Context, f *disk.File, read checksum.Set) (j
 		result.Damaged = true
 		return result, nil
 	case got != "":
+		// With no record, the request is all that is known of the file. It counts until
+		// another request's checksum matches, or the next plain read would record the file.
 		if f.Record == nil {
-			a.cfg.Log.Error("CHECKSUM MISMATCH: an archived file with no record is not as expected", "job", j.ID, "path", j.Path, "expected", want, "read", got)
+			if err := a.markDamaged(ctx, f, fmt.Sprintf("it has no record and %s, but job %d expected %s", got, j.ID, want)); err != nil {
+				return result, err
+			}
 		}
 		return result, job.Errorf(job.ErrMismatch, "%s has %s, expected %s; nothing was delivered", j.Path, got, want)
+	case unverified && f.Damaged():
+		return result, damaged(j.Path, f.DamageCause())
 	}
 
 	result.Unverified = unverified

@@ -125,7 +125,8 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 	if err != nil {
 		return job.Result{}, err
 	}
-	if f.Damaged() || before.Size != f.Size {
+	// Where only a request has cast doubt on a file, an equal source dispels it.
+	if f.Damaged() && (f.Record != nil || f.RecordFault != nil) || before.Size != f.Size {
 		return job.Result{}, errDiffers
 	}
 	if err := f.Checkable(); err != nil {

@@ -100,7 +100,7 @@ func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) e
 			a.cfg.Log.Warn("cannot mark a file as damaged", "job", j.ID, "error", err)
 		}
 	}
-	found := queue.Damage{Path: j.Path, Cause: cause, Found: a.cfg.Queue.Now().UTC(), Unmarked: f.Record != nil && f.Record.Damage == ""}
+	found := queue.Damage{Path: j.Path, Cause: cause, Found: a.cfg.Queue.Now().UTC(), Unmarked: f.Record == nil || f.Record.Damage == ""}
 	if listed, err := a.cfg.Queue.DamageOf(j.Path); err != nil || listed.Path != "" && listed.Unmarked == found.Unmarked {
 		return err
 	}

@@ -36,7 +36,7 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	case j.Present:
 		return job.Result{}, job.Errorf(job.ErrUnavailable, "%s has gone since the job was queued, so it needs space after all", j.Path)
 	default:
-		return a.pull(ctx, src, nil)
+		return a.pull(ctx, src, disk.Info{})
 	}
 	result, err := a.findStored(ctx, src, f)
 	if errors.Is(err, errDiffers) && f.Damaged() {
@@ -47,7 +47,7 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	case !errors.Is(err, errDiffers):
 		return result, err
 	case j.Replace:
-		return a.pull(ctx, src, f.Record)
+		return a.pull(ctx, src, f.Info)
 	case f.Damaged():
 		return a.repair(ctx, src, f)
 	}
@@ -57,22 +57,25 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 // repair replaces a damaged file, if the source is what its record describes.
 func (a *attempt) repair(ctx context.Context, src *remote, f *disk.File) (job.Result, error) {
 	switch {
-	case f.Record == nil || f.Record.Size != a.job.Bytes():
+	case f.Record == nil:
+		return job.Result{}, job.Errorf(job.ErrConflict, "%s is damaged, and has no record to tell a good copy by; use --replace if %s is one", a.job.Path, src)
+	case f.Record.Size != a.job.Bytes():
 		return job.Result{}, noRepair(a.job.Path, src)
 	case a.job.Present:
 		return job.Result{}, job.Errorf(job.ErrUnavailable, "%s is damaged, and its repair needs space", a.job.Path)
 	}
-	return a.pull(ctx, src, f.Record)
+	return a.pull(ctx, src, f.Info)
 }
 
 func noRepair(path string, src *remote) error {
 	return job.Errorf(job.ErrConflict, "%s is damaged, but %s is not the file that its record describes; use --replace to store it all the same", path, src)
 }
 
-// pull copies the source to a temporary file, checks it and publishes it. old is
-// the record of the file that it replaces, if any. Without --replace that is a repair,
-// and the source must match the record.
-func (a *attempt) pull(ctx context.Context, src *remote, old *disk.Record) (job.Result, error) {
+// pull copies the source to a temporary file, checks it and publishes it. old
+// describes the file that it replaces, if any. Without --replace that is a repair,
+// and the source must match old's record.
+func (a *attempt) pull(ctx context.Context, src *remote, old disk.Info) (job.Result, error) {
+	repairs := old.Record != nil && !a.job.Replace
 	before, err := a.inspect(ctx, src)
 	if err != nil {
 		return job.Result{}, err
@@ -84,7 +87,7 @@ func (a *attempt) pull(ctx context.Context, src *remote, old *disk.Record) (job.
 
 	// The upload computes the other checksums as it writes.
 	md5, seen := checksum.NewHasher(true), io.Discard
-	if a.needsMD5(old) {
+	if a.needsMD5(old.Record) {
 		seen = md5
 	}
 	open := a.create
@@ -101,19 +104,21 @@ func (a *attempt) pull(ctx context.Context, src *remote, old *disk.Record) (job.
 		if err != nil {
 			return job.Result{}, err
 		}
-		if a.needsMD5(old) {
+		if a.needsMD5(old.Record) {
 			copied.MD5 = md5.Set().MD5
 		}
 		if err := a.checkCopy(ctx, src, before, copied, source.Fresh); err != nil {
 			return job.Result{}, err
 		}
-		if old != nil && !a.job.Replace && !copied.Matches(old.Set) {
+		if repairs && !copied.Matches(old.Record.Set) {
 			return job.Result{}, noRepair(a.job.Path, src)
 		}
 		source.CRC32C = *copied.CRC32C
 		mode := cmp.Or(before.Mode, 0o600) // a node that does not tell gets no wider mode than it may have
-		replace := a.job.Replace || old != nil
-		return a.publish(ctx, up, disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: replace}, src)
+		if repairs {
+			mode &= old.Mode
+		}
+		return a.publish(ctx, up, disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: a.job.Replace || repairs}, src)
 	})
 }
 

@@ -269,3 +269,51 @@ func TestDamageThatTheRecordCannotBeToldOfCountsAllTheSame(t *testing.T) {
 	f.archived.Want(f.data)
 	wantDamaged(t, s, f.archived, false)
 }
+
+func TestAFileWithNoRecordThatContradictsARequestIsNotRecorded(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	f := inPool(s, "a", 9000)
+	f.archived.Write(f.data)
+	flipBit(t, f)
+	lofar.Run("verify", f.archived, "--adler32", site.Sum(f.data)).Want(4)
+	wantDamaged(t, s, f.archived, true)
+	lofar.Run("md5sum", f.archived).Want(1)
+	lofar.Run("verify", f.archived).Want(4)
+
+	f.archived.Write(f.data)
+	lofar.Do("verify", f.archived, "--adler32", site.Sum(f.data))
+	wantDamaged(t, s, f.archived, false)
+}
+
+func TestWaitingForAStoreFailsOnceItsFileIsDamaged(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	f := inPool(s, "a", 9000)
+	id := lofar.Do("store", f.source, f.archived).ID
+	flipBit(t, f)
+	lofar.Run("verify", f.archived).Want(4)
+	lofar.Run("wait", id).Want(4, "keep the source")
+}
+
+func TestAGoodTapeCopyMendsTheDisk(t *testing.T) {
+	s, lofar := start(t, site.Options{})
+	f := inPool(s, "a", 9000)
+	lofar.Do("store", f.source, f.archived, "--until", "tape")
+	flipBit(t, f)
+	lofar.Run("verify", f.archived).Want(4)
+	lofar.Run("dmput", "-r", "-w", f.archived).Want(0)
+	lofar.Do("verify", f.archived)
+	wantDamaged(t, s, f.archived, false)
+}
+
+func TestReplacingOrRepairingAFileKeepsItPrivate(t *testing.T) {
+	s, lofar := start(t, site.Options{Plain: true})
+	f := onDisk(s, "a", 9000)
+	lofar.Run("chmod", "600", f.archived).Want(0)
+	flipBit(t, f)
+	for _, line := range []string{fmt.Sprint("store ", f.source, " a"), "echo x > a"} {
+		site.Spawn(t, lofar.Command(line)).Wait().Want(0)
+		info, err := os.Stat(f.archived.Path)
+		must(t, err)
+		equal(t, "the mode after "+line, info.Mode(), 0o600)
+	}
+}

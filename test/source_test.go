@@ -41,6 +41,7 @@ func TestAFreshSourceThatChangesWithinItsSecondIsNotArchived(t *testing.T) {
 
 func TestDeleteSourceSparesAFileThatItHasNotStored(t *testing.T) {
 	s, _ := start(t, site.Options{Plain: true})
+	exits := map[string]int{"store.delete-source": 5, "store.set-aside": 5, "store.delete-aside": 0}
 	for step, change := range map[string]func(f sample) []byte{
 		"store.delete-source": func(f sample) []byte { // with the same size and mtime
 			other := site.Data("other", len(f.data))
@@ -61,7 +62,7 @@ func TestDeleteSourceSparesAFileThatItHasNotStored(t *testing.T) {
 		call := pausedAt(s, step, "store", f.source, f.archived, "--delete-source")
 		next := change(f)
 		s.DM.Release(step)
-		call.Wait().Want(0)
+		call.Wait().Want(exits[step])
 		f.archived.Want(f.data)
 		f.source.Want(next)
 		s.Settle()
@@ -76,8 +77,26 @@ func TestASourceThatTurnsUpAgainIsNotDeletedOnTheRecordsWord(t *testing.T) {
 	call := pausedAt(s, "store.delete-source", "store", f.source, f.archived, "--delete-source")
 	must(t, os.Rename(f.source.Path+".away", f.source.Path))
 	s.DM.Release("store.delete-source")
-	call.Wait().Want(0, "not deleted")
+	call.Wait().Want(5, "not deleted")
 	f.source.Want(f.data)
+}
+
+func TestDeleteSourceReadsTheArchivedFileFirst(t *testing.T) {
+	s, _ := start(t, site.Options{Plain: true})
+	f := inPool(s, "a", 9000)
+	call := pausedAt(s, "store.delete-source", "store", f.source, f.archived, "--delete-source")
+	flipBit(t, f)
+	s.DM.Release("store.delete-source")
+	call.Wait().Want(4, "not deleted", "damaged")
+	f.source.Want(f.data)
+	wantDamaged(t, s, f.archived, true)
+}
+
+func TestTheSweepSparesASourceThatIsSetAside(t *testing.T) {
+	s, _ := start(t, site.Options{Config: "dmf.migrate_after = '1s'"})
+	aside, orphan := s.Archive("lofar/.gridms-7-0.tmp").Write([]byte("a")), s.Archive("lofar/.gridms-7-1.tmp").Write([]byte("b"))
+	site.Until(t, "the other file is swept", func() bool { return !orphan.Exists() })
+	aside.Want([]byte("a"))
 }
 
 func TestARestoreWhoseFileGoesBeforeItsReportIsNotJoined(t *testing.T) {

@@ -179,7 +179,7 @@ func TestASourceThatChangedAfterTheCopyIsNotDeleted(t *testing.T) {
 	newer := site.Data("newer", kiB)
 	must(t, os.WriteFile(f.source.Path, newer, 0o644))
 	mend()
-	lofar.Run("wait", id)
+	lofar.Run("wait", id).Want(5, "not deleted")
 	f.source.Want(newer)
 	f.archived.Want(f.data)
 }

@@ -74,12 +74,23 @@ func TestStatusNamesWhatFillsTheDisk(t *testing.T) {
 	lofar.Do("store", pinned.source, pinned.archived, "--until", "tape")
 	lofar.Do("stage", pinned.archived, "--pin", "1h")
 	lofar.Do("remove", removed.archived)
+	s.Tape.Set(func(d *dmsim.Settings) { d.MinSize = 4 * miB }) // so that the trash stays on disk
 	s.Archive("atlas/foreign").Write(site.Data("foreign", 3*miB))
 	id := lofar.Submit("store", f.source, f.archived)
 	awaitStatusText(t, s, noRoom, "pinned or wanted by jobs", "in files that GridMS did not store", "in the trash")
 
 	lofar.Run("cancel", id).Want(0)
 	awaitNoStatusText(t, s, noRoom)
+}
+
+func TestTheTrashGoesToTapeToMakeRoom(t *testing.T) {
+	s, lofar := start(t, site.Options{DiskSize: 12 * miB})
+	removed, f := onDisk(s, "removed", 8*miB), inPool(s, "new", 5*miB)
+	lofar.Do("remove", removed.archived)
+	lofar.Do("store", f.source, f.archived)
+	lofar.Do("undelete", removed.archived)
+	lofar.Do("restore", removed.archived, removed.back)
+	removed.back.Want(removed.data)
 }
 
 func TestRoomIsMadeBehindAHundredThousandOlderFilesThatStayOnDisk(t *testing.T) {
@@ -124,7 +135,7 @@ func TestTheSweepLeavesTheTemporaryFileOfAJobThatGoesOn(t *testing.T) {
 
 func TestTheWalkListsDamageAndKeepsItOffTape(t *testing.T) {
 	s, lofar := start(t, site.Options{DiskSize: 12 * miB})
-	cut, rotten, f := onDisk(s, "cut", 4*miB), onTape(s, "rotten", 4*miB), inPool(s, "new", 6*miB)
+	cut, rotten, f := onDisk(s, "cut", 4*miB), onTape(s, "rotten", 4*miB), inPool(s, "new", 10*miB)
 	must(t, os.Truncate(cut.archived.Path, 3*miB))
 	s.Tape.Rot(rotten.archived)
 	lofar.Run("verify", rotten.archived).Want(4)
@@ -138,9 +149,9 @@ func TestTheWalkListsDamageAndKeepsItOffTape(t *testing.T) {
 	s.DM.Ready()
 	awaitStatusText(t, s, "2 archived files are damaged")
 	id := lofar.Submit("store", f.source, f.archived)
-	awaitStatusText(t, s, noRoom, "damaged, and kept on disk")
+	awaitStatusText(t, s, noRoom, "damaged, and kept off tape")
 	awaitLap(t, s)
-	equal(t, "the states", s.Tape.State(cut.archived)+" "+s.Tape.State(rotten.archived), "REG DUL")
+	equal(t, "the states", s.Tape.State(cut.archived)+" "+s.Tape.State(rotten.archived), "REG OFL")
 
 	must(t, os.Remove(cut.archived.Path))
 	awaitNoStatusText(t, s, "2 archived files are damaged")

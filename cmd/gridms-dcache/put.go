@@ -25,7 +25,7 @@ func (s *script) put(ctx context.Context) error {
 	case errors.Is(err, job.ErrMismatch):
 		return hopeless{err, exitDamaged}
 	case errors.Is(err, job.ErrConflict):
-		return hopeless{err, exitConflict}
+		return hopeless{fmt.Errorf("%w (here that option is -replace)", err), exitConflict}
 	case err != nil:
 		return err
 	}

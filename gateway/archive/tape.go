@@ -56,7 +56,7 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 			continue
 		}
 		var size int64
-		if size, errs[i] = c.archive.fitForTape(p); errs[i] == nil && size > 0 { // DMF keeps an empty file as it is
+		if size, errs[i] = c.archive.fitForTape(ctx, p, o.Release); errs[i] == nil && size > 0 { // DMF keeps an empty file as it is
 			open = append(open, i)
 		}
 	}
@@ -84,8 +84,9 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 }
 
 // fitForTape returns the size of a file that may be sent to tape. A damaged one may
-// not: its tape copy would take the place of one that may still be good.
-func (a *Archive) fitForTape(p string) (size int64, _ error) {
+// not: its tape copy would take the place of one that may still be good. If it
+// is on tape already it may be released, so that the next read gets that copy.
+func (a *Archive) fitForTape(ctx context.Context, p string, release bool) (size int64, _ error) {
 	if a.mover.DMF() == nil {
 		return 0, job.Errorf(job.ErrImpossible, "this site has no tape, so the file stays on disk only")
 	}
@@ -93,10 +94,13 @@ func (a *Archive) fitForTape(p string) (size int64, _ error) {
 	if err != nil {
 		return 0, withErrno(err)
 	}
-	if info.Damaged() {
-		return 0, job.Errorf(job.ErrMismatch, `it is damaged, and stays on disk until it is repaired; see "locate"`)
+	if !info.Damaged() {
+		return info.Size, nil
 	}
-	return info.Size, nil
+	if states, _ := a.mover.DMF().States(ctx, []string{p}); release && states[p].WholeOnTape() {
+		return info.Size, nil
+	}
+	return 0, job.Errorf(job.ErrMismatch, `it is damaged, and goes to tape only once it is repaired; see "locate"`)
 }
 
 const (

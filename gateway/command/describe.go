@@ -87,8 +87,20 @@ func route(j client.Job) string {
 // outcome reports a settled job, and counts it unless it is done.
 func (s *session) outcome(j job.Job, t *tally) {
 	p := public(j)
+	damage, err := s.damageSince(j)
+	p.Damaged = p.Damaged || damage != ""
 	if s.json {
 		s.emit(p)
+	}
+	if damage != "" {
+		s.warnf("PROBLEM: %s is damaged: %s", j.Path, damage)
+	}
+	// Whoever waits for a store takes exit 0 as leave to delete the source.
+	if j.Kind == job.Store && (damage != "" || err != nil) {
+		e := cmp.Or(job.AsError(err), &job.Error{Code: job.ErrMismatch, Message: "its file has been found damaged since"})
+		s.warnf("job %d was done, but keep the source: %s", j.ID, e.Message)
+		t.fail(j.ID, e.Code)
+		return
 	}
 	if j.State != job.Done {
 		e := cmp.Or(p.Error, &job.Error{Code: job.ErrFailed, Message: "it is " + string(j.State)})
@@ -109,6 +121,14 @@ func (s *session) outcome(j job.Job, t *tally) {
 		}
 		s.printf("%s", line)
 	}
+}
+
+// damageSince says how the file that a job put in place, unread, is now known to be damaged.
+func (s *session) damageSince(j job.Job) (cause string, _ error) {
+	if j.State != job.Done || j.Kind != job.Store && j.Kind != job.Undelete && j.Kind != job.Stage {
+		return "", nil
+	}
+	return s.caller.DamageOf(j)
 }
 
 // withPath makes sure that a message says which file it is about.

@@ -50,7 +50,7 @@ func (i Info) DamageCause() string {
 	case errors.Is(i.RecordFault, errDamaged):
 		return garbled
 	case i.Record == nil:
-		return ""
+		return i.UnmarkedDamage
 	case i.Record.Damage == "" && i.Record.Size != i.Size:
 		return i.Mismatch(checksum.Set{Size: i.Size})
 	}
@@ -63,8 +63,10 @@ func (i Info) Damaged() bool { return i.DamageCause() != "" }
 // Mismatch says how what was read from the file differs from its record. It is
 // empty if they match, or if the file has no record.
 func (i Info) Mismatch(read checksum.Set) string {
-	if i.Record == nil {
-		return i.DamageCause()
+	if errors.Is(i.RecordFault, errDamaged) {
+		return garbled
+	} else if i.Record == nil {
+		return ""
 	}
 	got, want := read.Difference(i.Record.Set)
 	if got == "" {

@@ -21,6 +21,7 @@ const abandoned = 24 * time.Hour
 type Entry struct {
 	ID       string
 	Path     string
+	File     string // where it lies now, which only the HSM may be told
 	User     string // who removed or replaced it
 	Size     int64
 	Removed  time.Time
@@ -48,6 +49,7 @@ func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
 	}
 	return Entry{
 		ID: e.id(), Path: path.Join(d.root, l.Path), User: l.User, Size: file.Size,
+		File:    path.Join(d.root, path.Join(bucketOf(e.name)...), e.name, dataName),
 		Removed: removed, Expires: removed.Add(d.keep), Replaced: l.Successor != 0,
 	}, file, nil
 }

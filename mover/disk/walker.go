@@ -217,17 +217,3 @@ func (b *Batch) passOver(path string, err error) {
 		b.Unreadable = append(b.Unreadable, err)
 	}
 }
-
-// TrashBytes adds up the sizes of the files in the trash. It reads no label, and
-// so recalls nothing. With an error, the result is what it could count.
-func (d *Disk) TrashBytes(ctx context.Context) (total int64, err error) {
-	defer explain(&err, "measure the trash of", d.root)
-	err = d.scan(func(bucket []*entry) (_ bool, first error) {
-		for _, e := range bucket {
-			file, _, err := e.data()
-			total, first = total+file.Size, cmp.Or(first, missingOK(err))
-		}
-		return ctx.Err() == nil, first
-	})
-	return total, cmp.Or(err, ctx.Err())
-}

@@ -1,7 +1,6 @@
 package steward
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -9,13 +8,8 @@ import (
 	"gridms/etc"
 )
 
-const (
-	// searchPolls is how long the walk may search for room before status tells of it.
-	searchPolls = 30
-
-	// trashPolls is how long a measurement of the trash serves.
-	trashPolls = 6
-)
+// searchPolls is how long the walk may search for room before status tells of it.
+const searchPolls = 30
 
 // A census adds up the files that one lap found on the disk, by why they stay there.
 type census struct {
@@ -27,14 +21,8 @@ type census struct {
 	failures int  // names that were passed over
 }
 
-// A measurement is the size of the trash.
-type measurement struct {
-	bytes   int64
-	expires time.Time
-}
-
 // explain tells status why no room can be made, or that this is over.
-func (r *room) explain(ctx context.Context) {
+func (r *room) explain() {
 	var causes []string
 	switch {
 	case r.short <= 0:
@@ -47,8 +35,8 @@ func (r *room) explain(ctx context.Context) {
 	case time.Since(r.stuck) > searchPolls*r.poll:
 		causes = append([]string{"the search of the disk has found nothing to release so far"}, r.counting.causes()...)
 	}
-	if len(causes) > 0 && r.trashBytes(ctx) > 0 {
-		causes = append(causes, etc.FormatBytes(r.trash.bytes)+` in the trash (see "trash")`)
+	if len(causes) > 0 && r.trash.onDisk > 0 {
+		causes = append(causes, etc.FormatBytes(r.trash.onDisk)+` in the trash (see "trash")`)
 	}
 	r.cfg.Queue.SetNoRoom(strings.Join(causes, "; "))
 }
@@ -67,7 +55,7 @@ func (c census) causes() (causes []string) {
 	}
 	add(c.wanted, "pinned or wanted by jobs")
 	add(c.kept, "that DMF does not release")
-	add(c.damaged, "damaged, and kept on disk until repaired")
+	add(c.damaged, "damaged, and kept off tape until repaired")
 	add(c.foreign, "in files that GridMS did not store, which it leaves to DMF's policy")
 	if c.failures > 0 {
 		causes = append(causes, fmt.Sprintf("%d names that the leader cannot read or sweep (see its log)", c.failures))
@@ -76,12 +64,4 @@ func (c census) causes() (causes []string) {
 		return []string{"no archived file is left to release"}
 	}
 	return causes
-}
-
-func (r *room) trashBytes(ctx context.Context) int64 {
-	if began := time.Now(); began.After(r.trash.expires) {
-		bytes, _ := r.cfg.Disk.TrashBytes(ctx) // expiry reports a trash that cannot be read
-		r.trash = measurement{bytes, time.Now().Add(max(trashPolls*r.poll, workShare*time.Since(began)))}
-	}
-	return r.trash.bytes
 }

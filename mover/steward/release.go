@@ -47,8 +47,9 @@ func (s *Steward) dmfWorks() bool {
 	return trouble == nil
 }
 
-// free takes the turn on files, releases those that are on tape and not known to
-// be damaged, and gives the turn back. It returns those that DMF was asked to
+// free takes the turn on files, releases those that are on tape, and gives the turn
+// back. A damaged file is never copied to tape, and is released only for lack of
+// space or at a user's wish. It returns those that DMF was asked to
 // release, and whether the ledger has heard of it all.
 func (s *Steward) free(ctx context.Context, claim *ledger.Claim) (asked []string, ok bool) {
 	var won []ledger.File
@@ -66,6 +67,8 @@ func (s *Steward) free(ctx context.Context, claim *ledger.Claim) (asked []string
 		switch {
 		case errors.Is(err, job.ErrUnavailable):
 			later = append(later, f.Path)
+		case bad && state == dmf.DUL && (claim.Short || !f.Evicted.IsZero()):
+			onTape = append(onTape, f.Path)
 		case bad || err != nil:
 			done = append(done, f.Path)
 		case releasable(state):

@@ -32,7 +32,7 @@ type room struct {
 	refusal  string // dmput's last complaint, which is logged once
 
 	counting, counted census // of this lap, and of the last whole one
-	trash             measurement
+	trash             trashPass
 }
 
 func newRoom(s *Steward) *room {
@@ -67,7 +67,7 @@ func (r *room) visit(ctx context.Context, b *batch) {
 		for _, f := range b.Files {
 			switch state := b.states[f.Path]; {
 			case f.Size == 0, state == dmf.OFL:
-			case damaged(v, f.Path, f.Info):
+			case damaged(v, f.Path, f.Info) && state != dmf.DUL:
 				r.counting.damaged += f.Size
 			case !r.ours(f.Info):
 				r.counting.foreign += f.Size
@@ -141,6 +141,9 @@ func (r *room) relieve(ctx context.Context) {
 		if len(chosen) == 0 || !r.release(ctx, chosen) {
 			break
 		}
+	}
+	if r.short > 0 {
+		r.relieveTrash(ctx)
 	}
 	if r.short <= 0 {
 		r.stuck = time.Time{}

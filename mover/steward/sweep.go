@@ -22,6 +22,9 @@ func (s sweeper) visit(ctx context.Context, b *batch) {
 	var ownerless []disk.TempFile
 	if s.cfg.Queue.Read(func(v *ledger.View) {
 		for _, t := range b.Temps {
+			if t.Attempt.N == 0 {
+				continue // a pool that shares this disk has a source set aside there
+			}
 			if j, known := v.Job(t.Attempt.Job); !known || !owns(&j, t.Attempt.N) {
 				ownerless = append(ownerless, t)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"gridms/mover/fes"
@@ -18,8 +19,12 @@ const (
 	sweepPatience    = 7 * 24 * time.Hour
 )
 
+// notInArchive are the errors by which a deletion finds that the archive does not hold
+// what the source does, or cannot tell. Exit 0 would invite somebody to delete it.
+var notInArchive = []job.Code{job.ErrMismatch, job.ErrConflict, job.ErrNotFound, job.ErrImpossible}
+
 // tidy does the chore that some finished jobs wait for. One that cannot be done
-// leaves a note on the job, and the outcome stands.
+// leaves a note on the job. Only a source that is not safe to delete fails its store.
 func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
 	all := true
 	for i := range jobs {
@@ -41,6 +46,9 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 				continue
 			}
 			s.cfg.Log.Warn(failure, "job", j.ID, "error", err)
+			if j.Wait == job.ForDeletion && slices.Contains(notInArchive, c.Err.Code) {
+				c.Fails, _ = s.cfg.Queue.AllKnow(&ledger.Tidied{Fails: true})
+			}
 		}
 		if !s.decide(ctx, c) {
 			return false

@@ -75,7 +75,7 @@ func (s *Steward) newWalk() *walk {
 func (w *walk) advance(ctx context.Context) {
 	w.room.collect(ctx)
 	w.room.relieve(ctx)
-	defer w.room.explain(ctx)
+	defer w.room.explain()
 	if !w.room.starved() && time.Now().Before(w.notBefore) || w.lap == nil && !w.beginLap() {
 		return
 	}

@@ -75,14 +75,23 @@ func (c *Archived) apply(t *tx) any {
 }
 
 // Tidied tells that a finished job's source is deleted, or its litter swept.
-// With Err, the steward has given up on that; the job's outcome stands.
+// With Err, the steward has given up on that.
 type Tidied struct {
 	Verdict
 	Chore  job.Wait `json:"chore"`
 	Litter []int    `json:"litter,omitempty"` // the attempts that were swept
+
+	// Fails says that Err shows the archive not to hold what the source does. The
+	// store then fails after all. Otherwise its outcome stands.
+	Fails bool `json:"fails,omitempty"`
 }
 
-func (*Tidied) kind() (string, int) { return "tidied", 1 }
+func (c *Tidied) kind() (string, int) {
+	if c.Fails {
+		return "tidied", 2
+	}
+	return "tidied", 1
+}
 
 func (c *Tidied) apply(t *tx) any {
 	j := t.load(c.ID)
@@ -91,10 +100,14 @@ func (c *Tidied) apply(t *tx) any {
 	}
 	j.Wait = ""
 	j.Litter = without(j.Litter, c.Litter)
-	if c.Err != nil {
+	switch {
+	case c.Err != nil && c.Fails && c.Chore == job.ForDeletion:
+		t.finish(j, job.Failed, c.Err)
+		t.finished = append(t.finished, j.Job) // a second time, with the outcome that counts
+	case c.Err != nil:
 		j.Note = c.Err.Message
 		t.tell(j, "%s", j.Note)
-	} else if c.Chore == job.ForDeletion {
+	case c.Chore == job.ForDeletion:
 		t.tell(j, "source deleted")
 	}
 	t.save(j)
