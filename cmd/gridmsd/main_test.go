@@ -184,7 +184,7 @@ func TestCheckNamesEveryFault(t *testing.T) {
 		"\n[[node]]\nname = 'dm2'\nssh = ':0'\nstate_dir = 'dm2'\npeer = "+taken)
 	check(t, errors.Join(os.Remove(s.path("archive")), os.WriteFile(s.path("state"), nil, 0o600),
 		os.WriteFile(s.path("keys/admin"), []byte("\nnonsense\n"), 0o600), os.Chmod(s.path("cluster.key"), 0o644)))
-	expect(t, s.tool("check", "--node", "dm1"), 1, `FAULT +keys .*admin:2`, `warn +secret .*chmod`, `FAULT +ssh .*in use`, `FAULT +state`,
+	expect(t, s.tool("check", "--node", "dm1"), 1, `warn +keys .*admin:2`, `warn +secret .*chmod`, `FAULT +ssh .*in use`, `FAULT +state`,
 		`FAULT +disk .*mounted`, `FAULT +dmf .*no-dmget`, `FAULT +peer dm2`, `FAULT +fes pool01`)
 
 	s.edit("keep_free", "keepfree")

@@ -158,7 +158,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		minimal + onePool + onePool:                                              {"mover.identity", "used twice"},
 		minimal + onePool + "close = ['dm9']\n":                                  {"dm9"},
 		minimal + "[[user]]\nname = 'u'\npaths = ['/elsewhere']\n":               {"authorized_keys", "not on the shared disk"},
-		minimal + "http = ':2224'\n":                                             {"not loopback", "web.password_file", "web.dashboard = false"},
+		minimal + "http = ':2224'\n":                                             {"not loopback", "web.password_file", "add dashboard = false"},
 		minimal + "http = 'localhost:2224'\n[web]\ntls_key = 'k'\n":              {"given together"},
 		minimal + "[audit]\nmax_size = '5%'\nkeep = 0\n":                         {"audit.max_size", "audit.keep"},
 		minimal + "[[class]]\n":                                                  {"[[class]]"},
