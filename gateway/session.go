@@ -139,7 +139,10 @@ func (s *session) handler(serve func(glider.Session) int) func(glider.Session) {
 	return func(sess glider.Session) {
 		defer s.workers.Done()
 		exit := job.ErrFailed.Exit()
-		defer func() { _ = sess.Exit(exit) }()
+		defer func() {
+			_ = sess.Exit(exit)
+			s.dropStuckCopier(sess, exit)
+		}()
 		exit = serve(sess)
 	}
 }
