@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -203,4 +204,18 @@ func TestHalfANameIsNotActedOn(t *testing.T) {
 	s.write("list", "dir/a\n")
 	s.rot("list")
 	s.run("while read f; do echo $f; done < list; echo on").want(4, "").saying("damaged")
+}
+
+func TestThePromptKeepsVariablesAndOutlivesAFailure(t *testing.T) {
+	s := newSite(t, plainDisk)
+	var p Prompt
+	var stdout strings.Builder
+	for _, line := range []string{"set -e; DIR=made; id=$$", "false; echo no", "echo ${u?}", "false > f", `[ $id = $$ ] && echo $DIR`} {
+		if p.Run(t.Context(), s.cfg, s.caller("lofar"), line, command.IO{Stdout: &stdout, Stderr: io.Discard, Terminal: true}); p.exited {
+			t.Errorf("%s closed the prompt", line)
+		}
+	}
+	if stdout.String() != "made\n" {
+		t.Errorf("the lines printed %q", stdout.String())
+	}
 }
