@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gridms/checksum"
 	"gridms/mover/disk"
@@ -20,6 +21,7 @@ type Download struct {
 	call
 	attempt *attempt
 	file    *disk.File
+	sent    atomic.Bool // all of the file
 
 	mu     sync.Mutex
 	hasher *checksum.Hasher // of what has been read, while that is in order
@@ -60,7 +62,7 @@ func (d *Download) send(ctx context.Context, a *attempt) (job.Result, error) {
 			return job.Result{}, err
 		}
 	}
-	if err := d.handOver(ctx, a); err != nil {
+	if err := d.handOver(ctx, a); err != nil && !d.sent.Load() {
 		return job.Result{}, err
 	}
 
@@ -208,6 +210,14 @@ func (d *Download) contradicted() error {
 		return err
 	}
 	return job.Errorf(job.ErrFailed, "%s gave different bytes in two readings; ask for it again", d.attempt.job.Path)
+}
+
+// Sent says that all that was read is on its way to the client. If that is the whole
+// file, the job succeeds even if the client hangs up at once, as lftp does.
+func (d *Download) Sent() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sent.Store(d.permitted || d.file.Size == 0)
 }
 
 // settled keeps a job whose client has had data from going back to wait for a recall.

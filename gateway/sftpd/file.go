@@ -142,6 +142,7 @@ func (s *server) readAt(f *file, p []byte, offset int64) (int, error) {
 			return 0, err
 		}
 	}
+	defer f.download.Sent()
 	return f.download.ReadAt(p, offset)
 }
 
