@@ -7,11 +7,14 @@ import (
 	"gridms/queue/job"
 )
 
-// Some clients clean up after a copy that failed, by emptying or removing its
-// target. They expect a partial file there. Here it is the older, good one.
+// After a copy that failed, some clients empty or remove its target, or resume from its
+// end. They expect a partial file there. Here it is the older, good one.
 
-// CleanupTime is how long after a failed upload a removal is taken for a clean-up.
-const CleanupTime = 30 * time.Second
+// For so long after a failed upload, a request is taken to be its clean-up or resumption.
+const (
+	cleanupTime = 30 * time.Second
+	resumeTime  = time.Hour
+)
 
 // Retract takes back an upload that was committed: its file goes to the trash, and
 // the one that it replaced gets its name again. It fails if the name has since
@@ -38,21 +41,37 @@ func (s *Session) Retract(ctx context.Context, r job.Request, u *Upload) error {
 }
 
 // RemoveUnlessCleanup is Remove, but spares a file that the same user has failed
-// to replace within CleanupTime.
+// to replace within cleanupTime.
 func (s *Session) RemoveUnlessCleanup(ctx context.Context, r job.Request) error {
 	r.Kind = job.Remove
 	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) {
 		// Only now that this job has the turn is the upload sure to have ended.
-		for j, err := range a.cfg.Queue.Jobs(job.Filter{Kinds: []job.Kind{job.Store}, Path: r.Path, Limit: 1}) {
-			if err != nil {
-				return job.Result{}, err
-			}
-			failed := j.State == job.Failed || j.State == job.Cancelled
-			if failed && j.Attached && j.User == r.User && a.job.Submitted.Sub(j.Finished) < CleanupTime {
-				return job.Result{}, job.Errorf(job.ErrConflict,
-					"%s is kept: the upload that has just failed left this older file as it was. To remove it all the same, wait %s or use \"gridms remove\"", r.Path, CleanupTime)
-			}
+		if failed, err := s.uploadFailed(r, cleanupTime); err != nil {
+			return job.Result{}, err
+		} else if failed {
+			return job.Result{}, job.Errorf(job.ErrConflict,
+				"%s is kept: the upload that has just failed left this older file as it was. To remove it all the same, wait %s or use \"gridms remove\"", r.Path, cleanupTime)
 		}
 		return a.remove(ctx)
 	})
+}
+
+// CheckNotInterrupted fails if r's user has an upload to r.Path that is unfinished,
+// or has failed within resumeTime.
+func (s *Session) CheckNotInterrupted(r job.Request) error {
+	failed, err := s.uploadFailed(r, resumeTime)
+	if failed {
+		return job.Errorf(job.ErrFailed, "the last upload to %s was not stored, and cannot be resumed; send it whole", r.Path)
+	}
+	return err
+}
+
+// uploadFailed reports whether the last store to r.Path was an upload by r's user that
+// has not succeeded, and has not been over for longer than this.
+func (s *Session) uploadFailed(r job.Request, within time.Duration) (bool, error) {
+	for j, err := range s.mover.cfg.Queue.Jobs(job.Filter{Kinds: []job.Kind{job.Store}, Path: r.Path, Limit: 1}) {
+		recent := j.Finished.IsZero() || time.Since(j.Finished) < within
+		return j.Path == r.Path && j.Attached && j.User == r.User && j.State != job.Done && recent, err
+	}
+	return false, nil
 }

@@ -88,6 +88,15 @@ func (s *Session) Retract(ctx context.Context, p string, u *Upload) error {
 	return s.mover.Retract(ctx, req, u)
 }
 
+// CheckNotInterrupted fails if p is a file that the caller has lately failed to
+// replace. A client that resumes would take it for the part that it has sent.
+func (s *Session) CheckNotInterrupted(p string) error {
+	if info, err := s.caller.Stat(p); err != nil || info.IsDir() {
+		return err
+	}
+	return s.mover.CheckNotInterrupted(job.Request{Path: p, User: s.caller.name})
+}
+
 // checkTarget refuses at once what a login would, rather than after a wait.
 func (s *Session) checkTarget(p string) error {
 	switch info, err := s.caller.Stat(p); {

@@ -3,6 +3,7 @@ package sftpd
 import (
 	"encoding/binary"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"sync"
@@ -85,6 +86,9 @@ func (c *client) initPlainly() *client {
 	c.next()
 	return c
 }
+
+// countFromZero numbers the requests as sshfs and libssh2 do.
+func (c *client) countFromZero() { c.id = math.MaxUint32 }
 
 // wantEnd ends the test unless the server ends the session, with no further answer.
 func (c *client) wantEnd(phrase string) {

@@ -16,7 +16,7 @@ import (
 // A client must never take a failed transfer for a good one, and many do not look at
 // every answer:
 //
-//   - paramiko and libssh2 drop the answer to a CLOSE, and paramiko those to its writes too;
+//   - paramiko drops the answer to a CLOSE, and can drop those to its writes;
 //   - sshfs reports a failed write, but does not wait for a CLOSE, and can show a
 //     failed read as the end of the file.
 //
@@ -30,10 +30,6 @@ const (
 
 // failures is what a session remembers of the things that went wrong.
 type failures struct {
-	// attentive says that the client looks at every answer. That is known only of
-	// OpenSSH's programs, which are told by their asking for the server's limits.
-	attentive bool
-
 	// unheard holds the failed uploads, by path, until the next request for that path.
 	unheard map[string]error
 
@@ -67,9 +63,9 @@ func (s *server) recentFailure(p string) error {
 	return fmt.Errorf("the upload to %s failed: %s", p, err.Error()) // not wrapped: its errno is not this request's
 }
 
-// insist ends the session for err, unless the client is sure to see it in an answer.
+// insist ends the session for err, unless the client is better told by an answer.
 func (s *server) insist(err error) error {
-	if !s.attentive {
+	if !s.prefersAnswers() {
 		s.stop(fmt.Errorf("%w. The session ends, since this client may not notice otherwise", err))
 	}
 	return err

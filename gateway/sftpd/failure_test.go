@@ -66,12 +66,27 @@ func TestTheNextRequestForANameHearsOfItsFailedUpload(t *testing.T) {
 func TestAMountOutlivesAFailureThatItsProgramWasToldOf(t *testing.T) {
 	dm, c := startPlainly(t)
 	dm.Write("f", "older")
+	c.countFromZero()
 	h := c.open("f", write|create)
 	c.ask(fxpLstat, "f")
 	c.write(h, 0, "st").want(notSupported, "send it whole")
 	c.ask(fxpClose, h).want(notSupported)
 	c.store("f", "newer")
 	dm.Want("f", "newer")
+}
+
+func TestAClientThatResumesIsNotShownTheOlderFileAsItsPart(t *testing.T) {
+	dm, c := startPlainly(t)
+	dm.Write("f", "older")
+	c.write(c.open("f", write|create|truncate), 0, "half").want(ok)
+	c.leave()
+	c = connect(t, dm.Lofar).initPlainly()
+	c.countFromZero()
+	c.ask(fxpRealpath, ".")
+	c.ask(fxpStat, "f").want(failure, "cannot be resumed")
+	equal(t, "the answer for its directory", c.ask(fxpStat, ".").kind, fxpAttrs)
+	c.store("f", "newer")
+	equal(t, "the answer after an upload", c.ask(fxpStat, "f").kind, fxpAttrs)
 }
 
 func TestTouchingAndReadingStartNoUpload(t *testing.T) {

@@ -25,8 +25,7 @@ type file struct {
 	failed   error
 	cancel   context.CancelFunc // of the job's context
 
-	// mounted says that the file was opened by sshfs, which asks for an LSTAT at once.
-	mounted, used bool
+	used bool // it has been read or written
 
 	contents
 }
@@ -159,7 +158,7 @@ func (s *server) close(f *file) error {
 	if f.failed != nil || f.upload != nil && !f.needsOlder() {
 		s.justClosed = f
 	}
-	if f.failed != nil && f.mounted {
+	if f.failed != nil && s.isMount() {
 		return f.failed // the program has been told, and the mount can stay
 	}
 	if err := s.finishUpload(f); err != nil {

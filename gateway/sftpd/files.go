@@ -36,8 +36,16 @@ func (s *server) stat(r request) (answer []byte, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	open := false
 	for _, f := range s.files {
-		f.mounted = f.mounted || r.kind == fxpLstat && f.path == p && !f.used
+		if f.path == p {
+			open, s.statsOnOpen = true, s.statsOnOpen || !f.used
+		}
+	}
+	if s.resumes() && !open {
+		if err := s.session.CheckNotInterrupted(p); err != nil {
+			return nil, err
+		}
 	}
 	return s.describe(r, p, s.uploadTo(p))
 }
@@ -114,7 +122,7 @@ func (s *server) remove(r request) error {
 		return err
 	case r.kind == fxpRmdir:
 		return s.caller.Rmdir(p)
-	case s.attentive:
+	case s.isOpenSSH():
 		return s.session.Remove(s.in.present, p)
 	}
 	return s.session.RemoveUnlessCleanup(s.in.present, p)

@@ -79,6 +79,7 @@ type server struct {
 	justClosed  *file         // an upload that the request before this one closed
 	uploadEnded chan struct{} // some upload's job has ended, perhaps by itself
 
+	habits
 	failures
 	stderr io.Writer
 }
@@ -96,6 +97,7 @@ func (s *server) run() error {
 				s.serveHeld(false)
 				return cmp.Or(context.Cause(s.ctx), context.Cause(s.in.present))
 			}
+			s.observe(r)
 			s.take(r)
 		case <-overdue:
 			s.serveHeld(true)
@@ -144,7 +146,7 @@ func (s *server) serve(r request, mayWait bool) bool {
 	if s.justClosed == closed {
 		s.justClosed = nil
 	}
-	if mayWait && !s.attentive && errors.As(err, new(inTheWay)) {
+	if mayWait && !s.isOpenSSH() && errors.As(err, new(inTheWay)) {
 		return false
 	}
 	if answer == nil || err != nil {
@@ -199,7 +201,6 @@ func (s *server) handleExtension(r request) (answer []byte, _ error) {
 	case extStatVFS:
 		return s.statVFS(r)
 	case extLimits:
-		s.attentive = true
 		return encode(fxpExtendedReply, r.id, uint64(maxPacket), uint64(maxData), uint64(maxData), uint64(maxHandles)), nil
 	case extLink:
 		return nil, errLink

@@ -55,11 +55,11 @@ func (s *server) openToWrite(f *file, r request) error {
 	if err != nil {
 		return err
 	}
-	if before := s.justClosed; s.attentive && before != nil && before.path == f.path && f.flags&flagTruncate != 0 {
+	if before := s.justClosed; s.isOpenSSH() && before != nil && before.path == f.path && f.flags&flagTruncate != 0 {
 		f.previous, before.previous = before, nil
 	}
 	// scp opens its target as touch does, but always sends the whole file.
-	byScp := s.attentive && f.flags&flagCreate != 0
+	byScp := s.isOpenSSH() && f.flags&flagCreate != 0
 	if f.previous != nil || exists && f.flags&flagTruncate == 0 && f.declared < 0 && !byScp {
 		return s.session.MayUpload(f.path)
 	}
@@ -150,7 +150,7 @@ func (s *server) write(f *file, p []byte, offset int64) error {
 	end := offset + int64(len(p))
 	// Whether all of the older file gets overwritten shows only at the CLOSE. That is
 	// left open for scp and its like, which have no file to patch in mind.
-	sendsWhole := f.flags&flagCreate != 0 && !f.mounted
+	sendsWhole := f.flags&flagCreate != 0 && !s.isMount()
 	allowed := func() bool { return !f.needsOlder() || offset <= f.written && (sendsWhole || end >= f.older) }
 	return s.edit(f, allowed, func() error {
 		if err := f.upload.Overwrite(p, offset); err != nil {

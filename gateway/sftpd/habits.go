@@ -1,0 +1,46 @@
+package sftpd
+
+// habits tells clients apart by their requests, which is all that there is to go by:
+// many connect through OpenSSH's ssh, and an sshd may stand in front of us. A client
+// that is not recognised is treated as one that may miss an answer.
+type habits struct {
+	requests int
+
+	askedLimits    bool // as do only OpenSSH's programs, since 8.6
+	countsFromZero bool // its request IDs, as do sshfs and libssh2
+	offersVersion6 bool // as does lftp
+	askedRealpath  bool // which sshfs never does
+
+	// statsOnOpen says that it has asked about a file by name right after opening it.
+	// sshfs does so every time.
+	statsOnOpen bool
+}
+
+func (h *habits) observe(r request) {
+	if r.kind == fxpInit {
+		h.offersVersion6 = r.id == 6 // an INIT has its version in that place
+		return
+	}
+	if h.requests++; h.requests == 1 {
+		h.countsFromZero = r.id == 0
+	}
+	h.askedLimits = h.askedLimits || r.extension == extLimits
+	h.askedRealpath = h.askedRealpath || r.kind == fxpRealpath
+}
+
+// isOpenSSH reports whether the client is scp or sftp, which look at every answer.
+func (h *habits) isOpenSSH() bool { return h.askedLimits }
+
+// isMount reports whether the client is sshfs. That is known before it reads or writes.
+func (h *habits) isMount() bool { return h.countsFromZero && h.statsOnOpen && !h.askedRealpath }
+
+func (h *habits) isLibssh2() bool { return h.countsFromZero && !h.isMount() }
+func (h *habits) isLftp() bool    { return h.offersVersion6 }
+
+// prefersAnswers reports whether a failure is better answered than shown by ending
+// the session. On that libssh2 waits for ever, and lftp logs in again.
+func (h *habits) prefersAnswers() bool { return h.isOpenSSH() || h.isLibssh2() || h.isLftp() }
+
+// resumes reports whether the client is lftp or curl. They can resume an upload, from
+// whatever size they find under its name.
+func (h *habits) resumes() bool { return h.isLftp() || h.isLibssh2() && h.askedRealpath }
