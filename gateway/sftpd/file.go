@@ -148,10 +148,7 @@ func (s *server) readAt(f *file, p []byte, offset int64) (int, error) {
 func (s *server) close(f *file) error {
 	switch {
 	case f.download != nil && f.failed == nil:
-		if err := f.download.Close(nil); err != nil {
-			return s.insist(err)
-		}
-		return nil
+		return f.download.Close(nil) // the client has had its bytes, so this ends no session
 	case f.download != nil && f.flags&flagWrite == 0:
 		return f.failed
 	}

@@ -140,7 +140,7 @@ func TestEveryRequestKeepsToTheCallersPaths(t *testing.T) {
 	dm.Must(os.Symlink("../atlas", dm.Path("link")))
 	for p, code := range map[string]uint32{
 		"../atlas/f": denied, "d/../d/f": denied, filepath.Join(dm.Root, "atlas/f"): denied,
-		"link/f": denied, ".gridms-x": denied, "two\nlines": failure, "\xff": failure,
+		"link/f": denied, ".gridms-x": denied,
 	} {
 		c.ask(fxpOpen, p, read, noAttrs).want(code)
 		c.ask(fxpOpen, p, write|create|truncate, noAttrs).want(code)
@@ -159,6 +159,24 @@ func TestEveryRequestKeepsToTheCallersPaths(t *testing.T) {
 	viewer.ask(fxpRemove, dm.Path("d/f")).want(denied)
 	dm.Want("../atlas/f", "theirs")
 	dm.Want("d/f", "ours")
+}
+
+func TestOddNamesAreServedButNotMade(t *testing.T) {
+	dm, c := start(t)
+	dm.Write("f", "ours")
+	for _, name := range []string{"two\nlines", "\xff"} {
+		c.ask(fxpOpen, name, write|create|truncate, noAttrs).want(failure)
+		c.ask(fxpMkdir, name, noAttrs).want(failure)
+		c.ask(fxpRename, "f", name).want(failure)
+		c.ask(fxpExtended, extRename, "f", name).want(failure)
+		dm.Want(name, testdm.Absent)
+
+		dm.Write(name, "old")
+		h := c.open(name, read)
+		equal(t, "the data", c.ask(fxpRead, h, uint64(0), uint32(100)).string(), "old")
+		c.ask(fxpClose, h).want(ok)
+		c.ask(fxpRemove, name).want(ok)
+	}
 }
 
 func TestAMalformedPacketEndsOnlyItsSession(t *testing.T) {
