@@ -261,7 +261,7 @@ func TestGridFTPKeepsAUserToItsOwnPaths(t *testing.T) {
 	for name, code := range map[string]int{
 		secret.Path: 550, "../atlas/secret": 550, "~/../atlas/secret": 550, "../lofar/f": 550,
 		"door/secret": 550, "link": 550, ".gridms-x": 550,
-		"a\rb": 553, "a\x00b": 553, "a\xffb": 553,
+		"a\x00b": 553,
 	} {
 		for _, verb := range []string{"STOR", "RETR", "MLSD"} {
 			f.passive()
@@ -273,6 +273,13 @@ func TestGridFTPKeepsAUserToItsOwnPaths(t *testing.T) {
 		f.do(code, "MKD %s/new", name)
 		f.do(350, "RNFR f")
 		f.do(code, "RNTO %s", name)
+	}
+	for _, name := range []string{"a\rb", "a\xffb"} { // which only an old archive may hold
+		f.passive()
+		f.do(553, "STOR %s", name)
+		f.do(553, "MKD %s", name)
+		f.do(350, "RNFR f")
+		f.do(553, "RNTO %s", name)
 	}
 
 	s.Archive("lofar/two\nlines").Write(nil)

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"gridms/etc"
 	"gridms/gateway/archive"
-	"gridms/queue/job"
 )
 
 // timeValue is how MDTM, MFMT and the facts spell a time, always in UTC.
@@ -61,10 +61,11 @@ func (s *session) lister(line func(archive.Info, string) string) func(context.Co
 				if err != nil {
 					return err
 				}
-				if strings.ContainsAny(info.Name(), "\r\n") {
-					return job.Errorf(job.ErrUsage, "%q holds a line end, which FTP cannot carry; use SFTP", info.Name())
+				name := info.Name()
+				if strings.ContainsAny(name, "\r\n") { // FTP cannot carry it, so a copy of it fails
+					name = etc.Printable(name)
 				}
-				if _, err := w.WriteString(line(info, info.Name()) + "\r\n"); err != nil {
+				if _, err := w.WriteString(line(info, name) + "\r\n"); err != nil {
 					return err
 				}
 			}

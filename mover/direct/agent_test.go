@@ -54,7 +54,7 @@ func TestAgentKeepsToItsPathsByItself(t *testing.T) {
 }
 
 func TestConfineNeverLeavesTheFolders(t *testing.T) {
-	names := rapid.SampledFrom([]string{"", ".", "..", "pool", "poolx", "deep", ".gridms.1", "a\n"})
+	names := rapid.SampledFrom([]string{"", ".", "..", "pool", "poolx", "deep", ".gridms.1", "a\x00"})
 	rapid.Check(t, func(t *rapid.T) {
 		path := "/" + strings.Join(rapid.SliceOf(names).Draw(t, "names"), "/")
 		levels, err := Confine([]string{"/pool", "/pool/deep/"}, path)
@@ -62,7 +62,7 @@ func TestConfineNeverLeavesTheFolders(t *testing.T) {
 			t.Fatalf("got %q", levels)
 		}
 		for i := 1; i < len(levels); i++ {
-			if name, ok := strings.CutPrefix(levels[i], levels[i-1]+"/"); !ok || name == ".." || strings.ContainsAny(name, "/\n") {
+			if name, ok := strings.CutPrefix(levels[i], levels[i-1]+"/"); !ok || name == ".." || strings.ContainsAny(name, "/\x00") {
 				t.Fatalf("got %q", levels)
 			}
 		}

@@ -102,8 +102,7 @@ func TestBadPathsAreRefused(t *testing.T) {
 		s.Marker():                       job.ErrDenied,
 		s.path(".gridms/trash"):          job.ErrDenied,
 		s.path("dir/.gridms-1-1.tmp"):    job.ErrDenied,
-		s.path("a\nb"):                   job.ErrUsage,
-		s.path("a\xff"):                  job.ErrUsage,
+		s.path("a\x00b"):                 job.ErrUsage,
 		s.path(strings.Repeat("n", 256)): job.ErrUsage,
 		"a":                              job.ErrUsage,
 	} {

@@ -53,6 +53,7 @@ var suite = []struct {
 		temp := job.Attempt{Job: 7, N: 1}.TempName()
 		for _, name := range []string{
 			"a b", "-rf", "$(touch x);`y`'\"", "*", "zażółć/日本", "a\u00a0", " a%20b ", `a\b`, "a//b/./c", "new/" + temp,
+			"a\r\nDELE b", "r\xe9sum\xe9",
 			strings.Repeat("n", 255), strings.Repeat("d/", 70) + "deep",
 		} {
 			s.roundTrip(c, name, []byte(name))
@@ -124,16 +125,15 @@ var suite = []struct {
 	{"paths outside and malformed", func(t *testing.T, s *site, c Conn) {
 		put(t, s.path("mine"), nil)
 		for path, code := range map[string]job.Code{
-			s.file("host_key"):   job.ErrDenied,
-			s.root + "x/a":       job.ErrDenied,
-			s.path("../a"):       job.ErrDenied,
-			s.path("a/.."):       job.ErrDenied,
-			s.path(".gridms/a"):  job.ErrDenied,
-			s.path("a\nb"):       job.ErrUsage,
-			s.path(".gridms\nb"): job.ErrUsage,
-			s.path("\xff"):       job.ErrUsage,
-			"relative":           job.ErrUsage,
-			"":                   job.ErrUsage,
+			s.file("host_key"):     job.ErrDenied,
+			s.root + "x/a":         job.ErrDenied,
+			s.path("../a"):         job.ErrDenied,
+			s.path("a/.."):         job.ErrDenied,
+			s.path(".gridms/a"):    job.ErrDenied,
+			s.path("a\x00b"):       job.ErrUsage,
+			s.path(".gridms\x00b"): job.ErrUsage,
+			"relative":             job.ErrUsage,
+			"":                     job.ErrUsage,
 		} {
 			for _, err := range everyCall(t, s, c, path) {
 				if wantError(t, err, code, "pool01:"); strings.Contains(err.Error(), "\n") {
