@@ -41,6 +41,7 @@ func TestEveryVersionCanBeBroughtBack(t *testing.T) {
 	for i, want := range []Entry{{User: "ann", Size: 5, Replaced: true}, {User: "bob", Size: 6}} {
 		got := entries[i]
 		want.ID, want.Path, want.Removed, want.Expires = got.ID, s.path("dir/a"), got.Removed, got.Removed.Add(14*24*time.Hour)
+		want.File = s.inTrash("*-" + got.ID + "/data")[0]
 		if got != want {
 			t.Errorf("entry %d is %+v, want %+v", i, got, want)
 		}
