@@ -186,7 +186,7 @@ func (g *Gateway) stopping() error {
 func (s *session) streams() command.IO {
 	return command.IO{
 		Stdin: s.stdin(), Stdout: &serial{w: s.channel}, Stderr: &serial{w: s.channel.Stderr()},
-		Local: ipOf(s.link.conn.LocalAddr()), Peer: s.link.from,
+		Local: ipOf(s.link.conn.LocalAddr()), Peer: s.link.from, Software: string(s.conn.ClientVersion()),
 	}
 }
 

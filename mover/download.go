@@ -58,7 +58,7 @@ func (d *Download) send(ctx context.Context, a *attempt) (job.Result, error) {
 	// A client may stop before the end, so it gets no part of a file that is known
 	// to be damaged. Nor can an empty file have its last piece withheld.
 	if f.Damaged() || f.Size == 0 {
-		if err := d.checkWhole(ctx); err != nil {
+		if err := d.ensureChecked(ctx); err != nil {
 			return job.Result{}, err
 		}
 	}
@@ -144,7 +144,7 @@ func (d *Download) readNext(piece []byte) error {
 // readBlocks reads anywhere in the file.
 func (d *Download) readBlocks(piece []byte, off int64) error {
 	if d.checked == nil {
-		if err := d.checkWhole(d.ctx); err != nil {
+		if err := d.ensureChecked(d.ctx); err != nil {
 			return err
 		}
 		if err := d.checkStart(); err != nil {
@@ -161,7 +161,7 @@ func (d *Download) readBlocks(piece []byte, off int64) error {
 	return nil
 }
 
-func (d *Download) checkWhole(ctx context.Context) error {
+func (d *Download) ensureChecked(ctx context.Context) error {
 	checked, err := d.attempt.checkOnce(ctx, d.file, d.checked)
 	if err == nil {
 		d.checked, d.result = checked, &checked.result
@@ -206,7 +206,7 @@ func (d *Download) load(i int64) error {
 // contradicted returns the error for bytes that differ from those of the check. It
 // checks again, so that damage is recorded.
 func (d *Download) contradicted() error {
-	if err := d.checkWhole(d.ctx); err != nil {
+	if err := d.ensureChecked(d.ctx); err != nil {
 		return err
 	}
 	return job.Errorf(job.ErrFailed, "%s gave different bytes in two readings; ask for it again", d.attempt.job.Path)

@@ -34,6 +34,9 @@ type IO struct {
 
 	// The two ends of the SSH connection, if there is one.
 	Local, Peer netip.Addr
+
+	// Software is the SSH client's version string. It is empty behind an sshd.
+	Software string
 }
 
 // A command is a struct that kong fills in from the command line.

@@ -55,7 +55,7 @@ func connect(t testing.TB, caller *archive.Caller) *client {
 		defer stdin.Close()
 		defer stdout.Close()
 		defer func() { panicked = recover() }()
-		err = Serve(t.Context(), caller, struct {
+		err = Serve(t.Context(), caller, "", struct {
 			io.Reader
 			io.Writer
 		}{stdin, stdout}, &c.stderr)

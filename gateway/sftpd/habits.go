@@ -1,13 +1,16 @@
 package sftpd
 
-// habits tells clients apart by their requests, which is all that there is to go by:
-// many connect through OpenSSH's ssh, and an sshd may stand in front of us. A client
-// that is not recognised is treated as one that may miss an answer.
+import "strings"
+
+// habits tells clients apart, mostly by their requests: many connect through OpenSSH's
+// ssh, and an sshd may stand in front of us. A client that is not recognised is treated
+// as one that may miss an answer.
 type habits struct {
+	software string // as the SSH client names itself; empty behind an sshd
 	requests int
 
-	askedLimits    bool // as do only OpenSSH's programs, since 8.6
-	countsFromZero bool // its request IDs, as do sshfs and libssh2
+	askedLimits    bool // as do OpenSSH's programs since 8.6, and libssh since 0.11
+	countsFromZero bool // its request IDs, as do libssh2, and sshfs in its first session
 	offersVersion6 bool // as does lftp
 	askedRealpath  bool // which sshfs never does
 
@@ -29,7 +32,9 @@ func (h *habits) observe(r request) {
 }
 
 // isOpenSSH reports whether the client is scp or sftp, which look at every answer.
-func (h *habits) isOpenSSH() bool { return h.askedLimits }
+func (h *habits) isOpenSSH() bool {
+	return h.askedLimits && !h.countsFromZero && (h.software == "" || strings.Contains(h.software, "OpenSSH"))
+}
 
 // isMount reports whether the client is sshfs. That is known before it reads or writes.
 func (h *habits) isMount() bool { return h.countsFromZero && h.statsOnOpen && !h.askedRealpath }

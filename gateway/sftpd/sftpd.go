@@ -33,13 +33,14 @@ const closeGrace = 5 * time.Second
 // transfer unfinished, and every upload was stored. Reading and writing rw must fail
 // once ctx has ended. One read may outlast Serve, and must end with the session.
 // Since OpenSSH's clients show only "Failure", the reasons for refusals also go to stderr.
-func Serve(ctx context.Context, c *archive.Caller, rw io.ReadWriter, stderr io.Writer) error {
+// software is the client's SSH version string, if that is known.
+func Serve(ctx context.Context, c *archive.Caller, software string, rw io.ReadWriter, stderr io.Writer) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	s := &server{
 		ctx: ctx, stop: stop, caller: c, session: c.Session(), stderr: stderr,
 		files: map[string]*file{}, listings: map[string]*listing{}, uploadEnded: make(chan struct{}, 1),
-		failures: failures{unheard: map[string]error{}},
+		habits: habits{software: software}, failures: failures{unheard: map[string]error{}},
 	}
 	s.in, s.out = newReceiver(ctx, rw), newSender(rw, stop)
 	defer s.out.close()

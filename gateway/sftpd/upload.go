@@ -50,7 +50,6 @@ func (s *server) openToWrite(f *file, r request) error {
 	if size := r.attrs.size; size != nil && *size > 0 { // 0 may only ask for an empty start
 		f.declared = *size
 	}
-	delete(s.unheard, f.path)
 	exists, err := s.applyFlags(f)
 	if err != nil {
 		return err
@@ -108,7 +107,9 @@ func (s *server) startUpload(f *file) error {
 		upload.Abort(err)
 		return err
 	}
-	if f.upload = upload; !exists {
+	delete(s.unheard, f.path) // the client sends the file again
+	f.upload = upload
+	if !exists {
 		f.mode = f.newMode
 	}
 	upload.OnEnd(func() {
@@ -149,8 +150,8 @@ func (s *server) write(f *file, p []byte, offset int64) error {
 	}
 	end := offset + int64(len(p))
 	// Whether all of the older file gets overwritten shows only at the CLOSE. That is
-	// left open for scp and its like, which have no file to patch in mind.
-	sendsWhole := f.flags&flagCreate != 0 && !s.isMount()
+	// left open only for scp, which sends the whole file and looks at that answer.
+	sendsWhole := f.flags&flagCreate != 0 && s.isOpenSSH()
 	allowed := func() bool { return !f.needsOlder() || offset <= f.written && (sendsWhole || end >= f.older) }
 	return s.edit(f, allowed, func() error {
 		if err := f.upload.Overwrite(p, offset); err != nil {
@@ -235,7 +236,7 @@ func (s *server) finishUpload(f *file) error {
 func (s *server) undoCopy(part *file) error {
 	if part.failed == nil {
 		if err := s.session.Retract(s.ctx, part.path, part.upload); err != nil {
-			return fmt.Errorf("%s holds only a part, and any older file is in the trash: %w", part.path, err)
+			return fmt.Errorf("%s now holds only a part, or is gone; any older file is in the trash: %w", part.path, err)
 		}
 	}
 	return job.Errorf(job.ErrFailed, "%s is left as it was before the copy that failed", part.path)

@@ -58,7 +58,7 @@ func serveSFTP(ctx context.Context, sh *shell) int {
 		io.Reader
 		io.Writer
 	}{sh.stdin, sh.stdout}
-	if err := sftpd.Serve(ctx, sh.caller, channel, sh.stderr); err != nil {
+	if err := sftpd.Serve(ctx, sh.caller, sh.io.Software, channel, sh.stderr); err != nil {
 		sh.complain(err)
 		return exitFailed
 	}
