@@ -269,7 +269,11 @@ func (sh *shell) capture(ctx context.Context, room *archive.Room, stmts []*synta
 		sub.options.errexit = sub.options.errexit && sub.options.posix
 		sub.list(ctx, stmts)
 	})
-	return strings.TrimRight(strings.ReplaceAll(out.text.String(), "\x00", ""), "\n")
+	text := out.text.String()
+	if sh.status != 0 && text != "" && !endsLine(text[len(text)-1]) {
+		sh.abort(refuse(exitFailed, "in $( ): %v", errCutLine))
+	}
+	return strings.TrimRight(strings.ReplaceAll(text, "\x00", ""), "\n")
 }
 
 type captured struct {

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -12,8 +11,8 @@ import (
 	"gridms/gateway/command"
 )
 
-// FuzzRun evaluates lines on a real site. None may panic, outlive its context,
-// keep memory, or reach another user's file.
+// FuzzRun evaluates lines on a real site. None may panic, keep memory, or read or
+// change another user's file.
 func FuzzRun(f *testing.F) {
 	for _, line := range slices.Concat(languageLines, storingLines) {
 		f.Add(line)
@@ -24,7 +23,8 @@ func FuzzRun(f *testing.F) {
 		s.cfg.Aliases = append(s.cfg.Aliases, Alias{name, []string{"true"}})
 	}
 	s.plant(".", false)
-	s.write("../atlas/secret", "secret")
+	const secret = "what only atlas may know"
+	s.write("../atlas/secret", secret)
 	others := snapshot(s.path("../atlas"))
 	free, memory := takeAll(s.caller("atlas"))
 	free()
@@ -35,7 +35,12 @@ func FuzzRun(f *testing.F) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
-		Run(ctx, s.cfg, s.caller("lofar"), line, command.IO{Stdin: strings.NewReader("a 'b c'\ndir\n"), Stdout: io.Discard, Stderr: io.Discard})
+		var output strings.Builder
+		both := lock(&output)
+		Run(ctx, s.cfg, s.caller("lofar"), line, command.IO{Stdin: strings.NewReader("a 'b c'\ndir\n"), Stdout: both, Stderr: both})
+		if strings.Contains(output.String(), secret) && !strings.Contains(line, secret) {
+			t.Errorf("the output holds another user's file: %.200q", output.String())
+		}
 		check(os.Chmod(s.path(""), 0o755))
 
 		free, left := takeAll(s.caller("atlas"))

@@ -47,7 +47,7 @@ type outputFile struct {
 func (sh *shell) createOutput(ctx context.Context, name string) (*outputFile, error) {
 	p, err := sh.caller.Resolve(sh.dir, name)
 	if err == nil {
-		err = cmp.Or(archive.CheckFileName(name), sh.files.CheckUpload(p))
+		err = cmp.Or(archive.CheckFileName(name), sh.files.MayUpload(p))
 	}
 	if err != nil {
 		return nil, wordedError{name, err}
@@ -168,12 +168,24 @@ type pipeInput struct {
 	r       io.Reader
 	writers *failureWatch
 	drained atomic.Bool
+	midLine atomic.Bool // what has been read does not end a line
 }
+
+// errCutLine keeps half a path from being used: it may name the directory above.
+var errCutLine = errors.New("the last line has no end, and the command that wrote it failed")
+
+func endsLine(last byte) bool { return last == '\n' || last == 0 }
 
 func (p *pipeInput) Read(b []byte) (int, error) {
 	n, err := p.r.Read(b)
+	if n > 0 {
+		p.midLine.Store(!endsLine(b[n-1]))
+	}
 	if errors.Is(err, io.EOF) {
 		p.drained.Store(true)
+		if p.midLine.Load() && p.writers.status.Load() != 0 {
+			return n, errCutLine
+		}
 	}
 	return n, err
 }

@@ -70,9 +70,12 @@ func ours(name string) (program, bool) {
 	return endingScript(p), ok
 }
 
+// absentPrograms are real commands that we lack, and that look like a slip for one of ours.
+var absentPrograms = []string{"sed", "tar", "tee", "sum", "cmp", "seq", "ssh", "dir", "env", "zcat", "stty", "sync", "time", "file", "tree"}
+
 func (c Config) unknown(word string) error {
 	hint := `"help" lists ours, and the manual the old ones`
-	if near := etc.Nearest(word, c.names()); near != "" && len(word) > 2 {
+	if near := etc.Nearest(word, c.names()); near != "" && len(word) > 2 && !slices.Contains(absentPrograms, word) {
 		hint = "did you mean " + near + "?"
 	}
 	return refuse(exitUnknown, "there is no command %.80q here (%s)", word, hint)

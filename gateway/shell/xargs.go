@@ -135,10 +135,6 @@ func xargs(ctx context.Context, sh *shell, args xargsArguments) int {
 	for !x.ended && ctx.Err() == nil {
 		item, endsRow, err := x.nextItem(in)
 		atEnd := errors.Is(err, io.EOF)
-		if atEnd && item != nil && sh.inputFailure() != 0 {
-			// The start of a path may be the name of the directory above it.
-			err, atEnd = errors.New("the last item has no end, and the command that wrote it failed"), false
-		}
 		if err != nil && !atEnd {
 			sh.complain(wordedError{"xargs", err})
 			return exitFailed

@@ -53,5 +53,9 @@ func (c *call) copyFile(ctx context.Context, from, to string) error {
 		upload.Abort(err)
 		return err
 	}
-	return upload.Commit(archive.Attrs{Size: size})
+	attrs := archive.Attrs{Size: size}
+	if _, err := c.look(to); err != nil { // as with cp, a file that is replaced keeps its own mode
+		attrs.Mode = new(download.Info.Mode.Perm() &^ c.Caller.Umask())
+	}
+	return upload.Commit(attrs)
 }
