@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,7 +33,7 @@ type Relay struct {
 // in the second case stdout closes too, a moment later.
 //
 // Input that ends in the middle of a line is held back far longer, since half a
-// path in a list may be the name of another file.
+// path in a list may be the name of another file, and half an archive looks whole.
 const (
 	dropGrace        = 100 * time.Millisecond
 	midLineDropGrace = 5 * time.Second
@@ -112,7 +113,7 @@ func (r Relay) carryInput(stdin io.Reader, out *frameWriter, cancel context.Canc
 			continue
 		case err == nil:
 			grace = midLineDropGrace
-			if last := buffer[n-1]; last == '\n' || last == 0 { // scp ends a file with a NUL
+			if buffer[n-1] == '\n' || strings.HasPrefix(r.Command, "scp ") { // scp announces each size
 				grace = dropGrace
 			}
 			if out.send(frameStdin, buffer[:n]) != nil {
