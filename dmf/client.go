@@ -76,7 +76,7 @@ func (c *Client) Migrate(ctx context.Context, paths []string) error {
 // refuse every time. A refusal is an error, but no Trouble.
 func (c *Client) Offer(ctx context.Context, paths []string) error {
 	paths, failed := screen(paths)
-	for batch := range slices.Chunk(paths, c.batch) {
+	for _, batch := range c.batches(paths) {
 		out, err := c.dmput.run(ctx, nil, batch)
 		switch {
 		case err != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // ErrNoDmtag means that the site lets no tags be set.
@@ -17,7 +16,7 @@ func (c *Client) Tag(ctx context.Context, paths []string, tag uint32) error {
 		return ErrNoDmtag
 	}
 	paths, refused := screen(paths)
-	for batch := range slices.Chunk(paths, c.batch) {
+	for _, batch := range c.batches(paths) {
 		out, err := c.dmtag.run(ctx, []string{"-w", "-t", fmt.Sprint(tag)}, batch)
 		if err != nil {
 			return errors.Join(refused, err)
