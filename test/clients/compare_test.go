@@ -109,9 +109,6 @@ func put(t *testing.T, v *server, c client, files map[string][]byte) {
 	c.put(v, sources...).Wait().Want(0)
 	for name, data := range files {
 		wantStored(t, v, c, name, data)
-		if c.repository { // one snapshot holds them all
-			break
-		}
 	}
 }
 
