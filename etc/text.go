@@ -3,6 +3,7 @@ package etc
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -73,10 +74,13 @@ func ReadText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a text file", path, maxText>>20)
 	}
 	if bytes.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%s is not plain text; save it as UTF-8, or as UTF-16 with a byte order mark", path)
+		err = fmt.Errorf("%s is %w; save it as UTF-8, or as UTF-16 with a byte order mark", path, ErrNotText)
 	}
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text))), nil
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text))), err
 }
+
+// ErrNotText is wrapped by ReadText for a file that holds a NUL. It still returns the text.
+var ErrNotText = errors.New("not plain text")
 
 // Printable escapes what a terminal would act on or hide: control and
 // formatting characters, and invalid UTF-8.

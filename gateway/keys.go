@@ -81,7 +81,7 @@ func (k *Keys) addHost(file string) error {
 
 func (k *Keys) addUser(user, file string) error {
 	text, err := etc.ReadText(file)
-	if err == nil {
+	if err == nil || errors.Is(err, etc.ErrNotText) { // a crash can leave NULs, which spoil only their line
 		err = checkWriters(file)
 	}
 	if err != nil {

@@ -241,7 +241,7 @@ func TestAuthorizedKeysLines(t *testing.T) {
 func TestDeadLinesKeepOnlyTheirOwnKeysOut(t *testing.T) {
 	d := startDM(t)
 	restricted := newKey(t, d.path("restricted"))
-	d.authorize("alice", "1024 35 1234567890 protocol-1\nssh-dss AAAAB3NzaC1kc3MAAACB old\n"+
+	d.authorize("alice", "1024 35 1234567890 protocol-1\nssh-dss AAAAB3NzaC1kc3MAAACB old\n\x00\x00\x00\n"+
 		`command="/bin/true" `+authorized(restricted)+authorized(d.key)+authorized(restricted))
 	d.reload()
 	check(t, d.alice().Close())
