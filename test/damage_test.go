@@ -241,8 +241,8 @@ func TestWithoutRecordsAVerifyNeedsAChecksum(t *testing.T) {
 	f := onDisk(s, "a", 9000)
 	flipBit(t, f)
 	lofar.Run("verify", f.archived).Want(7, "--adler32")
-	lofar.Run("verify", f.archived, "--adler32", site.Sum(f.data)).Want(4)
 	lofar.Run("restore", f.archived, f.back).Want(0, "unverified")
+	lofar.Run("verify", f.archived, "--adler32", site.Sum(f.data)).Want(4)
 }
 
 func TestADownloadThatSkipsAheadGetsNoPartOfADamagedFile(t *testing.T) {

@@ -49,7 +49,7 @@ func TestCheckPassesASoundSiteAndNamesEachFault(t *testing.T) {
 
 func TestTheClientProgramsImportOnlyLightPackages(t *testing.T) {
 	t.Parallel()
-	light := []string{"cmd/gridms", "cmd/gridms-dcache", "cmd/internal/version", "gateway/client", "mover/direct", "mover/internal/cache", "queue/job", "checksum", "etc", "etc/hostkeys"}
+	light := []string{"cmd/gridms", "cmd/gridms-dcache", "cmd/internal/version", "gateway/client", "mover/direct", "mover/internal/cache", "queue/job", "checksum", "etc", "etc/bytejson", "etc/hostkeys"}
 	args := []string{"list", "-deps"}
 	for _, pkg := range light {
 		if _, err := os.Stat("../" + pkg); err == nil {

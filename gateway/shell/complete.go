@@ -11,6 +11,7 @@ import (
 	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/gateway/command"
+	"gridms/queue/job"
 )
 
 // maxListed is how many choices Tab shows.
@@ -65,7 +66,8 @@ func (c Config) choices(ctx context.Context, caller *archive.Caller, before []st
 	}
 	names, whole := caller.NamesIn(ctx, dir+".", begun)
 	return slices.DeleteFunc(names, func(n string) bool {
-		return begun == "" && n[0] == '.' || name == "cd" && !strings.HasSuffix(n, "/")
+		// The line editor takes only plain text; a pattern reaches other names.
+		return !job.IsPlain(n) || begun == "" && n[0] == '.' || name == "cd" && !strings.HasSuffix(n, "/")
 	}), begun, whole
 }
 
