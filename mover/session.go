@@ -186,12 +186,29 @@ func (s *Session) Move(ctx context.Context, r job.Request) error {
 			if err := a.permit(ctx, job.Result{}); err != nil {
 				return err
 			}
+			if err := a.checkNoUploadBelow(r.Path); err != nil {
+				return err
+			}
 			if _, err := a.cfg.Disk.Look(r.To); errors.Is(err, job.ErrNotFound) || r.To == r.Path {
 				return nil
 			}
 			return a.auditJob(&a.job, "removal", "path", r.To, "replaced", true)
 		})
 	})
+}
+
+// checkNoUploadBelow refuses to move a directory into which a client is writing. That
+// upload would fail, and unlike a store from a FES node it cannot be started again.
+func (m *Mover) checkNoUploadBelow(dir string) error {
+	for j, err := range m.cfg.Queue.Jobs(job.Filter{Path: dir, Kinds: []job.Kind{job.Store}, States: []job.State{job.Running}}) {
+		if err != nil {
+			return err
+		}
+		if j.Attached {
+			return job.Errorf(job.ErrUnavailable, "%s is busy: job %d is uploading a file into it; try again when that has ended", dir, j.ID)
+		}
+	}
+	return nil
 }
 
 // Remove moves r.Path to the trash, once it has the turn.

@@ -17,6 +17,9 @@ import (
 	"gridms/queue/job"
 )
 
+// retraceEvery is after how many bytes an upload checks that its path still leads to it.
+const retraceEvery = 4 << 20
+
 var errEnded = errors.New("the upload has ended")
 
 // An Upload is a file on its way into the archive. Only Commit gives it its
@@ -75,7 +78,11 @@ func (d *Disk) Create(path string, a job.Attempt) (_ *Upload, err error) {
 }
 
 func (p *place) createTemp(temp string) (*os.File, error) {
-	if _, err := p.occupied(); err != nil {
+	occupied, err := p.occupied()
+	if err == nil && occupied {
+		err = p.checkInodesForTrash()
+	}
+	if err != nil {
 		return nil, err
 	}
 	// A leftover is never reused: it may be a second link to an archived file.
@@ -85,6 +92,20 @@ func (p *place) createTemp(temp string) (*os.File, error) {
 		return nil, fmt.Errorf("%s: %w", temp, err)
 	}
 	return file, nil
+}
+
+// checkInodesForTrash fails if the older file could not go to the trash. Some clients
+// would not hear of that at the end of their upload.
+func (p *place) checkInodesForTrash() error {
+	const needed = 16 // the file, an entry, its label and the directories above it, and some to spare
+	var disk unix.Statfs_t
+	if err := unix.Fstatfs(p.dir.fd(), &disk); err != nil {
+		return err
+	}
+	if disk.Files > 0 && disk.Ffree < needed {
+		return unix.ENOSPC
+	}
+	return nil
 }
 
 // WriteAt writes one piece. Pieces may come in any order but must not overlap.
@@ -110,7 +131,14 @@ func (u *Upload) write(p []byte, off int64) error {
 	if _, err := u.file.WriteAt(p, off); err != nil {
 		return err
 	}
-	return u.flusher.Wrote(u.file, off, int64(len(p)))
+	if err := u.flusher.Wrote(u.file, off, int64(len(p))); err != nil {
+		return err
+	}
+	// A client should learn that its directory was moved while it still listens to answers.
+	if end := off + int64(len(p)); off/retraceEvery != end/retraceEvery {
+		return u.at.retrace(folder.enter)
+	}
+	return nil
 }
 
 // Overwrite is WriteAt as for an ordinary file: what it skips becomes zeros, and
