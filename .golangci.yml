@@ -81,7 +81,7 @@ linters:
         tool:
           list-mode: lax
           files: ["**/gateway/shell/internal/tool/*.go", "!$test"]
-          allow: [gridms/gateway/archive, gridms/dmf$, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/shell/internal/mask, gridms/gateway/archive, gridms/dmf$, gridms/checksum, gridms/etc]
           deny: *upward
         command:
           list-mode: lax
