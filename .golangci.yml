@@ -81,7 +81,7 @@ linters:
         tool:
           list-mode: lax
           files: ["**/gateway/shell/internal/tool/*.go", "!$test"]
-          allow: [gridms/gateway/shell/internal/mask, gridms/gateway/archive, gridms/dmf$, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/shell/internal/mask, gridms/gateway/archive, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         command:
           list-mode: lax
@@ -151,11 +151,16 @@ linters:
         dmsim:
           list-mode: lax
           files: ["**/dmf/dmsim/*.go", "!$test"]
-          allow: [gridms/dmf$, gridms/checksum, gridms/etc]
+          allow: [gridms/dmf$, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         dmf:
           list-mode: lax
           files: ["**/dmf/*.go", "!$test"]
+          allow: [gridms/dmf/hsm$, gridms/checksum, gridms/etc]
+          deny: *upward
+        hsm:
+          list-mode: lax
+          files: ["**/dmf/hsm/*.go", "!$test"]
           allow: [gridms/checksum, gridms/etc]
           deny: *upward
         light:

@@ -17,6 +17,8 @@ import (
 
 	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
+	"gridms/dmf/hsm/hsmtest"
 )
 
 // TestMain lets the test binary serve as the stand-in's commands.
@@ -61,9 +63,9 @@ func numbered(n int) (names []string) {
 	return names
 }
 
-func quiet(cfg dmf.Config) *dmf.Client { return dmf.New(cfg, slog.New(slog.DiscardHandler)) }
+func quiet(cfg dmf.Config) *hsm.Client { return dmf.New(cfg, slog.New(slog.DiscardHandler)) }
 
-func troubled(c *dmf.Client) bool {
+func troubled(c *hsm.Client) bool {
 	_, err := c.Trouble()
 	return err != nil
 }
@@ -81,19 +83,27 @@ func calls(t *testing.T, sim *dmsim.Sim, command string) []dmsim.Event {
 	return slices.DeleteFunc(events, func(e dmsim.Event) bool { return e.Command != command })
 }
 
+func TestDMFPassesTheSuite(t *testing.T) {
+	hsmtest.Run(t, func(t *testing.T) (*hsm.Client, string) {
+		sim, err := dmsim.Open(t.TempDir())
+		must(t, err)
+		return quiet(sim.Config(os.Args[0], "dmsim")), t.TempDir()
+	})
+}
+
 func TestAwkwardNamesGoToTapeAndBack(t *testing.T) {
 	sim, cfg := standIn(t)
 	c, ctx, dir := quiet(cfg), t.Context(), t.TempDir()
 	moved := create(t, dir, "a", " lead", "two  gaps", "x DUL", "żółć 磁带", "-r", `$(id) 'q' \`)
 	twins := create(t, dir, "a ", "two gaps", "x")
-	expect := func(state dmf.State) {
+	expect := func(state hsm.State) {
 		t.Helper()
-		want := map[string]dmf.State{}
+		want := map[string]hsm.State{}
 		for _, p := range moved {
 			want[p] = state
 		}
 		for _, p := range twins {
-			want[p] = dmf.REG
+			want[p] = hsm.DiskOnly
 		}
 		got, err := c.States(ctx, slices.Concat([]string{dir + "/missing"}, moved, twins))
 		if err != nil || !maps.Equal(got, want) {
@@ -102,9 +112,9 @@ func TestAwkwardNamesGoToTapeAndBack(t *testing.T) {
 	}
 	must(t, c.Migrate(ctx, moved))
 	must(t, c.Release(ctx, moved))
-	expect(dmf.OFL)
+	expect(hsm.TapeOnly)
 	must(t, c.Recall(ctx, moved))
-	expect(dmf.DUL)
+	expect(hsm.DiskAndTape)
 
 	var flags []string
 	for _, e := range slices.Concat(calls(t, sim, "dmput"), calls(t, sim, "dmget")) {
@@ -124,7 +134,7 @@ func TestANewlineInANameReachesNoOtherFile(t *testing.T) {
 	odd := create(t, dir, "bystander", "bystander OFL\n")
 	must(t, c.Release(ctx, odd))
 	got, err := c.States(ctx, append(odd, bystander))
-	if must(t, err); got[odd[0]] != dmf.OFL || got[odd[1]] != dmf.OFL || got[bystander] != dmf.REG {
+	if must(t, err); got[odd[0]] != hsm.TapeOnly || got[odd[1]] != hsm.TapeOnly || got[bystander] != hsm.DiskOnly {
 		t.Errorf("only the odd names should be offline: %q", got)
 	}
 }
@@ -144,7 +154,7 @@ func TestBadPathsNeverReachDMF(t *testing.T) {
 	if n := len(calls(t, sim, "dmattr")) + len(calls(t, sim, "dmget")); n != 0 || troubled(c) {
 		t.Errorf("%d processes ran for bad paths; trouble: %v", n, troubled(c))
 	}
-	if got, _ := c.States(ctx, files); got[files[0]] != dmf.OFL || got[files[1]] != dmf.REG {
+	if got, _ := c.States(ctx, files); got[files[0]] != hsm.TapeOnly || got[files[1]] != hsm.DiskOnly {
 		t.Errorf("only the good path should be offline: %v", got)
 	}
 }
@@ -155,7 +165,7 @@ func TestManyCallersShareAFewProcesses(t *testing.T) {
 	var callers sync.WaitGroup
 	for _, p := range paths {
 		callers.Go(func() {
-			if got, err := c.States(t.Context(), []string{p}); err != nil || len(got) != 1 || got[p] != dmf.REG {
+			if got, err := c.States(t.Context(), []string{p}); err != nil || len(got) != 1 || got[p] != hsm.DiskOnly {
 				t.Errorf("%s: got %v, %v", p, got, err)
 			}
 		})
@@ -238,7 +248,7 @@ func TestMissingFilesAreTroubleOnlyForAProbe(t *testing.T) {
 
 func TestConfig(t *testing.T) {
 	must(t, dmf.DefaultConfig().Validate())
-	err := dmf.Config{Timeout: -1}.Validate()
+	err := dmf.Config{Config: hsm.Config{Timeout: -1}}.Validate()
 	for _, key := range []string{"dmget", "dmput", "dmattr", "poll", "timeout", "recall_timeout", "tape_timeout", "migrate_after", "batch", "calls"} {
 		if !strings.Contains(fmt.Sprint(err), "[dmf] "+key+" ") {
 			t.Errorf("%s is not named in: %v", key, err)

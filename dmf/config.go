@@ -3,14 +3,8 @@ package dmf
 import (
 	"errors"
 	"fmt"
-	"time"
 
-	"gridms/etc"
-)
-
-const (
-	maxBatch = 100_000
-	maxCalls = 256
+	"gridms/dmf/hsm"
 )
 
 // Config is the [dmf] table.
@@ -21,64 +15,30 @@ type Config struct {
 	Dmattr []string `toml:"dmattr"`
 	Dmtag  []string `toml:"dmtag"` // empty if users may not set site tags
 
-	Poll          etc.Duration `toml:"poll"`           // between two looks at files that wait for tape
-	Timeout       etc.Duration `toml:"timeout"`        // of one process; zero follows Poll, see callTimeout
-	RecallTimeout etc.Duration `toml:"recall_timeout"` // how long a file may take to come online
-	TapeTimeout   etc.Duration `toml:"tape_timeout"`   // how long a file may take to reach tape
-	MigrateAfter  etc.Duration `toml:"migrate_after"`  // how long a file of ours is left without a tape copy
-
-	Batch int `toml:"batch"` // paths in one call
-	Calls int `toml:"calls"` // processes at once
+	hsm.Config
 }
 
 // DefaultConfig returns the values of an empty [dmf] table.
 func DefaultConfig() Config {
 	return Config{
-		Dmget:         []string{"dmget"},
-		Dmput:         []string{"dmput"},
-		Dmattr:        []string{"dmattr"},
-		Dmtag:         []string{},
-		Poll:          etc.Duration(10 * time.Second),
-		RecallTimeout: etc.Duration(72 * time.Hour),
-		TapeTimeout:   etc.Duration(72 * time.Hour),
-		MigrateAfter:  etc.Duration(6 * time.Hour),
-		Batch:         500,
-		Calls:         4,
+		Dmget: []string{"dmget"}, Dmput: []string{"dmput"}, Dmattr: []string{"dmattr"}, Dmtag: []string{},
+		Config: hsm.DefaultConfig(),
 	}
-}
-
-// callTimeout is how long one process may run: Timeout if that is set, else
-// 30 polls and at least ten seconds.
-func (c Config) callTimeout() time.Duration {
-	if c.Timeout > 0 {
-		return c.Timeout.D()
-	}
-	return max(30*c.Poll.D(), 10*time.Second)
 }
 
 // Validate names every key whose value cannot work.
 func (c Config) Validate() error {
 	var errs []error
-	need := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("[dmf] "+format, args...))
+	needProgram := func(key string, argv []string) {
+		if len(argv) == 0 || argv[0] == "" {
+			errs = append(errs, fmt.Errorf("[dmf] %s must name a program, such as [%q]", key, key))
 		}
 	}
-	program := func(key string, argv []string) {
-		need(len(argv) > 0 && argv[0] != "", "%s must name a program, such as [%q]", key, key)
-	}
-	program("dmget", c.Dmget)
-	program("dmput", c.Dmput)
-	program("dmattr", c.Dmattr)
+	needProgram("dmget", c.Dmget)
+	needProgram("dmput", c.Dmput)
+	needProgram("dmattr", c.Dmattr)
 	if len(c.Dmtag) > 0 {
-		program("dmtag", c.Dmtag)
+		needProgram("dmtag", c.Dmtag)
 	}
-	need(c.Poll > 0 && c.Poll.D() <= 24*time.Hour, "poll must be above zero and at most a day")
-	need(c.Timeout >= 0, "timeout must not be negative")
-	need(c.RecallTimeout > 0, "recall_timeout must be above zero")
-	need(c.TapeTimeout > 0, "tape_timeout must be above zero")
-	need(c.MigrateAfter > 0, "migrate_after must be above zero")
-	need(c.Batch >= 1 && c.Batch <= maxBatch, "batch is %d; it must be from 1 to %d", c.Batch, maxBatch)
-	need(c.Calls >= 2 && c.Calls <= maxCalls, "calls is %d; it must be from 2 to %d, as one is kept for dmattr", c.Calls, maxCalls)
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.Config.Validate("dmf", "dmattr"))...)
 }

@@ -5,18 +5,9 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
-	"gridms/etc"
+	"gridms/dmf/hsm"
 )
-
-func TestTheTimeoutFollowsThePoll(t *testing.T) {
-	for poll, want := range map[time.Duration]time.Duration{10 * time.Second: 5 * time.Minute, time.Millisecond: 10 * time.Second} {
-		if got := (Config{Poll: etc.Duration(poll)}).callTimeout(); got != want {
-			t.Errorf("poll %v gives a timeout of %v, want %v", poll, got, want)
-		}
-	}
-}
 
 // DMF lets only a file's owner, or root, migrate or release it.
 func TestDmputsRefusalOfAnotherAccountsFileIsNoOutage(t *testing.T) {
@@ -35,8 +26,7 @@ func TestDmputsRefusalOfAnotherAccountsFileIsNoOutage(t *testing.T) {
 	cfg.Dmattr, cfg.Dmput = []string{"sh", "-c", `read p; echo "$p DUL"`}, []string{"sh", "-c", "echo refused >&2; exit 1"}
 	for account, outage := range map[int]bool{owner: true, 0: true, owner + 1: false} {
 		var log strings.Builder
-		c := New(cfg, slog.New(slog.NewTextHandler(&log, nil)))
-		c.account = account
+		c := hsm.New(driver{cfg, account}, cfg.Config, slog.New(slog.NewTextHandler(&log, nil)))
 		err := c.Release(t.Context(), paths)
 		if _, trouble := c.Trouble(); (err != nil) != outage || (trouble != nil) != outage || !strings.Contains(log.String(), paths[0]) {
 			t.Errorf("as uid %d: got %v, trouble %v, and the log %q", account, err, trouble, &log)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/etc"
 )
 
@@ -67,8 +68,8 @@ func TestOtherHabitsOfDmattr(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			must(t, os.Symlink(t.TempDir(), dir+"/link"))
-			paths, want := []string{dir + "/link/missing"}, map[string]dmf.State{}
-			for name, state := range map[string]dmf.State{" a  b": dmf.OFL, "c DUL": dmf.REG, "é ": dmf.QUE, "d": dmf.NA} {
+			paths, want := []string{dir + "/link/missing"}, map[string]hsm.State{}
+			for name, state := range map[string]hsm.State{" a  b": hsm.TapeOnly, "c DUL": hsm.DiskOnly, "é ": hsm.RecallQueued, "d": hsm.Unmanaged} {
 				p := dir + "/link/" + name
 				must(t, os.WriteFile(p, []byte(state), 0o600))
 				paths, want[p] = append(paths, p), state
@@ -111,7 +112,7 @@ func TestNoCallerGetsAnAnswerOlderThanItsCall(t *testing.T) {
 	must(t, os.WriteFile(path, []byte("DUL"), 0o600))
 	// The first process reads DUL, and is slow to say so.
 	cfg.Dmattr = script(dir, eachPath(`echo >>"$0/read"; while [ $s = DUL -a ! -e "$0/go" ]; do sleep 0.01; done; echo "$p $s"`))
-	c, first := quiet(cfg), make(chan dmf.State, 1)
+	c, first := quiet(cfg), make(chan hsm.State, 1)
 	go func() {
 		got, _ := c.States(t.Context(), []string{path})
 		first <- got[path]
@@ -122,7 +123,7 @@ func TestNoCallerGetsAnAnswerOlderThanItsCall(t *testing.T) {
 	defer cancel()
 	second, err := c.States(ctx, []string{path})
 	create(t, dir, "go")
-	if old := <-first; old != dmf.DUL || second[path] != dmf.REG {
+	if old := <-first; old != hsm.DiskAndTape || second[path] != hsm.DiskOnly {
 		t.Errorf("got %q and then %q, %v", old, second[path], err)
 	}
 }

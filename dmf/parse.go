@@ -3,6 +3,8 @@ package dmf
 import (
 	"path/filepath"
 	"strings"
+
+	"gridms/dmf/hsm"
 )
 
 // parseBatch reads what "dmattr -a path,state" printed about paths. It leaves
@@ -11,10 +13,10 @@ import (
 // Padding cannot be told from the spaces of a name, so names are compared with
 // their blanks squeezed, and a line counts only if it can mean just one file.
 // resolve gives the other spelling under which DMF may echo a path.
-func parseBatch(stdout string, paths []string, resolve func(string) string) map[string]State {
-	states := make(map[string]State, len(paths))
+func parseBatch(stdout string, paths []string, resolve func(string) string) map[string]hsm.State {
+	states := make(map[string]hsm.State, len(paths))
 	for p, state := range parseColumns(stdout, paths, resolve, 1) {
-		states[p] = State(state)
+		states[p] = hsm.State(state)
 	}
 	return states
 }
@@ -67,15 +69,6 @@ func parseColumns(stdout string, paths []string, resolve func(string) string, n 
 	return states
 }
 
-// parseSingle reads what "dmattr -a state" printed about one file.
-func parseSingle(stdout string) (State, bool) {
-	word := squeeze(stdout)
-	if !isStateWord(word) {
-		return "", false
-	}
-	return State(word), true
-}
-
 // isStateWord admits states that we have not heard of, but not prose.
 func isStateWord(s string) bool {
 	return len(s) == 3 && !strings.ContainsFunc(s, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '/' })
@@ -89,18 +82,18 @@ func squeeze(s string) string {
 }
 
 // resolver returns a function that resolves the symbolic links above a file,
-// looking at each folder once.
+// and reads each directory's links once.
 func resolver() func(string) string {
-	folders := map[string]string{}
+	directories := map[string]string{}
 	return func(path string) string {
 		dir, name := filepath.Split(path)
-		resolved, ok := folders[dir]
+		resolved, ok := directories[dir]
 		if !ok {
 			var err error
 			if resolved, err = filepath.EvalSymlinks(dir); err != nil {
 				resolved = dir
 			}
-			folders[dir] = resolved
+			directories[dir] = resolved
 		}
 		return filepath.Join(resolved, name)
 	}

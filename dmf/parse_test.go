@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"gridms/dmf/hsm"
 )
 
 func asIs(path string) string { return path }
@@ -14,16 +16,16 @@ func TestDoubtfulLinesAnswerNothing(t *testing.T) {
 	for _, c := range []struct {
 		name, stdout string
 		paths        []string
-		want         map[string]State
+		want         map[string]hsm.State
 	}{
-		{"any order and padding", "  /b \t OFL \r\n/a DUL\n", []string{"/a", "/gone", "/b"}, map[string]State{"/a": DUL, "/b": OFL}},
-		{"a name ends in a state", "/a DUL REG\n", []string{"/a", "/a DUL"}, map[string]State{"/a DUL": REG}},
+		{"any order and padding", "  /b \t OFL \r\n/a DUL\n", []string{"/a", "/gone", "/b"}, map[string]hsm.State{"/a": hsm.DiskAndTape, "/b": hsm.TapeOnly}},
+		{"a name ends in a state", "/a DUL REG\n", []string{"/a", "/a DUL"}, map[string]hsm.State{"/a DUL": hsm.DiskOnly}},
 		{"such a line lacks its state", "/a DUL\n", []string{"/a", "/a DUL"}, nil},
 		{"names differ in spaces only", "/a  DUL\n", []string{"/a", "/a "}, nil},
 		{"two answers disagree", "/a DUL\n/a REG\n", []string{"/a"}, nil},
-		{"the last line is cut off", "/a REG\n/b DUL", []string{"/a", "/b"}, map[string]State{"/a": REG}},
+		{"the last line is cut off", "/a REG\n/b DUL", []string{"/a", "/b"}, map[string]hsm.State{"/a": hsm.DiskOnly}},
 		{"prose and headings", "PATH STATE\n/a not found\n/a error\n", []string{"/a"}, nil},
-		{"a state that is new to us", "/a XYZ\n", []string{"/a"}, map[string]State{"/a": "XYZ"}},
+		{"a state that is new to us", "/a XYZ\n", []string{"/a"}, map[string]hsm.State{"/a": "XYZ"}},
 	} {
 		if got := parseBatch(c.stdout, c.paths, asIs); !maps.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
@@ -40,9 +42,9 @@ func TestParsedStatesAreNeverAnotherFiles(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		paths := rapid.SliceOfNDistinct(name, 1, 20, resolve).Draw(t, "paths")
 		echo := rapid.SampledFrom([]func(string) string{asIs, resolve, squeeze}).Draw(t, "echo")
-		truth, stdout := map[string]State{}, ""
+		truth, stdout := map[string]hsm.State{}, ""
 		for _, p := range rapid.Permutation(paths).Draw(t, "order") {
-			truth[p] = rapid.SampledFrom([]State{"", REG, DUL, OFL, NA}).Draw(t, "state")
+			truth[p] = rapid.SampledFrom([]hsm.State{"", hsm.DiskOnly, hsm.DiskAndTape, hsm.TapeOnly, hsm.Unmanaged}).Draw(t, "state")
 			if truth[p] != "" {
 				stdout += padding.Draw(t, "left") + echo(p) + " " + padding.Draw(t, "middle") + string(truth[p]) + padding.Draw(t, "right") + "\n"
 			}
@@ -66,23 +68,11 @@ func FuzzParseBatch(f *testing.F) {
 	f.Add("/a DUL\n/a  b   OFL\n", "/a", "/a  b")
 	f.Add("/a DUL REG\n/a DUL", "/a", "/a DUL")
 	f.Fuzz(func(t *testing.T, stdout, a, b string) {
-		paths, _ := screen([]string{a, b})
+		paths := []string{a, b}
 		for p, state := range parseBatch(stdout, paths, asIs) {
 			if p != a && p != b || !isStateWord(string(state)) || !strings.Contains(stdout, string(state)) {
 				t.Fatalf("made up %q for %q", state, p)
 			}
 		}
 	})
-}
-
-func TestOnlyKnownStatesAllowReadingOrReleasing(t *testing.T) {
-	for state, want := range map[State][2]bool{
-		REG: {true, false}, MIG: {true, false}, NMG: {true, false}, NA: {true, false}, DUL: {true, true},
-		OFL: {false, true}, PAR: {false, true}, UNM: {false, true}, QUE: {false, true}, STG: {false, true},
-		INV: {}, "XYZ": {}, "": {},
-	} {
-		if got := [2]bool{state.Online(), state.OnTape()}; got != want {
-			t.Errorf("%q: online and on tape are %v, want %v", state, got, want)
-		}
-	}
 }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
@@ -25,7 +25,7 @@ type Config struct {
 	Queue *queue.Queue
 	Disk  *disk.Disk
 	FES   *fes.Pool
-	DMF   *dmf.Client // nil for a plain disk
+	DMF   *hsm.Client // nil for a plain disk
 
 	KeepFree etc.Size
 	Poll     time.Duration // between looks at DMF
@@ -67,7 +67,7 @@ func New(cfg Config) *Mover {
 }
 
 // DMF returns this DM's access to DMF, or nil for a plain disk.
-func (m *Mover) DMF() *dmf.Client { return m.cfg.DMF }
+func (m *Mover) DMF() *hsm.Client { return m.cfg.DMF }
 
 // Run works until ctx ends, and then gives its jobs back, which takes a few
 // seconds at most. The queue must stay open until it returns.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover/disk"
 	"gridms/queue"
 	"gridms/queue/job"
@@ -103,7 +103,7 @@ func (m *Mover) onlineNow(ctx context.Context, path string) error {
 	return readable(path, states, err)
 }
 
-func readable(path string, states map[string]dmf.State, err error) error {
+func readable(path string, states map[string]hsm.State, err error) error {
 	offline, err := Offline(path, states, err)
 	if offline {
 		return errOffline
@@ -111,9 +111,9 @@ func readable(path string, states map[string]dmf.State, err error) error {
 	return err
 }
 
-// Offline reads the answer of dmf.Client.States for a file that exists. It gives
+// Offline reads the answer of hsm.Client.States for a file that exists. It gives
 // an error if DMF does not say that the file is either on disk or on tape.
-func Offline(path string, states map[string]dmf.State, err error) (bool, error) {
+func Offline(path string, states map[string]hsm.State, err error) (bool, error) {
 	switch state, ok := states[path]; {
 	case state.Online() || state.OnTape():
 		return !state.Online(), nil

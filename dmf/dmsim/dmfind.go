@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 // search is a dmfind expression: tests that must all hold.
@@ -91,8 +91,8 @@ func (s *search) add(word, value string, want bool) (valid bool) {
 		s.maxDepth = depth
 		return err == nil && depth >= 0
 	case "-state":
-		state := dmf.State(strings.ToUpper(value))
-		valid = state.Online() || state.OnTape() || state == dmf.INV
+		state := hsm.State(strings.ToUpper(value))
+		valid = state.Online() || state.OnTape() || state == hsm.Invalid
 		test = func(f file) bool { return f.State == state }
 	case "-type":
 		valid = len(value) == 1 && strings.Contains("fdlpcbs", value)

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 // file is a path as it was just seen.
@@ -38,12 +38,12 @@ func identify(at int, path string) (file, error) {
 		Inode: fmt.Sprintf("%04x%04x%016x", f.stat.Dev_major, f.stat.Dev_minor, f.stat.Ino),
 		Size:  int64(f.stat.Size),
 		Mtime: nanos(f.stat.Mtime),
-		State: dmf.NA,
+		State: hsm.Unmanaged,
 	}
 	if f.is(unix.S_IFREG) {
 		// A file handle holds the inode's generation. Where there are none,
 		// the birth time has to do.
-		f.State, f.Birth = dmf.REG, fmt.Sprint(nanos(f.stat.Btime))
+		f.State, f.Birth = hsm.DiskOnly, fmt.Sprint(nanos(f.stat.Btime))
 		if handle, _, err := unix.NameToHandleAt(at, path, flags); err == nil {
 			f.Birth = fmt.Sprintf("%x", handle.Bytes())
 		}
@@ -63,7 +63,7 @@ func (l *library) look(path string) (file, error) {
 	if err != nil {
 		return f, fmt.Errorf("%s: %w", path, err)
 	}
-	if f.State == dmf.NA {
+	if f.State == hsm.Unmanaged {
 		return f, nil
 	}
 	if r := l.load(f.Inode); r != nil {

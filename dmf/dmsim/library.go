@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/etc/bytejson"
 )
 
@@ -36,7 +36,7 @@ type record struct {
 	Path  string // where it was last seen
 	Size  int64
 	Mtime int64
-	State dmf.State
+	State hsm.State
 	BFID  uint64 // names the tape copy, and gives its place on the tape
 	Tape  int
 
@@ -53,9 +53,9 @@ func (r *record) agendaKey() []byte {
 }
 
 func (r *record) abandonRecall() {
-	r.State = dmf.OFL
+	r.State = hsm.TapeOnly
 	if !r.Hollow {
-		r.State = dmf.PAR
+		r.State = hsm.PartlyOffline
 	}
 	r.Due, r.Copied = 0, 0
 }

@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 func TestTheFormsThatScriptsRelyOn(t *testing.T) {
@@ -41,7 +41,7 @@ func TestTheFormsThatScriptsRelyOn(t *testing.T) {
 	if stdout, stderr, exit := s.try(s.run("dmfind", s.dir, "-state", "OFL"), "dmget", "-v"); stdout+stderr != "" || exit != 0 {
 		t.Errorf("dmfind | dmget: %q, %q, exit %d", stdout, stderr, exit)
 	}
-	s.expect(dmf.DUL, off)
+	s.expect(hsm.DiskAndTape, off)
 }
 
 func TestWrongCommandLinesChangeNothing(t *testing.T) {
@@ -56,7 +56,7 @@ func TestWrongCommandLinesChangeNothing(t *testing.T) {
 			t.Errorf("%q: exit %d, %q, %q", args, exit, stdout, stderr)
 		}
 	}
-	s.expect(dmf.REG, f)
+	s.expect(hsm.DiskOnly, f)
 	if now := s.run("set"); now != settings {
 		t.Errorf("the settings became\n%s", now)
 	}

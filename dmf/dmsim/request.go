@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 // tick is how often a waiting command looks again.
@@ -43,14 +43,14 @@ func (s *Sim) survey(ctx context.Context, paths []string) (files []file, err err
 // get recalls files, in tape order.
 func (s *Sim) get(ctx context.Context, paths []string, wait bool) error {
 	return s.pursue(ctx, paths, wait, func(l *library, r *record) (pending bool) {
-		if r.State == dmf.OFL || r.State == dmf.PAR {
-			r.State = dmf.UNM
+		if r.State == hsm.TapeOnly || r.State == hsm.PartlyOffline {
+			r.State = hsm.Recalling
 			l.book(r, time.Now().UnixNano())
 			l.save(r)
 			l.note(Event{Kind: Queued, Path: r.Path, Tape: r.Tape})
 		}
 		// A DUL file with work pending is about to lose its blocks.
-		return r.State == dmf.UNM || r.State == dmf.DUL && r.Due != 0
+		return r.State == hsm.Recalling || r.State == hsm.DiskAndTape && r.Due != 0
 	})
 }
 
@@ -58,20 +58,20 @@ func (s *Sim) get(ctx context.Context, paths []string, wait bool) error {
 func (s *Sim) put(ctx context.Context, paths []string, free, wait bool) error {
 	return s.pursue(ctx, paths, wait, func(l *library, r *record) (pending bool) {
 		now := time.Now().UnixNano()
-		if r.State == dmf.REG {
+		if r.State == hsm.DiskOnly {
 			l.startMigration(r, now)
 		}
-		if free && !r.Free && (r.State == dmf.MIG || r.State == dmf.DUL || r.State == dmf.PAR) {
+		if free && !r.Free && (r.State == hsm.Migrating || r.State == hsm.DiskAndTape || r.State == hsm.PartlyOffline) {
 			r.Free, r.Due, r.Failure = true, cmp.Or(r.Due, now), ""
 			l.save(r)
 		}
-		return r.State == dmf.MIG || free && r.Free
+		return r.State == hsm.Migrating || free && r.Free
 	})
 }
 
 func (l *library) startMigration(r *record, at int64) {
 	if r.Size > 0 && r.Size >= l.settings.MinSize {
-		r.State = dmf.MIG
+		r.State = hsm.Migrating
 		l.allot(r)
 		l.book(r, at)
 		l.save(r)
@@ -92,7 +92,7 @@ func (s *Sim) pursue(ctx context.Context, paths []string, wait bool, ask func(*l
 			for _, f := range files {
 				switch {
 				case asked[f.Inode]:
-				case f.State == dmf.NA:
+				case f.State == hsm.Unmanaged:
 					errs = append(errs, fmt.Errorf("%s: not a regular file", f.name))
 				case !first && f.Failure != "":
 					errs = append(errs, fmt.Errorf("%s: %s", f.name, f.Failure))

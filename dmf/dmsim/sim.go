@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 // envDir is the environment variable that names the state folder.
@@ -78,7 +79,7 @@ func (s *Sim) Config(program ...string) dmf.Config {
 }
 
 // State returns the state of one file.
-func (s *Sim) State(ctx context.Context, path string) (dmf.State, error) {
+func (s *Sim) State(ctx context.Context, path string) (hsm.State, error) {
 	files, err := s.survey(ctx, []string{path})
 	if err != nil {
 		return "", err
@@ -106,7 +107,7 @@ func (s *Sim) Recall(ctx context.Context, paths ...string) error {
 func (s *Sim) Restart(ctx context.Context) error {
 	return s.transact(ctx, func(l *library) error {
 		for _, r := range l.agenda(never, -1) {
-			if r.State == dmf.UNM {
+			if r.State == hsm.Recalling {
 				r.abandonRecall()
 				l.save(r)
 				l.note(Event{Kind: Lost, Path: r.Path})

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 )
 
 func TestBytesReallyLeaveAndComeBack(t *testing.T) {
@@ -29,16 +29,16 @@ func TestBytesReallyLeaveAndComeBack(t *testing.T) {
 			for _, size := range []int{1, 4096, 100_001} {
 				f := s.create(fmt.Sprint(size), size)
 				s.must(os.Chmod(f, 0o444))
-				s.expect(dmf.REG, f)
+				s.expect(hsm.DiskOnly, f)
 				s.run("dmput", f)
-				s.expect(dmf.DUL, f)
+				s.expect(hsm.DiskAndTape, f)
 				s.run("dmput", "-rw", f)
 				got := s.run("dmattr", "-a", "size,space,state", "-d", ":", f)
 				if data, _ := os.ReadFile(f); got != fmt.Sprintf("%d:0:OFL\n", size) || !bytes.Equal(data, make([]byte, size)) {
 					t.Fatalf("after the release: %s", got)
 				}
 				s.run("dmget", f)
-				s.expect(dmf.DUL, f)
+				s.expect(hsm.DiskAndTape, f)
 				if info, _ := os.Stat(f); !s.intact(f) || info.Mode() != 0o444 {
 					t.Fatalf("%s came back changed", f)
 				}
@@ -71,7 +71,7 @@ func TestStateFollowsTheInodeAndItsContents(t *testing.T) {
 	s.must(os.Rename(a, b))
 	s.must(os.Link(b, link))
 	s.must(os.Chtimes(b, time.Now(), time.Now()))
-	s.expect(dmf.OFL, b, link)
+	s.expect(hsm.TapeOnly, b, link)
 	s.must(os.Chtimes(b, longAgo, longAgo))
 	s.run("dmget", link, b)
 	if s.contents[b] = s.contents[a]; !s.intact(b) || s.count(dmsim.Recalled) != 1 {
@@ -79,13 +79,13 @@ func TestStateFollowsTheInodeAndItsContents(t *testing.T) {
 	}
 
 	s.must(os.WriteFile(b, make([]byte, 5000), 0o644))
-	s.expect(dmf.REG, b)
+	s.expect(hsm.DiskOnly, b)
 	s.run("dmput", "-r", b)
-	s.expect(dmf.REG, s.create("b", 5000)) // rewritten while offline
+	s.expect(hsm.DiskOnly, s.create("b", 5000)) // rewritten while offline
 
 	for range 5 { // ext4 hands out the same inode number at once
 		c := s.create("c", 5000)
-		s.expect(dmf.REG, c)
+		s.expect(hsm.DiskOnly, c)
 		s.run("dmput", c)
 		s.must(os.Remove(c))
 	}
@@ -100,7 +100,7 @@ func TestARecallFindsAFileThatWasRenamedMeanwhile(t *testing.T) {
 	s.must(os.Rename(a, b))
 	s.contents[b] = s.contents[a]
 	s.create("a", 5000)
-	s.eventually("the recall is done", func() bool { return s.state(b) == dmf.DUL })
+	s.eventually("the recall is done", func() bool { return s.state(b) == hsm.DiskAndTape })
 	if !s.intact(a) || !s.intact(b) {
 		t.Fatal("the recall wrote to the wrong file")
 	}
@@ -114,13 +114,13 @@ func TestEachTapeOfABatchIsMountedOnce(t *testing.T) {
 	before := s.count(dmsim.Mounted)
 	s.run("set", "mount=1h")
 	s.run("dmget", "-q", f[0], f[2], f[1], f[3])
-	s.expect(dmf.UNM, f...)
+	s.expect(hsm.Recalling, f...)
 	if mounts := s.count(dmsim.Mounted) - before; mounts != 2 {
 		t.Fatalf("%d mounts for two tapes", mounts)
 	}
 	late := s.create("late", 20)
 	s.run("dmput", "-r", late)
-	s.expect(dmf.MIG, late)
+	s.expect(hsm.Migrating, late)
 }
 
 func TestLostRequests(t *testing.T) {
@@ -129,7 +129,7 @@ func TestLostRequests(t *testing.T) {
 	s.run("dmput", "-r", quick, waiting)
 	s.run("set", "lose_requests=true")
 	s.run("dmget", "-q", quick)
-	s.expect(dmf.OFL, quick)
+	s.expect(hsm.TapeOnly, quick)
 
 	s.run("restart") // empties the drives
 	s.run("set", "lose_requests=false", "mount=1h")
@@ -139,8 +139,8 @@ func TestLostRequests(t *testing.T) {
 	s.run("set", "mount=0s")
 	s.run("restart")
 	s.must(dmget.Wait())
-	s.expect(dmf.OFL, quick)
-	s.expect(dmf.DUL, waiting)
+	s.expect(hsm.TapeOnly, quick)
+	s.expect(hsm.DiskAndTape, waiting)
 }
 
 func TestAutomaticMigrationSparesSmallFiles(t *testing.T) {
@@ -148,11 +148,11 @@ func TestAutomaticMigrationSparesSmallFiles(t *testing.T) {
 	empty, small, large := s.create("empty", 0), s.create("small", 99), s.create("large", 100)
 	s.run("dmput", "-w", empty)
 	s.run("set", "min_size=100", "migrate_after=1h")
-	s.expect(dmf.REG, large)
+	s.expect(hsm.DiskOnly, large)
 	s.run("set", "migrate_after=1ms")
-	s.eventually("the large file migrates", func() bool { return s.state(large) == dmf.DUL })
+	s.eventually("the large file migrates", func() bool { return s.state(large) == hsm.DiskAndTape })
 	s.run("dmput", "-r", "-w", small)
-	s.expect(dmf.REG, empty, small)
+	s.expect(hsm.DiskOnly, empty, small)
 }
 
 func TestBadTapes(t *testing.T) {
@@ -169,7 +169,7 @@ func TestBadTapes(t *testing.T) {
 	if _, stderr, exit := s.try("", "dmget", f); exit != 1 || !strings.Contains(stderr, "reading the tape") {
 		t.Fatalf("a lost tape gave exit %d, %q", exit, stderr)
 	}
-	s.expect(dmf.OFL, f)
+	s.expect(hsm.TapeOnly, f)
 }
 
 func TestAHangLastsUntilItIsLifted(t *testing.T) {
@@ -178,10 +178,10 @@ func TestAHangLastsUntilItIsLifted(t *testing.T) {
 	s.run("set", "hang=dmput")
 	dmput := s.start("dmput", "-r", f)
 	s.eventually("dmput has started", func() bool { return s.count(dmsim.Started) == 1 })
-	s.expect(dmf.REG, f)
+	s.expect(hsm.DiskOnly, f)
 	s.run("set", "hang=")
 	s.must(dmput.Wait())
-	s.expect(dmf.OFL, f)
+	s.expect(hsm.TapeOnly, f)
 	if ends, _ := s.sim.Events(dmsim.Ended); len(ends) != 1 || ends[0].PID != dmput.Process.Pid || ends[0].Paths != 1 || ends[0].Flags[0] != "-r" {
 		t.Fatalf("the log says %+v", ends)
 	}
@@ -215,7 +215,7 @@ func TestKilledCommandsLoseNothing(t *testing.T) {
 			s.must(rival.Wait())
 		}
 	}
-	s.expect(dmf.DUL, files...)
+	s.expect(hsm.DiskAndTape, files...)
 	for _, f := range files {
 		if !s.intact(f) {
 			t.Fatalf("%s was damaged", f)

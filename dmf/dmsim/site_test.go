@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 )
 
 // TestMain lets the test binary serve as the stand-in's commands.
@@ -89,14 +89,14 @@ func (s *site) start(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *site) state(path string) dmf.State {
+func (s *site) state(path string) hsm.State {
 	s.Helper()
 	state, err := s.sim.State(s.Context(), path)
 	s.must(err)
 	return state
 }
 
-func (s *site) expect(want dmf.State, paths ...string) {
+func (s *site) expect(want hsm.State, paths ...string) {
 	s.Helper()
 	for _, path := range paths {
 		if got := s.state(path); got != want {

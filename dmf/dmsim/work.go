@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 const (
@@ -31,7 +31,7 @@ func (l *library) settle() (worked bool) {
 		// command that a changed mtime is our doing, and to do the work again.
 		for _, r := range due {
 			intent := *r
-			intent.Busy = r.State != dmf.MIG
+			intent.Busy = r.State != hsm.Migrating
 			l.save(&intent)
 		}
 		if !l.commit() {
@@ -52,7 +52,7 @@ func (l *library) settle() (worked bool) {
 // work advances the migration, release or recall of r. It reports whether r
 // still has anything to say about its file.
 func (l *library) work(r *record, stop time.Time) (keep bool) {
-	f, err := openForWork(r.Path, r.State != dmf.MIG)
+	f, err := openForWork(r.Path, r.State != hsm.Migrating)
 	var seen file
 	if err == nil {
 		defer f.Close()
@@ -68,9 +68,9 @@ func (l *library) work(r *record, stop time.Time) (keep bool) {
 		}
 		r.follow(seen.record)
 		switch r.State {
-		case dmf.MIG:
+		case hsm.Migrating:
 			err = l.migrate(r, f, stop)
-		case dmf.UNM:
+		case hsm.Recalling:
 			err = errors.Join(l.recall(r, f, stop), restoreMtime(r, f))
 		default:
 			err = errors.Join(l.release(r, f), restoreMtime(r, f))
@@ -79,9 +79,9 @@ func (l *library) work(r *record, stop time.Time) (keep bool) {
 	if err != nil {
 		l.note(Event{Kind: Failed, Path: r.Path, Error: err.Error()})
 		switch r.State {
-		case dmf.MIG:
-			r.State = dmf.REG
-		case dmf.UNM:
+		case hsm.Migrating:
+			r.State = hsm.DiskOnly
+		case hsm.Recalling:
 			r.abandonRecall()
 		}
 		r.Due, r.Copied, r.Free, r.Failure = 0, 0, false, err.Error()
@@ -101,7 +101,7 @@ func (l *library) migrate(r *record, f *os.File, stop time.Time) error {
 	if err := errors.Join(tape.Truncate(r.Size), copyData(tape, f, r, stop), tape.Close()); err != nil || r.Copied < r.Size {
 		return err
 	}
-	r.State, r.Copied = dmf.DUL, 0
+	r.State, r.Copied = hsm.DiskAndTape, 0
 	if !r.Free {
 		r.Due = 0
 	}
@@ -115,7 +115,7 @@ func (l *library) release(r *record, f *os.File) error {
 	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, r.Size+largestBlock); err != nil {
 		return fmt.Errorf("punching out the blocks: %w", err)
 	}
-	r.State, r.Due, r.Free = dmf.OFL, 0, false
+	r.State, r.Due, r.Free = hsm.TapeOnly, 0, false
 	r.Hollow, _ = isHollow(r.Path)
 	l.note(Event{Kind: Released, Path: r.Path})
 	return nil
@@ -131,7 +131,7 @@ func (l *library) recall(r *record, f *os.File, stop time.Time) error {
 	if err := copyData(f, tape, r, stop); err != nil || r.Copied < r.Size {
 		return err
 	}
-	r.State, r.Due, r.Copied = dmf.DUL, 0, 0
+	r.State, r.Due, r.Copied = hsm.DiskAndTape, 0, 0
 	l.note(Event{Kind: Recalled, Path: r.Path, Tape: r.Tape})
 	return nil
 }

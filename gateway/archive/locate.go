@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway/client"
 	"gridms/queue/job"
 )
@@ -49,7 +49,7 @@ func (c *Caller) Locate(ctx context.Context, paths []string) ([]client.Location,
 		return nil, errs[0]
 	}
 	for n, i := range present {
-		found[i].State = cmp.Or(answers[n]["state"], string(dmf.INV))
+		found[i].State = cmp.Or(answers[n]["state"], string(hsm.Invalid))
 	}
 	return found, nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"gridms/dmf"
 	"gridms/queue/job"
 )
 
@@ -20,7 +19,7 @@ func (c *Caller) Tag(ctx context.Context, paths []string, tag uint32) []error {
 		}
 	}
 	tape := c.archive.mover.DMF()
-	if tape == nil || errors.Is(tape.Tag(ctx, choose(paths, open), tag), dmf.ErrNoDmtag) {
+	if tape == nil || errors.Is(tape.Tag(ctx, choose(paths, open), tag), errors.ErrUnsupported) {
 		for _, i := range open {
 			errs[i] = job.Errorf(job.ErrImpossible, "this site lets no tags be set; that takes the key dmtag in [dmf]")
 		}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -126,15 +126,15 @@ func (c *Caller) unmigrated(ctx context.Context, paths []string, open []int, err
 	answers, failures := c.Attributes(ctx, choose(paths, open), false)
 	var left []int
 	for n, i := range open {
-		state := dmf.State(answers[n]["state"])
-		unheeded := state == dmf.REG || state == dmf.PAR && !o.Release
+		state := hsm.State(answers[n]["state"])
+		unheeded := state == hsm.DiskOnly || state == hsm.PartlyOffline && !o.Release
 		switch {
 		case errors.Is(failures[n], job.ErrUnavailable):
 			left = append(left, i)
 		case failures[n] != nil:
 			errs[i] = failures[n]
-		case state == dmf.OFL, state.WholeOnTape() && !o.Release:
-		case state == dmf.NMG || state == dmf.NA || unheeded && waited > migratePatience:
+		case state == hsm.TapeOnly, state.WholeOnTape() && !o.Release:
+		case state == hsm.NeverMigrated || state == hsm.Unmanaged || unheeded && waited > migratePatience:
 			errs[i] = job.Errorf(job.ErrImpossible, "DMF does not copy it to tape (its state is %s); it may skip small files", state)
 		case dropped[i]:
 			errs[i] = job.Errorf(job.ErrFailed, "it was not released (its state is %s): another request keeps it on disk, or DMF would not free it", state)

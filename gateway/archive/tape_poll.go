@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/queue"
 )
 
@@ -33,18 +33,18 @@ type poll struct {
 type round struct {
 	cancel context.CancelFunc
 	done   chan struct{}
-	answer map[string]dmf.Attributes // set when done is closed
+	answer map[string]hsm.Attributes // set when done is closed
 
 	// Guarded by poll.mu.
 	paths   []string
 	callers int
 }
 
-type question func(ctx context.Context, paths []string) map[string]dmf.Attributes
+type question func(ctx context.Context, paths []string) map[string]hsm.Attributes
 
 // ask returns an answer about paths, and perhaps others, to a question that was
 // put after the call began. It is nil if ctx ends first.
-func (p *poll) ask(ctx context.Context, paths []string, put question) map[string]dmf.Attributes {
+func (p *poll) ask(ctx context.Context, paths []string, put question) map[string]hsm.Attributes {
 	if len(paths) >= queue.Chunk/2 {
 		return put(ctx, paths) // it is a batch already
 	}

@@ -9,17 +9,17 @@ import (
 	"testing/synctest"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 func TestPollsThatDoNotOverlapStillShareFreshAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p poll
 		var calls atomic.Int64
-		put := func(_ context.Context, paths []string) map[string]dmf.Attributes {
-			answer, call := map[string]dmf.Attributes{}, calls.Add(1)
+		put := func(_ context.Context, paths []string) map[string]hsm.Attributes {
+			answer, call := map[string]hsm.Attributes{}, calls.Add(1)
 			for _, path := range paths {
-				answer[path] = dmf.Attributes{"call": fmt.Sprintf("%03d", call)}
+				answer[path] = hsm.Attributes{"call": fmt.Sprintf("%03d", call)}
 			}
 			return answer
 		}
@@ -41,7 +41,7 @@ func TestPollsThatDoNotOverlapStillShareFreshAnswers(t *testing.T) {
 }
 
 func TestAQuestionThatPanicsHasNoAnswer(t *testing.T) {
-	put := func(context.Context, []string) map[string]dmf.Attributes { panic("on purpose") }
+	put := func(context.Context, []string) map[string]hsm.Attributes { panic("on purpose") }
 	if answer := new(poll).ask(t.Context(), []string{"/a"}, put); answer != nil {
 		t.Errorf("got %v", answer)
 	}

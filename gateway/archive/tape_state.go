@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -16,8 +16,8 @@ import (
 // with all set also the other columns of dmattr. The answer is newer than the
 // call, and a file for which a recall has been accepted is never shown as OFL.
 // On a plain disk every file is REG. What is not a file is N/A.
-func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]dmf.Attributes, []error) {
-	answers, errs := make([]dmf.Attributes, len(paths)), make([]error, len(paths))
+func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]hsm.Attributes, []error) {
+	answers, errs := make([]hsm.Attributes, len(paths)), make([]error, len(paths))
 	paths = slices.Clone(paths)
 	var open []int // the files that only DMF knows about
 	for i := range paths {
@@ -28,9 +28,9 @@ func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]dm
 		switch {
 		case errs[i] != nil:
 		case !info.mode.IsRegular():
-			answers[i] = unmanaged(info, dmf.NA)
+			answers[i] = unmanaged(info, hsm.Unmanaged)
 		case c.archive.mover.DMF() == nil:
-			answers[i] = unmanaged(info, dmf.REG)
+			answers[i] = unmanaged(info, hsm.DiskOnly)
 		default:
 			open = append(open, i)
 		}
@@ -41,7 +41,7 @@ func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]dm
 		line = &c.archive.polls.attributes
 	}
 	for part := range slices.Chunk(open, queue.Chunk) {
-		known := line.ask(ctx, choose(paths, part), func(ctx context.Context, paths []string) map[string]dmf.Attributes {
+		known := line.ask(ctx, choose(paths, part), func(ctx context.Context, paths []string) map[string]hsm.Attributes {
 			return c.archive.askDMF(ctx, paths, all)
 		})
 		for _, i := range part {
@@ -56,29 +56,29 @@ func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]dm
 }
 
 // unmanaged returns the attributes of what DMF has never touched.
-func unmanaged(info Info, state dmf.State) dmf.Attributes {
-	return dmf.Attributes{
+func unmanaged(info Info, state hsm.State) hsm.Attributes {
+	return hsm.Attributes{
 		"bfid": "0", "emask": "0", "fhandle": fmt.Sprint(info.Inode), "flags": "0", "nregn": "0", "owner": fmt.Sprint(info.UID),
 		"projid": "0", "sitetag": "0", "size": fmt.Sprint(info.size), "space": fmt.Sprint(info.Blocks * 512), "state": string(state),
 	}
 }
 
 // askDMF leaves out the files that DMF does not answer for.
-func (a *Archive) askDMF(ctx context.Context, paths []string, all bool) map[string]dmf.Attributes {
+func (a *Archive) askDMF(ctx context.Context, paths []string, all bool) map[string]hsm.Attributes {
 	// In this order: a job that has ended by now has its effect in DMF's answer.
 	staging := a.staging(ctx, paths)
-	known := map[string]dmf.Attributes{}
+	known := map[string]hsm.Attributes{}
 	if all {
-		known, _ = a.mover.DMF().Attributes(ctx, paths)
+		known, _ = a.mover.DMF().PollAttributes(ctx, paths)
 	} else {
 		states, _ := a.mover.DMF().States(ctx, paths)
 		for p, state := range states {
-			known[p] = dmf.Attributes{"state": string(state)}
+			known[p] = hsm.Attributes{"state": string(state)}
 		}
 	}
 	for _, p := range staging {
-		if known[p]["state"] == string(dmf.OFL) {
-			known[p]["state"] = string(dmf.UNM)
+		if known[p]["state"] == string(hsm.TapeOnly) {
+			known[p]["state"] = string(hsm.Recalling)
 		}
 	}
 	return known

@@ -16,6 +16,7 @@ import (
 
 	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/gateway/command"
@@ -79,7 +80,7 @@ func startSite(t testing.TB, taped bool) *site {
 		Settings: queue.Settings{Jobs: queue.DefaultJobs(), Policy: policy, Lease: queue.DefaultLease},
 	}))
 	timing := dmf.DefaultConfig()
-	var client *dmf.Client
+	var client *hsm.Client
 	if taped {
 		s.tape = must(dmsim.Open(t.TempDir()))
 		timing = s.tape.Config(must(os.Executable()), "dmsim")
@@ -135,7 +136,7 @@ func (s *site) caller(user string) *archive.Caller {
 	return must(s.archive.Caller(user, netip.MustParseAddr("127.0.0.1")))
 }
 
-func (s *site) state(name string) dmf.State { return must(s.tape.State(s.t.Context(), s.path(name))) }
+func (s *site) state(name string) hsm.State { return must(s.tape.State(s.t.Context(), s.path(name))) }
 
 func (s *site) jobs(kind job.Kind) (jobs []job.Job) {
 	for j, err := range s.queue.Jobs(job.Filter{Kinds: []job.Kind{kind}}) {

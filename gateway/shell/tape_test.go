@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -62,11 +62,11 @@ func TestAPollIsNeverOlderThanTheCallersDmget(t *testing.T) {
 
 	s.as("ops", "pause >/dev/null").want(0, "")
 	s.run("dmget -q queued; dmls -l queued | awk '{print $8}'; dmfind . -state OFL").want(0, "(UNM)\n")
-	if state := s.state("queued"); state != dmf.OFL {
+	if state := s.state("queued"); state != hsm.TapeOnly {
 		t.Errorf("dmget went past the queue: the file is %s", state)
 	}
 	s.as("ops", "unpause >/dev/null").want(0, "")
-	s.until("the file is recalled", func() bool { return s.state("queued") == dmf.DUL })
+	s.until("the file is recalled", func() bool { return s.state("queued") == hsm.DiskAndTape })
 }
 
 func TestDmgetOfManyFilesIsAFewCalls(t *testing.T) {

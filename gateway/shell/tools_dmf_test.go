@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 )
 
 func TestDmduCountsWhatIsOnlyOnTape(t *testing.T) {
@@ -14,7 +14,7 @@ func TestDmduCountsWhatIsOnlyOnTape(t *testing.T) {
 	check(s.tape.Release(t.Context(), s.write("data/a", strings.Repeat("a", 3<<20))))
 	s.run("dmdu -k data/a; dmdu -sm data/a; [ $(du -k data/a | cut -f1) -lt 100 ] && [ $(dmdu -sk data | cut -f1) -ge 3072 ]").
 		want(0, "3072\tdata/a\n3\tdata/a\n")
-	if state := s.state("data/a"); state != dmf.OFL {
+	if state := s.state("data/a"); state != hsm.TapeOnly {
 		t.Errorf("the file is %s", state)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
@@ -30,7 +30,7 @@ func TestCatRecallsAFileAsARestoreJob(t *testing.T) {
 	s := newSite(t, withTape)
 	check(s.tape.Release(t.Context(), s.write("a", "from tape\n")))
 	s.feed("lofar", "cat a - a", strings.NewReader("typed\n")).want(0, "from tape\ntyped\nfrom tape\n")
-	if state, jobs := s.state("a"), s.jobs(job.Restore); state != dmf.DUL || len(jobs) != 2 || jobs[0].State != job.Done {
+	if state, jobs := s.state("a"), s.jobs(job.Restore); state != hsm.DiskAndTape || len(jobs) != 2 || jobs[0].State != job.Done {
 		t.Errorf("the file is %s, after the jobs %v", state, jobs)
 	}
 	s.as("atlas", "cat "+s.path("a")).want(1, "").saying("Permission denied")
@@ -122,7 +122,7 @@ func TestTouchKeepsAFilesBytesAndRecordAndRecallsNothing(t *testing.T) {
 	check(s.tape.Release(t.Context(), s.path("a")))
 
 	s.run("touch a && touch -d @5 a && stat -c '%Y %s' a").want(0, "5 8\n")
-	if after, valid := s.caller("lofar").RecordedSum(s.path("a")); !valid || after != before || s.state("a") != dmf.OFL {
+	if after, valid := s.caller("lofar").RecordedSum(s.path("a")); !valid || after != before || s.state("a") != hsm.TapeOnly {
 		t.Errorf("the record went from %v to %v (valid: %v), and the file is %s", before, after, valid, s.state("a"))
 	}
 	s.run("cat a").want(0, "precious")

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover"
 	"gridms/queue"
 	"gridms/queue/job"
@@ -78,7 +78,7 @@ func (s *Server) notOnTape(ctx context.Context, ids []job.ID) (left []job.ID, ol
 		return nil, oldest, err
 	}
 	for _, j := range jobs {
-		if state := states[j.Path]; state.WholeOnTape() || state == dmf.NMG || state == dmf.NA {
+		if state := states[j.Path]; state.WholeOnTape() || state == hsm.NeverMigrated || state == hsm.Unmanaged {
 			continue
 		}
 		if len(left) == 0 {

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover/disk"
 	"gridms/queue"
 )
@@ -42,7 +42,7 @@ type Options struct {
 	Outcomes *Outcomes
 
 	Disk *disk.Disk
-	DMF  *dmf.Client   // nil for a plain disk
+	DMF  *hsm.Client   // nil for a plain disk
 	Poll time.Duration // of DMF
 
 	Log       *slog.Logger

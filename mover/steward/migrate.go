@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/mover"
 	"gridms/queue"
@@ -51,7 +51,7 @@ func (m *migrations) look(ctx context.Context, jobs []job.Job) bool {
 		state := states[j.Path]
 		if over, err := m.judge(j, state); over {
 			verdicts = append(verdicts, ledger.Verdict{ID: j.ID, Err: job.AsError(err)})
-		} else if (state == dmf.REG || state == dmf.PAR) && time.Since(m.asked[j.ID]) >= askAgain*m.poll {
+		} else if (state == hsm.DiskOnly || state == hsm.PartlyOffline) && time.Since(m.asked[j.ID]) >= askAgain*m.poll {
 			unasked, m.asked[j.ID] = append(unasked, j.Path), time.Now()
 		}
 	}
@@ -66,7 +66,7 @@ func (m *migrations) look(ctx context.Context, jobs []job.Job) bool {
 
 // judge says whether a store's wait is over, and how. It looks at the file after
 // DMF has, so that the state is that of the file that was stored.
-func (m *migrations) judge(j *job.Job, state dmf.State) (over bool, _ error) {
+func (m *migrations) judge(j *job.Job, state hsm.State) (over bool, _ error) {
 	info, err := m.cfg.Disk.Stat(j.Path)
 	var bad bool
 	if err == nil {
@@ -81,7 +81,7 @@ func (m *migrations) judge(j *job.Job, state dmf.State) (over bool, _ error) {
 		return true, job.Errorf(job.ErrMismatch, "%s was found damaged while it waited for tape; store it again", j.Path)
 	case state.WholeOnTape():
 		return true, nil
-	case state == dmf.NMG || state == dmf.NA:
+	case state == hsm.NeverMigrated || state == hsm.Unmanaged:
 		return true, job.Errorf(job.ErrImpossible, "%s is on disk, but DMF never copies it to tape (its state is %s)", j.Path, state)
 	case m.overdue(j.Due, limit):
 		return true, job.Errorf(job.ErrFailed, "%s is on disk, but DMF has not copied it to tape within %s; it may skip small files",

@@ -63,7 +63,7 @@ func (r *recalls) watch(ctx context.Context) {
 			last.times = 0
 		}
 		asked[f.Path] = last
-		idle := !states[f.Path].Recalling() && last.due(r.poll)
+		idle := !states[f.Path].BeingRecalled() && last.due(r.poll)
 		offline, err := mover.Offline(f.Path, states, trouble)
 		if err != nil {
 			if _, gone := r.cfg.Disk.Stat(f.Path); errors.Is(gone, job.ErrNotFound) || errors.Is(gone, job.ErrUnavailable) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gridms/dmf"
+	"gridms/dmf/hsm"
 )
 
 func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
@@ -29,7 +30,7 @@ func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
 }
 
 func TestAnOutageDoesNotCountAgainstARecall(t *testing.T) {
-	client := func(dmattr string) *dmf.Client {
+	client := func(dmattr string) *hsm.Client {
 		cfg := dmf.DefaultConfig()
 		cfg.Dmattr = []string{dmattr}
 		return dmf.New(cfg, slog.New(slog.DiscardHandler))
@@ -44,7 +45,7 @@ func TestAnOutageDoesNotCountAgainstARecall(t *testing.T) {
 		s.calm.Store(&asked)
 		for _, step := range []struct {
 			what    string
-			dmf     *dmf.Client
+			dmf     *hsm.Client
 			lasts   time.Duration
 			overdue bool
 		}{

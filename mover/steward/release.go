@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -37,7 +37,7 @@ func (s *Steward) release(ctx context.Context) {
 
 // releasable reports whether dmput -r can free blocks of a file. It first copies
 // whatever regions of a PAR file are on disk only.
-func releasable(state dmf.State) bool { return state == dmf.DUL || state == dmf.PAR }
+func releasable(state hsm.State) bool { return state == hsm.DiskAndTape || state == hsm.PartlyOffline }
 
 func (s *Steward) dmfWorks() bool {
 	if s.cfg.DMF == nil {
@@ -67,15 +67,15 @@ func (s *Steward) free(ctx context.Context, claim *ledger.Claim) (asked []string
 		switch {
 		case errors.Is(err, job.ErrUnavailable):
 			later = append(later, f.Path)
-		case bad && state == dmf.DUL && (claim.Short || !f.Evicted.IsZero()):
+		case bad && state == hsm.DiskAndTape && (claim.Short || !f.Evicted.IsZero()):
 			onTape = append(onTape, f.Path)
 		case bad || err != nil:
 			done = append(done, f.Path)
 		case releasable(state):
 			onTape = append(onTape, f.Path)
-		case state == dmf.MIG || !known && trouble != nil:
+		case state == hsm.Migrating || !known && trouble != nil:
 			later = append(later, f.Path)
-		case state == dmf.REG && !s.cfg.Queue.Overdue(f.Evicted, evictPatience):
+		case state == hsm.DiskOnly && !s.cfg.Queue.Overdue(f.Evicted, evictPatience):
 			later, onDisk = append(later, f.Path), append(onDisk, f.Path)
 		default:
 			done = append(done, f.Path)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover/disk"
 	"gridms/queue"
 	"gridms/queue/ledger"
@@ -66,23 +66,23 @@ func (r *room) visit(ctx context.Context, b *batch) {
 	if r.cfg.Queue.Read(func(v *ledger.View) {
 		for _, f := range b.Files {
 			switch state := b.states[f.Path]; {
-			case f.Size == 0, state == dmf.OFL:
-			case damaged(v, f.Path, f.Info) && state != dmf.DUL:
+			case f.Size == 0, state == hsm.TapeOnly:
+			case damaged(v, f.Path, f.Info) && state != hsm.DiskAndTape:
 				r.counting.damaged += f.Size
 			case !r.ours(f.Info):
 				r.counting.foreign += f.Size
-			case state == dmf.REG || state == dmf.MIG:
+			case state == hsm.DiskOnly || state == hsm.Migrating:
 				r.counting.notOnTape += f.Size
 				// A time that lies far ahead was taken from a wrong clock.
-				if state == dmf.REG && (urgent || now.Sub(archived(f.Info)).Abs() >= r.cfg.Tape.MigrateAfter.D()) {
+				if state == hsm.DiskOnly && (urgent || now.Sub(archived(f.Info)).Abs() >= r.cfg.Tape.MigrateAfter.D()) {
 					due = append(due, f.Path)
 				}
 				if urgent && len(r.leaving) < maxCandidates {
 					r.leaving[f.Path] = lastUse(f.Info)
 				}
-			case !releasable(state) && !state.Recalling():
+			case !releasable(state) && !state.BeingRecalled():
 				r.counting.kept += f.Size
-			case !v.Spare(f.Path, now) || state.Recalling():
+			case !v.Spare(f.Path, now) || state.BeingRecalled():
 				r.counting.wanted += f.Size
 			default:
 				r.counting.kept += f.Size // or the shortage would not outlast the lap
@@ -169,7 +169,7 @@ func (r *room) collect(ctx context.Context) {
 		if releasable(states[path]) {
 			r.onTape.add(path, r.leaving[path])
 		}
-		if states[path] != dmf.MIG {
+		if states[path] != hsm.Migrating {
 			delete(r.leaving, path)
 		}
 	}
@@ -203,7 +203,7 @@ func (r *room) release(ctx context.Context, sizes map[string]int64) bool {
 	states, trouble := r.cfg.DMF.States(ctx, asked)
 	var files, bytes int64
 	for _, path := range asked {
-		if states[path] == dmf.OFL {
+		if states[path] == hsm.TapeOnly {
 			files, bytes = files+1, bytes+sizes[path]
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
@@ -26,7 +27,7 @@ type Config struct {
 	Mover *mover.Mover
 	Disk  *disk.Disk
 	FES   *fes.Pool
-	DMF   *dmf.Client // nil for a plain disk
+	DMF   *hsm.Client // nil for a plain disk
 
 	Cluster string        // its name, for the disk's marker
 	Tape    dmf.Config    // for its poll interval and timeouts

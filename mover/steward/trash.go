@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/queue"
 )
 
@@ -44,18 +44,18 @@ func (r *room) relieveTrash(ctx context.Context) {
 // sendAway releases those of the trash's files that are on tape, and has the others
 // copied there for the next pass. It returns the bytes that were on disk.
 func (r *room) sendAway(ctx context.Context, sizes map[string]int64) (onDisk int64) {
-	var states map[string]dmf.State
+	var states map[string]hsm.State
 	if r.cfg.DMF != nil && r.cfg.DMF.Answers() {
 		states, _ = r.cfg.DMF.States(ctx, slices.Sorted(maps.Keys(sizes))) // one without a state stays
 	}
 	var onTape, notOnTape []string
 	for file, size := range sizes {
 		switch state := states[file]; {
-		case state == dmf.OFL || size == 0:
+		case state == hsm.TapeOnly || size == 0:
 			continue
-		case state == dmf.DUL:
+		case state == hsm.DiskAndTape:
 			onTape = append(onTape, file)
-		case state == dmf.REG:
+		case state == hsm.DiskOnly:
 			notOnTape = append(notOnTape, file)
 		}
 		onDisk += size

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/mover/disk"
 	"gridms/queue/ledger"
 )
@@ -35,7 +35,7 @@ type batch struct {
 	disk.Batch
 	lap    *lap
 	began  time.Time            // before any of it was read
-	states map[string]dmf.State // of the files that are not empty; some may be missing
+	states map[string]hsm.State // of the files that are not empty; some may be missing
 }
 
 // A lap is the part of one pass over the disk that this leader makes.

@@ -19,6 +19,7 @@ import (
 
 	"gridms/cmd/internal/version"
 	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway"
 	"gridms/gateway/archive"
 	"gridms/gateway/web"
@@ -193,7 +194,7 @@ func (d *daemon) open() error {
 
 	shared := disk.New(cfg.Disk, hook)
 	shared.Now = d.queue.Now
-	var tape *dmf.Client
+	var tape *hsm.Client
 	timing := dmf.DefaultConfig()
 	if cfg.DMF != nil {
 		tape, timing = dmf.New(*cfg.DMF, d.log), *cfg.DMF

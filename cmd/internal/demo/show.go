@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"gridms/checksum"
-	"gridms/dmf"
 	"gridms/dmf/dmsim"
+	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/gateway/client"
 	"gridms/queue/job"
@@ -159,7 +159,7 @@ func (s *show) migrate(ctx context.Context) error {
 		if err = errors.Join(err, syscall.Stat(path, &st)); err != nil {
 			return err
 		}
-		if state != dmf.OFL {
+		if state != hsm.TapeOnly {
 			return fmt.Errorf("%s is %s, not offline", path, state)
 		}
 		size, onDisk = size+st.Size, onDisk+st.Blocks*512

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 )
 
@@ -83,15 +83,15 @@ func (c *call) named(ctx context.Context, f flags) (names []string) {
 
 // statesOf returns the state of each file. Where it is not known it is empty,
 // and the command has failed.
-func (c *call) statesOf(ctx context.Context, files []file) []dmf.State {
-	states := make([]dmf.State, len(files))
+func (c *call) statesOf(ctx context.Context, files []file) []hsm.State {
+	states := make([]hsm.State, len(files))
 	for i, attributes := range c.attributesOf(ctx, files, false) {
-		states[i] = dmf.State(attributes["state"])
+		states[i] = hsm.State(attributes["state"])
 	}
 	return states
 }
 
-func (c *call) attributesOf(ctx context.Context, files []file, all bool) []dmf.Attributes {
+func (c *call) attributesOf(ctx context.Context, files []file, all bool) []hsm.Attributes {
 	paths := make([]string, len(files))
 	for i, f := range files {
 		paths[i] = f.path
@@ -100,7 +100,7 @@ func (c *call) attributesOf(ctx context.Context, files []file, all bool) []dmf.A
 	for i, err := range errs {
 		// A listing shows what it may not look into as DMF shows all that is no file.
 		if !files[i].Mode().IsRegular() && !all {
-			answers[i] = dmf.Attributes{"state": string(dmf.NA)}
+			answers[i] = hsm.Attributes{"state": string(hsm.Unmanaged)}
 		} else if err != nil {
 			c.fail(err, "%s", files[i].shown)
 		}
@@ -149,7 +149,7 @@ func dmattr(args []string) (action, error) {
 	}, nil
 }
 
-func (c *call) printAttributes(f flags, names []string, attributes dmf.Attributes) {
+func (c *call) printAttributes(f flags, names []string, attributes hsm.Attributes) {
 	for i, name := range names {
 		switch {
 		case f.has("l"):

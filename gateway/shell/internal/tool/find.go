@@ -13,7 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/pattern"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway/shell/internal/mask"
 )
 
@@ -34,7 +34,7 @@ type search struct {
 type candidate struct {
 	file
 	call  *call
-	state dmf.State
+	state hsm.State
 }
 
 func (s *search) parse(args []string) (action, error) {
@@ -60,7 +60,7 @@ func (s *search) parse(args []string) (action, error) {
 func (s *search) run(ctx context.Context, c *call, roots []string, matches predicate[candidate]) {
 	var found []file
 	judge := func() {
-		states := make([]dmf.State, len(found))
+		states := make([]hsm.State, len(found))
 		if s.asksState {
 			states = c.statesOf(ctx, found)
 		}
@@ -148,8 +148,8 @@ func (s *search) test(word, value string) (_ predicate[candidate], err error) {
 		}
 		holds = func(at candidate) bool { return at.kind() == value }
 	case "-state":
-		state := dmf.State(strings.ToUpper(value))
-		if !state.Online() && !state.OnTape() && state != dmf.INV {
+		state := hsm.State(strings.ToUpper(value))
+		if !state.Online() && !state.OnTape() && state != hsm.Invalid {
 			err = &Unsupported{value, "DMF has no such state"}
 		}
 		s.asksState, holds = true, func(at candidate) bool { return at.state == state }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"gridms/dmf"
+	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 )
 
@@ -195,7 +195,7 @@ func (l *lister) rows(ctx context.Context, files, others []file) {
 			width[i] = max(width[i], len(cell))
 		}
 	}
-	var states []dmf.State
+	var states []hsm.State
 	if l.states && l.long {
 		states = l.statesOf(ctx, files)
 	}

@@ -1,0 +1,116 @@
+// Package dmf is the driver for DMF and its look-alikes. It runs the commands
+// dmget, dmput, dmattr and dmtag, and matches their answers to files by path, never
+// by position.
+package dmf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gridms/dmf/hsm"
+)
+
+// New returns a client of DMF for a valid cfg. It runs nothing yet.
+func New(cfg Config, log *slog.Logger) *hsm.Client {
+	return hsm.New(driver{cfg, os.Geteuid()}, cfg.Config, log)
+}
+
+type driver struct {
+	cfg Config
+	uid int // that runs the commands
+}
+
+func (driver) Traits() hsm.Traits {
+	return hsm.Traits{
+		HasTape: true, Name: "DMF",
+		StateCommand: "dmattr", RecallCommand: "dmget", MigrateCommand: "dmput", TagCommand: "dmtag",
+	}
+}
+
+func (d driver) States(ctx context.Context, paths []string) (map[string]hsm.State, error) {
+	out, err := run(ctx, "dmattr", d.cfg.Dmattr, paths, "-a", "path,state")
+	if err != nil {
+		return nil, err
+	}
+	states := parseBatch(out.stdout, paths, resolver())
+	if len(states) < len(paths) {
+		return states, out.complaint()
+	}
+	return states, nil
+}
+
+// State uses the one form of dmattr that works everywhere and needs no matching.
+func (d driver) State(ctx context.Context, path string) (hsm.State, error) {
+	out, err := run(ctx, "dmattr", d.cfg.Dmattr, []string{path}, "-a", "state")
+	if err != nil {
+		return "", err
+	}
+	if word := squeeze(out.stdout); isStateWord(word) {
+		return hsm.State(word), nil
+	}
+	return "", out.complaint()
+}
+
+// Recall has the access times set, or DMF might take the files for old and release
+// them again.
+func (d driver) Recall(ctx context.Context, paths []string) error {
+	return request(ctx, "dmget", d.cfg.Dmget, paths, "-a", "-q")
+}
+
+// Cancel is not supported: none of the four commands takes a recall back.
+func (driver) Cancel(context.Context, []string) error { return errors.ErrUnsupported }
+
+func (d driver) Migrate(ctx context.Context, paths []string) error { return d.dmput(ctx, paths) }
+
+func (d driver) Release(ctx context.Context, paths []string) error {
+	return d.dmput(ctx, paths, "-r", "-w")
+}
+
+func (d driver) dmput(ctx context.Context, paths []string, flags ...string) error {
+	err := request(ctx, "dmput", d.cfg.Dmput, paths, flags...)
+	if complaint, ok := errors.AsType[*hsm.Complaint](err); ok && !slices.ContainsFunc(paths, d.mayPut) {
+		complaint.Excuse = "DMF migrates and releases only the files that this account owns"
+	}
+	return err
+}
+
+// mayPut reports whether dmput would take path from us, as root or as its owner.
+func (d driver) mayPut(path string) bool {
+	var st syscall.Stat_t
+	return d.uid == 0 || syscall.Lstat(path, &st) == nil && int(st.Uid) == d.uid
+}
+
+func (d driver) Tag(ctx context.Context, paths []string, tag uint32) error {
+	if len(d.cfg.Dmtag) == 0 {
+		return errors.ErrUnsupported
+	}
+	return request(ctx, "dmtag", d.cfg.Dmtag, paths, "-w", "-t", fmt.Sprint(tag))
+}
+
+// columns are those that dmattr prints by default, but for the path. The state
+// comes last, where parseColumns expects it.
+var columns = strings.Fields("bfid emask fhandle flags nregn owner projid sitetag size space state")
+
+func (d driver) Attributes(ctx context.Context, paths []string) (map[string]hsm.Attributes, error) {
+	out, err := run(ctx, "dmattr", d.cfg.Dmattr, paths, "-a", "path,"+strings.Join(columns, ","))
+	if err != nil {
+		return nil, err
+	}
+	if hsm.SpansLines(paths[0]) { // it is the only path, so all the lines are one answer
+		out.stdout = squeeze(out.stdout) + "\n"
+	}
+	all := make(map[string]hsm.Attributes, len(paths))
+	for p, row := range parseColumns(out.stdout, paths, resolver(), len(columns)) {
+		all[p] = hsm.Attributes{}
+		for i, value := range strings.Split(row, " ") {
+			all[p][columns[i]] = value
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,165 @@
+// Package hsm is what any hierarchical storage manager is to GridMS: it tells the
+// states of files, and recalls, migrates and releases them. A Driver speaks to one
+// kind of HSM. The Client calls it in batches, a few calls at a time, each with a
+// timeout, and keeps track of whether it works.
+//
+// The Client assumes little of an HSM. Exit codes and messages are seldom
+// documented, so it judges a request by the states of the files. A path that is
+// relative or too long never reaches the HSM: it gives an error, and the others are
+// served.
+package hsm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+)
+
+// A Client is one DM's access to its HSM. It is safe for concurrent use, and needs
+// no closing: its work ends with the calls that want it.
+type Client struct {
+	driver Driver
+	traits Traits
+	cfg    Config
+
+	stateCommand, recallCommand, migrateCommand, tagCommand *command
+
+	states     batcher[State]
+	attributes batcher[Attributes]
+	prefetched prefetched
+}
+
+// New returns a client for a valid cfg. It calls nothing yet.
+func New(driver Driver, cfg Config, log *slog.Logger) *Client {
+	c := &Client{driver: driver, traits: driver.Traits(), cfg: cfg}
+	timeout := cfg.callTimeout()
+	newCommand := func(name string, forget time.Duration, limits ...slots) *command {
+		return &command{
+			name: name, timeout: timeout, limits: limits,
+			health: health{hsm: c.traits.Name, log: log.With("command", name), forget: forget},
+		}
+	}
+	// No one command can take every slot, nor can the requests together, so a
+	// command that hangs does not stop those that work.
+	all, requests := newSlots(cfg.Calls), newSlots(cfg.Calls-1)
+	c.stateCommand = newCommand(c.traits.StateCommand, 0, newSlots(cfg.Calls-1), all)
+	c.recallCommand = newCommand(c.traits.RecallCommand, timeout, newSlots(cfg.Calls-2), requests, all)
+	c.migrateCommand = newCommand(c.traits.MigrateCommand, timeout, newSlots(cfg.Calls-2), requests, all)
+	c.tagCommand = newCommand(c.traits.TagCommand, timeout, newSlots(1), requests, all)
+
+	c.states = batcher[State]{command: c.stateCommand, size: cfg.Batch, ask: c.askStates}
+	c.attributes = batcher[Attributes]{command: c.stateCommand, size: cfg.Batch, ask: c.askAttributes}
+	c.prefetched.lock = newSlots(1)
+	return c
+}
+
+// Traits returns the facts about the HSM.
+func (c *Client) Traits() Traits { return c.traits }
+
+// Config returns the values that the client was made with.
+func (c *Client) Config() Config { return c.cfg }
+
+// Recall asks the HSM to bring files online, in the order given, and does not wait
+// for them. The HSM may forget the request: ask again for what stays TapeOnly.
+func (c *Client) Recall(ctx context.Context, paths []string) error {
+	return c.request(ctx, c.recallCommand, c.driver.Recall, paths, func(s State) bool { return s.Online() || s.BeingRecalled() })
+}
+
+// Cancel asks the HSM to drop its recalls of files. It gives errors.ErrUnsupported
+// if the HSM cannot.
+func (c *Client) Cancel(ctx context.Context, paths []string) error {
+	return c.request(ctx, c.recallCommand, c.driver.Cancel, paths, func(s State) bool { return !s.BeingRecalled() })
+}
+
+// Migrate asks the HSM to copy files to tape, and does not wait for them. Small
+// files may stay DiskOnly all the same.
+func (c *Client) Migrate(ctx context.Context, paths []string) error {
+	return c.request(ctx, c.migrateCommand, c.driver.Migrate, paths, func(s State) bool { return s == Migrating || s.OnTape() })
+}
+
+// Offer is Migrate for files that nobody has asked about, and that the HSM may well
+// refuse every time. A refusal is an error, but no Trouble.
+func (c *Client) Offer(ctx context.Context, paths []string) error {
+	cmd := c.migrateCommand
+	return c.inBatches(ctx, cmd, c.driver.Migrate, paths, func(r reply, batch []string) error {
+		return fmt.Errorf("%s complained of %s: %w", cmd.name, some(batch), r.complaint)
+	})
+}
+
+// Release asks the HSM to free the disk blocks of files that are on tape, and waits
+// for its reply. Only States tells which of them it freed.
+func (c *Client) Release(ctx context.Context, paths []string) error {
+	return c.request(ctx, c.migrateCommand, c.driver.Release, paths, func(s State) bool { return s == TapeOnly })
+}
+
+// Tag asks the HSM to set the site tag of files, by which a site's policy may choose
+// their tapes. Only PollAttributes tells which of them got it. It gives
+// errors.ErrUnsupported if the site lets no tags be set.
+func (c *Client) Tag(ctx context.Context, paths []string, tag uint32) error {
+	driver, ok := c.driver.(AttributeDriver)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	send := func(ctx context.Context, batch []string) error { return driver.Tag(ctx, batch, tag) }
+	return c.inBatches(ctx, c.tagCommand, send, paths, func(r reply, batch []string) error {
+		c.tagCommand.health.worked()
+		c.tagCommand.health.log.Warn(c.traits.Name+" may not have set a tag", "files", some(batch), "error", r.complaint)
+		return nil
+	})
+}
+
+// A sender is one of the Driver's requests.
+type sender func(ctx context.Context, batch []string) error
+
+// inBatches sends one batch after another, and stops at a call that fails. A
+// complaint may be about its own batch only, so onComplaint judges it, and the
+// other batches are still sent.
+func (c *Client) inBatches(ctx context.Context, cmd *command, send sender, paths []string, onComplaint func(reply, []string) error) error {
+	paths, refused := c.screen(paths)
+	var failed error
+	for _, batch := range divide(paths, c.cfg.Batch) {
+		_, r, err := call(ctx, cmd, batch, func(ctx context.Context) (any, error) { return nil, send(ctx, batch) })
+		switch {
+		case err != nil:
+			return errors.Join(refused, err)
+		case r.complaint != nil:
+			failed = cmp.Or(failed, onComplaint(r, batch))
+		default:
+			cmd.health.worked()
+		}
+	}
+	return errors.Join(refused, failed)
+}
+
+// request is inBatches for a request whose effect shows in a file's state. A
+// complaint counts as a failure only if no file shows the effect, and nothing else
+// explains it.
+func (c *Client) request(ctx context.Context, cmd *command, send sender, paths []string, tookEffect func(State) bool) error {
+	return c.inBatches(ctx, cmd, send, paths, func(r reply, batch []string) error {
+		states, _ := c.States(ctx, batch) // a failure shows in Trouble
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		for _, state := range states {
+			if tookEffect(state) {
+				cmd.health.worked()
+				return nil
+			}
+		}
+		if slices.ContainsFunc(batch, func(p string) bool { return !isFile(p) }) {
+			return nil
+		}
+		err := fmt.Errorf("%s had no effect on %s: %w", cmd.name, some(batch), r.complaint)
+		if r.complaint.Excuse != "" {
+			// As Trouble, this would hold up the releases of all other files.
+			cmd.health.log.Warn(r.complaint.Excuse, "error", err)
+			return nil
+		}
+		cmd.health.failed(r.started, err)
+		return err
+	})
+}

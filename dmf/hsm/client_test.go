@@ -1,0 +1,112 @@
+package hsm_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"gridms/dmf/hsm"
+	"gridms/dmf/hsm/hsmtest"
+)
+
+func TestThePlainDiskPassesTheSuite(t *testing.T) {
+	hsmtest.Run(t, func(t *testing.T) (*hsm.Client, string) { return hsm.PlainDisk(), t.TempDir() })
+}
+
+func TestTheFakePassesTheSuite(t *testing.T) {
+	hsmtest.Run(t, func(t *testing.T) (*hsm.Client, string) {
+		return new(hsmtest.Fake).Client(hsm.DefaultConfig()), t.TempDir()
+	})
+}
+
+func createFiles(t *testing.T, n int) (paths []string) {
+	dir := t.TempDir()
+	for i := range n {
+		paths = append(paths, filepath.Join(dir, fmt.Sprint(i)))
+		if err := os.WriteFile(paths[i], []byte("x"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return paths
+}
+
+func TestPollsThatDoNotOverlapStillShareFreshAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var fake hsmtest.Fake
+		c, paths := fake.Client(hsm.DefaultConfig()), createFiles(t, 48)
+		var nodes sync.WaitGroup
+		for _, path := range paths {
+			nodes.Go(func() {
+				fake.Set(hsm.TapeOnly, path)
+				if got, err := c.PollStates(t.Context(), []string{path}); got[path] != hsm.TapeOnly {
+					t.Errorf("%s: got %q, %v", path, got, err)
+				}
+			})
+			time.Sleep(101 * time.Millisecond)
+		}
+		nodes.Wait()
+		// Four while the gap widens, and then one a second.
+		if calls := len(fake.Calls("states")); calls > 4+5 {
+			t.Errorf("48 polls in five seconds took %d calls", calls)
+		}
+	})
+}
+
+func TestAPromptQuestionDoesNotWaitForThePolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var fake hsmtest.Fake
+		c, paths, began := fake.Client(hsm.DefaultConfig()), createFiles(t, 2), time.Now()
+		c.PollStates(t.Context(), paths[:1])
+		go c.PollStates(t.Context(), paths[:1])
+		synctest.Wait()
+		c.States(t.Context(), paths[1:])
+		if calls := fake.Calls("states"); time.Since(began) > 0 || len(calls) != 2 || len(calls[1]) != 2 {
+			t.Errorf("after %v the calls are %q", time.Since(began), calls)
+		}
+	})
+}
+
+func TestAPrefetchedStateServesOnceAndForASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var fake hsmtest.Fake
+		c, paths := fake.Client(hsm.DefaultConfig()), createFiles(t, 3)
+		expect := func(path string, want hsm.State, calls int) {
+			t.Helper()
+			got, err := c.StateForReading(t.Context(), path, func() []string { return paths[:3:3] })
+			if n := len(fake.Calls("states")); got != want || n != calls {
+				t.Fatalf("got %q, %v after %d calls; want %s after %d", got, err, n, want, calls)
+			}
+		}
+		expect(paths[0], hsm.DiskOnly, 1)
+		expect(paths[1], hsm.DiskOnly, 1)
+		fake.Set(hsm.TapeOnly, paths[1])
+		expect(paths[1], hsm.TapeOnly, 2)
+		fake.Set(hsm.TapeOnly, paths[2])
+		time.Sleep(time.Second)
+		expect(paths[2], hsm.TapeOnly, 3)
+	})
+}
+
+type panicking struct{ hsmtest.Fake }
+
+func (*panicking) States(context.Context, []string) (map[string]hsm.State, error) {
+	panic("on purpose")
+}
+
+func TestADriverThatPanicsGivesAnErrorAndKeepsNoSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, began := hsm.DefaultConfig(), time.Now()
+		c := hsm.New(new(panicking), cfg, slog.New(slog.DiscardHandler))
+		for range cfg.Calls + 1 {
+			if states, err := c.States(t.Context(), []string{"/a"}); len(states) > 0 || err == nil || time.Since(began) > 0 {
+				t.Fatalf("got %v, %v after %v", states, err, time.Since(began))
+			}
+		}
+	})
+}

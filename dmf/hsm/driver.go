@@ -1,0 +1,57 @@
+package hsm
+
+import "context"
+
+// A Driver speaks to one kind of HSM. The Client does the rest: it batches the
+// paths, limits and times the calls, and judges the HSM's health.
+//
+// Each method makes one call, and gives it up when ctx ends. Its paths are absolute
+// and distinct, and one that holds a newline comes alone. It returns a *Complaint if
+// the call ran to its end but the HSM objected, errors.ErrUnsupported if the HSM has
+// no such call, and any other error if the call could not be made.
+type Driver interface {
+	Traits() Traits
+
+	// States leaves out each file whose answer is in any doubt, and then complains.
+	States(ctx context.Context, paths []string) (map[string]State, error)
+	// State asks, in the surest way that the HSM has, about a file that States left out.
+	State(ctx context.Context, path string) (State, error)
+
+	// Recall, Migrate and Cancel do not wait for a tape.
+	Recall(ctx context.Context, paths []string) error
+	Migrate(ctx context.Context, paths []string) error
+	Cancel(ctx context.Context, paths []string) error
+	// Release frees blocks before it returns, and none that have no copy on tape.
+	Release(ctx context.Context, paths []string) error
+}
+
+// An AttributeDriver is a Driver whose HSM knows more of a file than its state.
+type AttributeDriver interface {
+	// Attributes leaves out each file whose answer is in any doubt.
+	Attributes(ctx context.Context, paths []string) (map[string]Attributes, error)
+	Tag(ctx context.Context, paths []string, tag uint32) error
+}
+
+// Attributes describe one file. The keys are the column names of DMF's dmattr.
+type Attributes map[string]string
+
+// Traits are the fixed facts about a Driver.
+type Traits struct {
+	HasTape bool
+
+	// The names of the HSM and of its commands, for messages.
+	Name                                        string
+	StateCommand, RecallCommand, MigrateCommand string
+	TagCommand                                  string
+}
+
+// A Complaint is what the HSM said against a call. The call may have worked all the
+// same, for some files or for all, so the Client goes by their states.
+type Complaint struct {
+	Text string
+
+	// Excuse, unless empty, says why a healthy HSM would refuse these files too.
+	Excuse string
+}
+
+func (c *Complaint) Error() string { return c.Text }

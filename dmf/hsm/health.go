@@ -1,0 +1,126 @@
+package hsm
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Trouble returns why and since when the HSM's commands fail or hang, or a nil
+// error while they work.
+func (c *Client) Trouble() (since time.Time, err error) {
+	for _, cmd := range []*command{c.stateCommand, c.recallCommand, c.migrateCommand} {
+		began, why := cmd.health.trouble()
+		switch {
+		case why == nil:
+		case err == nil:
+			since, err = began, why
+		default:
+			err = fmt.Errorf("%w; %w", err, why)
+			if began.Before(since) {
+				since = began
+			}
+		}
+	}
+	return since, err
+}
+
+// Answers reports whether the HSM's daemon answers. Only questions about states
+// tell: a request can fail for reasons of its own, such as a full library.
+func (c *Client) Answers() bool {
+	_, err := c.stateCommand.health.trouble()
+	return err == nil
+}
+
+// Probe asks for the state of a file that is known to exist, and so keeps Trouble
+// current while there is no other work. It also fails, though that is no Trouble,
+// if the state is one in which no file could be read.
+func (c *Client) Probe(ctx context.Context, path string) error {
+	cmd, started := c.stateCommand, time.Now()
+	states, err := c.States(ctx, []string{path})
+	state, answered := states[path]
+	if answered && !state.Online() && !state.OnTape() {
+		return fmt.Errorf("%s gives %s the state %s, in which no file can be restored", cmd.name, path, state)
+	}
+	if answered || ctx.Err() != nil {
+		return err
+	}
+	if err == nil {
+		err = fmt.Errorf("%s gave no state for %s; is the file system mounted?", cmd.name, path)
+	}
+	cmd.health.failed(started, err)
+	return err
+}
+
+// health remembers whether one command works, and logs when that changes.
+type health struct {
+	hsm string // its name
+	log *slog.Logger
+	// forget is how long trouble outlasts the last call; zero is for ever.
+	// Requests cannot be probed, so without work their trouble would never clear.
+	forget time.Duration
+
+	mu       sync.Mutex
+	err      error
+	since    time.Time
+	running  int
+	lastGood time.Time
+	lastUsed time.Time
+}
+
+func (h *health) begin() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.expire()
+	h.running++
+}
+
+func (h *health) end() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.running--
+	h.lastUsed = time.Now()
+}
+
+func (h *health) worked() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastGood = time.Now()
+	h.clear(h.hsm + " command works again")
+}
+
+// failed records the failure of a call that began at started.
+func (h *health) failed(started time.Time, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.err == nil {
+		h.since = started
+		if h.lastGood.After(started) {
+			h.since = h.lastGood
+		}
+		h.log.Error(h.hsm+" command is in trouble", "error", err)
+	}
+	h.err, h.lastUsed = err, time.Now()
+}
+
+func (h *health) trouble() (since time.Time, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.expire()
+	return h.since, h.err
+}
+
+func (h *health) expire() {
+	if h.forget > 0 && h.running == 0 && time.Since(h.lastUsed) > h.forget {
+		h.clear(h.hsm + " command has no more work; its trouble is forgotten")
+	}
+}
+
+func (h *health) clear(message string) {
+	if h.err != nil {
+		h.log.Info(message, "lasted", time.Since(h.since).Round(time.Second))
+		h.err, h.since = nil, time.Time{}
+	}
+}

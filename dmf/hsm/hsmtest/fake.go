@@ -1,0 +1,130 @@
+package hsmtest
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"gridms/dmf/hsm"
+)
+
+// A Fake is an HSM in memory, for the tests of code that uses one. Its requests take
+// effect at once, and it leaves the files' bytes alone. The zero Fake is ready for use.
+type Fake struct {
+	mu      sync.Mutex
+	states  map[string]hsm.State
+	calls   map[string][][]string
+	failure error
+	stalled bool
+}
+
+// Client returns a new client of f.
+func (f *Fake) Client(cfg hsm.Config) *hsm.Client {
+	return hsm.New(f, cfg, slog.New(slog.DiscardHandler))
+}
+
+// Set gives files a state. A file that has been given none is DiskOnly.
+func (f *Fake) Set(state hsm.State, paths ...string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.states == nil {
+		f.states = map[string]hsm.State{}
+	}
+	for _, p := range paths {
+		f.states[p] = state
+	}
+}
+
+// Get returns the state of a file without counting as a call.
+func (f *Fake) Get(path string) hsm.State {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return cmp.Or(f.states[path], hsm.DiskOnly)
+}
+
+// Fail makes every call fail with err, or work again if it is nil.
+func (f *Fake) Fail(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.failure = err
+}
+
+// Stall makes the HSM accept requests and do nothing about them, or ends that.
+func (f *Fake) Stall(on bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.stalled = on
+}
+
+// Calls returns the paths of each call so far to "states", "recall", "cancel",
+// "migrate" or "release".
+func (f *Fake) Calls(name string) [][]string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.calls[name])
+}
+
+// note records a call, and says how it is to go.
+func (f *Fake) note(name string, paths []string) (stalled bool, _ error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.calls == nil {
+		f.calls = map[string][][]string{}
+	}
+	f.calls[name] = append(f.calls[name], slices.Clone(paths))
+	return f.stalled, f.failure
+}
+
+// request takes the files that are in one of the states from to the state to.
+func (f *Fake) request(name string, paths []string, to hsm.State, from ...hsm.State) error {
+	if stalled, err := f.note(name, paths); stalled || err != nil {
+		return err
+	}
+	for _, p := range paths {
+		if slices.Contains(from, f.Get(p)) {
+			f.Set(to, p)
+		}
+	}
+	return nil
+}
+
+func (f *Fake) Traits() hsm.Traits {
+	return hsm.Traits{HasTape: true, Name: "the fake HSM", StateCommand: "states", RecallCommand: "recall", MigrateCommand: "migrate"}
+}
+
+func (f *Fake) States(_ context.Context, paths []string) (map[string]hsm.State, error) {
+	if _, err := f.note("states", paths); err != nil {
+		return nil, err
+	}
+	states := map[string]hsm.State{}
+	for _, p := range paths {
+		if _, err := os.Lstat(p); err == nil {
+			states[p] = f.Get(p)
+		}
+	}
+	return states, nil
+}
+
+func (f *Fake) State(ctx context.Context, path string) (hsm.State, error) {
+	states, err := f.States(ctx, []string{path})
+	return states[path], err
+}
+
+func (f *Fake) Recall(_ context.Context, paths []string) error {
+	return f.request("recall", paths, hsm.DiskAndTape, hsm.TapeOnly, hsm.PartlyOffline)
+}
+
+func (f *Fake) Cancel(_ context.Context, paths []string) error {
+	return f.request("cancel", paths, hsm.TapeOnly, hsm.Recalling)
+}
+
+func (f *Fake) Migrate(_ context.Context, paths []string) error {
+	return f.request("migrate", paths, hsm.DiskAndTape, hsm.DiskOnly)
+}
+
+func (f *Fake) Release(_ context.Context, paths []string) error {
+	return f.request("release", paths, hsm.TapeOnly, hsm.DiskAndTape, hsm.PartlyOffline)
+}

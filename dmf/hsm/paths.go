@@ -1,0 +1,73 @@
+package hsm
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gridms/etc"
+)
+
+// MaxPath is the length of the longest path that a Driver is given.
+const MaxPath = 4095
+
+// screen returns the paths that the HSM may see, each once and in their order, and
+// an error for the first that it may not.
+func (c *Client) screen(paths []string) (good []string, err error) {
+	seen := make(map[string]bool, len(paths))
+	for _, p := range paths {
+		if fault := pathFault(p); fault != "" {
+			if err == nil {
+				err = fmt.Errorf("%.200q is not a path for %s: it %s", p, c.traits.Name, fault)
+			}
+		} else if !seen[p] {
+			seen[p] = true
+			good = append(good, p)
+		}
+	}
+	return good, err
+}
+
+func pathFault(p string) string {
+	switch {
+	case !filepath.IsAbs(p):
+		return "does not begin with /"
+	case len(p) > MaxPath:
+		return fmt.Sprintf("is longer than %d bytes", MaxPath)
+	case strings.Contains(p, "\x00"):
+		return "holds a NUL"
+	}
+	return ""
+}
+
+// SpansLines reports whether a path holds a newline. In a list it would count as two
+// paths, and in an answer it could pass for a line about another file. So it gets a
+// call of its own.
+func SpansLines(path string) bool { return strings.Contains(path, "\n") }
+
+// divide returns the paths of each call: at most size, or one that SpansLines.
+func divide(paths []string, size int) [][]string {
+	batches := slices.Collect(slices.Chunk(slices.DeleteFunc(slices.Clone(paths), SpansLines), size))
+	for _, p := range paths {
+		if SpansLines(p) {
+			batches = append(batches, []string{p})
+		}
+	}
+	return batches
+}
+
+// isFile reports whether the HSM should have an answer for path. A stat recalls nothing.
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// some names a list of paths in a message.
+func some(paths []string) string {
+	if len(paths) == 1 {
+		return etc.Printable(paths[0])
+	}
+	return fmt.Sprintf("%s and %d more", etc.Printable(paths[0]), len(paths)-1)
+}

@@ -1,0 +1,194 @@
+package hsm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	// maxSingles bounds the files of one batch that are asked about one by one.
+	maxSingles = 32
+	// maxSilent is how many of those must go unanswered before the command counts as broken.
+	maxSilent = 2
+
+	// prefetchLife is how long a prefetched answer is believed.
+	prefetchLife = time.Second
+	// minReadTimeout is the least time that StateForReading gives the HSM.
+	minReadTimeout = 10 * time.Second
+)
+
+// States returns the state of each file, as the HSM gave it after this call began.
+// A file that exists and got no answer is absent from the map, with an error. A
+// missing file is no error. The map is valid either way.
+func (c *Client) States(ctx context.Context, paths []string) (map[string]State, error) {
+	return c.getStates(ctx, paths, prompt)
+}
+
+// PollStates is States for clients, which may ask again and again. It waits up to a
+// second for others to share its call.
+func (c *Client) PollStates(ctx context.Context, paths []string) (map[string]State, error) {
+	return c.getStates(ctx, paths, polled)
+}
+
+func (c *Client) getStates(ctx context.Context, paths []string, u urgency) (map[string]State, error) {
+	if !c.traits.HasTape {
+		return c.driver.States(ctx, paths) // it costs nothing, so there is nothing to share
+	}
+	paths, refused := c.screen(paths)
+	states, err := c.states.get(ctx, paths, u)
+	return states, errors.Join(refused, err)
+}
+
+// PollAttributes is PollStates for all that the HSM knows of each file. It gives
+// errors.ErrUnsupported if that is only the state. Callers share the maps in the
+// answer, and must not change them.
+func (c *Client) PollAttributes(ctx context.Context, paths []string) (map[string]Attributes, error) {
+	if _, ok := c.driver.(AttributeDriver); !ok {
+		return nil, errors.ErrUnsupported
+	}
+	paths, refused := c.screen(paths)
+	attributes, err := c.attributes.get(ctx, paths, polled)
+	return attributes, errors.Join(refused, err)
+}
+
+// prefetched is what StateForReading last learned.
+type prefetched struct {
+	lock    slots // a mutex whose wait can be given up
+	asked   time.Time
+	states  map[string]State
+	timeout error // the HSM did not answer in time
+}
+
+// StateForReading returns the state of a file that a transfer is about to read. It
+// asks about the upcoming files in the same call, so that a stream of small
+// transfers does not cost a call each. An answer that the file is online may
+// therefore be a second old; every other answer is fresh.
+//
+// After the HSM has timed out, it fails at once for a while. Each transfer would
+// otherwise wait in turn, and keep its slot from a store.
+func (c *Client) StateForReading(ctx context.Context, path string, upcoming func() []string) (State, error) {
+	if !c.traits.HasTape {
+		return c.driver.State(ctx, path)
+	}
+	p := &c.prefetched
+	select {
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	if state := p.states[path]; state.Online() && time.Since(p.asked) < prefetchLife {
+		delete(p.states, path) // a second attempt must ask afresh
+		return state, nil
+	}
+	timeout := max(3*c.cfg.Poll.D(), minReadTimeout)
+	if p.timeout != nil && time.Since(p.asked) < timeout {
+		return "", p.timeout
+	}
+
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	p.asked, p.timeout = time.Now(), nil
+	var err error
+	p.states, err = c.States(limited, append(upcoming(), path))
+	if err != nil && len(p.states) == 0 && ctx.Err() == nil && limited.Err() != nil {
+		p.asked, p.timeout = time.Now(), err
+	}
+	state := p.states[path]
+	delete(p.states, path)
+	return state, err
+}
+
+// askStates answers one batch of the states batcher.
+func (c *Client) askStates(ctx context.Context, paths []string) (a answer[State]) {
+	cmd := c.stateCommand
+	paths, _ = c.screen(paths) // several callers may have named the same file
+	together := slices.DeleteFunc(slices.Clone(paths), SpansLines)
+	a.values = make(map[string]State, len(paths))
+	r := reply{started: time.Now()}
+	if len(together) == 0 {
+		release(cmd.limits)
+	} else {
+		var states map[string]State
+		states, r, a.err = callAcquired(ctx, cmd, together, func(ctx context.Context) (map[string]State, error) {
+			return c.driver.States(ctx, together)
+		})
+		maps.Copy(a.values, states)
+	}
+	if a.err == nil {
+		a.err = c.askSingly(ctx, &a, paths)
+	}
+	switch {
+	case a.err != nil:
+	case len(a.values) > 0:
+		cmd.health.worked()
+	case len(a.unanswered) > 0:
+		a.err = fmt.Errorf("%s gave no state for %s", cmd.name, some(paths))
+		if r.complaint != nil {
+			a.err = fmt.Errorf("%w: %w", a.err, r.complaint)
+		}
+		cmd.health.failed(r.started, a.err)
+	}
+	return a
+}
+
+// askSingly fills the gaps in a batch's answer, one file at a time.
+func (c *Client) askSingly(ctx context.Context, a *answer[State], paths []string) error {
+	var gaps, neverAsked []string
+	a.unanswered = map[string]bool{}
+	for _, p := range paths {
+		if a.values[p] != "" || !isFile(p) {
+			continue
+		}
+		a.unanswered[p] = true
+		if SpansLines(p) {
+			neverAsked = append(neverAsked, p)
+		} else {
+			gaps = append(gaps, p)
+		}
+	}
+	// Shuffled, so that the bound does not pass over the same files every time.
+	rand.Shuffle(len(gaps), func(i, j int) { gaps[i], gaps[j] = gaps[j], gaps[i] })
+	for i, p := range append(neverAsked, gaps[:min(len(gaps), maxSingles)]...) {
+		if i == maxSilent && len(a.values) == 0 {
+			break
+		}
+		state, _, err := call(ctx, c.stateCommand, []string{p}, func(ctx context.Context) (State, error) {
+			return c.driver.State(ctx, p)
+		})
+		if err != nil {
+			return err
+		}
+		if state != "" {
+			a.values[p] = state
+		}
+		if state != "" || !isFile(p) {
+			delete(a.unanswered, p)
+		}
+	}
+	return nil
+}
+
+// askAttributes answers one batch of the attributes batcher. A site's look-alike of
+// dmattr may know fewer columns, so silence does not count as Trouble here.
+func (c *Client) askAttributes(ctx context.Context, paths []string) (a answer[Attributes]) {
+	release(c.stateCommand.limits) // each of the calls below takes its own
+	paths, _ = c.screen(paths)
+	a.values = make(map[string]Attributes, len(paths))
+	for _, part := range divide(paths, c.cfg.Batch) {
+		var found map[string]Attributes
+		found, _, a.err = call(ctx, c.stateCommand, part, func(ctx context.Context) (map[string]Attributes, error) {
+			return c.driver.(AttributeDriver).Attributes(ctx, part)
+		})
+		if a.err != nil {
+			break
+		}
+		maps.Copy(a.values, found)
+	}
+	return a
+}
