@@ -71,12 +71,12 @@ linters:
         gateway:
           list-mode: lax
           files: ["**/gateway/*.go", "!$test"]
-          allow: [gridms/gateway/, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         shell:
           list-mode: lax
           files: ["**/gateway/shell/**", "!$test"]
-          allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         tool:
           list-mode: lax
@@ -86,42 +86,47 @@ linters:
         command:
           list-mode: lax
           files: ["**/gateway/command/**", "!$test"]
-          allow: [gridms/gateway/command/internal, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/command/internal, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         doors:
           list-mode: lax
           files: ["**/gateway/sshftp/*.go", "**/gateway/scp/*.go", "**/gateway/sftpd/*.go", "**/gateway/web/*.go", "!$test"]
-          allow: [gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         archive:
           list-mode: lax
           files: ["**/gateway/archive/*.go", "!$test"]
-          allow: [gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         steward:
           list-mode: lax
           files: ["**/mover/steward/*.go", "!$test"]
-          allow: [gridms/mover, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         mover:
           list-mode: lax
           files: ["**/mover/*.go", "!$test"]
-          allow: [gridms/mover/fes, gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover/tape, gridms/mover/fes, gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/checksum, gridms/etc]
+          deny: *upward
+        tape:
+          list-mode: lax
+          files: ["**/mover/tape/*.go", "!$test"]
+          allow: [gridms/mover/disk, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         fes:
           list-mode: lax
           files: ["**/mover/fes/**", "!$test"]
-          allow: [gridms/mover/fes/internal, gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover/fes/internal, gridms/mover/direct, gridms/mover/gridftp, gridms/mover/disk, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         gridftp:
           list-mode: lax
           files: ["**/mover/gridftp/*.go", "!$test"]
-          allow: [gridms/mover/disk, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover/disk, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         disk:
           list-mode: lax
           files: ["**/mover/disk/*.go", "!$test"]
-          allow: [gridms/mover/internal, gridms/queue, gridms/dmf, gridms/checksum, gridms/etc]
+          allow: [gridms/mover/internal, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         queue:
           list-mode: lax
@@ -152,6 +157,11 @@ linters:
           list-mode: lax
           files: ["**/dmf/dmsim/*.go", "!$test"]
           allow: [gridms/dmf$, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
+          deny: *upward
+        hsmtest:
+          list-mode: lax
+          files: ["**/dmf/hsm/hsmtest/*.go"]
+          allow: [gridms/dmf/hsm$]
           deny: *upward
         dmf:
           list-mode: lax

@@ -64,7 +64,7 @@ func (d driver) Recall(ctx context.Context, paths []string) error {
 }
 
 // Cancel is not supported: none of the four commands takes a recall back.
-func (driver) Cancel(context.Context, []string) error { return errors.ErrUnsupported }
+func (driver) Cancel(context.Context, []string) error { return hsm.ErrUnsupported }
 
 func (d driver) Migrate(ctx context.Context, paths []string) error { return d.dmput(ctx, paths) }
 
@@ -88,7 +88,7 @@ func (d driver) mayPut(path string) bool {
 
 func (d driver) Tag(ctx context.Context, paths []string, tag uint32) error {
 	if len(d.cfg.Dmtag) == 0 {
-		return errors.ErrUnsupported
+		return hsm.ErrUnsupported
 	}
 	return request(ctx, "dmtag", d.cfg.Dmtag, paths, "-w", "-t", fmt.Sprint(tag))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"gridms/mover/tape"
 	"gridms/queue/job"
 )
 
@@ -81,7 +82,7 @@ func (m *Mover) readBack(ctx context.Context, j *job.Job) error {
 		defer f.Close()
 		_, err = a.checkWhole(ctx, f)
 	}
-	if errors.Is(err, errOffline) {
+	if errors.Is(err, tape.ErrOffline) {
 		return nil
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"gridms/etc/stack"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -21,7 +22,6 @@ const stopGrace = 2 * time.Second
 
 var (
 	errWithdrawn = job.Errorf(job.ErrUnavailable, "the job was cancelled or given to another DM")
-	errOffline   = errors.New("the file is on tape only")
 )
 
 // An attempt is one start of a job on this DM.
@@ -136,7 +136,7 @@ func (a *attempt) report(result *job.Result, err error, litter []int) *ledger.Re
 	if a.ctx.Err() != nil {
 		err = a.interruption()
 	}
-	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, errOffline), errors.Is(err, fes.ErrUnreachable)
+	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, tape.ErrOffline), errors.Is(err, fes.ErrUnreachable)
 	if !r.Offline && !r.Err.Code.Final() && !errors.Is(err, errWithdrawn) {
 		a.cfg.Log.Warn("an attempt failed", "job", a.job.ID, "attempt", a.job.Attempts, "error", err)
 	}

@@ -13,7 +13,7 @@ import (
 
 const readBuffer = 1 << 20
 
-// openOnline opens the job's file for reading, or gives errOffline. It fails if
+// openOnline opens the job's file for reading, or gives tape.ErrOffline. It fails if
 // the file's size already shows that the job cannot succeed.
 func (a *attempt) openOnline(ctx context.Context) (*disk.File, error) {
 	f, err := a.open(a.job.Path)

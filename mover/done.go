@@ -7,6 +7,7 @@ import (
 	"gridms/checksum"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue/job"
 )
 
@@ -20,7 +21,7 @@ import (
 func (m *Mover) Holds(ctx context.Context, j job.Job, told bool) bool {
 	switch {
 	case j.Kind == job.Stage:
-		return m.onlineNow(ctx, j.Path) == nil
+		return m.cfg.Tape.CheckOnline(ctx, j.Path)[0] == nil
 	case m.stillArchived(&j) != nil:
 		return false
 	case j.FES == "":
@@ -51,22 +52,12 @@ func (m *Mover) stillArchived(j *job.Job) error {
 		return err
 	case info.RecordFault != nil && !info.Damaged():
 		return job.Errorf(job.ErrImpossible, "%s cannot be checked against its record: %v", j.Path, info.RecordFault)
-	case Delivered(j, info):
+	case info.IsResultOf(j):
 		return nil
 	case info.Damaged():
 		return job.Errorf(job.ErrMismatch, "%s is damaged: %s", j.Path, info.DamageCause())
 	}
 	return job.Errorf(job.ErrConflict, "%s has changed since it was stored", j.Path)
-}
-
-// Delivered reports whether info describes the file in j's result, and that file
-// has not been found damaged since.
-func Delivered(j *job.Job, info disk.Info) bool {
-	r := j.Result
-	if r == nil || info.Size != r.Size || !info.ModTime.Equal(r.ModTime) {
-		return false
-	}
-	return r.Damaged || !info.Damaged() && (info.Record == nil || info.Record.Adler32 == r.Sum)
 }
 
 // looksAsCopied checks that the FES node's copy has the size and mtime in a result.
@@ -138,7 +129,7 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 	switch err = a.needOnline(ctx, f); {
 	case err == nil:
 		read, err = a.compareBytes(ctx, src, before, f, source)
-	case !errors.Is(err, errOffline):
+	case !errors.Is(err, tape.ErrOffline):
 	case j.Replace:
 		err = errDiffers // writing the file anew is cheaper than a recall, and as sure
 	case f.Untouched() && !j.DeleteSource:
@@ -208,7 +199,7 @@ func (a *attempt) compareBytes(ctx context.Context, src *remote, before fes.Info
 }
 
 // compareRecord spares a file on tape its recall where its record can tell of a
-// difference, or names this very source. Otherwise it gives errOffline: equal
+// difference, or names this very source. Otherwise it gives tape.ErrOffline: equal
 // checksums alone do not prove that two files are equal.
 func (a *attempt) compareRecord(ctx context.Context, src *remote, before fes.Info, f *disk.File) (checksum.Set, error) {
 	hasher := a.hasher(f.Record)
@@ -224,7 +215,7 @@ func (a *attempt) compareRecord(ctx context.Context, src *remote, before fes.Inf
 	case storedFrom(f, src) && f.Record.Source.ModTime.Equal(before.ModTime):
 		return read, nil
 	}
-	return read, errOffline
+	return read, tape.ErrOffline
 }
 
 // findRestored succeeds if old, which bears the restore's name, is f's equal.

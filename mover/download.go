@@ -10,6 +10,7 @@ import (
 
 	"gridms/checksum"
 	"gridms/mover/disk"
+	"gridms/mover/tape"
 	"gridms/queue/job"
 )
 
@@ -222,7 +223,7 @@ func (d *Download) Sent() {
 
 // settled keeps a job whose client has had data from going back to wait for a recall.
 func settled(a *attempt, err error) error {
-	if errors.Is(err, errOffline) {
+	if errors.Is(err, tape.ErrOffline) {
 		return job.Errorf(job.ErrUnavailable, "%s went offline while it was read; ask for it again", a.job.Path)
 	}
 	return err

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/job"
 )
@@ -25,10 +25,9 @@ type Config struct {
 	Queue *queue.Queue
 	Disk  *disk.Disk
 	FES   *fes.Pool
-	DMF   *hsm.Client // nil for a plain disk
+	Tape  *tape.Manager
 
 	KeepFree etc.Size
-	Poll     time.Duration // between looks at DMF
 
 	// How long the shared disk may take over a call, and over an fsync.
 	StallTimeout, SyncTimeout time.Duration
@@ -46,7 +45,6 @@ type Config struct {
 // A Mover is safe for concurrent use.
 type Mover struct {
 	cfg    Config
-	looks  looks
 	checks checkedFiles
 	moved  atomic.Int64  // bytes, by all transfers
 	news   chan struct{} // asks for a heartbeat now
@@ -62,12 +60,11 @@ type Mover struct {
 func New(cfg Config) *Mover {
 	return &Mover{
 		cfg: cfg, news: make(chan struct{}, 1), attempts: map[job.Attempt]*attempt{}, calls: map[string]*call{},
-		looks: looks{turn: make(chan struct{}, 1)},
 	}
 }
 
-// DMF returns this DM's access to DMF, or nil for a plain disk.
-func (m *Mover) DMF() *hsm.Client { return m.cfg.DMF }
+// Tape returns the manager that this DM's attempts use.
+func (m *Mover) Tape() *tape.Manager { return m.cfg.Tape }
 
 // Run works until ctx ends, and then gives its jobs back, which takes a few
 // seconds at most. The queue must stay open until it returns.
@@ -78,7 +75,7 @@ func (m *Mover) Run(ctx context.Context) {
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { m.watchDisk(ctx) })
-	wg.Go(func() { m.watchDMF(ctx) })
+	wg.Go(func() { m.cfg.Tape.WatchHealth(ctx, m.diskReady) })
 	wg.Go(func() { m.watchAttempts(ctx) })
 	wg.Go(func() { m.beat(ctx) })
 	m.dispatch(ctx, &wg)

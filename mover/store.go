@@ -14,7 +14,7 @@ import (
 // store pulls a file from its FES node into the archive.
 func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	j := &a.job
-	if j.UntilTape && a.cfg.DMF == nil {
+	if j.UntilTape && !a.cfg.Tape.HasTape() {
 		return job.Result{}, job.Errorf(job.ErrImpossible, "%s: this site has no tape; leave out --until tape", j.Path)
 	}
 	if err := a.fenceUnsaved(a.fenceDisk); err != nil {

@@ -80,10 +80,8 @@ func (m *Mover) vitals() queue.Vitals {
 		}
 		v.Attempts = append(v.Attempts, p)
 	}
-	if m.cfg.DMF != nil {
-		if since, err := m.cfg.DMF.Trouble(); err != nil {
-			v.DMF, v.DMFSince = err.Error(), since
-		}
+	if since, err := m.cfg.Tape.Trouble(); err != nil {
+		v.DMF, v.DMFSince = err.Error(), since
 	}
 	var system unix.Sysinfo_t
 	if unix.Sysinfo(&system) == nil {
@@ -185,24 +183,8 @@ func (m *Mover) setDiskHealth(now diskHealth) {
 	}
 }
 
-// watchDMF tries DMF's commands now and then, so that a DM without work finds
-// out that they are broken, or mended.
-func (m *Mover) watchDMF(ctx context.Context) {
-	if m.cfg.DMF == nil {
-		return
-	}
-	next := time.Now()
-	every(ctx, queue.BeatInterval, func() {
-		m.mu.Lock()
-		ready := m.disk.ready
-		m.mu.Unlock()
-		_, trouble := m.cfg.DMF.Trouble()
-		if trouble != nil && time.Until(next) > m.cfg.Poll {
-			next = time.Now().Add(m.cfg.Poll)
-		}
-		if ready && !time.Now().Before(next) {
-			_ = m.cfg.DMF.Probe(ctx, m.cfg.Disk.Marker()) // Trouble tells
-			next = time.Now().Add(max(3*m.cfg.Poll, 2*time.Second))
-		}
-	})
+func (m *Mover) diskReady() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.disk.ready
 }

@@ -69,7 +69,7 @@ func (c *Client) Recall(ctx context.Context, paths []string) error {
 	return c.request(ctx, c.recallCommand, c.driver.Recall, paths, func(s State) bool { return s.Online() || s.BeingRecalled() })
 }
 
-// Cancel asks the HSM to drop its recalls of files. It gives errors.ErrUnsupported
+// Cancel asks the HSM to drop its recalls of files. It gives ErrUnsupported
 // if the HSM cannot.
 func (c *Client) Cancel(ctx context.Context, paths []string) error {
 	return c.request(ctx, c.recallCommand, c.driver.Cancel, paths, func(s State) bool { return !s.BeingRecalled() })
@@ -98,11 +98,11 @@ func (c *Client) Release(ctx context.Context, paths []string) error {
 
 // Tag asks the HSM to set the site tag of files, by which a site's policy may choose
 // their tapes. Only PollAttributes tells which of them got it. It gives
-// errors.ErrUnsupported if the site lets no tags be set.
+// ErrUnsupported if the site lets no tags be set.
 func (c *Client) Tag(ctx context.Context, paths []string, tag uint32) error {
 	driver, ok := c.driver.(AttributeDriver)
 	if !ok {
-		return errors.ErrUnsupported
+		return ErrUnsupported
 	}
 	send := func(ctx context.Context, batch []string) error { return driver.Tag(ctx, batch, tag) }
 	return c.inBatches(ctx, c.tagCommand, send, paths, func(r reply, batch []string) error {

@@ -115,7 +115,7 @@ func callAcquired[V any](ctx context.Context, c *command, paths []string, f func
 	switch {
 	case res.err == nil, errors.As(res.err, &r.complaint):
 		return res.value, r, nil
-	case res.err == errors.ErrUnsupported: //nolint:errorlint // errors.Is also matches a system call's ENOSYS
+	case errors.Is(res.err, ErrUnsupported):
 		return none, r, res.err
 	case ctx.Err() != nil:
 		return none, r, ctx.Err()

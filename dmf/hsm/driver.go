@@ -1,13 +1,19 @@
 package hsm
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrUnsupported means that the HSM, or this site, has no such call.
+var ErrUnsupported = errors.New("the HSM does not support this")
 
 // A Driver speaks to one kind of HSM. The Client does the rest: it batches the
 // paths, limits and times the calls, and judges the HSM's health.
 //
 // Each method makes one call, and gives it up when ctx ends. Its paths are absolute
 // and distinct, and one that holds a newline comes alone. It returns a *Complaint if
-// the call ran to its end but the HSM objected, errors.ErrUnsupported if the HSM has
+// the call ran to its end but the HSM objected, ErrUnsupported if the HSM has
 // no such call, and any other error if the call could not be made.
 type Driver interface {
 	Traits() Traits

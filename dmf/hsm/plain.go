@@ -2,7 +2,6 @@ package hsm
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -33,5 +32,5 @@ func (plainDisk) States(_ context.Context, paths []string) (map[string]State, er
 func (plainDisk) State(context.Context, string) (State, error) { return DiskOnly, nil }
 func (plainDisk) Recall(context.Context, []string) error       { return nil }
 func (plainDisk) Cancel(context.Context, []string) error       { return nil }
-func (plainDisk) Migrate(context.Context, []string) error      { return errors.ErrUnsupported }
-func (plainDisk) Release(context.Context, []string) error      { return errors.ErrUnsupported }
+func (plainDisk) Migrate(context.Context, []string) error      { return ErrUnsupported }
+func (plainDisk) Release(context.Context, []string) error      { return ErrUnsupported }

@@ -45,11 +45,11 @@ func (c *Client) getStates(ctx context.Context, paths []string, u urgency) (map[
 }
 
 // PollAttributes is PollStates for all that the HSM knows of each file. It gives
-// errors.ErrUnsupported if that is only the state. Callers share the maps in the
+// ErrUnsupported if that is only the state. Callers share the maps in the
 // answer, and must not change them.
 func (c *Client) PollAttributes(ctx context.Context, paths []string) (map[string]Attributes, error) {
 	if _, ok := c.driver.(AttributeDriver); !ok {
-		return nil, errors.ErrUnsupported
+		return nil, ErrUnsupported
 	}
 	paths, refused := c.screen(paths)
 	attributes, err := c.attributes.get(ctx, paths, polled)

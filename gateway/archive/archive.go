@@ -29,7 +29,6 @@ type Archive struct {
 	site  atomic.Pointer[site]
 
 	looks, rechecks tokens
-	polls           polls
 	calls           calls
 	held            atomic.Int64 // bytes, by all Rooms
 }

@@ -48,7 +48,7 @@ func (a *Archive) NoteCall(from netip.Addr, call Calls) {
 
 // ShareCalls passes what NoteCall has on to every DM, until ctx ends.
 func (a *Archive) ShareCalls(ctx context.Context) {
-	for sleep(ctx, callsInterval) == nil {
+	for sleep(ctx, callsInterval) {
 		byFES := a.calls.take()
 		if len(byFES) > 0 && a.queue.Propose(ctx, &ledger.Called{Calls: byFES}, nil) != nil {
 			for fes, call := range byFES {
@@ -56,4 +56,13 @@ func (a *Archive) ShareCalls(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// sleep reports whether ctx outlasts d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
 }

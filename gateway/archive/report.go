@@ -45,4 +45,4 @@ func (v *View) Running() (jobs []job.Job, err error) {
 }
 
 // HasDMF reports whether the disk has tapes behind it, by this DM's config.
-func (v *View) HasDMF() bool { return v.archive.mover.DMF() != nil }
+func (v *View) HasDMF() bool { return v.archive.mover.Tape().HasTape() }

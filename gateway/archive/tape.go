@@ -1,15 +1,17 @@
 package archive
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"time"
+	"fmt"
+	"maps"
+	"slices"
 
 	"gridms/dmf/hsm"
+	"gridms/mover/tape"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
+
+// This file checks the caller's rights. Package tape does the rest.
 
 // StageOptions are the flags of dmget.
 type StageOptions struct {
@@ -29,16 +31,8 @@ func (c *Caller) Stage(ctx context.Context, paths []string, o StageOptions) []er
 	return errs
 }
 
-// TapeDown returns ErrUnavailable while DMF's daemon does not answer this DM.
-func (c *Caller) TapeDown() error {
-	if tape := c.archive.mover.DMF(); tape != nil && !tape.Answers() {
-		return errNoDMF
-	}
-	return nil
-}
-
-// errNoDMF stands for DMF's own errors, which may name other users' files.
-var errNoDMF = job.Errorf(job.ErrUnavailable, `DMF does not answer; see "status", and repeat the command`)
+// TapeDown returns ErrUnavailable while the HSM's daemon does not answer this DM.
+func (c *Caller) TapeDown() error { return c.archive.mover.Tape().Down() }
 
 // MigrateOptions are the flags of dmput.
 type MigrateOptions struct {
@@ -48,101 +42,72 @@ type MigrateOptions struct {
 
 // Migrate has files copied to tape. It returns an error for each.
 func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) []error {
+	return c.changeEach(paths, func(allowed []string) []error {
+		return c.archive.mover.Tape().Migrate(ctx, allowed, tape.MigrateOptions(o))
+	})
+}
+
+// Tag sets the site tag of files. It returns an error for each that does not have
+// the tag afterwards.
+func (c *Caller) Tag(ctx context.Context, paths []string, tag uint32) []error {
+	return c.changeEach(paths, func(allowed []string) []error { return c.archive.mover.Tape().Tag(ctx, allowed, tag) })
+}
+
+// changeEach calls change with those of the files that the caller may change. Both
+// return an error for each of their paths.
+func (c *Caller) changeEach(paths []string, change func(allowed []string) []error) []error {
 	paths, errs := c.changeFiles(paths)
-	tape := c.archive.mover.DMF()
-	var open []int // the files that are yet to get where they should
-	for i, p := range paths {
-		if errs[i] != nil {
-			continue
-		}
-		var size int64
-		if size, errs[i] = c.archive.fitForTape(ctx, p, o.Release); errs[i] == nil && size > 0 { // DMF keeps an empty file as it is
-			open = append(open, i)
+	var allowed []int
+	for i := range paths {
+		if errs[i] == nil {
+			allowed = append(allowed, i)
 		}
 	}
-	if len(open) == 0 {
-		return errs
-	}
-	var err error
-	if o.Release {
-		err = c.archive.queue.Evict(ctx, choose(paths, open))
-	}
-	// After Evict the leader would ask DMF too, but only at its next look.
-	if err == nil && (o.Wait || !o.Release) && tape.Migrate(ctx, choose(paths, open)) != nil {
-		err = cmp.Or(context.Cause(ctx), errNoDMF)
-	}
-	for began, pause := time.Now(), minGap; err == nil && o.Wait; pause = min(pause+pause/4, maxMigratePause) {
-		if open, err = c.unmigrated(ctx, paths, open, errs, o, time.Since(began)); len(open) == 0 {
-			break
-		}
-		err = cmp.Or(err, sleep(ctx, pause))
-	}
-	for _, i := range open {
-		errs[i] = err
+	for n, err := range change(choose(paths, allowed)) {
+		errs[allowed[n]] = withErrno(err)
 	}
 	return errs
 }
 
-// fitForTape returns the size of a file that may be sent to tape. A damaged one may
-// not: its tape copy would take the place of one that may still be good. If it
-// is on tape already it may be released, so that the next read gets that copy.
-func (a *Archive) fitForTape(ctx context.Context, p string, release bool) (size int64, _ error) {
-	if a.mover.DMF() == nil {
-		return 0, job.Errorf(job.ErrImpossible, "this site has no tape, so the file stays on disk only")
+// Attributes returns the state of each path, or an error, and with all set also the
+// other columns of dmattr. The answer is newer than the call, and a file whose recall
+// has been accepted is never shown as OFL. What is not a file is N/A.
+func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]hsm.Attributes, []error) {
+	answers, errs := make([]hsm.Attributes, len(paths)), make([]error, len(paths))
+	paths = slices.Clone(paths)
+	var files []int // the paths that the HSM is asked about
+	for i := range paths {
+		var info Info
+		if paths[i], errs[i] = c.Resolve("", paths[i]); errs[i] == nil {
+			info, errs[i] = c.Stat(paths[i])
+		}
+		if errs[i] != nil {
+			continue
+		}
+		answers[i] = hsm.Attributes{"state": string(hsm.Unmanaged)}
+		if all {
+			maps.Copy(answers[i], statAttributes(info))
+		}
+		if info.mode.IsRegular() {
+			files = append(files, i)
+		}
 	}
-	info, err := a.mover.Stat(p)
-	if err != nil {
-		return 0, withErrno(err)
+	known, failures := c.archive.mover.Tape().Attributes(ctx, choose(paths, files), all)
+	for n, i := range files {
+		maps.Copy(answers[i], known[n])
+		if failures[n] != nil {
+			answers[i], errs[i] = nil, withErrno(failures[n])
+		}
 	}
-	if !info.Damaged() {
-		return info.Size, nil
-	}
-	if states, _ := a.mover.DMF().States(ctx, []string{p}); release && states[p].WholeOnTape() {
-		return info.Size, nil
-	}
-	return 0, job.Errorf(job.ErrMismatch, `it is damaged, and goes to tape only once it is repaired; see "locate"`)
+	return answers, errs
 }
 
-const (
-	maxMigratePause = 10 * time.Second
-
-	// migratePatience is how long DMF may take to begin copying a file.
-	migratePatience = 5 * time.Minute
-)
-
-// unmigrated returns those of the open files that are still worth waiting for,
-// and notes in errs which of the others have failed.
-func (c *Caller) unmigrated(ctx context.Context, paths []string, open []int, errs []error, o MigrateOptions, waited time.Duration) ([]int, error) {
-	// The queue is read before DMF is asked, or a release in between would seem to be dropped.
-	dropped := map[int]bool{}
-	err := c.archive.queue.Read(func(v *ledger.View) {
-		for _, i := range open {
-			dropped[i] = o.Release && !v.File(paths[i]).Release
-		}
-	})
-	if err != nil {
-		return open, err
+// statAttributes returns the columns of dmattr for a file that no HSM has touched.
+func statAttributes(info Info) hsm.Attributes {
+	return hsm.Attributes{
+		"bfid": "0", "emask": "0", "fhandle": fmt.Sprint(info.Inode), "flags": "0", "nregn": "0", "owner": fmt.Sprint(info.UID),
+		"projid": "0", "sitetag": "0", "size": fmt.Sprint(info.size), "space": fmt.Sprint(info.Blocks * 512),
 	}
-	answers, failures := c.Attributes(ctx, choose(paths, open), false)
-	var left []int
-	for n, i := range open {
-		state := hsm.State(answers[n]["state"])
-		unheeded := state == hsm.DiskOnly || state == hsm.PartlyOffline && !o.Release
-		switch {
-		case errors.Is(failures[n], job.ErrUnavailable):
-			left = append(left, i)
-		case failures[n] != nil:
-			errs[i] = failures[n]
-		case state == hsm.TapeOnly, state.WholeOnTape() && !o.Release:
-		case state == hsm.NeverMigrated || state == hsm.Unmanaged || unheeded && waited > migratePatience:
-			errs[i] = job.Errorf(job.ErrImpossible, "DMF does not copy it to tape (its state is %s); it may skip small files", state)
-		case dropped[i]:
-			errs[i] = job.Errorf(job.ErrFailed, "it was not released (its state is %s): another request keeps it on disk, or DMF would not free it", state)
-		default:
-			left = append(left, i)
-		}
-	}
-	return left, nil
 }
 
 func choose(paths []string, which []int) (chosen []string) {
@@ -150,13 +115,4 @@ func choose(paths []string, which []int) (chosen []string) {
 		chosen = append(chosen, paths[i])
 	}
 	return chosen
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -18,12 +18,14 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 	"gridms/gateway/client"
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/mover/steward"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/cluster"
 	"gridms/queue/job"
@@ -84,8 +86,9 @@ func newSite(t *testing.T, changes ...func(*options)) *site {
 	diskConfig := disk.DefaultConfig()
 	diskConfig.Root = s.config.Root
 	shared := disk.New(diskConfig, nil)
-	m := mover.New(mover.Config{Queue: s.queue, Disk: shared, Poll: time.Second, StallTimeout: deadline, SyncTimeout: deadline, Log: log})
-	chores := steward.New(steward.Config{Queue: s.queue, Mover: m, Disk: shared, Cluster: "test", Trash: diskConfig.Trash.D(), Log: log})
+	tapes := tape.New(tape.Config{Queue: s.queue, Disk: shared, HSM: hsm.PlainDisk(), Log: log})
+	m := mover.New(mover.Config{Queue: s.queue, Disk: shared, Tape: tapes, StallTimeout: deadline, SyncTimeout: deadline, Log: log})
+	chores := steward.New(steward.Config{Queue: s.queue, Mover: m, Disk: shared, Tape: tapes, Cluster: "test", Trash: diskConfig.Trash.D(), Log: log})
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){s.queue.Run, m.Run, chores.Run} {
 		running.Go(func() { run(t.Context()) })

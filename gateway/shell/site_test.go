@@ -23,6 +23,7 @@ import (
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/steward"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/cluster"
 	"gridms/queue/job"
@@ -79,19 +80,19 @@ func startSite(t testing.TB, taped bool) *site {
 		Cluster:  cluster.Config{Name: "test", Node: "dm1", Dir: t.TempDir(), Log: log, Members: []cluster.Member{{Name: "dm1"}}},
 		Settings: queue.Settings{Jobs: queue.DefaultJobs(), Policy: policy, Lease: queue.DefaultLease},
 	}))
-	timing := dmf.DefaultConfig()
-	var client *hsm.Client
+	client := hsm.PlainDisk()
 	if taped {
 		s.tape = must(dmsim.Open(t.TempDir()))
-		timing = s.tape.Config(must(os.Executable()), "dmsim")
+		timing := s.tape.Config(must(os.Executable()), "dmsim")
 		timing.Poll, timing.Timeout = etc.Duration(poll), etc.Duration(deadline)
 		client = dmf.New(timing, log)
 	}
 	cfg := disk.DefaultConfig()
 	cfg.Root = s.root
 	s.disk = disk.New(cfg, nil)
-	m := mover.New(mover.Config{Queue: s.queue, Disk: s.disk, DMF: client, Poll: time.Minute, StallTimeout: deadline, SyncTimeout: deadline, Log: log})
-	chores := steward.New(steward.Config{Queue: s.queue, Mover: m, Disk: s.disk, DMF: client, Tape: timing, Cluster: "test", Trash: cfg.Trash.D(), Log: log})
+	tapes := tape.New(tape.Config{Queue: s.queue, Disk: s.disk, HSM: client, Log: log})
+	m := mover.New(mover.Config{Queue: s.queue, Disk: s.disk, Tape: tapes, StallTimeout: deadline, SyncTimeout: deadline, Log: log})
+	chores := steward.New(steward.Config{Queue: s.queue, Mover: m, Disk: s.disk, Tape: tapes, Cluster: "test", Trash: cfg.Trash.D(), Log: log})
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){s.queue.Run, m.Run, chores.Run} {
 		running.Go(func() { run(t.Context()) })

@@ -125,3 +125,12 @@ func roundUp(x float64) float64 {
 	step := 2 * math.Pow(10, math.Floor(math.Log10(x/2)))
 	return math.Ceil(x/step) * step
 }
+
+// sleep reports whether ctx outlasts d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

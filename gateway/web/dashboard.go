@@ -17,6 +17,7 @@ import (
 
 	"gridms/etc"
 	"gridms/gateway/archive"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -52,7 +53,7 @@ type page struct {
 	Throughput, SlotsChart chart
 	Used, UsedOrReserved   int64 // of the disk
 	Usable                 int64
-	NotOnTape              *tapeLook
+	NotOnTape              *tape.Uncopied
 
 	Jobs    map[string]int // by state
 	Waiting int
@@ -102,7 +103,7 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	p := &page{
 		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Problems: archive.Problems(st),
 		Used: st.Total - st.Free, UsedOrReserved: st.Total - st.Free + st.Reserved, Usable: st.Total - st.KeepFree,
-		NotOnTape: s.tape.Load(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
+		NotOnTape: s.opts.Backlog.Oldest(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
 	}
 	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
 	p.Waits = merge(st.Waits)

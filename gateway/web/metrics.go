@@ -62,9 +62,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	if st.Leader != "" {
 		out.site(st)
 	}
-	if look := c.tape.Load(); look != nil {
+	if oldest := c.opts.Backlog.Oldest(); oldest != nil {
 		out.gauge("gridms_cluster_oldest_unmigrated_age_seconds",
-			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(ages.since(look.Since), ages.since(ages.archiving)))
+			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(ages.since(oldest.Since), ages.since(ages.archiving)))
 	}
 }
 

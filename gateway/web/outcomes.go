@@ -24,10 +24,8 @@ type Outcomes struct {
 	mismatches            *prometheus.CounterVec
 	waits, recalls        *prometheus.HistogramVec
 
-	mu      sync.Mutex
-	failed  []job.Job // the newest first
-	stored  []job.ID  // since the last call of takeStored
-	keeping bool      // whether anybody takes them
+	mu     sync.Mutex
+	failed []job.Job // the newest first
 }
 
 // NewOutcomes counts the jobs that finish from now on.
@@ -97,13 +95,10 @@ func (o *Outcomes) remember(j *job.Job) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.failed = slices.DeleteFunc(o.failed, func(old job.Job) bool { return old.ID == j.ID }) // it was retried
-	switch {
-	case j.State == job.Failed:
+	if j.State == job.Failed {
 		o.failed = append(o.failed, *j)
 		slices.SortFunc(o.failed, func(a, b job.Job) int { return b.Finished.Compare(a.Finished) })
 		o.failed = o.failed[:min(len(o.failed), maxFailures)]
-	case j.State == job.Done && j.Kind == job.Store && o.keeping:
-		o.stored = append(o.stored, j.ID)
 	}
 }
 
@@ -120,14 +115,4 @@ func (o *Outcomes) recentFailures() []job.Job {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.Clone(o.failed)
-}
-
-// takeStored returns the stores that were done since the last call, and says
-// whether there will be another.
-func (o *Outcomes) takeStored(again bool) []job.ID {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	ids := o.stored
-	o.stored, o.keeping = nil, again
-	return ids
 }

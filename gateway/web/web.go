@@ -17,8 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"gridms/dmf/hsm"
-	"gridms/mover/disk"
+	"gridms/mover/tape"
 	"gridms/queue"
 )
 
@@ -40,10 +39,7 @@ type Options struct {
 
 	Queue    *queue.Queue
 	Outcomes *Outcomes
-
-	Disk *disk.Disk
-	DMF  *hsm.Client   // nil for a plain disk
-	Poll time.Duration // of DMF
+	Backlog  *tape.Backlog
 
 	Log       *slog.Logger
 	Audit     *slog.Logger
@@ -58,8 +54,7 @@ type Server struct {
 	refusals rate.Sometimes
 
 	trend trend
-	terms atomic.Int64             // in which this DM has led
-	tape  atomic.Pointer[tapeLook] // while it leads, once it knows
+	terms atomic.Int64 // in which this DM has led
 }
 
 // New returns a Server that does nothing until Serve.
@@ -81,7 +76,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) {
 	defer cancel()
 	wg.Go(func() { s.trend.follow(ctx, s.opts.Queue) })
 	wg.Go(func() { s.opts.Outcomes.recollect(s.opts.Queue) })
-	wg.Go(func() { s.opts.Queue.Lead(ctx, s.lead) })
+	wg.Go(func() { s.opts.Queue.Lead(ctx, func(context.Context) { s.terms.Add(1) }) })
 
 	var open atomic.Int64
 	server := &http.Server{

@@ -5,21 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"gridms/mover/disk"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
-
-// damaged reports whether a file is known to be damaged. The list also holds the
-// files whose records could not be marked.
-func damaged(v *ledger.View, path string, f disk.Info) bool { return f.Damaged() || v.IsDamaged(path) }
-
-// isDamaged is damaged for a file that has yet to be looked up.
-func (s *Steward) isDamaged(path string) (bool, error) {
-	info, err := s.cfg.Mover.Stat(path)
-	return info.Damaged(), err
-}
 
 // A damageList keeps the queue's list of damaged files in step with the records.
 // Jobs do so as they go, but the queue may have been lost, and other programs

@@ -1,6 +1,6 @@
-// Package steward does the leader's chores: it learns the sizes and states of
-// files, watches recalls and tape copies, releases blocks, deletes sources, sweeps
-// up, and walks the disk. It keeps nothing that matters in memory. Every chore is
+// Package steward does the leader's chores: it learns the sizes and states of files,
+// deletes sources, sweeps up, empties the trash and walks the disk. It also runs the
+// chores of package tape. It keeps nothing that matters in memory: every chore is
 // safe to repeat, and a new leader resumes from the rows alone.
 package steward
 
@@ -9,14 +9,12 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"gridms/dmf"
-	"gridms/dmf/hsm"
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/ledger"
 )
@@ -27,10 +25,9 @@ type Config struct {
 	Mover *mover.Mover
 	Disk  *disk.Disk
 	FES   *fes.Pool
-	DMF   *hsm.Client // nil for a plain disk
+	Tape  *tape.Manager
 
 	Cluster string        // its name, for the disk's marker
-	Tape    dmf.Config    // for its poll interval and timeouts
 	Trash   time.Duration // how long the trash keeps a file
 
 	// Audit, unless nil, makes lines of the audit log durable, each given as keys and
@@ -45,18 +42,12 @@ type Steward struct {
 	cfg  Config
 	poll time.Duration
 
-	calm      atomic.Pointer[time.Time] // since when this leader has seen DMF work
-	releasing sync.Mutex                // held from a Claim to its Released
-
 	failingChores sync.Map // by job, the time.Time of the first failure
 }
 
 // New returns a Steward that does nothing until Run.
 func New(cfg Config) *Steward {
-	s := &Steward{cfg: cfg, poll: cfg.Tape.Poll.D()}
-	if cfg.DMF == nil {
-		s.poll = time.Second
-	}
+	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D()}
 	if cfg.Audit == nil {
 		s.cfg.Audit = func(string, [][]any) error { return nil }
 	}
@@ -70,7 +61,6 @@ func (s *Steward) serve(term context.Context) {
 	if !s.mark(term) {
 		return
 	}
-	s.calm.Store(new(time.Now()))
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	repeat := func(pause time.Duration, chore func(context.Context)) {
@@ -80,12 +70,10 @@ func (s *Steward) serve(term context.Context) {
 			}
 		})
 	}
-	repeat(s.poll, s.release)
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
 	repeat(s.poll, s.newWalk().advance)
-	if s.cfg.DMF != nil {
-		repeat(s.poll, (&recalls{Steward: s, wg: &wg}).watch)
-		repeat(s.poll, (&migrations{Steward: s}).watch)
+	for _, chore := range s.cfg.Tape.Chores() {
+		repeat(s.poll, chore)
 	}
 	s.dispatch(term)
 }
@@ -122,19 +110,6 @@ func (s *Steward) mark(term context.Context) bool {
 			return false
 		}
 	}
-}
-
-// overdue reports whether a wait for DMF, which began at a time in the ledger, has
-// outlasted its limit. After an outage DMF gets the whole time again.
-func (s *Steward) overdue(since time.Time, limit time.Duration) bool {
-	return s.dmfHasWorkedFor(limit) && s.cfg.Queue.Overdue(since, limit)
-}
-
-func (s *Steward) dmfHasWorkedFor(limit time.Duration) bool {
-	if !s.dmfWorks() {
-		s.calm.Store(new(time.Now()))
-	}
-	return time.Since(*s.calm.Load()) > limit
 }
 
 // decide commits c. A failure needs no handling: the rows still ask for the

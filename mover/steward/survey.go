@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -80,7 +80,8 @@ func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (led
 func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 	findings := make([]ledger.Finding, len(jobs))
 	infos := make([]disk.Info, len(jobs))
-	var ask []string
+	var filled []int // the jobs whose files may be offline
+	var paths []string
 	for i := range jobs {
 		j := &jobs[i]
 		info, err := s.cfg.Mover.Stat(j.Path)
@@ -89,21 +90,18 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 		}
 		infos[i] = info
 		findings[i] = ledger.Finding{ID: j.ID, Size: info.Size, Err: job.AsError(err)}
-		if err == nil && info.Size > 0 && s.cfg.DMF != nil {
-			ask = append(ask, j.Path)
+		if err == nil && info.Size > 0 {
+			filled = append(filled, i)
+			paths = append(paths, j.Path)
 		}
 	}
-	if len(ask) > 0 {
-		states, trouble := s.cfg.DMF.States(ctx, ask)
-		for i := range findings {
-			if f := &findings[i]; f.Err == nil && f.Size > 0 {
-				offline, err := mover.Offline(jobs[i].Path, states, trouble)
-				if offline {
-					err = s.cfg.Mover.WorthRecalling(&jobs[i], infos[i])
-				}
-				f.Offline, f.Err = offline, job.AsError(err)
-			}
+	for n, err := range s.cfg.Tape.CheckOnline(ctx, paths...) {
+		i := filled[n]
+		if errors.Is(err, tape.ErrOffline) {
+			findings[i].Offline = true
+			err = s.cfg.Mover.WorthRecalling(&jobs[i], infos[i])
 		}
+		findings[i].Err = job.AsError(err)
 	}
 	hindered := func(f ledger.Finding) bool { return f.Err != nil && f.Err.Code == job.ErrUnavailable }
 	return s.report(ctx, findings) && !slices.ContainsFunc(findings, hindered)

@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"gridms/dmf/hsm"
 	"gridms/mover/disk"
+	"gridms/mover/tape"
 	"gridms/queue/ledger"
 )
 
@@ -30,12 +30,10 @@ type visitor interface {
 	visit(context.Context, *batch)
 }
 
-// A batch is a stretch of the disk, with what the HSM says of it.
+// A batch is a stretch of the disk.
 type batch struct {
 	disk.Batch
-	lap    *lap
-	began  time.Time            // before any of it was read
-	states map[string]hsm.State // of the files that are not empty; some may be missing
+	lap *lap
 }
 
 // A lap is the part of one pass over the disk that this leader makes.
@@ -56,7 +54,7 @@ func (l *lap) passOver(err error) {
 // walk does all that needs the whole disk. There is no database of files.
 type walk struct {
 	*Steward
-	room     *room
+	room     *tape.Room
 	visitors []visitor
 
 	lap       *lap      // nil between two
@@ -67,22 +65,22 @@ type walk struct {
 }
 
 func (s *Steward) newWalk() *walk {
-	r := newRoom(s)
-	return &walk{Steward: s, room: r, visitors: []visitor{sweeper{s}, damageList{s}, r}}
+	return &walk{Steward: s, room: s.cfg.Tape.NewRoom(), visitors: []visitor{sweeper{s}, damageList{s}}}
 }
 
 // advance makes room if jobs need it, and walks for this poll's share of the time.
 func (w *walk) advance(ctx context.Context) {
-	w.room.collect(ctx)
-	w.room.relieve(ctx)
-	defer w.room.explain()
-	if !w.room.starved() && time.Now().Before(w.notBefore) || w.lap == nil && !w.beginLap() {
+	w.room.CheckMigrating(ctx)
+	w.room.Make(ctx)
+	defer w.room.Explain()
+	if !w.room.Starved() && time.Now().Before(w.notBefore) || w.lap == nil && !w.beginLap() {
 		return
 	}
 	began, current := time.Now(), w.lap
 	for w.step(ctx) && !current.Done() {
 		share := w.poll / workShare
-		if w.room.relieve(ctx); w.room.starved() {
+		w.room.Make(ctx)
+		if w.room.Starved() {
 			share = w.poll
 		}
 		if time.Since(began) >= share {
@@ -94,14 +92,14 @@ func (w *walk) advance(ctx context.Context) {
 	w.notBefore = time.Now().Add((workShare - 1) * spent)
 	if current.Done() {
 		w.endLap()
-		w.room.relieve(ctx)
+		w.room.Make(ctx)
 	}
 	w.save(ctx, current)
 }
 
 // beginLap reports whether a lap is due, and begins it.
 func (w *walk) beginLap() bool {
-	if time.Now().Before(w.nextLap) && !w.room.wantsLap() {
+	if time.Now().Before(w.nextLap) && !w.room.WantsLap() {
 		return false
 	}
 	var after string
@@ -109,15 +107,17 @@ func (w *walk) beginLap() bool {
 		return false
 	}
 	w.resumed, w.lap = true, &lap{Walker: w.cfg.Disk.Walk(after), whole: after == ""}
-	w.room.beginLap()
+	w.room.BeginLap()
 	return true
 }
 
 func (w *walk) endLap() {
 	l := w.lap
-	rest := min(max(restFactor*l.worked, minRest), maxRest, w.cfg.Tape.MigrateAfter.D()/10)
+	rest := min(max(restFactor*l.worked, minRest), maxRest, w.cfg.Tape.Limits().MigrateAfter.D()/10)
 	w.lap, w.nextLap = nil, time.Now().Add(rest)
-	w.room.endLap(l)
+	if l.whole {
+		w.room.EndWholeLap(l.failures)
+	}
 
 	if l.firstFailure == nil {
 		w.warned = ""
@@ -127,30 +127,22 @@ func (w *walk) endLap() {
 	}
 }
 
-// step takes one batch to every visitor. It reports whether the walk can go on:
-// it waits out a disk or an HSM that is down, which status shows already.
+// step takes one batch to every visitor and to the room. It reports whether the walk
+// can go on. It logs nothing about a disk or an HSM that is down: status shows that.
 func (w *walk) step(ctx context.Context) bool {
-	if w.cfg.DMF != nil && !w.cfg.DMF.Answers() {
+	if w.cfg.Tape.Down() != nil {
 		return false
 	}
-	b := &batch{lap: w.lap, began: time.Now()}
+	b := &batch{lap: w.lap}
 	var down error
-	b.Batch, down = w.lap.Next(ctx, w.cfg.Tape.Batch)
+	b.Batch, down = w.lap.Next(ctx, w.cfg.Tape.Limits().Batch)
 	for _, err := range b.Unreadable {
 		w.lap.passOver(err)
-	}
-	if w.cfg.DMF != nil {
-		var filled []string
-		for _, f := range b.Files {
-			if f.Size > 0 {
-				filled = append(filled, f.Path)
-			}
-		}
-		b.states, _ = w.cfg.DMF.States(ctx, filled) // nothing is done to a file without a state
 	}
 	for _, v := range w.visitors {
 		v.visit(ctx, b)
 	}
+	w.room.Visit(ctx, b.Batch)
 	return down == nil && ctx.Err() == nil
 }
 

@@ -36,11 +36,11 @@ func (c checker) dmf(ctx context.Context) (string, error) {
 	if _, err := os.Lstat(marker); err != nil {
 		return "", warnf("the commands are there, but dmattr has no file to be tried on; check again once the disk is marked%s", note)
 	}
-	tape := dmf.New(*c.DMF, slog.New(slog.DiscardHandler))
-	if err := tape.Probe(ctx, marker); err != nil {
+	client := dmf.New(*c.DMF, slog.New(slog.DiscardHandler))
+	if err := client.Probe(ctx, marker); err != nil {
 		return "", fmt.Errorf("%w; is DMF's daemon running, and does it manage %s?", err, c.Disk.Root)
 	}
-	states, _ := tape.States(ctx, []string{marker}) // Probe has judged whether it answers
+	states, _ := client.States(ctx, []string{marker}) // Probe has judged whether it answers
 	if state, known := states[marker]; known && !state.Online() {
 		return "", warnf("%s is %s, so a DM that starts waits for a tape; dmget it, and have DMF's policy keep small files on the disk%s", marker, state, note)
 	}

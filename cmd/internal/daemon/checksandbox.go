@@ -61,12 +61,12 @@ func (c checker) sandbox(ctx context.Context) (string, error) {
 	if said, err := exec.CommandContext(ctx, sandbox[0], append(sandbox[1:], "true")...).CombinedOutput(); err != nil {
 		return "", warnf("%s, which systemd-run cannot copy (%v, %.300q); start the service and see gridms status", untried, err, said)
 	}
-	tape := *c.DMF
-	tape.Dmattr = sandbox
+	sandboxed := *c.DMF
+	sandboxed.Dmattr = sandbox
 	for _, word := range c.DMF.Dmattr {
-		tape.Dmattr = append(tape.Dmattr, strings.ReplaceAll(word, "$", "$$")) // or systemd would expand it
+		sandboxed.Dmattr = append(sandboxed.Dmattr, strings.ReplaceAll(word, "$", "$$")) // or systemd would expand it
 	}
-	if err := dmf.New(tape, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
+	if err := dmf.New(sandboxed, slog.New(slog.DiscardHandler)).Probe(ctx, marker); err != nil {
 		return "", fmt.Errorf("in the sandbox of gridms.service: %w\nif dmattr answers outside it, run ln -s %s /etc/gridms/service.d/", err, setuidDropIn)
 	}
 	return "dmattr answers in the sandbox of gridms.service", nil

@@ -27,6 +27,7 @@ import (
 	"gridms/mover/disk"
 	"gridms/mover/fes"
 	"gridms/mover/steward"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/job"
 )
@@ -174,10 +175,12 @@ func (d *daemon) open() error {
 	d.durable = newDurableAudit(d.audit)
 	audit, outcomes := auditLogger(d.audit, d.node.Name), web.NewOutcomes()
 	auditJobs := jobAuditor(d.audit, d.node.Name)
+	backlog := new(tape.Backlog)
 	finished := func(jobs []job.Job) {
 		auditJobs(jobs)
 		for i := range jobs {
 			outcomes.Add(&jobs[i])
+			backlog.Add(&jobs[i])
 		}
 	}
 	membership := cfg.membership(d.node, d.secret)
@@ -194,19 +197,19 @@ func (d *daemon) open() error {
 
 	shared := disk.New(cfg.Disk, hook)
 	shared.Now = d.queue.Now
-	var tape *hsm.Client
-	timing := dmf.DefaultConfig()
+	hsmClient := hsm.PlainDisk()
 	if cfg.DMF != nil {
-		tape, timing = dmf.New(*cfg.DMF, d.log), *cfg.DMF
+		hsmClient = dmf.New(*cfg.DMF, d.log)
 	}
+	tapes := tape.New(tape.Config{Queue: d.queue, Disk: shared, HSM: hsmClient, Backlog: backlog, Log: d.log})
 	d.mover = mover.New(mover.Config{
-		Queue: d.queue, Disk: shared, FES: d.pool, DMF: tape, Hook: hook, Log: d.log, Audit: d.durable.record,
-		KeepFree: cfg.Disk.KeepFree, Poll: timing.Poll.D(),
+		Queue: d.queue, Disk: shared, FES: d.pool, Tape: tapes, Hook: hook, Log: d.log, Audit: d.durable.record,
+		KeepFree:     cfg.Disk.KeepFree,
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
 	d.steward = steward.New(steward.Config{
-		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, DMF: tape, Log: d.log, Audit: d.durable.recordAll,
-		Cluster: cfg.Cluster.Name, Tape: timing, Trash: cfg.Disk.Trash.D(),
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, Audit: d.durable.recordAll,
+		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(),
 	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
 		return err
@@ -217,7 +220,7 @@ func (d *daemon) open() error {
 	})
 	d.web = web.New(access, web.Options{
 		Cluster: cfg.Cluster.Name, Version: version.String(), Queue: d.queue, Outcomes: outcomes,
-		Disk: shared, DMF: tape, Poll: timing.Poll.D(), Log: d.log, Audit: audit, AuditLost: d.audit.lost.Load,
+		Backlog: backlog, Log: d.log, Audit: audit, AuditLost: d.audit.lost.Load,
 	})
 	return nil
 }

@@ -91,7 +91,7 @@ func cancelledRecall(s *site) {
 	paths := s.create("a")
 	s.takeOffline(paths)
 	s.must(s.hsm.Recall(s.Context(), paths))
-	if err := s.hsm.Cancel(s.Context(), paths); !errors.Is(err, errors.ErrUnsupported) {
+	if err := s.hsm.Cancel(s.Context(), paths); !errors.Is(err, hsm.ErrUnsupported) {
 		s.must(err)
 	}
 	s.recall(paths)
@@ -143,7 +143,7 @@ func (s *site) takeOffline(paths []string) hsm.State {
 	s.Helper()
 	if !s.hsm.Traits().HasTape {
 		for _, err := range []error{s.hsm.Migrate(s.Context(), paths), s.hsm.Release(s.Context(), paths)} {
-			if !errors.Is(err, errors.ErrUnsupported) {
+			if !errors.Is(err, hsm.ErrUnsupported) {
 				s.Fatalf("without tape, a request gave %v", err)
 			}
 		}

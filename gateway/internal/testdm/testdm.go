@@ -17,10 +17,12 @@ import (
 	"testing"
 	"time"
 
+	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 	"gridms/mover"
 	"gridms/mover/disk"
 	"gridms/mover/steward"
+	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/cluster"
 	"gridms/queue/job"
@@ -62,8 +64,9 @@ func Start(t testing.TB) *DM {
 		}
 		return nil
 	})
-	m := mover.New(mover.Config{Queue: dm.Queue, Disk: shared, Poll: time.Second, StallTimeout: Patience, SyncTimeout: Patience, Log: log})
-	chores := steward.New(steward.Config{Queue: dm.Queue, Mover: m, Disk: shared, Cluster: "test", Trash: cfg.Trash.D(), Log: log})
+	tapes := tape.New(tape.Config{Queue: dm.Queue, Disk: shared, HSM: hsm.PlainDisk(), Log: log})
+	m := mover.New(mover.Config{Queue: dm.Queue, Disk: shared, Tape: tapes, StallTimeout: Patience, SyncTimeout: Patience, Log: log})
+	chores := steward.New(steward.Config{Queue: dm.Queue, Mover: m, Disk: shared, Tape: tapes, Cluster: "test", Trash: cfg.Trash.D(), Log: log})
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){dm.Queue.Run, m.Run, chores.Run} {
 		running.Go(func() { run(t.Context()) })

@@ -1,4 +1,4 @@
-package steward
+package tape
 
 import (
 	"cmp"
@@ -22,7 +22,8 @@ func (c *candidates) add(path string, used time.Time) {
 	if !listed {
 		c.order = append(c.order, path)
 	}
-	c.used[path], c.sorted = used, c.sorted && listed && last.Equal(used)
+	c.used[path] = used
+	c.sorted = c.sorted && listed && last.Equal(used)
 	if len(c.order) == 2*maxCandidates {
 		c.sort()
 		for _, young := range c.order[maxCandidates:] {
@@ -44,7 +45,8 @@ func (c *candidates) takeOldest() (path string, used time.Time, ok bool) {
 		return "", used, false
 	}
 	c.sort()
-	path, used, c.order = c.order[0], c.used[c.order[0]], c.order[1:]
+	path, c.order = c.order[0], c.order[1:]
+	used = c.used[path]
 	delete(c.used, path)
 	return path, used, true
 }

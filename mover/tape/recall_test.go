@@ -1,13 +1,13 @@
-package steward
+package tape
 
 import (
-	"log/slog"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"gridms/dmf"
 	"gridms/dmf/hsm"
+	"gridms/dmf/hsm/hsmtest"
 )
 
 func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
@@ -30,31 +30,25 @@ func TestARecallThatKeepsFailingIsAskedForLessAndLess(t *testing.T) {
 }
 
 func TestAnOutageDoesNotCountAgainstARecall(t *testing.T) {
-	client := func(dmattr string) *hsm.Client {
-		cfg := dmf.DefaultConfig()
-		cfg.Dmattr = []string{dmattr}
-		return dmf.New(cfg, slog.New(slog.DiscardHandler))
-	}
-	sound, broken := client("true"), client(t.TempDir()+"/missing")
-	if broken.Probe(t.Context(), "/a") == nil {
-		t.Fatal("a missing dmattr works")
-	}
+	marker := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		const limit = 10 * time.Minute
-		s, asked := New(Config{}), time.Now()
-		s.calm.Store(&asked)
+		var fake hsmtest.Fake
+		m := New(Config{HSM: fake.Client(hsm.DefaultConfig())})
+		m.Chores()
 		for _, step := range []struct {
 			what    string
-			dmf     *hsm.Client
+			failure error
 			lasts   time.Duration
 			overdue bool
 		}{
-			{"an hour's outage", broken, time.Hour, false},
-			{"the whole limit again", sound, limit, false},
-			{"more than that", sound, time.Second, true},
+			{"an hour's outage", errors.New("down"), time.Hour, false},
+			{"the whole limit again", nil, limit, false},
+			{"more than that", nil, time.Second, true},
 		} {
-			s.cfg.DMF = step.dmf
-			if time.Sleep(step.lasts); s.dmfHasWorkedFor(limit) != step.overdue {
+			fake.Fail(step.failure)
+			m.hsm.Probe(t.Context(), marker)
+			if time.Sleep(step.lasts); m.hsmHasWorkedFor(limit) != step.overdue {
 				t.Fatalf("after %s, want overdue to be %t", step.what, step.overdue)
 			}
 		}

@@ -1,0 +1,118 @@
+package tape
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"gridms/dmf/hsm"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// syncTimeout is how long a question about states waits for the leader.
+const syncTimeout = 2 * time.Second
+
+// Down returns job.ErrUnavailable while the HSM's daemon does not answer this DM.
+func (m *Manager) Down() error {
+	if m.hsm.Answers() {
+		return nil
+	}
+	return m.noAnswer()
+}
+
+// noAnswer is shown to users in place of the HSM's own errors, which may name other
+// users' files.
+func (m *Manager) noAnswer() error {
+	return job.Errorf(job.ErrUnavailable, `%s does not answer; see "status", and repeat the command`, m.traits.Name)
+}
+
+// Attributes returns what users are shown of each file, or an error: its state, and
+// with all set whatever else the HSM knows. The answer is newer than the call, and a
+// file whose recall has been accepted is never shown as hsm.TapeOnly.
+func (m *Manager) Attributes(ctx context.Context, paths []string, all bool) ([]hsm.Attributes, []error) {
+	answers, errs := make([]hsm.Attributes, len(paths)), make([]error, len(paths))
+	known := m.shownAttributes(ctx, paths, all)
+	for i, p := range paths {
+		if answers[i] = maps.Clone(known[p]); answers[i] != nil {
+			continue
+		}
+		if _, errs[i] = m.disk.Look(p); errs[i] == nil {
+			errs[i] = m.noAnswer()
+		}
+	}
+	return answers, errs
+}
+
+// shownAttributes leaves out the files that the HSM does not answer for.
+func (m *Manager) shownAttributes(ctx context.Context, paths []string, all bool) map[string]hsm.Attributes {
+	known := make(map[string]hsm.Attributes, len(paths))
+	for part := range slices.Chunk(paths, queue.Chunk) {
+		// The queue is read first: a job that has ended by then shows in the HSM's answer.
+		staging := m.staging(ctx, part)
+		m.pollInto(ctx, known, part, all)
+		for _, p := range staging {
+			if hsm.State(known[p]["state"]) == hsm.TapeOnly {
+				known[p] = maps.Clone(known[p])
+				known[p]["state"] = string(hsm.Recalling)
+			}
+		}
+	}
+	return known
+}
+
+func (m *Manager) pollInto(ctx context.Context, known map[string]hsm.Attributes, paths []string, all bool) {
+	if all {
+		if found, err := m.hsm.PollAttributes(ctx, paths); !errors.Is(err, hsm.ErrUnsupported) {
+			maps.Copy(known, found)
+			return
+		}
+	}
+	states, _ := m.hsm.PollStates(ctx, paths) // the caller reports each file without one
+	for p, state := range states {
+		known[p] = hsm.Attributes{"state": string(state)}
+	}
+}
+
+// staging returns those of the files that a stage job is to recall. The HSM hears of
+// them only once the job is admitted. Without a leader it goes by this DM's replica.
+func (m *Manager) staging(ctx context.Context, paths []string) (wanted []string) {
+	if !m.HasTape() {
+		return nil // not worth a round trip to the leader
+	}
+	brief, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	_ = m.queue.Sync(brief)
+	_ = m.queue.Read(func(v *ledger.View) { // on a failure the HSM's own word is shown
+		if !slices.ContainsFunc(v.LiveLanes(), func(l ledger.Tally) bool { return l.Kind == job.Stage }) {
+			return
+		}
+		for _, p := range paths {
+			live := job.Filter{Path: p, Kinds: []job.Kind{job.Stage}, States: []job.State{job.Queued, job.Recalling}, Limit: 1}
+			if len(v.Find(live)) > 0 {
+				wanted = append(wanted, p)
+			}
+		}
+	})
+	return wanted
+}
+
+// Tag sets the site tag of files. It returns an error for each that the HSM does not
+// show with the tag afterwards: a tag may stand for a second copy on tape.
+func (m *Manager) Tag(ctx context.Context, paths []string, tag uint32) []error {
+	if errors.Is(m.hsm.Tag(ctx, paths, tag), hsm.ErrUnsupported) {
+		refusal := job.Errorf(job.ErrImpossible, "this site lets no tags be set; that takes the key dmtag in [dmf]")
+		return slices.Repeat([]error{refusal}, len(paths))
+	}
+	answers, errs := m.Attributes(ctx, paths, true)
+	for i := range paths {
+		if got := answers[i]["sitetag"]; errs[i] == nil && got != fmt.Sprint(tag) {
+			errs[i] = job.Errorf(job.ErrFailed, "%s did not set the tag, which is still %s; the log of this DM says more", m.traits.Name, got)
+		}
+	}
+	return errs
+}

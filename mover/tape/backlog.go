@@ -1,0 +1,135 @@
+package tape
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gridms/dmf/hsm"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// backlogPolls is how many poll intervals pass between two checks of the backlog.
+const backlogPolls = 30
+
+// A Backlog knows which stored files are not yet on tape. A store without --until
+// tape is done once it is on disk, so the queue cannot tell when the HSM stops
+// migrating.
+//
+// It is apart from the Manager because the queue tells of finished jobs from the
+// moment that it opens. The zero Backlog is ready for use.
+type Backlog struct {
+	oldest atomic.Pointer[Uncopied]
+
+	mu       sync.Mutex
+	followed bool     // whether this DM leads, and takes what is collected
+	stored   []job.ID // since the last take
+}
+
+// Uncopied names a stored file without a tape copy.
+type Uncopied struct {
+	Path  string
+	Since time.Time
+}
+
+// Oldest returns the file that has been longest without a tape copy, or a zero value
+// if all have one. It returns nil unless this DM leads a site with tape, and has
+// found out.
+func (b *Backlog) Oldest() *Uncopied { return b.oldest.Load() }
+
+// Add takes note of a job that has just got its outcome.
+func (b *Backlog) Add(j *job.Job) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.followed && j.State == job.Done && j.Kind == job.Store {
+		b.stored = append(b.stored, j.ID)
+	}
+}
+
+// follow starts or stops the collecting of finished stores.
+func (b *Backlog) follow(on bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.followed, b.stored = on, nil
+	b.oldest.Store(nil)
+}
+
+func (b *Backlog) take() []job.ID {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ids := b.stored
+	b.stored = nil
+	return ids
+}
+
+// followBacklog keeps the Backlog current for a whole term.
+func (m *Manager) followBacklog(term context.Context) {
+	if !m.HasTape() {
+		return
+	}
+	m.backlog.follow(true)
+	defer m.backlog.follow(false)
+	w := &backlogWait{Manager: m}
+	done := job.Filter{States: []job.State{job.Done}, Kinds: []job.Kind{job.Store}}
+	if m.queue.Read(func(v *ledger.View) { w.line = v.Find(done) }) == nil {
+		_ = awaitCopies(term, w, m.hsm.States) // it ends only with the term
+	}
+}
+
+// A backlogWait asks only about the front of the line, and about each file there
+// until it is on tape.
+type backlogWait struct {
+	*Manager
+	line []job.ID // the stores that are not known to be on tape, oldest first
+
+	// Of this round.
+	began   time.Time
+	front   int       // how much of the line it covers
+	jobs    []job.Job // those in the front that need a tape copy, oldest first
+	failure error
+}
+
+func (w *backlogWait) pending() (paths []string) {
+	w.line = append(w.line, w.backlog.take()...)
+	w.began, w.front, w.jobs = time.Now(), min(len(w.line), queue.Chunk), nil
+	w.failure = w.queue.Read(func(v *ledger.View) { w.jobs = v.Jobs(w.line[:w.front]) })
+	// An HSM never copies an empty file.
+	w.jobs = slices.DeleteFunc(w.jobs, func(j job.Job) bool { return j.UntilTape || j.Bytes() == 0 })
+	slices.SortFunc(w.jobs, func(a, b job.Job) int { return a.Finished.Compare(b.Finished) })
+	for i := range w.jobs {
+		paths = append(paths, w.jobs[i].Path)
+	}
+	return paths
+}
+
+func (w *backlogWait) settle(_ context.Context, states map[string]hsm.State, trouble error) (time.Duration, bool) {
+	if w.failure != nil || trouble != nil && len(states) == 0 {
+		return backlogPolls * w.poll, false // what was last known stands, and the HSM's trouble has its own metric
+	}
+	var left []job.ID
+	var oldest Uncopied
+	for i := range w.jobs {
+		j := &w.jobs[i]
+		if state := states[j.Path]; state.WholeOnTape() || state.StaysOffTape() {
+			continue
+		}
+		if len(left) == 0 {
+			if info, err := w.disk.Stat(j.Path); removedOrChanged(j, info, err) {
+				continue
+			}
+			oldest = Uncopied{j.Path, j.Finished}
+		}
+		left = append(left, j.ID)
+	}
+	w.line = w.line[w.front-len(left):]
+	copy(w.line, left)
+	if len(left) == 0 && len(w.line) > 0 {
+		return 4 * time.Since(w.began), false // a new leader has the whole history to get through
+	}
+	w.backlog.oldest.Store(&oldest)
+	return backlogPolls * w.poll, false
+}

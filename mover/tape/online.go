@@ -1,0 +1,69 @@
+package tape
+
+import (
+	"context"
+	"errors"
+
+	"gridms/dmf/hsm"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// ErrOffline means that reading a file would wait for a tape.
+var ErrOffline = errors.New("the file is on tape only")
+
+// CheckOnline asks the HSM afresh about files that exist. For each it returns nil if
+// the file can be read at once, ErrOffline, or why the HSM cannot say.
+//
+// A file that was released while it was read may have given any bytes. So whoever
+// draws a conclusion from bytes calls this after reading them.
+func (m *Manager) CheckOnline(ctx context.Context, paths ...string) []error {
+	states, trouble := m.hsm.States(ctx, paths)
+	errs := make([]error, len(paths))
+	for i, p := range paths {
+		errs[i] = m.readable(p, states[p], trouble)
+	}
+	return errs
+}
+
+// CheckBeforeReading is CheckOnline for a transfer that is about to begin. Transfers
+// share its calls to the HSM, so its nil may be a second old.
+func (m *Manager) CheckBeforeReading(ctx context.Context, path string) error {
+	state, trouble := m.hsm.StateForReading(ctx, path, m.upcomingReads)
+	return m.readable(path, state, trouble)
+}
+
+// upcomingReads returns the paths that this DM may be about to read.
+func (m *Manager) upcomingReads() (paths []string) {
+	_ = m.queue.Read(func(v *ledger.View) { // without them, each job asks for itself
+		var lanes []ledger.Tally
+		for _, l := range v.LiveLanes() {
+			if l.Wait == job.ForSlot && (l.Kind.Reads() || l.Present) {
+				lanes = append(lanes, l)
+			}
+		}
+		for _, j := range append(v.Active(m.queue.Node()), v.Heads(lanes, queue.Chunk/2)...) {
+			if j.Kind.Reads() || j.Present {
+				paths = append(paths, j.Path)
+			}
+		}
+	})
+	return paths
+}
+
+// readable turns the HSM's answer about one file into CheckOnline's.
+func (m *Manager) readable(path string, state hsm.State, trouble error) error {
+	switch name := m.traits.Name; {
+	case state.Online():
+		return nil
+	case state.OnTape():
+		return ErrOffline
+	case state != "":
+		return job.Errorf(job.ErrFailed, "%s gives %s the state %q, in which it cannot be read", name, path, state)
+	case trouble != nil:
+		return job.Errorf(job.ErrUnavailable, "%s does not tell the state of %s: %v", name, path, trouble)
+	default:
+		return job.Errorf(job.ErrFailed, "%s does not know %s", name, path)
+	}
+}

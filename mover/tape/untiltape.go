@@ -1,0 +1,95 @@
+package tape
+
+import (
+	"context"
+	"time"
+
+	"gridms/dmf/hsm"
+	"gridms/etc"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// An untilTapeWait ends the stores that wait for their tape copy.
+type untilTapeWait struct {
+	*Manager
+	asked map[job.ID]time.Time // when the HSM was last asked to copy each job's file
+
+	left []job.ID  // of this pass
+	jobs []job.Job // of this round
+}
+
+// run makes one pass over all such stores.
+func (w *untilTapeWait) run(ctx context.Context) {
+	if w.queue.Read(func(v *ledger.View) { w.left = v.Find(job.Filter{States: []job.State{job.Archiving}}) }) != nil {
+		return
+	}
+	asked := make(map[job.ID]time.Time, len(w.left))
+	for _, id := range w.left {
+		asked[id] = w.asked[id]
+	}
+	w.asked = asked
+	if len(w.left) > 0 {
+		_ = awaitCopies(ctx, w, w.hsm.States) // it fails only with the term
+	}
+}
+
+func (w *untilTapeWait) pending() (paths []string) {
+	n := min(len(w.left), queue.Chunk)
+	if w.queue.Read(func(v *ledger.View) { w.jobs = v.Jobs(w.left[:n]) }) != nil {
+		w.jobs = nil // they are left to the next pass
+	}
+	w.left = w.left[n:]
+	for i := range w.jobs {
+		paths = append(paths, w.jobs[i].Path)
+	}
+	return paths
+}
+
+func (w *untilTapeWait) settle(ctx context.Context, states map[string]hsm.State, trouble error) (time.Duration, bool) {
+	var verdicts []ledger.Verdict
+	var toCopy []string
+	for i := range w.jobs {
+		j := &w.jobs[i]
+		state := states[j.Path]
+		if over, err := w.judge(j, state); over {
+			verdicts = append(verdicts, ledger.Verdict{ID: j.ID, Err: job.AsError(err)})
+		} else if copyNotBegun(state) && time.Since(w.asked[j.ID]) >= askAgainPolls*w.poll {
+			toCopy = append(toCopy, j.Path)
+			w.asked[j.ID] = time.Now()
+		}
+	}
+	if len(verdicts) > 0 {
+		w.commit(ctx, &ledger.Archived{Verdicts: verdicts})
+	}
+	_ = w.hsm.Migrate(ctx, toCopy) // only the states tell how it went
+	hsmDown := trouble != nil && len(states) == 0
+	return 0, hsmDown || len(w.left) == 0
+}
+
+// judge says whether a store's wait is over, and how. It stats the file after the
+// HSM has answered, so that the state is that of the file that was stored.
+func (w *untilTapeWait) judge(j *job.Job, state hsm.State) (over bool, _ error) {
+	info, err := w.disk.Stat(j.Path)
+	var bad bool
+	if err == nil {
+		err = w.queue.Read(func(v *ledger.View) { bad = damaged(v, j.Path, info) })
+	}
+	switch name, limit := w.traits.Name, w.limits.TapeTimeout.D(); {
+	case removedOrChanged(j, info, err):
+		return true, job.Errorf(job.ErrFailed, "%s was removed or changed before it reached tape", j.Path)
+	case err != nil:
+		return false, nil
+	case bad:
+		return true, job.Errorf(job.ErrMismatch, "%s was found damaged while it waited for tape; store it again", j.Path)
+	case state.WholeOnTape():
+		return true, nil
+	case state.StaysOffTape():
+		return true, job.Errorf(job.ErrImpossible, "%s is on disk, but %s never copies it to tape (its state is %s)", j.Path, name, state)
+	case w.overdue(j.Due, limit):
+		return true, job.Errorf(job.ErrFailed, "%s is on disk, but %s has not copied it to tape within %s; it may skip small files",
+			j.Path, name, etc.FormatDuration(limit))
+	}
+	return false, nil
+}
