@@ -85,7 +85,7 @@ func dmattr(ctx context.Context, c *call) error {
 		}
 	}
 
-	files, err := c.sim.survey(ctx, c.paths)
+	files, err := c.sim.statFiles(ctx, c.paths)
 	var text strings.Builder
 	for _, f := range files {
 		for i, name := range names {

@@ -34,13 +34,13 @@ func dmfind(ctx context.Context, c *call) error {
 	for _, root := range roots {
 		err = errors.Join(err, walk(root, s.maxDepth, &paths))
 	}
-	files, surveyErr := c.sim.survey(ctx, paths)
+	files, statErr := c.sim.statFiles(ctx, paths)
 	for _, f := range files {
 		if !slices.ContainsFunc(s.tests, func(test func(file) bool) bool { return !test(f) }) {
 			fmt.Fprint(c.stdout, f.name, s.end)
 		}
 	}
-	return errors.Join(err, surveyErr)
+	return errors.Join(err, statErr)
 }
 
 // walk collects path and what lies below it. Like find, and unlike
@@ -48,7 +48,7 @@ func dmfind(ctx context.Context, c *call) error {
 func walk(path string, depth int, paths *[]string) error {
 	*paths = append(*paths, path)
 	if info, _ := os.Lstat(path); info == nil || !info.IsDir() || depth == 0 {
-		return nil // the survey reports what is missing
+		return nil // statFiles reports what is missing
 	}
 	entries, err := os.ReadDir(path)
 	for _, e := range entries {

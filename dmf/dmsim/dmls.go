@@ -15,30 +15,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// dmls lists the files that it is given, and then what is in each folder.
+// dmls lists the files that it is given, and then what is in each directory.
 func dmls(ctx context.Context, c *call) error {
 	paths := slices.Sorted(slices.Values(c.paths))
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
-	files, err := c.sim.survey(ctx, paths)
+	files, err := c.sim.statFiles(ctx, paths)
 	ls := lister{call: c, users: map[uint32]string{}, groups: map[uint32]string{}}
-	var folders []string
+	var directories []string
 	for _, f := range files {
 		if f.is(unix.S_IFDIR) && !c.has('d') {
-			folders = append(folders, f.name)
+			directories = append(directories, f.name)
 		} else {
 			ls.print(f, f.name)
 		}
 	}
-	for i, dir := range folders {
-		if i > 0 || len(folders) < len(files) {
+	for i, dir := range directories {
+		if i > 0 || len(directories) < len(files) {
 			fmt.Fprintln(c.stdout)
 		}
 		if len(paths) > 1 {
 			fmt.Fprintf(c.stdout, "%s:\n", dir)
 		}
-		err = errors.Join(err, ls.folder(ctx, dir))
+		err = errors.Join(err, ls.listDirectory(ctx, dir))
 	}
 	return err
 }
@@ -48,7 +48,7 @@ type lister struct {
 	users, groups map[uint32]string
 }
 
-func (ls lister) folder(ctx context.Context, dir string) error {
+func (ls lister) listDirectory(ctx context.Context, dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (ls lister) folder(ctx context.Context, dir string) error {
 			paths = append(paths, dir+"/"+e.Name())
 		}
 	}
-	files, err := ls.sim.survey(ctx, paths)
+	files, err := ls.sim.statFiles(ctx, paths)
 	if ls.has('l') {
 		var blocks uint64
 		for _, f := range files {

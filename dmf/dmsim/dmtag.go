@@ -17,7 +17,7 @@ func dmtag(ctx context.Context, c *call) error {
 	if err != nil {
 		return fmt.Errorf("-t needs a number; %w", errUsage)
 	}
-	files, err := c.sim.survey(ctx, c.paths)
+	files, err := c.sim.statFiles(ctx, c.paths)
 	for _, f := range files {
 		if failure := unix.Lsetxattr(f.name, tagAttribute, []byte(fmt.Sprint(tag)), 0); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", f.name, failure))

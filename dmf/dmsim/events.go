@@ -26,7 +26,7 @@ const (
 	Failed   Kind = "error"   // the work on Path failed
 )
 
-// Event is one line of events.jsonl in the state folder.
+// Event is one line of events.jsonl in the state directory.
 type Event struct {
 	Time time.Time `json:"time"`
 	Kind Kind      `json:"kind"`

@@ -51,8 +51,8 @@ func identify(at int, path string) (file, error) {
 	return f, nil
 }
 
-// look returns the file at path, and brings its record up to date.
-func (l *library) look(path string) (file, error) {
+// stat returns the file at path, and brings its record up to date.
+func (l *library) stat(path string) (file, error) {
 	if path == "" {
 		return file{}, errors.New("an empty path names no file")
 	}

@@ -60,7 +60,7 @@ func (r *record) abandonRecall() {
 	r.Due, r.Copied = 0, 0
 }
 
-// library is the state folder, held by one process for a moment.
+// library is the state directory, held by one process for a moment.
 type library struct {
 	robot
 	sim      *Sim

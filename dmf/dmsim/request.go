@@ -11,15 +11,15 @@ import (
 	"gridms/dmf/hsm"
 )
 
-// tick is how often a waiting command looks again.
+// tick is how often a waiting command checks again.
 const tick = 20 * time.Millisecond
 
-// lookAll returns the files that exist, and an error for each path that does not.
-func (l *library) lookAll(paths []string) ([]file, error) {
+// statAll returns the files that exist, and an error for each path that does not.
+func (l *library) statAll(paths []string) ([]file, error) {
 	var files []file
 	var errs []error
 	for _, path := range paths {
-		if f, err := l.look(path); err != nil {
+		if f, err := l.stat(path); err != nil {
 			errs = append(errs, err)
 		} else {
 			files = append(files, f)
@@ -28,12 +28,12 @@ func (l *library) lookAll(paths []string) ([]file, error) {
 	return files, errors.Join(errs...)
 }
 
-// survey returns the files at paths as they are now.
-func (s *Sim) survey(ctx context.Context, paths []string) (files []file, err error) {
+// statFiles returns the files at paths as they are now.
+func (s *Sim) statFiles(ctx context.Context, paths []string) (files []file, err error) {
 	err = s.transact(ctx, func(l *library) (err error) {
-		// Looking can itself make work due: it starts automatic migrations.
-		if files, err = l.lookAll(paths); l.dirty && l.settle() {
-			files, err = l.lookAll(paths)
+		// A stat can itself make work due: it starts automatic migrations.
+		if files, err = l.statAll(paths); l.dirty && l.settle() {
+			files, err = l.statAll(paths)
 		}
 		return err
 	})
@@ -85,7 +85,7 @@ func (s *Sim) pursue(ctx context.Context, paths []string, wait bool, ask func(*l
 	for first := true; ; first = false {
 		var worked bool
 		err := s.transact(ctx, func(l *library) error {
-			files, err := l.lookAll(paths)
+			files, err := l.statAll(paths)
 			errs, paths = append(errs, err), nil
 			slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.BFID, b.BFID) })
 			asked := map[string]bool{}

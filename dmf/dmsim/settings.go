@@ -18,7 +18,7 @@ import (
 const maxDrives = 1000
 
 // Settings describe the tape library and what is wrong with it. They live in
-// settings.toml in the state folder, and every command reads them afresh.
+// settings.toml in the state directory, and every command reads them afresh.
 type Settings struct {
 	Drives       int          `toml:"drives"`
 	Mount        etc.Duration `toml:"mount"`         // the time to load a tape

@@ -1,5 +1,5 @@
 // Package dmsim is a stand-in for DMF, for tests, the demo and trials. It
-// really copies files to a tape folder and punches their blocks out.
+// really copies files to a tape directory and punches their blocks out.
 //
 // There is no daemon. A request books a drive and notes when it will be done,
 // and whichever command runs next does the work that has fallen due. Nor is
@@ -19,16 +19,16 @@ import (
 	"gridms/dmf/hsm"
 )
 
-// envDir is the environment variable that names the state folder.
+// envDir is the environment variable that names the state directory.
 const envDir = "DMSIM_DIR"
 
-// Sim is a handle on a state folder, which any number of processes and
+// Sim is a handle on a state directory, which any number of processes and
 // goroutines may share. Its methods are the operator's hand: they take the
 // modelled time, but ignore Hang, Fail and LoseRequests and are not logged as
 // calls.
 type Sim struct{ dir string }
 
-// Open returns the stand-in whose state is in dir, making the folder if need
+// Open returns the stand-in whose state is in dir, making the directory if need
 // be. An empty dir means $DMSIM_DIR, or else /var/tmp/dmsim-UID.
 func Open(dir string) (*Sim, error) {
 	if dir == "" {
@@ -46,25 +46,25 @@ func Open(dir string) (*Sim, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Join(dir, "tape"), 0o700); err != nil {
-		return nil, fmt.Errorf("making the state folder: %w", err)
+		return nil, fmt.Errorf("making the state directory: %w", err)
 	}
 	return &Sim{dir}, nil
 }
 
-// makePrivate makes a folder in a public place, where another user may have
+// makePrivate makes a directory in a public place, where another user may have
 // been first.
 func makePrivate(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
-		return fmt.Errorf("%w; name another state folder with --dir or $%s", err, envDir)
+		return fmt.Errorf("%w; name another state directory with --dir or $%s", err, envDir)
 	}
 	var st syscall.Stat_t
 	if err := syscall.Lstat(dir, &st); err != nil || st.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(st.Uid) != os.Getuid() {
-		return fmt.Errorf("%s is not a folder of yours; name another with --dir or $%s", dir, envDir)
+		return fmt.Errorf("%s is not a directory of yours; name another with --dir or $%s", dir, envDir)
 	}
 	return nil
 }
 
-// Dir returns the absolute path of the state folder.
+// Dir returns the absolute path of the state directory.
 func (s *Sim) Dir() string { return s.dir }
 
 // Config returns a [dmf] table that runs this stand-in. program is the argv
@@ -80,7 +80,7 @@ func (s *Sim) Config(program ...string) dmf.Config {
 
 // State returns the state of one file.
 func (s *Sim) State(ctx context.Context, path string) (hsm.State, error) {
-	files, err := s.survey(ctx, []string{path})
+	files, err := s.statFiles(ctx, []string{path})
 	if err != nil {
 		return "", err
 	}
@@ -122,7 +122,7 @@ func (s *Sim) Restart(ctx context.Context) error {
 // wrong bytes without a word. A second Rot mends it.
 func (s *Sim) Rot(ctx context.Context, path string) error {
 	return s.transact(ctx, func(l *library) error {
-		f, err := l.look(path)
+		f, err := l.stat(path)
 		if err != nil {
 			return err
 		}

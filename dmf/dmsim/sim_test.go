@@ -22,7 +22,7 @@ func TestBytesReallyLeaveAndComeBack(t *testing.T) {
 			s := newSite(t)
 			dir, err := os.MkdirTemp(parent, "dmsim")
 			if err != nil {
-				t.Skipf("no folder on %s: %v", name, err)
+				t.Skipf("no directory on %s: %v", name, err)
 			}
 			defer os.RemoveAll(dir)
 			s.dir = dir

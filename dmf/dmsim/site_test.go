@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 
 var longAgo = time.Date(2020, 3, 28, 0, 44, 5, 123456789, time.Local)
 
-// site is a stand-in and a folder of files for it.
+// site is a stand-in and a directory of files for it.
 type site struct {
 	*testing.T
 	sim      *dmsim.Sim

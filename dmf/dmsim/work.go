@@ -17,7 +17,7 @@ const (
 	// file or a long queue makes no dmattr hang. The next command carries on.
 	shift = 500 * time.Millisecond
 	round = 128     // files between two commits
-	slice = 8 << 20 // bytes between two looks at the clock
+	slice = 8 << 20 // bytes between two readings of the clock
 )
 
 // settle does the work that is due, and reports whether there was any.

@@ -77,9 +77,9 @@ func (s *Steward) do(ctx context.Context, t task, jobs []job.Job) {
 	var ok bool
 	switch {
 	case t.wait == job.ForDeletion:
-		ok = s.tidy(ctx, jobs, deletionPatience, "the source was not deleted", s.cfg.Mover.DeleteSource)
+		ok = s.tidy(ctx, jobs, deletionTimeout, "the source was not deleted", s.cfg.Mover.DeleteSource)
 	case t.wait == job.ForSweep:
-		ok = s.tidy(ctx, jobs, sweepPatience, "a temporary file was left behind", s.cfg.Mover.Sweep)
+		ok = s.tidy(ctx, jobs, sweepTimeout, "a temporary file was left behind", s.cfg.Mover.Sweep)
 	case t.stores:
 		ok = s.surveyStores(ctx, t.fes, jobs)
 	default:

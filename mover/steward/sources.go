@@ -7,8 +7,8 @@ import (
 	"gridms/queue/job"
 )
 
-// lookAhead is how many sources are looked at in one round trip.
-const lookAhead = 64
+// statBatch is how many sources are looked at in one round trip.
+const statBatch = 64
 
 // sources learns sizes from one FES node, and logs in only if it is asked for one.
 type sources struct {
@@ -31,7 +31,7 @@ func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error)
 	if !s.asked[path] && len(jobs) > 1 {
 		var paths []string
 		s.asked = map[string]bool{}
-		for _, j := range jobs[:min(len(jobs), lookAhead)] {
+		for _, j := range jobs[:min(len(jobs), statBatch)] {
 			if j.WantSize == nil {
 				paths, s.asked[j.FESPath] = append(paths, j.FESPath), true
 			}

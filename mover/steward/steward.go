@@ -91,7 +91,7 @@ func (s *Steward) guard(ctx context.Context, chore func(context.Context)) {
 
 // mark gives a new cluster's disk its marker. It returns false if the term ends first.
 func (s *Steward) mark(term context.Context) bool {
-	for told := ""; ; {
+	for logged := ""; ; {
 		var marked bool
 		err := s.cfg.Queue.Read(func(v *ledger.View) { marked = v.Site().Marked })
 		if err == nil && !marked {
@@ -102,8 +102,8 @@ func (s *Steward) mark(term context.Context) bool {
 		if err == nil {
 			return true
 		}
-		if err.Error() != told && term.Err() == nil {
-			told = err.Error()
+		if err.Error() != logged && term.Err() == nil {
+			logged = err.Error()
 			s.cfg.Log.Error("cannot mark the shared disk, so no job will start", "error", err)
 		}
 		if !sleep(term, queue.BeatInterval) {

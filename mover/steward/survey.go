@@ -19,9 +19,9 @@ const (
 	surveyTime = 100 * time.Millisecond
 	minSurvey  = 32 // or on a slow link the slots would wait for the survey
 
-	// maxBlamed is how many jobs spend a retry each time that their node cannot be
+	// maxRetriesSpent is how many jobs spend a retry each time that their node cannot be
 	// reached. The rest of a deep queue outlasts the outage.
-	maxBlamed = 4
+	maxRetriesSpent = 4
 )
 
 // surveyStores learns the size of each source, and whether its name is taken. It
@@ -38,7 +38,7 @@ func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job)
 		findings = append(findings, f)
 		ok = !f.Unreachable && !errors.Is(err, job.ErrUnavailable)
 		if f.Unreachable {
-			for _, j := range jobs[i+1 : min(len(jobs), i+maxBlamed)] {
+			for _, j := range jobs[i+1 : min(len(jobs), i+maxRetriesSpent)] {
 				findings = append(findings, ledger.Finding{ID: j.ID, Err: f.Err})
 			}
 		}

@@ -15,8 +15,8 @@ import (
 // How long after its first failure a chore is still tried. A client is waiting for
 // the first; nobody waits for the second.
 const (
-	deletionPatience = time.Minute
-	sweepPatience    = 7 * 24 * time.Hour
+	deletionTimeout = time.Minute
+	sweepTimeout    = 7 * 24 * time.Hour
 )
 
 // notInArchive are the errors by which a deletion finds that the archive does not hold
@@ -25,7 +25,7 @@ var notInArchive = []job.Code{job.ErrMismatch, job.ErrConflict, job.ErrNotFound,
 
 // tidy does the chore that some finished jobs wait for. One that cannot be done
 // leaves a note on the job. Only a source that is not safe to delete fails its store.
-func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
+func (s *Steward) tidy(ctx context.Context, jobs []job.Job, timeout time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
 	all := true
 	for i := range jobs {
 		j := &jobs[i]
@@ -37,7 +37,7 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, patience time.Durati
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
 			// Not since the job's end: it may have waited long behind other chores.
 			failingSince, _ := s.failingChores.LoadOrStore(j.ID, time.Now())
-			again := !c.Err.Code.Final() && time.Since(failingSince.(time.Time)) < patience
+			again := !c.Err.Code.Final() && time.Since(failingSince.(time.Time)) < timeout
 			if ctx.Err() != nil || again && errors.Is(err, fes.ErrUnreachable) {
 				return false
 			}

@@ -57,11 +57,11 @@ type walk struct {
 	room     *tape.Room
 	visitors []visitor
 
-	lap       *lap      // nil between two
-	resumed   bool      // the ledger has been asked where the last leader stopped
-	notBefore time.Time // keeps it to its workShare
-	nextLap   time.Time
-	warned    string // of the last lap's first failure
+	lap         *lap      // nil between two
+	resumed     bool      // the ledger has been asked where the last leader stopped
+	notBefore   time.Time // keeps it to its workShare
+	nextLap     time.Time
+	lastWarning string // of the last lap's first failure
 }
 
 func (s *Steward) newWalk() *walk {
@@ -120,9 +120,9 @@ func (w *walk) endLap() {
 	}
 
 	if l.firstFailure == nil {
-		w.warned = ""
-	} else if first := l.firstFailure.Error(); first != w.warned {
-		w.warned = first
+		w.lastWarning = ""
+	} else if first := l.firstFailure.Error(); first != w.lastWarning {
+		w.lastWarning = first
 		w.cfg.Log.Warn("the walk of the disk has passed over some names", "count", l.failures, "first", first)
 	}
 }
