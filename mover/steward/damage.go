@@ -34,7 +34,7 @@ func (d damageList) visit(ctx context.Context, b *batch) {
 	}
 }
 
-// list adds files to the list. It looks at them again afterwards, since a job that
+// list adds files to the list. It stats them again afterwards, since a job that
 // repaired one in the meantime found no entry to clear.
 func (d damageList) list(ctx context.Context, found []queue.Damage) {
 	if d.cfg.Queue.NoteDamage(ctx, found, nil) != nil {

@@ -11,13 +11,14 @@ import (
 )
 
 // A task is one kind of chore that depends on one FES node, or on none. Each has
-// its own goroutine, so a node or a DMF that hangs holds up only its own.
+// its own goroutine, so a node or an HSM that hangs holds up only its own jobs.
 type task struct {
 	wait   job.Wait
 	stores bool
 	fes    string
 }
 
+// taskOf returns the task that a lane's jobs wait for, if they wait for the steward.
 func taskOf(l job.Lane) (task, bool) {
 	t := task{wait: l.Wait, stores: l.Kind == job.Store, fes: l.FES}
 	if l.Wait == job.ForSurvey && !t.stores {

@@ -7,6 +7,7 @@ import (
 	"gridms/queue"
 )
 
+// expire destroys what has been in the trash for its full time.
 func (s *Steward) expire(ctx context.Context) {
 	// A new leader has yet to hear the other DMs' clocks.
 	for s.cfg.Queue.ExpiryTime(s.cfg.Trash).IsZero() {

@@ -7,7 +7,7 @@ import (
 	"gridms/queue/job"
 )
 
-// statBatch is how many sources are looked at in one round trip.
+// statBatch is how many sources are asked about in one round trip.
 const statBatch = 64
 
 // sources learns sizes from one FES node, and logs in only if it is asked for one.
@@ -20,7 +20,8 @@ type sources struct {
 	found map[string]fes.Info
 }
 
-// size returns that of the first job's source, and looks at the next ones meanwhile.
+// size returns the size of the first job's source. It asks about the sources of the
+// next jobs in the same round trip.
 func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error) {
 	if s.conn == nil {
 		if s.conn, err = s.pool.Dial(ctx, s.node); err != nil {
@@ -33,7 +34,8 @@ func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error)
 		s.asked = map[string]bool{}
 		for _, j := range jobs[:min(len(jobs), statBatch)] {
 			if j.WantSize == nil {
-				paths, s.asked[j.FESPath] = append(paths, j.FESPath), true
+				paths = append(paths, j.FESPath)
+				s.asked[j.FESPath] = true
 			}
 		}
 		if s.found, err = s.conn.Stats(ctx, paths); err != nil {

@@ -14,13 +14,14 @@ import (
 )
 
 const (
-	// A survey reports what it has after surveyTime, so that the first jobs of a
-	// long list start early.
+	// A survey reports what it has after surveyTime, so that the first jobs of a long
+	// list start early. It covers at least minSurvey jobs, or on a slow link the
+	// transfers would outrun it.
 	surveyTime = 100 * time.Millisecond
-	minSurvey  = 32 // or on a slow link the slots would wait for the survey
+	minSurvey  = 32
 
-	// maxRetriesSpent is how many jobs spend a retry each time that their node cannot be
-	// reached. The rest of a deep queue outlasts the outage.
+	// maxRetriesSpent is how many jobs use up a retry each time that their node cannot
+	// be reached. The other jobs keep theirs, so an outage does not fail a deep queue.
 	maxRetriesSpent = 4
 )
 
@@ -48,8 +49,8 @@ func (s *Steward) surveyStores(ctx context.Context, node string, jobs []job.Job)
 
 func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (ledger.Finding, error) {
 	f := ledger.Finding{ID: j.ID}
-	// The job cannot wait for its next attempt to clear up after the last: it may
-	// need that very space in order to start.
+	// Remove the temporary files of earlier attempts now. The next attempt would do
+	// it too, but may need that very space in order to start.
 	for _, n := range j.Litter {
 		if j.Checkpoint != nil && j.Checkpoint.Attempt == n {
 			continue

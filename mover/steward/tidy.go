@@ -12,8 +12,8 @@ import (
 	"gridms/queue/ledger"
 )
 
-// How long after its first failure a chore is still tried. A client is waiting for
-// the first; nobody waits for the second.
+// How long after its first failure a chore is still tried. A client waits for the
+// deletion of a source, and nobody for a sweep.
 const (
 	deletionTimeout = time.Minute
 	sweepTimeout    = 7 * 24 * time.Hour
@@ -25,6 +25,7 @@ var notInArchive = []job.Code{job.ErrMismatch, job.ErrConflict, job.ErrNotFound,
 
 // tidy does the chore that some finished jobs wait for. One that cannot be done
 // leaves a note on the job. Only a source that is not safe to delete fails its store.
+// It reports whether all of the jobs are settled.
 func (s *Steward) tidy(ctx context.Context, jobs []job.Job, timeout time.Duration, failure string, chore func(context.Context, *job.Job) error) bool {
 	all := true
 	for i := range jobs {
@@ -35,7 +36,8 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, timeout time.Duratio
 		}
 		if err := chore(ctx, j); err != nil {
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))
-			// Not since the job's end: it may have waited long behind other chores.
+			// The timeout runs from the first failure, since the job may have waited long
+			// behind other chores.
 			failingSince, _ := s.failingChores.LoadOrStore(j.ID, time.Now())
 			again := !c.Err.Code.Final() && time.Since(failingSince.(time.Time)) < timeout
 			if ctx.Err() != nil || again && errors.Is(err, fes.ErrUnreachable) {

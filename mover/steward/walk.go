@@ -12,8 +12,8 @@ import (
 
 // The walk's pace. A lap is one pass over the whole disk.
 const (
-	// workShare says that a lap takes one part in so many of the leader's time,
-	// unless jobs wait for room that only the walk can find.
+	// The walk takes 1/workShare of the leader's time, unless jobs wait for room that
+	// only the walk can find.
 	workShare = 10
 
 	// After a lap the walk rests for restFactor times as long as it has worked,
@@ -57,11 +57,11 @@ type walk struct {
 	room     *tape.Room
 	visitors []visitor
 
-	lap         *lap      // nil between two
+	lap         *lap      // nil between two laps
 	resumed     bool      // the ledger has been asked where the last leader stopped
-	notBefore   time.Time // keeps it to its workShare
+	notBefore   time.Time // when it may go on without exceeding its share of the time
 	nextLap     time.Time
-	lastWarning string // of the last lap's first failure
+	lastWarning string // the first failure of the last lap, which is logged once
 }
 
 func (s *Steward) newWalk() *walk {

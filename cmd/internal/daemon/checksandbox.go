@@ -35,7 +35,7 @@ func CheckSandbox(ctx context.Context, config string, unit Unit) []Finding {
 	defer cancel()
 	trial := check{"sandbox", checker{Config: cfg, unit: unit}.sandbox}
 	result := make(chan Finding, 1)
-	go func() { result <- trial.finding(ctx) }() // on a hung disk it is left to the process's exit
+	go func() { result <- trial.finding(ctx) }() // on a hung disk this goroutine ends only with the process
 	select {
 	case f := <-result:
 		return []Finding{f}
@@ -72,8 +72,8 @@ func (c checker) sandbox(ctx context.Context) (string, error) {
 	return "dmattr answers in the sandbox of gridms.service", nil
 }
 
-// lifecycleSettings are the beginnings of the keys that say what a service runs
-// and when, and not what it may do.
+// lifecycleSettings are the prefixes of the keys that say what a service runs and when.
+// They are no part of its sandbox.
 var lifecycleSettings = []string{
 	"Exec", "Type", "Restart", "Timeout", "Watchdog", "Kill", "Notify", "PIDFile", "RemainAfterExit", "Sockets", "Standard",
 }
