@@ -110,3 +110,13 @@ func TestADriverThatPanicsGivesAnErrorAndKeepsNoSlot(t *testing.T) {
 		}
 	})
 }
+
+func TestANameWithANewlineGetsACallOfItsOwn(t *testing.T) {
+	var fake hsmtest.Fake
+	c, paths := fake.Client(hsm.DefaultConfig()), []string{"/a", "/b\n/c", "/d"}
+	c.Migrate(t.Context(), paths)
+	c.Offer(t.Context(), paths)
+	if got := fmt.Sprintf("%q", fake.Calls("migrate")); got != `[["/a" "/d"] ["/b\n/c"] ["/a" "/d"] ["/b\n/c"]]` {
+		t.Errorf("the calls were %s", got)
+	}
+}
