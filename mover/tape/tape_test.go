@@ -156,7 +156,7 @@ func TestRoomIsMadeFromTheFilesThatHaveBeenUnusedForLongest(t *testing.T) {
 	}))
 	s.until("the DM has reported a full disk", func() bool {
 		status, err := s.queue.Status(t.Context())
-		return err == nil && status.Disk.Free == 0
+		return err == nil && status.Free == 0
 	})
 	s.await(s.submitStore(s.disk.Root()+"/new", fileSize/2, false), job.Running)
 	if s.hsm.Get(young) != hsm.DiskAndTape {
