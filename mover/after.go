@@ -95,7 +95,7 @@ func (m *Mover) deleteAside(ctx context.Context, j *job.Job, aside *remote) erro
 	if err := m.stillArchived(j); err != nil {
 		return err
 	}
-	if err := looksAsCopied(ctx, aside.stat, aside, j.Result); errors.Is(err, job.ErrConflict) {
+	if err := looksAsCopied(ctx, aside, j.Result); errors.Is(err, job.ErrConflict) {
 		return job.Errorf(job.ErrConflict, "%s:%s has changed since it was copied", j.FES, j.FESPath)
 	} else if err != nil {
 		return err

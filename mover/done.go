@@ -39,7 +39,7 @@ func (m *Mover) Holds(ctx context.Context, j job.Job, told bool) bool {
 	if told || j.Kind == job.Store && (!j.HasChecksum() || j.State != job.Done) {
 		err = sameAsCopied(ctx, r, j.Result, j.Result.Remote.Fresh)
 	} else {
-		err = looksAsCopied(ctx, r.glance, r, j.Result)
+		err = looksAsCopied(ctx, r, j.Result)
 	}
 	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
 }
@@ -61,18 +61,17 @@ func (m *Mover) stillArchived(j *job.Job) error {
 }
 
 // looksAsCopied checks that the FES node's copy has the size and mtime in a result.
-func looksAsCopied(ctx context.Context, stat func(context.Context) (fes.Info, error), r *remote, result *job.Result) error {
-	now, err := stat(ctx)
+func looksAsCopied(ctx context.Context, r *remote, result *job.Result) error {
+	now, err := r.stat(ctx)
 	if err == nil && !sameFile(now, fes.Info{Size: result.Size, ModTime: result.Remote.ModTime}) {
 		return changedCopy(r)
 	}
 	return err
 }
 
-// sameAsCopied is looksAsCopied with an answer that is recent enough to delete by.
-// With read, it compares the checksums too.
+// sameAsCopied is looksAsCopied, and with read it also compares the checksums.
 func sameAsCopied(ctx context.Context, r *remote, result *job.Result, read bool) error {
-	if err := looksAsCopied(ctx, r.stat, r, result); err != nil || !read {
+	if err := looksAsCopied(ctx, r, result); err != nil || !read {
 		return err
 	}
 	hasher := checksum.NewHasher(false)
@@ -82,7 +81,7 @@ func sameAsCopied(ctx context.Context, r *remote, result *job.Result, read bool)
 	if !hasher.Set().Matches(checksum.Set{Size: result.Size, Adler32: result.Sum, CRC32C: &result.Remote.CRC32C}) {
 		return changedCopy(r)
 	}
-	return looksAsCopied(ctx, r.stat, r, result)
+	return looksAsCopied(ctx, r, result)
 }
 
 func changedCopy(r *remote) error {

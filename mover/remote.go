@@ -44,12 +44,6 @@ func (r *remote) stat(ctx context.Context) (fes.Info, error) {
 	return r.conn.Stat(ctx, r.path)
 }
 
-// glance is a cheaper stat, whose answer is too old to delete or overwrite by.
-func (r *remote) glance(ctx context.Context) (fes.Info, error) {
-	defer r.meter.during(onFES)()
-	return fes.Glance(ctx, r.conn, r.path)
-}
-
 func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
 	defer r.meter.during(onFES)()
 	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))

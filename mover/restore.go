@@ -64,7 +64,7 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	if result, err = a.judge(ctx, f, hasher.Set()); err != nil {
 		return result, err
 	}
-	written, err := temp.glance(ctx)
+	written, err := temp.stat(ctx)
 	if err != nil || written.Size != f.Size {
 		return result, job.Errorf(job.ErrFailed, "%s does not hold the %d bytes that were sent: %v", temp, f.Size, cmp.Or(err, io.ErrShortWrite))
 	}

@@ -23,7 +23,7 @@ func (a *attempt) permitStore(ctx context.Context, result job.Result, src *remot
 	if err := a.permit(ctx, result); err != nil || src == nil || pinned {
 		return err
 	}
-	switch err := looksAsCopied(ctx, src.glance, src, &result); {
+	switch err := looksAsCopied(ctx, src, &result); {
 	case errors.Is(err, job.ErrConflict):
 		return changedSource(src)
 	case errors.Is(err, job.ErrNotFound):
@@ -39,7 +39,7 @@ func changedSource(src *remote) error {
 
 // inspect looks at the source before it is read.
 func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
-	info, err := src.glance(ctx)
+	info, err := src.stat(ctx)
 	if want := a.job.WantSize; err == nil && want != nil && *want != info.Size {
 		err = job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d; nothing was archived", src, info.Size, *want)
 	}
@@ -58,7 +58,7 @@ func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info,
 	if before.Size == 0 {
 		return nil // permitStore looks again
 	}
-	after, err := src.glance(ctx)
+	after, err := src.stat(ctx)
 	if err == nil && (after.Size != before.Size || !a.job.HasChecksum() && !sameFile(before, after)) {
 		err = changedSource(src)
 	}

@@ -52,7 +52,6 @@ type host struct {
 	key       ssh.Signer
 	loginTime time.Duration
 	logins    chan struct{} // a token for each unfinished login; outlives Reload
-	looks     looks
 
 	// Pool.mu guards these.
 	idle   []*link
@@ -136,11 +135,7 @@ func (p *Pool) Close() {
 // Dial returns a connection to the named node, logging in if none is idle.
 // The context bounds only the dialling.
 func (p *Pool) Dial(ctx context.Context, name string) (Conn, error) {
-	c, h, err := p.dial(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return sharing{c, &h.looks}, nil
+	return p.dial(ctx, name)
 }
 
 // A transport is a Conn that can try out what its sort needs.
@@ -149,32 +144,32 @@ type transport interface {
 	check(context.Context) error
 }
 
-func (p *Pool) dial(ctx context.Context, name string) (transport, *host, error) {
+func (p *Pool) dial(ctx context.Context, name string) (transport, error) {
 	p.mu.Lock()
 	h := p.hosts[name]
 	p.mu.Unlock()
 	if h == nil {
 		// No final code: another DM may have reloaded its config already.
-		return nil, nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
+		return nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
 	}
 	l := p.take(h)
 	if l == nil {
 		var err error
 		if l, err = p.connect(ctx, h); err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	c := &conn{pool: p, host: h, link: l}
 	if h.usesAgent() {
-		return directConn{c}, h, nil
+		return directConn{c}, nil
 	}
-	return sftpConn{c}, h, nil
+	return sftpConn{c}, nil
 }
 
 // Check logs in to the named node, looks for each of its folders, and opens the
 // data connections if its transport has any.
 func (p *Pool) Check(ctx context.Context, name string) error {
-	c, _, err := p.dial(ctx, name)
+	c, err := p.dial(ctx, name)
 	if err != nil {
 		return err
 	}
