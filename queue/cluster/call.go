@@ -70,15 +70,15 @@ func decode(r io.Reader, v any) error {
 	return codec.NewDecoderBytes(data, msgpack).Decode(v)
 }
 
-// route returns the lane of an op, and how long it may take.
-func (c *Cluster) route(op op) (lane, time.Duration) {
+// route returns the class of an op, and how long it may take.
+func (c *Cluster) route(op op) (traffic, time.Duration) {
 	switch op {
 	case opHeartbeat, opVote, opPreVote, opTimeoutNow, opTerm, opHello:
-		return urgent, max(time.Second, 2*c.cfg.ElectionTimeout)
+		return trafficUrgent, max(time.Second, 2*c.cfg.ElectionTimeout)
 	case opAppend, opPropose:
-		return steady, callTimeout
+		return trafficEntries, callTimeout
 	default:
-		return calls, callTimeout
+		return trafficOther, callTimeout
 	}
 }
 
@@ -88,13 +88,13 @@ func (c *Cluster) call(ctx context.Context, to target, op op, q, a any) error {
 	if err != nil {
 		return err
 	}
-	lane, timeout := c.route(op)
+	class, timeout := c.route(op)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return c.send(ctx, to, lane, op, http.Header{}, bytes.NewReader(body), a)
+	return c.send(ctx, to, class, op, http.Header{}, bytes.NewReader(body), a)
 }
 
-func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header http.Header, body io.Reader, a any) error {
+func (c *Cluster) send(ctx context.Context, to target, class traffic, op op, header http.Header, body io.Reader, a any) error {
 	name := nameOf(to.id)
 	unanswered := func(err error) error {
 		return fmt.Errorf("%w from %s at %s: %w", errUnanswered, name, to.address, err)
@@ -113,7 +113,7 @@ func (c *Cluster) send(ctx context.Context, to target, lane lane, op op, header 
 	header.Set(headerFrom, string(c.store.id))
 	header.Set(headerTo, string(to.id))
 	header.Set(headerLife, c.store.life())
-	resp, err := c.peers.clients[lane].RoundTrip(req)
+	resp, err := c.peers.clients[class].RoundTrip(req)
 	if errors.Is(err, errStranger) {
 		return fmt.Errorf("refused %s at %s: %w", name, to.address, err)
 	} else if err != nil {

@@ -23,7 +23,7 @@ func Greet(ctx context.Context, cfg Config, m Member) (clock time.Time, err erro
 	if err != nil {
 		return clock, err
 	}
-	resp, err := p.clients[urgent].RoundTrip(req)
+	resp, err := p.clients[trafficUrgent].RoundTrip(req)
 	if err != nil {
 		return clock, err
 	}

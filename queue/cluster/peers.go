@@ -21,31 +21,19 @@ const handshakeTimeout = 3 * time.Second
 // errStranger marks a peer that did not prove the cluster's secret.
 var errStranger = unavailable("it is not a DM of this cluster")
 
-// A lane is a connection of its own to each peer, so that a heartbeat never
-// queues behind a snapshot.
-type lane int
+// A traffic is a class of calls. Each has its own connection to every peer, so
+// that a heartbeat never queues behind a snapshot.
+type traffic int
 
 const (
-	urgent lane = iota
-	bulk
-	calls
-	steady // entries, to and from the leader
-	lanes
+	trafficUrgent  traffic = iota // heartbeats and elections
+	trafficEntries                // log entries, to and from the leader
+	trafficSnapshots
+	trafficOther
+	trafficClasses // how many there are
 )
 
-// The protocols, as TLS names them.
-const http1, http2 = "http/1.1", "h2"
-
-// offers returns a lane's protocols. The steady lane has a call or two at a time,
-// but hundreds a second, and those cost half as much over HTTP/1.1.
-func (l lane) offers() []string {
-	if l == steady {
-		return []string{http1, http2}
-	}
-	return []string{http2}
-}
-
-// peers makes connections on which both ends have proved the secret. Most carry
+// peers makes connections on which both ends have proved the secret. They carry
 // HTTP/2, for its multiplexing, flow control, cancellation and pings.
 //
 // Every member derives the same key from the secret and the cluster's name, and
@@ -56,10 +44,10 @@ type peers struct {
 	key     ed25519.PublicKey
 	cert    tls.Certificate
 	notices *notices
-	clients [lanes]*http.Transport
+	clients [trafficClasses]*http.Transport
 
 	mu   sync.Mutex
-	open map[*peerConn]string // with the protocol, once that is agreed; nil once closed
+	open map[*peerConn]struct{} // nil once closed
 }
 
 func newPeers(cfg Config, n *notices) (*peers, error) {
@@ -76,18 +64,18 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 	p := &peers{
 		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), notices: n,
 		cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private},
-		open: map[*peerConn]string{},
+		open: map[*peerConn]struct{}{},
 	}
-	for l := range lanes {
-		p.clients[l] = &http.Transport{
+	for class := range trafficClasses {
+		p.clients[class] = &http.Transport{
 			DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				conn, err := p.dial(ctx, address, l)
+				conn, err := p.dial(ctx, address)
 				if err != nil {
 					return nil, err
 				}
 				return conn, nil
 			},
-			Protocols: protocols(l), HTTP2: http2Config(), WriteBufferSize: 64 << 10,
+			Protocols: onlyHTTP2(), HTTP2: http2Config(),
 			// No IdleConnTimeout: its timer would keep each connection that broke in
 			// mid-call in memory until it ran out. Pings close those to a DM that has gone.
 			MaxConnsPerHost: 2, DisableCompression: true,
@@ -96,9 +84,8 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 	return p, nil
 }
 
-func protocols(l lane) *http.Protocols {
+func onlyHTTP2() *http.Protocols {
 	var p http.Protocols
-	p.SetHTTP1(l == steady)
 	p.SetHTTP2(true)
 	return &p
 }
@@ -110,18 +97,18 @@ func http2Config() *http.HTTP2Config {
 	}
 }
 
-func (p *peers) tlsConfig(l lane) *tls.Config {
+func (p *peers) tlsConfig() *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: l.offers(), Certificates: []tls.Certificate{p.cert},
+		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{p.cert},
 		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		InsecureSkipVerify: true, //nolint:gosec // verify pins the key instead
 	}
 }
 
 func (p *peers) serverConfig() *tls.Config {
-	conf := p.tlsConfig(steady)
+	conf := p.tlsConfig()
 	conf.GetConfigForClient = func(client *tls.ClientHelloInfo) (*tls.Config, error) {
-		conf := p.tlsConfig(steady)
+		conf := p.tlsConfig()
 		conf.VerifyConnection = func(state tls.ConnectionState) error { return p.verify(state, client.Conn.RemoteAddr()) }
 		return conf, nil
 	}
@@ -148,23 +135,23 @@ func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 
 // dial verifies after the handshake, though before any data is sent: that way
 // the other side sees our certificate, and can log why the two do not match.
-func (p *peers) dial(ctx context.Context, address string, l lane) (*tls.Conn, error) {
+func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	tracked := &peerConn{Conn: raw, owner: p, address: address}
+	tracked := &peerConn{Conn: raw, owner: p}
 	p.mu.Lock()
 	if p.open == nil {
 		err = errClosed
 	} else {
-		p.open[tracked] = ""
+		p.open[tracked] = struct{}{}
 	}
 	p.mu.Unlock()
 
-	conn := tls.Client(tracked, p.tlsConfig(l))
+	conn := tls.Client(tracked, p.tlsConfig())
 	if err == nil {
 		err = conn.HandshakeContext(ctx)
 	}
@@ -175,45 +162,20 @@ func (p *peers) dial(ctx context.Context, address string, l lane) (*tls.Conn, er
 		_ = tracked.Close() // the first error says more
 		return nil, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if _, ok := p.open[tracked]; ok {
-		p.open[tracked] = conn.ConnectionState().NegotiatedProtocol
-	}
 	return conn, nil
 }
 
 // A peerConn is a connection that peers.close can find.
 type peerConn struct {
 	net.Conn
-	owner   *peers
-	address string
+	owner *peers
 }
 
-// Close of the last connection with pings takes along those without, which cannot
-// tell that their peer has gone.
 func (c *peerConn) Close() error {
-	p := c.owner
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	pinged := p.open[c] == http2
-	delete(p.open, c)
-	if pinged && len(p.speaking(http2, c.address)) == 0 {
-		for _, other := range p.speaking(http1, c.address) {
-			_ = other.Conn.Close() // its call fails, and is repeated
-		}
-	}
+	c.owner.mu.Lock()
+	delete(c.owner.open, c)
+	c.owner.mu.Unlock()
 	return c.Conn.Close()
-}
-
-// speaking must be called with p.mu held.
-func (p *peers) speaking(protocol, address string) (conns []*peerConn) {
-	for c, agreed := range p.open {
-		if agreed == protocol && c.address == address {
-			conns = append(conns, c)
-		}
-	}
-	return conns
 }
 
 func (p *peers) close() {

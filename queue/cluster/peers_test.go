@@ -3,51 +3,45 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"net"
 	"net/http"
 	"testing"
-	"time"
 )
 
-// Pings end the one connection to a DM that has gone, and nothing would end the other.
-func TestAConnectionWithoutPingsEndsWithTheLastThatHasThem(t *testing.T) {
+// An older DM offers HTTP/1.1 before HTTP/2, both as a server and when it sends
+// entries. During an upgrade, the two sides must agree on HTTP/2.
+func TestADMThatPrefersHTTP1FallsBackToHTTP2(t *testing.T) {
 	s := newSite(t, 2).start()
 	p, err := newPeers(s.dms[0].cfg, nil)
 	must(t, err)
 	defer p.close()
-	dial := func(d *dm, l lane) *tls.Conn {
-		conn, err := p.dial(t.Context(), d.address(), l)
+	older := func() (*tls.Config, *http.Protocols) {
+		conf, protocols := p.tlsConfig(), onlyHTTP2()
+		conf.NextProtos = []string{"http/1.1", "h2"}
+		protocols.SetHTTP1(true)
+		return conf, protocols
+	}
+	wantHTTP2 := func(client *http.Transport, address string) {
+		t.Helper()
+		req, err := http.NewRequestWithContext(within(t, patience), http.MethodPost, "https://"+address+string(opAppend), nil)
 		must(t, err)
-		return conn
+		resp, err := client.RoundTrip(req)
+		must(t, err)
+		must(t, resp.Body.Close())
+		if resp.ProtoMajor != 2 {
+			t.Errorf("the call went by %s", resp.Proto)
+		}
 	}
-	same, other := dial(s.dms[0], steady), dial(s.dms[1], steady)
-	last := dial(s.dms[0], calls)
-	must(t, dial(s.dms[0], urgent).Close())
-	must(t, same.SetDeadline(time.Time{}))
-	must(t, last.Close())
-	if err := same.SetDeadline(time.Time{}); !errors.Is(err, net.ErrClosed) {
-		t.Errorf("the connection to the same DM gave %v", err)
-	}
-	must(t, other.SetDeadline(time.Time{}))
-}
 
-func TestEntriesReachADMThatSpeaksOnlyHTTP2(t *testing.T) {
-	d := newSite(t, 1).dms[0]
-	p, err := newPeers(d.cfg, nil)
+	conf, protocols := older()
+	client := &http.Transport{TLSClientConfig: conf, Protocols: protocols}
+	defer client.CloseIdleConnections()
+	wantHTTP2(client, s.dms[1].address())
+
+	conf, protocols = older()
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", conf)
 	must(t, err)
-	defer p.close()
-	l, err := tls.Listen("tcp", d.address(), p.tlsConfig(urgent))
-	must(t, err)
-	server := &http.Server{Protocols: protocols(urgent), Handler: http.NotFoundHandler(), ReadHeaderTimeout: patience}
+	server := &http.Server{Protocols: protocols, Handler: http.NotFoundHandler(), ReadHeaderTimeout: patience}
 	context.AfterFunc(t.Context(), func() { _ = server.Close() })
-	go func() { _ = server.Serve(l) }()
-
-	req, err := http.NewRequestWithContext(within(t, patience), http.MethodPost, "https://"+d.address()+string(opAppend), nil)
-	must(t, err)
-	resp, err := p.clients[steady].RoundTrip(req)
-	must(t, err)
-	if must(t, resp.Body.Close()); resp.ProtoMajor != 2 {
-		t.Errorf("the call went by %s", resp.Proto)
-	}
+	go func() { _ = server.Serve(listener) }()
+	wantHTTP2(p.clients[trafficEntries], listener.Addr().String())
 }

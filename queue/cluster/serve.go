@@ -26,7 +26,7 @@ func (c *Cluster) listen() error {
 		return fmt.Errorf("cannot listen for peers: %w", err)
 	}
 	c.server = &http.Server{
-		Handler: c.routes(), Protocols: protocols(steady), HTTP2: http2Config(),
+		Handler: c.routes(), Protocols: onlyHTTP2(), HTTP2: http2Config(),
 		ReadHeaderTimeout: handshakeTimeout,
 		ErrorLog:          slog.NewLogLogger(c.log.Handler(), slog.LevelDebug),
 	}

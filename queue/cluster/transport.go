@@ -79,7 +79,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	body := &loan{r: data}
 	defer body.recall()
 	header := http.Header{headerSnapshot: {base64.StdEncoding.EncodeToString(meta)}}
-	err = t.c.send(ctx, t.c.locate(id), bulk, opSnapshot, header, body, resp)
+	err = t.c.send(ctx, t.c.locate(id), trafficSnapshots, opSnapshot, header, body, resp)
 	if err != nil && t.c.ctx.Err() == nil {
 		t.c.notices.warn(string(id), "cannot send a snapshot; trying again", "dm", nameOf(id), "error", err)
 	}
