@@ -5,10 +5,7 @@ import "hash/crc32"
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // CRC32C returns crc, which is 0 for no bytes, with those of p added.
-func CRC32C(crc uint32, p []byte) uint32 {
-	crc, p = foldMost(crc, p)
-	return crc32.Update(crc, castagnoli, p)
-}
+func CRC32C(crc uint32, p []byte) uint32 { return crc32.Update(crc, castagnoli, p) }
 
 // combineCRC returns the CRC-32C of two runs of bytes laid end to end, given that
 // of each and the length of the second. Appending n bytes multiplies the first

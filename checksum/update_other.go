@@ -3,5 +3,3 @@
 package checksum
 
 func update(a Adler32, p []byte) Adler32 { return updatePortable(a, p) }
-
-func foldMost(crc uint32, p []byte) (uint32, []byte) { return crc, p }
