@@ -15,7 +15,6 @@ import (
 	"unicode/utf8"
 
 	"gridms/etc/bytejson"
-	"gridms/etc/stack"
 	"gridms/gateway/client"
 	"gridms/gateway/command"
 	"gridms/queue/job"
@@ -162,7 +161,6 @@ func (s *stream) start(ctx context.Context, req client.Request) {
 	s.mu.Unlock()
 
 	s.commands.Go(func() {
-		stack.Grow()
 		defer leave()
 		defer c.cancel(nil)
 		streams := onTerminal(command.IO{Stdin: c, Stdout: stdout, Stderr: stderr}, req.Terminal)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"gridms/etc/stack"
 	"gridms/mover/fes"
 	"gridms/mover/tape"
 	"gridms/queue/job"
@@ -52,13 +51,9 @@ func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
 
 // run does the work and reports it. daemon ends when the DM shuts down.
 func (a *attempt) run(daemon context.Context) {
-	stack.Grow()
 	defer a.stop(nil)
 	done := make(chan *ledger.Report, 1)
-	go func() {
-		stack.Grow()
-		done <- a.try()
-	}()
+	go func() { done <- a.try() }()
 
 	var report *ledger.Report
 	select {

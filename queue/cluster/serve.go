@@ -11,7 +11,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"gridms/etc/stack"
 	"gridms/queue/job"
 )
 
@@ -74,7 +73,6 @@ func (c *Cluster) routes() http.Handler {
 		opHandOver:   handle(asLeader(c, c.handOver)),
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		stack.Grow()
 		serve, ok := handlers[op(r.URL.Path)]
 		if !ok {
 			http.NotFound(w, r)
