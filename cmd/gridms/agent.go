@@ -2,11 +2,7 @@ package main
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"gridms/mover/direct"
 	"gridms/queue/job"
@@ -33,22 +29,10 @@ func agent(folders []string) int {
 			return job.ErrUsage.Exit()
 		}
 	}
-	if err := (direct.Agent{Connection: os.Getenv("SSH_CONNECTION"), Paths: folders}).Serve(polled(os.Stdin), polled(os.Stdout)); err != nil {
+	server := direct.Agent{Connection: os.Getenv("SSH_CONNECTION"), Paths: folders}
+	if err := server.Serve(os.Stdin, os.Stdout); err != nil {
 		complain(fmt.Errorf("agent: %w", err))
 		return job.ErrFailed.Exit()
 	}
 	return 0
-}
-
-// polled returns a pipe or socket in the form that waits without a thread. After
-// each read that blocks a thread, Go's monitor spins for longer than a request takes.
-// Input and output may be one socket, so neither may be left out.
-func polled(f *os.File) *os.File {
-	if info, err := f.Stat(); err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
-		return f
-	}
-	if already := f.SetDeadline(time.Time{}) == nil; already || unix.SetNonblock(int(f.Fd()), true) != nil {
-		return f
-	}
-	return os.NewFile(f.Fd(), f.Name())
 }
