@@ -31,6 +31,19 @@ func (e entry) parser(flags *common, help io.Writer) (*kong.Kong, error) {
 		kong.HelpOptions{WrapUpperBound: screenWidth}, kong.KindMapper(reflect.String, kong.MapperFunc(readString)))
 }
 
+// parse fills in e.command from args, and returns the common flags.
+func (e entry) parse(args []string) (common, error) {
+	var flags common
+	parser, err := e.parser(&flags, io.Discard)
+	if err != nil {
+		return common{}, err
+	}
+	if _, err := parser.Parse(args); err != nil {
+		return common{}, usage(`%v; see "%s --help"`, err, e.name)
+	}
+	return flags, nil
+}
+
 // readString is kong's own, without its trip through JSON, which would change
 // a name that is not UTF-8.
 func readString(ctx *kong.DecodeContext, target reflect.Value) error {
