@@ -1,7 +1,6 @@
 package etc
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -20,42 +19,8 @@ const maxText = 16 << 20
 
 // Text returns r without its byte order mark, decoded to UTF-8 if the mark says
 // UTF-16. Invalid UTF-8 passes unchanged, so that the reader can refuse it.
-func Text(r io.Reader) io.Reader { return &textReader{raw: bufio.NewReader(r)} }
-
-// textReader looks for the mark at the first Read, so that Text never blocks.
-type textReader struct {
-	raw  *bufio.Reader
-	text io.Reader
-}
-
-func (t *textReader) Read(p []byte) (int, error) {
-	if t.text == nil {
-		text, err := afterMark(t.raw)
-		if err != nil {
-			return 0, err
-		}
-		t.text = text
-	}
-	return t.text.Read(p)
-}
-
-func afterMark(r *bufio.Reader) (io.Reader, error) {
-	// Only what may be a mark waits for more: a short line must not block.
-	head, err := r.Peek(1)
-	if err != nil || head[0] < 0xef {
-		return r, err
-	}
-	if head, err = r.Peek(3); err != nil && err != io.EOF {
-		return nil, err
-	}
-	switch mark := string(head); {
-	case mark == "\xef\xbb\xbf":
-		_, err = r.Discard(len(mark))
-		return r, err
-	case strings.HasPrefix(mark, "\xff\xfe"), strings.HasPrefix(mark, "\xfe\xff"):
-		return transform.NewReader(r, unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder()), nil
-	}
-	return r, nil
+func Text(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // ReadText reads a file of at most 16 MiB through Text, and ends its lines with
