@@ -37,7 +37,7 @@ func (q *Queue) RemoveNode(ctx context.Context, name string) error {
 }
 
 func (q *Queue) member(name string) error {
-	if !slices.ContainsFunc(q.cluster.Members(), func(s cluster.Seat) bool { return s.Name == name }) {
+	if !slices.ContainsFunc(q.cluster.Members(), func(s cluster.MemberState) bool { return s.Name == name }) {
 		return job.Errorf(job.ErrNotFound, "no DM is named %q; `nodes` lists them", name)
 	}
 	return nil
@@ -50,7 +50,7 @@ func (q *Queue) Resign(ctx context.Context) error {
 		return nil
 	}
 	o := t.overview()
-	if !slices.ContainsFunc(q.cluster.Members(), func(s cluster.Seat) bool { return s.Voter && s.Name != q.node && o.Nodes[s.Name].Up }) {
+	if !slices.ContainsFunc(q.cluster.Members(), func(s cluster.MemberState) bool { return s.Voter && s.Name != q.node && o.Nodes[s.Name].Up }) {
 		return nil
 	}
 	return q.cluster.HandOver(ctx, "")

@@ -71,7 +71,7 @@ func Open(cfg Config) (*Queue, error) {
 }
 
 func openLedger(cfg cluster.Config, finished func([]job.Job)) (*ledger.Ledger, error) {
-	if err := cluster.CheckFolder(cfg); err != nil {
+	if err := cluster.CheckStateDir(cfg); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
@@ -127,7 +127,7 @@ func (q *Queue) Propose(ctx context.Context, c ledger.Command, reply any) error 
 // Decide is like Propose for what only the leader may do. It is never forwarded,
 // so a DM that has lost the lead decides nothing.
 func (q *Queue) Decide(ctx context.Context, c ledger.Command, reply any) error {
-	return q.commit(ctx, q.cluster.Decide, c, reply)
+	return q.commit(ctx, q.cluster.ProposeAsLeader, c, reply)
 }
 
 func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) ([]byte, error), c ledger.Command, reply any) error {

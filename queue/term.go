@@ -163,7 +163,7 @@ func (t *term) heir() string {
 		return ""
 	}
 	seats := t.q.cluster.Members()
-	if i := slices.IndexFunc(seats, func(s cluster.Seat) bool { return s.Voter && slices.Contains(o.Takers, s.Name) }); i >= 0 {
+	if i := slices.IndexFunc(seats, func(s cluster.MemberState) bool { return s.Voter && slices.Contains(o.Takers, s.Name) }); i >= 0 {
 		return seats[i].Name
 	}
 	return ""

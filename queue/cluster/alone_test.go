@@ -35,10 +35,10 @@ func TestOneDMNeedsNoSecretNoPortAndNoTimeout(t *testing.T) {
 	d.stop()
 
 	d.start()
-	reply, err := d.Decide(within(t, patience), nil)
+	reply, err := d.ProposeAsLeader(within(t, patience), nil)
 	for errors.Is(err, errNotLeader) {
 		must(t, d.Sync(within(t, patience)))
-		reply, err = d.Decide(within(t, patience), nil)
+		reply, err = d.ProposeAsLeader(within(t, patience), nil)
 	}
 	if err != nil || string(reply) != "2" {
 		t.Errorf("the second entry gave %q, %v", reply, err)
@@ -87,8 +87,8 @@ func TestStateFolderIsGuarded(t *testing.T) {
 	same := func(*Config) {}
 	refused("in use by another gridmsd", same)
 	says(t, Recover(d.cfg, new(list), nil, nil), "in use by another gridmsd")
-	must(t, CheckFolder(d.cfg))
-	must(t, CheckFolder(Config{Dir: filepath.Join(d.cfg.Dir, "not", "there")}))
+	must(t, CheckStateDir(d.cfg))
+	must(t, CheckStateDir(Config{Dir: filepath.Join(d.cfg.Dir, "not", "there")}))
 	d.stop()
 	refused(`belongs to cluster "test"`, func(c *Config) { c.Name = "other" })
 	refused(`belongs to DM "dm1"`, func(c *Config) { c.Node = "dm2" })

@@ -40,10 +40,10 @@ const (
 )
 
 const (
-	headerFrom     = "Gridms-From"
-	headerTo       = "Gridms-To"
-	headerLife     = "Gridms-Life"
-	headerSnapshot = "Gridms-Snapshot"
+	headerFrom      = "Gridms-From"
+	headerTo        = "Gridms-To"
+	headerClusterID = "Gridms-Life"
+	headerSnapshot  = "Gridms-Snapshot"
 
 	// Any other failure is a job.Error with status 409.
 	statusNotLeader  = http.StatusMisdirectedRequest
@@ -112,15 +112,15 @@ func (c *Cluster) send(ctx context.Context, to target, class traffic, op op, hea
 	req.Header = header
 	header.Set(headerFrom, string(c.store.id))
 	header.Set(headerTo, string(to.id))
-	header.Set(headerLife, c.store.life())
+	header.Set(headerClusterID, c.store.clusterID())
 	resp, err := c.peers.clients[class].RoundTrip(req)
-	if errors.Is(err, errStranger) {
+	if errors.Is(err, errWrongSecret) {
 		return fmt.Errorf("refused %s at %s: %w", name, to.address, err)
 	} else if err != nil {
 		return unanswered(cmp.Or(context.Cause(ctx), err))
 	}
 	defer resp.Body.Close()
-	if err := c.meet(name, resp.Header.Get(headerLife)); err != nil {
+	if err := c.checkPeerCluster(name, resp.Header.Get(headerClusterID)); err != nil {
 		return err
 	}
 

@@ -27,15 +27,15 @@ const closeTimeout = 5 * time.Second
 
 // A Cluster is this DM's part in the group. It is safe for concurrent use.
 type Cluster struct {
-	cfg     Config
-	log     *slog.Logger
-	notices *notices
-	store   *store
-	replica *replica
-	trans   *transport
-	raft    *raft.Raft
-	peers   *peers       // nil without a secret
-	server  *http.Server // nil unless listening
+	cfg      Config
+	log      *slog.Logger
+	warnings *warnings
+	store    *store
+	replica  *replica
+	trans    *transport
+	raft     *raft.Raft
+	peers    *peers       // nil without a secret
+	server   *http.Server // nil unless listening
 
 	ctx      context.Context // ends with Close, or when a recovered cluster replaces this one
 	stop     context.CancelCauseFunc
@@ -44,12 +44,12 @@ type Cluster struct {
 	stopRaft func() error
 	started  chan struct{} // closed once raft is set
 
-	view     atomic.Pointer[view]
-	standing atomic.Pointer[error] // why this DM has no seat
-	changed  signal                // view or members may have changed
-	rounds   rounds
-	seating  chan struct{} // held while the leader changes the members
-	tuning   sync.Mutex    // held while Raft's settings are changed
+	view           atomic.Pointer[view]
+	whyExcluded    atomic.Pointer[error] // why this DM has no seat
+	changed        signal                // view or members may have changed
+	syncBatches    syncBatches
+	membersLock    chan struct{} // held while the leader changes the members
+	raftConfigLock sync.Mutex    // held while Raft's settings are changed
 }
 
 // Open starts this member, and returns without waiting for the others. It
@@ -59,8 +59,8 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c := &Cluster{
-		cfg: cfg, log: cfg.Log, notices: &notices{log: cfg.Log},
-		seating: make(chan struct{}, 1), started: make(chan struct{}),
+		cfg: cfg, log: cfg.Log, warnings: &warnings{log: cfg.Log},
+		membersLock: make(chan struct{}, 1), started: make(chan struct{}),
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.shutDown)
@@ -78,7 +78,7 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	c.replica = newReplica(c.ctx, cfg, m, c.store)
 	c.trans = newTransport(c)
 	if len(cfg.Secret) > 0 {
-		if c.peers, err = newPeers(cfg, c.notices); err != nil {
+		if c.peers, err = newPeers(cfg, c.warnings); err != nil {
 			return nil, err
 		}
 	}
@@ -89,15 +89,15 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	if c.peers == nil && len(c.Members()) > 1 {
 		return nil, fmt.Errorf("%s belongs to a cluster of %d DMs, which needs the cluster secret", cfg.Dir, len(c.Members()))
 	}
-	if c.store.life() == "" {
+	if c.store.clusterID() == "" {
 		looking := unavailable("looking for the other DMs")
-		c.standing.Store(&looking)
+		c.whyExcluded.Store(&looking)
 	}
-	c.store.patient.Store(true)
+	c.store.retryWrites.Store(true)
 	if err := c.listen(); err != nil {
 		return nil, err
 	}
-	for _, task := range []func(){c.watch, c.belong, c.runRounds, c.compact, c.store.heal} {
+	for _, task := range []func(){c.watchLeader, c.maintainOwnMembership, c.runSyncBatches, c.compact, c.store.probeDisk} {
 		c.tasks.start(task)
 	}
 	return c, nil
@@ -111,12 +111,12 @@ func (c *Cluster) startRaft() (err error) {
 		return err
 	}
 	conf := c.cfg.raft(c.store.id)
-	if c.store.life() == "" && len(c.cfg.Members) == 1 {
-		err := raft.BootstrapCluster(conf, c.store, c.store, c.store.snapshots, c.trans, c.store.alone(c.cfg))
+	if c.store.clusterID() == "" && len(c.cfg.Members) == 1 {
+		err := raft.BootstrapCluster(conf, c.store, c.store, c.store.snapshots, c.trans, c.store.soleMember(c.cfg))
 		if err != nil {
 			return fmt.Errorf("starting a new log: %w", err)
 		}
-		if err := c.store.setLife(newLife(formed)); err != nil {
+		if err := c.store.setClusterID(newClusterID(formed)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +169,7 @@ func (c *Cluster) Trouble() error {
 	if err := c.fault(); err != nil {
 		return err
 	}
-	if err := c.standing.Load(); err != nil && c.Leader() == "" {
+	if err := c.whyExcluded.Load(); err != nil && c.Leader() == "" {
 		return *err
 	}
 	return nil
@@ -186,10 +186,10 @@ func (c *Cluster) fault() error {
 	return c.replica.health.trouble()
 }
 
-// tune changes settings of the running Raft.
-func (c *Cluster) tune(change func(*raft.ReloadableConfig)) {
-	c.tuning.Lock()
-	defer c.tuning.Unlock()
+// reconfigureRaft changes settings of the running Raft.
+func (c *Cluster) reconfigureRaft(change func(*raft.ReloadableConfig)) {
+	c.raftConfigLock.Lock()
+	defer c.raftConfigLock.Unlock()
 	conf := c.raft.ReloadableConfig()
 	change(&conf)
 	if err := c.raft.ReloadConfig(conf); err != nil {

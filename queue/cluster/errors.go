@@ -26,10 +26,10 @@ func unavailable(format string, args ...any) error {
 	return job.Errorf(job.ErrUnavailable, format, args...)
 }
 
-// outcome waits for the future that start returns, but no longer than ctx.
+// awaitFuture waits for the future that start returns, but no longer than ctx.
 // Raft never answers some futures of a hung disk or a shutdown, so the
 // goroutine is the one in this package that nobody waits for.
-func outcome[F raft.Future](ctx context.Context, start func() F) (F, error) {
+func awaitFuture[F raft.Future](ctx context.Context, start func() F) (F, error) {
 	done := make(chan F, 1)
 	go func() {
 		f := start()

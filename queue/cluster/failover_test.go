@@ -39,7 +39,7 @@ func TestAnyMemberTakesAnyCall(t *testing.T) {
 			t.Errorf("the answer's error became %v", err)
 		}
 	}
-	if _, err := followers[0].Decide(ctx, []byte("no")); !errors.Is(err, errNotLeader) {
+	if _, err := followers[0].ProposeAsLeader(ctx, []byte("no")); !errors.Is(err, errNotLeader) {
 		t.Errorf("Decide on a follower gave %v", err)
 	}
 

@@ -12,7 +12,7 @@ import (
 // name as cfg, and returns the time by m's clock. That is zero if m is too old to
 // tell. Greet needs no running member, and changes nothing.
 func Greet(ctx context.Context, cfg Config, m Member) (clock time.Time, err error) {
-	p, err := newPeers(cfg, &notices{log: slog.New(slog.DiscardHandler)})
+	p, err := newPeers(cfg, &warnings{log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return clock, err
 	}

@@ -32,36 +32,36 @@ func (c *Cluster) handOver(ctx context.Context, h handover) (struct{}, error) {
 		return struct{}{}, nil
 	}
 	// After a transfer it is for the new leader to say that it is done.
-	return struct{}{}, c.alter(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), errNotLeader) })
+	return struct{}{}, c.withMembersLock(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), errNotLeader) })
 }
 
 func (c *Cluster) transfer(ctx context.Context, to string) error {
-	if _, ok := c.seatOf(to); to != "" && !ok {
+	if _, ok := c.serverNamed(to); to != "" && !ok {
 		return notMember(to)
 	}
-	heirs := slices.DeleteFunc(c.voters(), func(id raft.ServerID) bool {
+	candidates := slices.DeleteFunc(c.voters(), func(id raft.ServerID) bool {
 		return id == c.store.id || to != "" && nameOf(id) != to
 	})
-	fit := c.healthy(ctx, heirs)
+	healthy := c.healthy(ctx, candidates)
 	switch {
 	case ctx.Err() != nil:
 		return errNotLeader
-	case len(fit) == 0 && to != "":
+	case len(healthy) == 0 && to != "":
 		return job.Errorf(job.ErrImpossible, "%s cannot take the lead: it is down, in trouble, or has no vote yet", to)
-	case len(fit) == 0:
+	case len(healthy) == 0:
 		return job.Errorf(job.ErrImpossible, "no other DM can take the lead from %s", c.cfg.Node)
 	}
 	// Raft refuses all writes for good if it is asked twice to hand over to a
 	// follower whose replication is stuck.
-	fit = slices.DeleteFunc(fit, func(h hello) bool { return !c.trans.keepsUp(h.ID) })
-	if len(fit) == 0 {
+	healthy = slices.DeleteFunc(healthy, func(h hello) bool { return !c.trans.keepsUp(h.ID) })
+	if len(healthy) == 0 {
 		return errNotLeader // and so to be asked again
 	}
-	best := slices.MaxFunc(fit, func(a, b hello) int {
+	best := slices.MaxFunc(healthy, func(a, b hello) int {
 		return cmp.Or(cmp.Compare(a.Applied, b.Applied), cmp.Compare(a.Logged, b.Logged))
 	})
 	c.log.Info("handing over the lead", "to", nameOf(best.ID))
-	_, err := outcome(ctx, func() raft.Future {
+	_, err := awaitFuture(ctx, func() raft.Future {
 		return c.raft.LeadershipTransferToServer(best.ID, server(best.ID, best.Address).Address)
 	})
 	return err

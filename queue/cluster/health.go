@@ -15,19 +15,19 @@ type health struct {
 	limit time.Duration // a write that takes longer hangs
 	log   *slog.Logger
 
-	turn  sync.Mutex // one write at a time
-	mu    sync.Mutex
-	since time.Time // when the running write began
-	err   error     // of the last write that failed, until one as large succeeds
-	need  int       // its size
+	writing sync.Mutex // one write at a time
+	mu      sync.Mutex
+	since   time.Time // when the running write began
+	err     error     // of the last write that failed, until one as large succeeds
+	need    int       // its size
 }
 
 // maxNeed is the most room that counts as proof that a disk is no longer full.
 const maxNeed = 1 << 20
 
 func (h *health) do(size int, write func() error) error {
-	h.turn.Lock()
-	defer h.turn.Unlock()
+	h.writing.Lock()
+	defer h.writing.Unlock()
 	h.mu.Lock()
 	h.since = time.Now()
 	failing := h.err != nil
@@ -69,17 +69,17 @@ func (h *health) trouble() error {
 	return h.err
 }
 
-// notices logs warnings that would repeat many times a second, once a minute.
-type notices struct {
+// warnings logs warnings that would repeat many times a second, once a minute.
+type warnings struct {
 	log  *slog.Logger
 	mu   sync.Mutex
 	seen map[string]time.Time
 }
 
-// maxNotices bounds both the memory and the lines that strangers can cause.
-const maxNotices = 256
+// maxWarnings bounds both the memory and the lines that strangers can cause.
+const maxWarnings = 256
 
-func (n *notices) warn(about, message string, args ...any) {
+func (n *warnings) warn(about, message string, args ...any) {
 	n.mu.Lock()
 	for key, at := range n.seen {
 		if time.Since(at) > time.Minute {
@@ -87,7 +87,7 @@ func (n *notices) warn(about, message string, args ...any) {
 		}
 	}
 	_, said := n.seen[about+message]
-	quiet := said || len(n.seen) >= maxNotices
+	quiet := said || len(n.seen) >= maxWarnings
 	if !quiet {
 		if n.seen == nil {
 			n.seen = map[string]time.Time{}

@@ -31,14 +31,14 @@ func newView(ctx context.Context, leader raft.ServerID, term uint64) *view {
 // applied every earlier entry. The term's context ends when the lead is lost,
 // and work should then return. Lead returns when ctx ends or c is closed.
 func (c *Cluster) Lead(ctx context.Context, work func(term context.Context)) {
-	ctx, cancel := during(ctx, c.ctx)
+	ctx, cancel := mergeCancel(ctx, c.ctx)
 	defer cancel()
 	var served *view
 	for ctx.Err() == nil {
 		changed := c.changed.next()
 		if v := c.view.Load(); v != served && v.ready.Load() && v.ctx.Err() == nil {
 			served = v
-			term, cancel := during(v.ctx, ctx)
+			term, cancel := mergeCancel(v.ctx, ctx)
 			work(term)
 			context.AfterFunc(term, cancel) // what work has started may run on
 			continue
@@ -50,13 +50,13 @@ func (c *Cluster) Lead(ctx context.Context, work func(term context.Context)) {
 	}
 }
 
-// watch keeps the view up to date.
-func (c *Cluster) watch() {
+// watchLeader keeps the view up to date.
+func (c *Cluster) watchLeader() {
 	events := make(chan raft.Observation, 1)
 	c.raft.RegisterObserver(raft.NewObserver(events, false, nil))
 	started := time.Now()
 	for {
-		c.look()
+		c.updateView()
 		c.changed.fire()
 		silent := min(time.Since(started), time.Since(c.raft.LastContact())) > c.cfg.ElectionTimeout
 		if c.raft.State() == raft.Follower && (silent || len(c.voters()) == 1 && c.Leader() == "") {
@@ -75,7 +75,7 @@ func (c *Cluster) watch() {
 	}
 }
 
-func (c *Cluster) look() {
+func (c *Cluster) updateView() {
 	term := c.raft.CurrentTerm()
 	_, leader := c.raft.LeaderWithID()
 	if leader == c.store.id && c.fault() != nil || term != c.raft.CurrentTerm() {
@@ -105,14 +105,14 @@ func (c *Cluster) look() {
 // alone, Raft takes up to three timeouts to notice, and lets even a group of
 // one wait for a timeout. Lowering the timeout is the only way to wake it.
 func (c *Cluster) checkLeader() {
-	c.tune(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout + 1 })
-	c.tune(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout })
+	c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout + 1 })
+	c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout })
 }
 
 // lead does the leader's own work for one view.
 func (c *Cluster) lead(v *view) {
 	for {
-		if _, err := outcome(v.ctx, func() raft.Future { return c.raft.Barrier(0) }); err == nil {
+		if _, err := awaitFuture(v.ctx, func() raft.Future { return c.raft.Barrier(0) }); err == nil {
 			break
 		}
 		if !sleep(v.ctx, retryPause) {
@@ -121,8 +121,8 @@ func (c *Cluster) lead(v *view) {
 	}
 	v.ready.Store(true)
 	c.changed.fire()
-	c.tasks.start(func() { c.trans.announce(v.ctx, &v.outbox) })
-	c.tend(v.ctx)
+	c.tasks.start(func() { c.trans.announceCommits(v.ctx, &v.outbox) })
+	c.maintainMembers(v.ctx)
 }
 
 // leading returns the view in which this member leads, once it is ready.
@@ -151,7 +151,7 @@ func asLeader[Q, A any](c *Cluster, f func(context.Context, Q) (A, error)) func(
 		if err != nil {
 			return a, err
 		}
-		ctx, cancel := during(ctx, v.ctx)
+		ctx, cancel := mergeCancel(ctx, v.ctx)
 		defer cancel()
 		return f(ctx, q)
 	}

@@ -13,7 +13,7 @@ import (
 	"gridms/queue/job"
 )
 
-// Add gives m a seat, or a new address. The DM need not be running yet: it gets
+// Add gives m a current, or a new address. The DM need not be running yet: it gets
 // its vote when it has caught up.
 func (c *Cluster) Add(ctx context.Context, m Member) error {
 	if err := m.check(true); err != nil {
@@ -22,23 +22,23 @@ func (c *Cluster) Add(ctx context.Context, m Member) error {
 	if _, err := toLeader(ctx, c, opAdd, c.add, m); err != nil {
 		return err
 	}
-	c.awaitSeat(ctx, m.Name, true)
+	c.awaitMember(ctx, m.Name, true)
 	return nil
 }
 
-// Remove takes a member's seat, unless that would leave no working majority.
+// Remove takes a member's current, unless that would leave no working majority.
 // The DM comes back only by Add, or by being started with an empty state folder.
 func (c *Cluster) Remove(ctx context.Context, name string) error {
 	if err := c.Sync(ctx); err != nil {
 		return err
 	}
-	if _, ok := c.seatOf(name); !ok {
+	if _, ok := c.serverNamed(name); !ok {
 		return notMember(name)
 	}
 	if _, err := toLeader(ctx, c, opRemove, c.remove, name); err != nil {
 		return err
 	}
-	c.awaitSeat(ctx, name, false)
+	c.awaitMember(ctx, name, false)
 	return nil
 }
 
@@ -46,36 +46,36 @@ func notMember(name string) error {
 	return job.Errorf(job.ErrNotFound, "%q is not a member of the cluster", name)
 }
 
-// awaitSeat gives a committed change a moment to show in Members here.
-func (c *Cluster) awaitSeat(ctx context.Context, name string, want bool) {
+// awaitMember gives a committed change a moment to show in Members here.
+func (c *Cluster) awaitMember(ctx context.Context, name string, want bool) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.ElectionTimeout)
 	defer cancel()
 	for {
-		if _, ok := c.seatOf(name); ok == want || !sleep(ctx, 5*time.Millisecond) {
+		if _, ok := c.serverNamed(name); ok == want || !sleep(ctx, 5*time.Millisecond) {
 			return
 		}
 	}
 }
 
-// alter runs one change of members at a time, so that its checks still hold
+// withMembersLock runs one change of members at a time, so that its checks still hold
 // when it is made.
-func (c *Cluster) alter(ctx context.Context, change func() error) error {
+func (c *Cluster) withMembersLock(ctx context.Context, change func() error) error {
 	select {
-	case c.seating <- struct{}{}:
-		defer func() { <-c.seating }()
+	case c.membersLock <- struct{}{}:
+		defer func() { <-c.membersLock }()
 		return change()
 	case <-ctx.Done():
 		return errNotLeader
 	}
 }
 
-// seat adds a member without a vote, or changes the address of one that is there.
-func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) error {
-	_, known := c.seatOf(nameOf(id))
+// addNonvoter adds a member without a vote, or changes the address of one that is there.
+func (c *Cluster) addNonvoter(ctx context.Context, id raft.ServerID, address string) error {
+	_, known := c.serverNamed(nameOf(id))
 	if !known && len(c.Members()) >= maxMembers {
 		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", maxMembers)
 	}
-	_, err := outcome(ctx, func() raft.IndexFuture {
+	_, err := awaitFuture(ctx, func() raft.IndexFuture {
 		return c.raft.AddNonvoter(id, server(id, address).Address, 0, callTimeout)
 	})
 	if err == nil {
@@ -84,13 +84,13 @@ func (c *Cluster) seat(ctx context.Context, id raft.ServerID, address string) er
 	return err
 }
 
-func (c *Cluster) unseat(ctx context.Context, id raft.ServerID) error {
-	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.RemoveServer(id, 0, callTimeout) })
+func (c *Cluster) removeServer(ctx context.Context, id raft.ServerID) error {
+	_, err := awaitFuture(ctx, func() raft.IndexFuture { return c.raft.RemoveServer(id, 0, callTimeout) })
 	return err
 }
 
 func (c *Cluster) add(ctx context.Context, m Member) (struct{}, error) {
-	return struct{}{}, c.alter(ctx, func() error {
+	return struct{}{}, c.withMembersLock(ctx, func() error {
 		if c.server == nil {
 			return job.Errorf(job.ErrImpossible, "%s cannot have peers yet: give it a peer address and the cluster secret, and restart it", c.cfg.Node)
 		}
@@ -99,39 +99,39 @@ func (c *Cluster) add(ctx context.Context, m Member) (struct{}, error) {
 				return job.Errorf(job.ErrConflict, "%s is the address of %s", m.Address, s.Name)
 			}
 		}
-		id := seatID(m.Name, "")
-		if seat, ok := c.seatOf(m.Name); ok {
-			id = seat.ID
+		id := serverID(m.Name, "")
+		if current, ok := c.serverNamed(m.Name); ok {
+			id = current.ID
 		}
-		_, err := c.hello(ctx, target{seatID(m.Name, ""), cmp.Or(c.cfg.address(m.Name), m.Address)})
+		_, err := c.hello(ctx, target{serverID(m.Name, ""), cmp.Or(c.cfg.address(m.Name), m.Address)})
 		if err != nil && !errors.Is(err, errUnanswered) {
 			return job.Errorf(job.ErrConflict, "cannot add %s: %v", m.Name, err)
 		}
-		return c.seat(ctx, id, m.Address)
+		return c.addNonvoter(ctx, id, m.Address)
 	})
 }
 
-// admit serves a DM that asks for a seat, or reports a new address, and returns
+// admit serves a DM that asks for a current, or reports a new address, and returns
 // the cluster's life. Only an empty DM may ask for a seat.
 func (c *Cluster) admit(ctx context.Context, h hello) (string, error) {
-	return c.store.life(), c.alter(ctx, func() error {
+	return c.store.clusterID(), c.withMembersLock(ctx, func() error {
 		name := nameOf(h.ID)
-		old, known := c.seatOf(name)
+		old, known := c.serverNamed(name)
 		switch {
 		case known && old.ID == h.ID:
-		case h.Life != "":
+		case h.ClusterID != "":
 			return notMember(name)
-		case known && old.ID != seatID(name, ""):
+		case known && old.ID != serverID(name, ""):
 			if _, err := c.hello(ctx, c.locate(old.ID)); err == nil {
 				return job.Errorf(job.ErrConflict, "another DM called %s is running at %s", name, addressOf(old))
 			}
 		}
-		return c.seat(ctx, h.ID, h.Address)
+		return c.addNonvoter(ctx, h.ID, h.Address)
 	})
 }
 
 func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
-	return struct{}{}, c.alter(ctx, func() error {
+	return struct{}{}, c.withMembersLock(ctx, func() error {
 		staying := slices.DeleteFunc(c.voters(), func(id raft.ServerID) bool { return nameOf(id) == name })
 		if len(staying) == 0 {
 			return job.Errorf(job.ErrImpossible, "cannot remove %s: it is the last DM with a vote", name)
@@ -147,7 +147,7 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 		}
 		for _, s := range c.servers() {
 			if nameOf(s.ID) == name {
-				if err := c.unseat(ctx, s.ID); err != nil {
+				if err := c.removeServer(ctx, s.ID); err != nil {
 					return err
 				}
 				c.log.Info("a DM was removed from the cluster", "dm", name)
@@ -157,8 +157,8 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 	})
 }
 
-// tend looks after new seats for as long as this member leads.
-func (c *Cluster) tend(ctx context.Context) {
+// maintainMembers looks after new seats for as long as this member leads.
+func (c *Cluster) maintainMembers(ctx context.Context) {
 	for {
 		// To have caught up is to hold what the leader held a moment ago.
 		applied, committed := c.Index(), c.raft.CommitIndex()
@@ -167,27 +167,27 @@ func (c *Cluster) tend(ctx context.Context) {
 		}
 		var learners []raft.ServerID
 		for _, s := range c.servers() {
-			if newest, _ := c.seatOf(nameOf(s.ID)); newest.ID != s.ID {
-				c.tended(ctx, s.ID, func(raft.Server) error { return c.unseat(ctx, s.ID) })
+			if newest, _ := c.serverNamed(nameOf(s.ID)); newest.ID != s.ID {
+				c.changeMember(ctx, s.ID, func(raft.Server) error { return c.removeServer(ctx, s.ID) })
 			} else if s.Suffrage != raft.Voter {
 				learners = append(learners, s.ID)
 			}
 		}
-		for _, h := range c.greet(ctx, learners) {
-			switch reserved := seatID(nameOf(h.ID), ""); {
-			case h.err != nil || h.Life != c.store.life():
-			case !c.seated(h.ID): // it was removed, and has been added again
-				c.tended(ctx, reserved, func(s raft.Server) error { return c.seat(ctx, h.ID, addressOf(s)) })
+		for _, h := range c.helloAll(ctx, learners) {
+			switch reserved := serverID(nameOf(h.ID), ""); {
+			case h.err != nil || h.ClusterID != c.store.clusterID():
+			case !c.isMember(h.ID): // it was removed, and has been added again
+				c.changeMember(ctx, reserved, func(s raft.Server) error { return c.addNonvoter(ctx, h.ID, addressOf(s)) })
 			case h.Fault == "" && h.Applied >= applied && h.Logged >= committed:
-				c.tended(ctx, h.ID, func(s raft.Server) error { return c.promote(ctx, s) })
+				c.changeMember(ctx, h.ID, func(s raft.Server) error { return c.promote(ctx, s) })
 			}
 		}
 	}
 }
 
-// tended changes a seat, if it is still there.
-func (c *Cluster) tended(ctx context.Context, id raft.ServerID, change func(raft.Server) error) {
-	err := c.alter(ctx, func() error {
+// changeMember changes a current, if it is still there.
+func (c *Cluster) changeMember(ctx context.Context, id raft.ServerID, change func(raft.Server) error) {
+	err := c.withMembersLock(ctx, func() error {
 		for _, s := range c.servers() {
 			if s.ID == id {
 				return change(s)
@@ -196,12 +196,12 @@ func (c *Cluster) tended(ctx context.Context, id raft.ServerID, change func(raft
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {
-		c.notices.warn(string(id), "cannot change a DM's seat; trying again", "dm", nameOf(id), "error", err)
+		c.warnings.warn(string(id), "cannot change a DM's seat; trying again", "dm", nameOf(id), "error", err)
 	}
 }
 
 func (c *Cluster) promote(ctx context.Context, s raft.Server) error {
-	_, err := outcome(ctx, func() raft.IndexFuture { return c.raft.AddVoter(s.ID, s.Address, 0, callTimeout) })
+	_, err := awaitFuture(ctx, func() raft.IndexFuture { return c.raft.AddVoter(s.ID, s.Address, 0, callTimeout) })
 	if err != nil {
 		return fmt.Errorf("giving it a vote: %w", err)
 	}

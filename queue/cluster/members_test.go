@@ -73,7 +73,7 @@ func TestStrangersAreRefusedOnBothSides(t *testing.T) {
 			must(t, greet(server.cfg, server.cfg.Members[0]))
 			says(t, greet(server.cfg, Member{"dm7", server.address()}), "leads to dm1")
 			for range 5 {
-				if _, err := client.hello(t.Context(), client.locate("dm1/")); !errors.Is(err, errStranger) {
+				if _, err := client.hello(t.Context(), client.locate("dm1/")); !errors.Is(err, errWrongSecret) {
 					t.Fatalf("hello gave %v", err)
 				}
 			}
@@ -85,7 +85,7 @@ func TestStrangersAreRefusedOnBothSides(t *testing.T) {
 			}
 
 			// A client that trusts the server gains nothing by it.
-			trusting, err := newPeers(client.cfg, client.notices)
+			trusting, err := newPeers(client.cfg, client.warnings)
 			must(t, err)
 			defer trusting.close()
 			trusting.key = server.peers.key
@@ -184,7 +184,7 @@ func TestOneGrowsToThreeAndMoves(t *testing.T) {
 	moved.start()
 	s.equal(moved.put("c")[0], "a", "b")
 	eventually(t, "all addresses are known", func() bool {
-		return slices.EqualFunc(first.Members(), moved.cfg.Members, func(s Seat, m Member) bool { return s == Seat{m, true} })
+		return slices.EqualFunc(first.Members(), moved.cfg.Members, func(s MemberState, m Member) bool { return s == MemberState{m, true} })
 	})
 
 	first.stop()

@@ -27,12 +27,12 @@ type proposal struct {
 	err      error
 }
 
-// post has the leader of v commit entries. It fails as a whole, though some may
+// enqueue has the leader of v commit entries. It fails as a whole, though some may
 // have been committed.
-func (c *Cluster) post(ctx context.Context, v *view, entries [][]byte) ([]receipt, error) {
+func (c *Cluster) enqueue(ctx context.Context, v *view, entries [][]byte) ([]receipt, error) {
 	p := &proposal{ctx: ctx, entries: entries, done: make(chan struct{})}
 	if v.outbox.put(p) {
-		c.tasks.start(func() { c.courier(v) })
+		c.tasks.start(func() { c.sendRounds(v) })
 	}
 	select {
 	case <-p.done:
@@ -44,13 +44,13 @@ func (c *Cluster) post(ctx context.Context, v *view, entries [][]byte) ([]receip
 	return nil, errUnanswered
 }
 
-func (c *Cluster) courier(v *view) {
+func (c *Cluster) sendRounds(v *view) {
 	for round := v.outbox.take(); len(round) > 0 && v.ctx.Err() == nil; round = v.outbox.take() {
 		var entries [][]byte
 		for _, p := range round {
 			entries = append(entries, p.entries...)
 		}
-		receipts, err := c.carry(v, entries)
+		receipts, err := c.sendRound(v, entries)
 		for _, p := range round {
 			if p.err = err; err == nil {
 				p.receipts, receipts = receipts[:len(p.entries)], receipts[len(p.entries):]
@@ -60,7 +60,7 @@ func (c *Cluster) courier(v *view) {
 	}
 }
 
-func (c *Cluster) carry(v *view, entries [][]byte) (receipts []receipt, err error) {
+func (c *Cluster) sendRound(v *view, entries [][]byte) (receipts []receipt, err error) {
 	if v.leader == c.store.id {
 		return c.apply(v.ctx, entries)
 	}

@@ -18,8 +18,8 @@ import (
 
 const handshakeTimeout = 3 * time.Second
 
-// errStranger marks a peer that did not prove the cluster's secret.
-var errStranger = unavailable("it is not a DM of this cluster")
+// errWrongSecret marks a peer that did not prove the cluster's secret.
+var errWrongSecret = unavailable("it is not a DM of this cluster")
 
 // A traffic is a class of calls. Each has its own connection to every peer, so
 // that a heartbeat never queues behind a snapshot.
@@ -40,17 +40,17 @@ const (
 // accepts only that key. The certificate is a mere wrapper, and its names serve
 // only to explain a refusal.
 type peers struct {
-	cluster string
-	key     ed25519.PublicKey
-	cert    tls.Certificate
-	notices *notices
-	clients [trafficClasses]*http.Transport
+	cluster  string
+	key      ed25519.PublicKey
+	cert     tls.Certificate
+	warnings *warnings
+	clients  [trafficClasses]*http.Transport
 
 	mu   sync.Mutex
 	open map[*peerConn]struct{} // nil once closed
 }
 
-func newPeers(cfg Config, n *notices) (*peers, error) {
+func newPeers(cfg Config, n *warnings) (*peers, error) {
 	seed, err := hkdf.Key(sha256.New, cfg.Secret, nil, "gridms peer key 1 "+cfg.Name, ed25519.SeedSize)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func newPeers(cfg Config, n *notices) (*peers, error) {
 		return nil, fmt.Errorf("making the peer certificate: %w", err)
 	}
 	p := &peers{
-		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), notices: n,
+		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), warnings: n,
 		cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private},
 		open: map[*peerConn]struct{}{},
 	}
@@ -117,7 +117,7 @@ func (p *peers) serverConfig() *tls.Config {
 
 func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 	if len(state.PeerCertificates) == 0 {
-		return errStranger
+		return errWrongSecret
 	}
 	cert := state.PeerCertificates[0]
 	if p.key.Equal(cert.PublicKey) {
@@ -129,8 +129,8 @@ func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 	}
 	host, _, _ := net.SplitHostPort(remote.String())
 	name := fmt.Sprintf("%.253s", cert.Subject.CommonName)
-	p.notices.warn(host+name, "refused a peer", "dm", name, "host", host, "reason", reason)
-	return fmt.Errorf("%w: %s", errStranger, reason)
+	p.warnings.warn(host+name, "refused a peer", "dm", name, "host", host, "reason", reason)
+	return fmt.Errorf("%w: %s", errWrongSecret, reason)
 }
 
 // dial verifies after the handshake, though before any data is sent: that way

@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"maps"
 	"net/http"
+	"slices"
 	"testing"
 )
 
@@ -44,4 +47,15 @@ func TestADMThatPrefersHTTP1FallsBackToHTTP2(t *testing.T) {
 	context.AfterFunc(t.Context(), func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }()
 	wantHTTP2(p.clients[trafficEntries], listener.Addr().String())
+}
+
+func TestAHelloKeepsTheFieldNamesThatOlderDMsRead(t *testing.T) {
+	data, err := encode(hello{})
+	must(t, err)
+	var fields map[string]any
+	must(t, decode(bytes.NewReader(data), &fields))
+	want := []string{"Address", "Applied", "Fault", "ID", "Leads", "Life", "Listed", "Logged", "Seats"}
+	if got := slices.Sorted(maps.Keys(fields)); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }

@@ -29,12 +29,12 @@ func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	}
 	r, err := untilAnswered(ctx, c, opPropose, func() ([]receipt, error) {
 		if v := c.view.Load(); v.leader != "" && v.leader != c.store.id {
-			return c.post(ctx, v, [][]byte{data})
+			return c.enqueue(ctx, v, [][]byte{data})
 		}
 		return c.commit(ctx, [][]byte{data})
 	})
 	if err == nil {
-		err = c.reach(ctx, r[0].Index)
+		err = c.awaitApplied(ctx, r[0].Index)
 	}
 	if err != nil {
 		return nil, err
@@ -42,9 +42,9 @@ func (c *Cluster) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	return r[0].Reply, nil
 }
 
-// Decide is like Propose, but only for the leader: data is neither forwarded
+// ProposeAsLeader is like Propose, but only for the leader: data is neither forwarded
 // nor repeated. It fails if the lead is, or gets, lost.
-func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
+func (c *Cluster) ProposeAsLeader(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (c *Cluster) Decide(ctx context.Context, data []byte) ([]byte, error) {
 	case c.fault() != nil:
 		return nil, errors.Join(errNotLeader, c.fault())
 	case ctx.Err() != nil:
-		return nil, c.gaveUp(ctx)
+		return nil, c.noQuorumError(ctx)
 	}
 	return nil, errNotLeader
 }
@@ -98,7 +98,7 @@ func (c *Cluster) commit(ctx context.Context, entries [][]byte) ([]receipt, erro
 	if err != nil {
 		return nil, err
 	}
-	return c.post(ctx, v, entries)
+	return c.enqueue(ctx, v, entries)
 }
 
 func (c *Cluster) apply(ctx context.Context, entries [][]byte) ([]receipt, error) {
@@ -106,7 +106,7 @@ func (c *Cluster) apply(ctx context.Context, entries [][]byte) ([]receipt, error
 	if err != nil {
 		return nil, err
 	}
-	all, err := outcome(ctx, func() (all futures) {
+	all, err := awaitFuture(ctx, func() (all futures) {
 		for _, data := range stamped {
 			all = append(all, c.raft.Apply(data, callTimeout))
 		}
@@ -151,7 +151,7 @@ func untilAnswered[A any](ctx context.Context, c *Cluster, op op, try func() (A,
 			return none, err
 		}
 		if ctx.Err() != nil {
-			return none, c.gaveUp(ctx)
+			return none, c.noQuorumError(ctx)
 		}
 		a, err := try()
 		if again := errors.Is(err, errNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
@@ -173,22 +173,22 @@ func tryLeader[Q, A any](ctx context.Context, c *Cluster, op op, serve func(cont
 	case c.store.id:
 		return asLeader(c, serve)(ctx, q)
 	}
-	ctx, cancel := during(ctx, v.ctx)
+	ctx, cancel := mergeCancel(ctx, v.ctx)
 	defer cancel()
 	err = c.call(ctx, c.locate(v.leader), op, q, &a)
 	return a, err
 }
 
-// gaveUp explains a call that found no leader to answer it before ctx ended.
-func (c *Cluster) gaveUp(ctx context.Context) error {
+// noQuorumError explains a call that found no leader to answer it before ctx ended.
+func (c *Cluster) noQuorumError(ctx context.Context) error {
 	if err := c.Trouble(); err != nil {
 		return fmt.Errorf("%w: %w (%w)", errNoQuorum, err, ctx.Err())
 	}
 	return fmt.Errorf("%w (%w)", errNoQuorum, ctx.Err())
 }
 
-// reach waits until this replica has applied the command at index.
-func (c *Cluster) reach(ctx context.Context, index uint64) error {
+// awaitApplied waits until this replica has applied the command at index.
+func (c *Cluster) awaitApplied(ctx context.Context, index uint64) error {
 	for {
 		advanced, changed := c.replica.advanced.next(), c.changed.next()
 		if c.Index() >= index {

@@ -35,7 +35,7 @@ func Recover(cfg Config, m Machine, backup io.Reader, first []byte) (err error) 
 			return fmt.Errorf("%s holds a queue; move the folder away to recover from a backup, or recover what it holds", s.dir)
 		}
 		// Without the mark, a start would take the backup for a stray file and empty it.
-		if err := s.setLife(lifeInRecovery); err != nil {
+		if err := s.setClusterID(inRecovery); err != nil {
 			return err
 		}
 		if err := m.Restore(backup); err != nil {
@@ -47,7 +47,7 @@ func Recover(cfg Config, m Machine, backup io.Reader, first []byte) (err error) 
 
 func (r *replica) recover(first []byte) error {
 	s := r.store
-	if err := r.reachSnapshot(); err != nil {
+	if err := r.restoreIfBehind(); err != nil {
 		return err
 	}
 	last, err := s.LastIndex()
@@ -67,7 +67,7 @@ func (r *replica) recover(first []byte) error {
 	}
 
 	// From here on the machine may hold what the old cluster never agreed to.
-	if err := s.setLife(lifeInRecovery); err != nil {
+	if err := s.setClusterID(inRecovery); err != nil {
 		return err
 	}
 	if err := r.replay(last); err != nil {
@@ -77,13 +77,13 @@ func (r *replica) recover(first []byte) error {
 	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
 		return fmt.Errorf("applying the new cluster's first entry: %w", err)
 	}
-	if err := r.saveAlone(term); err != nil {
+	if err := r.snapshotAsSoleMember(term); err != nil {
 		return fmt.Errorf("writing a snapshot to %s: %w", s.dir, err)
 	}
 	if err := errors.Join(s.dropThrough(last), s.SetUint64(keyTerm, term)); err != nil {
 		return err
 	}
-	return s.setLife(newLife(recovered))
+	return s.setClusterID(newClusterID(recovered))
 }
 
 // replay applies the log up to last.
@@ -98,7 +98,7 @@ func (r *replica) replay(last uint64) error {
 			}
 			logs = append(logs, log)
 		}
-		if entries := r.fresh(logs); len(entries) > 0 {
+		if entries := r.unapplied(logs); len(entries) > 0 {
 			if _, err := r.apply(entries); err != nil {
 				return fmt.Errorf("applying the log: %w", err)
 			}
@@ -107,14 +107,14 @@ func (r *replica) replay(last uint64) error {
 	return nil
 }
 
-// saveAlone writes a snapshot whose only member is this DM.
-func (r *replica) saveAlone(term uint64) error {
+// snapshotAsSoleMember writes a snapshot whose only member is this DM.
+func (r *replica) snapshotAsSoleMember(term uint64) error {
 	state, err := r.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer state.Release()
-	sink, err := r.store.snapshots.Create(raft.SnapshotVersionMax, r.seen, term, r.store.alone(r.cfg), r.seen, &transport{})
+	sink, err := r.store.snapshots.Create(raft.SnapshotVersionMax, r.seen, term, r.store.soleMember(r.cfg), r.seen, &transport{})
 	if err != nil {
 		return err
 	}

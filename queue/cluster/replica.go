@@ -73,11 +73,11 @@ func (r *replica) align() error {
 			r.index.Store(0)
 		}
 	}
-	return r.reachSnapshot()
+	return r.restoreIfBehind()
 }
 
-// insist halts the replica until do succeeds or the member stops.
-func (r *replica) insist(do func() error) error {
+// retry halts the replica until do succeeds or the member stops.
+func (r *replica) retry(do func() error) error {
 	for r.ctx.Err() == nil {
 		if r.health.do(0, do) == nil {
 			r.advanced.fire()
@@ -94,12 +94,12 @@ func (r *replica) Apply(log *raft.Log) any { return r.ApplyBatch([]*raft.Log{log
 // member stopped first.
 func (r *replica) ApplyBatch(logs []*raft.Log) []any {
 	results := make([]any, len(logs))
-	entries := r.fresh(logs)
+	entries := r.unapplied(logs)
 	if len(entries) == 0 {
 		return results
 	}
 	var replies [][]byte
-	err := r.insist(func() (err error) {
+	err := r.retry(func() (err error) {
 		replies, err = r.apply(entries)
 		return err
 	})
@@ -115,8 +115,8 @@ func (r *replica) ApplyBatch(logs []*raft.Log) []any {
 	return results
 }
 
-// fresh picks the commands that the machine has yet to apply.
-func (r *replica) fresh(logs []*raft.Log) []Entry {
+// unapplied picks the commands that the machine has yet to apply.
+func (r *replica) unapplied(logs []*raft.Log) []Entry {
 	entries := make([]Entry, 0, len(logs))
 	for _, log := range logs {
 		r.seen = log.Index

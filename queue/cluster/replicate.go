@@ -13,7 +13,7 @@ const maxBatch = 4 << 20
 // A follower is what the leader has learned of one peer's log.
 type follower struct {
 	match      raft.AppendEntriesRequest // without entries: where its log is known to end, and the commit index it was told
-	heard      time.Time
+	acceptedAt time.Time
 	announcing bool
 	down       bool
 }
@@ -32,7 +32,7 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 		return err
 	}
 
-	trim(req)
+	trimRequest(req)
 	// After failures Raft backs off for up to ten seconds, and a DM that is back
 	// would wait that long for its entries. So the trying is done here.
 	for {
@@ -40,7 +40,7 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 		if err == nil {
 			break
 		}
-		if !sleep(t.c.ctx, retryPause) || !t.leads(req.Term) || !t.c.seated(id) || t.c.fault() != nil {
+		if !sleep(t.c.ctx, retryPause) || !t.leads(req.Term) || !t.c.isMember(id) || t.c.fault() != nil {
 			return err
 		}
 	}
@@ -52,8 +52,8 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 	return nil
 }
 
-// trim cuts req to maxBatch. Raft goes by what is left in it.
-func trim(req *raft.AppendEntriesRequest) {
+// trimRequest cuts req to maxBatch. Raft goes by what is left in it.
+func trimRequest(req *raft.AppendEntriesRequest) {
 	size := 0
 	for i, entry := range req.Entries {
 		if size += len(entry.Data); size > maxBatch && i > 0 {
@@ -100,27 +100,27 @@ func (t *transport) noteMatch(id raft.ServerID, req *raft.AppendEntriesRequest) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.follower(id)
-	f.match, f.heard = match, time.Now()
-	t.tell(id, f)
+	f.match, f.acceptedAt = match, time.Now()
+	t.sendCommitIndex(id, f)
 }
 
 // keepsUp reports whether a follower has lately accepted entries.
 func (t *transport) keepsUp(id raft.ServerID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return time.Since(t.follower(id).heard) < t.c.cfg.ElectionTimeout*3/4
+	return time.Since(t.follower(id).acceptedAt) < t.c.cfg.ElectionTimeout*3/4
 }
 
-// announce tells the followers of each commit at once. Raft tells them only
+// announceCommits tells the followers of each commit at once. Raft tells them only
 // with the next entry or after a pause, which every caller on a follower would
 // have to sit out before reading its own write. While the outbox has rounds to
 // send, each brings word of the last.
-func (t *transport) announce(ctx context.Context, o *outbox) {
+func (t *transport) announceCommits(ctx context.Context, o *outbox) {
 	for {
 		advanced, emptied := t.c.replica.advanced.next(), o.emptied.next()
 		t.mu.Lock()
 		for id, f := range t.followers {
-			t.tell(id, f)
+			t.sendCommitIndex(id, f)
 		}
 		t.mu.Unlock()
 		select {
@@ -132,8 +132,8 @@ func (t *transport) announce(ctx context.Context, o *outbox) {
 	}
 }
 
-// tell must be called with t.mu held.
-func (t *transport) tell(id raft.ServerID, f *follower) {
+// sendCommitIndex must be called with t.mu held.
+func (t *transport) sendCommitIndex(id raft.ServerID, f *follower) {
 	// In this order, or the index could be a later leader's.
 	commit := min(t.c.raft.CommitIndex(), f.match.PrevLogEntry)
 	if f.announcing || commit <= f.match.LeaderCommitIndex || !t.leads(f.match.Term) || t.c.view.Load().outbox.sending() {
@@ -146,6 +146,6 @@ func (t *transport) tell(id raft.ServerID, f *follower) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		f.announcing = false
-		t.tell(id, f)
+		t.sendCommitIndex(id, f)
 	})
 }

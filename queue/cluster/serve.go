@@ -61,7 +61,7 @@ func (c *Cluster) routes() http.Handler {
 		opTimeoutNow: handle(relay[raft.TimeoutNowRequest](t)),
 		opSnapshot:   t.serveSnapshot,
 		opTerm:       func(*http.Request) (any, error) { return c.raft.CurrentTerm(), nil },
-		opHello:      func(*http.Request) (any, error) { return c.introduce(), nil },
+		opHello:      func(*http.Request) (any, error) { return c.ownHello(), nil },
 		opClock:      func(*http.Request) (any, error) { return c.cfg.Clock(), nil },
 		opJoin:       handle(c.join),
 		opAdmit:      handle(asLeader(c, c.admit)),
@@ -82,7 +82,7 @@ func (c *Cluster) routes() http.Handler {
 		err := errClosed
 		if c.tasks.enter() {
 			defer c.tasks.leave()
-			if err = c.screen(r); err == nil {
+			if err = c.checkCaller(r); err == nil {
 				answer, err = serve(r)
 			}
 		}
@@ -90,28 +90,28 @@ func (c *Cluster) routes() http.Handler {
 	})
 }
 
-// screen refuses a call that is meant for another DM or state folder, or that
+// checkCaller refuses a call that is meant for another DM or state folder, or that
 // comes from another life.
-func (c *Cluster) screen(r *http.Request) error {
+func (c *Cluster) checkCaller(r *http.Request) error {
 	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
-	op, life := op(r.URL.Path), r.Header.Get(headerLife)
+	op, clusterID := op(r.URL.Path), r.Header.Get(headerClusterID)
 	if op == opClock {
 		return nil // the caller has proved the secret, and need be no member
 	}
-	stranger := c.meet(nameOf(from), life)
-	if stranger != nil && op == opHeartbeat && nameOf(to) == c.cfg.Node {
-		c.claimedBy(nameOf(from))
+	foreign := c.checkPeerCluster(nameOf(from), clusterID)
+	if foreign != nil && op == opHeartbeat && nameOf(to) == c.cfg.Node {
+		c.stopIfClaimedBy(nameOf(from))
 	}
 	switch {
 	case nameOf(to) != c.cfg.Node:
 		return unavailable("the address of %s leads to %s", nameOf(to), c.cfg.Node)
-	case to != c.store.id && (to != seatID(c.cfg.Node, "") || op != opHello):
+	case to != c.store.id && (to != serverID(c.cfg.Node, "") || op != opHello):
 		return unavailable("%s has a new state folder, and does not answer for the old one", c.cfg.Node)
-	case stranger != nil:
-		return stranger
+	case foreign != nil:
+		return foreign
 	case op == opHello:
 		return nil
-	case c.store.life() == "" || life == "" && op != opJoin:
+	case c.store.clusterID() == "" || clusterID == "" && op != opJoin:
 		return fmt.Errorf("%w: %s and %s are not in one cluster yet", errUnanswered, nameOf(from), c.cfg.Node)
 	}
 	return nil
@@ -140,7 +140,7 @@ func (c *Cluster) respond(w http.ResponseWriter, answer any, err error) {
 	if err != nil {
 		body, _ = encode(job.AsError(err)) // two strings always encode
 	}
-	w.Header().Set(headerLife, c.store.life())
+	w.Header().Set(headerClusterID, c.store.clusterID())
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // the caller notices
 }

@@ -201,7 +201,7 @@ func (s *site) voting(n int) {
 	s.t.Helper()
 	eventually(s.t, fmt.Sprint(n, " members vote"), func() bool {
 		return !slices.ContainsFunc(s.live(), func(d *dm) bool {
-			return len(d.servers()) != n || len(d.voters()) != n || !d.seated(d.store.id)
+			return len(d.servers()) != n || len(d.voters()) != n || !d.isMember(d.store.id)
 		})
 	})
 }

@@ -30,18 +30,18 @@ type snapshotHeader struct {
 func (c *Cluster) compact() {
 	enough := min(c.cfg.SnapshotEvery, snapshotBytes>>10) << 10
 	for sleep(c.ctx, retryPause) {
-		last, floor := c.raft.AppliedIndex(), c.store.floor.Load()
-		entries, bytes := last-min(last, floor), c.replica.bytes.Load()
+		last, compactedIndex := c.raft.AppliedIndex(), c.store.compactedIndex.Load()
+		entries, bytes := last-min(last, compactedIndex), c.replica.bytes.Load()
 		if entries < c.cfg.SnapshotEvery && bytes < max(enough, c.store.snapshots.size.Load()) {
 			continue
 		}
 		// The last quarter stays, for followers that lag a little.
-		c.tune(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = entries / 4 })
-		if _, err := outcome(c.ctx, c.raft.Snapshot); err == nil {
+		c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = entries / 4 })
+		if _, err := awaitFuture(c.ctx, c.raft.Snapshot); err == nil {
 			c.replica.bytes.Add(-min(bytes, c.replica.bytes.Load()))
-			c.store.raiseFloor(c.store.snapshots.index.Load())
+			c.store.raiseCompactedIndex(c.store.snapshots.index.Load())
 		} else if c.ctx.Err() == nil {
-			c.notices.warn("", "cannot take a snapshot, so the log grows; trying again", "folder", c.cfg.Dir, "error", err)
+			c.warnings.warn("", "cannot take a snapshot, so the log grows; trying again", "folder", c.cfg.Dir, "error", err)
 			sleep(c.ctx, 2*c.cfg.ElectionTimeout)
 		}
 	}
@@ -62,36 +62,36 @@ func (r *replica) Snapshot() (raft.FSMSnapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &frozen{r, snapshotHeader{snapshotFormat, r.index.Load()}, state}, nil
+	return &fsmSnapshot{r, snapshotHeader{snapshotFormat, r.index.Load()}, state}, nil
 }
 
-type frozen struct {
+type fsmSnapshot struct {
 	replica *replica
 	header  snapshotHeader
 	state   io.ReadCloser
 }
 
-func (f *frozen) Persist(sink raft.SnapshotSink) error {
+func (f *fsmSnapshot) Persist(sink raft.SnapshotSink) error {
 	if err := binary.Write(sink, binary.BigEndian, f.header); err != nil {
 		return err
 	}
-	if _, err := io.Copy(sink, stoppable{f.replica.ctx, f.state}); err != nil {
+	if _, err := io.Copy(sink, contextReader{f.replica.ctx, f.state}); err != nil {
 		return err
 	}
 	return f.replica.cfg.Hook("snapshot.persist")
 }
 
-func (f *frozen) Release() { _ = f.state.Close() } // it was only read
+func (f *fsmSnapshot) Release() { _ = f.state.Close() } // it was only read
 
 // Restore installs the snapshot that Raft has just stored. It reads its own
 // copy, because it may need more than one try.
 func (r *replica) Restore(io.ReadCloser) error {
 	r.bytes.Store(0)
-	return r.insist(r.reachSnapshot)
+	return r.retry(r.restoreIfBehind)
 }
 
-// reachSnapshot restores the newest snapshot, unless the machine holds it all.
-func (r *replica) reachSnapshot() error {
+// restoreIfBehind restores the newest snapshot, unless the machine holds it all.
+func (r *replica) restoreIfBehind() error {
 	snap, err := r.store.snapshots.newest()
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (r *replica) reachSnapshot() error {
 	if err := r.cfg.Hook("snapshot.restore"); err != nil {
 		return err
 	}
-	if err := r.machine.Restore(stoppable{r.ctx, source}); err != nil {
+	if err := r.machine.Restore(contextReader{r.ctx, source}); err != nil {
 		return fmt.Errorf("restoring snapshot %s: %w", snap.ID, err)
 	}
 	r.index.Store(header.Applied)
@@ -125,13 +125,13 @@ func (r *replica) reachSnapshot() error {
 	return nil
 }
 
-// stoppable is a reader that fails once ctx has ended.
-type stoppable struct {
+// contextReader is a reader that fails once ctx has ended.
+type contextReader struct {
 	ctx context.Context
 	r   io.Reader
 }
 
-func (s stoppable) Read(p []byte) (int, error) {
+func (s contextReader) Read(p []byte) (int, error) {
 	if s.ctx.Err() != nil {
 		return 0, context.Cause(s.ctx)
 	}

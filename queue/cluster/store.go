@@ -20,10 +20,10 @@ import (
 
 // The ids live in the log's own file, so that neither outlives the other.
 var (
-	keyFolder = []byte("gridms.folder")
-	keyLife   = []byte("gridms.life")
-	keyProbe  = []byte("gridms.probe")
-	keyTerm   = []byte("CurrentTerm") // the library's
+	keyDirID     = []byte("gridms.folder")
+	keyClusterID = []byte("gridms.life")
+	keyProbe     = []byte("gridms.probe")
+	keyTerm      = []byte("CurrentTerm") // the library's
 )
 
 const (
@@ -43,15 +43,15 @@ type store struct {
 	snapshots     *snapshots
 	health        health
 
-	id        raft.ServerID
-	lifeID    atomic.Value  // string
-	floor     atomic.Uint64 // entries up to here are in a snapshot, and applied
-	patient   atomic.Bool   // writes that must not fail wait for room; off while starting
-	truncated atomic.Bool   // the end of the log was just cut off
+	id              raft.ServerID
+	cachedClusterID atomic.Value  // string
+	compactedIndex  atomic.Uint64 // entries up to here are in a snapshot, and applied
+	retryWrites     atomic.Bool   // writes that must not fail wait for room; off while starting
+	truncated       atomic.Bool   // the end of the log was just cut off
 }
 
 func openStore(ctx context.Context, cfg Config) (*store, error) {
-	lock, err := claimFolder(cfg)
+	lock, err := lockStateDir(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -82,17 +82,17 @@ func (s *store) open(cfg Config) (err error) {
 	if s.snapshots, err = openSnapshots(cfg); err != nil {
 		return err
 	}
-	life, err := s.text(keyLife)
+	clusterID, err := s.text(keyClusterID)
 	if err != nil {
 		return err
 	}
-	s.lifeID.Store(life)
-	folder, err := s.text(keyFolder)
-	if err == nil && folder == "" {
-		folder = rand.Text()
-		err = errors.Join(s.Set(keyFolder, []byte(folder)), syncPath(s.dir))
+	s.cachedClusterID.Store(clusterID)
+	dirID, err := s.text(keyDirID)
+	if err == nil && dirID == "" {
+		dirID = rand.Text()
+		err = errors.Join(s.Set(keyDirID, []byte(dirID)), syncPath(s.dir))
 	}
-	s.id = seatID(cfg.Node, folder)
+	s.id = serverID(cfg.Node, dirID)
 	return err
 }
 
@@ -110,11 +110,11 @@ func (s *store) prepare() error {
 	switch {
 	case err != nil:
 		return err
-	case s.life() == lifeInRecovery:
+	case s.clusterID() == inRecovery:
 		return fmt.Errorf("the recovery of %s was interrupted; run gridmsd recover again", s.dir)
-	case s.life() == "" && snap.Index > 0:
+	case s.clusterID() == "" && snap.Index > 0:
 		return damaged(s.dir, "it has a snapshot, but "+logFile+" was lost")
-	case s.life() == "":
+	case s.clusterID() == "":
 		// Forming was cut short. Without a life, no peer has seen this log.
 		return errors.Join(s.dropThrough(1), s.SetUint64(keyTerm, 0))
 	}
@@ -122,7 +122,7 @@ func (s *store) prepare() error {
 	if err != nil {
 		return err
 	}
-	s.floor.Store(snap.Index)
+	s.compactedIndex.Store(snap.Index)
 	if !s.holds(snap.Index, snap.Term) {
 		if err := s.installed(snap.Index); err != nil {
 			return err
@@ -143,13 +143,13 @@ func (s *store) holds(index, term uint64) bool {
 // installed notes a snapshot from the leader. Raft keeps the entries below it,
 // though they may never have been committed, and would serve them if it led.
 func (s *store) installed(index uint64) error {
-	s.raiseFloor(index)
+	s.raiseCompactedIndex(index)
 	return s.dropThrough(index)
 }
 
-func (s *store) raiseFloor(index uint64) {
-	for old := s.floor.Load(); old < index && !s.floor.CompareAndSwap(old, index); {
-		old = s.floor.Load()
+func (s *store) raiseCompactedIndex(index uint64) {
+	for old := s.compactedIndex.Load(); old < index && !s.compactedIndex.CompareAndSwap(old, index); {
+		old = s.compactedIndex.Load()
 	}
 }
 
@@ -158,24 +158,24 @@ func (s *store) dropThrough(index uint64) error {
 	if err != nil || first == 0 || first > index {
 		return err
 	}
-	return s.insist(0, func() error { return s.LogStore.DeleteRange(first, index) })
+	return s.retry(0, func() error { return s.LogStore.DeleteRange(first, index) })
 }
 
-// alone returns the configuration in which this DM is the only member.
-func (s *store) alone(cfg Config) raft.Configuration {
+// soleMember returns the configuration in which this DM is the only member.
+func (s *store) soleMember(cfg Config) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{server(s.id, cfg.address(cfg.Node))}}
 }
 
-// life returns the id of the cluster that this folder is part of, or "".
-func (s *store) life() string {
-	life, _ := s.lifeID.Load().(string)
-	return life
+// clusterID returns the id of the cluster that this folder is part of, or "".
+func (s *store) clusterID() string {
+	clusterID, _ := s.cachedClusterID.Load().(string)
+	return clusterID
 }
 
-func (s *store) setLife(life string) error {
-	err := s.Set(keyLife, []byte(life))
+func (s *store) setClusterID(clusterID string) error {
+	err := s.Set(keyClusterID, []byte(clusterID))
 	if err == nil {
-		s.lifeID.Store(life)
+		s.cachedClusterID.Store(clusterID)
 	}
 	return err
 }
@@ -200,18 +200,18 @@ func (s *store) write(size int, do func() error) error {
 	})
 }
 
-// insist repeats a write until it succeeds or the member stops.
-func (s *store) insist(size int, do func() error) error {
+// retry repeats a write until it succeeds or the member stops.
+func (s *store) retry(size int, do func() error) error {
 	for {
-		if err := s.write(size, do); err == nil || !s.patient.Load() || !sleep(s.ctx, retryPause) {
+		if err := s.write(size, do); err == nil || !s.retryWrites.Load() || !sleep(s.ctx, retryPause) {
 			return err
 		}
 	}
 }
 
-// heal finds out when there is room again. Nothing else would, because a DM in
+// probeDisk finds out when there is room again. Nothing else would, because a DM in
 // trouble neither proposes nor stands for election.
-func (s *store) heal() {
+func (s *store) probeDisk() {
 	for sleep(s.ctx, retryPause) {
 		if s.health.trouble() != nil {
 			size := s.health.needed()
@@ -230,8 +230,8 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 func (s *store) StoreLogs(entries []*raft.Log) error {
 	write := s.write
 	// Raft cannot begin a log twice, nor go on from an end that it has cut off.
-	if s.truncated.Swap(false) || s.life() == "" {
-		write = s.insist
+	if s.truncated.Swap(false) || s.clusterID() == "" {
+		write = s.retry
 	}
 	size := 0
 	for _, e := range entries {
@@ -261,7 +261,7 @@ func (s *store) Set(key, value []byte) error {
 	if old, err := s.Get(key); err == nil && bytes.Equal(old, value) {
 		return nil // Raft saves its term at every start, full disk or not
 	}
-	return s.insist(0, func() error { return s.bolt.Set(key, value) })
+	return s.retry(0, func() error { return s.bolt.Set(key, value) })
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {

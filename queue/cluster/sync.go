@@ -8,31 +8,31 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A round asks the leader how far the log is committed, for all who called Sync
+// A syncBatch asks the leader how far the log is committed, for all who called Sync
 // before it began.
-type round struct {
+type syncBatch struct {
 	done  chan struct{}
 	index uint64
 	err   error
 }
 
-type rounds struct {
+type syncBatches struct {
 	mu     sync.Mutex
-	next   *round
+	next   *syncBatch
 	wanted signal
 }
 
-func (r *rounds) join() *round {
+func (r *syncBatches) join() *syncBatch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next == nil {
-		r.next = &round{done: make(chan struct{})}
+		r.next = &syncBatch{done: make(chan struct{})}
 		r.wanted.fire()
 	}
 	return r.next
 }
 
-func (r *rounds) take() *round {
+func (r *syncBatches) take() *syncBatch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	next := r.next
@@ -43,24 +43,24 @@ func (r *rounds) take() *round {
 // Sync returns once this replica holds every entry that was committed before
 // the call. It writes nothing, and concurrent callers share the work.
 func (c *Cluster) Sync(ctx context.Context) error {
-	r := c.rounds.join()
+	r := c.syncBatches.join()
 	select {
 	case <-r.done:
 		if r.err != nil {
 			return r.err
 		}
-		return c.reach(ctx, r.index)
+		return c.awaitApplied(ctx, r.index)
 	case <-ctx.Done():
-		return c.gaveUp(ctx)
+		return c.noQuorumError(ctx)
 	case <-c.ctx.Done():
 		return context.Cause(c.ctx)
 	}
 }
 
-func (c *Cluster) runRounds() {
+func (c *Cluster) runSyncBatches() {
 	for c.ctx.Err() == nil {
-		wanted := c.rounds.wanted.next()
-		if r := c.rounds.take(); r != nil {
+		wanted := c.syncBatches.wanted.next()
+		if r := c.syncBatches.take(); r != nil {
 			r.index, r.err = toLeader(c.ctx, c, opSync, c.readIndex, struct{}{})
 			close(r.done)
 			continue
@@ -79,7 +79,7 @@ func (c *Cluster) readIndex(ctx context.Context, _ struct{}) (uint64, error) {
 		return 0, err
 	}
 	index := c.raft.CommitIndex()
-	if !c.confirm(ctx, v.term) {
+	if !c.confirmLeadership(ctx, v.term) {
 		return 0, errNotLeader
 	}
 	// No machine ever sees a barrier or a change of members.
@@ -97,10 +97,10 @@ func (c *Cluster) readIndex(ctx context.Context, _ struct{}) (uint64, error) {
 	return index, nil
 }
 
-// confirm reports whether a majority knows no term after this one. Raft's
+// confirmLeadership reports whether a majority knows no term after this one. Raft's
 // VerifyLeader will not do: it counts members without a vote, and answers that
 // were on their way before it was called.
-func (c *Cluster) confirm(ctx context.Context, term uint64) bool {
+func (c *Cluster) confirmLeadership(ctx context.Context, term uint64) bool {
 	voters := c.voters()
 	votes := make(chan bool, len(voters))
 	for _, id := range voters {

@@ -76,8 +76,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// during returns a child of ctx that also ends with other.
-func during(ctx, other context.Context) (context.Context, context.CancelFunc) {
+// mergeCancel returns a child of ctx that also ends with other.
+func mergeCancel(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	return ctx, func() { stop(); cancel(nil) }

@@ -76,23 +76,23 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	// Pings find a dead peer; this limit is for one whose disk hangs.
 	ctx, cancel := context.WithTimeout(t.c.ctx, time.Minute+time.Duration(req.Size>>20)*time.Second)
 	defer cancel()
-	body := &loan{r: data}
-	defer body.recall()
+	body := &revocableReader{r: data}
+	defer body.revoke()
 	header := http.Header{headerSnapshot: {base64.StdEncoding.EncodeToString(meta)}}
 	err = t.c.send(ctx, t.c.locate(id), trafficSnapshots, opSnapshot, header, body, resp)
 	if err != nil && t.c.ctx.Err() == nil {
-		t.c.notices.warn(string(id), "cannot send a snapshot; trying again", "dm", nameOf(id), "error", err)
+		t.c.warnings.warn(string(id), "cannot send a snapshot; trying again", "dm", nameOf(id), "error", err)
 	}
 	return err
 }
 
-// A loan lends a reader to net/http, which may read on after a call has returned.
-type loan struct {
+// A revocableReader lends a reader to net/http, which may read on after a call has returned.
+type revocableReader struct {
 	mu sync.Mutex
 	r  io.Reader
 }
 
-func (l *loan) Read(p []byte) (int, error) {
+func (l *revocableReader) Read(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.r == nil {
@@ -101,7 +101,7 @@ func (l *loan) Read(p []byte) (int, error) {
 	return l.r.Read(p)
 }
 
-func (l *loan) recall() {
+func (l *revocableReader) revoke() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.r = nil
@@ -146,16 +146,16 @@ func (t *transport) serveHeartbeat(ctx context.Context, req raft.AppendEntriesRe
 }
 
 func (t *transport) serveAppend(ctx context.Context, req raft.AppendEntriesRequest) (any, error) {
-	skipCompacted(&req, t.c.store.floor.Load())
+	skipCompacted(&req, t.c.store.compactedIndex.Load())
 	return t.deliver(ctx, &req, nil)
 }
 
 // skipCompacted drops the part of req that a snapshot here covers. It is
 // committed, and so the same as the leader's. Raft would look for it in the log,
 // refuse it, and be sent the same snapshot again and again.
-func skipCompacted(req *raft.AppendEntriesRequest, floor uint64) {
-	if req.PrevLogEntry <= floor {
-		req.Entries = req.Entries[min(floor-req.PrevLogEntry, uint64(len(req.Entries))):]
+func skipCompacted(req *raft.AppendEntriesRequest, compactedIndex uint64) {
+	if req.PrevLogEntry <= compactedIndex {
+		req.Entries = req.Entries[min(compactedIndex-req.PrevLogEntry, uint64(len(req.Entries))):]
 		req.PrevLogEntry, req.PrevLogTerm = 0, 0
 	}
 }
@@ -165,7 +165,7 @@ func (t *transport) serveSnapshot(r *http.Request) (any, error) {
 	if err := decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(r.Header.Get(headerSnapshot))), &req); err != nil {
 		return nil, fmt.Errorf("unreadable snapshot header: %w", err)
 	}
-	if req.LastLogIndex <= t.c.store.floor.Load() || t.c.store.holds(req.LastLogIndex, req.LastLogTerm) {
+	if req.LastLogIndex <= t.c.store.compactedIndex.Load() || t.c.store.holds(req.LastLogIndex, req.LastLogTerm) {
 		// It brings nothing new. Raft would go back to it, and to its list of members.
 		term := t.c.raft.CurrentTerm()
 		return &raft.InstallSnapshotResponse{Term: term, Success: req.Term >= term}, nil

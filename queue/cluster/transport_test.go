@@ -15,12 +15,12 @@ import (
 func TestAppendsAreCutWithoutGaps(t *testing.T) {
 	data := make([]byte, maxBatch+1)
 	rapid.Check(t, func(t *rapid.T) {
-		prev, floor := rapid.Uint64Range(0, 20).Draw(t, "prev"), rapid.Uint64Range(0, 30).Draw(t, "floor")
+		prev, compactedIndex := rapid.Uint64Range(0, 20).Draw(t, "prev"), rapid.Uint64Range(0, 30).Draw(t, "floor")
 		req := raft.AppendEntriesRequest{PrevLogEntry: prev, LeaderCommitIndex: 100}
 		for i, size := range rapid.SliceOfN(rapid.IntRange(0, len(data)), 1, 10).Draw(t, "sizes") {
 			req.Entries = append(req.Entries, &raft.Log{Index: prev + 1 + uint64(i), Data: data[:size]})
 		}
-		trim(&req)
+		trimRequest(&req)
 		size := 0
 		for _, e := range req.Entries {
 			size += len(e.Data)
@@ -29,9 +29,9 @@ func TestAppendsAreCutWithoutGaps(t *testing.T) {
 			t.Fatalf("%d entries of %d bytes commit up to %d", n, size, req.LeaderCommitIndex)
 		}
 
-		want := slices.DeleteFunc(slices.Clone(req.Entries), func(e *raft.Log) bool { return e.Index <= floor })
-		skipCompacted(&req, floor)
-		if !slices.Equal(req.Entries, want) || (req.PrevLogEntry == 0) != (prev <= floor) {
+		want := slices.DeleteFunc(slices.Clone(req.Entries), func(e *raft.Log) bool { return e.Index <= compactedIndex })
+		skipCompacted(&req, compactedIndex)
+		if !slices.Equal(req.Entries, want) || (req.PrevLogEntry == 0) != (prev <= compactedIndex) {
 			t.Fatalf("%d entries are left after %d, want %d", len(req.Entries), req.PrevLogEntry, len(want))
 		}
 	})
@@ -57,7 +57,7 @@ func TestSnapshotOverAStaleTail(t *testing.T) {
 	items := leader.put(numbered("a", 10)...)
 	for _, d := range s.live() {
 		s.equal()
-		d.tune(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = 1 })
+		d.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = 1 })
 		must(t, d.raft.Snapshot().Error())
 	}
 	items = append(items, leader.put("b")...)
@@ -96,7 +96,7 @@ func TestSnapshotThatAFollowerHasPassedKeepsItsNewerMembers(t *testing.T) {
 func TestSnapshotThatWasOvertakenIsNotTakenForTheNewest(t *testing.T) {
 	d := newSite(t, 1).start().dms[0]
 	begin := func(index uint64) raft.SnapshotSink {
-		sink, err := d.store.snapshots.Create(raft.SnapshotVersionMax, index, 1, d.store.alone(d.cfg), 1, d.trans)
+		sink, err := d.store.snapshots.Create(raft.SnapshotVersionMax, index, 1, d.store.soleMember(d.cfg), 1, d.trans)
 		must(t, err)
 		return sink
 	}

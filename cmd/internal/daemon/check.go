@@ -220,7 +220,7 @@ func (c checker) state(context.Context) (string, error) {
 	if c.unit.provides(c.node.StateDir) && unix.Access(c.node.StateDir, unix.W_OK) != nil {
 		return "systemd will give " + c.node.StateDir + " to the service's account", nil
 	}
-	if err := cluster.CheckFolder(c.membership(c.node, nil)); err != nil {
+	if err := cluster.CheckStateDir(c.membership(c.node, nil)); err != nil {
 		return "", err
 	}
 	dir, good := c.node.StateDir, c.node.StateDir

@@ -14,11 +14,11 @@ import (
 
 // What this package keeps in the state folder.
 const (
-	folderFormat = 1
-	labelFile    = "node.json"
-	lockFile     = "lock"
-	logFile      = "raft.bolt"
-	snapshotsDir = "snapshots" // the library's choice
+	stateDirFormat = 1
+	labelFile      = "node.json"
+	lockFile       = "lock"
+	logFile        = "raft.bolt"
+	snapshotsDir   = "snapshots" // the library's choice
 )
 
 // networkFileSystems maps statfs types to names. On these, locks, fsync and
@@ -37,9 +37,9 @@ type label struct {
 	Node    string `json:"node"`
 }
 
-// CheckFolder reports whether cfg.Dir, which need not exist yet, is on a local
+// CheckStateDir reports whether cfg.Dir, which need not exist yet, is on a local
 // disk and is this DM's. It neither writes nor locks.
-func CheckFolder(cfg Config) error {
+func CheckStateDir(cfg Config) error {
 	var stat unix.Statfs_t
 	dir := cfg.Dir
 	err := unix.Statfs(dir, &stat)
@@ -59,10 +59,10 @@ func CheckFolder(cfg Config) error {
 	return nil
 }
 
-// claimFolder makes, locks and checks the state folder. Closing the file
+// lockStateDir makes, locks and checks the state folder. Closing the file
 // unlocks it.
-func claimFolder(cfg Config) (*os.File, error) {
-	if err := CheckFolder(cfg); err != nil {
+func lockStateDir(cfg Config) (*os.File, error) {
+	if err := CheckStateDir(cfg); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
@@ -96,7 +96,7 @@ func checkLocal(dir string, fsType uint32) error {
 }
 
 func checkLabel(cfg Config) error {
-	dir, want := cfg.Dir, label{folderFormat, cfg.Name, cfg.Node}
+	dir, want := cfg.Dir, label{stateDirFormat, cfg.Name, cfg.Node}
 	path := filepath.Join(dir, labelFile)
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -118,7 +118,7 @@ func checkLabel(cfg Config) error {
 
 func writeLabel(cfg Config) error {
 	path := filepath.Join(cfg.Dir, labelFile)
-	data, err := json.Marshal(label{folderFormat, cfg.Name, cfg.Node})
+	data, err := json.Marshal(label{stateDirFormat, cfg.Name, cfg.Node})
 	if err != nil {
 		return err
 	}

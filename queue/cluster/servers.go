@@ -8,15 +8,15 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A Seat is a member's place in the cluster. It gets a vote once it has caught up.
-type Seat struct {
+// A MemberState is a member's place in the cluster. It gets a vote once it has caught up.
+type MemberState struct {
 	Member
 	Voter bool
 }
 
-// seatID names a member together with its state folder. A seat that was added
+// serverID names a member together with its state folder. A seat that was added
 // before its DM answered has no folder yet.
-func seatID(name, folder string) raft.ServerID { return raft.ServerID(name + "/" + folder) }
+func serverID(name, dirID string) raft.ServerID { return raft.ServerID(name + "/" + dirID) }
 
 func nameOf(id raft.ServerID) string {
 	name, _, _ := strings.Cut(string(id), "/")
@@ -35,15 +35,15 @@ func addressOf(s raft.Server) string {
 }
 
 // Members returns the seats by name, as far as this member knows them.
-func (c *Cluster) Members() []Seat {
-	var seats []Seat
+func (c *Cluster) Members() []MemberState {
+	var members []MemberState
 	for _, s := range c.servers() {
 		// A later seat replaces an earlier one, which is about to be removed.
-		seats = slices.DeleteFunc(seats, func(old Seat) bool { return old.Name == nameOf(s.ID) })
-		seats = append(seats, Seat{Member{nameOf(s.ID), addressOf(s)}, s.Suffrage == raft.Voter})
+		members = slices.DeleteFunc(members, func(old MemberState) bool { return old.Name == nameOf(s.ID) })
+		members = append(members, MemberState{Member{nameOf(s.ID), addressOf(s)}, s.Suffrage == raft.Voter})
 	}
-	slices.SortFunc(seats, func(a, b Seat) int { return cmp.Compare(a.Name, b.Name) })
-	return seats
+	slices.SortFunc(members, func(a, b MemberState) int { return cmp.Compare(a.Name, b.Name) })
+	return members
 }
 
 func (c *Cluster) servers() []raft.Server { return c.raft.GetConfiguration().Configuration().Servers }
@@ -58,8 +58,8 @@ func (c *Cluster) voters() []raft.ServerID {
 	return ids
 }
 
-// seatOf returns the newest seat of a member.
-func (c *Cluster) seatOf(name string) (raft.Server, bool) {
+// serverNamed returns the newest seat of a member.
+func (c *Cluster) serverNamed(name string) (raft.Server, bool) {
 	for _, s := range slices.Backward(c.servers()) {
 		if nameOf(s.ID) == name {
 			return s, true
@@ -68,7 +68,7 @@ func (c *Cluster) seatOf(name string) (raft.Server, bool) {
 	return raft.Server{}, false
 }
 
-func (c *Cluster) seated(id raft.ServerID) bool {
+func (c *Cluster) isMember(id raft.ServerID) bool {
 	return slices.ContainsFunc(c.servers(), func(s raft.Server) bool { return s.ID == id })
 }
 
@@ -82,8 +82,8 @@ type target struct {
 func (c *Cluster) locate(id raft.ServerID) target {
 	address := c.cfg.address(nameOf(id))
 	if address == "" {
-		seat, _ := c.seatOf(nameOf(id))
-		address = addressOf(seat)
+		current, _ := c.serverNamed(nameOf(id))
+		address = addressOf(current)
 	}
 	return target{id, address}
 }
