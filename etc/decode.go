@@ -27,8 +27,8 @@ func DecodeFile(path string, v any) (document map[string]any, err error) {
 		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if key, twin := twins(document); key != "" {
-		return nil, fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, twin)
+	if key, other := findCaseClash(document); key != "" {
+		return nil, fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, other)
 	}
 	if err = decode(string(text), v); err == nil {
 		return document, nil
@@ -43,9 +43,9 @@ func DecodeFile(path string, v any) (document map[string]any, err error) {
 	return nil, fmt.Errorf("%s: %w", path, err)
 }
 
-// twins finds two keys of one table that differ only in case. The library takes
+// findCaseClash finds two keys of one table that differ only in case. The library takes
 // both, and keeps either: [[User]] would drop every [[user]], or be dropped.
-func twins(value any) (key, twin string) {
+func findCaseClash(value any) (key, other string) {
 	var inner []any
 	switch value := value.(type) {
 	case map[string]any:
@@ -64,11 +64,11 @@ func twins(value any) (key, twin string) {
 		inner = value
 	}
 	for _, v := range inner {
-		if key, twin = twins(v); key != "" {
+		if key, other = findCaseClash(v); key != "" {
 			break
 		}
 	}
-	return key, twin
+	return key, other
 }
 
 // lineOf returns the first line that holds a key of this spelling.

@@ -109,7 +109,7 @@ func (e entry) matches(name string) (found bool) {
 
 // lookup returns the lines with this marker for address. If there are none,
 // those for its host alone stand in.
-func (f *File) lookup(marker, address string) (found []entry, standIn bool) {
+func (f *File) lookup(marker, address string) (found []entry, hostOnly bool) {
 	address = strings.ToLower(address)
 	host, _, _ := net.SplitHostPort(address)
 	for i, name := range []string{knownhosts.Normalize(address), host} {
@@ -125,7 +125,7 @@ func (f *File) lookup(marker, address string) (found []entry, standIn bool) {
 	return nil, false
 }
 
-func holds(entries []entry, key ssh.PublicKey) bool {
+func hasKey(entries []entry, key ssh.PublicKey) bool {
 	return slices.ContainsFunc(entries, func(e entry) bool { return bytes.Equal(e.key.Marshal(), key.Marshal()) })
 }
 
@@ -163,15 +163,15 @@ func (f *File) Check(address string, key ssh.PublicKey) error {
 	}
 	subject := fmt.Sprintf("the host key of %s (%s %s)", address, key.Type(), ssh.FingerprintSHA256(key))
 	for _, e := range f.entries {
-		if e.marker == revoked && slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return holds([]entry{e}, k) }) {
+		if e.marker == revoked && slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return hasKey([]entry{e}, k) }) {
 			return fmt.Errorf("%s is revoked by line %d of %s", subject, e.line, f.path)
 		}
 	}
-	pinned, standIn := f.lookup(plain, address)
-	if holds(pinned, key) {
+	pinned, hostOnly := f.lookup(plain, address)
+	if hasKey(pinned, key) {
 		return nil
 	}
-	if authorities, _ := f.lookup(authority, address); certified && holds(authorities, cert.SignatureKey) {
+	if authorities, _ := f.lookup(authority, address); certified && hasKey(authorities, cert.SignatureKey) {
 		checker := ssh.CertChecker{IsHostAuthority: func(ssh.PublicKey, string) bool { return true }}
 		if err := checker.CheckHostKey(strings.ToLower(address), nil, cert); err != nil {
 			return fmt.Errorf("%s has a certificate that does not hold: %w", subject, err)
@@ -180,17 +180,17 @@ func (f *File) Check(address string, key ssh.PublicKey) error {
 	}
 
 	host, port, _ := net.SplitHostPort(address)
-	mend := fmt.Sprintf("check the fingerprint on that host, then run: ssh-keyscan -p %s %s >> %s", port, host, f.path)
+	advice := fmt.Sprintf("check the fingerprint on that host, then run: ssh-keyscan -p %s %s >> %s", port, host, f.path)
 	if f.unreadable > 0 {
-		mend = fmt.Sprintf("line %d of %s was passed over, as it is not HOSTS TYPE KEY; mend it, or %s", f.unreadable, f.path, mend)
+		advice = fmt.Sprintf("line %d of %s was passed over, as it is not HOSTS TYPE KEY; mend it, or %s", f.unreadable, f.path, advice)
 	}
 	switch old := slices.IndexFunc(pinned, func(e entry) bool { return e.key.Type() == key.Type() }); {
-	case len(pinned) == 0 || standIn:
-		return fmt.Errorf("%s is unknown; %s", subject, mend)
+	case len(pinned) == 0 || hostOnly:
+		return fmt.Errorf("%s is unknown; %s", subject, advice)
 	case old < 0:
-		return fmt.Errorf("%s is unknown, and it has no host key of a kind that is on file; %s", subject, mend)
+		return fmt.Errorf("%s is unknown, and it has no host key of a kind that is on file; %s", subject, advice)
 	default:
-		return fmt.Errorf("%s has changed; if that is expected, delete line %d of %s, %s", subject, pinned[old].line, f.path, mend)
+		return fmt.Errorf("%s has changed; if that is expected, delete line %d of %s, %s", subject, pinned[old].line, f.path, advice)
 	}
 }
 

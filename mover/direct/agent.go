@@ -46,7 +46,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 
 	// Requests are served on the side, so that the end of in is seen at once.
 	ctx, cancel := context.WithCancel(context.Background())
-	requests := make(chan request, maxAsked)
+	requests := make(chan request, maxPending)
 	var worker sync.WaitGroup
 	defer worker.Wait()
 	defer close(requests)
@@ -69,7 +69,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 		select {
 		case requests <- r:
 		default:
-			return fmt.Errorf("the DM sent more than %d requests without waiting for an answer", maxAsked)
+			return fmt.Errorf("the DM sent more than %d requests without waiting for an answer", maxPending)
 		}
 	}
 }
@@ -162,14 +162,14 @@ func (s *session) transfer(ctx context.Context, r request, move func(request) er
 // syncing runs fsyncs. If they take long it tells the DM, which would otherwise
 // take the silence for a stall.
 func (s *session) syncing(fsync func() error) error {
-	told := make(chan struct{})
+	announced := make(chan struct{})
 	timer := time.AfterFunc(slowSync, func() {
-		defer close(told)
+		defer close(announced)
 		s.reply(reply{Syncing: true}, nil)
 	})
 	err := fsync()
 	if !timer.Stop() {
-		<-told
+		<-announced
 	}
 	return err
 }

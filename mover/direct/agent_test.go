@@ -74,7 +74,7 @@ func TestMoveReplacesNothingThatAppearsLate(t *testing.T) {
 	var places []*place
 	for _, name := range []string{"/a", "/b"} {
 		must(t, os.WriteFile(root+name, nil, 0o600))
-		p, err := reach([]string{root}, root+name, false)
+		p, err := openParents([]string{root}, root+name, false)
 		must(t, err)
 		defer p.close()
 		places = append(places, p)

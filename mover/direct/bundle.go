@@ -20,8 +20,8 @@ func (b bundle) close() {
 	}
 }
 
-// A crew is the goroutines of one transfer. Its first failure closes the bundle.
-type crew struct {
+// A workers is the goroutines of one transfer. Its first failure closes the bundle.
+type workers struct {
 	sync.WaitGroup
 	bundle bundle
 	queues []chan *block // one for each lane
@@ -30,8 +30,8 @@ type crew struct {
 	err    error
 }
 
-// alone moves bytes [from, size) one block after another. A failure closes the bundle.
-func (b bundle) alone(from, size int64, move func(*block) error) (err error) {
+// oneByOne moves bytes [from, size) one block after another. A failure closes the bundle.
+func (b bundle) oneByOne(from, size int64, move func(*block) error) (err error) {
 	for offset := from; offset < size && err == nil; offset += blockSize {
 		next := newBlock(offset, size)
 		err = move(next)
@@ -44,34 +44,34 @@ func (b bundle) alone(from, size int64, move func(*block) error) (err error) {
 }
 
 // start runs work for each stream.
-func (b bundle) start(work func(c *crew, lane int) error) *crew {
-	c := &crew{bundle: b, failed: make(chan struct{})}
+func (b bundle) start(work func(w *workers, index int) error) *workers {
+	w := &workers{bundle: b, failed: make(chan struct{})}
 	for range b {
-		c.queues = append(c.queues, make(chan *block))
+		w.queues = append(w.queues, make(chan *block))
 	}
-	for lane := range c.queues {
-		c.Go(func() { c.check(work(c, lane)) })
+	for index := range w.queues {
+		w.Go(func() { w.check(work(w, index)) })
 	}
-	return c
+	return w
 }
 
 // check fails the transfer unless err is nil, which it reports.
-func (c *crew) check(err error) bool {
+func (w *workers) check(err error) bool {
 	if err != nil {
-		c.once.Do(func() {
-			c.err = err
-			close(c.failed)
-			c.bundle.close()
+		w.once.Do(func() {
+			w.err = err
+			close(w.failed)
+			w.bundle.close()
 		})
 	}
 	return err == nil
 }
 
-func (c *crew) put(lane int, b *block) bool {
+func (w *workers) put(index int, b *block) bool {
 	select {
-	case c.queues[lane] <- b:
+	case w.queues[index] <- b:
 		return true
-	case <-c.failed:
+	case <-w.failed:
 		return false
 	}
 }
@@ -80,64 +80,64 @@ func (c *crew) put(lane int, b *block) bool {
 // the caller's goroutine. If they are those of a file, that is given too.
 func (b bundle) send(from, size int64, file *os.File, fill func(p []byte, offset int64) error) error {
 	if size-from < stripeFrom {
-		return b.alone(from, size, func(next *block) error {
+		return b.oneByOne(from, size, func(next *block) error {
 			if err := fill(next.data(), next.offset); err != nil {
 				return err
 			}
 			return b[0].send(next, file)
 		})
 	}
-	c := b.start(func(c *crew, lane int) error {
-		for next := range c.queues[lane] {
-			if err := b[lane].send(next, file); err != nil {
+	w := b.start(func(w *workers, index int) error {
+		for next := range w.queues[index] {
+			if err := b[index].send(next, file); err != nil {
 				return err
 			}
 			blocks.Put(next)
 		}
 		return nil
 	})
-	for offset, lane := from, 0; offset < size; offset, lane = offset+blockSize, (lane+1)%len(c.queues) {
+	for offset, index := from, 0; offset < size; offset, index = offset+blockSize, (index+1)%len(w.queues) {
 		next := newBlock(offset, size)
-		if !c.check(fill(next.data(), offset)) || !c.put(lane, next) {
+		if !w.check(fill(next.data(), offset)) || !w.put(index, next) {
 			break
 		}
 	}
-	for _, queue := range c.queues {
+	for _, queue := range w.queues {
 		close(queue)
 	}
-	c.Wait()
-	return c.err
+	w.Wait()
+	return w.err
 }
 
 // receive gives bytes [from, size) to drain, in order and only once they have
 // passed their check. It runs drain in the caller's goroutine.
 func (b bundle) receive(from, size int64, drain func(p []byte, offset int64) error) error {
 	if size-from < stripeFrom {
-		return b.alone(from, size, func(next *block) error {
+		return b.oneByOne(from, size, func(next *block) error {
 			if err := b[0].receive(next); err != nil {
 				return err
 			}
 			return drain(next.data(), next.offset)
 		})
 	}
-	c := b.start(func(c *crew, lane int) error {
-		for offset := from + int64(lane)*blockSize; offset < size; offset += int64(len(c.queues)) * blockSize {
+	w := b.start(func(w *workers, index int) error {
+		for offset := from + int64(index)*blockSize; offset < size; offset += int64(len(w.queues)) * blockSize {
 			next := newBlock(offset, size)
-			if err := b[lane].receive(next); err != nil || !c.put(lane, next) {
+			if err := b[index].receive(next); err != nil || !w.put(index, next) {
 				return err
 			}
 		}
 		return nil
 	})
-	for offset, lane, ok := from, 0, true; offset < size && ok; offset, lane = offset+blockSize, (lane+1)%len(c.queues) {
+	for offset, index, ok := from, 0, true; offset < size && ok; offset, index = offset+blockSize, (index+1)%len(w.queues) {
 		select {
-		case next := <-c.queues[lane]:
-			ok = c.check(drain(next.data(), offset))
+		case next := <-w.queues[index]:
+			ok = w.check(drain(next.data(), offset))
 			blocks.Put(next)
-		case <-c.failed:
+		case <-w.failed:
 			ok = false
 		}
 	}
-	c.Wait()
-	return c.err
+	w.Wait()
+	return w.err
 }

@@ -15,8 +15,8 @@ import (
 	"gridms/queue/job"
 )
 
-// maxNoise is how many lines a login shell may print before the agent's first.
-const maxNoise = 100
+// maxBannerLines is how many lines a login shell may print before the agent's first.
+const maxBannerLines = 100
 
 // A Link is how a Client reaches its agent. The Client sets no deadline on a
 // call: to end one, make the Link and the Sockets that it gave fail.
@@ -43,7 +43,7 @@ type Client struct {
 // Start greets an agent that has just been started.
 func Start(link Link, options Options) (*Client, error) {
 	c := &Client{link: link, wire: newWire(link, link), options: options}
-	for range maxNoise {
+	for range maxBannerLines {
 		line, err := c.wire.line()
 		if err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func Start(link Link, options Options) (*Client, error) {
 			return c, err
 		}
 	}
-	return nil, fmt.Errorf("it printed %d lines, and none was its greeting", maxNoise)
+	return nil, fmt.Errorf("it printed %d lines, and none was its greeting", maxBannerLines)
 }
 
 // Err returns what ended the session. From then on every call fails with it.
@@ -94,7 +94,7 @@ func (c *Client) Ping() error {
 // Connect opens the streams, under a new secret, unless they are open and sound.
 // Read and Write call it.
 func (c *Client) Connect() error {
-	if c.streams != nil && !slices.ContainsFunc(c.streams, func(s *stream) bool { return !s.sound() }) {
+	if c.streams != nil && !slices.ContainsFunc(c.streams, func(s *stream) bool { return !s.alive() }) {
 		return nil
 	}
 	c.disconnect()
@@ -210,9 +210,9 @@ func (c *Client) Stat(path string) (Info, error) {
 	return r.info(), err
 }
 
-// Stats calls found for each path at which Stat would find a file.
-func (c *Client) Stats(paths []string, found func(path string, info Info)) error {
-	for some := range slices.Chunk(paths, maxAsked) {
+// StatBatch calls found for each path at which Stat would find a file.
+func (c *Client) StatBatch(paths []string, found func(path string, info Info)) error {
+	for some := range slices.Chunk(paths, maxPending) {
 		var requests bytes.Buffer
 		for _, path := range some {
 			_ = send(&requests, request{Verb: verbStat, Path: path}) // cannot fail

@@ -15,19 +15,19 @@ import (
 )
 
 func (s *session) stat(path string) (reply, error) {
-	p, err := reach(s.options.Paths, path, false)
+	p, err := openParents(s.options.Paths, path, false)
 	if err != nil {
 		return reply{}, err
 	}
 	defer p.close()
-	info, err := p.look()
+	info, err := p.stat()
 	seconds, _ := info.Mtim.Unix()
 	return reply{Size: info.Size, ModTime: seconds, Mode: fs.FileMode(info.Mode).Perm()}, err
 }
 
 func (s *session) read(r request) error {
 	from, size := r.From, r.Size
-	p, err := reach(s.options.Paths, r.Path, false)
+	p, err := openParents(s.options.Paths, r.Path, false)
 	if err != nil {
 		return err
 	}
@@ -37,12 +37,12 @@ func (s *session) read(r request) error {
 		return err
 	}
 	defer f.Close()
-	defer forget(f, from, size)
+	defer dropFromCache(f, from, size)
 	return s.streams.send(from, size, f, func(p []byte, offset int64) error {
 		if _, err := f.ReadAt(p, offset); errors.Is(err, io.EOF) {
-			return Short(size)
+			return TooShort(size)
 		} else if err != nil {
-			return refusal("read it", err)
+			return classify("read it", err)
 		}
 		cache.DropBehind(f, offset, len(p))
 		return nil
@@ -51,7 +51,7 @@ func (s *session) read(r request) error {
 
 func (s *session) write(r request) error {
 	from, size := r.From, r.Size
-	p, err := reach(s.options.Paths, r.Path, from == 0)
+	p, err := openParents(s.options.Paths, r.Path, from == 0)
 	if err != nil {
 		return err
 	}
@@ -78,9 +78,9 @@ func (s *session) fill(p *place, f *os.File, from, size int64) error {
 	var flusher cache.Flusher
 	err := s.streams.receive(from, size, func(p []byte, offset int64) error {
 		if _, err := f.WriteAt(p, offset); err != nil {
-			return refusal("write it", err)
+			return classify("write it", err)
 		}
-		return refusal("write it", flusher.Wrote(f, offset, int64(len(p))))
+		return classify("write it", flusher.Wrote(f, offset, int64(len(p))))
 	})
 	if err != nil {
 		flusher.Wait()
@@ -88,18 +88,18 @@ func (s *session) fill(p *place, f *os.File, from, size int64) error {
 		return err
 	}
 	return s.syncing(func() error {
-		err := refusal("fsync it", flusher.Sync(f))
-		forget(f, from, size)
-		if err = cmp.Or(err, refusal("close it", f.Close())); err != nil || p.made == 0 {
+		err := classify("fsync it", flusher.Sync(f))
+		dropFromCache(f, from, size)
+		if err = cmp.Or(err, classify("close it", f.Close())); err != nil || p.made == 0 {
 			return err
 		}
-		return p.syncFolders(p.made + 1) // the new folders, and the one that got them
+		return p.syncDirs(p.made + 1) // the new folders, and the one that got them
 	})
 }
 
-// forget drops a large transfer from the page cache. A small file stays, since
+// dropFromCache drops a large transfer from the page cache. A small file stays, since
 // whoever asked for it is about to read it.
-func forget(f *os.File, from, size int64) {
+func dropFromCache(f *os.File, from, size int64) {
 	if size-from >= cache.Lag {
 		from -= from % cache.Window // the kernel drops no part of a large page
 		cache.Drop(f, from, size+cache.Window-from)
@@ -107,7 +107,7 @@ func forget(f *os.File, from, size int64) {
 }
 
 func (s *session) chmod(path string, mode fs.FileMode) error {
-	p, err := reach(s.options.Paths, path, false)
+	p, err := openParents(s.options.Paths, path, false)
 	if err != nil {
 		return err
 	}
@@ -117,47 +117,47 @@ func (s *session) chmod(path string, mode fs.FileMode) error {
 		return err
 	}
 	defer f.Close()
-	return refusal("change its mode", f.Chmod(mode.Perm()))
+	return classify("change its mode", f.Chmod(mode.Perm()))
 }
 
 func (s *session) rename(from, to string, replace bool) error {
-	source, err := reach(s.options.Paths, from, false)
+	source, err := openParents(s.options.Paths, from, false)
 	if err == nil {
 		defer source.close()
-		_, err = source.look()
+		_, err = source.stat()
 	}
 	if err != nil {
 		return fmt.Errorf("renaming %s: %w", from, err)
 	}
-	target, err := reach(s.options.Paths, to, false)
+	target, err := openParents(s.options.Paths, to, false)
 	if errors.Is(err, job.ErrNotFound) {
 		return fmt.Errorf("cannot rename %s to it: its folder is not there", from)
 	} else if err != nil {
 		return err
 	}
 	defer target.close()
-	if _, err := target.look(); err != nil && !errors.Is(err, job.ErrNotFound) {
+	if _, err := target.stat(); err != nil && !errors.Is(err, job.ErrNotFound) {
 		return err
 	}
 	if err := move(source, target, replace); err != nil {
-		return target.whyNotNamed("rename "+from+" to it", err)
+		return target.explainNameError("rename "+from+" to it", err)
 	}
 	// All of them: an attempt that died may have made one and not synced it.
-	return s.syncing(func() error { return target.syncFolders(len(target.folders)) })
+	return s.syncing(func() error { return target.syncDirs(len(target.dirs)) })
 }
 
 func move(from, to *place, replace bool) error {
 	if replace {
-		return again(func() error { return unix.Renameat(from.folder(), from.name(), to.folder(), to.name()) })
+		return retryEINTR(func() error { return unix.Renameat(from.dir(), from.name(), to.dir(), to.name()) })
 	}
-	err := again(func() error {
-		return unix.Renameat2(from.folder(), from.name(), to.folder(), to.name(), unix.RENAME_NOREPLACE)
+	err := retryEINTR(func() error {
+		return unix.Renameat2(from.dir(), from.name(), to.dir(), to.name(), unix.RENAME_NOREPLACE)
 	})
 	if !unsupported(err) {
 		return err
 	}
 	// NFS cannot rename without replacing, but a link never replaces.
-	if err := again(func() error { return unix.Linkat(from.folder(), from.name(), to.folder(), to.name(), 0) }); err != nil {
+	if err := retryEINTR(func() error { return unix.Linkat(from.dir(), from.name(), to.dir(), to.name(), 0) }); err != nil {
 		return err
 	}
 	if err := from.unlink(); !errors.Is(err, unix.ENOENT) {
@@ -167,7 +167,7 @@ func move(from, to *place, replace bool) error {
 }
 
 func (s *session) sync(path string) error {
-	p, err := reach(s.options.Paths, path, false)
+	p, err := openParents(s.options.Paths, path, false)
 	if err != nil {
 		return err
 	}
@@ -177,15 +177,15 @@ func (s *session) sync(path string) error {
 		return err
 	}
 	defer f.Close()
-	return s.syncing(func() error { return cmp.Or(refusal("fsync it", f.Sync()), p.syncFolders(len(p.folders))) })
+	return s.syncing(func() error { return cmp.Or(classify("fsync it", f.Sync()), p.syncDirs(len(p.dirs))) })
 }
 
 func (s *session) remove(path string) error {
-	p, err := reach(s.options.Paths, path, false)
+	p, err := openParents(s.options.Paths, path, false)
 	if err == nil {
 		defer p.close()
-		if _, err = p.look(); err == nil {
-			err = refusal("remove it", p.unlink())
+		if _, err = p.stat(); err == nil {
+			err = classify("remove it", p.unlink())
 		}
 	}
 	if errors.Is(err, job.ErrNotFound) {

@@ -17,11 +17,11 @@ const (
 	secretLen = 32
 	nonceLen  = 32
 
-	// handshakeTime is how long a new connection may take to prove itself.
-	handshakeTime = 10 * time.Second
+	// handshakeTimeout is how long a new connection may take to prove itself.
+	handshakeTimeout = 10 * time.Second
 )
 
-var errStranger = errors.New("the other end does not know the secret")
+var errWrongSecret = errors.New("the other end does not know the secret")
 
 // A role is an end of a stream. It goes into that end's proof, so that no proof
 // can be sent back as the other end's.
@@ -44,7 +44,7 @@ func random(n int) []byte {
 // secret and is of no use a second time. It also covers the TLS session's key
 // material, so nobody can sit between two sessions and pass the proofs on.
 func (s *stream) handshake(me role, secret []byte, config *tls.Config) error {
-	if err := s.tcp.SetDeadline(time.Now().Add(handshakeTime)); err != nil {
+	if err := s.tcp.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
 	var session []byte
@@ -74,7 +74,7 @@ func (s *stream) handshake(me role, secret []byte, config *tls.Config) error {
 			return err
 		}
 		if !hmac.Equal(got, proof(of, theirs, ours)) {
-			return errStranger
+			return errWrongSecret
 		}
 		return nil
 	}

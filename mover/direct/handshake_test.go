@@ -54,7 +54,7 @@ func TestAgentAdmitsOnlyItsPeerWithTheSecret(t *testing.T) {
 		try := func(from string, secret []byte) error {
 			return newStream(connect(t, from, port)).handshake(asDM, secret, config)
 		}
-		if err := try("127.0.0.1", random(secretLen)); err == nil || errors.Is(err, errStranger) {
+		if err := try("127.0.0.1", random(secretLen)); err == nil || errors.Is(err, errWrongSecret) {
 			t.Fatalf("the agent should hang up on a wrong secret, and show no proof: %v", err)
 		}
 		if try("127.0.0.2", secret) == nil {
@@ -75,7 +75,7 @@ func TestDMRefusesAnAgentWithoutTheSecret(t *testing.T) {
 	echo.Go(func() { io.Copy(far, far) }) // so its proof is the DM's own
 	err := newStream(near).handshake(asDM, random(secretLen), nil)
 	near.Close()
-	if echo.Wait(); !errors.Is(err, errStranger) {
+	if echo.Wait(); !errors.Is(err, errWrongSecret) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -119,7 +119,7 @@ func TestProxyThatEndsTLSIsRefused(t *testing.T) {
 	others.Go(func() { newStream(atDM).handshake(asDM, secret, dm) })
 	err := newStream(atAgent).handshake(asAgent, secret, agent)
 	atAgent.Close()
-	if others.Wait(); !errors.Is(err, errStranger) {
+	if others.Wait(); !errors.Is(err, errWrongSecret) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -17,23 +17,23 @@ var errMissing = job.Errorf(job.ErrNotFound, "no such file")
 // A place is a name in a folder that was reached one level at a time, through no
 // link. The folders are held open, so a link that appears later leads nowhere.
 type place struct {
-	levels  []string // the configured folder first, the file last
-	folders []int    // a descriptor for each level but the last
-	made    int      // how many folders there are from the first that was missing
+	levels []string // the configured folder first, the file last
+	dirs   []int    // a descriptor for each level but the last
+	made   int      // how many folders there are from the first that was missing
 }
 
 func (p *place) path() string { return p.levels[len(p.levels)-1] }
 func (p *place) name() string { return path.Base(p.path()) }
-func (p *place) folder() int  { return p.folders[len(p.folders)-1] }
+func (p *place) dir() int     { return p.dirs[len(p.dirs)-1] }
 
 func (p *place) close() {
-	for _, fd := range p.folders {
+	for _, fd := range p.dirs {
 		_ = unix.Close(fd) // nothing was written through it
 	}
 }
 
-// reach opens the folders above a file, and with create makes the missing ones.
-func reach(allowed []string, file string, create bool) (*place, error) {
+// openParents opens the folders above a file, and with create makes the missing ones.
+func openParents(allowed []string, file string, create bool) (*place, error) {
 	levels, err := Confine(allowed, file)
 	if err != nil {
 		return nil, err
@@ -42,14 +42,14 @@ func reach(allowed []string, file string, create bool) (*place, error) {
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", levels[0])
 	} else if err != nil {
-		return nil, refusal("look at "+levels[0], err)
+		return nil, classify("look at "+levels[0], err)
 	}
-	p := &place{levels: levels, folders: []int{root}}
+	p := &place{levels: levels, dirs: []int{root}}
 	if len(levels) == 1 {
 		err = notRegular(levels[0], unix.S_IFDIR)
 	}
-	for err == nil && len(p.folders) < len(levels)-1 {
-		err = p.descend(levels[len(p.folders)], create)
+	for err == nil && len(p.dirs) < len(levels)-1 {
+		err = p.descend(levels[len(p.dirs)], create)
 	}
 	if err != nil {
 		p.close()
@@ -61,27 +61,27 @@ func reach(allowed []string, file string, create bool) (*place, error) {
 func (p *place) descend(level string, create bool) error {
 	const flags = unix.O_PATH | unix.O_NOFOLLOW
 	name := path.Base(level)
-	fd, err := openAt(p.folder(), name, flags)
+	fd, err := openAt(p.dir(), name, flags)
 	missing := errors.Is(err, unix.ENOENT)
 	if create && missing {
-		err = again(func() error { return unix.Mkdirat(p.folder(), name, 0o777) })
+		err = retryEINTR(func() error { return unix.Mkdirat(p.dir(), name, 0o777) })
 		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return refusal("make the folder "+level, err)
+			return classify("make the folder "+level, err)
 		}
-		fd, err = openAt(p.folder(), name, flags)
+		fd, err = openAt(p.dir(), name, flags)
 	}
 	if err != nil {
-		return refusal("look at "+level, err)
+		return classify("look at "+level, err)
 	}
-	p.folders = append(p.folders, fd)
+	p.dirs = append(p.dirs, fd)
 	if missing || p.made > 0 {
 		p.made++
 	}
 
 	var info unix.Stat_t
-	switch err := again(func() error { return unix.Fstat(fd, &info) }); {
+	switch err := retryEINTR(func() error { return unix.Fstat(fd, &info) }); {
 	case err != nil:
-		return refusal("look at "+level, err)
+		return classify("look at "+level, err)
 	case info.Mode&unix.S_IFMT == unix.S_IFDIR:
 		return nil
 	case info.Mode&unix.S_IFMT == unix.S_IFLNK:
@@ -92,10 +92,10 @@ func (p *place) descend(level string, create bool) error {
 	return errMissing
 }
 
-// look describes the regular file that bears the name.
-func (p *place) look() (info unix.Stat_t, _ error) {
-	if err := again(func() error { return unix.Fstatat(p.folder(), p.name(), &info, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
-		return info, refusal("look at "+p.path(), err)
+// stat describes the regular file that bears the name.
+func (p *place) stat() (info unix.Stat_t, _ error) {
+	if err := retryEINTR(func() error { return unix.Fstatat(p.dir(), p.name(), &info, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+		return info, classify("look at "+p.path(), err)
 	}
 	return info, notRegular(p.path(), info.Mode)
 }
@@ -103,19 +103,19 @@ func (p *place) look() (info unix.Stat_t, _ error) {
 // open opens a regular file of at least size bytes.
 func (p *place) open(flags int, size int64, action string) (*os.File, error) {
 	// Merely opening a device can set it to work.
-	info, err := p.look()
+	info, err := p.stat()
 	if err != nil {
 		return nil, err
 	}
-	fd, err := openAt(p.folder(), p.name(), flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY)
+	fd, err := openAt(p.dir(), p.name(), flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
-		return nil, refusal(action, err)
+		return nil, classify(action, err)
 	}
-	if err = errors.Join(unix.SetNonblock(fd, false), again(func() error { return unix.Fstat(fd, &info) })); err == nil {
+	if err = errors.Join(unix.SetNonblock(fd, false), retryEINTR(func() error { return unix.Fstat(fd, &info) })); err == nil {
 		err = notRegular(p.path(), info.Mode)
 	}
 	if err == nil && info.Size < size {
-		err = Short(size)
+		err = TooShort(size)
 	}
 	if err != nil {
 		_ = unix.Close(fd)
@@ -127,42 +127,42 @@ func (p *place) open(flags int, size int64, action string) (*os.File, error) {
 // create makes a new file.
 func (p *place) create(mode fs.FileMode) (*os.File, error) {
 	var fd int
-	err := again(func() (err error) {
-		fd, err = unix.Openat(p.folder(), p.name(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode.Perm()))
+	err := retryEINTR(func() (err error) {
+		fd, err = unix.Openat(p.dir(), p.name(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode.Perm()))
 		return err
 	})
 	if err != nil {
-		return nil, p.whyNotNamed("create it", err)
+		return nil, p.explainNameError("create it", err)
 	}
 	return os.NewFile(uintptr(fd), p.path()), nil
 }
 
-// whyNotNamed explains err, which may be nil, from giving a file this name.
-func (p *place) whyNotNamed(action string, err error) error {
+// explainNameError explains err, which may be nil, from giving a file this name.
+func (p *place) explainNameError(action string, err error) error {
 	if !errors.Is(err, unix.EEXIST) {
-		return refusal(action, err)
+		return classify(action, err)
 	}
-	if _, err := p.look(); err != nil && !errors.Is(err, job.ErrNotFound) {
+	if _, err := p.stat(); err != nil && !errors.Is(err, job.ErrNotFound) {
 		return err
 	}
 	return job.Errorf(job.ErrConflict, "%s exists already", p.path())
 }
 
 func (p *place) unlink() error {
-	return again(func() error { return unix.Unlinkat(p.folder(), p.name(), 0) })
+	return retryEINTR(func() error { return unix.Unlinkat(p.dir(), p.name(), 0) })
 }
 
-// syncFolders fsyncs the last n folders, but not those that the account may not
+// syncDirs fsyncs the last n folders, but not those that the account may not
 // read or that the file system cannot sync.
-func (p *place) syncFolders(n int) error {
-	for _, folder := range p.folders[len(p.folders)-n:] {
-		fd, err := openAt(folder, ".", unix.O_RDONLY|unix.O_DIRECTORY)
+func (p *place) syncDirs(n int) error {
+	for _, dir := range p.dirs[len(p.dirs)-n:] {
+		fd, err := openAt(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
 		if err == nil {
-			err = again(func() error { return unix.Fsync(fd) })
+			err = retryEINTR(func() error { return unix.Fsync(fd) })
 			_ = unix.Close(fd) // nothing was written through it
 		}
 		if err != nil && !errors.Is(err, unix.EACCES) && !unsupported(err) {
-			return refusal("fsync the folders above it", err)
+			return classify("fsync the folders above it", err)
 		}
 	}
 	return nil
@@ -181,8 +181,8 @@ func notRegular(path string, mode uint32) error {
 	return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", path)
 }
 
-// refusal gives the kernel's answer, which may be nil, its job.Code.
-func refusal(action string, err error) error {
+// classify gives the kernel's answer, which may be nil, its job.Code.
+func classify(action string, err error) error {
 	errno, ok := errors.AsType[unix.Errno](err)
 	switch {
 	case !ok:
@@ -201,17 +201,17 @@ func unsupported(err error) bool {
 	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 }
 
-func openAt(folder int, name string, flags int) (fd int, err error) {
-	err = again(func() error {
-		fd, err = unix.Openat(folder, name, flags|unix.O_CLOEXEC, 0)
+func openAt(dir int, name string, flags int) (fd int, err error) {
+	err = retryEINTR(func() error {
+		fd, err = unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
 		return err
 	})
 	return fd, err
 }
 
-// again repeats a system call that a signal broke off, as can happen on network
+// retryEINTR repeats a system call that a signal broke off, as can happen on network
 // file systems.
-func again(call func() error) error {
+func retryEINTR(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {
 			return err

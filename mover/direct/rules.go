@@ -16,19 +16,19 @@ const maxSize = 1 << 60
 // every transport, and the agent asks again.
 func Confine(allowed []string, p string) ([]string, error) {
 	// A temporary file's name is ours to use, but must pass the other rules.
-	dir, name := path.Split(p)
+	parent, name := path.Split(p)
 	if strings.HasPrefix(name, job.HiddenPrefix) {
 		name = "_" + name[1:]
 	}
-	if _, err := job.CleanPath(dir + name); err != nil {
+	if _, err := job.CleanPath(parent + name); err != nil {
 		return nil, err
 	}
 	p = path.Clean(p)
 
 	root := "" // the deepest that fits, since a configured folder may be a link
-	for _, folder := range allowed {
-		if folder = path.Clean(folder); job.Within(p, folder) && len(folder) > len(root) {
-			root = folder
+	for _, dir := range allowed {
+		if dir = path.Clean(dir); job.Within(p, dir) && len(dir) > len(root) {
+			root = dir
 		}
 	}
 	if root == "" {
@@ -51,7 +51,7 @@ func CheckRange(from, size int64) error {
 	return nil
 }
 
-// Short returns the job.ErrMismatch for a file that has fewer than size bytes.
-func Short(size int64) error {
+// TooShort returns the job.ErrMismatch for a file that has fewer than size bytes.
+func TooShort(size int64) error {
 	return job.Errorf(job.ErrMismatch, "the file is shorter than the %d bytes expected", size)
 }

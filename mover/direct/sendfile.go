@@ -18,7 +18,7 @@ type fileSender struct {
 	rawErr error
 	resume func(socket uintptr) (done bool)
 
-	sum         []byte // what is yet to be sent of it
+	crc         []byte // what is yet to be sent of it
 	file        int
 	offset, end int64
 	err         error
@@ -33,7 +33,7 @@ func newFileSender(socket Socket) *fileSender {
 
 // send writes b's sum, and then the bytes of file that b holds.
 func (f *fileSender) send(b *block, file *os.File) error {
-	f.sum, f.file, f.offset, f.end = b.frame()[:sumLen], int(file.Fd()), b.offset, b.offset+int64(b.length)
+	f.crc, f.file, f.offset, f.end = b.frame()[:crcLen], int(file.Fd()), b.offset, b.offset+int64(b.length)
 	err := f.rawErr
 	if err == nil {
 		err = f.raw.Write(f.resume)
@@ -41,8 +41,8 @@ func (f *fileSender) send(b *block, file *os.File) error {
 	switch {
 	case err != nil:
 	case errors.Is(f.err, io.EOF):
-		return Short(f.end)
-	case len(f.sum) == 0 && unsupported(f.err):
+		return TooShort(f.end)
+	case len(f.crc) == 0 && unsupported(f.err):
 		_, err = f.socket.Write(b.data()[f.offset-b.offset:]) // a file system without sendfile
 	default:
 		err = f.err
@@ -57,9 +57,9 @@ func (f *fileSender) send(b *block, file *os.File) error {
 func (f *fileSender) push(socket uintptr) (done bool) {
 	for f.offset < f.end {
 		var n int
-		if len(f.sum) > 0 {
-			n, f.err = unix.SendmsgN(int(socket), f.sum, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
-			f.sum = f.sum[max(n, 0):]
+		if len(f.crc) > 0 {
+			n, f.err = unix.SendmsgN(int(socket), f.crc, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
+			f.crc = f.crc[max(n, 0):]
 		} else if n, f.err = unix.Sendfile(int(socket), f.file, &f.offset, int(f.end-f.offset)); n == 0 && f.err == nil {
 			f.err = io.EOF
 		}

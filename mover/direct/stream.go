@@ -23,7 +23,7 @@ const (
 	// from the system call that fills it to the one that empties it.
 	blockSize = 256 << 10
 
-	sumLen = 4
+	crcLen = 4
 
 	// margin leaves room for the sum, and keeps the data aligned.
 	margin = 64
@@ -48,10 +48,10 @@ func newBlock(offset, size int64) *block {
 }
 
 func (b *block) data() []byte  { return b.buf[margin:][:b.length] }
-func (b *block) frame() []byte { return b.buf[margin-sumLen:][:sumLen+b.length] }
+func (b *block) frame() []byte { return b.buf[margin-crcLen:][:crcLen+b.length] }
 
-// sum starts from the block's number, so a sound block in the wrong place fails.
-func (b *block) sum() uint32 { return checksum.CRC32C(uint32(b.offset/blockSize), b.data()) }
+// crc starts from the block's number, so a sound block in the wrong place fails.
+func (b *block) crc() uint32 { return checksum.CRC32C(uint32(b.offset/blockSize), b.data()) }
 
 // A Socket is a TCP connection, as *net.TCPConn is.
 type Socket interface {
@@ -92,7 +92,7 @@ func (s *stream) receive(b *block) error {
 	if _, err := io.ReadFull(s.in, p); err != nil {
 		return streamError(err)
 	}
-	if s.tls == nil && binary.BigEndian.Uint32(p) != b.sum() {
+	if s.tls == nil && binary.BigEndian.Uint32(p) != b.crc() {
 		return fmt.Errorf("the data from byte %d on was damaged on its way, or changed as it was sent; if this recurs, check the network", b.offset)
 	}
 	return nil
@@ -103,7 +103,7 @@ func (s *stream) send(b *block, file *os.File) error {
 	p := b.data()
 	if s.tls == nil {
 		p = b.frame()
-		binary.BigEndian.PutUint32(p, b.sum())
+		binary.BigEndian.PutUint32(p, b.crc())
 		if file != nil {
 			if s.kernel == nil {
 				s.kernel = newFileSender(s.tcp)
@@ -117,8 +117,8 @@ func (s *stream) send(b *block, file *os.File) error {
 	return nil
 }
 
-// sound reports whether a stream that has lain unused is still open and silent.
-func (s *stream) sound() (ok bool) {
+// alive reports whether a stream that has lain unused is still open and silent.
+func (s *stream) alive() (ok bool) {
 	raw, err := s.tcp.SyscallConn()
 	return err == nil && raw.Control(func(fd uintptr) {
 		_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)

@@ -28,8 +28,8 @@ const (
 	// maxLine fits two paths in which JSON has escaped every byte.
 	maxLine = 64 << 10
 
-	// maxAsked is how many requests may wait for their answers.
-	maxAsked = 64
+	// maxPending is how many requests may wait for their answers.
+	maxPending = 64
 
 	// MaxStreams is the most data connections to one agent.
 	MaxStreams = 16

@@ -43,7 +43,7 @@ func TestAgentsShareOnePortAndThenLeaveIt(t *testing.T) {
 	const port = 24999 // below those that the kernel hands out
 	must(t, s.node.PortRange.UnmarshalText(fmt.Appendf(nil, "%d-%[1]d", port)))
 	p := s.pool()
-	p.reach = func(a netip.AddrPort) string {
+	p.dataAddress = func(a netip.AddrPort) string {
 		if a.Port() != port {
 			t.Errorf("the agent listens on %v", a)
 		}
@@ -73,7 +73,7 @@ func TestClosedDataPortsSayHowToMend(t *testing.T) {
 			wantError(t, s.pool().Check(t.Context(), "pool01"), ErrUnreachable, "port_range", "NAT")
 		}
 		p = s.pool()
-		p.reach = func(netip.AddrPort) string { return "127.0.0.1:0" } // where nobody can listen
+		p.dataAddress = func(netip.AddrPort) string { return "127.0.0.1:0" } // where nobody can listen
 		wantError(t, p.Check(t.Context(), "pool01"), ErrUnreachable, "refused", "open to this DM")
 		wantError(t, s.write(s.dial(p), "a", noise(10)), ErrUnreachable, "open to this DM")
 	})

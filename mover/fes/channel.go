@@ -12,9 +12,9 @@ import (
 	"gridms/etc"
 )
 
-// maxRemark is how much of a program's standard error is kept, for the case that
+// maxStderr is how much of a program's standard error is kept, for the case that
 // it fails to start.
-const maxRemark = 500
+const maxStderr = 500
 
 var errRefused = errors.New("its sshd refused to start a program")
 
@@ -26,7 +26,7 @@ type channel struct {
 	running atomic.Bool
 
 	ended  chan struct{} // closed when its standard error is
-	remark []byte        // the start of that
+	stderr []byte        // the start of that
 }
 
 // openChannel starts a "subsystem", or an "exec" of a command line.
@@ -36,7 +36,7 @@ func (l *link) openChannel(conn ssh.Conn, kind, what string) (*channel, error) {
 		return nil, fmt.Errorf("its sshd opened no session: %w", err)
 	}
 	c := &channel{link: l, ssh: session, ended: make(chan struct{})}
-	l.pool.workers.Go(func() { l.decline(requests) })
+	l.pool.workers.Go(func() { l.refuseRequests(requests) })
 	l.pool.workers.Go(c.drainStderr)
 	ok, err := session.SendRequest(kind, true, ssh.Marshal(struct{ What string }{what}))
 	if err != nil {
@@ -56,25 +56,26 @@ func (c *channel) explain(err error) error {
 		return err
 	}
 	<-c.ended
-	if len(c.remark) == 0 {
+	if len(c.stderr) == 0 {
 		return errors.New("it ended without a word")
 	}
-	return fmt.Errorf("it said: %s", etc.Printable(strings.TrimSpace(string(c.remark))))
+	return fmt.Errorf("it said: %s", etc.Printable(strings.TrimSpace(string(c.stderr))))
 }
 
 func (c *channel) Read(p []byte) (int, error) {
 	if c.link.ctx.Err() != nil { // do not serve what is still buffered
 		return 0, c.link.err()
 	}
-	return c.step(c.ssh.Read(p))
+	return c.noteIO(c.ssh.Read(p))
 }
 
-func (c *channel) Write(p []byte) (int, error) { return c.step(c.ssh.Write(p)) }
+func (c *channel) Write(p []byte) (int, error) { return c.noteIO(c.ssh.Write(p)) }
 
-func (c *channel) step(n int, err error) (int, error) {
+// noteIO counts a read or write as activity, or ends the link if it failed.
+func (c *channel) noteIO(n int, err error) (int, error) {
 	switch {
 	case err == nil:
-		c.link.steps.Add(1)
+		c.link.activity.Add(1)
 	case c.running.Load():
 		c.link.end(errDropped)
 		err = c.link.err()
@@ -91,7 +92,7 @@ func (c *channel) drainStderr() {
 		if err != nil {
 			return
 		}
-		c.remark = append(c.remark, buf[:min(n, maxRemark-len(c.remark))]...)
-		c.link.socket.discount(requestBytes + n)
+		c.stderr = append(c.stderr, buf[:min(n, maxStderr-len(c.stderr))]...)
+		c.link.socket.addOverhead(requestBytes + n)
 	}
 }

@@ -21,7 +21,7 @@ type step func(*link, []*route) error
 
 func (c *conn) Close() {
 	if c.link != nil {
-		c.pool.give(c.host, c.link)
+		c.pool.putIdle(c.host, c.link)
 		c.link = nil
 	}
 }
@@ -29,7 +29,7 @@ func (c *conn) Close() {
 // call is the one way to the node: it confines the paths, and runs look and then
 // do under the watch for stalls. Look must be safe to repeat. Errors name the
 // last path.
-func (c *conn) call(ctx context.Context, look, do step, paths ...string) error {
+func (c *conn) call(ctx context.Context, prepare, do step, paths ...string) error {
 	named := func(p string, err error) error {
 		return fmt.Errorf("%s:%s: %w", c.host.Name, etc.Printable(p), err)
 	}
@@ -40,7 +40,7 @@ func (c *conn) call(ctx context.Context, look, do step, paths ...string) error {
 			return named(p, err)
 		}
 	}
-	err := c.approach(ctx, func() error { return look(c.link, routes) })
+	err := c.onLiveLink(ctx, func() error { return prepare(c.link, routes) })
 	if err == nil {
 		err = c.link.run(ctx, working, func() error { return do(c.link, routes) })
 	}
@@ -50,16 +50,16 @@ func (c *conn) call(ctx context.Context, look, do step, paths ...string) error {
 	return nil
 }
 
-// stats runs look on the routes of those paths that have one.
-func (c *conn) stats(ctx context.Context, paths []string, look func(*link, []*route) (map[string]Info, error)) (found map[string]Info, err error) {
+// statBatch runs look on the routes of those paths that have one.
+func (c *conn) statBatch(ctx context.Context, paths []string, stat func(*link, []*route) (map[string]Info, error)) (found map[string]Info, err error) {
 	var routes []*route
 	for _, p := range paths {
 		if r, err := c.host.confine(p); err == nil {
 			routes = append(routes, r)
 		}
 	}
-	if err := c.approach(ctx, func() error {
-		found, err = look(c.link, routes)
+	if err := c.onLiveLink(ctx, func() error {
+		found, err = stat(c.link, routes)
 		return err
 	}); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.host.Name, err)
@@ -67,17 +67,17 @@ func (c *conn) stats(ctx context.Context, paths []string, look func(*link, []*ro
 	return found, nil
 }
 
-// approach runs look. That also tests a link that has lain unused, which is
+// onLiveLink runs look. That also tests a link that has lain unused, which is
 // replaced if it turns out to be dead.
-func (c *conn) approach(ctx context.Context, look func() error) error {
+func (c *conn) onLiveLink(ctx context.Context, prepare func() error) error {
 	if c.link == nil {
-		return errRetired
+		return errLinkClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if c.link.rested && c.link.err() == nil {
-		if err := c.link.run(ctx, probing, look); c.link.err() == nil {
+	if c.link.mayBeStale && c.link.err() == nil {
+		if err := c.link.run(ctx, probing, prepare); c.link.err() == nil {
 			return err
 		}
 	}
@@ -88,13 +88,13 @@ func (c *conn) approach(ctx context.Context, look func() error) error {
 		}
 		c.link = l
 	}
-	return c.link.run(ctx, working, look)
+	return c.link.run(ctx, working, prepare)
 }
 
-func (c *conn) checkFolders(ctx context.Context, files Conn) error {
-	for _, folder := range c.host.Paths {
+func (c *conn) checkDirs(ctx context.Context, files Conn) error {
+	for _, dir := range c.host.Paths {
 		// Stat is for files, and refuses a folder that is there as ErrUsage.
-		if _, err := files.Stat(ctx, folder); !errors.Is(err, job.ErrUsage) {
+		if _, err := files.Stat(ctx, dir); !errors.Is(err, job.ErrUsage) {
 			return err
 		}
 	}

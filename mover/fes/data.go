@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// maxDialTime bounds the opening of a data connection, which a firewall may drop
+// dialTimeout bounds the opening of a data connection, which a firewall may drop
 // without a word.
-const maxDialTime = 10 * time.Second
+const dialTimeout = 10 * time.Second
 
 // dataSockets are a link's open data connections, which end with it.
 type dataSockets struct {
@@ -28,8 +28,8 @@ type dataSocket struct {
 func (l *link) dialData(port uint16) (dataSocket, error) {
 	here, there := *l.socket.LocalAddr().(*net.TCPAddr), l.socket.RemoteAddr().(*net.TCPAddr)
 	here.Port = 0
-	dialer := net.Dialer{LocalAddr: &here, Timeout: maxDialTime}
-	conn, err := dialer.DialContext(l.ctx, "tcp", l.pool.reach(netip.AddrPortFrom(there.AddrPort().Addr().Unmap(), port)))
+	dialer := net.Dialer{LocalAddr: &here, Timeout: dialTimeout}
+	conn, err := dialer.DialContext(l.ctx, "tcp", l.pool.dataAddress(netip.AddrPortFrom(there.AddrPort().Addr().Unmap(), port)))
 	if err != nil {
 		return dataSocket{}, err
 	}

@@ -45,14 +45,14 @@ type directConn struct{ *conn }
 // call runs do, once the agent is known to be there.
 func (c directConn) call(ctx context.Context, do func(*link) error, paths ...string) error {
 	ping := func(l *link, _ []*route) error {
-		if time.Since(l.heard) < trustTime {
+		if time.Since(l.lastReply) < pingAfter {
 			return nil
 		}
 		return l.agent.Ping()
 	}
 	return c.conn.call(ctx, ping, func(l *link, _ []*route) error {
 		err := do(l)
-		l.heard = time.Now()
+		l.lastReply = time.Now()
 		if errors.Is(err, direct.ErrStream) {
 			return unreachable(err)
 		}
@@ -61,7 +61,7 @@ func (c directConn) call(ctx context.Context, do func(*link) error, paths ...str
 }
 
 func (c directConn) check(ctx context.Context) error {
-	if err := c.checkFolders(ctx, c); err != nil {
+	if err := c.checkDirs(ctx, c); err != nil {
 		return err
 	}
 	return c.link.run(ctx, working, c.link.agent.Connect)
@@ -71,21 +71,21 @@ func (c directConn) check(ctx context.Context) error {
 func (c directConn) Stat(ctx context.Context, path string) (info Info, err error) {
 	err = c.conn.call(ctx, func(l *link, _ []*route) error {
 		found, err := l.agent.Stat(path)
-		info, l.heard = Info(found), time.Now()
+		info, l.lastReply = Info(found), time.Now()
 		return err
 	}, func(*link, []*route) error { return nil }, path)
 	return info, err
 }
 
-func (c directConn) Stats(ctx context.Context, paths []string) (map[string]Info, error) {
-	return c.stats(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
+func (c directConn) StatBatch(ctx context.Context, paths []string) (map[string]Info, error) {
+	return c.statBatch(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
 		confined := make([]string, len(routes))
 		for i, r := range routes {
 			confined[i] = r.path()
 		}
 		found := map[string]Info{}
-		err := l.agent.Stats(confined, func(path string, info direct.Info) { found[path] = Info(info) })
-		l.heard = time.Now()
+		err := l.agent.StatBatch(confined, func(path string, info direct.Info) { found[path] = Info(info) })
+		l.lastReply = time.Now()
 		return found, err
 	})
 }

@@ -40,9 +40,9 @@ type Conn interface {
 	// configured folder above it is there.
 	Stat(ctx context.Context, path string) (Info, error)
 
-	// Stats is Stat for many files in few round trips. It leaves out each path of
+	// StatBatch is Stat for many files in few round trips. It leaves out each path of
 	// which Stat would complain, and fails only if the node does.
-	Stats(ctx context.Context, paths []string) (map[string]Info, error)
+	StatBatch(ctx context.Context, paths []string) (map[string]Info, error)
 
 	// Read copies bytes [from, size) of the file to w, in order. A file shorter
 	// than size is job.ErrMismatch. What w was given is known to have crossed

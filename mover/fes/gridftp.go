@@ -21,11 +21,11 @@ const sshftpCommand = `sh -c 'test -f "$HOME/.globus/sshftp" && exec "$HOME/.glo
 // carries data. It follows links, overwrites and cannot fsync, so the link's SFTP
 // session checks, creates, fsyncs and renames the files.
 type gridftpSession struct {
-	link    *link
-	channel *channel
-	replies *gridftp.Reader
-	heard   time.Time // when the last reply came
-	err     error     // what ended the session
+	link      *link
+	channel   *channel
+	replies   *gridftp.Reader
+	lastReply time.Time // when the last reply came
+	err       error     // what ended the session
 }
 
 func startGridFTP(l *link, conn ssh.Conn) error {
@@ -34,7 +34,7 @@ func startGridFTP(l *link, conn ssh.Conn) error {
 		return err
 	}
 	g := &gridftpSession{link: l, channel: c, replies: gridftp.NewReader(c)}
-	_, err = g.outcome()
+	_, err = g.finalReply()
 	for _, command := range []string{"USER :globus-mapping:", "PASS none", "TYPE I", "DCAU N"} {
 		if err == nil {
 			_, err = g.do(command)
@@ -60,7 +60,7 @@ func (g *gridftpSession) ask(command string) (gridftp.Reply, error) {
 func (g *gridftpSession) next() (reply gridftp.Reply, _ error) {
 	if g.err == nil {
 		reply, g.err = g.replies.Reply()
-		g.heard = time.Now()
+		g.lastReply = time.Now()
 	}
 	if g.err == nil && reply.Code >= 400 {
 		words := strings.Join(append([]string{reply.Text}, reply.Body...), "; ")
@@ -69,8 +69,8 @@ func (g *gridftpSession) next() (reply gridftp.Reply, _ error) {
 	return reply, g.err
 }
 
-// outcome reads the reply that ends a command.
-func (g *gridftpSession) outcome() (gridftp.Reply, error) {
+// finalReply reads the reply that ends a command.
+func (g *gridftpSession) finalReply() (gridftp.Reply, error) {
 	for {
 		if reply, err := g.next(); err != nil || reply.Code >= 200 {
 			return reply, err
@@ -82,13 +82,13 @@ func (g *gridftpSession) do(command string) (gridftp.Reply, error) {
 	if reply, err := g.ask(command); err != nil || reply.Code >= 200 {
 		return reply, err
 	}
-	return g.outcome()
+	return g.finalReply()
 }
 
 // ping finds out whether g, which may be nil, is still there. The server hangs up
 // after ten quiet minutes, however busy the link's SFTP session has been.
 func (g *gridftpSession) ping() error {
-	if g == nil || time.Since(g.heard) < trustTime {
+	if g == nil || time.Since(g.lastReply) < pingAfter {
 		return nil
 	}
 	const closing = 421
@@ -144,12 +144,12 @@ func (g *gridftpSession) transfer(command string, move func(dataSocket) error) e
 	if ours != nil {
 		_ = data.Close() // which is what stops the server
 	}
-	_, theirs := g.outcome()
+	_, theirs := g.finalReply()
 	switch {
-	case theirs == nil, ours != nil && !errors.Is(ours, errCut):
+	case theirs == nil, ours != nil && !errors.Is(ours, errDataConn):
 		return ours
 	case g.err == nil && mentions(theirs, "Connection reset", "Broken pipe", "Connection timed out"):
-		return fmt.Errorf("%w: %w", errCut, theirs)
+		return fmt.Errorf("%w: %w", errDataConn, theirs)
 	}
 	return theirs
 }

@@ -16,29 +16,29 @@ import (
 type gridftpBuffer [256 << 10]byte
 
 var (
-	errCut = unreachable(direct.ErrStream)
+	errDataConn = unreachable(direct.ErrStream)
 
 	gridftpBuffers = sync.Pool{New: func() any { return new(gridftpBuffer) }}
 )
 
-// carries reports whether g, which may be nil, can copy bytes [from, size) of a
+// canCopy reports whether g, which may be nil, can copy bytes [from, size) of a
 // file. The server drops what is not ASCII from a path, and so would use another
 // file; a line end would begin another command; and it has no way to say "no bytes".
-func (g *gridftpSession) carries(file *route, from, size int64) bool {
+func (g *gridftpSession) canCopy(file *route, from, size int64) bool {
 	return g != nil && from < size && !strings.ContainsFunc(file.path(), func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) })
 }
 
 func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) error {
 	buf := gridftpBuffers.Get().(*gridftpBuffer)
 	defer gridftpBuffers.Put(buf)
-	var sum checksum.Writer
+	var copied checksum.Writer
 	err := g.transfer(fmt.Sprintf("ERET P %d %d %s", from, size-from, file.path()), func(data dataSocket) error {
-		for left := size - from; left > 0; left = size - from - sum.Len() {
+		for left := size - from; left > 0; left = size - from - copied.Len() {
 			p := buf[:min(int64(len(buf)), left)]
 			if _, err := io.ReadFull(data, p); err != nil {
-				return fmt.Errorf("%w: %w", errCut, err)
+				return fmt.Errorf("%w: %w", errDataConn, err)
 			}
-			_, _ = sum.Write(p)
+			_, _ = copied.Write(p)
 			if _, err := w.Write(p); err != nil {
 				return err
 			}
@@ -46,11 +46,11 @@ func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) er
 		return nil
 	})
 	if err == nil {
-		err = g.verify(file, from, &sum)
+		err = g.verify(file, from, &copied)
 	}
-	if err != nil && g.link.err() == nil && survey(g.link.sftp, file) == nil {
+	if err != nil && g.link.err() == nil && statRoutes(g.link.sftp, file) == nil {
 		// The server ends a file that has shrunk as if all were well.
-		return cmp.Or(file.regular(), file.holds(size), err)
+		return cmp.Or(file.checkRegular(), file.checkSize(size), err)
 	}
 	return err
 }
@@ -59,21 +59,21 @@ func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) er
 func (g *gridftpSession) upload(file *route, from, size int64, r io.Reader) error {
 	buf := gridftpBuffers.Get().(*gridftpBuffer)
 	defer gridftpBuffers.Put(buf)
-	var sum checksum.Writer
+	var copied checksum.Writer
 	err := g.transfer(fmt.Sprintf("ESTO A %d %s", from, file.path()), func(data dataSocket) error {
-		for offset := from; offset < size; offset = from + sum.Len() {
+		for offset := from; offset < size; offset = from + copied.Len() {
 			p := buf[:min(int64(len(buf)), size-offset)]
 			if err := direct.Fill(p, r, offset, size); err != nil {
 				return err
 			}
-			_, _ = sum.Write(p)
+			_, _ = copied.Write(p)
 			if _, err := data.Write(p); err != nil {
-				return fmt.Errorf("%w: %w", errCut, err)
+				return fmt.Errorf("%w: %w", errDataConn, err)
 			}
 		}
 		// Not Close: what the kernel has yet to deliver must count as progress.
 		if err := data.CloseWrite(); err != nil {
-			return fmt.Errorf("%w: %w", errCut, err)
+			return fmt.Errorf("%w: %w", errDataConn, err)
 		}
 		return nil
 	})
@@ -82,13 +82,13 @@ func (g *gridftpSession) upload(file *route, from, size int64, r io.Reader) erro
 	} else if err != nil {
 		return err
 	}
-	if err := cmp.Or(survey(g.link.sftp, file), file.regular()); err != nil {
+	if err := cmp.Or(statRoutes(g.link.sftp, file), file.checkRegular()); err != nil {
 		return err
 	}
-	if file.holds(size) != nil { // the server takes any end of the connection for that of the data
-		return fmt.Errorf("%w: the file has %d of %d bytes", errCut, file.deepest.Size, size)
+	if file.checkSize(size) != nil { // the server takes any end of the connection for that of the data
+		return fmt.Errorf("%w: the file has %d of %d bytes", errDataConn, file.deepest.Size, size)
 	}
-	return g.verify(file, from, &sum)
+	return g.verify(file, from, &copied)
 }
 
 // verify compares the server's sum of the bytes that were copied with ours. No

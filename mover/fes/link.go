@@ -15,12 +15,12 @@ import (
 	"gridms/mover/fes/internal/sftp3"
 )
 
-// trustTime is how long after its last answer a program on the node gets no ping.
-const trustTime = time.Second
+// pingAfter is how long after its last answer a program on the node gets no ping.
+const pingAfter = time.Second
 
 var (
-	errDropped = unreachable(errors.New("the connection was dropped"))
-	errRetired = errors.New("the connection was closed")
+	errDropped    = unreachable(errors.New("the connection was dropped"))
+	errLinkClosed = errors.New("the connection was closed")
 )
 
 // A link is one SSH connection, with the programs that its transport runs on the
@@ -42,13 +42,13 @@ type link struct {
 	agent   *direct.Client
 	gridftp *gridftpSession
 
-	rested bool      // it has lain unused, and may have died unnoticed
-	heard  time.Time // when this Conn's last call ended
+	mayBeStale bool      // it has lain unused, and may have died unnoticed
+	lastReply  time.Time // when this Conn's last call ended
 
 	// What watch judges by.
-	phase  atomic.Int32
-	steps  atomic.Int64 // counts changes of phase, and reads and writes of channels
-	pinged atomic.Pointer[time.Time]
+	phase    atomic.Int32
+	activity atomic.Int64 // counts changes of phase, and reads and writes of channels
+	pinged   atomic.Pointer[time.Time]
 }
 
 func (p *Pool) newLink(cfg Config) *link {
@@ -60,8 +60,8 @@ func (p *Pool) newLink(cfg Config) *link {
 // err returns why the link ended, or nil.
 func (l *link) err() error { return context.Cause(l.ctx) }
 
-// follow ends the link if ctx ends before the returned function is called.
-func (l *link) follow(ctx context.Context) (stop func()) {
+// endWith ends the link if ctx ends before the returned function is called.
+func (l *link) endWith(ctx context.Context) (stop func()) {
 	cancel := func() { l.end(ctx.Err()) }
 	stopped := context.AfterFunc(ctx, cancel)
 	return func() {
@@ -87,16 +87,16 @@ func (l *link) dial(address string) error {
 
 // run does one piece of work on the link.
 func (l *link) run(ctx context.Context, phase int32, work func() error) error {
-	defer l.follow(ctx)()
+	defer l.endWith(ctx)()
 	l.enter(phase)
 	defer l.enter(idle)
-	l.rested = true
-	return l.settle(work())
+	l.mayBeStale = true
+	return l.endIfBroken(work())
 }
 
-// settle ends the link if one of its sessions is out of step, and then returns
+// endIfBroken ends the link if one of its sessions is out of step, and then returns
 // the reason in place of err.
-func (l *link) settle(err error) error {
+func (l *link) endIfBroken(err error) error {
 	broken := l.broken()
 	if broken == nil {
 		return err
@@ -118,10 +118,10 @@ func (l *link) broken() error {
 	return l.sftp.Err()
 }
 
-// decline answers the server's requests, which are mostly its keepalives.
-func (l *link) decline(requests <-chan *ssh.Request) {
+// refuseRequests answers the server's requests, which are mostly its keepalives.
+func (l *link) refuseRequests(requests <-chan *ssh.Request) {
 	for r := range requests {
-		l.socket.discount(requestBytes + len(r.Payload))
+		l.socket.addOverhead(requestBytes + len(r.Payload))
 		_ = r.Reply(false, nil) // fails only when the link is gone
 	}
 }
@@ -142,7 +142,7 @@ func (c callerReader) Read(p []byte) (int, error) {
 	if err := c.link.err(); err != nil {
 		return 0, err
 	}
-	c.link.enter(lent)
+	c.link.enter(inCallerCode)
 	defer c.link.enter(working)
 	n, err := c.r.Read(p)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
@@ -155,7 +155,7 @@ func (c callerWriter) Write(p []byte) (int, error) {
 	if err := c.link.err(); err != nil {
 		return 0, err
 	}
-	c.link.enter(lent)
+	c.link.enter(inCallerCode)
 	defer c.link.enter(working)
 	n, err := c.w.Write(p)
 	if err == nil && n < len(p) {

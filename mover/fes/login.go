@@ -14,8 +14,8 @@ import (
 	"gridms/mover/fes/internal/sftp3"
 )
 
-// maxLoginTime bounds the dial, the handshake and the session's start together.
-const maxLoginTime = time.Minute
+// maxLoginTimeout bounds the dial, the handshake and the session's start together.
+const maxLoginTimeout = time.Minute
 
 // ciphers begins with AES-GCM, the fastest: the client's order decides.
 var ciphers = []string{
@@ -24,20 +24,20 @@ var ciphers = []string{
 }
 
 var (
-	errSilent     = errors.New("did not finish the login")
-	errTurnedAway = errors.New("its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there")
+	errLoginTimeout = errors.New("did not finish the login")
+	errTurnedAway   = errors.New("its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there")
 )
 
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
 
-func (h *host) silence() error {
-	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errSilent, h.loginTime))
+func (h *host) loginTimeoutError() error {
+	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errLoginTimeout, h.loginTimeout))
 }
 
 // login brings l up, or ends it and says why.
 func (h *host) login(ctx context.Context, l *link) error {
-	defer l.follow(ctx)()
-	timer := time.AfterFunc(h.loginTime, func() { l.end(h.silence()) })
+	defer l.endWith(ctx)()
+	timer := time.AfterFunc(h.loginTimeout, func() { l.end(h.loginTimeoutError()) })
 	defer timer.Stop()
 
 	conn, err := h.handshake(l)
@@ -87,7 +87,7 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err != nil {
 		return nil, h.explainHandshake(err, verdict)
 	}
-	l.pool.workers.Go(func() { l.decline(requests) })
+	l.pool.workers.Go(func() { l.refuseRequests(requests) })
 	l.pool.workers.Go(func() {
 		for c := range channels {
 			_ = c.Reject(ssh.Prohibited, "") // fails only when the link is gone

@@ -32,9 +32,9 @@ var errClosed = job.Errorf(job.ErrUnavailable, "this DM is shutting down")
 
 // A Pool keeps connections to FES nodes. It is safe for concurrent use.
 type Pool struct {
-	log     *slog.Logger
-	maxIdle time.Duration
-	reach   func(netip.AddrPort) string // where to dial for a data port of a node
+	log         *slog.Logger
+	maxIdle     time.Duration
+	dataAddress func(netip.AddrPort) string // where to dial for a data port of a node
 
 	ctx     context.Context // every link ends with it
 	stop    context.CancelCauseFunc
@@ -48,14 +48,14 @@ type Pool struct {
 // that a running transfer keeps the settings with which it began.
 type host struct {
 	Node
-	cfg       Config
-	key       ssh.Signer
-	loginTime time.Duration
-	logins    chan struct{} // a token for each unfinished login; outlives Reload
+	cfg          Config
+	key          ssh.Signer
+	loginTimeout time.Duration
+	logins       chan struct{} // a token for each unfinished login; outlives Reload
 
 	// Pool.mu guards these.
-	idle   []*link
-	silent time.Time // when a login last timed out
+	idle     []*link
+	timedOut time.Time // when a login last timed out
 }
 
 // NewPool checks the config and reads its key files. It connects to nothing.
@@ -63,7 +63,7 @@ func NewPool(cfg Config, nodes []Node, log *slog.Logger) (*Pool, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	p := &Pool{log: log, maxIdle: idleTimeout, reach: netip.AddrPort.String}
+	p := &Pool{log: log, maxIdle: idleTimeout, dataAddress: netip.AddrPort.String}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	if err := p.Reload(cfg, nodes); err != nil {
 		p.Close()
@@ -86,7 +86,7 @@ func (p *Pool) Reload(cfg Config, nodes []Node) error {
 			h.logins = old.logins
 		}
 		for _, l := range old.idle {
-			l.end(errRetired)
+			l.end(errLinkClosed)
 		}
 		old.idle = nil
 	}
@@ -116,8 +116,8 @@ func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
 		n.Paths = slices.Clone(n.Paths)
 		hosts[n.Name] = &host{
 			Node: n, cfg: cfg, key: key,
-			loginTime: min(maxLoginTime, cfg.StallTimeout.D()),
-			logins:    make(chan struct{}, maxLogins),
+			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
+			logins:       make(chan struct{}, maxLogins),
 		}
 	}
 	return hosts, nil
@@ -152,7 +152,7 @@ func (p *Pool) dial(ctx context.Context, name string) (transport, error) {
 		// No final code: another DM may have reloaded its config already.
 		return nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
 	}
-	l := p.take(h)
+	l := p.takeIdle(h)
 	if l == nil {
 		var err error
 		if l, err = p.connect(ctx, h); err != nil {
@@ -177,9 +177,9 @@ func (p *Pool) Check(ctx context.Context, name string) error {
 	return c.check(ctx)
 }
 
-// take returns the link that was last given back, so that spare ones grow old
+// takeIdle returns the link that was last given back, so that spare ones grow old
 // and close, or nil.
-func (p *Pool) take(h *host) *link {
+func (p *Pool) takeIdle(h *host) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	h.idle = slices.DeleteFunc(h.idle, func(l *link) bool { return l.err() != nil })
@@ -192,14 +192,14 @@ func (p *Pool) take(h *host) *link {
 	return l
 }
 
-func (p *Pool) give(h *host, l *link) {
+func (p *Pool) putIdle(h *host, l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.hosts[h.Name] != h {
-		l.end(errRetired)
+		l.end(errLinkClosed)
 	}
 	if l.err() == nil {
-		l.rested, l.heard = true, time.Time{}
+		l.mayBeStale, l.lastReply = true, time.Time{}
 		h.idle = append(h.idle, l)
 	}
 }
@@ -215,7 +215,7 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	}
 
 	p.mu.Lock()
-	closed, silent := p.ctx.Err() != nil, h.silent.After(asked)
+	closed, timedOut := p.ctx.Err() != nil, h.timedOut.After(asked)
 	if !closed {
 		p.workers.Add(1)
 		defer p.workers.Done()
@@ -224,16 +224,16 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	switch {
 	case closed:
 		return nil, errClosed
-	case silent:
+	case timedOut:
 		// Otherwise a queue of callers would wait out one timeout after another.
-		return nil, h.silence()
+		return nil, h.loginTimeoutError()
 	}
 
-	l, err := p.loginPatiently(ctx, h)
+	l, err := p.loginWithRetries(ctx, h)
 	if err != nil {
-		if errors.Is(err, errSilent) {
+		if errors.Is(err, errLoginTimeout) {
 			p.mu.Lock()
-			h.silent = time.Now()
+			h.timedOut = time.Now()
 			p.mu.Unlock()
 		}
 		return nil, err
@@ -242,9 +242,9 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	return l, nil
 }
 
-// loginPatiently outlasts a crowd of logins from other DMs, of which sshd drops
+// loginWithRetries outlasts a crowd of logins from other DMs, of which sshd drops
 // some by chance (MaxStartups).
-func (p *Pool) loginPatiently(ctx context.Context, h *host) (*link, error) {
+func (p *Pool) loginWithRetries(ctx context.Context, h *host) (*link, error) {
 	for try := 1; ; try++ {
 		l := p.newLink(h.cfg)
 		if err := h.login(ctx, l); try == loginTries || !errors.Is(err, errTurnedAway) {

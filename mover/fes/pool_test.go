@@ -108,7 +108,7 @@ func TestFewLoginsAreUnfinishedAtOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t).listen(func(c *net.TCPConn) { io.Copy(io.Discard, c) })
 	p := s.pool()
-	p.hosts["pool01"].loginTime = longStall
+	p.hosts["pool01"].loginTimeout = longStall
 	const callers = 30
 	errs := make(chan error, callers)
 	for range callers {

@@ -19,9 +19,9 @@ type route struct {
 	deepest sftp3.Attrs // of the last that does
 }
 
-func (r *route) path() string      { return r.levels[len(r.levels)-1] }
-func (r *route) folders() []string { return r.levels[:len(r.levels)-1] }
-func (r *route) exists() bool      { return r.found == len(r.levels) }
+func (r *route) path() string   { return r.levels[len(r.levels)-1] }
+func (r *route) dirs() []string { return r.levels[:len(r.levels)-1] }
+func (r *route) exists() bool   { return r.found == len(r.levels) }
 
 // confine returns the route to p, if p lies within the node's paths.
 func (n Node) confine(p string) (*route, error) {
@@ -29,27 +29,27 @@ func (n Node) confine(p string) (*route, error) {
 	return &route{levels: levels}, err
 }
 
-// survey looks at every level of the routes in one round trip, and refuses
+// statRoutes looks at every level of the routes in one round trip, and refuses
 // symbolic links. It changes nothing, so it is safe to repeat.
-func survey(client *sftp3.Client, routes ...*route) error {
-	return cmp.Or(cmp.Or(surveyEach(client, routes)...), client.Err())
+func statRoutes(client *sftp3.Client, routes ...*route) error {
+	return cmp.Or(cmp.Or(statEachRoute(client, routes)...), client.Err())
 }
 
-// surveyEach is survey with an error for each route. A folder that several share
+// statEachRoute is survey with an error for each route. A folder that several share
 // is looked at once.
-func surveyEach(client *sftp3.Client, routes []*route) []error {
-	type look struct {
+func statEachRoute(client *sftp3.Client, routes []*route) []error {
+	type statKey struct {
 		path string
 		top  bool // the configured folder may be a link
 	}
 	var requests []sftp3.Request
-	asked := map[look]int{}
+	asked := map[statKey]int{}
 	for _, r := range routes {
 		for i, level := range r.levels {
-			if _, ok := asked[look{level, i == 0}]; ok {
+			if _, ok := asked[statKey{level, i == 0}]; ok {
 				continue
 			}
-			asked[look{level, i == 0}] = len(requests)
+			asked[statKey{level, i == 0}] = len(requests)
 			if i == 0 {
 				requests = append(requests, sftp3.Stat(level))
 			} else {
@@ -61,23 +61,23 @@ func surveyEach(client *sftp3.Client, routes []*route) []error {
 	for n, r := range routes {
 		own := make([]sftp3.Reply, len(r.levels))
 		for i, level := range r.levels {
-			own[i] = replies[asked[look{level, i == 0}]]
+			own[i] = replies[asked[statKey{level, i == 0}]]
 		}
-		errs[n] = r.learn(own)
+		errs[n] = r.record(own)
 	}
 	return errs
 }
 
-func (r *route) learn(replies []sftp3.Reply) error {
+func (r *route) record(replies []sftp3.Reply) error {
 	r.found = 0
 	for i, reply := range replies {
 		missing := errors.Is(reply.Err, sftp3.NoSuchFile)
 		switch {
 		case reply.Err != nil && !missing:
-			return refusal("look at "+r.levels[i], reply.Err)
+			return classify("look at "+r.levels[i], reply.Err)
 		case !missing && reply.Attrs.Kind == sftp3.Unknown:
 			return fmt.Errorf("the SFTP server does not say whether %s is a file, a folder or a link", r.levels[i])
-		case i == 0 && reply.Attrs.Kind != sftp3.Folder:
+		case i == 0 && reply.Attrs.Kind != sftp3.Directory:
 			return fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", r.levels[0])
 		case missing:
 			return nil
@@ -85,19 +85,19 @@ func (r *route) learn(replies []sftp3.Reply) error {
 			return job.Errorf(job.ErrDenied, "%s is a symbolic link, and links are never followed", r.levels[i])
 		}
 		r.found, r.deepest = i+1, reply.Attrs
-		if reply.Attrs.Kind != sftp3.Folder {
+		if reply.Attrs.Kind != sftp3.Directory {
 			break
 		}
 	}
 	return nil
 }
 
-// regular returns nil if the route ends in a regular file.
-func (r *route) regular() error {
+// checkRegular returns nil if the route ends in a regular file.
+func (r *route) checkRegular() error {
 	switch {
 	case !r.exists():
 		return job.Errorf(job.ErrNotFound, "no such file")
-	case r.deepest.Kind == sftp3.Folder:
+	case r.deepest.Kind == sftp3.Directory:
 		return job.Errorf(job.ErrUsage, "%s is a folder, not a file", r.path())
 	case r.deepest.Kind != sftp3.File:
 		return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", r.path())
@@ -107,7 +107,7 @@ func (r *route) regular() error {
 
 // info describes the regular file in which the route ends.
 func (r *route) info() (Info, error) {
-	if err := r.regular(); err != nil {
+	if err := r.checkRegular(); err != nil {
 		return Info{}, err
 	}
 	if r.deepest.Size < 0 || r.deepest.ModTime.IsZero() {
@@ -116,29 +116,29 @@ func (r *route) info() (Info, error) {
 	return Info{r.deepest.Size, r.deepest.ModTime, r.deepest.Mode}, nil
 }
 
-// holds returns nil unless the file is known to have fewer than size bytes.
-func (r *route) holds(size int64) error {
+// checkSize returns nil unless the file is known to have fewer than size bytes.
+func (r *route) checkSize(size int64) error {
 	if r.deepest.Size >= 0 && r.deepest.Size < size {
-		return direct.Short(size)
+		return direct.TooShort(size)
 	}
 	return nil
 }
 
-// vacant returns nil if a new file could take the route's name.
-func (r *route) vacant() error {
+// checkNameFree returns nil if a new file could take the route's name.
+func (r *route) checkNameFree() error {
 	switch {
 	case r.exists() && r.deepest.Kind == sftp3.File:
 		return job.Errorf(job.ErrConflict, "%s exists already", r.path())
 	case r.exists():
-		return r.regular()
-	case r.deepest.Kind != sftp3.Folder:
+		return r.checkRegular()
+	case r.deepest.Kind != sftp3.Directory:
 		return job.Errorf(job.ErrUsage, "%s is not a folder", r.levels[r.found-1])
 	}
 	return nil
 }
 
-// refusal gives the server's answer its job.Code. Other errors pass unchanged.
-func refusal(action string, err error) error {
+// classify gives the server's answer its job.Code. Other errors pass unchanged.
+func classify(action string, err error) error {
 	status, ok := errors.AsType[*sftp3.Status](err)
 	switch {
 	case !ok:

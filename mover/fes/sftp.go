@@ -21,15 +21,15 @@ func (c sftpConn) call(ctx context.Context, do func(*link, []*route) error, path
 		if err := l.gridftp.ping(); err != nil {
 			return err
 		}
-		return survey(l.sftp, routes...)
+		return statRoutes(l.sftp, routes...)
 	}, do, paths...)
 }
 
 func (c sftpConn) check(ctx context.Context) error {
-	if err := c.checkFolders(ctx, c); err != nil || c.link.gridftp == nil {
+	if err := c.checkDirs(ctx, c); err != nil || c.link.gridftp == nil {
 		return err
 	}
-	defer c.link.end(errRetired) // the server now waits for a transfer
+	defer c.link.end(errLinkClosed) // the server now waits for a transfer
 	return c.link.run(ctx, working, c.link.gridftp.check)
 }
 
@@ -41,10 +41,10 @@ func (c sftpConn) Stat(ctx context.Context, path string) (info Info, err error) 
 	return info, err
 }
 
-func (c sftpConn) Stats(ctx context.Context, paths []string) (map[string]Info, error) {
-	return c.stats(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
+func (c sftpConn) StatBatch(ctx context.Context, paths []string) (map[string]Info, error) {
+	return c.statBatch(ctx, paths, func(l *link, routes []*route) (map[string]Info, error) {
 		found := map[string]Info{}
-		for i, refused := range surveyEach(l.sftp, routes) {
+		for i, refused := range statEachRoute(l.sftp, routes) {
 			if info, err := routes[i].info(); refused == nil && err == nil {
 				found[routes[i].path()] = info
 			}
@@ -56,23 +56,23 @@ func (c sftpConn) Stats(ctx context.Context, paths []string) (map[string]Info, e
 func (c sftpConn) Read(ctx context.Context, path string, from, size int64, w io.Writer) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
-		if err := cmp.Or(direct.CheckRange(from, size), file.regular(), file.holds(size)); err != nil {
+		if err := cmp.Or(direct.CheckRange(from, size), file.checkRegular(), file.checkSize(size)); err != nil {
 			return err
 		}
 		handle, err := l.open(sftp3.Open(file.path()), "read it")
 		if err != nil {
 			return err
 		}
-		if l.gridftp.carries(file, from, size) {
+		if l.gridftp.canCopy(file, from, size) {
 			err = l.gridftp.download(file, from, size, callerWriter{l, w})
 		} else {
 			err = l.sftp.Download(handle, from, size, callerWriter{l, w})
 		}
 		l.sftp.Do(sftp3.Close(handle)) // the outcome cannot change what was read
 		if errors.Is(err, sftp3.EOF) {
-			return direct.Short(size)
+			return direct.TooShort(size)
 		}
-		return refusal("read it", err)
+		return classify("read it", err)
 	}, path)
 }
 
@@ -82,7 +82,7 @@ func (l *link) open(request sftp3.Request, action string) (sftp3.Handle, error) 
 	if errors.Is(opened.Err, sftp3.NoSuchFile) {
 		return "", job.Errorf(job.ErrNotFound, "no such file")
 	}
-	return opened.Handle, refusal(action, opened.Err)
+	return opened.Handle, classify(action, opened.Err)
 }
 
 func (c sftpConn) Remove(ctx context.Context, path string) error {
@@ -91,11 +91,11 @@ func (c sftpConn) Remove(ctx context.Context, path string) error {
 		if !file.exists() {
 			return nil
 		}
-		if err := file.regular(); err != nil {
+		if err := file.checkRegular(); err != nil {
 			return err
 		}
 		if err := l.sftp.Do(sftp3.Remove(file.path())).Err; !errors.Is(err, sftp3.NoSuchFile) {
-			return refusal("remove it", err)
+			return classify("remove it", err)
 		}
 		return nil
 	}, path)

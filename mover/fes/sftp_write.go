@@ -19,7 +19,7 @@ const (
 	// lowSpace is so little room that a file system may refuse even a small file.
 	lowSpace = 1 << 20
 
-	maxOpenFolders = 16
+	maxOpenDirs = 16
 )
 
 func (c sftpConn) Write(ctx context.Context, path string, from, size int64, mode fs.FileMode, r io.Reader) error {
@@ -31,20 +31,20 @@ func (c sftpConn) Write(ctx context.Context, path string, from, size int64, mode
 		if from > 0 {
 			return l.extend(file, from, size, r)
 		}
-		if err := file.vacant(); err != nil {
+		if err := file.checkNameFree(); err != nil {
 			return err
 		}
-		changed := file.folders()[file.found-1:] // the new folders, and the one that gets them
-		if err := l.makeFolders(file); err != nil {
+		changed := file.dirs()[file.found-1:] // the new folders, and the one that gets them
+		if err := l.makeDirs(file); err != nil {
 			return err
 		}
 		created := l.sftp.Do(sftp3.Create(file.path(), mode))
 		if created.Err != nil {
-			return l.whyNotNamed(file, "create it", created.Err)
+			return l.explainNameError(file, "create it", created.Err)
 		}
 		err := l.fill(file, created.Handle, 0, size, r)
 		if err == nil && len(changed) > 1 {
-			err = l.syncFolders(changed)
+			err = l.syncDirs(changed)
 		}
 		if err != nil {
 			// Writes after a failed one may have landed, so the file can have
@@ -57,7 +57,7 @@ func (c sftpConn) Write(ctx context.Context, path string, from, size int64, mode
 
 // extend goes on with a file that an earlier Write began.
 func (l *link) extend(file *route, from, size int64, r io.Reader) error {
-	if err := cmp.Or(file.regular(), file.holds(from)); err != nil {
+	if err := cmp.Or(file.checkRegular(), file.checkSize(from)); err != nil {
 		return err
 	}
 	handle, err := l.open(sftp3.Update(file.path()), "write it")
@@ -67,21 +67,21 @@ func (l *link) extend(file *route, from, size int64, r io.Reader) error {
 	return l.fill(file, handle, from, size, r)
 }
 
-// makeFolders makes the missing folders from the top, and looks at each before
+// makeDirs makes the missing folders from the top, and looks at each before
 // going below it: somebody else may have taken the name meanwhile.
-func (l *link) makeFolders(file *route) error {
-	for file.found < len(file.folders()) {
+func (l *link) makeDirs(file *route) error {
+	for file.found < len(file.dirs()) {
 		level := file.found
-		folder := file.levels[level]
-		err := l.sftp.Do(sftp3.Mkdir(folder)).Err
-		if err := survey(l.sftp, file); err != nil {
+		dir := file.levels[level]
+		err := l.sftp.Do(sftp3.Mkdir(dir)).Err
+		if err := statRoutes(l.sftp, file); err != nil {
 			return err
 		}
-		if err := file.vacant(); err != nil {
+		if err := file.checkNameFree(); err != nil {
 			return err
 		}
 		if file.found <= level {
-			return l.whyNotWritten(file, "make the folder "+folder, 0, cmp.Or(err, fmt.Errorf("the new folder %s has vanished", folder)))
+			return l.explainWriteError(file, "make the folder "+dir, 0, cmp.Or(err, fmt.Errorf("the new folder %s has vanished", dir)))
 		}
 	}
 	return nil
@@ -90,7 +90,7 @@ func (l *link) makeFolders(file *route) error {
 // fill writes, fsyncs and closes a file.
 func (l *link) fill(file *route, handle sftp3.Handle, from, size int64, r io.Reader) error {
 	var err error
-	if l.gridftp.carries(file, from, size) {
+	if l.gridftp.canCopy(file, from, size) {
 		err = l.gridftp.upload(file, from, size, callerReader{l, r})
 	} else {
 		err = l.upload(file, handle, from, size, callerReader{l, r})
@@ -107,7 +107,7 @@ func (l *link) upload(file *route, handle sftp3.Handle, from, size int64, r io.R
 	if err == nil && from+written < size {
 		return job.Errorf(job.ErrMismatch, "the data to send ended after %d of %d bytes", from+written, size)
 	}
-	return l.whyNotWritten(file, "write it", size-from-written, err)
+	return l.explainWriteError(file, "write it", size-from-written, err)
 }
 
 // finish fsyncs and closes a file.
@@ -116,28 +116,28 @@ func (l *link) finish(file *route, handle sftp3.Handle) error {
 	replies := l.sftp.Batch(sftp3.Fsync(handle), sftp3.Close(handle))
 	l.enter(working)
 	if err := replies[0].Err; err != nil && !errors.Is(err, sftp3.Unsupported) {
-		return l.whyNotWritten(file, "fsync it", 0, err)
+		return l.explainWriteError(file, "fsync it", 0, err)
 	}
-	return l.whyNotWritten(file, "close it", 0, replies[1].Err)
+	return l.explainWriteError(file, "close it", 0, replies[1].Err)
 }
 
 func (c sftpConn) Chmod(ctx context.Context, path string, mode fs.FileMode) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
-		if err := routes[0].regular(); err != nil {
+		if err := routes[0].checkRegular(); err != nil {
 			return err
 		}
-		return refusal("change its mode", l.sftp.Do(sftp3.Chmod(routes[0].path(), mode)).Err)
+		return classify("change its mode", l.sftp.Do(sftp3.Chmod(routes[0].path(), mode)).Err)
 	}, path)
 }
 
 func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		source, target := routes[0], routes[1]
-		if err := source.regular(); err != nil {
+		if err := source.checkRegular(); err != nil {
 			return fmt.Errorf("renaming %s: %w", source.path(), err)
 		}
 		// OpenSSH's plain rename never overwrites, but that of other servers does.
-		if err := target.vacant(); err != nil && (!replace || !errors.Is(err, job.ErrConflict)) {
+		if err := target.checkNameFree(); err != nil && (!replace || !errors.Is(err, job.ErrConflict)) {
 			return err
 		}
 		action, request := "rename "+source.path()+" to it", sftp3.Rename(source.path(), target.path())
@@ -150,11 +150,11 @@ func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) err
 		switch err := l.sftp.Do(request).Err; {
 		case err == nil:
 			// All of them: an attempt that died may have made one and not synced it.
-			return l.syncFolders(target.folders())
+			return l.syncDirs(target.dirs())
 		case replace:
-			return l.whyNotWritten(target, action, 0, err)
+			return l.explainWriteError(target, action, 0, err)
 		default:
-			return l.whyNotNamed(target, action, err)
+			return l.explainNameError(target, action, err)
 		}
 	}, from, to)
 }
@@ -162,29 +162,29 @@ func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) err
 func (c sftpConn) Sync(ctx context.Context, path string) error {
 	return c.call(ctx, func(l *link, routes []*route) error {
 		file := routes[0]
-		if err := file.regular(); err != nil {
+		if err := file.checkRegular(); err != nil {
 			return err
 		}
 		opened := l.sftp.Do(sftp3.Open(file.path()))
 		if opened.Err != nil {
-			return refusal("open it", opened.Err)
+			return classify("open it", opened.Err)
 		}
 		if err := l.finish(file, opened.Handle); err != nil {
 			return err
 		}
-		return l.syncFolders(file.folders())
+		return l.syncDirs(file.dirs())
 	}, path)
 }
 
-// syncFolders fsyncs those folders that the server will open like files.
-func (l *link) syncFolders(folders []string) error {
+// syncDirs fsyncs those folders that the server will open like files.
+func (l *link) syncDirs(dirs []string) error {
 	if !l.sftp.Offers(sftp3.Fsync("")) {
 		return nil
 	}
-	for some := range slices.Chunk(folders, maxOpenFolders) {
+	for some := range slices.Chunk(dirs, maxOpenDirs) {
 		var opens, syncs []sftp3.Request
-		for _, folder := range some {
-			opens = append(opens, sftp3.Open(folder))
+		for _, dir := range some {
+			opens = append(opens, sftp3.Open(dir))
 		}
 		for _, opened := range l.sftp.Batch(opens...) {
 			if opened.Err == nil {
@@ -197,30 +197,30 @@ func (l *link) syncFolders(folders []string) error {
 		for _, reply := range replies {
 			// The other codes say that folders cannot be synced there.
 			if errors.Is(reply.Err, sftp3.Failure) {
-				return refusal("fsync the folders above it", reply.Err)
+				return classify("fsync the folders above it", reply.Err)
 			}
 		}
 	}
 	return l.sftp.Err()
 }
 
-// whyNotNamed explains a failure to give a file a name that was free a moment
+// explainNameError explains a failure to give a file a name that was free a moment
 // ago. SFTP 3 has no code for a name that is taken.
-func (l *link) whyNotNamed(file *route, action string, err error) error {
-	if err := survey(l.sftp, file); err != nil {
+func (l *link) explainNameError(file *route, action string, err error) error {
+	if err := statRoutes(l.sftp, file); err != nil {
 		return err
 	}
-	return cmp.Or(file.vacant(), l.whyNotWritten(file, action, 0, err))
+	return cmp.Or(file.checkNameFree(), l.explainWriteError(file, action, 0, err))
 }
 
-// whyNotWritten explains err, which may be nil, when need bytes were still to be
+// explainWriteError explains err, which may be nil, when need bytes were still to be
 // written. SFTP 3 has no code for a full disk either, so it asks for the room.
-func (l *link) whyNotWritten(file *route, action string, need int64, err error) error {
+func (l *link) explainWriteError(file *route, action string, need int64, err error) error {
 	if errors.Is(err, sftp3.NoSpace) || errors.Is(err, sftp3.QuotaExceeded) {
 		return diskFull(action, err.Error())
 	}
 	if !errors.Is(err, sftp3.Failure) {
-		return refusal(action, err)
+		return classify(action, err)
 	}
 	switch disk := l.sftp.Do(sftp3.Statvfs(file.levels[file.found-1])); {
 	case disk.Err != nil:
@@ -229,7 +229,7 @@ func (l *link) whyNotWritten(file *route, action string, need int64, err error) 
 	case disk.Space.OutOfInodes:
 		return diskFull(action, "no inodes free")
 	}
-	return fmt.Errorf("%w; check the node's disk and the login account's quota", refusal(action, err))
+	return fmt.Errorf("%w; check the node's disk and the login account's quota", classify(action, err))
 }
 
 func diskFull(action, evidence string) error {

@@ -193,8 +193,8 @@ func (s *site) pool() *Pool {
 	p, err := NewPool(s.cfg, []Node{s.node}, nil)
 	must(s.t, err)
 	s.t.Cleanup(p.Close)
-	p.hosts[s.node.Name].loginTime = patience
-	p.reach = s.detour
+	p.hosts[s.node.Name].loginTimeout = patience
+	p.dataAddress = s.detour
 	return p
 }
 

@@ -16,7 +16,7 @@ type socket struct {
 	*net.TCPConn
 	in       *bufio.Reader // the SSH library alone makes two system calls a packet
 	received atomic.Int64
-	chatter  atomic.Int64
+	overhead atomic.Int64
 }
 
 func newSocket(conn *net.TCPConn) *socket {
@@ -29,14 +29,14 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// discount says that n bytes on the wire were no part of any call.
-func (s *socket) discount(n int) { s.chatter.Add(int64(n)) }
+// addOverhead says that n bytes on the wire were no part of any call.
+func (s *socket) addOverhead(n int) { s.overhead.Add(int64(n)) }
 
 // moved counts bytes in both directions. Sent ones count when the peer has
 // acknowledged them: the kernel takes megabytes at once, and on a slow line
 // spends a long time delivering them.
 func (s *socket) moved() int64 {
-	return s.received.Load() - s.chatter.Load() + int64(tcpInfo(s.TCPConn).Bytes_acked)
+	return s.received.Load() - s.overhead.Load() + int64(tcpInfo(s.TCPConn).Bytes_acked)
 }
 
 // tcpInfo returns the kernel's counters, which are zero for a closed socket.

@@ -84,7 +84,7 @@ var suite = []struct {
 		wantError(t, c.Chmod(t.Context(), s.path("none"), 0o400), job.ErrNotFound)
 	}},
 
-	{"Stats tells of just those files that Stat accepts, and the same", func(t *testing.T, s *site, c Conn) {
+	{"StatBatch tells of just those files that Stat accepts, and the same", func(t *testing.T, s *site, c Conn) {
 		paths, want := []string{s.path("none"), s.path("d0"), s.path("link/f0"), s.file("host_key"), "relative"}, map[string]Info{}
 		must(t, os.Symlink("d0", s.path("link")))
 		for size := range 150 { // more than fit one round trip
@@ -94,7 +94,7 @@ var suite = []struct {
 			must(t, os.Chtimes(path, when, when))
 			paths, want[path] = append(paths, path), Info{Size: int64(size), ModTime: when}
 		}
-		got, err := c.Stats(t.Context(), paths)
+		got, err := c.StatBatch(t.Context(), paths)
 		if must(t, err); !maps.EqualFunc(got, want, func(a, b Info) bool { return a.Size == b.Size && a.ModTime.Equal(b.ModTime) }) {
 			t.Errorf("got %v, want %v", got, want)
 		}

@@ -9,11 +9,11 @@ import (
 
 // The phases of a link. Each has its own limit.
 const (
-	idle    = iota // no call runs
-	probing        // a call's first exchange, on a link that may be dead
-	working        // a call waits for the node
-	lent           // a call is in the caller's Reader or Writer; no limit
-	syncing        // a call waits for an fsync
+	idle         = iota // no call runs
+	probing             // a call's first exchange, on a link that may be dead
+	working             // a call waits for the node
+	inCallerCode        // a call is in the caller's Reader or Writer; no limit
+	syncing             // a call waits for an fsync
 )
 
 const (
@@ -22,12 +22,12 @@ const (
 	// does not tell us.
 	minProgress = 4 << 10
 
-	maxProbeTime = 10 * time.Second
-	maxPingGap   = 30 * time.Second
+	maxProbeTimeout = 10 * time.Second
+	maxPingGap      = 30 * time.Second
 )
 
 func (l *link) enter(phase int32) {
-	l.steps.Add(1) // first, so that watch never times a new phase from an old start
+	l.activity.Add(1) // first, so that watch never times a new phase from an old start
 	l.phase.Store(phase)
 }
 
@@ -38,7 +38,7 @@ func (l *link) watch() {
 	defer tick.Stop()
 
 	var lastPhase int32
-	var lastSteps, lastMoved int64
+	var lastActivity, lastMoved int64
 	since := time.Now()
 	for {
 		select {
@@ -46,10 +46,10 @@ func (l *link) watch() {
 			return
 		case <-tick.C:
 		}
-		phase, steps, moved := l.phase.Load(), l.steps.Load(), l.moved()
+		phase, activity, moved := l.phase.Load(), l.activity.Load(), l.moved()
 		flowing := (phase == working || phase == probing) && moved-lastMoved >= minProgress
-		if flowing || phase != lastPhase || steps != lastSteps {
-			lastPhase, lastSteps, lastMoved, since = phase, steps, moved, time.Now()
+		if flowing || phase != lastPhase || activity != lastActivity {
+			lastPhase, lastActivity, lastMoved, since = phase, activity, moved, time.Now()
 		}
 		if err := l.overdue(phase, time.Since(since)); err != nil {
 			l.end(err)
@@ -70,8 +70,8 @@ func (l *link) overdue(phase int32, quiet time.Duration) error {
 	stall, sync := l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D()
 	switch {
 	case phase == idle && quiet >= l.pool.maxIdle:
-		return errRetired
-	case phase == probing && quiet >= min(stall/4, maxProbeTime):
+		return errLinkClosed
+	case phase == probing && quiet >= min(stall/4, maxProbeTimeout):
 		return errDropped // a new login costs little, and gets the full time
 	case phase == working && quiet >= stall:
 		return unreachable(fmt.Errorf("stalled: no data moved for %v (mover.stall_timeout)", stall))

@@ -139,7 +139,7 @@ func TestBadBlocksAreRefused(t *testing.T) {
 }
 
 func TestWhatIsSentIsReceived(t *testing.T) {
-	for _, size := range []int{0, 1, chunk, 3*chunk + 1} {
+	for _, size := range []int{0, 1, chunkSize, 3*chunkSize + 1} {
 		data := noise(size)
 		var wire bytes.Buffer
 		streamed := &memory{}
@@ -199,7 +199,7 @@ func TestNothingIsAllocatedForABlock(t *testing.T) {
 	wire := append(bytes.Repeat(block(Header{0, 3, 0}, 1, 2, 3), blocks), block(Header{EOF | EOD, 0, 1})...)
 	if n := testing.AllocsPerRun(5, func() {
 		NewReceiver(nowhere).Drain(bytes.NewReader(wire))
-		NewSender(blank{}, blocks*chunk, 1).Feed(io.Discard)
+		NewSender(blank{}, blocks*chunkSize, 1).Feed(io.Discard)
 	}); n > 10 {
 		t.Errorf("%v allocations for %d blocks each way", n, blocks)
 	}

@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// chunk is how much is read from a file, or written to one, at a time.
-	chunk = 1 << 20
+	// chunkSize is how much is read from a file, or written to one, at a time.
+	chunkSize = 1 << 20
 
-	// gather is how long a slow stream may take to fill a chunk. After that a part
+	// gatherTimeout is how long a slow stream may take to fill a chunk. After that a part
 	// is written, so that whoever watches the file can tell slow from stalled.
-	gather = 100 * time.Millisecond
+	gatherTimeout = 100 * time.Millisecond
 )
 
-type buffer [HeaderSize + chunk]byte
+type buffer [HeaderSize + chunkSize]byte
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
@@ -29,17 +29,17 @@ var ErrCutOff = errors.New("a data connection ended without its EOD block")
 func ReceiveStream(file io.WriterAt, stream io.Reader) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
-	n, err := pour(file, 0, MaxSize+1, stream, buf)
+	n, err := copyAt(file, 0, MaxSize+1, stream, buf)
 	if n > MaxSize {
 		return fmt.Errorf("the file is longer than %d bytes", int64(MaxSize))
 	}
 	return err
 }
 
-// pour copies length bytes to file at offset, or fewer if the stream ends.
-func pour(file io.WriterAt, offset, length int64, stream io.Reader, buf *buffer) (done int64, _ error) {
+// copyAt copies length bytes to file at offset, or fewer if the stream ends.
+func copyAt(file io.WriterAt, offset, length int64, stream io.Reader, buf *buffer) (done int64, _ error) {
 	for done < length {
-		n, err := fill(buf[:min(chunk, length-done)], stream)
+		n, err := fill(buf[:min(chunkSize, length-done)], stream)
 		if n > 0 {
 			if _, err := file.WriteAt(buf[:n], offset+done); err != nil {
 				return done, err
@@ -56,7 +56,7 @@ func pour(file io.WriterAt, offset, length int64, stream io.Reader, buf *buffer)
 }
 
 func fill(p []byte, stream io.Reader) (n int, err error) {
-	for start := time.Now(); n < len(p) && err == nil && (n == 0 || time.Since(start) < gather); {
+	for start := time.Now(); n < len(p) && err == nil && (n == 0 || time.Since(start) < gatherTimeout); {
 		var more int
 		more, err = stream.Read(p[n:])
 		n += more
@@ -96,7 +96,7 @@ func (r *Receiver) Drain(stream io.Reader) (open bool, _ error) {
 		if err := r.count(h, first); err != nil {
 			return false, err
 		}
-		n, err := pour(r.file, int64(h.Offset), int64(h.Length), stream, buf)
+		n, err := copyAt(r.file, int64(h.Offset), int64(h.Length), stream, buf)
 		switch {
 		case err != nil:
 			return false, err

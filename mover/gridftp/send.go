@@ -11,8 +11,8 @@ import (
 func SendStream(stream io.Writer, file io.ReaderAt, size int64) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
-	for offset := int64(0); offset < size; offset += chunk {
-		p := buf[:min(chunk, size-offset)]
+	for offset := int64(0); offset < size; offset += chunkSize {
+		p := buf[:min(chunkSize, size-offset)]
 		if err := readAll(file, p, offset); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (s *Sender) Feed(stream io.Writer) error {
 func (s *Sender) nextBlock(buf *buffer) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	offset, length := s.next, min(chunk, s.size-s.next)
+	offset, length := s.next, min(chunkSize, s.size-s.next)
 	if length == 0 {
 		return nil, nil
 	}

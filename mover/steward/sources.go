@@ -38,7 +38,7 @@ func (s *sources) size(ctx context.Context, jobs []job.Job) (_ int64, err error)
 				s.asked[j.FESPath] = true
 			}
 		}
-		if s.found, err = s.conn.Stats(ctx, paths); err != nil {
+		if s.found, err = s.conn.StatBatch(ctx, paths); err != nil {
 			return 0, err
 		}
 	}

@@ -52,10 +52,10 @@ type Kind uint32
 
 // The kinds have the values of st_mode. Any other is a FIFO, socket or device.
 const (
-	Unknown Kind = 0
-	Folder  Kind = 0o040000
-	File    Kind = 0o100000
-	Link    Kind = 0o120000
+	Unknown   Kind = 0
+	Directory Kind = 0o040000
+	File      Kind = 0o100000
+	Link      Kind = 0o120000
 
 	kindMask = 0o170000
 )
