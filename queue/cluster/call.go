@@ -15,8 +15,9 @@ import (
 	"gridms/queue/job"
 )
 
-// An op is the path of one kind of call. Bodies are MessagePack, in which a
-// field can be added without a new version.
+// An op is the URL path of one kind of call. Bodies are MessagePack maps, keyed by the
+// names of struct fields. So a field can be added without a new version, but must keep its
+// name on the wire.
 type op string
 
 const (
@@ -45,7 +46,8 @@ const (
 	headerClusterID = "Gridms-Life"
 	headerSnapshot  = "Gridms-Snapshot"
 
-	// Any other failure is a job.Error with status 409.
+	// HTTP statuses of failed calls. Any other failure has status 409, and a job.Error as
+	// its body.
 	statusNotLeader  = http.StatusMisdirectedRequest
 	statusUnanswered = http.StatusServiceUnavailable
 
@@ -70,7 +72,7 @@ func decode(r io.Reader, v any) error {
 	return codec.NewDecoderBytes(data, msgpack).Decode(v)
 }
 
-// route returns the class of an op, and how long it may take.
+// route returns which connection an op uses, and its timeout.
 func (c *Cluster) route(op op) (traffic, time.Duration) {
 	switch op {
 	case opHeartbeat, opVote, opPreVote, opTimeoutNow, opTerm, opHello:

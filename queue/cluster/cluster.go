@@ -2,11 +2,13 @@
 // Raft over opaque bytes, connects the peers, and forwards calls to the leader.
 // One DM alone is a group of one.
 //
-// Two random ids keep it safe when state is lost. Every state folder has one,
-// which is part of its seat in Raft: a DM that comes back empty is a stranger,
-// and cannot vote in the name of promises that it has forgotten. And every
-// cluster has one, its life, which changes when it is formed or recovered:
-// members of different lives exchange nothing.
+// Two random ids keep it safe when state is lost. The directory id names a DM's
+// state directory, and is part of its Raft server id. A DM that comes back with an
+// empty directory is therefore a new member, and cannot vote as the one whose log
+// it has lost. The cluster id is made when a cluster is formed or recovered, and
+// members with different cluster ids refuse each other's calls.
+//
+// "The machine" is always the state machine (Machine), never a host.
 package cluster
 
 import (
@@ -45,15 +47,16 @@ type Cluster struct {
 	started  chan struct{} // closed once raft is set
 
 	view           atomic.Pointer[view]
-	whyExcluded    atomic.Pointer[error] // why this DM has no seat
-	changed        signal                // view or members may have changed
+	whyExcluded    atomic.Pointer[error] // why this DM is not part of a cluster, or nil
+	changed        signal                // fires when the view or the members may have changed
 	syncBatches    syncBatches
 	membersLock    chan struct{} // held while the leader changes the members
 	raftConfigLock sync.Mutex    // held while Raft's settings are changed
 }
 
-// Open starts this member, and returns without waiting for the others. It
-// first brings m in line with the state folder, which it creates if need be.
+// Open starts this member, and returns without waiting for the others. It creates the
+// state directory if need be, and first makes m consistent with the log and snapshot
+// there.
 func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	if cfg, err = cfg.complete(); err != nil {
 		return nil, err
@@ -125,7 +128,7 @@ func (c *Cluster) startRaft() (err error) {
 }
 
 // Close stops this member. It does not hand over the lead. If a disk hangs it
-// gives up after five seconds with an error, and the state folder stays locked.
+// gives up after five seconds with an error, and the state directory stays locked.
 func (c *Cluster) Close() error { return c.close() }
 
 func (c *Cluster) shutDown() error {
@@ -175,7 +178,8 @@ func (c *Cluster) Trouble() error {
 	return nil
 }
 
-// fault returns trouble of this DM's own, which no election will mend.
+// fault returns what is wrong with this DM itself, such as a full disk. No election can
+// cure that.
 func (c *Cluster) fault() error {
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)

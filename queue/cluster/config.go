@@ -40,11 +40,12 @@ type Member struct{ Name, Address string }
 type Config struct {
 	Name   string // of the cluster
 	Node   string // of this member
-	Dir    string // the state folder, which other files may share
+	Dir    string // the state directory, which other files may share
 	Secret []byte // needed with more than one member
 
-	// Members form a new cluster, and later say where each is found. This
-	// member listens on its own Address, if it has one and there is a Secret.
+	// Members are the DMs in the config file. They form a new cluster, and later supply
+	// each member's address. This member listens on its own Address, if it has one and
+	// there is a Secret.
 	Members []Member
 
 	ElectionTimeout time.Duration // silence after which the leader is replaced; 0 for the default
@@ -59,11 +60,12 @@ type Config struct {
 	// job.Code of its error reaches the caller.
 	Answer func(ctx context.Context, question []byte) ([]byte, error)
 
-	// Stamp, unless nil, returns what the leader appends in place of some entries:
-	// any of its own, and then one for each. All earlier entries have been applied.
+	// Stamp, unless nil, lets the leader rewrite a batch of proposals before it appends
+	// them. It returns any extra entries first, and then one entry for each proposal, in
+	// order. All earlier entries have been applied when it is called.
 	Stamp func(entries [][]byte) ([][]byte, error)
 
-	// Clock is the wall clock that Greet is told of. Nil stands for time.Now.
+	// Clock gives the time that this member reports to Greet. Nil means time.Now.
 	Clock func() time.Time
 }
 
@@ -140,7 +142,8 @@ func (c Config) complete() (Config, error) {
 	if c.Clock == nil {
 		c.Clock = time.Now
 	}
-	if c.Members = slices.Clone(c.Members); len(c.Members) == 0 {
+	c.Members = slices.Clone(c.Members)
+	if len(c.Members) == 0 {
 		c.Members = []Member{{Name: c.Node}}
 	}
 	return c, nil
@@ -172,19 +175,19 @@ func (c Config) raft(id raft.ServerID) *raft.Config {
 	conf.Logger = c.raftLogger()
 	conf.HeartbeatTimeout = c.ElectionTimeout
 	conf.LeaderLeaseTimeout = c.ElectionTimeout
-	conf.ElectionTimeout = c.ElectionTimeout + time.Millisecond // room for checkLeader
-	conf.CommitTimeout = c.ElectionTimeout / 4                  // announce does the urgent part
+	conf.ElectionTimeout = c.ElectionTimeout + time.Millisecond // checkLeader raises HeartbeatTimeout, which may not exceed this
+	conf.CommitTimeout = c.ElectionTimeout / 4                  // can be slow, since announceCommits sends each commit at once
 	conf.MaxAppendEntries = 512
 	conf.BatchApplyCh = true
 	conf.ShutdownOnRemove = false
 	conf.NoLegacyTelemetry = true
-	conf.NoSnapshotRestoreOnStart = true    // replica.align decides
-	conf.SnapshotThreshold = math.MaxUint64 // compact decides
+	conf.NoSnapshotRestoreOnStart = true    // replica.align restores only if needed
+	conf.SnapshotThreshold = math.MaxUint64 // Cluster.compact takes the snapshots
 	return conf
 }
 
-// raftLogger passes the library's lines on at debug level. It reports every
-// missed heartbeat as an error; what an operator should know, we say ourselves.
+// raftLogger passes the library's log on at debug level only, because it reports every
+// missed heartbeat as an error. This package logs what an operator needs.
 func (c Config) raftLogger() hclog.Logger {
 	if !c.Log.Enabled(context.Background(), slog.LevelDebug) {
 		return hclog.NewNullLogger()

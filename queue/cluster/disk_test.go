@@ -12,7 +12,7 @@ import (
 	"gridms/queue/job"
 )
 
-// smallDisk puts d's state folder on a file system of its own, and returns
+// smallDisk puts d's state directory on a file system of its own, and returns
 // functions that fill it and free it.
 func smallDisk(t *testing.T, d *dm) (fill, free func()) {
 	dir := filepath.Dir(d.cfg.Dir)

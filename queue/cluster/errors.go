@@ -26,14 +26,14 @@ func unavailable(format string, args ...any) error {
 	return job.Errorf(job.ErrUnavailable, format, args...)
 }
 
-// awaitFuture waits for the future that start returns, but no longer than ctx.
-// Raft never answers some futures of a hung disk or a shutdown, so the
-// goroutine is the one in this package that nobody waits for.
+// awaitFuture calls start and waits for the future that it returns, or until ctx ends.
+// After a hung disk or a shutdown, Raft leaves some futures unanswered for ever. So this
+// is the one goroutine in the package that nobody waits for.
 func awaitFuture[F raft.Future](ctx context.Context, start func() F) (F, error) {
 	done := make(chan F, 1)
 	go func() {
 		f := start()
-		_ = f.Error() // it is kept for the second call
+		_ = f.Error() // waits; the future remembers its error
 		done <- f
 	}()
 	select {

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A clusterID reads "20260328T004412.123Z formed RANDOM", and so sorts by age.
+// A cluster id reads "20260328T004412.123Z formed RANDOM", so ids sort by age.
 const (
 	formed     = "formed"
 	recovered  = "recovered"
@@ -27,9 +27,9 @@ func newClusterID(how string) string {
 
 var errOtherCluster = unavailable("empty the state folder of the one that should join")
 
-// checkPeerCluster returns an error if a peer belongs to another life. If that was made to
-// replace ours, this member stops: the remains of the old cluster might still
-// be a majority, and two queues must never run one archive.
+// checkPeerCluster returns an error if a peer has another cluster id. If the peer's
+// cluster is a later recovery, this member also stops: the old members might still be a
+// majority, and two queues must never run one archive.
 func (c *Cluster) checkPeerCluster(name, clusterID string) error {
 	ours := c.store.clusterID()
 	switch {
@@ -47,8 +47,9 @@ func (c *Cluster) checkPeerCluster(name, clusterID string) error {
 	return fmt.Errorf("%s and %s hold the states of different clusters; %w", c.cfg.Node, name, errOtherCluster)
 }
 
-// stopIfClaimedBy stops a DM that has formed a cluster of its own, as its config lists
-// no other, though the leader of a live one counts it as a member.
+// stopIfClaimedBy is called on a heartbeat from the leader of another cluster, which
+// therefore counts this DM as a member. If this DM has formed a cluster of one, its config
+// must have lacked the other DMs, and it stops.
 func (c *Cluster) stopIfClaimedBy(leader string) {
 	if c.ctx.Err() != nil || len(c.servers()) != 1 || strings.Contains(c.store.clusterID(), recovered) {
 		return
@@ -115,8 +116,8 @@ func (c *Cluster) healthy(ctx context.Context, ids []raft.ServerID) []hello {
 	})
 }
 
-// maintainOwnMembership gets this DM a current, keeps its address current, and finds out why if
-// it is left out.
+// maintainOwnMembership runs for as long as the member does. It joins or forms a cluster,
+// keeps the leader informed of this DM's address, and finds out why if the DM is left out.
 func (c *Cluster) maintainOwnMembership() {
 	for {
 		var err error
@@ -139,7 +140,8 @@ func (c *Cluster) maintainOwnMembership() {
 	}
 }
 
-// others returns the other members, listed or seated, whatever their folders.
+// others returns the other DMs in the config or in the cluster, as ids that match any
+// state directory.
 func (c *Cluster) others() []raft.ServerID {
 	names := c.cfg.names()
 	for _, s := range c.Members() {
@@ -155,14 +157,16 @@ func (c *Cluster) others() []raft.ServerID {
 	return ids
 }
 
-// joinOrForm takes an empty DM into the cluster that the others have, or forms one.
+// joinOrForm takes a DM with an empty state directory into the cluster that the others
+// have. If they have none, it forms one.
 func (c *Cluster) joinOrForm(others []hello) error {
 	live := slices.DeleteFunc(slices.Clone(others), func(h hello) bool { return h.ClusterID == "" })
 	if len(live) == 0 {
 		return c.form(others)
 	}
 	for _, h := range live {
-		// Only forming gives a vote to a DM that is empty.
+		// An empty DM can be a voter only because the cluster was just formed with it. All
+		// that it lacks is the cluster id.
 		if slices.ContainsFunc(h.Servers, func(s raft.Server) bool { return s.ID == c.store.id && s.Suffrage == raft.Voter }) {
 			return c.store.setClusterID(h.ClusterID)
 		}
@@ -188,8 +192,9 @@ func (c *Cluster) join(ctx context.Context, h hello) (string, error) {
 	return toLeader(ctx, c, opAdmit, c.admit, h)
 }
 
-// form makes a new cluster of the listed DMs, if all are up and empty. Only the
-// first by name does so, and each of the others takes on one life only.
+// form makes a new cluster of the listed DMs, if all are up and empty. Only the first by
+// name does so, and each of the others accepts just one cluster id, so two clusters cannot
+// form.
 func (c *Cluster) form(others []hello) error {
 	names := c.cfg.names()
 	conf := c.store.soleMember(c.cfg)
@@ -212,7 +217,7 @@ func (c *Cluster) form(others []hello) error {
 		return err
 	}
 	for {
-		// The log is begun, so there is no way back but a restart.
+		// The log has its first entry, which only a restart removes. So keep trying.
 		err := c.cfg.Hook("cluster.form")
 		if err == nil {
 			c.log.Info("forming a new cluster", "dms", names)

@@ -10,7 +10,8 @@ import (
 	"gridms/queue/job"
 )
 
-// A handover names the leader that is to go, so that it can be asked twice.
+// A handover is a request to move the lead. It names the old leader, so that a repeat
+// which reaches the new one does nothing.
 type handover struct{ From, To string }
 
 // HandOver moves the lead to another member, and returns once that one leads.
@@ -31,7 +32,8 @@ func (c *Cluster) handOver(ctx context.Context, h handover) (struct{}, error) {
 	if h.To == c.cfg.Node || h.To == "" && h.From != c.cfg.Node {
 		return struct{}{}, nil
 	}
-	// After a transfer it is for the new leader to say that it is done.
+	// Even on success answer errNotLeader. The caller then asks the new leader, and so
+	// returns only once that one leads.
 	return struct{}{}, c.withMembersLock(ctx, func() error { return cmp.Or(c.transfer(ctx, h.To), errNotLeader) })
 }
 
@@ -55,7 +57,7 @@ func (c *Cluster) transfer(ctx context.Context, to string) error {
 	// follower whose replication is stuck.
 	healthy = slices.DeleteFunc(healthy, func(h hello) bool { return !c.trans.keepsUp(h.ID) })
 	if len(healthy) == 0 {
-		return errNotLeader // and so to be asked again
+		return errNotLeader // makes the caller try again
 	}
 	best := slices.MaxFunc(healthy, func(a, b hello) int {
 		return cmp.Or(cmp.Compare(a.Applied, b.Applied), cmp.Compare(a.Logged, b.Logged))

@@ -9,20 +9,20 @@ import (
 // retryPause is the time between tries of a write that failed.
 const retryPause = 100 * time.Millisecond
 
-// health follows one kind of write, and knows whether it fails or hangs.
+// health runs one kind of write, and records whether it fails or hangs.
 type health struct {
 	what  string        // completes "cannot ..."
-	limit time.Duration // a write that takes longer hangs
+	limit time.Duration // a write that takes longer counts as hung
 	log   *slog.Logger
 
 	writing sync.Mutex // one write at a time
 	mu      sync.Mutex
 	since   time.Time // when the running write began
-	err     error     // of the last write that failed, until one as large succeeds
-	need    int       // its size
+	err     error     // the last failure; cleared when a write of need bytes succeeds
+	need    int       // the size of the largest write that failed, up to maxNeed
 }
 
-// maxNeed is the most room that counts as proof that a disk is no longer full.
+// maxNeed caps the size of the write that proves a disk is no longer full.
 const maxNeed = 1 << 20
 
 func (h *health) do(size int, write func() error) error {
@@ -69,7 +69,7 @@ func (h *health) trouble() error {
 	return h.err
 }
 
-// warnings logs warnings that would repeat many times a second, once a minute.
+// warnings limits each repeated warning to one line a minute.
 type warnings struct {
 	log  *slog.Logger
 	mu   sync.Mutex

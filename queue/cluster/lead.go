@@ -15,7 +15,7 @@ type view struct {
 	term   uint64
 	ctx    context.Context // ends with the view
 	end    context.CancelCauseFunc
-	ready  atomic.Bool // this DM leads, and has applied all of earlier terms
+	ready  atomic.Bool // this DM leads, and has applied every entry of earlier terms
 	outbox outbox
 }
 
@@ -40,7 +40,7 @@ func (c *Cluster) Lead(ctx context.Context, work func(term context.Context)) {
 			served = v
 			term, cancel := mergeCancel(v.ctx, ctx)
 			work(term)
-			context.AfterFunc(term, cancel) // what work has started may run on
+			context.AfterFunc(term, cancel) // goroutines that work started may use term until it ends
 			continue
 		}
 		select {
@@ -62,7 +62,7 @@ func (c *Cluster) watchLeader() {
 		if c.raft.State() == raft.Follower && (silent || len(c.voters()) == 1 && c.Leader() == "") {
 			c.checkLeader()
 		}
-		// The chance keeps followers from standing at the same moment.
+		// The jitter keeps followers from starting elections at the same moment.
 		tick := c.cfg.ElectionTimeout/20 + rand.N(c.cfg.ElectionTimeout/5)
 		select {
 		case <-events:
@@ -101,9 +101,10 @@ func (c *Cluster) updateView() {
 	}
 }
 
-// checkLeader makes a follower look at once whether its leader is silent. Left
-// alone, Raft takes up to three timeouts to notice, and lets even a group of
-// one wait for a timeout. Lowering the timeout is the only way to wake it.
+// checkLeader makes a follower check at once whether its leader is silent. By itself Raft
+// takes up to three timeouts to notice, and even a cluster of one waits a timeout before
+// it elects itself. The only way to wake Raft is to lower its timeout, so this raises it
+// by a nanosecond and lowers it again.
 func (c *Cluster) checkLeader() {
 	c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout + 1 })
 	c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.HeartbeatTimeout = c.cfg.ElectionTimeout })
@@ -144,7 +145,8 @@ func (c *Cluster) leading(ctx context.Context) (*view, error) {
 	}
 }
 
-// asLeader makes f run only in a term of this member's, and end with it.
+// asLeader wraps f so that it runs only while this member leads. Its context ends with the
+// term.
 func asLeader[Q, A any](c *Cluster, f func(context.Context, Q) (A, error)) func(context.Context, Q) (A, error) {
 	return func(ctx context.Context, q Q) (a A, err error) {
 		v, err := c.leading(ctx)

@@ -13,7 +13,7 @@ import (
 	"gridms/queue/job"
 )
 
-// Add gives m a current, or a new address. The DM need not be running yet: it gets
+// Add makes m a member, or changes its address. The DM need not be running yet: it gets
 // its vote when it has caught up.
 func (c *Cluster) Add(ctx context.Context, m Member) error {
 	if err := m.check(true); err != nil {
@@ -26,8 +26,8 @@ func (c *Cluster) Add(ctx context.Context, m Member) error {
 	return nil
 }
 
-// Remove takes a member's current, unless that would leave no working majority.
-// The DM comes back only by Add, or by being started with an empty state folder.
+// Remove removes a member, unless that would leave no working majority. The DM comes back
+// only by Add, or by being started with an empty state directory.
 func (c *Cluster) Remove(ctx context.Context, name string) error {
 	if err := c.Sync(ctx); err != nil {
 		return err
@@ -111,8 +111,8 @@ func (c *Cluster) add(ctx context.Context, m Member) (struct{}, error) {
 	})
 }
 
-// admit serves a DM that asks for a current, or reports a new address, and returns
-// the cluster's life. Only an empty DM may ask for a seat.
+// admit serves a DM that asks to join or reports a new address, and returns the cluster
+// id. Only a DM with an empty state directory may join.
 func (c *Cluster) admit(ctx context.Context, h hello) (string, error) {
 	return c.store.clusterID(), c.withMembersLock(ctx, func() error {
 		name := nameOf(h.ID)
@@ -136,13 +136,16 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 		if len(staying) == 0 {
 			return job.Errorf(job.ErrImpossible, "cannot remove %s: it is the last DM with a vote", name)
 		}
-		if up := len(c.healthy(ctx, staying)); ctx.Err() != nil {
+		up := len(c.healthy(ctx, staying))
+		if ctx.Err() != nil {
 			return errNotLeader
-		} else if up <= len(staying)/2 {
+		}
+		if up <= len(staying)/2 {
 			return job.Errorf(job.ErrImpossible, "cannot remove %s: only %d of the other %d voters work, which is no quorum; remove or repair the broken ones first", name, up, len(staying))
 		}
 		if name == c.cfg.Node {
-			// The next leader does it, which spares the cluster a timeout.
+			// Hand over, and let the next leader remove this DM. That spares the cluster
+			// an election timeout.
 			return cmp.Or(c.transfer(ctx, ""), errNotLeader)
 		}
 		for _, s := range c.servers() {
@@ -157,10 +160,11 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 	})
 }
 
-// maintainMembers looks after new seats for as long as this member leads.
+// maintainMembers runs while this member leads. It gives new members their votes once they
+// have caught up, and removes the id of a DM's earlier state directory.
 func (c *Cluster) maintainMembers(ctx context.Context) {
 	for {
-		// To have caught up is to hold what the leader held a moment ago.
+		// A member has caught up once it holds what the leader held before the sleep.
 		applied, committed := c.Index(), c.raft.CommitIndex()
 		if !sleep(ctx, c.cfg.ElectionTimeout/4) {
 			return
@@ -185,7 +189,7 @@ func (c *Cluster) maintainMembers(ctx context.Context) {
 	}
 }
 
-// changeMember changes a current, if it is still there.
+// changeMember applies change to a server, if that is still in the cluster.
 func (c *Cluster) changeMember(ctx context.Context, id raft.ServerID, change func(raft.Server) error) {
 	err := c.withMembersLock(ctx, func() error {
 		for _, s := range c.servers() {

@@ -314,7 +314,7 @@ func TestRecoveryThatDiesBeforeItsFirstEntryIsUnusableUntilItIsRunAgain(t *testi
 	says(t, err, "run gridmsd recover again")
 
 	must(t, Recover(d.cfg, d.list, nil, firstEntry))
-	d.list = new(list) // the state folder alone must hold it
+	d.list = new(list) // the state directory alone must hold it
 	d.start()
 	if got := d.list.copy().Items; len(got) != 2 || got[1] != "first" {
 		t.Errorf("the recovered machine holds %q", got)

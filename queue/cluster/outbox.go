@@ -9,14 +9,14 @@ import (
 
 const maxRound = 512 // entries
 
-// An outbox holds the proposals for one leader, which may be this member. One
-// courier takes them there in rounds: a round costs a call, two fsyncs and a
-// transaction on every member, which is many times the cost of an entry.
+// An outbox holds the proposals for one leader, which may be this member. One goroutine
+// sends them in batches, called rounds. A round costs a call, two fsyncs and a transaction
+// on every member, however many entries it has.
 type outbox struct {
 	mu      sync.Mutex
 	waiting []*proposal
-	busy    bool   // there is a courier
-	emptied signal // the courier has left
+	busy    bool   // sendRounds is running
+	emptied signal // fires when sendRounds ends
 }
 
 type proposal struct {
@@ -27,8 +27,8 @@ type proposal struct {
 	err      error
 }
 
-// enqueue has the leader of v commit entries. It fails as a whole, though some may
-// have been committed.
+// enqueue asks the leader of v to commit entries, and waits for the result. After an
+// error, some of them may still have been committed.
 func (c *Cluster) enqueue(ctx context.Context, v *view, entries [][]byte) ([]receipt, error) {
 	p := &proposal{ctx: ctx, entries: entries, done: make(chan struct{})}
 	if v.outbox.put(p) {
@@ -52,7 +52,8 @@ func (c *Cluster) sendRounds(v *view) {
 		}
 		receipts, err := c.sendRound(v, entries)
 		for _, p := range round {
-			if p.err = err; err == nil {
+			p.err = err
+			if err == nil {
 				p.receipts, receipts = receipts[:len(p.entries)], receipts[len(p.entries):]
 			}
 			close(p.done)
@@ -71,7 +72,7 @@ func (c *Cluster) sendRound(v *view, entries [][]byte) (receipts []receipt, err 
 	return receipts, err
 }
 
-// put reports whether the caller must start the courier.
+// put adds p, and reports whether the caller must start sendRounds.
 func (o *outbox) put(p *proposal) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -80,7 +81,8 @@ func (o *outbox) put(p *proposal) bool {
 	return first
 }
 
-// withdraw keeps proposals from piling up behind a round that does not end.
+// withdraw removes a proposal whose caller has given up, so that none pile up behind a
+// round that hangs.
 func (o *outbox) withdraw(p *proposal) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -89,20 +91,22 @@ func (o *outbox) withdraw(p *proposal) {
 	}
 }
 
-// take returns the next round. If that is empty, the courier must stop.
+// take returns the next round. If that is empty, sendRounds must return.
 func (o *outbox) take() (round []*proposal) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for n, size := 0, 0; len(o.waiting) > 0 && n < maxRound && size < maxBatch; {
 		if p := o.waiting[0]; p.ctx.Err() == nil {
-			round, n = append(round, p), n+len(p.entries)
+			round = append(round, p)
+			n += len(p.entries)
 			for _, data := range p.entries {
 				size += len(data)
 			}
 		}
 		o.waiting[0], o.waiting = nil, o.waiting[1:]
 	}
-	if o.busy = len(round) > 0; !o.busy {
+	o.busy = len(round) > 0
+	if !o.busy {
 		o.emptied.fire()
 	}
 	return round

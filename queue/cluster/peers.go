@@ -76,8 +76,8 @@ func newPeers(cfg Config, n *warnings) (*peers, error) {
 				return conn, nil
 			},
 			Protocols: onlyHTTP2(), HTTP2: http2Config(),
-			// No IdleConnTimeout: its timer would keep each connection that broke in
-			// mid-call in memory until it ran out. Pings close those to a DM that has gone.
+			// No IdleConnTimeout: its timer would keep every broken connection in memory
+			// until it fired. Pings already close the connections to a DM that has gone.
 			MaxConnsPerHost: 2, DisableCompression: true,
 		}
 	}
@@ -133,8 +133,8 @@ func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
 	return fmt.Errorf("%w: %s", errWrongSecret, reason)
 }
 
-// dial verifies after the handshake, though before any data is sent: that way
-// the other side sees our certificate, and can log why the two do not match.
+// dial checks the peer's key after the handshake, but before any data is sent. That way
+// the peer sees our certificate too, and can log why the two do not match.
 func (p *peers) dial(ctx context.Context, address string) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

@@ -87,12 +87,12 @@ func (c *Cluster) answer(ctx context.Context, question []byte) ([]byte, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("%w: %w", errUnanswered, context.Cause(ctx))
 	case errors.Is(err, errNotLeader):
-		return nil, job.AsError(err) // it was heard, and must not be put again
+		return nil, job.AsError(err) // hides errNotLeader, or the caller would ask a second time
 	}
 	return answer, err
 }
 
-// commit is post for the leader alone.
+// commit is enqueue, but fails unless this member leads.
 func (c *Cluster) commit(ctx context.Context, entries [][]byte) ([]receipt, error) {
 	v, err := c.leading(ctx)
 	if err != nil {
@@ -146,7 +146,8 @@ func untilAnswered[A any](ctx context.Context, c *Cluster, op op, try func() (A,
 	var none A
 	for {
 		changed := c.changed.next()
-		// A DM that cannot write can still tell the leader so.
+		// A fault of this DM fails every call but Ask, by which it reports that fault to
+		// the leader.
 		if err := c.fault(); err != nil && (op != opAsk || c.Leader() == "" || c.ctx.Err() != nil) {
 			return none, err
 		}
@@ -154,7 +155,8 @@ func untilAnswered[A any](ctx context.Context, c *Cluster, op op, try func() (A,
 			return none, c.noQuorumError(ctx)
 		}
 		a, err := try()
-		if again := errors.Is(err, errNotLeader) || errors.Is(err, errUnanswered) && op != opAsk; !again {
+		repeatable := errors.Is(err, errNotLeader) || (errors.Is(err, errUnanswered) && op != opAsk)
+		if !repeatable {
 			return a, err
 		}
 		select {

@@ -11,11 +11,11 @@ import (
 )
 
 // Recover makes cfg.Node, which must not be running, the only member of a new
-// cluster. That holds m's state and whatever the state folder adds to it, even
+// cluster. That holds m's state and whatever the state directory adds to it, even
 // entries that were not known to be committed. A backup, unless nil, is first
 // restored into m, which must be empty.
 //
-// first is the new cluster's first entry. It is applied before the folder can be
+// first is the new cluster's first entry. It is applied before the directory can be
 // used, so no crash can leave it out.
 //
 // The other DMs join when they are started empty. One that is started with its
@@ -34,7 +34,8 @@ func Recover(cfg Config, m Machine, backup io.Reader, first []byte) (err error) 
 		if m.Applied() != 0 {
 			return fmt.Errorf("%s holds a queue; move the folder away to recover from a backup, or recover what it holds", s.dir)
 		}
-		// Without the mark, a start would take the backup for a stray file and empty it.
+		// Mark the directory first. Otherwise a start would find a database that has no
+		// log, and empty it.
 		if err := s.setClusterID(inRecovery); err != nil {
 			return err
 		}
@@ -73,7 +74,8 @@ func (r *replica) recover(first []byte) error {
 	if err := r.replay(last); err != nil {
 		return err
 	}
-	r.seen, term = max(r.seen, last, r.index.Load())+1, max(term, snap.Term)+1
+	r.seen = max(r.seen, last, r.index.Load()) + 1
+	term = max(term, snap.Term) + 1
 	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
 		return fmt.Errorf("applying the new cluster's first entry: %w", err)
 	}

@@ -34,7 +34,7 @@ type Machine interface {
 
 const applyHangLimit = 30 * time.Second
 
-// A replica is the Machine as Raft wants it: it never fails and never skips.
+// A replica adapts the Machine to raft.FSM, which may neither fail nor skip an entry.
 type replica struct {
 	ctx     context.Context
 	cfg     Config
@@ -42,8 +42,8 @@ type replica struct {
 	store   *store
 	health  health
 
-	index    atomic.Uint64 // the machine's Applied; Raft's own runs ahead of it
-	seen     uint64        // how far Raft has come, which after a start is less
+	index    atomic.Uint64 // the machine's Applied; raft.AppliedIndex can be ahead of it
+	seen     uint64        // the last entry that Raft handed over; below index while it replays after a start
 	bytes    atomic.Uint64 // of entries since the last snapshot
 	advanced signal
 }
@@ -57,7 +57,8 @@ func newReplica(ctx context.Context, cfg Config, m Machine, s *store) *replica {
 	return r
 }
 
-// align makes the machine a prefix of the log that reaches the snapshot.
+// align prepares the machine for a start. It empties a machine whose last entry is not in
+// the log, and then restores the newest snapshot if the machine is behind it.
 func (r *replica) align() error {
 	snap, err := r.store.snapshots.newest()
 	if err != nil {
@@ -76,7 +77,7 @@ func (r *replica) align() error {
 	return r.restoreIfBehind()
 }
 
-// retry halts the replica until do succeeds or the member stops.
+// retry repeats do until it succeeds or the member stops. No entry is applied meanwhile.
 func (r *replica) retry(do func() error) error {
 	for r.ctx.Err() == nil {
 		if r.health.do(0, do) == nil {

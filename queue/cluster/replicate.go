@@ -7,12 +7,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// maxBatch bounds the bytes of entries in one message, which Raft only counts.
+// maxBatch limits the bytes of entries in one message. Raft limits only their number.
 const maxBatch = 4 << 20
 
 // A follower is what the leader has learned of one peer's log.
 type follower struct {
-	match      raft.AppendEntriesRequest // without entries: where its log is known to end, and the commit index it was told
+	match      raft.AppendEntriesRequest // a request without entries: the last entry that it is known to hold, and the last commit index sent
 	acceptedAt time.Time
 	announcing bool
 	down       bool
@@ -33,8 +33,8 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 	}
 
 	trimRequest(req)
-	// After failures Raft backs off for up to ten seconds, and a DM that is back
-	// would wait that long for its entries. So the trying is done here.
+	// Retry here, and not in Raft. That backs off for up to ten seconds, and a DM that has
+	// come back would wait so long for its entries.
 	for {
 		err := t.send(id, opAppend, req, resp)
 		if err == nil {
@@ -46,13 +46,14 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 	}
 	if resp.Success {
 		t.noteMatch(id, req)
-	} else if !resp.NoRetryBackoff && resp.Term <= req.Term { // its disk is full
+	} else if !resp.NoRetryBackoff && resp.Term <= req.Term { // its disk is full: pause here, in place of Raft's backoff
 		resp.NoRetryBackoff = sleep(t.c.ctx, retryPause)
 	}
 	return nil
 }
 
-// trimRequest cuts req to maxBatch. Raft goes by what is left in it.
+// trimRequest cuts req down to maxBatch bytes. Raft reads req again after the call, and so
+// sends the dropped entries next.
 func trimRequest(req *raft.AppendEntriesRequest) {
 	size := 0
 	for i, entry := range req.Entries {
@@ -61,7 +62,8 @@ func trimRequest(req *raft.AppendEntriesRequest) {
 			break
 		}
 	}
-	// A follower commits whatever it holds up to this index, checked or not.
+	// A follower commits every entry that it holds up to this index, even one that it has
+	// not compared with the leader's. So stop at the end of this message.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 }
 
@@ -111,10 +113,10 @@ func (t *transport) keepsUp(id raft.ServerID) bool {
 	return time.Since(t.follower(id).acceptedAt) < t.c.cfg.ElectionTimeout*3/4
 }
 
-// announceCommits tells the followers of each commit at once. Raft tells them only
-// with the next entry or after a pause, which every caller on a follower would
-// have to sit out before reading its own write. While the outbox has rounds to
-// send, each brings word of the last.
+// announceCommits tells the followers of each commit at once. Raft does so only with the
+// next entry or after CommitTimeout, and a caller on a follower would wait that long to
+// read its own write. While the outbox is busy nothing extra is sent, since the next round
+// carries the commit index.
 func (t *transport) announceCommits(ctx context.Context, o *outbox) {
 	for {
 		advanced, emptied := t.c.replica.advanced.next(), o.emptied.next()
@@ -132,9 +134,10 @@ func (t *transport) announceCommits(ctx context.Context, o *outbox) {
 	}
 }
 
-// sendCommitIndex must be called with t.mu held.
+// sendCommitIndex sends a follower an empty append, if it has yet to hear of a commit. It
+// must be called with t.mu held.
 func (t *transport) sendCommitIndex(id raft.ServerID, f *follower) {
-	// In this order, or the index could be a later leader's.
+	// Read the index before checking the term, or it could be a later leader's.
 	commit := min(t.c.raft.CommitIndex(), f.match.PrevLogEntry)
 	if f.announcing || commit <= f.match.LeaderCommitIndex || !t.leads(f.match.Term) || t.c.view.Load().outbox.sending() {
 		return

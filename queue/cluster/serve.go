@@ -90,8 +90,8 @@ func (c *Cluster) routes() http.Handler {
 	})
 }
 
-// checkCaller refuses a call that is meant for another DM or state folder, or that
-// comes from another life.
+// checkCaller refuses a call that is meant for another DM or state directory, or that
+// comes from another cluster.
 func (c *Cluster) checkCaller(r *http.Request) error {
 	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
 	op, clusterID := op(r.URL.Path), r.Header.Get(headerClusterID)

@@ -8,14 +8,14 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A MemberState is a member's place in the cluster. It gets a vote once it has caught up.
+// A MemberState is a member, and whether it votes. It does once it has caught up.
 type MemberState struct {
 	Member
 	Voter bool
 }
 
-// serverID names a member together with its state folder. A seat that was added
-// before its DM answered has no folder yet.
+// serverID joins a DM's name and the id of its state directory. For a member that was
+// added before its DM first answered, dirID is empty.
 func serverID(name, dirID string) raft.ServerID { return raft.ServerID(name + "/" + dirID) }
 
 func nameOf(id raft.ServerID) string {
@@ -34,11 +34,11 @@ func addressOf(s raft.Server) string {
 	return address
 }
 
-// Members returns the seats by name, as far as this member knows them.
+// Members returns the members, sorted by name, as far as this one knows them.
 func (c *Cluster) Members() []MemberState {
 	var members []MemberState
 	for _, s := range c.servers() {
-		// A later seat replaces an earlier one, which is about to be removed.
+		// A DM with a new state directory has two ids for a moment. The later one counts.
 		members = slices.DeleteFunc(members, func(old MemberState) bool { return old.Name == nameOf(s.ID) })
 		members = append(members, MemberState{Member{nameOf(s.ID), addressOf(s)}, s.Suffrage == raft.Voter})
 	}
@@ -58,7 +58,7 @@ func (c *Cluster) voters() []raft.ServerID {
 	return ids
 }
 
-// serverNamed returns the newest seat of a member.
+// serverNamed returns the newest server with this name.
 func (c *Cluster) serverNamed(name string) (raft.Server, bool) {
 	for _, s := range slices.Backward(c.servers()) {
 		if nameOf(s.ID) == name {
@@ -72,13 +72,13 @@ func (c *Cluster) isMember(id raft.ServerID) bool {
 	return slices.ContainsFunc(c.servers(), func(s raft.Server) bool { return s.ID == id })
 }
 
-// A target is whom a call is for. An id without a folder matches any folder.
+// A target is the recipient of a call. An id without a directory id matches any.
 type target struct {
 	id      raft.ServerID
 	address string
 }
 
-// locate finds a member by the config file, or else by its seat.
+// locate takes a member's address from the config file, or else from Raft.
 func (c *Cluster) locate(id raft.ServerID) target {
 	address := c.cfg.address(nameOf(id))
 	if address == "" {

@@ -24,9 +24,9 @@ type snapshotHeader struct {
 	Applied uint64 // less than Raft's index if the last entries were no commands
 }
 
-// compact takes a snapshot when the log has grown by SnapshotEvery entries, or
-// by as many KiB or snapshotBytes. For bytes it waits until they outweigh the
-// last snapshot, lest a large queue be written out all the time.
+// compact takes a snapshot when the log has grown by SnapshotEvery entries, or by enough
+// bytes. Enough is SnapshotEvery KiB, capped at snapshotBytes, but no less than the last
+// snapshot's size: otherwise a large queue would be written out all the time.
 func (c *Cluster) compact() {
 	enough := min(c.cfg.SnapshotEvery, snapshotBytes>>10) << 10
 	for sleep(c.ctx, retryPause) {
@@ -83,8 +83,8 @@ func (f *fsmSnapshot) Persist(sink raft.SnapshotSink) error {
 
 func (f *fsmSnapshot) Release() { _ = f.state.Close() } // it was only read
 
-// Restore installs the snapshot that Raft has just stored. It reads its own
-// copy, because it may need more than one try.
+// Restore installs the snapshot that Raft has just stored. It ignores Raft's reader and
+// opens the file itself, because it may need more than one try.
 func (r *replica) Restore(io.ReadCloser) error {
 	r.bytes.Store(0)
 	return r.retry(r.restoreIfBehind)
@@ -138,8 +138,8 @@ func (s contextReader) Read(p []byte) (int, error) {
 	return s.r.Read(p)
 }
 
-// snapshots is the library's file store, made to clean up after itself: it
-// leaves half a snapshot behind after a crash, and on a full disk.
+// snapshots wraps the library's file store, which by itself leaves half a snapshot behind
+// after a crash or on a full disk.
 type snapshots struct {
 	*raft.FileSnapshotStore
 	dir         string

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What this package keeps in the state folder.
+// What this package keeps in the state directory.
 const (
 	stateDirFormat = 1
 	labelFile      = "node.json"
@@ -30,7 +30,7 @@ var networkFileSystems = map[uint32]string{
 	0x01021997: "9P", 0xaad7aaea: "PanFS",
 }
 
-// A label says whose state folder this is.
+// A label says whose state directory this is.
 type label struct {
 	Format  int    `json:"format"`
 	Cluster string `json:"cluster"`
@@ -59,7 +59,7 @@ func CheckStateDir(cfg Config) error {
 	return nil
 }
 
-// lockStateDir makes, locks and checks the state folder. Closing the file
+// lockStateDir makes, locks and checks the state directory. Closing the file
 // unlocks it.
 func lockStateDir(cfg Config) (*os.File, error) {
 	if err := CheckStateDir(cfg); err != nil {
@@ -151,8 +151,8 @@ func damaged(dir string, cause any) error {
 	return fmt.Errorf("state folder %s is damaged (%v); move it away, and this DM joins the others again; if there are none, run gridmsd recover with a backup", dir, cause)
 }
 
-// guardDamage turns the panics with which Raft and bbolt meet a damaged log
-// into an error.
+// guardDamage runs read and turns a panic into an error. Raft and bbolt panic on a damaged
+// log.
 func guardDamage(dir string, read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

@@ -18,12 +18,13 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// The ids live in the log's own file, so that neither outlives the other.
+// Keys of the stable store. The ids are kept in the same file as the log, so that they are
+// lost if it is.
 var (
 	keyDirID     = []byte("gridms.folder")
 	keyClusterID = []byte("gridms.life")
 	keyProbe     = []byte("gridms.probe")
-	keyTerm      = []byte("CurrentTerm") // the library's
+	keyTerm      = []byte("CurrentTerm") // private to the library; Recover and prepare must set it
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 	deleteChunk  = 2048 // entries dropped in one transaction, during which appends wait
 )
 
-// A store is Raft's log and stable store. It outlasts a full disk.
+// A store is Raft's log and stable store. It survives a full disk.
 type store struct {
 	raft.LogStore // cached
 	ctx           context.Context
@@ -46,7 +47,7 @@ type store struct {
 	id              raft.ServerID
 	cachedClusterID atomic.Value  // string
 	compactedIndex  atomic.Uint64 // entries up to here are in a snapshot, and applied
-	retryWrites     atomic.Bool   // writes that must not fail wait for room; off while starting
+	retryWrites     atomic.Bool   // retry waits for room on the disk; false while starting, so that Open fails instead
 	truncated       atomic.Bool   // the end of the log was just cut off
 }
 
@@ -115,7 +116,8 @@ func (s *store) prepare() error {
 	case s.clusterID() == "" && snap.Index > 0:
 		return damaged(s.dir, "it has a snapshot, but "+logFile+" was lost")
 	case s.clusterID() == "":
-		// Forming was cut short. Without a life, no peer has seen this log.
+		// The directory is new, or forming was interrupted. Without a cluster id no peer
+		// has seen this log, so it can be dropped.
 		return errors.Join(s.dropThrough(1), s.SetUint64(keyTerm, 0))
 	}
 	first, err := s.FirstIndex()
@@ -134,14 +136,16 @@ func (s *store) prepare() error {
 	return nil
 }
 
-// holds reports whether the log has this very entry, and so agrees with it on all before.
+// holds reports whether the log has an entry with this index and term. If so, all earlier
+// entries match too.
 func (s *store) holds(index, term uint64) bool {
 	var entry raft.Log
 	return s.GetLog(index, &entry) == nil && entry.Term == term
 }
 
-// installed notes a snapshot from the leader. Raft keeps the entries below it,
-// though they may never have been committed, and would serve them if it led.
+// installed drops the entries that a snapshot from the leader covers. Raft would keep
+// them, though they may never have been committed, and would send them to others if it
+// became the leader.
 func (s *store) installed(index uint64) error {
 	s.raiseCompactedIndex(index)
 	return s.dropThrough(index)
@@ -166,7 +170,7 @@ func (s *store) soleMember(cfg Config) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{server(s.id, cfg.address(cfg.Node))}}
 }
 
-// clusterID returns the id of the cluster that this folder is part of, or "".
+// clusterID returns the id of the cluster that this directory is part of, or "".
 func (s *store) clusterID() string {
 	clusterID, _ := s.cachedClusterID.Load().(string)
 	return clusterID
@@ -200,7 +204,8 @@ func (s *store) write(size int, do func() error) error {
 	})
 }
 
-// retry repeats a write until it succeeds or the member stops.
+// retry repeats a write until it succeeds or the member stops. While the member is
+// starting, it tries only once.
 func (s *store) retry(size int, do func() error) error {
 	for {
 		if err := s.write(size, do); err == nil || !s.retryWrites.Load() || !sleep(s.ctx, retryPause) {
@@ -209,8 +214,8 @@ func (s *store) retry(size int, do func() error) error {
 	}
 }
 
-// probeDisk finds out when there is room again. Nothing else would, because a DM in
-// trouble neither proposes nor stands for election.
+// probeDisk makes test writes while the disk is failing, to notice when it recovers.
+// Nothing else would: such a DM neither proposes nor stands for election.
 func (s *store) probeDisk() {
 	for sleep(s.ctx, retryPause) {
 		if s.health.trouble() != nil {
@@ -229,7 +234,8 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 func (s *store) StoreLogs(entries []*raft.Log) error {
 	write := s.write
-	// Raft cannot begin a log twice, nor go on from an end that it has cut off.
+	// Raft cannot recover if the log's first write fails, or the first write after it has
+	// cut off the log's end.
 	if s.truncated.Swap(false) || s.clusterID() == "" {
 		write = s.retry
 	}

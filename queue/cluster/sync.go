@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A syncBatch asks the leader how far the log is committed, for all who called Sync
-// before it began.
+// A syncBatch is one request for the leader's commit index. It serves every Sync that was
+// called before the request was sent.
 type syncBatch struct {
 	done  chan struct{}
 	index uint64
@@ -82,7 +82,8 @@ func (c *Cluster) readIndex(ctx context.Context, _ struct{}) (uint64, error) {
 	if !c.confirmLeadership(ctx, v.term) {
 		return 0, errNotLeader
 	}
-	// No machine ever sees a barrier or a change of members.
+	// Step back over barriers and changes of members: the machine never applies those, so
+	// its index would never reach them.
 	for ; index > c.Index(); index-- {
 		var entry raft.Log
 		switch err := c.store.GetLog(index, &entry); {
@@ -97,9 +98,9 @@ func (c *Cluster) readIndex(ctx context.Context, _ struct{}) (uint64, error) {
 	return index, nil
 }
 
-// confirmLeadership reports whether a majority knows no term after this one. Raft's
-// VerifyLeader will not do: it counts members without a vote, and answers that
-// were on their way before it was called.
+// confirmLeadership reports whether a majority of the voters has seen no later term.
+// Raft's VerifyLeader is not enough: it counts non-voters, and answers that were sent
+// before it was called.
 func (c *Cluster) confirmLeadership(ctx context.Context, term uint64) bool {
 	voters := c.voters()
 	votes := make(chan bool, len(voters))

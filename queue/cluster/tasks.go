@@ -42,7 +42,8 @@ func (t *tasks) wait() {
 	t.running.Wait()
 }
 
-// A signal wakes all who wait for it. Take next before looking at the state.
+// A signal wakes all who wait for it. To miss no change, call next before reading the
+// state, and wait on its channel afterwards.
 type signal struct {
 	mu sync.Mutex
 	ch chan struct{}

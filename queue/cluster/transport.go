@@ -13,8 +13,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// A transport carries Raft's messages over the peer connections. This file
-// holds the plain ones and the receiving side; replicate.go sends entries.
+// A transport implements raft.Transport over the peer connections. This file holds votes,
+// snapshots and the receiving side; replicate.go sends entries.
 type transport struct {
 	c         *Cluster
 	inbox     chan raft.RPC
@@ -33,7 +33,8 @@ func newTransport(c *Cluster) *transport {
 func (t *transport) Consumer() <-chan raft.RPC            { return t.inbox }
 func (t *transport) SetHeartbeatHandler(f func(raft.RPC)) { t.heartbeat = f }
 
-// LocalAddr is what Raft records votes by, so it holds no address that could change.
+// LocalAddr returns the server id. Raft records votes under this value, so it must not
+// change when the DM's address does.
 func (t *transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.c.store.id) }
 
 func (*transport) EncodePeer(_ raft.ServerID, a raft.ServerAddress) []byte { return []byte(a) }
@@ -52,7 +53,7 @@ func (t *transport) send(id raft.ServerID, op op, req, resp any) error {
 	return t.c.call(t.c.ctx, t.c.locate(id), op, req, resp)
 }
 
-// RequestPreVote keeps a DM that could not lead from standing for election.
+// RequestPreVote fails while this DM has a fault, which keeps it from being elected.
 func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	if err := t.c.fault(); err != nil {
 		return err
@@ -86,7 +87,8 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	return err
 }
 
-// A revocableReader lends a reader to net/http, which may read on after a call has returned.
+// A revocableReader can be cut off from its source. net/http may go on reading a request's
+// body after the call has returned.
 type revocableReader struct {
 	mu sync.Mutex
 	r  io.Reader
@@ -129,8 +131,8 @@ func relay[Q any](t *transport) func(context.Context, Q) (any, error) {
 	return func(ctx context.Context, q Q) (any, error) { return t.deliver(ctx, &q, nil) }
 }
 
-// serveHeartbeat takes the short cut only if that changes nothing: on it, Raft
-// would save a new term in a race with its own main loop.
+// serveHeartbeat uses Raft's fast path only for a heartbeat that changes neither term nor
+// state. On that path, Raft would save a new term in a race with its main loop.
 func (t *transport) serveHeartbeat(ctx context.Context, req raft.AppendEntriesRequest) (any, error) {
 	if req.Term != t.c.raft.CurrentTerm() || t.c.raft.State() != raft.Follower {
 		return t.deliver(ctx, &req, nil)
@@ -150,9 +152,9 @@ func (t *transport) serveAppend(ctx context.Context, req raft.AppendEntriesReque
 	return t.deliver(ctx, &req, nil)
 }
 
-// skipCompacted drops the part of req that a snapshot here covers. It is
-// committed, and so the same as the leader's. Raft would look for it in the log,
-// refuse it, and be sent the same snapshot again and again.
+// skipCompacted drops the entries of req that this member's snapshot covers. They are
+// committed, so they match the leader's. Raft would look for them in the log, refuse the
+// request, and be sent the same snapshot again and again.
 func skipCompacted(req *raft.AppendEntriesRequest, compactedIndex uint64) {
 	if req.PrevLogEntry <= compactedIndex {
 		req.Entries = req.Entries[min(compactedIndex-req.PrevLogEntry, uint64(len(req.Entries))):]
@@ -166,7 +168,8 @@ func (t *transport) serveSnapshot(r *http.Request) (any, error) {
 		return nil, fmt.Errorf("unreadable snapshot header: %w", err)
 	}
 	if req.LastLogIndex <= t.c.store.compactedIndex.Load() || t.c.store.holds(req.LastLogIndex, req.LastLogTerm) {
-		// It brings nothing new. Raft would go back to it, and to its list of members.
+		// This member is already past the snapshot. Raft would roll back to it, and to its
+		// list of members.
 		term := t.c.raft.CurrentTerm()
 		return &raft.InstallSnapshotResponse{Term: term, Success: req.Term >= term}, nil
 	}
