@@ -1,6 +1,6 @@
-// Package checksum computes, parses and prints Adler-32 sums: of a stream or of
-// pieces in any order, with vector instructions where the processor has them. It
-// also computes the second opinions on a file: CRC-32C always, and MD5 on request.
+// Package checksum computes, parses and prints the checksums of a file: Adler-32 and
+// CRC-32C always, and MD5 on request. The first two can also be computed from pieces that
+// arrive in any order. Adler-32 uses vector instructions where it can.
 package checksum
 
 import (
@@ -14,27 +14,27 @@ import (
 // Adler32 is the RFC 1950 checksum of some bytes.
 type Adler32 uint32
 
-// Empty is the sum of no bytes. The zero Adler32 is not.
+// Empty is the checksum of no bytes. The zero Adler32 is not.
 const Empty Adler32 = 1
 
 const modulus = 65521
 
-// Of returns the sum of p.
+// Of returns the checksum of p.
 func Of(p []byte) Adler32 { return Empty.Update(p) }
 
-// Update returns the sum of the bytes that a covers, followed by p.
+// Update returns the checksum of the bytes that a covers, followed by p.
 func (a Adler32) Update(p []byte) Adler32 { return update(a, p) }
 
 func updatePortable(a Adler32, p []byte) Adler32 {
 	return combine(a, Adler32(adler32.Checksum(p)), int64(len(p)))
 }
 
-// combine returns the sum of two runs of bytes laid end to end, given the sum
+// combine returns the checksum of two runs of bytes laid end to end, given the checksum
 // of each and the length of the second.
 func combine(a, b Adler32, lenB int64) Adler32 {
 	lowA, highA := a.halves()
 	lowB, highB := b.halves()
-	// Both sums started from 1, which must count only once.
+	// Both checksums started from 1, which must count only once.
 	carried := lowA + modulus - 1
 	return fromHalves(lowB+carried, highA+highB+uint64(lenB%modulus)*carried)
 }
@@ -43,7 +43,7 @@ func (a Adler32) halves() (low, high uint64) { return uint64(a & 0xffff), uint64
 
 func fromHalves(low, high uint64) Adler32 { return Adler32((high%modulus)<<16 | low%modulus) }
 
-// Parse reads a sum as grid tools print it: always hexadecimal, in either case,
+// Parse reads a checksum as grid tools print it: always hexadecimal, in either case,
 // with or without leading zeros, "0x", dCache's type prefix "1:" or a label
 // such as "ADLER32:".
 func Parse(s string) (Adler32, error) {
@@ -62,10 +62,10 @@ func Parse(s string) (Adler32, error) {
 // String returns 8 lower-case hex digits.
 func (a Adler32) String() string { return fmt.Sprintf("%08x", uint32(a)) }
 
-// MarshalText writes the sum as String does.
+// MarshalText writes the checksum as String does.
 func (a Adler32) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
-// UnmarshalText reads the sum as Parse does.
+// UnmarshalText reads the checksum as Parse does.
 func (a *Adler32) UnmarshalText(text []byte) error {
 	sum, err := Parse(string(text))
 	if err != nil {
@@ -81,14 +81,14 @@ type Writer struct {
 	len int64
 }
 
-// Write adds p to the sum. It never fails.
+// Write adds p to the checksum. It never fails.
 func (w *Writer) Write(p []byte) (int, error) {
 	w.sum = w.Sum().Update(p)
 	w.len += int64(len(p))
 	return len(p), nil
 }
 
-// Sum returns the sum of all that was written.
+// Sum returns the checksum of all that was written.
 func (w *Writer) Sum() Adler32 {
 	if w.len == 0 {
 		return Empty

@@ -4,7 +4,8 @@ import "hash/crc32"
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// CRC32C returns crc, which is 0 for no bytes, with those of p added.
+// CRC32C returns the CRC-32C of the bytes that crc covers, followed by p. The CRC of no
+// bytes is 0.
 func CRC32C(crc uint32, p []byte) uint32 { return crc32.Update(crc, castagnoli, p) }
 
 // combineCRC returns the CRC-32C of two runs of bytes laid end to end, given that

@@ -15,8 +15,8 @@ type Set struct {
 	MD5     *MD5    // likewise
 }
 
-// Difference names the first thing that both sets know and disagree on, as it is
-// in s and as it is in other. Both are empty if they agree.
+// Difference finds the first value that both sets have and that differs. It returns that
+// value in s and in other, worded for a message, or two empty strings.
 func (s Set) Difference(other Set) (ours, theirs string) {
 	switch {
 	case s.Size != other.Size:

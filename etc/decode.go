@@ -43,8 +43,8 @@ func DecodeFile(path string, v any) (document map[string]any, err error) {
 	return nil, fmt.Errorf("%s: %w", path, err)
 }
 
-// findCaseClash finds two keys of one table that differ only in case. The library takes
-// both, and keeps either: [[User]] would drop every [[user]], or be dropped.
+// findCaseClash finds two keys of one table that differ only in case. The library accepts
+// both and keeps just one, so a [[User]] could silently replace every [[user]].
 func findCaseClash(value any) (key, other string) {
 	var inner []any
 	switch value := value.(type) {
@@ -54,7 +54,8 @@ func findCaseClash(value any) (key, other string) {
 			if first, ok := seen[strings.ToLower(name)]; ok {
 				return first, name
 			}
-			seen[strings.ToLower(name)], inner = name, append(inner, value[name])
+			seen[strings.ToLower(name)] = name
+			inner = append(inner, value[name])
 		}
 	case []map[string]any:
 		for _, table := range value {
@@ -74,7 +75,7 @@ func findCaseClash(value any) (key, other string) {
 // lineOf returns the first line that holds a key of this spelling.
 func lineOf(text, name string) int {
 	for line, statement := range statements(text) {
-		meta, _ := toml.Decode(statement, new(any)) // statements has passed it
+		meta, _ := toml.Decode(statement, new(any)) // statements has parsed it already
 		if slices.ContainsFunc(meta.Keys(), func(key toml.Key) bool { return slices.Contains(key, name) }) {
 			return line
 		}
@@ -101,7 +102,8 @@ func decode(text string, v any) error {
 	return nil
 }
 
-// wrongBrackets says how to open the table name of t, if there is one.
+// wrongBrackets returns an error that says whether to write [name] or [[name]]. It returns
+// nil if t has no such table.
 func wrongBrackets(t reflect.Type, name string) error {
 	names, types := fields(t)
 	at := slices.Index(names, name)
@@ -120,8 +122,9 @@ func wrongBrackets(t reflect.Type, name string) error {
 // mayClose matches a line that can end a value of several lines.
 var mayClose = regexp.MustCompile(`[]}]|"""|'''`)
 
-// statements yields the first line of each header and key of a well-formed
-// document, and a document of just that, below the headers that it needs.
+// statements splits a well-formed document into its headers and keys. For each it yields
+// the line number, and a small document that holds only that statement and the headers
+// above it.
 func statements(text string) iter.Seq2[int, string] {
 	type header struct {
 		key  toml.Key

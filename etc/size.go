@@ -113,7 +113,8 @@ func parseBytes(s string) (int64, error) {
 
 var plainUnits = map[string]int64{"": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 
-// plainBytes reads sizes as programs write them, by the million.
+// plainBytes is a fast path for a whole number with a standard unit, which a batch list
+// may hold a million times.
 func plainBytes(s string) (int64, bool) {
 	unit := strings.TrimLeft(s, "0123456789")
 	n, err := strconv.ParseInt(s[:len(s)-len(unit)], 10, 64)
@@ -137,7 +138,8 @@ const (
 var (
 	oneQuantity = regexp.MustCompile(`^` + quantityForm + `$`)
 
-	// Digits in threes are thousands if spaces part them, or a mark comes twice.
+	// grouped matches digits in groups of three that can only be thousands: the separator
+	// is a space, _ or ', or it is a comma or point that occurs twice.
 	grouped        = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:[ _']\d{3})+|(?:,\d{3}){2,}|(?:\.\d{3}){2,})(?: *[a-zA-Z]*)$`)
 	mayBeThousands = regexp.MustCompile(`\.\d{3}(\D|$)`)
 	mayBeBits      = regexp.MustCompile(`^([KMGTP]i?b|(?i:[kmgtp]i?(bits?|bps)))$`)
@@ -148,7 +150,7 @@ var (
 	errTooLarge = errors.New("it is too large")
 )
 
-// plainDigits makes all spaces plain, and takes out marks that can only part thousands.
+// plainDigits collapses white space, and removes separators that can only mean thousands.
 func plainDigits(s string) string {
 	if s = strings.Join(strings.Fields(s), " "); grouped.MatchString(s) {
 		return strings.NewReplacer(" ", "", "_", "", "'", "", ",", "", ".", "").Replace(s)

@@ -23,8 +23,8 @@ func Text(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// ReadText reads a file of at most 16 MiB through Text, and ends its lines with
-// LF. It drops the marks of files that were appended to another.
+// ReadText reads a file of at most 16 MiB through Text, and converts its line ends to LF.
+// It also drops byte order marks within the text, which joining files leaves there.
 func ReadText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"unicode/utf8"
 )
 
-// Escape spells the bytes of s that are not UTF-8.
+// Escape replaces each byte of s that is not UTF-8 with a NUL and two hex digits.
 func Escape(s string) string {
 	if utf8.ValidString(s) {
 		return s

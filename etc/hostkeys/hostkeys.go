@@ -1,7 +1,7 @@
-// Package hostkeys judges SSH servers by a known_hosts file, as OpenSSH's client
-// does. Unlike x/crypto's knownhosts it reads text in any encoding, folds case,
-// lets a line for a host stand for all its ports, and owns up to lines that it
-// cannot read.
+// Package hostkeys checks SSH host keys against a known_hosts file, as OpenSSH's client
+// does. x/crypto's knownhosts would refuse servers that ssh accepts: it heeds the case of
+// host names, takes a line without a port for port 22 only, and reads neither a byte order
+// mark nor UTF-16. It also skips a malformed @revoked line without an error.
 package hostkeys
 
 import (
@@ -34,7 +34,7 @@ const (
 type File struct {
 	path       string
 	entries    []entry
-	unreadable int // the first such line
+	unreadable int // the number of the first line that could not be parsed, or 0
 }
 
 type entry struct {
@@ -44,8 +44,8 @@ type entry struct {
 	key    ssh.PublicKey
 }
 
-// Read reads a known_hosts file. It passes over lines that it cannot read, since
-// ssh knows more kinds of key, unless they may revoke one.
+// Read reads a known_hosts file. It skips lines that it cannot parse, since ssh knows more
+// kinds of key. But such a line is an error if it may be meant to revoke a key.
 func Read(path string) (*File, error) {
 	text, err := etc.ReadText(path)
 	if err != nil {
@@ -58,7 +58,8 @@ func Read(path string) (*File, error) {
 			continue
 		}
 		e, ok := parse(words)
-		switch e.line = i + 1; {
+		e.line = i + 1
+		switch {
 		case ok:
 			f.entries = append(f.entries, e)
 		case e.marker != plain && e.marker != authority:
@@ -107,8 +108,8 @@ func (e entry) matches(name string) (found bool) {
 	return found
 }
 
-// lookup returns the lines with this marker for address. If there are none,
-// those for its host alone stand in.
+// lookup returns the lines with this marker for address. If there are none, it returns
+// those for the host without a port.
 func (f *File) lookup(marker, address string) (found []entry, hostOnly bool) {
 	address = strings.ToLower(address)
 	host, _, _ := net.SplitHostPort(address)
@@ -153,8 +154,8 @@ func hasKind(entries []entry, kind string) bool {
 	return slices.ContainsFunc(entries, func(e entry) bool { return e.key.Type() == kind })
 }
 
-// Check returns nil if the server at HOST:PORT may show key, and else says how to
-// mend that.
+// Check returns nil if the server at HOST:PORT may present key. Otherwise the error says
+// what to do.
 func (f *File) Check(address string, key ssh.PublicKey) error {
 	keys := []ssh.PublicKey{key}
 	cert, certified := key.(*ssh.Certificate)

@@ -63,7 +63,8 @@ func (e entry) execute(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	if s.json = flags.JSON; flags.Help {
+	s.json = flags.JSON
+	if flags.Help {
 		return e.explain(s)
 	}
 	return e.command.run(ctx, s)
@@ -78,7 +79,7 @@ func flagWords(args []string) []string {
 }
 
 // checkWords refuses empty values. Kong takes one for none, so that a
-// script's unset variable would drop a sum or a dependency, or widen a filter.
+// script's unset variable would drop a checksum or a dependency, or widen a filter.
 func checkWords(args []string) error {
 	flags := len(flagWords(args))
 	for i, word := range args {
@@ -123,7 +124,8 @@ type period time.Duration
 
 func (p *period) UnmarshalText(text []byte) error {
 	d, err := etc.ParseDuration(string(text))
-	if *p = period(d); err == nil && d <= 0 {
+	*p = period(d)
+	if err == nil && d <= 0 {
 		return fmt.Errorf("%q must be more than zero", text)
 	}
 	return err

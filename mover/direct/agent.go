@@ -44,7 +44,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 	}
 	s.reply(reply{}, nil)
 
-	// Requests are served on the side, so that the end of in is seen at once.
+	// Another goroutine serves the requests, so that this one sees the end of in at once.
 	ctx, cancel := context.WithCancel(context.Background())
 	requests := make(chan request, maxPending)
 	var worker sync.WaitGroup
@@ -85,7 +85,7 @@ func parseConnection(text string) (peer, local netip.Addr, _ error) {
 	return peer, local, fmt.Errorf("SSH_CONNECTION is %q; the agent is for a DM to start, through sshd", text)
 }
 
-// A session is an agent at work.
+// A session is the state of one Serve.
 type session struct {
 	wire        wire
 	peer, local netip.Addr
@@ -105,7 +105,8 @@ func (s *session) start(paths []string) error {
 	case r.Verb != verbStart || r.Options == nil || r.Options.Streams < 1 || r.Options.Streams > MaxStreams:
 		return fmt.Errorf("the first request must be a start, with 1 to %d streams", MaxStreams)
 	}
-	if s.options = *r.Options; len(paths) > 0 {
+	s.options = *r.Options
+	if len(paths) > 0 {
 		s.options.Paths = paths
 	}
 	if !s.options.Clear {

@@ -5,13 +5,13 @@ import (
 	"sync"
 )
 
-// stripeFrom is the least bytes that are worth goroutines. Fewer take the first
-// stream, and are moved by the caller.
+// stripeFrom is the size from which a transfer uses all streams. A smaller one uses only
+// the first, in the caller's goroutine.
 const stripeFrom = 4 << 20
 
-// A bundle is the streams between a DM and its agent. The blocks of a transfer
-// take them in turn. Each stream has a goroutine and one block at a time, so
-// they encrypt side by side while the file is read and written in order.
+// A bundle is the set of streams between a DM and its agent. The blocks of a transfer go
+// over them round-robin. Each stream has its own goroutine, so they encrypt in parallel
+// while the file is read and written in order.
 type bundle []*stream
 
 func (b bundle) close() {
@@ -20,11 +20,11 @@ func (b bundle) close() {
 	}
 }
 
-// A workers is the goroutines of one transfer. Its first failure closes the bundle.
+// workers are the goroutines of one transfer. The first failure closes the bundle.
 type workers struct {
 	sync.WaitGroup
 	bundle bundle
-	queues []chan *block // one for each lane
+	queues []chan *block // one for each stream
 	failed chan struct{}
 	once   sync.Once
 	err    error
@@ -55,7 +55,7 @@ func (b bundle) start(work func(w *workers, index int) error) *workers {
 	return w
 }
 
-// check fails the transfer unless err is nil, which it reports.
+// check reports whether err is nil. If it is not, the transfer fails with it.
 func (w *workers) check(err error) bool {
 	if err != nil {
 		w.once.Do(func() {
@@ -76,8 +76,8 @@ func (w *workers) put(index int, b *block) bool {
 	}
 }
 
-// send sends bytes [from, size), which fill provides in order. It runs fill in
-// the caller's goroutine. If they are those of a file, that is given too.
+// send sends bytes [from, size), which fill provides in order. It runs fill in the
+// caller's goroutine. file, unless nil, is where fill reads them, and allows sendfile.
 func (b bundle) send(from, size int64, file *os.File, fill func(p []byte, offset int64) error) error {
 	if size-from < stripeFrom {
 		return b.oneByOne(from, size, func(next *block) error {

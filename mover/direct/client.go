@@ -30,8 +30,8 @@ type Link interface {
 	Syncing()
 }
 
-// A Client is the DM's end, for one goroutine at a time. Its calls on files keep
-// the promises of those of fes.Conn.
+// A Client is the DM's end, for one goroutine at a time. Its file operations follow the
+// contract of fes.Conn.
 type Client struct {
 	link    Link
 	wire    wire
@@ -76,11 +76,13 @@ func (c *Client) ask(r request) {
 func (c *Client) answer() (reply, error) {
 	for c.err == nil {
 		var r reply
-		if c.err = c.wire.receive(&r); c.err == nil && !r.Syncing {
-			return r, r.err()
-		} else if c.err == nil {
-			c.link.Syncing()
+		if c.err = c.wire.receive(&r); c.err != nil {
+			break
 		}
+		if !r.Syncing {
+			return r, r.err()
+		}
+		c.link.Syncing()
 	}
 	return reply{}, c.err
 }
@@ -91,8 +93,8 @@ func (c *Client) Ping() error {
 	return err
 }
 
-// Connect opens the streams, under a new secret, unless they are open and sound.
-// Read and Write call it.
+// Connect opens the streams, under a new secret, unless they are all still alive. Read and
+// Write call it.
 func (c *Client) Connect() error {
 	if c.streams != nil && !slices.ContainsFunc(c.streams, func(s *stream) bool { return !s.alive() }) {
 		return nil
@@ -106,7 +108,7 @@ func (c *Client) Connect() error {
 	for range c.options.Streams {
 		if err := c.addStream(listening.Port, secret); err != nil {
 			c.disconnect()
-			// The agent still waits for the stream, so the session is out of step.
+			// The agent is still waiting for the stream, so the session cannot go on.
 			c.err = fmt.Errorf("%w; see that port %d of the node (port_range = %q) is open to this DM, with no NAT or proxy between them",
 				streamError(err), listening.Port, c.options.Ports)
 			return c.err
@@ -144,7 +146,8 @@ func (c *Client) transfer(r request, move func() error) error {
 			return err
 		}
 	}
-	if c.ask(r); c.err != nil {
+	c.ask(r)
+	if c.err != nil {
 		return c.err
 	}
 	ours := move()
@@ -176,9 +179,9 @@ func (c *Client) Write(path string, from, size int64, mode fs.FileMode, r io.Rea
 	})
 }
 
-// Fill reads all of p, which is the part at offset of size bytes to send. Unlike
-// io.ReadFull it heeds an error that comes with the last bytes, which is when a
-// checksum fails. If r ends too soon the error is job.ErrMismatch.
+// Fill fills p from r. Unlike io.ReadFull, it returns an error that comes with the last
+// bytes, as a failed checksum does. If r ends too soon the error is job.ErrMismatch;
+// offset and size place p in the file, for that message.
 func Fill(p []byte, r io.Reader, offset, size int64) (err error) {
 	var n int
 	for n < len(p) && err == nil {
@@ -235,13 +238,13 @@ func (c *Client) Chmod(path string, mode fs.FileMode) error {
 	return err
 }
 
-// Rename moves a file, and fsyncs the folders above its new name.
+// Rename moves a file, and fsyncs the directories above its new name.
 func (c *Client) Rename(from, to string, replace bool) error {
 	_, err := c.call(request{Verb: verbRename, Path: from, To: to, Replace: replace})
 	return err
 }
 
-// Sync fsyncs a file and the folders above it.
+// Sync fsyncs a file and the directories above it.
 func (c *Client) Sync(path string) error {
 	_, err := c.call(request{Verb: verbSync, Path: path})
 	return err

@@ -93,7 +93,7 @@ func (s *session) fill(p *place, f *os.File, from, size int64) error {
 		if err = cmp.Or(err, classify("close it", f.Close())); err != nil || p.made == 0 {
 			return err
 		}
-		return p.syncDirs(p.made + 1) // the new folders, and the one that got them
+		return p.syncDirs(p.made + 1) // the new directories and their parent
 	})
 }
 
@@ -142,7 +142,7 @@ func (s *session) rename(from, to string, replace bool) error {
 	if err := move(source, target, replace); err != nil {
 		return target.explainNameError("rename "+from+" to it", err)
 	}
-	// All of them: an attempt that died may have made one and not synced it.
+	// Sync every level: an earlier attempt may have made one and died before syncing it.
 	return s.syncing(func() error { return target.syncDirs(len(target.dirs)) })
 }
 

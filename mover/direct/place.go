@@ -14,12 +14,12 @@ import (
 
 var errMissing = job.Errorf(job.ErrNotFound, "no such file")
 
-// A place is a name in a folder that was reached one level at a time, through no
-// link. The folders are held open, so a link that appears later leads nowhere.
+// A place is a file name together with its parent directories, each opened without
+// following a link. They stay open, so a link that later replaces one has no effect.
 type place struct {
-	levels []string // the configured folder first, the file last
+	levels []string // the configured directory first, the file last
 	dirs   []int    // a descriptor for each level but the last
-	made   int      // how many folders there are from the first that was missing
+	made   int      // how many directories were missing, counting all below the first such
 }
 
 func (p *place) path() string { return p.levels[len(p.levels)-1] }
@@ -32,7 +32,7 @@ func (p *place) close() {
 	}
 }
 
-// openParents opens the folders above a file, and with create makes the missing ones.
+// openParents opens the directories above a file, and with create makes the missing ones.
 func openParents(allowed []string, file string, create bool) (*place, error) {
 	levels, err := Confine(allowed, file)
 	if err != nil {
@@ -92,7 +92,7 @@ func (p *place) descend(level string, create bool) error {
 	return errMissing
 }
 
-// stat describes the regular file that bears the name.
+// stat describes the file, and fails unless it is a regular one.
 func (p *place) stat() (info unix.Stat_t, _ error) {
 	if err := retryEINTR(func() error { return unix.Fstatat(p.dir(), p.name(), &info, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
 		return info, classify("look at "+p.path(), err)
@@ -137,7 +137,7 @@ func (p *place) create(mode fs.FileMode) (*os.File, error) {
 	return os.NewFile(uintptr(fd), p.path()), nil
 }
 
-// explainNameError explains err, which may be nil, from giving a file this name.
+// explainNameError explains err, which may be nil, from creating or renaming to this name.
 func (p *place) explainNameError(action string, err error) error {
 	if !errors.Is(err, unix.EEXIST) {
 		return classify(action, err)
@@ -152,7 +152,7 @@ func (p *place) unlink() error {
 	return retryEINTR(func() error { return unix.Unlinkat(p.dir(), p.name(), 0) })
 }
 
-// syncDirs fsyncs the last n folders, but not those that the account may not
+// syncDirs fsyncs the last n directories, but not those that the account may not
 // read or that the file system cannot sync.
 func (p *place) syncDirs(n int) error {
 	for _, dir := range p.dirs[len(p.dirs)-n:] {

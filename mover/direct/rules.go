@@ -11,11 +11,12 @@ import (
 // maxSize is far beyond any file, and far from overflowing an offset.
 const maxSize = 1 << 60
 
-// Confine returns the way to p from the deepest of the allowed folders that
-// holds it: that folder first, p last. It looks at no disk. The DM asks it for
-// every transport, and the agent asks again.
+// Confine checks that p lies within one of the allowed directories. It returns every path
+// from the deepest such directory down to p, and touches no disk. The DM calls it for
+// every transport, and the agent checks again.
 func Confine(allowed []string, p string) ([]string, error) {
-	// A temporary file's name is ours to use, but must pass the other rules.
+	// CleanPath refuses the prefix of our temporary files. Mask that, so that the rest of
+	// the name is still checked.
 	parent, name := path.Split(p)
 	if strings.HasPrefix(name, job.HiddenPrefix) {
 		name = "_" + name[1:]
@@ -25,7 +26,7 @@ func Confine(allowed []string, p string) ([]string, error) {
 	}
 	p = path.Clean(p)
 
-	root := "" // the deepest that fits, since a configured folder may be a link
+	root := "" // the deepest that fits, since a configured directory may be a link
 	for _, dir := range allowed {
 		if dir = path.Clean(dir); job.Within(p, dir) && len(dir) > len(root) {
 			root = dir

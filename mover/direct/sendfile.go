@@ -18,7 +18,7 @@ type fileSender struct {
 	rawErr error
 	resume func(socket uintptr) (done bool)
 
-	crc         []byte // what is yet to be sent of it
+	crc         []byte // the part of the block's CRC that is still to be sent
 	file        int
 	offset, end int64
 	err         error
@@ -31,7 +31,7 @@ func newFileSender(socket Socket) *fileSender {
 	return f
 }
 
-// send writes b's sum, and then the bytes of file that b holds.
+// send writes b's CRC, and then b's range of file.
 func (f *fileSender) send(b *block, file *os.File) error {
 	f.crc, f.file, f.offset, f.end = b.frame()[:crcLen], int(file.Fd()), b.offset, b.offset+int64(b.length)
 	err := f.rawErr

@@ -25,7 +25,7 @@ const (
 
 	crcLen = 4
 
-	// margin leaves room for the sum, and keeps the data aligned.
+	// margin leaves room for the CRC, and keeps the data aligned.
 	margin = 64
 )
 
@@ -50,7 +50,7 @@ func newBlock(offset, size int64) *block {
 func (b *block) data() []byte  { return b.buf[margin:][:b.length] }
 func (b *block) frame() []byte { return b.buf[margin-crcLen:][:crcLen+b.length] }
 
-// crc starts from the block's number, so a sound block in the wrong place fails.
+// crc is seeded with the block's number, so an intact block in the wrong place fails.
 func (b *block) crc() uint32 { return checksum.CRC32C(uint32(b.offset/blockSize), b.data()) }
 
 // A Socket is a TCP connection, as *net.TCPConn is.
@@ -98,7 +98,7 @@ func (s *stream) receive(b *block) error {
 	return nil
 }
 
-// send writes b. If its bytes came from a file, that is given too.
+// send writes b. file, unless nil, holds the same bytes, and allows sendfile.
 func (s *stream) send(b *block, file *os.File) error {
 	p := b.data()
 	if s.tls == nil {
@@ -117,7 +117,7 @@ func (s *stream) send(b *block, file *os.File) error {
 	return nil
 }
 
-// alive reports whether a stream that has lain unused is still open and silent.
+// alive reports whether an idle stream is still open, with no unexpected data on it.
 func (s *stream) alive() (ok bool) {
 	raw, err := s.tcp.SyscallConn()
 	return err == nil && raw.Control(func(fd uintptr) {
@@ -126,7 +126,8 @@ func (s *stream) alive() (ok bool) {
 	}) == nil && ok
 }
 
-// A batcher lies beneath TLS, which alone makes a system call for every 16 KiB.
+// A batcher buffers the connection under TLS, which would otherwise make a system call for
+// every 16 KiB.
 type batcher struct {
 	net.Conn
 	in      *bufio.Reader

@@ -42,7 +42,7 @@ func streamError(err error) error { return fmt.Errorf("%w: %w", ErrStream, err) 
 
 // Options are what the DM tells an agent at its start.
 type Options struct {
-	Paths   []string      `json:"paths"`   // the folders that it may use
+	Paths   []string      `json:"paths"`   // the directories that it may use
 	Clear   bool          `json:"clear"`   // data goes without TLS
 	Streams int           `json:"streams"` // 1 to MaxStreams
 	Ports   etc.PortRange `json:"ports"`   // where it may listen

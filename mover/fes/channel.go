@@ -12,21 +12,21 @@ import (
 	"gridms/etc"
 )
 
-// maxStderr is how much of a program's standard error is kept, for the case that
-// it fails to start.
+// maxStderr is how much of a program's standard error is kept, to explain a failed start.
 const maxStderr = 500
 
 var errRefused = errors.New("its sshd refused to start a program")
 
-// A channel is the standard input and output of a program on the node. Once that
-// has started, the link ends with it, and errors say why the link ended.
+// A channel is the standard input and output of a program on the node. Once the program
+// has started, any failure of the channel ends the whole link, and errors give the link's
+// cause.
 type channel struct {
 	link    *link
 	ssh     ssh.Channel
 	running atomic.Bool
 
-	ended  chan struct{} // closed when its standard error is
-	stderr []byte        // the start of that
+	ended  chan struct{} // closed when its standard error ends
+	stderr []byte        // the first maxStderr bytes of it
 }
 
 // openChannel starts a "subsystem", or an "exec" of a command line.
@@ -83,7 +83,8 @@ func (c *channel) noteIO(n int, err error) (int, error) {
 	return n, err
 }
 
-// drainStderr keeps the program's remarks from filling the channel's window.
+// drainStderr reads the program's standard error, which would otherwise fill the SSH
+// window and block its output.
 func (c *channel) drainStderr() {
 	defer close(c.ended)
 	buf := make([]byte, 1024)

@@ -29,8 +29,8 @@ func DefaultConfig() Config {
 	return Config{StallTimeout: etc.Duration(5 * time.Minute), SyncTimeout: etc.Duration(time.Hour)}
 }
 
-// Validate checks the values, and looks at no file. The two files are needed
-// only by a site that has FES nodes, so it is NewPool that asks for them.
+// Validate checks the values, and opens no file. Only a site with FES nodes needs the two
+// key files, so NewPool checks those.
 func (c Config) Validate() error {
 	switch {
 	case c.StallTimeout <= 0:
@@ -46,7 +46,7 @@ type Node struct {
 	Name      string   `toml:"name"`
 	Address   string   `toml:"address"`   // HOST:PORT of its sshd
 	Login     string   `toml:"login"`     // the account there
-	Paths     []string `toml:"paths"`     // the folders that may be read or written there
+	Paths     []string `toml:"paths"`     // the directories that may be read or written there
 	Transport string   `toml:"transport"` // empty means "sftp"
 
 	// For the direct transports.

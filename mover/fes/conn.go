@@ -16,7 +16,7 @@ type conn struct {
 	link *link // nil after Close
 }
 
-// A step is a part of a call. It has a route for each of the call's paths.
+// A step is one stage of a call. It gets a route for each of the call's paths.
 type step func(*link, []*route) error
 
 func (c *conn) Close() {
@@ -26,9 +26,9 @@ func (c *conn) Close() {
 	}
 }
 
-// call is the one way to the node: it confines the paths, and runs look and then
-// do under the watch for stalls. Look must be safe to repeat. Errors name the
-// last path.
+// call checks that the paths are allowed, and then runs prepare and do while the link is
+// watched for stalls. prepare must be safe to repeat, since it runs again if the link
+// turns out to be dead. do runs at most once. Errors name the last path.
 func (c *conn) call(ctx context.Context, prepare, do step, paths ...string) error {
 	named := func(p string, err error) error {
 		return fmt.Errorf("%s:%s: %w", c.host.Name, etc.Printable(p), err)
@@ -50,7 +50,7 @@ func (c *conn) call(ctx context.Context, prepare, do step, paths ...string) erro
 	return nil
 }
 
-// statBatch runs look on the routes of those paths that have one.
+// statBatch runs stat on those of the paths that are allowed.
 func (c *conn) statBatch(ctx context.Context, paths []string, stat func(*link, []*route) (map[string]Info, error)) (found map[string]Info, err error) {
 	var routes []*route
 	for _, p := range paths {
@@ -67,8 +67,8 @@ func (c *conn) statBatch(ctx context.Context, paths []string, stat func(*link, [
 	return found, nil
 }
 
-// onLiveLink runs look. That also tests a link that has lain unused, which is
-// replaced if it turns out to be dead.
+// onLiveLink runs prepare. A link that has been idle may have died unnoticed, so it gets a
+// short timeout, and if it fails prepare runs again on a new login.
 func (c *conn) onLiveLink(ctx context.Context, prepare func() error) error {
 	if c.link == nil {
 		return errLinkClosed
@@ -93,7 +93,7 @@ func (c *conn) onLiveLink(ctx context.Context, prepare func() error) error {
 
 func (c *conn) checkDirs(ctx context.Context, files Conn) error {
 	for _, dir := range c.host.Paths {
-		// Stat is for files, and refuses a folder that is there as ErrUsage.
+		// For a directory that exists, Stat gives ErrUsage.
 		if _, err := files.Stat(ctx, dir); !errors.Is(err, job.ErrUsage) {
 			return err
 		}

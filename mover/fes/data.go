@@ -17,7 +17,7 @@ type dataSockets struct {
 	open map[*net.TCPConn]struct{}
 }
 
-// A dataSocket is one of them.
+// A dataSocket is one data connection.
 type dataSocket struct {
 	*net.TCPConn
 	all *dataSockets
@@ -35,7 +35,7 @@ func (l *link) dialData(port uint16) (dataSocket, error) {
 	}
 	s := dataSocket{conn.(*net.TCPConn), &l.data}
 	l.data.add(s.TCPConn)
-	if err := l.err(); err != nil { // it may have closed the others already
+	if err := l.err(); err != nil { // the link may have ended before add, and would never close s
 		_ = s.Close()
 		return dataSocket{}, err
 	}
@@ -62,7 +62,7 @@ func (d *dataSockets) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for conn := range d.open {
-		_ = conn.Close() // whoever uses it hears why from the link
+		_ = conn.Close() // its user gets the cause from the link
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"gridms/mover/direct"
 )
 
-// An agentLink is a link as the agent's client sees it.
+// An agentLink implements direct.Link.
 type agentLink struct{ *channel }
 
 func (a agentLink) Dial(port uint16) (direct.Socket, error) { return a.link.dialData(port) }
@@ -67,7 +67,7 @@ func (c directConn) check(ctx context.Context) error {
 	return c.link.run(ctx, working, c.link.agent.Connect)
 }
 
-// Stat is safe to repeat, so it is its own ping.
+// Stat is safe to repeat, so it runs as the prepare step, in place of a ping.
 func (c directConn) Stat(ctx context.Context, path string) (info Info, err error) {
 	err = c.conn.call(ctx, func(l *link, _ []*route) error {
 		found, err := l.agent.Stat(path)

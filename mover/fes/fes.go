@@ -28,7 +28,7 @@ type Info struct {
 //
 // Every call gives job.ErrDenied for a path outside the node's Paths, for a
 // symbolic link at any level below them, and for what the node forbids. It
-// gives job.ErrUsage for a folder, FIFO or device in the place of a file. The
+// gives job.ErrUsage for a directory, FIFO or device in the place of a file. The
 // last name of a path may be a job.Attempt's TempName. Errors name NODE:PATH.
 //
 // A call ends as soon as its context does, unless it is inside the caller's
@@ -37,11 +37,11 @@ type Info struct {
 // again if it must.
 type Conn interface {
 	// Stat gives job.ErrNotFound for a missing file, but only while the
-	// configured folder above it is there.
+	// configured directory above it is there.
 	Stat(ctx context.Context, path string) (Info, error)
 
-	// StatBatch is Stat for many files in few round trips. It leaves out each path of
-	// which Stat would complain, and fails only if the node does.
+	// StatBatch is Stat for many files in few round trips. It leaves out each path for
+	// which Stat would give an error, and fails only if the node does.
 	StatBatch(ctx context.Context, paths []string) (map[string]Info, error)
 
 	// Read copies bytes [from, size) of the file to w, in order. A file shorter
@@ -53,25 +53,25 @@ type Conn interface {
 	// of r, and fsyncs where the node can. A shorter r is job.ErrMismatch, and
 	// a full disk is job.ErrUnavailable.
 	//
-	// From 0 it makes the parent folders and creates the file, with mode less the
-	// node's umask. That mode must let its owner write. A name that is
-	// taken is job.ErrConflict. If it fails it removes its file, unless the
-	// connection was lost or ctx ended.
+	// If from is 0, it makes the parent directories and creates the file, with mode less
+	// the node's umask. That mode must let the owner write. An existing file is
+	// job.ErrConflict. On failure it removes the new file, unless the connection was lost
+	// or ctx ended.
 	//
-	// From further on it needs the file (job.ErrNotFound) with at least from
-	// bytes (job.ErrMismatch), and truncates nothing. If it fails the file
-	// stays, and whatever lies past from may have holes.
+	// If from is above 0, the file must exist (job.ErrNotFound) with at least from bytes
+	// (job.ErrMismatch), and is not truncated. On failure the file stays, and whatever
+	// lies past from may have holes.
 	Write(ctx context.Context, path string, from, size int64, mode fs.FileMode, r io.Reader) error
 
 	// Chmod sets a file's permissions.
 	Chmod(ctx context.Context, path string, mode fs.FileMode) error
 
-	// Rename moves a file, and fsyncs the folders above its new name where the
+	// Rename moves a file, and fsyncs the directories above its new name where the
 	// node can. Without replace, a name that is taken is job.ErrConflict. After
 	// an error without a code, the file may bear either name.
 	Rename(ctx context.Context, from, to string, replace bool) error
 
-	// Sync fsyncs a file and the folders above it, where the node can.
+	// Sync fsyncs a file and the directories above it, where the node can.
 	Sync(ctx context.Context, path string) error
 
 	// Remove deletes a file. A missing file is success.

@@ -17,9 +17,9 @@ import (
 // login shell takes.
 const sshftpCommand = `sh -c 'test -f "$HOME/.globus/sshftp" && exec "$HOME/.globus/sshftp"; exec /etc/grid-security/sshftp'`
 
-// A gridftpSession is a control channel to the node's GridFTP server. That only
-// carries data. It follows links, overwrites and cannot fsync, so the link's SFTP
-// session checks, creates, fsyncs and renames the files.
+// A gridftpSession is a control channel to the node's GridFTP server. The server is used
+// only for data, because it follows links, overwrites files and cannot fsync. The link's
+// SFTP session checks, creates, fsyncs and renames the files.
 type gridftpSession struct {
 	link      *link
 	channel   *channel

@@ -21,9 +21,10 @@ var (
 	gridftpBuffers = sync.Pool{New: func() any { return new(gridftpBuffer) }}
 )
 
-// canCopy reports whether g, which may be nil, can copy bytes [from, size) of a
-// file. The server drops what is not ASCII from a path, and so would use another
-// file; a line end would begin another command; and it has no way to say "no bytes".
+// canCopy reports whether g, which may be nil, can copy bytes [from, size) of a file. If
+// not, SFTP does. The server drops non-ASCII bytes from a path, and so would use another
+// file. A line end in a path would begin another command. And the protocol cannot express
+// an empty range.
 func (g *gridftpSession) canCopy(file *route, from, size int64) bool {
 	return g != nil && from < size && !strings.ContainsFunc(file.path(), func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) })
 }
@@ -49,7 +50,8 @@ func (g *gridftpSession) download(file *route, from, size int64, w io.Writer) er
 		err = g.verify(file, from, &copied)
 	}
 	if err != nil && g.link.err() == nil && statRoutes(g.link.sftp, file) == nil {
-		// The server ends a file that has shrunk as if all were well.
+		// If the file has shrunk, the server sends less and reports success. Name that
+		// cause.
 		return cmp.Or(file.checkRegular(), file.checkSize(size), err)
 	}
 	return err
@@ -85,16 +87,16 @@ func (g *gridftpSession) upload(file *route, from, size int64, r io.Reader) erro
 	if err := cmp.Or(statRoutes(g.link.sftp, file), file.checkRegular()); err != nil {
 		return err
 	}
-	if file.checkSize(size) != nil { // the server takes any end of the connection for that of the data
+	if file.checkSize(size) != nil { // the server takes a broken connection for the end of the data
 		return fmt.Errorf("%w: the file has %d of %d bytes", errDataConn, file.deepest.Size, size)
 	}
 	return g.verify(file, from, &copied)
 }
 
-// verify compares the server's sum of the bytes that were copied with ours. No
-// secret and no checksum guards its data connections.
+// verify compares the server's checksum of the copied bytes with ours, since its data
+// connections are neither authenticated nor checksummed.
 func (g *gridftpSession) verify(file *route, from int64, ours *checksum.Writer) error {
-	g.link.enter(syncing) // it reads them all again, in silence
+	g.link.enter(syncing) // the server sends nothing while it reads the file again
 	defer g.link.enter(working)
 	reply, err := g.do(fmt.Sprintf("CKSM ADLER32 %d %d %s", from, ours.Len(), file.path()))
 	if err != nil {

@@ -15,7 +15,8 @@ import (
 	"gridms/mover/fes/internal/sftp3"
 )
 
-// pingAfter is how long after its last answer a program on the node gets no ping.
+// pingAfter is how long a program on the node may have been quiet before a call first
+// pings it.
 const pingAfter = time.Second
 
 var (
@@ -42,10 +43,10 @@ type link struct {
 	agent   *direct.Client
 	gridftp *gridftpSession
 
-	mayBeStale bool      // it has lain unused, and may have died unnoticed
+	mayBeStale bool      // it has been idle, and may have died unnoticed
 	lastReply  time.Time // when this Conn's last call ended
 
-	// What watch judges by.
+	// watch reads these to detect a stall.
 	phase    atomic.Int32
 	activity atomic.Int64 // counts changes of phase, and reads and writes of channels
 	pinged   atomic.Pointer[time.Time]
@@ -66,7 +67,7 @@ func (l *link) endWith(ctx context.Context) (stop func()) {
 	stopped := context.AfterFunc(ctx, cancel)
 	return func() {
 		if !stopped() {
-			cancel() // now, and not when the link has its next user
+			cancel() // it may still be pending, and must not hit the link's next user
 		}
 	}
 }
@@ -94,8 +95,8 @@ func (l *link) run(ctx context.Context, phase int32, work func() error) error {
 	return l.endIfBroken(work())
 }
 
-// endIfBroken ends the link if one of its sessions is out of step, and then returns
-// the reason in place of err.
+// endIfBroken ends the link if one of its sessions can no longer be used. If err came from
+// that, it returns the link's cause in its place.
 func (l *link) endIfBroken(err error) error {
 	broken := l.broken()
 	if broken == nil {
@@ -126,7 +127,7 @@ func (l *link) refuseRequests(requests <-chan *ssh.Request) {
 	}
 }
 
-// callerReader and callerWriter stop the clock while the caller's code runs.
+// callerReader and callerWriter suspend the stall timeout while the caller's code runs.
 type (
 	callerReader struct {
 		link *link

@@ -34,7 +34,7 @@ func (h *host) loginTimeoutError() error {
 	return unreachable(fmt.Errorf("%s %w within %v; see whether the node and its sshd are well", h.Address, errLoginTimeout, h.loginTimeout))
 }
 
-// login brings l up, or ends it and says why.
+// login connects l and starts its transport. On failure it ends l.
 func (h *host) login(ctx context.Context, l *link) error {
 	defer l.endWith(ctx)()
 	timer := time.AfterFunc(h.loginTimeout, func() { l.end(h.loginTimeoutError()) })
@@ -69,7 +69,7 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err := l.dial(h.Address); err != nil {
 		return nil, err
 	}
-	verdict := make(chan error, 1) // on the host key of the first exchange
+	verdict := make(chan error, 1) // the result of checking the host key, in the first key exchange
 	conn, channels, requests, err := ssh.NewClientConn(l.socket, h.Address, &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges(), Ciphers: ciphers},
 		User:              h.Login,

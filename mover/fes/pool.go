@@ -138,7 +138,7 @@ func (p *Pool) Dial(ctx context.Context, name string) (Conn, error) {
 	return p.dial(ctx, name)
 }
 
-// A transport is a Conn that can try out what its sort needs.
+// A transport is a Conn with a self-test, for Pool.Check.
 type transport interface {
 	Conn
 	check(context.Context) error
@@ -166,7 +166,7 @@ func (p *Pool) dial(ctx context.Context, name string) (transport, error) {
 	return sftpConn{c}, nil
 }
 
-// Check logs in to the named node, looks for each of its folders, and opens the
+// Check logs in to the named node, looks for each of its directories, and opens the
 // data connections if its transport has any.
 func (p *Pool) Check(ctx context.Context, name string) error {
 	c, err := p.dial(ctx, name)
@@ -177,8 +177,8 @@ func (p *Pool) Check(ctx context.Context, name string) error {
 	return c.check(ctx)
 }
 
-// takeIdle returns the link that was last given back, so that spare ones grow old
-// and close, or nil.
+// takeIdle returns the most recently used idle link, or nil. Taking the newest lets
+// surplus links time out.
 func (p *Pool) takeIdle(h *host) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -204,7 +204,7 @@ func (p *Pool) putIdle(h *host, l *link) {
 	}
 }
 
-// connect waits for its turn and logs in.
+// connect logs in, once fewer than maxLogins logins to the node are under way.
 func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	asked := time.Now()
 	select {
@@ -225,7 +225,8 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	case closed:
 		return nil, errClosed
 	case timedOut:
-		// Otherwise a queue of callers would wait out one timeout after another.
+		// A login timed out while this caller waited. Fail now, or each waiting caller
+		// would sit through a timeout of its own.
 		return nil, h.loginTimeoutError()
 	}
 
@@ -242,8 +243,8 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 	return l, nil
 }
 
-// loginWithRetries outlasts a crowd of logins from other DMs, of which sshd drops
-// some by chance (MaxStartups).
+// loginWithRetries repeats a login that sshd dropped, as it does at random when many DMs
+// log in at once (MaxStartups).
 func (p *Pool) loginWithRetries(ctx context.Context, h *host) (*link, error) {
 	for try := 1; ; try++ {
 		l := p.newLink(h.cfg)

@@ -10,13 +10,13 @@ import (
 	"gridms/queue/job"
 )
 
-// A route leads from one of a node's configured folders down to a file.
+// A route leads from one of a node's configured directories down to a file.
 type route struct {
-	levels []string // the configured folder first, the file last
+	levels []string // the configured directory first, the file last
 
-	// What survey learned.
+	// Set by statRoutes.
 	found   int         // how many of the levels exist
-	deepest sftp3.Attrs // of the last that does
+	deepest sftp3.Attrs // of the last level that exists
 }
 
 func (r *route) path() string   { return r.levels[len(r.levels)-1] }
@@ -29,18 +29,18 @@ func (n Node) confine(p string) (*route, error) {
 	return &route{levels: levels}, err
 }
 
-// statRoutes looks at every level of the routes in one round trip, and refuses
-// symbolic links. It changes nothing, so it is safe to repeat.
+// statRoutes stats every level of the routes in one round trip, and refuses symbolic
+// links. It changes nothing, so it is safe to repeat.
 func statRoutes(client *sftp3.Client, routes ...*route) error {
 	return cmp.Or(cmp.Or(statEachRoute(client, routes)...), client.Err())
 }
 
-// statEachRoute is survey with an error for each route. A folder that several share
-// is looked at once.
+// statEachRoute is statRoutes with an error for each route. It asks only once about a
+// directory that several routes share.
 func statEachRoute(client *sftp3.Client, routes []*route) []error {
 	type statKey struct {
 		path string
-		top  bool // the configured folder may be a link
+		top  bool // the configured directory may be a link
 	}
 	var requests []sftp3.Request
 	asked := map[statKey]int{}

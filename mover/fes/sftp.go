@@ -15,7 +15,7 @@ import (
 // carries the data.
 type sftpConn struct{ *conn }
 
-// call surveys the paths, and then runs do.
+// call stats the paths, and then runs do.
 func (c sftpConn) call(ctx context.Context, do func(*link, []*route) error, paths ...string) error {
 	return c.conn.call(ctx, func(l *link, routes []*route) error {
 		if err := l.gridftp.ping(); err != nil {
@@ -29,7 +29,7 @@ func (c sftpConn) check(ctx context.Context) error {
 	if err := c.checkDirs(ctx, c); err != nil || c.link.gridftp == nil {
 		return err
 	}
-	defer c.link.end(errLinkClosed) // the server now waits for a transfer
+	defer c.link.end(errLinkClosed) // the check leaves the server waiting for a transfer, so the link cannot be reused
 	return c.link.run(ctx, working, c.link.gridftp.check)
 }
 

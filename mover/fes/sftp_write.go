@@ -34,7 +34,7 @@ func (c sftpConn) Write(ctx context.Context, path string, from, size int64, mode
 		if err := file.checkNameFree(); err != nil {
 			return err
 		}
-		changed := file.dirs()[file.found-1:] // the new folders, and the one that gets them
+		changed := file.dirs()[file.found-1:] // the new directories and their parent
 		if err := l.makeDirs(file); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (l *link) extend(file *route, from, size int64, r io.Reader) error {
 	return l.fill(file, handle, from, size, r)
 }
 
-// makeDirs makes the missing folders from the top, and looks at each before
+// makeDirs makes the missing directories from the top, and looks at each before
 // going below it: somebody else may have taken the name meanwhile.
 func (l *link) makeDirs(file *route) error {
 	for file.found < len(file.dirs()) {
@@ -149,7 +149,8 @@ func (c sftpConn) Rename(ctx context.Context, from, to string, replace bool) err
 		}
 		switch err := l.sftp.Do(request).Err; {
 		case err == nil:
-			// All of them: an attempt that died may have made one and not synced it.
+			// Sync every level: an earlier attempt may have made one and died before
+			// syncing it.
 			return l.syncDirs(target.dirs())
 		case replace:
 			return l.explainWriteError(target, action, 0, err)
@@ -176,7 +177,7 @@ func (c sftpConn) Sync(ctx context.Context, path string) error {
 	}, path)
 }
 
-// syncDirs fsyncs those folders that the server will open like files.
+// syncDirs fsyncs those directories that the server will open like files.
 func (l *link) syncDirs(dirs []string) error {
 	if !l.sftp.Offers(sftp3.Fsync("")) {
 		return nil
@@ -195,7 +196,7 @@ func (l *link) syncDirs(dirs []string) error {
 		replies := l.sftp.Batch(syncs...)
 		l.enter(working)
 		for _, reply := range replies {
-			// The other codes say that folders cannot be synced there.
+			// The other codes say that directories cannot be synced there.
 			if errors.Is(reply.Err, sftp3.Failure) {
 				return classify("fsync the folders above it", reply.Err)
 			}
@@ -204,8 +205,8 @@ func (l *link) syncDirs(dirs []string) error {
 	return l.sftp.Err()
 }
 
-// explainNameError explains a failure to give a file a name that was free a moment
-// ago. SFTP 3 has no code for a name that is taken.
+// explainNameError explains a failure to create or rename to a name that was free a moment
+// ago. SFTP 3 has no code for "file exists", so it stats the name again.
 func (l *link) explainNameError(file *route, action string, err error) error {
 	if err := statRoutes(l.sftp, file); err != nil {
 		return err
@@ -214,7 +215,7 @@ func (l *link) explainNameError(file *route, action string, err error) error {
 }
 
 // explainWriteError explains err, which may be nil, when need bytes were still to be
-// written. SFTP 3 has no code for a full disk either, so it asks for the room.
+// written. SFTP 3 has no code for a full disk, so it asks for the free space.
 func (l *link) explainWriteError(file *route, action string, need int64, err error) error {
 	if errors.Is(err, sftp3.NoSpace) || errors.Is(err, sftp3.QuotaExceeded) {
 		return diskFull(action, err.Error())

@@ -39,7 +39,7 @@ const (
 type site struct {
 	t       testing.TB
 	dir     string // for keys and logs
-	root    string // the node's configured folder
+	root    string // the node's configured directory
 	cfg     Config
 	node    Node
 	hostKey ssh.Signer

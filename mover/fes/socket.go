@@ -14,7 +14,7 @@ const requestBytes = 256
 // A socket is a TCP connection that knows how many useful bytes have crossed it.
 type socket struct {
 	*net.TCPConn
-	in       *bufio.Reader // the SSH library alone makes two system calls a packet
+	in       *bufio.Reader // unbuffered, the SSH library makes two system calls for each packet
 	received atomic.Int64
 	overhead atomic.Int64
 }
@@ -29,7 +29,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// addOverhead says that n bytes on the wire were no part of any call.
+// addOverhead records n bytes, such as a keepalive's, that must not count as progress.
 func (s *socket) addOverhead(n int) { s.overhead.Add(int64(n)) }
 
 // moved counts bytes in both directions. Sent ones count when the peer has

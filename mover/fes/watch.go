@@ -17,9 +17,8 @@ const (
 )
 
 const (
-	// minProgress is how many bytes on the socket show that a packet is on its
-	// way. Fewer may be padding or a change of keys, of which the SSH library
-	// does not tell us.
+	// minProgress is how many bytes must cross the socket to count as progress. Fewer may
+	// be just padding or a key exchange, which the SSH library does not report.
 	minProgress = 4 << 10
 
 	maxProbeTimeout = 10 * time.Second
@@ -65,7 +64,7 @@ func (l *link) moved() int64 {
 	return l.socket.moved()
 }
 
-// overdue judges a link on which nothing has happened for the given time.
+// overdue returns an error if a link has been quiet for longer than its phase allows.
 func (l *link) overdue(phase int32, quiet time.Duration) error {
 	stall, sync := l.cfg.StallTimeout.D(), l.cfg.SyncTimeout.D()
 	switch {

@@ -23,8 +23,8 @@ func SendStream(stream io.Writer, file io.ReaderAt, size int64) error {
 	return nil
 }
 
-// readAll heeds an error that comes with a full read, which is how a file may
-// tell of a wrong checksum: those last bytes must not be sent.
+// readAll fills p, and returns even an error that comes with a full read. That is how a
+// file reports a wrong checksum, and its last bytes must then not be sent.
 func readAll(file io.ReaderAt, p []byte, offset int64) error {
 	n, err := file.ReadAt(p, offset)
 	if n == len(p) && errors.Is(err, io.EOF) {

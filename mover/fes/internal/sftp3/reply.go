@@ -47,7 +47,7 @@ func (s *Status) Error() string { return fmt.Sprintf("the node says %.200q (%v)"
 // Unwrap returns the code.
 func (s *Status) Unwrap() error { return s.Code }
 
-// A Kind says what bears a name.
+// A Kind is a file's type.
 type Kind uint32
 
 // The kinds have the values of st_mode. Any other is a FIFO, socket or device.

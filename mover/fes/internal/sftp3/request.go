@@ -89,7 +89,7 @@ func Fsync(h Handle) Request {
 	return Request{kind: typeExtended, extension: extFsync, names: []string{string(h)}}
 }
 
-// Mkdir makes one folder.
+// Mkdir makes one directory.
 func Mkdir(path string) Request {
 	return Request{kind: typeMkdir, names: []string{path}, numbers: []uint32{noAttrs}}
 }

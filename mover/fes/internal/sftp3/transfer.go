@@ -25,10 +25,10 @@ var buffers = sync.Pool{New: func() any { return new([window]byte) }}
 
 // A block is a part of a download that has been asked for.
 type block struct {
-	id     uint32 // of the open request for what it lacks
+	id     uint32 // of the pending request for its missing bytes
 	open   bool
 	offset int64
-	data   []byte // its length has arrived, its capacity is wanted
+	data   []byte // len bytes have arrived, of the cap that are wanted
 }
 
 // Download copies bytes [from, size) of an open file to w, in order. If the
@@ -62,7 +62,7 @@ func (c *Client) Download(h Handle, from, size int64, w io.Writer) error {
 		}
 	}
 
-	// Keep the session in step for its next user.
+	// Read the outstanding replies, so that the session can be used again.
 	c.flush()
 	for c.err == nil && slices.ContainsFunc(ring, func(b block) bool { return b.open }) {
 		_, _ = c.receive(ring) // the first error is the one to tell
@@ -128,8 +128,8 @@ func (c *Client) Upload(h Handle, from, size int64, r io.Reader) (written int64,
 		pending = slices.Delete(pending, i, i+1)
 	}
 
-	// Large blocks cost a fifth less CPU. But behind a proxy the answer to a
-	// block can be the only sign of life, so a slow line gets small ones.
+	// Large blocks cost a fifth less CPU. But behind a proxy, the reply to a block can be
+	// the only progress that the stall timeout sees, so a slow line gets small ones.
 	fast := false
 	for offset := from; offset < size && err == nil && c.err == nil; {
 		batch, blockLen := buf[:0], c.writeBlock
