@@ -54,7 +54,7 @@ func Parse(s string) (Adler32, error) {
 	digits = strings.TrimPrefix(digits, "0x")
 	n, err := strconv.ParseUint(digits, 16, 32)
 	if err != nil || len(digits) > 8 {
-		return 0, fmt.Errorf("%.40q is not an Adler-32 sum: give up to 8 hex digits, such as 062c0215", s)
+		return 0, fmt.Errorf("%.40q is not an Adler-32 checksum: give up to 8 hex digits, such as 062c0215", s)
 	}
 	return Adler32(n), nil
 }

@@ -131,7 +131,7 @@ func (s *session) rename(from, to string, replace bool) error {
 	}
 	target, err := openParents(s.options.Paths, to, false)
 	if errors.Is(err, job.ErrNotFound) {
-		return fmt.Errorf("cannot rename %s to it: its folder is not there", from)
+		return fmt.Errorf("cannot rename %s to it: its directory is not there", from)
 	} else if err != nil {
 		return err
 	}

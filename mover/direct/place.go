@@ -40,7 +40,7 @@ func openParents(allowed []string, file string, create bool) (*place, error) {
 	}
 	root, err := openAt(unix.AT_FDCWD, levels[0], unix.O_PATH|unix.O_DIRECTORY)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
-		return nil, fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", levels[0])
+		return nil, fmt.Errorf("the configured directory %s is not there; see whether its disk is mounted", levels[0])
 	} else if err != nil {
 		return nil, classify("look at "+levels[0], err)
 	}
@@ -66,7 +66,7 @@ func (p *place) descend(level string, create bool) error {
 	if create && missing {
 		err = retryEINTR(func() error { return unix.Mkdirat(p.dir(), name, 0o777) })
 		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return classify("make the folder "+level, err)
+			return classify("make the directory "+level, err)
 		}
 		fd, err = openAt(p.dir(), name, flags)
 	}
@@ -87,7 +87,7 @@ func (p *place) descend(level string, create bool) error {
 	case info.Mode&unix.S_IFMT == unix.S_IFLNK:
 		return notRegular(level, info.Mode)
 	case create:
-		return job.Errorf(job.ErrUsage, "%s is not a folder", level)
+		return job.Errorf(job.ErrUsage, "%s is not a directory", level)
 	}
 	return errMissing
 }
@@ -162,7 +162,7 @@ func (p *place) syncDirs(n int) error {
 			_ = unix.Close(fd) // nothing was written through it
 		}
 		if err != nil && !errors.Is(err, unix.EACCES) && !unsupported(err) {
-			return classify("fsync the folders above it", err)
+			return classify("fsync the directories above it", err)
 		}
 	}
 	return nil
@@ -176,7 +176,7 @@ func notRegular(path string, mode uint32) error {
 	case unix.S_IFLNK:
 		return job.Errorf(job.ErrDenied, "%s is a symbolic link, and links are never followed", path)
 	case unix.S_IFDIR:
-		return job.Errorf(job.ErrUsage, "%s is a folder, not a file", path)
+		return job.Errorf(job.ErrUsage, "%s is a directory, not a file", path)
 	}
 	return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", path)
 }

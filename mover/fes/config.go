@@ -87,7 +87,7 @@ func (n Node) Validate() error {
 		return fmt.Errorf("fes %s: login must name the account on that node", n.Name)
 	}
 	if len(n.Paths) == 0 {
-		return fmt.Errorf("fes %s: paths must list the folders that may be used on that node", n.Name)
+		return fmt.Errorf("fes %s: paths must list the directories that may be used on that node", n.Name)
 	}
 	for _, p := range n.Paths {
 		if _, err := job.CleanPlainPath(p); err != nil {

@@ -76,9 +76,9 @@ func (r *route) record(replies []sftp3.Reply) error {
 		case reply.Err != nil && !missing:
 			return classify("look at "+r.levels[i], reply.Err)
 		case !missing && reply.Attrs.Kind == sftp3.Unknown:
-			return fmt.Errorf("the SFTP server does not say whether %s is a file, a folder or a link", r.levels[i])
+			return fmt.Errorf("the SFTP server does not say whether %s is a file, a directory or a link", r.levels[i])
 		case i == 0 && reply.Attrs.Kind != sftp3.Directory:
-			return fmt.Errorf("the configured folder %s is not there; see whether its disk is mounted", r.levels[0])
+			return fmt.Errorf("the configured directory %s is not there; see whether its disk is mounted", r.levels[0])
 		case missing:
 			return nil
 		case reply.Attrs.Kind == sftp3.Link:
@@ -98,7 +98,7 @@ func (r *route) checkRegular() error {
 	case !r.exists():
 		return job.Errorf(job.ErrNotFound, "no such file")
 	case r.deepest.Kind == sftp3.Directory:
-		return job.Errorf(job.ErrUsage, "%s is a folder, not a file", r.path())
+		return job.Errorf(job.ErrUsage, "%s is a directory, not a file", r.path())
 	case r.deepest.Kind != sftp3.File:
 		return job.Errorf(job.ErrUsage, "%s is a FIFO, socket or device, not a regular file", r.path())
 	}
@@ -132,7 +132,7 @@ func (r *route) checkNameFree() error {
 	case r.exists():
 		return r.checkRegular()
 	case r.deepest.Kind != sftp3.Directory:
-		return job.Errorf(job.ErrUsage, "%s is not a folder", r.levels[r.found-1])
+		return job.Errorf(job.ErrUsage, "%s is not a directory", r.levels[r.found-1])
 	}
 	return nil
 }

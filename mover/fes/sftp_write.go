@@ -81,7 +81,7 @@ func (l *link) makeDirs(file *route) error {
 			return err
 		}
 		if file.found <= level {
-			return l.explainWriteError(file, "make the folder "+dir, 0, cmp.Or(err, fmt.Errorf("the new folder %s has vanished", dir)))
+			return l.explainWriteError(file, "make the directory "+dir, 0, cmp.Or(err, fmt.Errorf("the new directory %s has vanished", dir)))
 		}
 	}
 	return nil
@@ -198,7 +198,7 @@ func (l *link) syncDirs(dirs []string) error {
 		for _, reply := range replies {
 			// The other codes say that directories cannot be synced there.
 			if errors.Is(reply.Err, sftp3.Failure) {
-				return classify("fsync the folders above it", reply.Err)
+				return classify("fsync the directories above it", reply.Err)
 			}
 		}
 	}

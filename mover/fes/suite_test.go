@@ -109,7 +109,7 @@ var suite = []struct {
 			wantError(t, c.Rename(t.Context(), s.path(name), s.path("file"), true), job.ErrNotFound)
 			must(t, c.Remove(t.Context(), s.path(name)))
 		}
-		wantError(t, s.write(c, "file/below", nil), job.ErrUsage, "not a folder")
+		wantError(t, s.write(c, "file/below", nil), job.ErrUsage, "not a directory")
 		must(t, c.Remove(t.Context(), s.path("file")))
 		wantNoFile(t, s.path("file"))
 	}},

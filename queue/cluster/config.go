@@ -75,7 +75,7 @@ func (c Config) Validate() error {
 	case c.Name == "" || len(c.Name) > 255:
 		return errors.New("the cluster needs a name of 1 to 255 bytes")
 	case c.Dir == "":
-		return fmt.Errorf("DM %q needs a state folder", c.Node)
+		return fmt.Errorf("DM %q needs a state directory", c.Node)
 	case len(c.Secret) > 0 && len(c.Secret) < MinSecret:
 		return fmt.Errorf("the cluster secret has %d bytes; it needs %d or more", len(c.Secret), MinSecret)
 	case len(c.Secret) == 0 && len(c.Members) > 1:

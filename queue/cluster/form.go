@@ -25,7 +25,7 @@ func newClusterID(how string) string {
 	return time.Now().UTC().Format("20060102T150405.000Z") + " " + how + " " + rand.Text()[:10]
 }
 
-var errOtherCluster = unavailable("empty the state folder of the one that should join")
+var errOtherCluster = unavailable("empty the state directory of the one that should join")
 
 // checkPeerCluster returns an error if a peer has another cluster id. If the peer's
 // cluster is a later recovery, this member also stops: the old members might still be a
@@ -43,7 +43,7 @@ func (c *Cluster) checkPeerCluster(name, clusterID string) error {
 		c.stop(err)
 		return err
 	}
-	c.warnings.warn(name, "refused a DM that holds the state of another cluster; empty the state folder of the one that should join", "dm", name, "ours", ours, "theirs", clusterID)
+	c.warnings.warn(name, "refused a DM that holds the state of another cluster; empty the state directory of the one that should join", "dm", name, "ours", ours, "theirs", clusterID)
 	return fmt.Errorf("%s and %s hold the states of different clusters; %w", c.cfg.Node, name, errOtherCluster)
 }
 

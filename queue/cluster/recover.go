@@ -32,7 +32,7 @@ func Recover(cfg Config, m Machine, backup io.Reader, first []byte) (err error) 
 	defer func() { err = errors.Join(err, s.close()) }()
 	if backup != nil {
 		if m.Applied() != 0 {
-			return fmt.Errorf("%s holds a queue; move the folder away to recover from a backup, or recover what it holds", s.dir)
+			return fmt.Errorf("%s holds a queue; move the directory away to recover from a backup, or recover what it holds", s.dir)
 		}
 		// Mark the directory first. Otherwise a start would find a database that has no
 		// log, and empty it.

@@ -106,7 +106,7 @@ func (c *Cluster) checkCaller(r *http.Request) error {
 	case nameOf(to) != c.cfg.Node:
 		return unavailable("the address of %s leads to %s", nameOf(to), c.cfg.Node)
 	case to != c.store.id && (to != serverID(c.cfg.Node, "") || op != opHello):
-		return unavailable("%s has a new state folder, and does not answer for the old one", c.cfg.Node)
+		return unavailable("%s has a new state directory, and does not answer for the old one", c.cfg.Node)
 	case foreign != nil:
 		return foreign
 	case op == opHello:

@@ -153,7 +153,7 @@ func openSnapshots(cfg Config) (*snapshots, error) {
 	}
 	files, err := raft.NewFileSnapshotStoreWithLogger(cfg.Dir, 1, cfg.raftLogger())
 	if err != nil {
-		return nil, fmt.Errorf("state folder %s: %w", cfg.Dir, err)
+		return nil, fmt.Errorf("state directory %s: %w", cfg.Dir, err)
 	}
 	s := &snapshots{FileSnapshotStore: files, dir: dir}
 	left, err := os.ReadDir(s.dir)

@@ -48,7 +48,7 @@ func CheckStateDir(cfg Config) error {
 		err = unix.Statfs(dir, &stat)
 	}
 	if err != nil {
-		return fmt.Errorf("state folder %s: %w", cfg.Dir, err)
+		return fmt.Errorf("state directory %s: %w", cfg.Dir, err)
 	}
 	if err := checkLocal(cfg.Dir, uint32(stat.Type)); err != nil {
 		return err
@@ -66,15 +66,15 @@ func lockStateDir(cfg Config) (*os.File, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
-		return nil, fmt.Errorf("cannot create the state folder: %w", err)
+		return nil, fmt.Errorf("cannot create the state directory: %w", err)
 	}
 	lock, err := os.OpenFile(filepath.Join(cfg.Dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
+		return nil, fmt.Errorf("cannot lock the state directory: %w", err)
 	}
 	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 	case errors.Is(err, unix.EWOULDBLOCK):
-		err = fmt.Errorf("state folder %s is in use by another gridmsd", cfg.Dir)
+		err = fmt.Errorf("state directory %s is in use by another gridmsd", cfg.Dir)
 	case err != nil:
 		err = fmt.Errorf("cannot lock %s: %w", lock.Name(), err)
 	default:
@@ -90,7 +90,7 @@ func lockStateDir(cfg Config) (*os.File, error) {
 
 func checkLocal(dir string, fsType uint32) error {
 	if name, ok := networkFileSystems[fsType]; ok {
-		return fmt.Errorf("state folder %s is on %s; it must be on a local disk", dir, name)
+		return fmt.Errorf("state directory %s is on %s; it must be on a local disk", dir, name)
 	}
 	return nil
 }
@@ -107,11 +107,11 @@ func checkLabel(cfg Config) error {
 	case err != nil:
 		return fmt.Errorf("%s is damaged: %w", path, err)
 	case got.Format != want.Format:
-		return fmt.Errorf("state folder %s has format %d, and this gridmsd knows only format %d; run a newer one", dir, got.Format, want.Format)
+		return fmt.Errorf("state directory %s has format %d, and this gridmsd knows only format %d; run a newer one", dir, got.Format, want.Format)
 	case got.Cluster != want.Cluster:
-		return fmt.Errorf("state folder %s belongs to cluster %q, not %q", dir, got.Cluster, want.Cluster)
+		return fmt.Errorf("state directory %s belongs to cluster %q, not %q", dir, got.Cluster, want.Cluster)
 	case got.Node != want.Node:
-		return fmt.Errorf("state folder %s belongs to DM %q, not %q; every DM needs its own", dir, got.Node, want.Node)
+		return fmt.Errorf("state directory %s belongs to DM %q, not %q; every DM needs its own", dir, got.Node, want.Node)
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func syncPath(path string) error {
 
 // damaged tells the operator the ways out of a log or snapshot that is unusable.
 func damaged(dir string, cause any) error {
-	return fmt.Errorf("state folder %s is damaged (%v); move it away, and this DM joins the others again; if there are none, run gridmsd recover with a backup", dir, cause)
+	return fmt.Errorf("state directory %s is damaged (%v); move it away, and this DM joins the others again; if there are none, run gridmsd recover with a backup", dir, cause)
 }
 
 // guardDamage runs read and turns a panic into an error. Raft and bbolt panic on a damaged

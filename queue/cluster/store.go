@@ -58,7 +58,7 @@ func openStore(ctx context.Context, cfg Config) (*store, error) {
 	}
 	s := &store{
 		ctx: ctx, dir: cfg.Dir, hook: cfg.Hook, lock: lock,
-		health: health{what: "write to the state folder " + cfg.Dir, limit: logHangLimit, log: cfg.Log},
+		health: health{what: "write to the state directory " + cfg.Dir, limit: logHangLimit, log: cfg.Log},
 	}
 	if err := guardDamage(cfg.Dir, func() error { return s.open(cfg) }); err != nil {
 		return nil, errors.Join(err, s.close())
