@@ -193,6 +193,10 @@ linters:
           files: ["**/etc/*.go", "!$test"]
           deny: *upward
 
+        no-ledger:
+          list-mode: lax
+          files: ["**/gateway/**"]
+          deny: [{pkg: gridms/queue/ledger, desc: call a named method of the queue}]
         metrics:
           list-mode: lax
           files: ["!**/gateway/web/*.go", "!$test"]

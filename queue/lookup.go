@@ -55,6 +55,51 @@ func (q *Queue) jobs(ids []job.ID) (jobs []job.Job, err error) {
 	return jobs, err
 }
 
+// Active returns the jobs that have an attempt on any DM.
+func (q *Queue) Active() (jobs []job.Job, err error) {
+	err = q.Read(func(v *ledger.View) { jobs = v.Active("") })
+	return jobs, err
+}
+
+// A LaneHead is a lane's totals and its first job.
+type LaneHead struct {
+	Lane Tally
+	Job  job.Job
+}
+
+// LaneHeads reads the first job of each live lane that wanted accepts. Its cost
+// does not depend on the length of the lanes. wanted must not call the queue.
+func (q *Queue) LaneHeads(wanted func(Tally) bool) (heads []LaneHead, err error) {
+	err = q.Read(func(v *ledger.View) {
+		for _, lane := range v.LiveLanes() {
+			if !wanted(lane) {
+				continue
+			}
+			for _, first := range v.Next(lane, 0, 1) {
+				heads = append(heads, LaneHead{lane, first})
+			}
+		}
+	})
+	return heads, err
+}
+
+// OldestRecall returns when the oldest unfinished recall began, or the zero time.
+func (q *Queue) OldestRecall() (since time.Time, err error) {
+	before := q.Now().Add(time.Hour) // the leader's clock may be ahead
+	err = q.Read(func(v *ledger.View) {
+		for _, f := range v.Files(ledger.Recalling, before, 1) {
+			since = f.Since
+		}
+	})
+	return since, err
+}
+
+// ReleasePending reports whether a file waits to be released from the disk.
+func (q *Queue) ReleasePending(path string) (pending bool, err error) {
+	err = q.Read(func(v *ledger.View) { pending = v.File(path).Release })
+	return pending, err
+}
+
 // Usage is one row of the daily totals.
 type Usage = ledger.Usage
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"gridms/queue/ledger"
+	"gridms/queue"
 )
 
 // callsInterval bounds what callers, who need not have logged in, can add to the
@@ -14,7 +14,7 @@ import (
 const callsInterval = 2 * time.Second
 
 // Calls are the latest login and refusals of a FES node.
-type Calls = ledger.Calls
+type Calls = queue.Calls
 
 // calls holds what the queue has yet to be told.
 type calls struct {
@@ -50,7 +50,7 @@ func (a *Archive) NoteCall(from netip.Addr, call Calls) {
 func (a *Archive) ShareCalls(ctx context.Context) {
 	for sleep(ctx, callsInterval) {
 		byFES := a.calls.take()
-		if len(byFES) > 0 && a.queue.Propose(ctx, &ledger.Called{Calls: byFES}, nil) != nil {
+		if len(byFES) > 0 && a.queue.NoteCalls(ctx, byFES) != nil {
 			for fes, call := range byFES {
 				a.calls.add(fes, call)
 			}

@@ -7,7 +7,6 @@ import (
 
 	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 // FES is what the queue knows of a FES node.
@@ -88,21 +87,14 @@ func (v *View) newest(ctx context.Context, fes string, state job.State) (*job.Jo
 
 // findBacklog reads one job of each lane, however many there are in it.
 func (v *View) findBacklog(ctx context.Context, f *FESStatus) error {
-	var heads []job.Job
-	err := v.archive.queue.Read(func(rows *ledger.View) {
-		for _, l := range rows.LiveLanes() {
-			if l.FES != f.Name || l.State.Finished() || !v.rights.sees(l.User) {
-				continue
-			}
-			for _, head := range rows.Next(l, 0, 1) {
-				f.Lanes, heads = append(f.Lanes, queue.Wait{Tally: l, Oldest: head.Submitted}), append(heads, head)
-			}
-		}
+	heads, err := v.archive.queue.LaneHeads(func(l queue.Tally) bool {
+		return l.FES == f.Name && !l.State.Finished() && v.rights.sees(l.User)
 	})
 	why := v.Explainer(ctx)
-	for i, head := range heads {
-		if f.Lanes[i].Reason = why(head); f.Oldest == nil || head.ID < f.Oldest.ID {
-			f.Oldest = &head
+	for _, head := range heads {
+		f.Lanes = append(f.Lanes, queue.Wait{Tally: head.Lane, Oldest: head.Job.Submitted, Reason: why(head.Job)})
+		if f.Oldest == nil || head.Job.ID < f.Oldest.ID {
+			f.Oldest = &head.Job
 		}
 	}
 	slices.SortStableFunc(f.Lanes, func(a, b queue.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })

@@ -8,7 +8,6 @@ import (
 
 	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 // Usage is the jobs of one kind that a user finished on one day.
@@ -40,7 +39,7 @@ func (v *View) Usage(ctx context.Context, since, until time.Time) iter.Seq2[Usag
 
 // Running returns the jobs that run now.
 func (v *View) Running() (jobs []job.Job, err error) {
-	err = v.archive.queue.Read(func(rows *ledger.View) { jobs = rows.Active("") })
+	jobs, err = v.archive.queue.Active()
 	return slices.DeleteFunc(jobs, func(j job.Job) bool { return j.State != job.Running || !v.rights.sees(j.User) }), err
 }
 

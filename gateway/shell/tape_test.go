@@ -9,7 +9,6 @@ import (
 	"gridms/dmf/dmsim"
 	"gridms/dmf/hsm"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 func (s *site) offline(name string) {
@@ -97,10 +96,7 @@ func TestDmputWaitsForPinsAndRunningJobs(t *testing.T) {
 
 	s.run("dmput -r pinned").want(0, "")
 	waiting := s.start("dmput -r -w read")
-	s.until("the release is pending", func() (pending bool) {
-		check(s.queue.Read(func(v *ledger.View) { pending = v.File(s.path("read")).Release }))
-		return pending
-	})
+	s.until("the release is pending", func() bool { return must(s.queue.ReleasePending(s.path("read"))) })
 	// A release that was asked for later has been done, so these have had their chance.
 	s.run("dmput -r -w free; dmattr -a state free pinned read").want(0, "OFL\nDUL\nDUL\n")
 	select {

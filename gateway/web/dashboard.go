@@ -20,7 +20,6 @@ import (
 	"gridms/mover/tape"
 	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 	"gridms/queue/sched"
 )
 
@@ -95,8 +94,8 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	var active []job.Job
-	if err := q.Read(func(v *ledger.View) { active = v.Active("") }); err != nil {
+	active, err := q.Active()
+	if err != nil {
 		return nil, err
 	}
 

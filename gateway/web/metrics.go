@@ -12,7 +12,6 @@ import (
 
 	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 	"gridms/queue/sched"
 )
 
@@ -84,19 +83,18 @@ type stateAndKind struct {
 // readAges looks at the head of each lane.
 func readAges(q *queue.Queue) (ages, error) {
 	a := ages{now: q.Now(), jobs: map[stateAndKind]time.Time{}}
-	err := q.Read(func(v *ledger.View) {
-		for _, lane := range v.LiveLanes() {
-			for _, head := range v.Next(lane, 0, 1) {
-				key := stateAndKind{lane.State, lane.Kind}
-				if a.jobs[key] = earlier(a.jobs[key], head.Submitted); lane.State == job.Archiving {
-					a.archiving = earlier(a.archiving, head.Due)
-				}
-			}
+	heads, err := q.LaneHeads(func(queue.Tally) bool { return true })
+	if err != nil {
+		return a, err
+	}
+	for _, head := range heads {
+		key := stateAndKind{head.Lane.State, head.Lane.Kind}
+		a.jobs[key] = earlier(a.jobs[key], head.Job.Submitted)
+		if head.Lane.State == job.Archiving {
+			a.archiving = earlier(a.archiving, head.Job.Due)
 		}
-		for _, f := range v.Files(ledger.Recalling, a.now.Add(time.Hour), 1) {
-			a.recall = f.Since
-		}
-	})
+	}
+	a.recall, err = q.OldestRecall()
 	return a, err
 }
 
