@@ -91,12 +91,17 @@ linters:
         doors:
           list-mode: lax
           files: ["**/gateway/sshftp/*.go", "**/gateway/scp/*.go", "**/gateway/sftpd/*.go", "**/gateway/web/*.go", "!$test"]
-          allow: [gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/archive, gridms/gateway/audit, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
           deny: *upward
         archive:
           list-mode: lax
           files: ["**/gateway/archive/*.go", "!$test"]
-          allow: [gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/audit, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
+          deny: *upward
+        audit:
+          list-mode: lax
+          files: ["**/gateway/audit/*.go", "!$test"]
+          allow: [gridms/queue/job, gridms/etc]
           deny: *upward
         steward:
           list-mode: lax

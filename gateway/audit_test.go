@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"gridms/gateway/archive"
+	"gridms/gateway/audit"
 	"gridms/gateway/internal/testdm"
 )
 
@@ -49,7 +50,7 @@ func TestTheAuditLogHearsOfEveryDoor(t *testing.T) {
 		{Name: "alice", Paths: []string{site.Path("")}, FESPaths: []string{}}, {Name: "bob", Role: archive.Admin},
 	}}))
 	d := startDM(t, func(d *dm) {
-		d.opts.Archive, d.audit, d.run = site.Archive, newAudit(slog.New(slog.NewJSONHandler(log, nil))), d.dispatch
+		d.opts.Archive, d.opts.Audit, d.run = site.Archive, slog.New(slog.NewJSONHandler(log, nil)), d.dispatch
 	})
 	key := ssh.FingerprintSHA256(d.key.PublicKey())
 	if _, err := d.login(d.dial(), "bob", d.key); err == nil {
@@ -106,10 +107,10 @@ func TestAFloodOfRefusalsIsCountedAndHidesNoUsersOwn(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		witness{Gateway: g, who: identity{user: "alice"}}.Refused("id", errors.New("no"))
-		g.audit.count(g.opts.Log)
+		g.auditLimit.ReportDropped(g.opts.Audit, g.opts.Log)
 
 		written := strings.Count(log.String(), "guess")
-		if written > auditBurst+10*auditRate || strings.Count(daemon.String(), "guess") != written {
+		if written > audit.Burst+10*audit.Rate || strings.Count(daemon.String(), "guess") != written {
 			t.Fatalf("%d refusals were written, and %d bytes to the daemon's log", written, len(daemon.String()))
 		}
 		log.want("refusal", "dropped", fmt.Sprint(10_000-written))

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gridms/gateway/archive"
+	"gridms/gateway/audit"
 	"gridms/gateway/command"
 	"gridms/gateway/shell"
 	"gridms/queue/job"
@@ -39,10 +40,10 @@ type Options struct {
 
 // A Gateway serves the callers of one DM.
 type Gateway struct {
-	opts     Options
-	audit    *audit
-	settings atomic.Pointer[settings]
-	run      func(ctx context.Context, who identity, what order, streams command.IO) (exit int)
+	opts       Options
+	auditLimit audit.Limiter
+	settings   atomic.Pointer[settings]
+	run        func(ctx context.Context, who identity, what order, streams command.IO) (exit int)
 
 	connections, logins, sessions, viewers quota
 
@@ -80,7 +81,10 @@ var errStopping = errors.New("shutting down")
 
 // New returns a Gateway that is ready to Serve.
 func New(cfg Config, keys *Keys, opts Options) *Gateway {
-	g := &Gateway{opts: opts, audit: newAudit(opts.Audit)}
+	if opts.Audit == nil {
+		opts.Audit = slog.New(slog.DiscardHandler)
+	}
+	g := &Gateway{opts: opts}
 	g.run = g.dispatch
 	g.Reload(cfg, keys)
 	return g
@@ -122,9 +126,9 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 		g.workers.Go(func() { g.opts.Archive.ShareCalls(ctx) })
 	}
 
-	defer g.audit.count(g.opts.Log)
-	for sleep(ctx, auditCounting) {
-		g.audit.count(g.opts.Log)
+	defer g.auditLimit.ReportDropped(g.opts.Audit, g.opts.Log)
+	for sleep(ctx, audit.ReportInterval) {
+		g.auditLimit.ReportDropped(g.opts.Audit, g.opts.Log)
 	}
 	stop(errStopping)
 	_, _ = remote.Close(), local.Close()

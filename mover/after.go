@@ -59,7 +59,7 @@ func (m *Mover) setAside(ctx context.Context, j *job.Job, src, aside *remote) er
 	if err := m.readBack(ctx, j); err != nil {
 		return err
 	}
-	if err := m.auditJob(j, "delete_source", "fes", j.FES, "fes_path", j.FESPath); err != nil {
+	if err := m.auditJob(j, Auditor.DeleteSource, "fes", j.FES, "fes_path", j.FESPath); err != nil {
 		return err
 	}
 	if err := m.step("store.set-aside"); err != nil {

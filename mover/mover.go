@@ -32,9 +32,7 @@ type Config struct {
 	// How long the shared disk may take over a call, and over an fsync.
 	StallTimeout, SyncTimeout time.Duration
 
-	// Audit, unless nil, makes a line of the audit log durable. It is called before
-	// the deed that the line records, and its error stops that deed.
-	Audit func(event string, details ...any) error
+	Auditor Auditor // may be nil
 
 	// Hook, unless nil, is called before each labelled step, and its error fails
 	// the step.
@@ -136,12 +134,23 @@ func (m *Mover) running() []*attempt {
 	return slices.Collect(maps.Values(m.attempts))
 }
 
-// auditJob makes a line about j durable, before the deed that it records.
-func (m *Mover) auditJob(j *job.Job, event string, details ...any) error {
-	if m.cfg.Audit == nil {
+// An Auditor writes durable lines to the audit log, one method for each event. It is
+// called before the change that the line records, and its error stops that change.
+type Auditor interface {
+	Removal(details ...any) error
+	DeleteSource(details ...any) error
+	Accept(details ...any) error
+}
+
+// An auditEvent is a method of Auditor.
+type auditEvent func(Auditor, ...any) error
+
+// auditJob makes a line about j durable, before the change that it records.
+func (m *Mover) auditJob(j *job.Job, event auditEvent, details ...any) error {
+	if m.cfg.Auditor == nil {
 		return nil
 	}
-	return m.cfg.Audit(event, append([]any{"id", j.ID, "user", j.User}, details...)...)
+	return event(m.cfg.Auditor, append([]any{"id", j.ID, "user", j.User}, details...)...)
 }
 
 func (m *Mover) step(label string) error {

@@ -111,8 +111,8 @@ func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) e
 	return a.cfg.Queue.NoteDamageBy(ctx, j.Attempt(), []queue.Damage{found}, nil)
 }
 
-// audit makes a line about the job durable, before the deed that it records.
-func (a *attempt) audit(event string, details ...any) error {
+// audit makes a line about the job durable, before the change that it records.
+func (a *attempt) audit(event auditEvent, details ...any) error {
 	defer a.meter.during(elsewhere)()
 	return a.auditJob(&a.job, event, append([]any{"path", a.job.Path}, details...)...)
 }

@@ -192,7 +192,7 @@ func (s *Session) Move(ctx context.Context, r job.Request) error {
 			if _, err := a.cfg.Disk.Look(r.To); errors.Is(err, job.ErrNotFound) || r.To == r.Path {
 				return nil
 			}
-			return a.auditJob(&a.job, "removal", "path", r.To, "replaced", true)
+			return a.auditJob(&a.job, Auditor.Removal, "path", r.To, "replaced", true)
 		})
 	})
 }

@@ -180,7 +180,7 @@ func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit, s
 		if err := a.permitStore(ctx, result, src); err != nil || !replaces {
 			return err
 		}
-		return a.audit("removal", "replaced", true)
+		return a.audit(Auditor.Removal, "replaced", true)
 	}
 	err = up.Commit(c)
 	return result, err

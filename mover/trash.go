@@ -36,7 +36,7 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 		if err := a.permit(ctx, result); err != nil {
 			return err
 		}
-		return a.audit("removal")
+		return a.audit(Auditor.Removal)
 	})
 	if err != nil && errors.Is(a.fence(fence), errRemoved) {
 		err = nil

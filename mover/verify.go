@@ -33,7 +33,7 @@ func (a *attempt) accept(ctx context.Context, f *disk.File, read checksum.Set) e
 	if err := a.permit(ctx, job.Result{Size: f.Size, Sum: read.Adler32, ModTime: f.ModTime}); err != nil {
 		return err
 	}
-	if err := a.audit("accept", "adler32", read.Adler32.String(), "was", was); err != nil {
+	if err := a.audit(Auditor.Accept, "adler32", read.Adler32.String(), "was", was); err != nil {
 		return err
 	}
 	return a.record(ctx, f, record)

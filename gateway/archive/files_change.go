@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"gridms/gateway/audit"
 	"gridms/queue/job"
 )
 
@@ -70,7 +71,7 @@ func (c *Caller) Rmdir(p string) error {
 			return withErrno(err)
 		}
 	}
-	if err := c.durably("removal", "path", p); err != nil {
+	if err := c.durably(audit.Removal, "path", p); err != nil {
 		return withErrno(err)
 	}
 	return withErrno(c.archive.disk.Rmdir(p))

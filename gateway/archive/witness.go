@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 
+	"gridms/gateway/audit"
 	"gridms/queue/job"
 )
 
@@ -45,7 +46,7 @@ func (c *Caller) Told(err error) {
 // Intend records durably that the caller is about to do an operator's act. After
 // an error the act must not be done.
 func (c *Caller) Intend(act string, details ...any) error {
-	return c.durably("intent", append([]any{"act", act}, details...)...)
+	return c.durably(audit.Intent, append([]any{"act", act}, details...)...)
 }
 
 // Acted tells the witness of an operator's act, which ended with err. One that
@@ -59,8 +60,8 @@ func (c *Caller) Acted(act string, err error, details ...any) {
 	}
 	details = append([]any{"act", act, "outcome", outcome}, details...)
 	// It is too late to stop the act, so a line that cannot be durable is a plain one.
-	if role, _ := c.Role(); role != Admin || c.durably("act", details...) != nil {
-		c.did("act", details...)
+	if role, _ := c.Role(); role != Admin || c.durably(audit.Act, details...) != nil {
+		c.did(audit.Act, details...)
 	}
 }
 

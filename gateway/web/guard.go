@@ -5,6 +5,8 @@ import (
 	"crypto/subtle"
 	"net"
 	"net/http"
+
+	"gridms/gateway/audit"
 )
 
 // guard keeps the dashboard from those who may not see paths. It goes by the
@@ -38,6 +40,6 @@ func (s *Server) refuse(user, address string) {
 	const maxName = 64
 	from, _, _ := net.SplitHostPort(address)
 	s.refusals.Do(func() {
-		s.opts.Audit.Info("refusal", "user", user[:min(len(user), maxName)], "from", from, "door", "http", "reason", "wrong password")
+		s.opts.Audit.Info(audit.Refusal, "user", user[:min(len(user), maxName)], "from", from, "door", "http", "reason", "wrong password")
 	})
 }

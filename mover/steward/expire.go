@@ -26,7 +26,7 @@ func (s *Steward) announcePurge(due []disk.Entry) error {
 	for _, e := range due {
 		lines = append(lines, []any{"path", e.Path, "size", e.Size, "user", e.User, "removed_at", e.Removed, "replaced", e.Replaced})
 	}
-	if err := s.cfg.Audit("purge", lines); err != nil {
+	if err := s.cfg.AuditPurges(lines); err != nil {
 		return err
 	}
 	for _, e := range due {

@@ -30,9 +30,9 @@ type Config struct {
 	Cluster string        // its name, for the disk's marker
 	Trash   time.Duration // how long the trash keeps a file
 
-	// Audit, unless nil, makes lines of the audit log durable, each given as keys and
-	// values. It is called before the deeds that they record, and its error stops them.
-	Audit func(event string, lines [][]any) error
+	// AuditPurges, unless nil, writes a durable line to the audit log for each file
+	// that is about to leave the trash, given as keys and values. Its error stops the purge.
+	AuditPurges func(lines [][]any) error
 
 	Log *slog.Logger
 }
@@ -48,8 +48,8 @@ type Steward struct {
 // New returns a Steward that does nothing until Run.
 func New(cfg Config) *Steward {
 	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D()}
-	if cfg.Audit == nil {
-		s.cfg.Audit = func(string, [][]any) error { return nil }
+	if cfg.AuditPurges == nil {
+		s.cfg.AuditPurges = func([][]any) error { return nil }
 	}
 	return s
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"gridms/gateway/audit"
 	"gridms/gateway/client"
 	"gridms/queue"
 	"gridms/queue/job"
@@ -113,14 +114,20 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 
 // recordRecovery puts the operator's intent in the audit log, as the daemon would.
 func recordRecovery(cfg *Config, node Node, fromBackup bool, log *slog.Logger) error {
-	main := &auditFile{dm: node.Name, log: log, cfg: cfg.Audit.on(node)}
-	if err := main.cfg.try(); err != nil {
+	auditLog, err := audit.Open(cfg.Audit.In(node.StateDir), node.Name, log)
+	if err != nil {
 		return err
 	}
-	durable := newDurableAudit(main)
-	defer main.release()
-	defer durable.file.release()
-	return durable.record("intent", "act", "recover", "from_backup", fromBackup)
+	defer auditLog.CloseFiles()
+	return auditLog.Durably(audit.Intent, "act", "recover", "from_backup", fromBackup)
+}
+
+func syncDir(name string) error {
+	dir, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // running reports whether a daemon listens on node's local socket.

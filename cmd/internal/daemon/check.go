@@ -204,7 +204,7 @@ func (c checker) audit(context.Context) (string, error) {
 	if c.unit.provides(dir) || dir == filepath.Clean(c.node.StateDir) {
 		return c.Audit.File, nil
 	}
-	for _, file := range []string{c.Audit.File, c.Audit.durable().File} {
+	for _, file := range []string{c.Audit.File, c.Audit.Durable().File} {
 		err := unix.Access(file, unix.R_OK|unix.W_OK)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && !c.Audit.MaxSize.IsZero() { // it must be made, or renamed
 			err = unix.Access(dir, unix.W_OK|unix.X_OK)

@@ -26,7 +26,7 @@ func (c checker) service(context.Context) (string, error) {
 		return "", errors.New("systemd has yet to read the service's changed files; run systemctl daemon-reload")
 	}
 	var errs []error
-	for _, dir := range slices.Compact([]string{c.Disk.Root, c.node.StateDir, filepath.Dir(c.Audit.on(c.node).File)}) {
+	for _, dir := range slices.Compact([]string{c.Disk.Root, c.node.StateDir, filepath.Dir(c.Audit.In(c.node.StateDir).File)}) {
 		if !c.unit.mayWrite(dir) {
 			errs = append(errs, fmt.Errorf("gridms.service may not write in %s; add ReadWritePaths=-%[1]s to %s", dir, siteDropIn))
 		}

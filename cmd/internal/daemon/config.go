@@ -17,6 +17,7 @@ import (
 	"gridms/etc"
 	"gridms/gateway"
 	"gridms/gateway/archive"
+	"gridms/gateway/audit"
 	"gridms/gateway/client"
 	"gridms/gateway/shell"
 	"gridms/gateway/sshftp"
@@ -42,7 +43,7 @@ type Config struct {
 	FES      []fesTable     `toml:"fes"`
 	Schedule sched.Config   `toml:"schedule"`
 	Web      web.Config     `toml:"web"`
-	Audit    auditTable     `toml:"audit"`
+	Audit    audit.Config   `toml:"audit"`
 	Classes  []classTable   `toml:"class"`
 	Groups   []groupTable   `toml:"group"`
 	Users    []userTable    `toml:"user"`
@@ -132,7 +133,7 @@ func read(path string) (*Config, error) {
 		Mover:    fes.DefaultConfig(),
 		Schedule: sched.DefaultConfig(),
 		Web:      web.DefaultConfig(),
-		Audit:    defaultAudit(),
+		Audit:    audit.DefaultConfig(),
 	}
 	written, err := etc.DecodeFile(path, c)
 	if err != nil {
@@ -206,7 +207,7 @@ func (c *Config) dmfCommands() [][]string {
 func (c *Config) validate() error {
 	var policyErr error
 	c.policy, policyErr = sched.NewPolicy(c.Schedule, c.Site())
-	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), c.Audit.validate(c.Disk.Root), policyErr}
+	errs := []error{c.checkNodes(), c.Gateway.Validate(), c.settings().Validate(), c.Mover.Validate(), c.Audit.Validate(c.Disk.Root), policyErr}
 	if err := c.Disk.Validate(); err != nil {
 		errs = append(errs, err)
 	} else { // paths are judged against the root

@@ -22,6 +22,7 @@ import (
 	"gridms/dmf/hsm"
 	"gridms/gateway"
 	"gridms/gateway/archive"
+	"gridms/gateway/audit"
 	"gridms/gateway/web"
 	"gridms/mover"
 	"gridms/mover/disk"
@@ -60,8 +61,7 @@ type daemon struct {
 	archive *archive.Archive
 	gateway *gateway.Gateway
 	web     *web.Server
-	audit   *auditFile
-	durable *durableAudit
+	audit   *audit.Log
 
 	remote, local net.Listener
 	http          net.Listener // nil without an address
@@ -168,16 +168,13 @@ func (d *daemon) open() error {
 	if err := MakeStateDir(d.node.StateDir); err != nil {
 		return err
 	}
-	d.audit = &auditFile{dm: d.node.Name, log: d.log, cfg: cfg.Audit.on(d.node)}
-	if err := d.audit.cfg.try(); err != nil {
+	if d.audit, err = audit.Open(cfg.Audit.In(d.node.StateDir), d.node.Name, d.log); err != nil {
 		return err
 	}
-	d.durable = newDurableAudit(d.audit)
-	audit, outcomes := auditLogger(d.audit, d.node.Name), web.NewOutcomes()
-	auditJobs := jobAuditor(d.audit, d.node.Name)
+	outcomes := web.NewOutcomes()
 	backlog := new(tape.Backlog)
 	finished := func(jobs []job.Job) {
-		auditJobs(jobs)
+		d.audit.Jobs(jobs)
 		for i := range jobs {
 			outcomes.Add(&jobs[i])
 			backlog.Add(&jobs[i])
@@ -203,24 +200,24 @@ func (d *daemon) open() error {
 	}
 	tapes := tape.New(tape.Config{Queue: d.queue, Disk: shared, HSM: hsmClient, Backlog: backlog, Log: d.log})
 	d.mover = mover.New(mover.Config{
-		Queue: d.queue, Disk: shared, FES: d.pool, Tape: tapes, Hook: hook, Log: d.log, Audit: d.durable.record,
+		Queue: d.queue, Disk: shared, FES: d.pool, Tape: tapes, Hook: hook, Log: d.log, Auditor: d.audit,
 		KeepFree:     cfg.Disk.KeepFree,
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
 	d.steward = steward.New(steward.Config{
-		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, Audit: d.durable.recordAll,
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, AuditPurges: d.audit.Purges,
 		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(),
 	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
 		return err
 	}
 	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
-		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: audit, DurableAudit: d.durable.record,
+		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: d.audit.Logger(), DurableAudit: d.audit.Durably,
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
 	})
 	d.web = web.New(access, web.Options{
 		Cluster: cfg.Cluster.Name, Version: version.String(), Queue: d.queue, Outcomes: outcomes,
-		Backlog: backlog, Log: d.log, Audit: audit, AuditLost: d.audit.lost.Load,
+		Backlog: backlog, Log: d.log, Audit: d.audit.Logger(), AuditLost: d.audit.Lost,
 	})
 	return nil
 }
@@ -261,7 +258,6 @@ func (d *daemon) close() error {
 	if d.queue == nil {
 		return nil
 	}
-	defer d.audit.release()
-	defer d.durable.file.release()
+	defer d.audit.CloseFiles()
 	return d.queue.Close()
 }

@@ -14,8 +14,7 @@ type Reload func(pending []string, err error)
 
 // reload puts the file's present content in force: all of it, or none.
 func (d *daemon) reload() (pending []string, err error) {
-	d.audit.release() // whatever the config says, as the signal may be about rotation
-	d.durable.file.release()
+	d.audit.CloseFiles() // whatever the config says, as the signal may be about rotation
 	cfg, err := Load(d.started.path)
 	if err != nil {
 		return nil, err
@@ -27,10 +26,10 @@ func (d *daemon) reload() (pending []string, err error) {
 	secret, secretErr := cfg.loadSecret()
 	keys, keysErr := cfg.loadKeys()
 	access, accessErr := cfg.Web.Load(d.node.HTTP) // the address that is in use, whatever the file now says
-	audit := cfg.Audit.on(d.node)
+	audit := cfg.Audit.In(d.node.StateDir)
 	rights := cfg.rights()
 	rights.Root = d.started.Disk.Root
-	if err := errors.Join(secretErr, keysErr, accessErr, audit.try(), rights.Validate()); err != nil {
+	if err := errors.Join(secretErr, keysErr, accessErr, audit.Try(), rights.Validate()); err != nil {
 		return nil, err
 	}
 	// The first step that changes anything, and the last that may fail: the
@@ -43,8 +42,7 @@ func (d *daemon) reload() (pending []string, err error) {
 	}
 	d.gateway.Reload(cfg.Gateway, keys)
 	d.web.Reload(access)
-	d.audit.configure(audit)
-	d.durable.file.configure(audit.durable())
+	d.audit.Reload(audit)
 
 	settings := cfg.settings()
 	pending = d.needRestart(cfg, node, secret)

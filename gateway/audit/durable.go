@@ -1,4 +1,4 @@
-package daemon
+package audit
 
 import (
 	"bytes"
@@ -10,43 +10,43 @@ import (
 	"gridms/queue/job"
 )
 
-// A durableAudit takes the lines that must be on stable storage before the deed
+// A durableLog takes the lines that must be on stable storage before the deed
 // that they record. They go to a file of their own, which other lines cannot
 // push out, and then to the main file, which so tells the whole story.
-type durableAudit struct {
-	file, main *auditFile
+type durableLog struct {
+	file, main *logFile
 
 	mu      sync.Mutex
-	waiting *auditBatch // nil if no line waits
+	waiting *lineBatch // nil if no line waits
 
 	committing sync.Mutex // held while a batch is written and synced
 }
 
-// An auditBatch is the lines that share one fsync.
-type auditBatch struct {
+// A lineBatch is the lines that share one fsync.
+type lineBatch struct {
 	lines bytes.Buffer
 	once  sync.Once
 	err   error
 }
 
-func newDurableAudit(main *auditFile) *durableAudit {
-	return &durableAudit{main: main, file: &auditFile{dm: main.dm, log: main.log, cfg: main.cfg.durable()}}
+func newDurableLog(main *logFile) *durableLog {
+	return &durableLog{main: main, file: &logFile{dm: main.dm, log: main.log, cfg: main.cfg.Durable()}}
 }
 
 // record returns nil once the line is durable.
-func (d *durableAudit) record(event string, details ...any) error {
+func (d *durableLog) record(event string, details ...any) error {
 	return d.recordAll(event, [][]any{details})
 }
 
 // recordAll is record for several lines of one event. Lines that arrive during
 // an fsync share the next one.
-func (d *durableAudit) recordAll(event string, lines [][]any) error {
+func (d *durableLog) recordAll(event string, lines [][]any) error {
 	d.mu.Lock()
 	if d.waiting == nil {
-		d.waiting = &auditBatch{}
+		d.waiting = &lineBatch{}
 	}
 	batch := d.waiting
-	logger := auditLogger(&batch.lines, d.main.dm)
+	logger := newLogger(&batch.lines, d.main.dm)
 	for _, details := range lines {
 		logger.Info(event, details...)
 	}
@@ -63,7 +63,7 @@ func (d *durableAudit) recordAll(event string, lines [][]any) error {
 	return batch.err
 }
 
-func (d *durableAudit) commit(lines []byte) error {
+func (d *durableLog) commit(lines []byte) error {
 	if err := d.file.writeAndSync(lines); err != nil {
 		d.main.lost.Add(int64(bytes.Count(lines, []byte("\n"))))
 		d.main.log.Error("cannot write the durable audit log, so this DM refuses removals and operators' acts", "error", err)
@@ -74,7 +74,7 @@ func (d *durableAudit) commit(lines []byte) error {
 }
 
 // writeAndSync returns nil once the lines, and the file's name, are durable.
-func (a *auditFile) writeAndSync(lines []byte) error {
+func (a *logFile) writeAndSync(lines []byte) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err := a.append(escapeLines(lines)); err != nil {

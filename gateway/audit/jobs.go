@@ -1,4 +1,4 @@
-package daemon
+package audit
 
 import (
 	"bytes"
@@ -9,23 +9,23 @@ import (
 	"gridms/queue/job"
 )
 
-// jobAuditor returns a function, for one goroutine, that records outcomes. Every DM
+// jobRecorder returns a function, for one goroutine, that records outcomes. Every DM
 // does so as it applies them, since none can know that a leader lived long enough to.
-func jobAuditor(w io.Writer, dm string) func([]job.Job) {
-	const piece = minAuditSize / 4 // bytes in one write, which no rotation can split
+func jobRecorder(w io.Writer, dm string) func([]job.Job) {
+	const piece = minFileSize / 4 // bytes in one write, which no rotation can split
 	var lines bytes.Buffer
-	audit := auditLogger(&lines, dm)
+	audit := newLogger(&lines, dm)
 	return func(jobs []job.Job) {
 		for i := range jobs {
-			if auditJob(audit, &jobs[i]); lines.Len() >= piece || i == len(jobs)-1 {
-				_, _ = lines.WriteTo(w) // an auditFile reports its own failures
+			if recordJob(audit, &jobs[i]); lines.Len() >= piece || i == len(jobs)-1 {
+				_, _ = lines.WriteTo(w) // a logFile reports its own failures
 			}
 		}
 	}
 }
 
-// auditJob uses the keys of "jobs --json".
-func auditJob(audit *slog.Logger, j *job.Job) {
+// recordJob uses the keys of "jobs --json".
+func recordJob(audit *slog.Logger, j *job.Job) {
 	attrs := append(make([]slog.Attr, 0, 24), slog.Int64("id", int64(j.ID)))
 	text := func(key, value string) {
 		if value != "" {
@@ -58,5 +58,5 @@ func auditJob(audit *slog.Logger, j *job.Job) {
 	if j.Attempts > 0 {
 		attrs = append(attrs, slog.Time("started_at", j.Started), slog.String("node", j.Node), slog.Int("attempts", j.Attempts))
 	}
-	audit.LogAttrs(context.Background(), slog.LevelInfo, "job", append(attrs, slog.Time("finished_at", j.Finished))...)
+	audit.LogAttrs(context.Background(), slog.LevelInfo, Job, append(attrs, slog.Time("finished_at", j.Finished))...)
 }

@@ -1,4 +1,4 @@
-package daemon
+package audit
 
 import (
 	"fmt"
@@ -12,18 +12,18 @@ import (
 	"gridms/etc"
 )
 
-func newDurable(t *testing.T, cfg auditTable) *durableAudit {
+func newDurable(t *testing.T, cfg Config) *durableLog {
 	main, _ := newAudit(t, cfg)
-	d := newDurableAudit(main)
+	d := newDurableLog(main)
 	t.Cleanup(d.file.release)
 	return d
 }
 
 func TestOldFilesOfDurableLinesGoByAgeAndNotByNumber(t *testing.T) {
-	d := newDurable(t, auditTable{MaxSize: etc.Bytes(minAuditSize), Keep: 2, KeepDurable: etc.Duration(time.Hour)})
+	d := newDurable(t, Config{MaxSize: etc.Bytes(minFileSize), Keep: 2, KeepDurable: etc.Duration(time.Hour)})
 	name := d.file.cfg.File
 	fillFile := func(n int) {
-		if err := d.record("purge", "n", n, "path", strings.Repeat("x", minAuditSize*2/3)); err != nil {
+		if err := d.record("purge", "n", n, "path", strings.Repeat("x", minFileSize*2/3)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -59,7 +59,7 @@ func TestOldFilesOfDurableLinesGoByAgeAndNotByNumber(t *testing.T) {
 
 func TestLinesThatArriveDuringAnFsyncShareTheNext(t *testing.T) {
 	const callers = 50
-	d := newDurable(t, defaultAudit())
+	d := newDurable(t, DefaultConfig())
 	d.committing.Lock()
 	var wg sync.WaitGroup
 	for n := range callers {

@@ -1,4 +1,4 @@
-package daemon
+package audit
 
 import (
 	"encoding/json"
@@ -13,15 +13,15 @@ import (
 	"gridms/queue/job"
 )
 
-func newAudit(t *testing.T, cfg auditTable) (*auditFile, *slog.Logger) {
-	f := &auditFile{dm: "dm1", log: slog.New(slog.NewTextHandler(t.Output(), nil)), cfg: cfg.on(Node{StateDir: t.TempDir()})}
+func newAudit(t *testing.T, cfg Config) (*logFile, *slog.Logger) {
+	f := &logFile{dm: "dm1", log: slog.New(slog.NewTextHandler(t.Output(), nil)), cfg: cfg.In(t.TempDir())}
 	t.Cleanup(f.release)
-	return f, auditLogger(f, "dm1")
+	return f, newLogger(f, "dm1")
 }
 
 func TestTheAuditLogRotatesItselfAndKeepsTheNewestLinesWhole(t *testing.T) {
-	const lines, limit = 500, minAuditSize
-	f, audit := newAudit(t, auditTable{MaxSize: etc.Bytes(limit), Keep: 2})
+	const lines, limit = 500, minFileSize
+	f, audit := newAudit(t, Config{MaxSize: etc.Bytes(limit), Keep: 2})
 	for n := range lines {
 		audit.Info("act", "n", n, "command", strings.Repeat("\x1b\n\"", 100))
 	}
@@ -48,7 +48,7 @@ func TestTheAuditLogRotatesItselfAndKeepsTheNewestLinesWhole(t *testing.T) {
 }
 
 func TestHalfALineFromAPowerCutSpoilsNoOther(t *testing.T) {
-	f, audit := newAudit(t, defaultAudit())
+	f, audit := newAudit(t, DefaultConfig())
 	if err := os.WriteFile(f.cfg.File, []byte(`{"time":`), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func TestHalfALineFromAPowerCutSpoilsNoOther(t *testing.T) {
 
 func TestAnAuditFileThatCannotWorkIsRefused(t *testing.T) {
 	for name, want := range map[string]string{t.TempDir() + "/no/audit": "no such file", t.TempDir(): "is a directory", os.DevNull: "not a plain file"} {
-		if err := fmt.Sprint(auditTable{File: name}.try()); !strings.Contains(err, "audit.file") || !strings.Contains(err, want) {
+		if err := fmt.Sprint(Config{File: name}.Try()); !strings.Contains(err, "audit.file") || !strings.Contains(err, want) {
 			t.Errorf("%s: want %q, got %s", name, want, err)
 		}
 	}
@@ -70,7 +70,7 @@ func TestAnAuditFileThatCannotWorkIsRefused(t *testing.T) {
 
 func TestAStrangersNameCannotCommandATerminal(t *testing.T) {
 	const name = "\u009b2J\x7f\u202eé"
-	f, audit := newAudit(t, defaultAudit())
+	f, audit := newAudit(t, DefaultConfig())
 	audit.Info("refusal", "user", name)
 	text, _ := os.ReadFile(f.cfg.File)
 	var entry struct{ User string }
@@ -81,10 +81,10 @@ func TestAStrangersNameCannotCommandATerminal(t *testing.T) {
 
 func TestTheOutcomesOfOneCommitAreEachWrittenOrCountedAsLost(t *testing.T) {
 	jobs := make([]job.Job, 1000) // more than a file holds
-	f, _ := newAudit(t, auditTable{MaxSize: etc.Bytes(minAuditSize), Keep: 10})
+	f, _ := newAudit(t, Config{MaxSize: etc.Bytes(minFileSize), Keep: 10})
 	f.log = slog.New(slog.DiscardHandler)
-	audit, cfg := jobAuditor(f, "dm1"), f.cfg
-	f.configure(auditTable{File: t.TempDir()})
+	audit, cfg := jobRecorder(f, "dm1"), f.cfg
+	f.configure(Config{File: t.TempDir()})
 	audit(jobs[:3])
 	f.configure(cfg)
 	audit(jobs)
@@ -93,7 +93,7 @@ func TestTheOutcomesOfOneCommitAreEachWrittenOrCountedAsLost(t *testing.T) {
 	var all string
 	for _, name := range files {
 		text, err := os.ReadFile(name)
-		if all += string(text); err != nil || len(text) > minAuditSize {
+		if all += string(text); err != nil || len(text) > minFileSize {
 			t.Errorf("%s has %d bytes: %v", name, len(text), err)
 		}
 	}
