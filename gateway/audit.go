@@ -74,32 +74,32 @@ func (g *Gateway) noteCall(who identity, call archive.Calls) {
 
 func now(what string) job.Event { return job.Event{At: time.Now(), What: fmt.Sprintf("%.300s", what)} }
 
-// A witness is the archive.Witness of one caller.
-type witness struct {
+// An auditor is the archive.Auditor of one caller.
+type auditor struct {
 	*Gateway
 	who   identity
 	typed bool // at the prompt, where a refusal says nothing about a FES node's scripts
 }
 
-func (w witness) Refused(command string, why error) {
-	if w.auditLimit.Allow(audit.Refusal, w.who.user) {
-		w.Did(command, audit.Refusal, "reason", brief(why.Error()))
+func (a auditor) Refused(command string, why error) {
+	if a.auditLimit.Allow(audit.Refusal, a.who.user) {
+		a.Did(command, audit.Refusal, "reason", brief(why.Error()))
 	}
-	if !w.typed {
-		w.noteCall(w.who, archive.Calls{RefusedCommand: now(why.Error())})
+	if !a.typed {
+		a.noteCall(a.who, archive.Calls{RefusedCommand: now(why.Error())})
 	}
 }
 
-func (w witness) Did(command, event string, details ...any) {
-	w.record(event, w.who, withCommand(command, details)...)
+func (a auditor) Did(command, event string, details ...any) {
+	a.record(event, a.who, withCommand(command, details)...)
 }
 
-func (w witness) Durably(command, event string, details ...any) error {
-	if w.opts.DurableAudit == nil {
-		w.Did(command, event, details...)
+func (a auditor) Durably(command, event string, details ...any) error {
+	if a.opts.DurableAudit == nil {
+		a.Did(command, event, details...)
 		return nil
 	}
-	return w.opts.DurableAudit(event, append(w.who.attributes(), withCommand(command, details)...)...)
+	return a.opts.DurableAudit(event, append(a.who.attributes(), withCommand(command, details)...)...)
 }
 
 func withCommand(command string, details []any) []any {

@@ -106,7 +106,7 @@ func TestAFloodOfRefusalsIsCountedAndHidesNoUsersOwn(t *testing.T) {
 			g.turnedAway(identity{user: fmt.Sprint("guess", i)}, errors.New(strings.Repeat("no ", 1000)))
 			time.Sleep(time.Millisecond)
 		}
-		witness{Gateway: g, who: identity{user: "alice"}}.Refused("id", errors.New("no"))
+		auditor{Gateway: g, who: identity{user: "alice"}}.Refused("id", errors.New("no"))
 		g.auditLimit.ReportDropped(g.opts.Audit, g.opts.Log)
 
 		written := strings.Count(log.String(), "guess")

@@ -41,7 +41,7 @@ func (g *Gateway) caller(who identity, what order) (c *archive.Caller, err error
 	} else if c, err = g.opts.Archive.Caller(who.user, who.from); err != nil {
 		return nil, err
 	}
-	return c.Before(witness{g, who, what.prompt != nil}).Running(what.text()), nil
+	return c.WithAuditor(auditor{g, who, what.prompt != nil}).Running(what.text()), nil
 }
 
 func (o order) text() string { return o.line + strings.Join(o.args, " ") }
@@ -60,7 +60,7 @@ func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) in
 		}
 	}
 	if c.Acted("backup", err); err != nil {
-		c.Told(err)
+		c.AuditRefusal(err)
 		return complain(streams.Stderr, fmt.Errorf("backup: %w", err))
 	}
 	return 0
@@ -68,7 +68,7 @@ func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) in
 
 // refuse is complain for an order that is not carried out, which it records.
 func (g *Gateway) refuse(who identity, what order, stderr io.Writer, err error) int {
-	witness{g, who, what.prompt != nil}.Refused(what.text(), err)
+	auditor{g, who, what.prompt != nil}.Refused(what.text(), err)
 	return complain(stderr, err)
 }
 

@@ -247,7 +247,7 @@ func (g *Gateway) admit(who identity) (leave func(), err error) {
 	}
 	if !q.take(limit) {
 		err = job.Errorf(job.ErrUnavailable, "%s has %d sessions, which is %s; repeat the command later", g.opts.Node, limit, key)
-		witness{Gateway: g, who: who}.Refused("", err)
+		auditor{Gateway: g, who: who}.Refused("", err)
 		return nil, err
 	}
 	return q.give, nil

@@ -105,9 +105,9 @@ func TestRevokingAKeyEndsItsConnections(t *testing.T) {
 func TestASilentCallerLosesItsPlaceToTheNext(t *testing.T) {
 	d := startDM(t, func(d *dm) { d.cfg.MaxLogins, d.cfg.LoginTimeout = 1, etc.Duration(100*time.Millisecond) })
 	silent := d.dial()
-	check(t, silent.SetDeadline(time.Now().Add(patience)))
+	check(t, silent.SetDeadline(time.Now().Add(testTimeout)))
 	_, _ = silent.Read(make([]byte, 1)) // it has its place now
-	d.cfg.LoginTimeout = etc.Duration(patience)
+	d.cfg.LoginTimeout = etc.Duration(testTimeout)
 	d.reload()
 	next := d.dial()
 	if _, err := io.ReadAll(silent); err != nil {

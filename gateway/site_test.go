@@ -27,7 +27,7 @@ import (
 	"gridms/gateway/command"
 )
 
-const patience = 30 * time.Second
+const testTimeout = 30 * time.Second
 
 // A dm is a gateway on loopback whose commands are those of play.
 type dm struct {
@@ -239,7 +239,7 @@ func receive[T any](t *testing.T, c <-chan T) (v T) {
 	t.Helper()
 	select {
 	case v = <-c:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("waited in vain")
 	}
 	return v
@@ -247,7 +247,7 @@ func receive[T any](t *testing.T, c <-chan T) (v T) {
 
 func eventually(t *testing.T, what string, ok func() bool) {
 	t.Helper()
-	for end := time.Now().Add(patience); !ok(); time.Sleep(2 * time.Millisecond) {
+	for end := time.Now().Add(testTimeout); !ok(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatal("waited in vain until " + what)
 		}

@@ -59,7 +59,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	// The library clears deadlines at every read, so this must be a timer.
 	timeout := time.AfterFunc(cfg.LoginTimeout.D(), func() { _ = conn.Close() })
 	defer timeout.Stop()
-	eager, relax := hurry(conn)
+	quick, stopQuickAck := quickAck(conn)
 	server := &glider.Server{
 		Version: "GridMS",
 		// Without this handler everyone gets in. It only tells the client which
@@ -72,7 +72,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 		ServerConfigCallback: func(c glider.Context) *ssh.ServerConfig {
 			return l.serverConfig(cfg.keys, func() {
 				timeout.Stop()
-				relax()
+				stopQuickAck()
 				loggedIn()
 				g.workers.Go(func() { l.keepAlive(c, cfg.Keepalive.D()) })
 			})
@@ -81,7 +81,7 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 		// No other channel and no global request: nothing is forwarded.
 		ChannelHandlers: map[string]glider.ChannelHandler{"session": l.serveChannel},
 	}
-	server.HandleConn(eager)
+	server.HandleConn(quick)
 
 	cancel()
 	l.mu.Lock()

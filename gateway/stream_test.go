@@ -38,7 +38,7 @@ func (d *dm) talk() talk {
 		return err
 	}))
 	d.t.Cleanup(func() { conn.Close() })
-	check(d.t, conn.SetDeadline(time.Now().Add(patience)))
+	check(d.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	k := talk{d.t, conn, client.NewScanner(conn)}
 	k.expect(`{"version":1,"node":"dm1"}`)
 	return k

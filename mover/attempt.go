@@ -33,8 +33,8 @@ type attempt struct {
 	ctx  context.Context //nolint:containedctx // it is stopped from outside, before and while it runs
 	stop context.CancelCauseFunc
 
-	// litter lists the attempts, this one too, that may have a temporary file.
-	litter []int
+	// tempFiles lists the attempts, this one too, that may have a temporary file.
+	tempFiles []int
 
 	// saved says that the ledger has a checkpoint from which this attempt's
 	// temporary file could be resumed.
@@ -43,7 +43,7 @@ type attempt struct {
 }
 
 func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
-	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), litter: slices.Clone(j.Litter)}
+	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), tempFiles: slices.Clone(j.Litter)}
 	a.meter.start(&m.moved)
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
@@ -75,7 +75,7 @@ func (a *attempt) run(daemon context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(daemon))
 	defer cancel()
 	defer context.AfterFunc(daemon, func() { time.AfterFunc(stopGrace, cancel) })()
-	if err := a.cfg.Queue.Insist(ctx, report, nil); err != nil {
+	if err := a.cfg.Queue.ProposeRetry(ctx, report, nil); err != nil {
 		a.cfg.Log.Warn("cannot report an attempt", "job", a.job.ID, "error", err)
 	}
 }
@@ -85,14 +85,14 @@ func (a *attempt) try() (report *ledger.Report) {
 	defer func() {
 		if p := recover(); p != nil {
 			a.cfg.Log.Error("an attempt panicked", "job", a.job.ID, "panic", p, "stack", string(debug.Stack()))
-			report = a.report(nil, fmt.Errorf("%s: internal error: %v", a.job.Path, p), a.litter)
+			report = a.report(nil, fmt.Errorf("%s: internal error: %v", a.job.Path, p), a.tempFiles)
 		}
 	}()
 	result, err := a.work(a.ctx)
 	if err == nil {
 		err = a.step(string(a.job.Kind) + ".report")
 	}
-	return a.report(&result, err, a.litter)
+	return a.report(&result, err, a.tempFiles)
 }
 
 func (a *attempt) work(ctx context.Context) (job.Result, error) {
@@ -121,8 +121,8 @@ func (a *attempt) work(ctx context.Context) (job.Result, error) {
 	}
 }
 
-func (a *attempt) report(result *job.Result, err error, litter []int) *ledger.Report {
-	r := &ledger.Report{Attempt: a.job.Attempt(), Litter: litter, Retry: a.cfg.Queue.Retry()}
+func (a *attempt) report(result *job.Result, err error, tempFiles []int) *ledger.Report {
+	r := &ledger.Report{Attempt: a.job.Attempt(), Litter: tempFiles, Retry: a.cfg.Queue.Retry()}
 	if err == nil {
 		r.Result = result
 		return r
@@ -155,7 +155,7 @@ func (a *attempt) permit(ctx context.Context, result job.Result) error {
 	defer a.meter.during(elsewhere)()
 	var granted bool
 	a.saved = false
-	if err := a.cfg.Queue.Insist(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result}, &granted); err != nil {
+	if err := a.cfg.Queue.ProposeRetry(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result}, &granted); err != nil {
 		return err
 	}
 	if !granted {
@@ -167,18 +167,19 @@ func (a *attempt) permit(ctx context.Context, result job.Result) error {
 // fence removes what earlier attempts left, which also keeps one that is only
 // paused from publishing when it wakes.
 func (a *attempt) fence(remove func(job.Attempt) error) error {
-	for len(a.litter) > 0 {
-		if err := remove(job.Attempt{Job: a.job.ID, N: a.litter[0]}); err != nil {
+	for len(a.tempFiles) > 0 {
+		if err := remove(job.Attempt{Job: a.job.ID, N: a.tempFiles[0]}); err != nil {
 			return err
 		}
-		a.litter = a.litter[1:]
+		a.tempFiles = a.tempFiles[1:]
 	}
 	return nil
 }
 
-// littering notes that this attempt is about to make a temporary file, and
-// tidied that it is gone.
-func (a *attempt) littering() { a.litter = append(a.litter, a.job.Attempts) }
-func (a *attempt) tidied() {
-	a.litter = slices.DeleteFunc(a.litter, func(n int) bool { return n == a.job.Attempts })
+// noteTempFile notes that this attempt is about to make a temporary file.
+func (a *attempt) noteTempFile() { a.tempFiles = append(a.tempFiles, a.job.Attempts) }
+
+// forgetTempFile notes that this attempt's temporary file is gone.
+func (a *attempt) forgetTempFile() {
+	a.tempFiles = slices.DeleteFunc(a.tempFiles, func(n int) bool { return n == a.job.Attempts })
 }

@@ -87,7 +87,7 @@ func (a *attempt) checkOnce(ctx context.Context, f *disk.File, distrusted *check
 
 // ctime returns when the job's file last changed, as by a recall that leaves a trace.
 func (a *attempt) ctime() time.Time {
-	info, err := a.cfg.Disk.Look(a.job.Path)
+	info, err := a.cfg.Disk.StatWithoutRecord(a.job.Path)
 	if err != nil {
 		return time.Now() // which equals no earlier answer
 	}

@@ -47,14 +47,14 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 // would take as long as sending it again.
 func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes.Info) (result job.Result, err error) {
 	temp := dest.temp(a.job.Attempt())
-	a.littering()
+	a.noteTempFile()
 	renamed := false
 	defer func() {
 		// Also after a cancel: the node should be left as it was found.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace/2)
 		defer cancel()
 		if renamed || temp.remove(ctx) == nil {
-			a.tidied()
+			a.forgetTempFile()
 		}
 	}()
 	hasher := a.hasher(f.Record)

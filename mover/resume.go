@@ -31,8 +31,8 @@ func (a *attempt) resumable(size int64, modTime time.Time) *job.Checkpoint {
 // allowed to publish, and no longer can be.
 func (a *attempt) fenceUnsaved(remove func(job.Attempt) error) error {
 	if c := a.job.Checkpoint; c != nil {
-		a.litter = slices.DeleteFunc(a.litter, func(n int) bool { return n == c.Attempt })
-		defer func() { a.litter = append(a.litter, c.Attempt) }()
+		a.tempFiles = slices.DeleteFunc(a.tempFiles, func(n int) bool { return n == c.Attempt })
+		defer func() { a.tempFiles = append(a.tempFiles, c.Attempt) }()
 	}
 	return a.fence(remove)
 }
@@ -50,7 +50,7 @@ func (a *attempt) checkpoint(ctx context.Context, up *disk.Upload, c job.Checkpo
 	a.meter.enter(elsewhere)
 	c.Attempt, c.Offset, c.Sum, c.CRC32C = a.job.Attempts, written.Size, written.Adler32, *written.CRC32C
 	var accepted bool
-	if err := a.cfg.Queue.Insist(ctx, &ledger.Checkpoint{Job: a.job.ID, Checkpoint: c}, &accepted); err != nil {
+	if err := a.cfg.Queue.ProposeRetry(ctx, &ledger.Checkpoint{Job: a.job.ID, Checkpoint: c}, &accepted); err != nil {
 		return err
 	}
 	if !accepted {
@@ -104,7 +104,7 @@ func (a *attempt) resumeUpload(ctx context.Context, c *job.Checkpoint, seen io.W
 			return seen.Write(p)
 		}))
 		if err == nil {
-			a.litter = []int{a.job.Attempts}
+			a.tempFiles = []int{a.job.Attempts}
 			return up, nil
 		}
 	}

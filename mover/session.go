@@ -48,12 +48,12 @@ type call struct {
 // attach queues c's job, and returns once its attempt has handed over.
 func (s *Session) attach(ctx context.Context, r job.Request, c *call) error {
 	m := s.mover
-	patience, stop := context.WithTimeout(ctx, s.maxWait)
+	deadline, stop := context.WithTimeout(ctx, s.maxWait)
 	defer stop()
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
-	case <-patience.Done():
+	case <-deadline.Done():
 		return job.Errorf(job.ErrUnavailable, "%s: the archive is busy; try again later", r.Path)
 	}
 
@@ -85,7 +85,7 @@ func (s *Session) attach(ctx context.Context, r job.Request, c *call) error {
 		if ctx.Err() == nil {
 			return c.outcome
 		}
-	case <-patience.Done():
+	case <-deadline.Done():
 	}
 	err = s.giveUp(ctx, id, r, c)
 	stopWaiting()
@@ -181,7 +181,7 @@ func (c *call) Done() <-chan struct{} { return c.ctx.Done() }
 func (s *Session) Move(ctx context.Context, r job.Request) error {
 	r.Kind = job.Move
 	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) {
-		a.littering()
+		a.noteTempFile()
 		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error {
 			if err := a.permit(ctx, job.Result{}); err != nil {
 				return err
@@ -189,7 +189,7 @@ func (s *Session) Move(ctx context.Context, r job.Request) error {
 			if err := a.checkNoUploadBelow(r.Path); err != nil {
 				return err
 			}
-			if _, err := a.cfg.Disk.Look(r.To); errors.Is(err, job.ErrNotFound) || r.To == r.Path {
+			if _, err := a.cfg.Disk.StatWithoutRecord(r.To); errors.Is(err, job.ErrNotFound) || r.To == r.Path {
 				return nil
 			}
 			return a.auditJob(&a.job, Auditor.Removal, "path", r.To, "replaced", true)

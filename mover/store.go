@@ -155,7 +155,7 @@ func (a *attempt) create() (*disk.Upload, error) {
 // upload gives fill the attempt's temporary file, and removes it unless it is
 // published or worth resuming.
 func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Upload) (job.Result, error)) (_ job.Result, err error) {
-	a.littering()
+	a.noteTempFile()
 	up, err := open()
 	if err != nil {
 		return job.Result{}, err
@@ -164,7 +164,7 @@ func (a *attempt) upload(open func() (*disk.Upload, error), fill func(*disk.Uplo
 		if a.suspends(err) {
 			up.Suspend()
 		} else if up.Abort() == nil {
-			a.tidied()
+			a.forgetTempFile()
 		}
 	}()
 	return fill(up)

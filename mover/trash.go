@@ -10,7 +10,7 @@ import (
 // remove moves a file to the trash.
 func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	j := &a.job
-	// Litter is struck off only once it is known not to hold the file: it is the
+	// A temporary file is forgotten only once it is known not to hold the file: it is the
 	// sole proof that an attempt whose report was lost has done the work.
 	errRemoved := errors.New("removed")
 	fence := func(earlier job.Attempt) error {
@@ -31,7 +31,7 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 		return job.Result{}, err
 	}
 	result := job.Result{Size: info.Size, ModTime: info.ModTime}
-	a.littering()
+	a.noteTempFile()
 	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), j.User, func() error {
 		if err := a.permit(ctx, result); err != nil {
 			return err
@@ -50,7 +50,7 @@ func (a *attempt) undelete(ctx context.Context) (job.Result, error) {
 	if err := a.fence(a.fenceDisk); err != nil {
 		return job.Result{}, err
 	}
-	a.littering()
+	a.noteTempFile()
 	err := a.cfg.Disk.Undelete(j.Path, j.Entry, j.Attempt(), func() error { return a.permit(ctx, job.Result{}) })
 	// An earlier attempt found the name free and had the right to take it, and
 	// the job has had the turn on the path ever since. So a file there is its work.
@@ -61,7 +61,7 @@ func (a *attempt) undelete(ctx context.Context) (job.Result, error) {
 		_ = a.fence(a.fenceDisk) // what it cannot clear stays on the list
 		return job.Result{}, err
 	}
-	a.tidied()
+	a.forgetTempFile()
 	f, err := a.cfg.Disk.Open(j.Path)
 	if err != nil {
 		return job.Result{}, err

@@ -16,9 +16,9 @@ import (
 	"gridms/queue/ledger"
 )
 
-// diskPatience is how long the shared disk may take over a look at its free
+// diskTimeout is how long the shared disk may take to report its free
 // space before this DM takes no more jobs.
-const diskPatience = 10 * time.Second
+const diskTimeout = 10 * time.Second
 
 type diskHealth struct {
 	ready   bool
@@ -120,7 +120,7 @@ func (m *Mover) watchDisk(ctx context.Context) {
 	for ctx.Err() == nil {
 		changed := m.cfg.Queue.Changed()
 		done := make(chan diskHealth, 1)
-		go func() { done <- m.lookAtDisk() }() // a hung disk must not hang the shutdown
+		go func() { done <- m.probeDisk() }() // a hung disk must not hang the shutdown
 		var health diskHealth
 		for waiting := true; waiting; {
 			select {
@@ -128,7 +128,7 @@ func (m *Mover) watchDisk(ctx context.Context) {
 				return
 			case health = <-done:
 				waiting = false
-			case <-time.After(diskPatience):
+			case <-time.After(diskTimeout):
 				health = diskHealth{trouble: m.cfg.Disk.Root() + " does not answer"}
 			}
 			m.setDiskHealth(health)
@@ -144,7 +144,7 @@ func (m *Mover) watchDisk(ctx context.Context) {
 	}
 }
 
-func (m *Mover) lookAtDisk() diskHealth {
+func (m *Mover) probeDisk() diskHealth {
 	var marked bool
 	if err := m.cfg.Queue.Read(func(v *ledger.View) { marked = v.Site().Marked }); err != nil {
 		return diskHealth{}

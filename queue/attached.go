@@ -28,7 +28,7 @@ func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error
 func (q *Queue) Grow(ctx context.Context, a job.Attempt, need, want int64) (size int64, err error) {
 	// The newest ceiling may be a heartbeat behind space that has just come free.
 	for tries := 0; ; tries++ {
-		err = q.Insist(ctx, &ledger.Grow{Attempt: a, Need: need, Want: want, Ceiling: q.ceiling()}, &size)
+		err = q.ProposeRetry(ctx, &ledger.Grow{Attempt: a, Need: need, Want: want, Ceiling: q.ceiling()}, &size)
 		if err != nil || size >= need || tries == 3 {
 			return size, err
 		}

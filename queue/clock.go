@@ -159,7 +159,7 @@ func (t *term) majorityOffset() (atLeast, atMost time.Duration, heard bool) {
 func (t *term) keepClock(ctx context.Context) bool {
 	clock, steady, known := t.q.steadyNow()
 	if !known || clock.Started() && steady.Sub(clock.Last) > stampInterval {
-		return t.q.Decide(ctx, &ledger.Tick{}, nil) == nil // any entry gets a stamp
+		return t.q.ProposeAsLeader(ctx, &ledger.Tick{}, nil) == nil // any entry gets a stamp
 	}
 	set := &ledger.SetClock{Offset: clock.Offset, Epoch: clock.Epoch}
 	switch atLeast, atMost, heard := t.majorityOffset(); {
@@ -171,7 +171,7 @@ func (t *term) keepClock(ctx context.Context) bool {
 		return true
 	}
 	// This fails, and time runs on steadily, while a DM is too old for the command.
-	if t.q.Decide(ctx, set, nil) == nil && set.Offset != clock.Offset {
+	if t.q.ProposeAsLeader(ctx, set, nil) == nil && set.Offset != clock.Offset {
 		t.noteStep(set.Offset - clock.Offset)
 	}
 	return true

@@ -124,9 +124,9 @@ func (q *Queue) Propose(ctx context.Context, c ledger.Command, reply any) error 
 	return q.commit(ctx, q.cluster.Propose, c, reply)
 }
 
-// Decide is like Propose for what only the leader may do. It is never forwarded,
+// ProposeAsLeader is like Propose for what only the leader may do. It is never forwarded,
 // so a DM that has lost the lead decides nothing.
-func (q *Queue) Decide(ctx context.Context, c ledger.Command, reply any) error {
+func (q *Queue) ProposeAsLeader(ctx context.Context, c ledger.Command, reply any) error {
 	return q.commit(ctx, q.cluster.ProposeAsLeader, c, reply)
 }
 
@@ -158,8 +158,8 @@ func (q *Queue) AllKnow(c ledger.Command) (known bool, err error) {
 		return true, nil
 	}
 	var names []string
-	for _, seat := range q.cluster.Members() {
-		names = append(names, seat.Name)
+	for _, member := range q.cluster.Members() {
+		names = append(names, member.Name)
 	}
 	err = q.Read(func(v *ledger.View) { known = v.Site().Knows(level, names) })
 	return known && err == nil, err
@@ -169,15 +169,15 @@ func (q *Queue) AllKnow(c ledger.Command) (known bool, err error) {
 func (q *Queue) patiently(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, busyWait)
 	defer cancel()
-	var look func()
-	look = func() {
+	var checkLeader func()
+	checkLeader = func() {
 		if q.cluster.Leader() == "" || q.cluster.Trouble() != nil {
 			cancel()
 		} else if ctx.Err() == nil {
-			time.AfterFunc(leaderWait, look)
+			time.AfterFunc(leaderWait, checkLeader)
 		}
 	}
-	defer time.AfterFunc(leaderWait, look).Stop()
+	defer time.AfterFunc(leaderWait, checkLeader).Stop()
 	if err := call(ctx); err != nil {
 		return q.explain(err)
 	}
@@ -207,11 +207,11 @@ func unavailable(err error) error {
 
 // Boot tells the cluster that this DM has started afresh, and runs nothing.
 func (q *Queue) Boot(ctx context.Context) error {
-	return q.Insist(ctx, &ledger.Boot{Node: q.node, ID: rand.Text(), Level: ledger.Level}, nil)
+	return q.ProposeRetry(ctx, &ledger.Boot{Node: q.node, ID: rand.Text(), Level: ledger.Level}, nil)
 }
 
-// Insist is like Propose, but gives up only when ctx ends.
-func (q *Queue) Insist(ctx context.Context, c ledger.Command, reply any) error {
+// ProposeRetry is like Propose, but gives up only when ctx ends.
+func (q *Queue) ProposeRetry(ctx context.Context, c ledger.Command, reply any) error {
 	for {
 		err := q.Propose(ctx, c, reply)
 		if err == nil {

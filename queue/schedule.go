@@ -17,7 +17,7 @@ func (t *term) schedule(ctx context.Context) {
 		changed := t.q.Changed()
 		if plan := t.plan(); plan != nil {
 			var held bool
-			if t.q.Decide(ctx, plan, &held) == nil && held {
+			if t.q.ProposeAsLeader(ctx, plan, &held) == nil && held {
 				continue
 			}
 			changed = t.q.Changed() // a plan that came to nothing is no news

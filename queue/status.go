@@ -137,13 +137,13 @@ func fullest(lanes []Tally) []Tally {
 
 func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active []job.Job) {
 	var voters, up int
-	for _, seat := range q.cluster.Members() {
-		p := o.Nodes[seat.Name]
+	for _, member := range q.cluster.Members() {
+		p := o.Nodes[member.Name]
 		n := NodeStatus{
-			Name: seat.Name, Address: seat.Address, Version: p.Version, Digest: p.Digest,
-			Voter: seat.Voter, Draining: site.Members[seat.Name].Draining,
-			Up:     p.Up && s.Leader != "" || seat.Name == q.node,
-			Taking: s.Leader != "" && slices.Contains(o.Takers, seat.Name),
+			Name: member.Name, Address: member.Address, Version: p.Version, Digest: p.Digest,
+			Voter: member.Voter, Draining: site.Members[member.Name].Draining,
+			Up:     p.Up && s.Leader != "" || member.Name == q.node,
+			Taking: s.Leader != "" && slices.Contains(o.Takers, member.Name),
 			Lag:    p.Lag, Replica: p.Replica, Disk: p.Disk, DMF: p.DMF, DMFSince: p.DMFSince,
 		}
 		for _, j := range active {

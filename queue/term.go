@@ -93,7 +93,7 @@ func (t *term) hear(p pulse) {
 }
 
 func (t *term) overview() *overview {
-	seats := t.q.cluster.Members()
+	members := t.q.cluster.Members()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	o := &overview{
@@ -109,9 +109,9 @@ func (t *term) overview() *overview {
 		o.Jump = t.jump
 	}
 	var withoutDMF []string
-	for _, seat := range seats {
-		p := pulse{Node: seat.Name}
-		if n := t.nodes[seat.Name]; n != nil {
+	for _, member := range members {
+		p := pulse{Node: member.Name}
+		if n := t.nodes[member.Name]; n != nil {
 			p = n.pulse
 			p.Up = time.Since(n.at) < downAfter
 			if n.offset != nil {
@@ -162,9 +162,9 @@ func (t *term) heir() string {
 	if slices.Contains(o.Takers, o.Leader) || !o.Nodes[o.Leader].Up {
 		return ""
 	}
-	seats := t.q.cluster.Members()
-	if i := slices.IndexFunc(seats, func(s cluster.MemberState) bool { return s.Voter && slices.Contains(o.Takers, s.Name) }); i >= 0 {
-		return seats[i].Name
+	members := t.q.cluster.Members()
+	if i := slices.IndexFunc(members, func(s cluster.MemberState) bool { return s.Voter && slices.Contains(o.Takers, s.Name) }); i >= 0 {
+		return members[i].Name
 	}
 	return ""
 }

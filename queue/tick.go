@@ -20,7 +20,7 @@ const (
 func (t *term) keepTime(ctx context.Context) {
 	for {
 		if t.keepClock(ctx) {
-			if tick := t.due(); tick != nil && t.q.Decide(ctx, tick, nil) == nil {
+			if tick := t.due(); tick != nil && t.q.ProposeAsLeader(ctx, tick, nil) == nil {
 				continue // there may be another chunk
 			}
 		}

@@ -33,7 +33,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func([]job.Job)) er
 
 	contact, inTouch := time.NewTicker(time.Second), time.Now()
 	defer contact.Stop()
-	err := w.look(ids)
+	err := w.check(ids)
 	for err == nil && w.left > 0 {
 		var due <-chan time.Time
 		if len(w.leased) > 0 {
@@ -43,7 +43,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func([]job.Job)) er
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-w.watch.Signal():
-			err = w.look(w.watch.News())
+			err = w.check(w.watch.News())
 		case <-due:
 			w.renewAt = time.Now().Add(w.shortest / renewals)
 			w.renew(ctx, renewals)
@@ -51,7 +51,7 @@ func (q *Queue) Wait(ctx context.Context, ids []job.ID, each func([]job.Job)) er
 			if q.cluster.Trouble() == nil {
 				inTouch = q.overview.Load().received
 			}
-			if time.Since(inTouch) > w.patience() {
+			if time.Since(inTouch) > w.timeout() {
 				err = q.explain(context.DeadlineExceeded)
 			}
 		}
@@ -70,17 +70,17 @@ type waiter struct {
 	renewAt  time.Time
 }
 
-// patience is how long a DM that is out of touch keeps a waiter. It cannot renew
+// timeout is how long a DM that is out of touch keeps a waiter. It cannot renew
 // leases, so the caller must have time to do that through another.
-func (w *waiter) patience() time.Duration {
-	patience := max(2*w.Settings().Lease, busyWait/2)
+func (w *waiter) timeout() time.Duration {
+	timeout := max(2*w.Settings().Lease, busyWait/2)
 	if len(w.leased) > 0 {
-		patience = min(patience, max(w.shortest/3, leaderWait))
+		timeout = min(timeout, max(w.shortest/3, leaderWait))
 	}
-	return patience
+	return timeout
 }
 
-func (w *waiter) look(ids []job.ID) error {
+func (w *waiter) check(ids []job.ID) error {
 	for part := range slices.Chunk(ids, Chunk) {
 		jobs, err := w.jobs(part)
 		if err != nil {

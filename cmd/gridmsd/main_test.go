@@ -18,7 +18,7 @@ import (
 	"gridms/gateway/client"
 )
 
-const patience = 60 * time.Second
+const testTimeout = 60 * time.Second
 
 // The test binary is gridmsd when it is started with a command and not a flag.
 func TestMain(m *testing.M) {
@@ -97,7 +97,7 @@ func (s *trial) stop() {
 // logs waits for a pattern in the daemon's log.
 func (s *trial) logs(pattern string) []string {
 	s.Helper()
-	for end := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(testTimeout); ; time.Sleep(5 * time.Millisecond) {
 		log := string(must(os.ReadFile(s.path("log"))))
 		if match := regexp.MustCompile(pattern).FindStringSubmatch(log); match != nil {
 			return match

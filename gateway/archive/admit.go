@@ -17,12 +17,12 @@ const (
 	maxAfter     = 1000
 	maxAfterList = 10
 
-	// lookPatience is what one submission may spend on looking for links. The
-	// mover refuses them in any case; the look only lets the caller know at once.
-	// A disk that keeps up earns lookCredit with each path, since a store that was
+	// probeTimeout is what one submission may spend on looking for links. The
+	// mover refuses them in any case; the probe only lets the caller know at once.
+	// A disk that keeps up earns probeCredit with each path, since a store that was
 	// not seen to be vacant costs the leader a survey.
-	lookPatience = time.Second
-	lookCredit   = 100 * time.Microsecond
+	probeTimeout = time.Second
+	probeCredit  = 100 * time.Microsecond
 )
 
 // admit makes every check that can refuse a submission, and returns for each
@@ -30,18 +30,18 @@ const (
 func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []bool, err error) {
 	adding := map[job.Lane]int{}
 	after := map[job.ID]bool{}
-	patience := lookPatience
+	timeout := probeTimeout
 	for chunk, err := range r.chunks(sub.Requests) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		start := time.Now()
-		seen, err := c.archive.survey(ctx, chunk, patience)
+		seen, err := c.archive.probe(ctx, chunk, timeout)
 		if err != nil {
 			return nil, err
 		}
-		if patience -= time.Since(start); patience > 0 {
-			patience = min(patience+time.Duration(len(seen))*lookCredit, lookPatience)
+		if timeout -= time.Since(start); timeout > 0 {
+			timeout = min(timeout+time.Duration(len(seen))*probeCredit, probeTimeout)
 		}
 		vacant = append(vacant, seen...)
 		for i, req := range chunk.requests {
@@ -115,17 +115,17 @@ func (c *Caller) checkAfter(ctx context.Context, ids map[job.ID]bool) error {
 	return nil
 }
 
-// survey refuses paths that lead through a link, and says which are vacant. A
+// probe refuses paths that lead through a link, and says which are vacant. A
 // disk that is slow or missing on this DM refuses nothing: another may do the job.
-func (a *Archive) survey(ctx context.Context, c chunk, patience time.Duration) (vacant []bool, err error) {
+func (a *Archive) probe(ctx context.Context, c chunk, timeout time.Duration) (vacant []bool, err error) {
 	vacant = make([]bool, len(c.requests))
-	if patience <= 0 {
+	if timeout <= 0 {
 		return vacant, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answers, _ := look(ctx, a.looks, func() (answers []error) {
-		var looked, missing string // folders; a list often fills a new one
+	answers, _ := readDisk(ctx, a.diskReads, func() (answers []error) {
+		var probed, missing string // folders; a list often fills a new one
 		for i := 0; i < len(c.requests) && ctx.Err() == nil; i++ {
 			p := c.requests[i].Path
 			if missing != "" && job.Within(p, missing) {
@@ -134,10 +134,10 @@ func (a *Archive) survey(ctx context.Context, c chunk, patience time.Duration) (
 			}
 			_, err := a.disk.Stat(p)
 			answers = append(answers, err)
-			if errors.Is(err, job.ErrNotFound) && i > 0 && path.Dir(p) != looked {
-				looked = path.Dir(p)
-				if _, err := a.disk.Stat(looked); errors.Is(err, job.ErrNotFound) {
-					missing = looked
+			if errors.Is(err, job.ErrNotFound) && i > 0 && path.Dir(p) != probed {
+				probed = path.Dir(p)
+				if _, err := a.disk.Stat(probed); errors.Is(err, job.ErrNotFound) {
+					missing = probed
 				}
 			}
 		}

@@ -17,8 +17,8 @@ import (
 // These bound the goroutines that a hung disk can hold. Rechecks have their own
 // bound because they also wait for FES nodes, which must never slow a submit.
 const (
-	maxLooks    = 32
-	maxRechecks = 1024
+	maxDiskReads = 32
+	maxRechecks  = 1024
 )
 
 // An Archive is this DM's queue, disk and mover behind the site's rules.
@@ -28,14 +28,14 @@ type Archive struct {
 	mover *mover.Mover
 	site  atomic.Pointer[site]
 
-	looks, rechecks tokens
-	calls           calls
-	held            atomic.Int64 // bytes, by all Rooms
+	diskReads, rechecks tokens
+	calls               calls
+	held                atomic.Int64 // bytes, by all MemoryBudgets
 }
 
 // New returns an Archive with the rules of cfg, as Reload takes them.
 func New(cfg Config, q *queue.Queue, d *disk.Disk, m *mover.Mover) (*Archive, error) {
-	a := &Archive{queue: q, disk: d, mover: m, looks: make(tokens, maxLooks), rechecks: make(tokens, maxRechecks)}
+	a := &Archive{queue: q, disk: d, mover: m, diskReads: make(tokens, maxDiskReads), rechecks: make(tokens, maxRechecks)}
 	a.site.Store(&site{})
 	if err := a.Reload(cfg); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ type Caller struct {
 	local   Role   // set for a system account, which has no [[user]] table
 	dir     string // set by In
 
-	witness Witness // may be nil
+	auditor Auditor // may be nil
 	command string
 }
 
@@ -92,13 +92,13 @@ func (c *Caller) Role() (Role, error) {
 	return r.Role, err
 }
 
-// tokens holds one for each look that is under way.
+// tokens holds one for each readDisk that is under way.
 type tokens chan struct{}
 
-// look runs f, which reads the disk, and stops waiting for it when ctx ends. A
+// readDisk runs f, which reads the disk, and stops waiting for it when ctx ends. A
 // system call on a hung file system cannot be interrupted, so f may outlive the
 // call; it then keeps its token until the disk answers.
-func look[T any](ctx context.Context, taken tokens, f func() T) (result T, err error) {
+func readDisk[T any](ctx context.Context, taken tokens, f func() T) (result T, err error) {
 	select {
 	case taken <- struct{}{}:
 		done := make(chan T, 1)

@@ -114,7 +114,7 @@ func (a *Archive) stat(r rights, p string) (Info, error) {
 	if r.above(p) {
 		return wayDown(p), nil
 	}
-	info, err := a.disk.Look(p)
+	info, err := a.disk.StatWithoutRecord(p)
 	return describe(path.Base(p), info), withErrno(err)
 }
 

@@ -12,8 +12,8 @@ import (
 	"gridms/queue/job"
 )
 
-// locatePatience is how long the disk may take over the paths of one Locate.
-const locatePatience = time.Minute
+// locateTimeout is how long the disk may take over the paths of one Locate.
+const locateTimeout = time.Minute
 
 // Locate describes files without recalling them. What is wrong with one path is
 // told in its Location. The error is for what would make all answers doubtful,
@@ -23,9 +23,9 @@ func (c *Caller) Locate(ctx context.Context, paths []string) ([]client.Location,
 	if err != nil {
 		return nil, err
 	}
-	patient, cancel := context.WithTimeout(ctx, locatePatience)
+	limited, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	found, err := look(patient, c.archive.looks, func() (found []client.Location) {
+	found, err := readDisk(limited, c.archive.diskReads, func() (found []client.Location) {
 		for _, p := range paths {
 			l, err := c.archive.locate(r, p)
 			l.Asked, l.Error = p, job.AsError(err)

@@ -34,8 +34,8 @@ func (c *Caller) Names(sort string) []string {
 
 // What a press of Tab may cost.
 const (
-	maxCompleted     = 10_000
-	completePatience = 2 * time.Second
+	maxCompleted    = 10_000
+	completeTimeout = 2 * time.Second
 )
 
 // NamesIn returns the files and folders in dir whose names begin with prefix,
@@ -46,10 +46,10 @@ func (c *Caller) NamesIn(ctx context.Context, dir, prefix string) (names []strin
 		names []string
 		whole bool
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*completePatience)
+	ctx, cancel := context.WithTimeout(ctx, 2*completeTimeout)
 	defer cancel()
-	deadline := time.Now().Add(completePatience)
-	a, _ := look(ctx, c.archive.looks, func() (a answer) {
+	deadline := time.Now().Add(completeTimeout)
+	a, _ := readDisk(ctx, c.archive.diskReads, func() (a answer) {
 		for info, err := range c.ReadDir(dir) {
 			switch {
 			case err != nil:

@@ -24,7 +24,7 @@ func (a *Archive) checkNames(p, source string) error {
 		if isPlainOrFrom(name, source) {
 			continue
 		}
-		if _, err := a.disk.Look(strings.Join(names[:i+1], "/")); errors.Is(err, job.ErrNotFound) {
+		if _, err := a.disk.StatWithoutRecord(strings.Join(names[:i+1], "/")); errors.Is(err, job.ErrNotFound) {
 			return refuse(job.ErrUsage, syscall.EILSEQ, "the path %q %s, and no such name is in the archive", p, job.Oddity(name))
 		} else if err != nil {
 			return withErrno(err)

@@ -175,7 +175,7 @@ func (g *retryGuard) statOnDisk(ctx context.Context, p string) (info disk.Info, 
 		err  error
 	}
 	err = g.reach(ctx, "", func(ctx context.Context) error {
-		a, err := look(ctx, g.archive.looks, func() (a answer) {
+		a, err := readDisk(ctx, g.archive.diskReads, func() (a answer) {
 			a.info, a.err = g.archive.disk.Stat(p)
 			return a
 		})

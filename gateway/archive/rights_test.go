@@ -152,7 +152,7 @@ func TestACallerFollowsReloads(t *testing.T) {
 	if err := a.Reload(cfg); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := c.Glance(); !errors.Is(err, job.ErrDenied) {
+	if _, err := c.LocalView(); !errors.Is(err, job.ErrDenied) {
 		t.Fatalf("a removed user may look: %v", err)
 	}
 }
@@ -178,20 +178,20 @@ func TestFaultsOfAConfigAreNamed(t *testing.T) {
 }
 
 func TestAHungDiskHoldsNoCallerAndFewGoroutines(t *testing.T) {
-	taken, mended := make(tokens, maxLooks), make(chan struct{})
-	for range maxLooks {
+	taken, mended := make(tokens, maxDiskReads), make(chan struct{})
+	for range maxDiskReads {
 		ctx, giveUp := context.WithCancel(t.Context())
-		if _, err := look(ctx, taken, func() bool { giveUp(); <-mended; return true }); !errors.Is(err, job.ErrUnavailable) {
+		if _, err := readDisk(ctx, taken, func() bool { giveUp(); <-mended; return true }); !errors.Is(err, job.ErrUnavailable) {
 			t.Fatal(err)
 		}
 	}
 	ended, end := context.WithCancel(t.Context())
 	end()
-	if _, err := look(ended, taken, func() bool { t.Error("one more look began"); return true }); err == nil {
+	if _, err := readDisk(ended, taken, func() bool { t.Error("one more look began"); return true }); err == nil {
 		t.Fatal("no error")
 	}
 	close(mended)
-	if ok, err := look(t.Context(), taken, func() bool { return true }); !ok {
+	if ok, err := readDisk(t.Context(), taken, func() bool { return true }); !ok {
 		t.Fatal(err)
 	}
 }

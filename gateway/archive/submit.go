@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// recheckPatience is what 500 requests may spend on asking whether old successes
+	// recheckTimeout is what 500 requests may spend on asking whether old successes
 	// still hold. Where there is no answer the job is done again, which is safe.
-	recheckPatience = 20 * time.Second
-	recheckAtOnce   = 8
-	recheckRounds   = 4
+	recheckTimeout = 20 * time.Second
+	recheckAtOnce  = 8
+	recheckRounds  = 4
 )
 
 // A Submission is one or more requests that are accepted or refused together.
@@ -164,7 +164,7 @@ func (a *Archive) submit(ctx context.Context, token string, poll bool, requests 
 // recheck reports for each ticket whether it may be handed to the caller.
 func (a *Archive) recheck(ctx context.Context, tickets []queue.Ticket) []bool {
 	good := slices.Repeat([]bool{true}, len(tickets))
-	ctx, cancel := context.WithTimeout(ctx, recheckPatience*time.Duration(1+len(tickets)/500))
+	ctx, cancel := context.WithTimeout(ctx, recheckTimeout*time.Duration(1+len(tickets)/500))
 	defer cancel()
 	var g errgroup.Group
 	g.SetLimit(recheckAtOnce)
@@ -185,6 +185,6 @@ func (a *Archive) holds(ctx context.Context, t queue.Ticket) bool {
 	if err != nil || ctx.Err() != nil {
 		return false
 	}
-	holds, _ := look(ctx, a.rechecks, func() bool { return a.mover.Holds(ctx, j, t.Told) })
+	holds, _ := readDisk(ctx, a.rechecks, func() bool { return a.mover.Holds(ctx, j, t.Told) })
 	return holds
 }

@@ -9,8 +9,8 @@ import (
 	"gridms/mover/disk"
 )
 
-// trashPatience is how long the disk may take to list the trash.
-const trashPatience = 10 * time.Minute
+// trashTimeout is how long the disk may take to list the trash.
+const trashTimeout = 10 * time.Minute
 
 // Trash returns what was removed from the caller's paths, oldest first: from dir
 // or below it, unless that is empty. With a limit above 0 it keeps only that many
@@ -27,9 +27,9 @@ func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]disk.Entry
 		}
 		dirs = []string{dir}
 	}
-	ctx, cancel := context.WithTimeout(ctx, trashPatience)
+	ctx, cancel := context.WithTimeout(ctx, trashTimeout)
 	defer cancel()
-	l, err := look(ctx, c.archive.looks, func() (l listing) {
+	l, err := readDisk(ctx, c.archive.diskReads, func() (l listing) {
 		for e, err := range c.archive.disk.Trash() {
 			if l.err = cmp.Or(err, ctx.Err()); l.err != nil {
 				break

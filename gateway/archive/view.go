@@ -13,8 +13,8 @@ import (
 // How long a command waits for the leader. A read can do without it; a change
 // has to sit out an election.
 const (
-	readPatience   = 2 * time.Second
-	changePatience = 6 * time.Second
+	readTimeout   = 2 * time.Second
+	changeTimeout = 6 * time.Second
 )
 
 // A View is the part of the queue that a caller may see, for one command.
@@ -26,20 +26,20 @@ type View struct {
 
 // View returns a view that holds everything committed so far, or, if no leader
 // answers within two seconds, a stale one.
-func (c *Caller) View(ctx context.Context) (*View, error) { return c.view(ctx, readPatience) }
+func (c *Caller) View(ctx context.Context) (*View, error) { return c.view(ctx, readTimeout) }
 
 // Current returns a view that is not stale, or ErrUnavailable.
 func (c *Caller) Current(ctx context.Context) (*View, error) {
-	v, err := c.view(ctx, changePatience)
+	v, err := c.view(ctx, changeTimeout)
 	if err == nil && v.stale != nil {
 		return nil, v.stale
 	}
 	return v, err
 }
 
-// Glance returns a view at once, without asking the leader. It holds the
+// LocalView returns a view at once, without asking the leader. It holds the
 // caller's own changes through this DM, but perhaps not the latest of others.
-func (c *Caller) Glance() (*View, error) {
+func (c *Caller) LocalView() (*View, error) {
 	r, err := c.rights()
 	if err != nil {
 		return nil, err
@@ -47,12 +47,12 @@ func (c *Caller) Glance() (*View, error) {
 	return &View{rights: r, archive: c.archive}, nil
 }
 
-func (c *Caller) view(ctx context.Context, patience time.Duration) (*View, error) {
-	v, err := c.Glance()
+func (c *Caller) view(ctx context.Context, timeout time.Duration) (*View, error) {
+	v, err := c.LocalView()
 	if err != nil {
 		return nil, err
 	}
-	brief, cancel := context.WithTimeout(ctx, patience)
+	brief, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if c.archive.queue.Sync(brief) != nil {
 		v.stale = job.Errorf(job.ErrUnavailable, `no leader answers, so this DM's copy of the queue may be stale; see "status", and repeat the command`)

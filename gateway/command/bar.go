@@ -54,7 +54,7 @@ func (b *bar) run(ctx context.Context, s *session) {
 	tick := time.NewTicker(redraw)
 	defer tick.Stop()
 	for {
-		v, err := s.caller.Glance()
+		v, err := s.caller.LocalView()
 		if err != nil {
 			return
 		}

@@ -118,9 +118,9 @@ func Run(ctx context.Context, c *archive.Caller, args []string, stdio IO, token 
 		args = []string{"help"}
 	}
 	s := newSession(c, stdio, token)
-	room := c.Room()
-	defer room.Free()
-	s.io.Stdin = room.Reader(s.io.Stdin)
+	budget := c.MemoryBudget()
+	defer budget.Free()
+	s.io.Stdin = budget.Reader(s.io.Stdin)
 	s.json = slices.Contains(flagWords(args), "--json") // until the line is parsed
 	e, err := lookup(args[0])
 	if err != nil {

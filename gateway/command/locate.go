@@ -22,7 +22,7 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	var t tally
 	for i, l := range found {
 		if l.Error != nil {
-			s.caller.Told(l.Error)
+			s.caller.AuditRefusal(l.Error)
 			t.fail(job.ID(i), l.Error.Code)
 		}
 		switch {

@@ -69,7 +69,7 @@ func TestEveryScreenFitsWhateverTheSite(t *testing.T) {
 			}
 		}
 
-		l := look{overview: o, status: st}
+		l := sample{overview: o, status: st}
 		for _, f := range st.FES {
 			l.Running = append(l.Running, runningJSON{Job: client.Job{User: f.Name, FES: f.Name, Path: f.LastError}})
 		}

@@ -91,7 +91,7 @@ func (s *session) stderr(text string) { _, _ = io.WriteString(s.io.Stderr, text)
 // refuse reports an error that is not the outcome of a job, and returns its
 // exit code.
 func (s *session) refuse(err error) int {
-	s.caller.Told(err)
+	s.caller.AuditRefusal(err)
 	e := job.AsError(err)
 	if s.json {
 		s.emit(client.Refusal{Error: e})

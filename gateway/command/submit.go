@@ -156,7 +156,7 @@ func splitFES(word string) (fes, p string) {
 // so a job that has finished since its ticket is left for the next poll. A failure
 // is told only once, and so outranks "not finished", which would hide it.
 func (s *session) poll(ctx context.Context, set archive.Set, told map[job.ID]bool) error {
-	v, err := s.caller.Glance()
+	v, err := s.caller.LocalView()
 	if err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func (s *session) poll(ctx context.Context, set archive.Set, told map[job.ID]boo
 
 // list prints the jobs of a set that has just been made, as JSON.
 func (s *session) list(ctx context.Context, set archive.Set) error {
-	v, err := s.caller.Glance()
+	v, err := s.caller.LocalView()
 	if err != nil {
 		return err
 	}

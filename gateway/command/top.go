@@ -23,8 +23,8 @@ func (*top) Help() string {
 
 const minInterval = 100 * time.Millisecond
 
-// A look is the site at one moment.
-type look struct {
+// A sample is the site at one moment.
+type sample struct {
 	At time.Time `json:"at"`
 	overview
 	Running []runningJSON `json:"running"`
@@ -37,23 +37,23 @@ type runningJSON struct {
 	Rate int64 `json:"bytes_per_second,omitempty"`
 }
 
-// A watch takes looks, and remembers what rates need.
+// A watch takes samples, and remembers what rates need.
 type watch struct {
 	speeds map[job.ID]speedometer
-	rates  []int64 // of the site, at each look
+	rates  []int64 // of the site, at each sample
 }
 
-func (w *watch) look(ctx context.Context, c *archive.Caller) (look, error) {
-	v, err := c.Glance()
+func (w *watch) sample(ctx context.Context, c *archive.Caller) (sample, error) {
+	v, err := c.LocalView()
 	if err != nil {
-		return look{}, err
+		return sample{}, err
 	}
 	st, err := v.Status(ctx)
 	if err != nil {
-		return look{}, err
+		return sample{}, err
 	}
 	jobs, err := v.Running()
-	l := look{At: time.Now(), overview: newOverview(st, v.HasDMF()), Running: []runningJSON{}, status: st}
+	l := sample{At: time.Now(), overview: newOverview(st, v.HasDMF()), Running: []runningJSON{}, status: st}
 	describe, speeds := describer(ctx, v), map[job.ID]speedometer{}
 	for _, j := range jobs {
 		r, speed := runningJSON{Job: describe(j)}, w.speeds[j.ID]
@@ -68,25 +68,25 @@ func (w *watch) look(ctx context.Context, c *archive.Caller) (look, error) {
 
 func (c *top) run(ctx context.Context, s *session) error {
 	live := s.onScreen() && !s.io.Screen.Dumb && s.io.Keys != nil && !s.json
-	looks := 1
+	samples := 1
 	switch {
 	case time.Duration(c.Interval) < minInterval:
 		return usage("--interval must be %v or more", minInterval)
 	case c.Count != nil && *c.Count < 0:
 		return usage("--count must be 0, for no end, or more")
 	case c.Count != nil:
-		looks = int(*c.Count)
-		live = live && looks != 1 // it would be gone before it is seen
+		samples = int(*c.Count)
+		live = live && samples != 1 // it would be gone before it is seen
 	case live:
-		looks = 0
+		samples = 0
 	}
 	if live {
-		return c.live(ctx, s, looks)
+		return c.live(ctx, s, samples)
 	}
 	if _, err := s.caller.View(ctx); err != nil { // so that it holds what was done just before
 		return err
 	}
-	return c.repeat(ctx, s, looks, nil, func(w *watch, l look) {
+	return c.repeat(ctx, s, samples, nil, func(w *watch, l sample) {
 		if s.json {
 			s.emit(l)
 			return
@@ -98,20 +98,20 @@ func (c *top) run(ctx context.Context, s *session) error {
 	})
 }
 
-// repeat shows so many looks, or for 0 goes on until ctx ends. A new size of the
+// repeat shows so many samples, or for 0 goes on until ctx ends. A new size of the
 // screen shows the last one again.
-func (c *top) repeat(ctx context.Context, s *session, looks int, resized <-chan struct{}, show func(*watch, look)) error {
+func (c *top) repeat(ctx context.Context, s *session, samples int, resized <-chan struct{}, show func(*watch, sample)) error {
 	tick := time.NewTicker(time.Duration(c.Interval))
 	defer tick.Stop()
 	var w watch
 	for n := 1; ; n++ {
-		l, err := w.look(ctx, s.caller)
+		l, err := w.sample(ctx, s.caller)
 		if err != nil {
 			return err
 		}
 		for again := true; again; {
 			show(&w, l)
-			if s.flush(); s.broken != nil || n == looks {
+			if s.flush(); s.broken != nil || n == samples {
 				return s.broken
 			}
 			select {
@@ -126,7 +126,7 @@ func (c *top) repeat(ctx context.Context, s *session, looks int, resized <-chan 
 }
 
 // live draws on the terminal's second screen, so that the first comes back as it was.
-func (c *top) live(ctx context.Context, s *session, looks int) error {
+func (c *top) live(ctx context.Context, s *session, samples int) error {
 	const ctrlC, ctrlD = 3, 4
 	watching, leave := context.WithCancel(ctx)
 	var keys sync.WaitGroup
@@ -143,7 +143,7 @@ func (c *top) live(ctx context.Context, s *session, looks int) error {
 
 	s.write(client.EnterScreen)
 	defer s.write(client.LeaveScreen)
-	err := c.repeat(watching, s, looks, s.io.Screen.Resized(), func(w *watch, l look) {
+	err := c.repeat(watching, s, samples, s.io.Screen.Resized(), func(w *watch, l sample) {
 		columns, rows := s.io.Screen.Size()
 		lines := w.frame(l, frame{columns, rows, s.colour()})
 		// Every row is cleared as it is drawn, which does not flicker.

@@ -23,8 +23,8 @@ func (f frame) paint(style Style, text string) string {
 	return text
 }
 
-// frame returns the lines of one look, safe to print.
-func (w *watch) frame(l look, f frame) []string {
+// frame returns the lines of one sample, safe to print.
+func (w *watch) frame(l sample, f frame) []string {
 	title := fmt.Sprintf("GridMS on %s at %s", l.Node, l.At.Format(time.TimeOnly))
 	if hint := "q leaves"; f.rows > 0 {
 		title = pad(title+"  ", f.columns-len(hint)) + hint

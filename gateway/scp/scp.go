@@ -27,7 +27,7 @@ func Serve(ctx context.Context, c *archive.Caller, cwd string, args []string, st
 		defer gone(nil)
 		s := &server{
 			options: o, caller: c, session: c.Session(), cwd: cwd,
-			peer: newPeer(stdin, stdout, gone, c.Told), block: make([]byte, blockSize),
+			peer: newPeer(stdin, stdout, gone, c.AuditRefusal), block: make([]byte, blockSize),
 		}
 		if o.sink {
 			err = s.receiveAll(ctx)
@@ -39,7 +39,7 @@ func Serve(ctx context.Context, c *archive.Caller, cwd string, args []string, st
 		}
 	}
 	if err != nil {
-		c.Told(err)
+		c.AuditRefusal(err)
 		// In the middle of a file, the protocol has no way to say this.
 		fmt.Fprintln(stderr, "scp:", etc.Printable(err.Error()))
 		return 1

@@ -44,7 +44,7 @@ func start(t *testing.T) (*testdm.DM, *client) {
 func connect(t testing.TB, caller *archive.Caller) *client {
 	stdin, requests, _ := os.Pipe()
 	answers, stdout, _ := os.Pipe()
-	answers.SetReadDeadline(time.Now().Add(testdm.Patience))
+	answers.SetReadDeadline(time.Now().Add(testdm.Timeout))
 	c := &client{t: t, requests: requests, answers: answers}
 	var (
 		err      error

@@ -63,8 +63,8 @@ func (s *server) recentFailure(p string) error {
 	return fmt.Errorf("the upload to %s failed: %s", p, err.Error()) // not wrapped: its errno is not this request's
 }
 
-// insist ends the session for err, unless the client is better told by an answer.
-func (s *server) insist(err error) error {
+// endSessionFor ends the session for err, unless the client is better told by an answer.
+func (s *server) endSessionFor(err error) error {
 	if !s.prefersAnswers() {
 		s.stop(fmt.Errorf("%w. The session ends, since this client may not notice otherwise", err))
 	}
@@ -79,7 +79,7 @@ func (s *server) noticeEndedUploads() {
 			continue
 		}
 		if err := f.upload.Err(); err != nil {
-			_ = s.insist(s.failUpload(f, err))
+			_ = s.endSessionFor(s.failUpload(f, err))
 		}
 	}
 }
@@ -109,7 +109,7 @@ func (s *server) status(r request, err error) []byte {
 	case errors.Is(err, errors.ErrUnsupported):
 		code = statusUnsupported
 	}
-	s.caller.Told(err)
+	s.caller.AuditRefusal(err)
 	// Clients probe for files, and make directories that may be there.
 	if probing := code == statusNoSuchFile || r.kind == fxpMkdir && errors.Is(err, fs.ErrExist); !probing {
 		s.complain(err.Error())

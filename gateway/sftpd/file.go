@@ -116,10 +116,10 @@ func (s *server) read(f *file, r request) (answer []byte, _ error) {
 	switch {
 	case err != nil && err != io.EOF: //nolint:errorlint // only a bare EOF is the end of the file
 		if f.upload != nil {
-			return nil, s.insist(s.failUpload(f, err))
+			return nil, s.endSessionFor(s.failUpload(f, err))
 		}
 		f.abandon(err)
-		return nil, s.insist(err)
+		return nil, s.endSessionFor(err)
 	case n == 0:
 		return nil, io.EOF
 	}
@@ -159,7 +159,7 @@ func (s *server) close(f *file) error {
 		return f.failed // the program has been told, and the mount can stay
 	}
 	if err := s.finishUpload(f); err != nil {
-		return s.insist(s.failUpload(f, err))
+		return s.endSessionFor(s.failUpload(f, err))
 	}
 	return nil
 }

@@ -140,13 +140,13 @@ func (c *checker) call(call *syntax.CallExpr) error {
 	if len(call.Args) == 0 {
 		return nil
 	}
-	name := foresee(call.Args[0])
+	name := staticWord(call.Args[0])
 	p, _ := c.cfg.lookup(name)
 	var args []string
 	for _, w := range call.Args[1:] {
-		arg := foresee(w)
+		arg := staticWord(w)
 		// A name that a pattern finds must not become a command or a variable's name.
-		if p.checkWithin != nil && (isPattern(foreseePieces(w)) || startsAtHome(w)) {
+		if p.checkWithin != nil && (isPattern(staticPieces(w)) || startsAtHome(w)) {
 			arg += unknowable
 		}
 		args = append(args, arg)

@@ -26,11 +26,11 @@ func (sh *shell) ifClause(ctx context.Context, clause *syntax.IfClause) {
 	sh.status = 0
 }
 
-func (sh *shell) forLoop(ctx context.Context, room *archive.Room, loop *syntax.ForClause) {
+func (sh *shell) forLoop(ctx context.Context, budget *archive.MemoryBudget, loop *syntax.ForClause) {
 	over, items := loop.Loop.(*syntax.WordIter), sh.params
 	if over.InPos.IsValid() {
 		var err error
-		if items, err = sh.expand(ctx, room, over.Items...); err != nil {
+		if items, err = sh.expand(ctx, budget, over.Items...); err != nil {
 			sh.failExpansion(err)
 			return
 		}

@@ -65,11 +65,11 @@ func (s *site) compare(ref reference, line, theirs, ours string) {
 
 func atOnce(lines []string, try func(i int, line string)) {
 	var tries sync.WaitGroup
-	room := make(chan struct{}, 8)
+	slots := make(chan struct{}, 8)
 	for i, line := range lines {
-		room <- struct{}{}
+		slots <- struct{}{}
 		tries.Go(func() {
-			defer func() { <-room }()
+			defer func() { <-slots }()
 			try(i, line)
 		})
 	}

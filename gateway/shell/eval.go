@@ -56,7 +56,7 @@ type streams struct {
 // in sh until it has ended.
 func (sh *shell) fork() *shell {
 	sub := *sh
-	sub.vars.room, sub.loops = nil, 0
+	sub.vars.budget, sub.loops = nil, 0
 	return &sub
 }
 
@@ -151,8 +151,8 @@ func (sh *shell) failExpansion(err error) {
 }
 
 func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
-	room := sh.caller.Room()
-	defer room.Free()
+	budget := sh.caller.MemoryBudget()
+	defer budget.Free()
 	var writers *failureWatch
 	if slices.ContainsFunc(stmt.Redirs, isOutputToFile) {
 		defer func(before []*failureWatch) { sh.watches = before }(sh.watches)
@@ -163,7 +163,7 @@ func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 	var args []string
 	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok {
 		var err error
-		if args, err = sh.prepare(ctx, room, call); err != nil {
+		if args, err = sh.prepare(ctx, budget, call); err != nil {
 			sh.failExpansion(err)
 			return
 		}
@@ -173,7 +173,7 @@ func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 	before := sh.streams
 	defer func() { sh.streams = before }()
 	for _, r := range stmt.Redirs {
-		if err := sh.redirect(ctx, room, r, &files); err != nil {
+		if err := sh.redirect(ctx, budget, r, &files); err != nil {
 			if writers != nil {
 				sh.streams = before // stderr may lead to a file that will not be stored
 			}
@@ -185,7 +185,7 @@ func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 		}
 	}
 
-	ownStatus := sh.execute(ctx, room, stmt.Cmd, args)
+	ownStatus := sh.execute(ctx, budget, stmt.Cmd, args)
 	if sh.streams = before; len(files.outputs) > 0 {
 		files.closeInputs() // or the upload could not wait for its turn
 		sh.store(ctx, files.outputs, writers)
@@ -197,12 +197,12 @@ func (sh *shell) command(ctx context.Context, stmt *syntax.Stmt) {
 
 // execute runs cmd. It reports whether set -e looks at the status, as it does not
 // where that is only the status of the last command inside.
-func (sh *shell) execute(ctx context.Context, room *archive.Room, cmd syntax.Command, args []string) (ownStatus bool) {
+func (sh *shell) execute(ctx context.Context, budget *archive.MemoryBudget, cmd syntax.Command, args []string) (ownStatus bool) {
 	switch cmd := cmd.(type) {
 	case nil:
 		sh.status = 0
 	case *syntax.CallExpr:
-		sh.call(ctx, room, cmd, args)
+		sh.call(ctx, budget, cmd, args)
 		return true
 	case *syntax.Subshell:
 		sh.subshell(func(sub *shell) { sub.list(ctx, cmd.Stmts) })
@@ -212,7 +212,7 @@ func (sh *shell) execute(ctx context.Context, room *archive.Room, cmd syntax.Com
 	case *syntax.IfClause:
 		sh.ifClause(ctx, cmd)
 	case *syntax.ForClause:
-		sh.forLoop(ctx, room, cmd)
+		sh.forLoop(ctx, budget, cmd)
 	case *syntax.WhileClause:
 		sh.whileLoop(ctx, cmd)
 	case *syntax.BinaryCmd:
@@ -233,10 +233,10 @@ func (sh *shell) execute(ctx context.Context, room *archive.Room, cmd syntax.Com
 
 // prepare returns the arguments of a command. If there are only assignments, it
 // makes them, and sets the status to that of the last $( ) in them.
-func (sh *shell) prepare(ctx context.Context, room *archive.Room, call *syntax.CallExpr) ([]string, error) {
-	x := sh.expansion(ctx, room)
+func (sh *shell) prepare(ctx context.Context, budget *archive.MemoryBudget, call *syntax.CallExpr) ([]string, error) {
+	x := sh.expansion(ctx, budget)
 	if len(call.Args) > 0 {
-		if p, _ := sh.cfg.lookup(foresee(call.Args[0])); p.declares {
+		if p, _ := sh.cfg.lookup(staticWord(call.Args[0])); p.declares {
 			return x.declarations(call.Args[1:])
 		}
 		return x.fields(call.Args[1:])
@@ -253,11 +253,11 @@ func (sh *shell) prepare(ctx context.Context, room *archive.Room, call *syntax.C
 }
 
 // call runs a simple command, with the assignments before it exported to it alone.
-func (sh *shell) call(ctx context.Context, room *archive.Room, call *syntax.CallExpr, args []string) {
+func (sh *shell) call(ctx context.Context, budget *archive.MemoryBudget, call *syntax.CallExpr, args []string) {
 	if len(call.Args) == 0 {
 		return
 	}
-	x := sh.expansion(ctx, room)
+	x := sh.expansion(ctx, budget)
 	for _, a := range call.Assigns {
 		before := sh.vars.byName[a.Name.Value]
 		if err := x.assign(a, true); err != nil {
@@ -270,7 +270,7 @@ func (sh *shell) call(ctx context.Context, room *archive.Room, call *syntax.Call
 			}
 		}()
 	}
-	name := foresee(call.Args[0])
+	name := staticWord(call.Args[0])
 	if sh.options.xtrace {
 		fmt.Fprintln(sh.stderr, "+", commandText(name, args))
 	}

@@ -77,29 +77,29 @@ func unescape(text string, quoted bool) (pieces []piece) {
 	return pieces
 }
 
-// wordRoom is the memory that an argument takes beside its text.
-const wordRoom = 32
+// wordOverhead is the memory that an argument takes beside its text.
+const wordOverhead = 32
 
 var errTooMany = refuse(exitUsage, "a command may have %d words and %d bytes after expansion; use find and a pipe", maxWords, maxWordBytes)
 
 // expand turns the words of a command into its arguments.
-func (sh *shell) expand(ctx context.Context, room *archive.Room, words ...*syntax.Word) ([]string, error) {
-	return sh.expansion(ctx, room).fields(words)
+func (sh *shell) expand(ctx context.Context, budget *archive.MemoryBudget, words ...*syntax.Word) ([]string, error) {
+	return sh.expansion(ctx, budget).fields(words)
 }
 
 // An expansion expands the words of one command. After its first error it does nothing more.
 type expansion struct {
 	*shell
-	ctx  context.Context
-	room *archive.Room
+	ctx    context.Context
+	budget *archive.MemoryBudget
 
 	size        int  // of all that parameters and $( ) have given
 	substituted bool // a $( ) has run
 	err         error
 }
 
-func (sh *shell) expansion(ctx context.Context, room *archive.Room) *expansion {
-	return &expansion{shell: sh, ctx: ctx, room: room}
+func (sh *shell) expansion(ctx context.Context, budget *archive.MemoryBudget) *expansion {
+	return &expansion{shell: sh, ctx: ctx, budget: budget}
 }
 
 func (x *expansion) fail(err error) { x.err = cmp.Or(x.err, context.Cause(x.ctx), err) }
@@ -113,7 +113,7 @@ func (x *expansion) count(bytes int) {
 // result counts what a parameter has expanded to.
 func (x *expansion) result(text string, quoted bool) []piece {
 	x.count(len(text))
-	if x.fail(x.room.Take(len(text))); x.err != nil {
+	if x.fail(x.budget.Take(len(text))); x.err != nil {
 		return nil
 	}
 	return []piece{{text: text, quoted: quoted, splits: !quoted}}
@@ -139,7 +139,7 @@ func (x *expansion) part(part syntax.WordPart, quoted bool) []piece {
 	if p, ok := part.(*syntax.ParamExp); ok {
 		return x.parameter(p, quoted)
 	}
-	text := x.capture(x.ctx, x.room, part.(*syntax.CmdSubst).Stmts)
+	text := x.capture(x.ctx, x.budget, part.(*syntax.CmdSubst).Stmts)
 	if x.substituted = true; x.storeFailed {
 		x.fail(errStoreFailed)
 	}
@@ -190,9 +190,9 @@ func (x *expansion) fields(words []*syntax.Word) (args []string, _ error) {
 			return nil, x.err
 		}
 		for field := range split(pieces, x.separators()) {
-			names, err := x.glob(x.ctx, x.room, field)
+			names, err := x.glob(x.ctx, x.budget, field)
 			if err == nil {
-				err = x.room.Take(len(names) * wordRoom)
+				err = x.budget.Take(len(names) * wordOverhead)
 			}
 			if err != nil {
 				return nil, err
@@ -262,8 +262,8 @@ func isVoid(field []piece) bool {
 }
 
 // capture runs the commands of a $( ), and returns what they print.
-func (sh *shell) capture(ctx context.Context, room *archive.Room, stmts []*syntax.Stmt) string {
-	out := &captured{room: room, abort: sh.abort}
+func (sh *shell) capture(ctx context.Context, budget *archive.MemoryBudget, stmts []*syntax.Stmt) string {
+	out := &captured{budget: budget, abort: sh.abort}
 	sh.subshell(func(sub *shell) { // whose status, as in Bash, is that of a $? later in the command
 		sub.stdout = lock(out)
 		sub.options.errexit = sub.options.errexit && sub.options.posix
@@ -277,13 +277,13 @@ func (sh *shell) capture(ctx context.Context, room *archive.Room, stmts []*synta
 }
 
 type captured struct {
-	text  strings.Builder
-	room  *archive.Room
-	abort context.CancelCauseFunc
+	text   strings.Builder
+	budget *archive.MemoryBudget
+	abort  context.CancelCauseFunc
 }
 
 func (c *captured) Write(p []byte) (int, error) {
-	err := c.room.Take(len(p))
+	err := c.budget.Take(len(p))
 	if c.text.Len()+len(p) > maxCaptured {
 		err = refuse(exitUsage, "the output of $( ) is longer than %d bytes; use a pipe", maxCaptured)
 	}

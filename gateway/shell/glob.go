@@ -17,14 +17,14 @@ import (
 
 // glob returns the names that a field matches, of those that the caller may see,
 // or else the field itself.
-func (sh *shell) glob(ctx context.Context, room *archive.Room, field []piece) ([]string, error) {
+func (sh *shell) glob(ctx context.Context, budget *archive.MemoryBudget, field []piece) ([]string, error) {
 	if sh.options.noglob || !isPattern(field) {
 		return []string{plain(field)}, nil
 	}
 	if len(plain(field)) > maxLine { // as only an expansion can make it
 		return nil, refuse(exitUsage, "a pattern may have %d bytes", maxLine)
 	}
-	g := globber{shell: sh, room: room}
+	g := globber{shell: sh, budget: budget}
 	steps := cutAtSlashes(field)
 	if slices.ContainsFunc(steps, func(s step) bool { return s.pattern != nil }) {
 		if err := g.descend(ctx, "", steps); err != nil {
@@ -86,7 +86,7 @@ func cutAtSlashes(field []piece) (steps []step) {
 
 type globber struct {
 	*shell
-	room           *archive.Room
+	budget         *archive.MemoryBudget
 	found          []string
 	size, searched int
 }
@@ -134,7 +134,7 @@ func (g *globber) add(name string) error {
 	if g.found, g.size = append(g.found, name), g.size+len(name); len(g.found) > maxWords || g.size > maxWordBytes {
 		return errTooMany
 	}
-	return g.room.Take(len(name))
+	return g.budget.Take(len(name))
 }
 
 // unlessFinal drops an error which means that nothing matches there. Any other,

@@ -34,7 +34,7 @@ type outputFile struct {
 	broken  atomic.Bool // err is set
 
 	mu       sync.Mutex
-	room     *archive.Room
+	budget   *archive.MemoryBudget
 	buffered []byte
 	started  *archive.Upload
 	size     int64 // what started has been given
@@ -53,7 +53,7 @@ func (sh *shell) createOutput(ctx context.Context, name string) (*outputFile, er
 		return nil, wordedError{name, err}
 	}
 	return &outputFile{
-		name: name, session: sh.session, room: sh.caller.Room(),
+		name: name, session: sh.session, budget: sh.caller.MemoryBudget(),
 		upload: func(size int64) (*archive.Upload, error) { return sh.files.Upload(ctx, p, size) },
 	}, nil
 }
@@ -65,7 +65,7 @@ func (o *outputFile) Write(p []byte) (int, error) {
 	case o.err != nil:
 	case o.session.readTerminal.Load():
 		o.err = errTerminalInput
-	case o.started == nil && len(o.buffered)+len(p) <= maxBuffered && o.room.Take(len(p)) == nil:
+	case o.started == nil && len(o.buffered)+len(p) <= maxBuffered && o.budget.Take(len(p)) == nil:
 		o.buffered = append(o.buffered, p...)
 	default:
 		if o.err = o.start(-1); o.err == nil {
@@ -89,7 +89,7 @@ func (o *outputFile) start(size int64) (err error) {
 	}
 	err = o.send(o.buffered)
 	o.buffered = nil
-	o.room.Free()
+	o.budget.Free()
 	return err
 }
 
@@ -122,7 +122,7 @@ func (o *outputFile) commit(incomplete error) error {
 func (o *outputFile) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.room.Free()
+	o.budget.Free()
 	if o.err = cmp.Or(o.err, io.ErrClosedPipe); o.started != nil {
 		o.started.Abort(o.err)
 	}

@@ -71,7 +71,7 @@ func unsupported(node syntax.Node) string {
 		}
 		return ""
 	case *syntax.Assign:
-		if n.Value != nil && slices.ContainsFunc(foreseePieces(n.Value), func(p piece) bool { return !p.quoted && strings.Contains(p.text, ":~") }) {
+		if n.Value != nil && slices.ContainsFunc(staticPieces(n.Value), func(p piece) bool { return !p.quoted && strings.Contains(p.text, ":~") }) {
 			return "a ~ after a colon"
 		}
 		return ""
@@ -112,7 +112,7 @@ func unsupportedWord(w *syntax.Word) string {
 	}
 	// Whatever is quoted or expanded stands between the braces like any letter.
 	var bare strings.Builder
-	for _, p := range foreseePieces(w) {
+	for _, p := range staticPieces(w) {
 		if p.quoted {
 			p.text = "_"
 		}
@@ -137,9 +137,9 @@ func startsAtHome(w *syntax.Word) bool {
 // unknowable stands for what a word will hold only once the line runs. No line holds it.
 const unknowable = "\x00"
 
-// foresee returns a word as it will be, as far as that is known. Patterns stay as they are.
-func foresee(w *syntax.Word) string { return plain(foreseePieces(w)) }
+// staticWord returns a word as it will be, as far as that is known. Patterns stay as they are.
+func staticWord(w *syntax.Word) string { return plain(staticPieces(w)) }
 
-func foreseePieces(w *syntax.Word) []piece {
+func staticPieces(w *syntax.Word) []piece {
 	return spell(w.Parts, false, func(syntax.WordPart, bool) []piece { return []piece{{text: unknowable, quoted: true}} })
 }

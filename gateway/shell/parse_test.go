@@ -136,7 +136,7 @@ func TestQuotedWordsComeBackUnchangedAndAreNoPatterns(t *testing.T) {
 			t.Fatalf("%s: %v", line, err)
 		}
 		// This shell has no caller, and would crash if it looked at a folder.
-		got, err := new(shell).expand(t.Context(), new(archive.Archive).Local("", archive.Viewer).Room(), stmts[0].Cmd.(*syntax.CallExpr).Args[1:]...)
+		got, err := new(shell).expand(t.Context(), new(archive.Archive).Local("", archive.Viewer).MemoryBudget(), stmts[0].Cmd.(*syntax.CallExpr).Args[1:]...)
 		if err != nil || !slices.Equal(got, want) {
 			t.Fatalf("%s: got %q, %v", line, got, err)
 		}
@@ -198,8 +198,8 @@ func FuzzCheck(f *testing.F) {
 					t.Fatalf("%s was accepted", what)
 				}
 				if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-					if _, known := (Config{}).lookup(foresee(call.Args[0])); !known {
-						t.Fatalf("%q was accepted", foresee(call.Args[0]))
+					if _, known := (Config{}).lookup(staticWord(call.Args[0])); !known {
+						t.Fatalf("%q was accepted", staticWord(call.Args[0]))
 					}
 				}
 			}

@@ -28,7 +28,7 @@ func TestACompletedNameReadsAsThatName(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}
-		if words := stmts[0].Cmd.(*syntax.CallExpr).Args; len(stmts) != 1 || len(words) != 2 || foresee(words[1]) != name {
+		if words := stmts[0].Cmd.(*syntax.CallExpr).Args; len(stmts) != 1 || len(words) != 2 || staticWord(words[1]) != name {
 			t.Fatalf("%s is not read as %q", line, name)
 		}
 	})

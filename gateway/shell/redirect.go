@@ -29,7 +29,7 @@ var devices = map[string]string{devNull: devNull, "/dev/stdout": "1", "/dev/stde
 
 // redirectionOf returns what r does, or an error that names what is not supported.
 func redirectionOf(r *syntax.Redirect) (redirection, error) {
-	stream, to, outputs := "1", foresee(r.Word), []string{"1", "2"}
+	stream, to, outputs := "1", staticWord(r.Word), []string{"1", "2"}
 	if r.Op == syntax.RdrIn {
 		stream = "0"
 	}
@@ -83,11 +83,11 @@ func (f *openFiles) close() {
 }
 
 // redirect changes one stream, and adds the file that it opens to files.
-func (sh *shell) redirect(ctx context.Context, room *archive.Room, r *syntax.Redirect, files *openFiles) error {
+func (sh *shell) redirect(ctx context.Context, budget *archive.MemoryBudget, r *syntax.Redirect, files *openFiles) error {
 	how, _ := redirectionOf(r)
 	var name string
 	if how.to == aFile {
-		names, err := sh.expand(ctx, room, r.Word)
+		names, err := sh.expand(ctx, budget, r.Word)
 		if err != nil {
 			return err
 		}

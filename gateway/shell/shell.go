@@ -146,7 +146,7 @@ func statusOf(err error) int {
 }
 
 func (sh *shell) complain(err error) {
-	sh.caller.Told(err)
+	sh.caller.AuditRefusal(err)
 	fmt.Fprintln(sh.stderr, "gridms:", etc.Printable(err.Error()))
 }
 

@@ -14,8 +14,8 @@ const (
 	// programPath is $PATH. No command of a line is looked for there.
 	programPath = "/usr/local/bin:/usr/bin:/bin"
 
-	// variableRoom is the memory that a variable takes beside its name and value.
-	variableRoom = 64
+	// variableOverhead is the memory that a variable takes beside its name and value.
+	variableOverhead = 64
 )
 
 // presetNames are the variables that a line may use without setting them.
@@ -40,8 +40,8 @@ type variables struct {
 	size       int // of all the variables, and of paramBytes
 	paramBytes int
 
-	room  *archive.Room // nil while the map is shared
-	taken int           // from room: the greatest size so far
+	budget *archive.MemoryBudget // nil while the map is shared
+	taken  int                   // from budget: the greatest size so far
 }
 
 func presetVariables(c *archive.Caller) variables {
@@ -50,14 +50,14 @@ func presetVariables(c *archive.Caller) variables {
 		v.byName[name] = variable{value, true, true}
 	}
 	for name, preset := range v.byName {
-		v.size += len(name) + len(preset.value) + variableRoom
+		v.size += len(name) + len(preset.value) + variableOverhead
 	}
 	return v
 }
 
 func (v *variables) free() {
-	if v.room != nil {
-		v.room.Free()
+	if v.budget != nil {
+		v.budget.Free()
 	}
 }
 
@@ -66,14 +66,14 @@ var errVariablesTooLarge = refuse(exitUsage, "a shell may have %d variables, of 
 // growVariables makes the variables the shell's own, with room for so many more bytes.
 func (sh *shell) growVariables(bytes int) error {
 	v := &sh.vars
-	if v.room == nil {
-		v.byName, v.room, v.taken = maps.Clone(v.byName), sh.caller.Room(), 0
+	if v.budget == nil {
+		v.byName, v.budget, v.taken = maps.Clone(v.byName), sh.caller.MemoryBudget(), 0
 	}
 	size := v.size + bytes
 	if size > maxVariableBytes {
 		return errVariablesTooLarge
 	}
-	if err := v.room.Take(max(size-v.taken, 0)); err != nil {
+	if err := v.budget.Take(max(size-v.taken, 0)); err != nil {
 		return err
 	}
 	v.size, v.taken = size, max(size, v.taken)
@@ -87,7 +87,7 @@ func (sh *shell) setVariable(name string, to variable) error {
 		if len(sh.vars.byName) >= maxVariables {
 			return errVariablesTooLarge
 		}
-		bytes += len(name) + variableRoom
+		bytes += len(name) + variableOverhead
 	}
 	if err := sh.growVariables(bytes); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (sh *shell) assign(name, value string) error {
 func (sh *shell) setParams(params []string) error {
 	bytes := 0
 	for _, p := range params {
-		bytes += len(p) + wordRoom
+		bytes += len(p) + wordOverhead
 	}
 	if err := sh.growVariables(bytes - sh.vars.paramBytes); err != nil {
 		return err

@@ -172,8 +172,8 @@ func (x *xargsRun) run(ctx context.Context) {
 		return
 	}
 	x.items, x.size, x.rows, x.ran = nil, 0, 0, true
-	room := sh.caller.Room()
-	defer room.Free()
+	budget := sh.caller.MemoryBudget()
+	defer budget.Free()
 	if x.replace != "" {
 		size := 0
 		for _, arg := range x.command[1:] {
@@ -181,7 +181,7 @@ func (x *xargsRun) run(ctx context.Context) {
 		}
 		err := errTooMany
 		if size <= maxWordBytes {
-			err = room.Take(size)
+			err = budget.Take(size)
 		}
 		if err != nil {
 			x.ended, x.exit = true, sh.abortOn(err)

@@ -77,8 +77,8 @@ func (c *channel) receiveBlocks(ctx context.Context, file io.WriterAt) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	in := &intake{receiver: gridftp.NewReceiver(file), end: end}
-	in.patience = time.AfterFunc(connectTimeout, func() { end(errNoConnection) })
-	defer in.patience.Stop()
+	in.connectTimer = time.AfterFunc(connectTimeout, func() { end(errNoConnection) })
+	defer in.connectTimer.Stop()
 
 	for _, conn := range c.conns {
 		in.start(ctx, conn)
@@ -111,18 +111,18 @@ type intake struct {
 	end      context.CancelCauseFunc
 	streams  sync.WaitGroup
 
-	mu       sync.Mutex
-	reading  int
-	ended    int
-	patience *time.Timer    // runs while no stream is being read
-	open     []*net.TCPConn // have ended well, and may carry the next file
+	mu           sync.Mutex
+	reading      int
+	ended        int
+	connectTimer *time.Timer    // runs while no stream is being read
+	open         []*net.TCPConn // have ended well, and may carry the next file
 }
 
 func (in *intake) start(ctx context.Context, conn *net.TCPConn) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.reading++
-	in.patience.Stop()
+	in.connectTimer.Stop()
 	in.streams.Go(func() {
 		var open bool
 		err := use(ctx, conn, func() (err error) {
@@ -146,7 +146,7 @@ func (in *intake) finish(conn *net.TCPConn, open bool, err error) {
 		in.open = append(in.open, conn)
 	}
 	if in.reading == 0 {
-		in.patience.Reset(connectTimeout)
+		in.connectTimer.Reset(connectTimeout)
 	}
 	// Ending interrupts the streams that are still in use, so it is left to the last
 	// of the announced ones. Any other has been silent.

@@ -46,7 +46,7 @@ func TestAPanicBesideTheSessionIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	ctx, end := context.WithCancelCause(t.Context())
-	in := &intake{receiver: gridftp.NewReceiver(broken{}), end: end, patience: time.NewTimer(time.Hour)}
+	in := &intake{receiver: gridftp.NewReceiver(broken{}), end: end, connectTimer: time.NewTimer(time.Hour)}
 	in.start(ctx, near)
 	in.streams.Wait()
 	want("receiving", context.Cause(ctx))

@@ -42,7 +42,7 @@ var plain = terms{size: -1}
 func (s *session) do(ctx context.Context, r request) (quit bool) {
 	reply, err := s.answer(ctx, r)
 	if err != nil {
-		s.caller.Told(err)
+		s.caller.AuditRefusal(err)
 		reply = refusal(err)
 	}
 	s.send(reply)

@@ -35,7 +35,7 @@ type moment struct {
 
 func (t *trend) follow(ctx context.Context, q *queue.Queue) {
 	for sleep(ctx, time.Second) {
-		if g := q.Glance(); g.Leader != "" {
+		if g := q.Summary(); g.Leader != "" {
 			t.add(moment{time.Now(), float64(g.Rate), float64(g.Transfers), float64(g.Slots)})
 		}
 	}

@@ -36,7 +36,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 // Collect leaves out what it cannot know, and so never passes off old news.
 func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out, q := scrape(ch), c.opts.Queue
-	g := q.Glance()
+	g := q.Summary()
 	st, statusErr := q.Status(context.Background())
 	shares, sharesErr := q.Shares(context.Background())
 	ages, agesErr := readAges(q)

@@ -165,7 +165,7 @@ func (a answer) Write(p []byte) (int, error) {
 // password, so it names no path.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	var faults []string
-	g := s.opts.Queue.Glance()
+	g := s.opts.Queue.Summary()
 	if g.Leader == "" {
 		faults = append(faults, "no leader")
 	}

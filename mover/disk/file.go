@@ -61,8 +61,8 @@ func describe(st unix.Stat_t) Info {
 // A link at any level gives job.ErrDenied.
 func (d *Disk) Stat(path string) (Info, error) { return d.lookUp(path, true) }
 
-// Look is Stat without the record, which spares opening the file.
-func (d *Disk) Look(path string) (Info, error) { return d.lookUp(path, false) }
+// StatWithoutRecord is Stat without the record, which spares opening the file.
+func (d *Disk) StatWithoutRecord(path string) (Info, error) { return d.lookUp(path, false) }
 
 func (d *Disk) lookUp(path string, withRecord bool) (_ Info, err error) {
 	defer explain(&err, "look up", path)

@@ -96,7 +96,7 @@ func (s *Steward) mark(term context.Context) bool {
 		err := s.cfg.Queue.Read(func(v *ledger.View) { marked = v.Site().Marked })
 		if err == nil && !marked {
 			if err = s.cfg.Disk.Mark(s.cfg.Cluster); err == nil {
-				err = s.cfg.Queue.Decide(term, &ledger.Mark{}, nil)
+				err = s.cfg.Queue.ProposeAsLeader(term, &ledger.Mark{}, nil)
 			}
 		}
 		if err == nil {
@@ -112,10 +112,10 @@ func (s *Steward) mark(term context.Context) bool {
 	}
 }
 
-// decide commits c. A failure needs no handling: the rows still ask for the
+// propose commits c. A failure needs no handling: the rows still ask for the
 // chore, and this leader or the next does it again.
-func (s *Steward) decide(ctx context.Context, c ledger.Command) bool {
-	return s.cfg.Queue.Decide(ctx, c, nil) == nil
+func (s *Steward) propose(ctx context.Context, c ledger.Command) bool {
+	return s.cfg.Queue.ProposeAsLeader(ctx, c, nil) == nil
 }
 
 // sleep reports whether ctx outlasts d.

@@ -109,5 +109,5 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 }
 
 func (s *Steward) report(ctx context.Context, findings []ledger.Finding) bool {
-	return ctx.Err() == nil && s.decide(ctx, &ledger.Survey{Findings: findings, Retry: s.cfg.Queue.Retry()})
+	return ctx.Err() == nil && s.propose(ctx, &ledger.Survey{Findings: findings, Retry: s.cfg.Queue.Retry()})
 }

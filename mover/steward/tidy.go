@@ -52,7 +52,7 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, timeout time.Duratio
 				c.Fails, _ = s.cfg.Queue.AllKnow(&ledger.Tidied{Fails: true})
 			}
 		}
-		if !s.decide(ctx, c) {
+		if !s.propose(ctx, c) {
 			return false
 		}
 		s.failingChores.Delete(j.ID)

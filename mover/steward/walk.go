@@ -159,6 +159,6 @@ func (w *walk) save(ctx context.Context, l *lap) {
 		return
 	}
 	if c.After != last.After || l.Done() && w.cfg.Queue.Now().Sub(last.Ended).Abs() > maxRest {
-		w.decide(ctx, c)
+		w.propose(ctx, c)
 	}
 }

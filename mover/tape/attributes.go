@@ -41,7 +41,7 @@ func (m *Manager) Attributes(ctx context.Context, paths []string, all bool) ([]h
 		if answers[i] = maps.Clone(known[p]); answers[i] != nil {
 			continue
 		}
-		if _, errs[i] = m.disk.Look(p); errs[i] == nil {
+		if _, errs[i] = m.disk.StatWithoutRecord(p); errs[i] == nil {
 			errs[i] = m.noAnswer()
 		}
 	}

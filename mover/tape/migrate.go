@@ -134,7 +134,7 @@ func (w *dmputWait) settle(_ context.Context, states map[string]hsm.State, _ err
 
 // judge says whether the wait for one file is over, and how.
 func (w *dmputWait) judge(path string, state hsm.State) (over bool, _ error) {
-	info, err := w.disk.Look(path)
+	info, err := w.disk.StatWithoutRecord(path)
 	if err != nil {
 		return !errors.Is(err, job.ErrUnavailable), err
 	}

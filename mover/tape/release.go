@@ -45,7 +45,7 @@ func (m *Manager) releaseResting(ctx context.Context) {
 // recorded the outcome. The caller holds m.releasing.
 func (m *Manager) release(ctx context.Context, claim *ledger.Claim) (asked []string, ok bool) {
 	var claimed []ledger.File
-	if err := m.queue.Decide(ctx, claim, &claimed); err != nil || len(claimed) == 0 {
+	if err := m.queue.ProposeAsLeader(ctx, claim, &claimed); err != nil || len(claimed) == 0 {
 		return nil, err == nil
 	}
 	var done, later, toRelease, toCopy []string

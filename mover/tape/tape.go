@@ -112,7 +112,7 @@ func (m *Manager) hsmHasWorkedFor(limit time.Duration) bool {
 // commit reports whether c has entered the ledger. A failure needs no handling: the
 // rows still ask for the chore, and this leader or the next does it again.
 func (m *Manager) commit(ctx context.Context, c ledger.Command) bool {
-	return m.queue.Decide(ctx, c, nil) == nil
+	return m.queue.ProposeAsLeader(ctx, c, nil) == nil
 }
 
 // filesIn returns up to n files that have been in a phase since before a time.

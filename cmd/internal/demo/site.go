@@ -186,12 +186,12 @@ func (s *site) stop() {
 	for _, d := range s.DMs {
 		d.signal(syscall.SIGTERM)
 	}
-	impatience := time.AfterFunc(3*time.Second, func() {
+	killTimer := time.AfterFunc(3*time.Second, func() {
 		for _, d := range s.DMs {
 			d.signal(syscall.SIGKILL)
 		}
 	})
-	defer impatience.Stop()
+	defer killTimer.Stop()
 	for _, d := range s.DMs {
 		if d.process != nil {
 			<-d.ended

@@ -29,8 +29,8 @@ import (
 	"gridms/queue/sched"
 )
 
-// Patience is how long anything may take before a test gives up on it.
-const Patience = time.Minute
+// Timeout is how long anything may take before a test gives up on it.
+const Timeout = time.Minute
 
 // A DM has the clients lofar and atlas, each with a folder of its name, and the
 // viewer watch. It ends with the test.
@@ -65,7 +65,7 @@ func Start(t testing.TB) *DM {
 		return nil
 	})
 	tapes := tape.New(tape.Config{Queue: dm.Queue, Disk: shared, HSM: hsm.PlainDisk(), Log: log})
-	m := mover.New(mover.Config{Queue: dm.Queue, Disk: shared, Tape: tapes, StallTimeout: Patience, SyncTimeout: Patience, Log: log})
+	m := mover.New(mover.Config{Queue: dm.Queue, Disk: shared, Tape: tapes, StallTimeout: Timeout, SyncTimeout: Timeout, Log: log})
 	chores := steward.New(steward.Config{Queue: dm.Queue, Mover: m, Disk: shared, Tape: tapes, Cluster: "test", Trash: cfg.Trash.D(), Log: log})
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){dm.Queue.Run, m.Run, chores.Run} {
@@ -158,7 +158,7 @@ func (dm *DM) Settle() {
 // Until waits for a condition, and ends the test if it never holds.
 func (dm *DM) Until(what string, holds func() bool) {
 	dm.t.Helper()
-	for end := time.Now().Add(Patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for end := time.Now().Add(Timeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(end) {
 			dm.t.Fatalf("gave up waiting until %s", what)
 		}

@@ -134,13 +134,13 @@ func isAbsent(err error) bool {
 }
 
 func (c *call) move(ctx context.Context, f flags, from, to string) {
-	src, err := c.look(from)
+	src, err := c.statOperand(from)
 	if err != nil {
 		c.fail(err, "cannot stat '%s'", from)
 		return
 	}
 	replace := f.last("f", "n").name != "n"
-	dst, err := c.look(to)
+	dst, err := c.statOperand(to)
 	switch {
 	case err == nil && !replace:
 		return
@@ -186,7 +186,7 @@ func chmod(args []string) (action, error) {
 			return f.has("R")
 		}}
 		for _, name := range operands[1:] {
-			if top, err := c.lookToChange(name); err != nil {
+			if top, err := c.statToChange(name); err != nil {
 				c.fail(err, "cannot access '%s'", name)
 			} else {
 				w.walk(ctx, top, 0)
@@ -195,10 +195,10 @@ func chmod(args []string) (action, error) {
 	}, err
 }
 
-// lookToChange is look for a command that would otherwise work its way down from
+// statToChange is statOperand for a command that would otherwise work its way down from
 // a folder that is not the caller's, to those that are.
-func (c *call) lookToChange(name string) (file, error) {
-	f, err := c.look(name)
+func (c *call) statToChange(name string) (file, error) {
+	f, err := c.statOperand(name)
 	if f.path != "" {
 		err = cmp.Or(c.Caller.MayChange(f.path), err)
 	}

@@ -36,7 +36,7 @@ func date(args []string) (action, error) {
 	return func(_ context.Context, c *call) {
 		t := when()
 		if f.has("r") {
-			reference, err := c.look(f.value("r", ""))
+			reference, err := c.statOperand(f.value("r", ""))
 			if err != nil {
 				c.fail(err, "%s", reference.shown)
 				return

@@ -90,7 +90,7 @@ type listCheck struct {
 }
 
 func (k *listCheck) run(ctx context.Context, list string) {
-	defer k.room.Free()
+	defer k.budget.Free()
 	// The list is read to its end first. That checks it against its own checksum, and
 	// frees the session's slot, without which no listed file could wait for tape.
 	var held heldLines

@@ -24,11 +24,11 @@ func dmcopy(args []string) (action, error) {
 
 // copyFile is a download into an upload, which is published only if the source was sound.
 func (c *call) copyFile(ctx context.Context, from, to string) error {
-	src, err := c.look(from)
+	src, err := c.statOperand(from)
 	if err != nil {
 		return err
 	}
-	dst, err := c.lookToChange(to)
+	dst, err := c.statToChange(to)
 	switch {
 	case err != nil && (!isAbsent(err) || dst.path == ""):
 		return err
@@ -54,7 +54,7 @@ func (c *call) copyFile(ctx context.Context, from, to string) error {
 		return err
 	}
 	attrs := archive.Attrs{Size: size}
-	if _, err := c.look(to); err != nil { // as with cp, a file that is replaced keeps its own mode
+	if _, err := c.statOperand(to); err != nil { // as with cp, a file that is replaced keeps its own mode
 		attrs.Mode = new(download.Info.Mode.Perm() &^ c.Caller.Umask())
 	}
 	return upload.Commit(attrs)

@@ -41,7 +41,7 @@ func onTape(f flags, request func(ctx context.Context, c *call, paths []string) 
 		}
 		var names, paths []string
 		for _, name := range c.named(ctx, f) {
-			if at, err := c.lookToChange(name); err != nil {
+			if at, err := c.statToChange(name); err != nil {
 				c.fail(err, "%s", name)
 			} else {
 				names, paths = append(names, name), append(paths, at.path)
@@ -67,7 +67,7 @@ func (c *call) named(ctx context.Context, f flags) (names []string) {
 	err := c.lines(ctx, c.Stdin, func(line string) bool {
 		if line != "" {
 			names, size = append(names, line), size+len(line)
-			full = c.room.Take(3*len(line) + fileRoom) // as spelt, absolute, and as submitted
+			full = c.budget.Take(3*len(line) + fileOverhead) // as spelt, absolute, and as submitted
 		}
 		return fits() && full == nil
 	})
@@ -130,7 +130,7 @@ func dmattr(args []string) (action, error) {
 		for part := range slices.Chunk(c.named(ctx, f), findBatch) {
 			var files []file
 			for _, name := range part {
-				if at, err := c.look(name); err != nil {
+				if at, err := c.statOperand(name); err != nil {
 					c.fail(err, "%s", name)
 				} else {
 					files = append(files, at)

@@ -105,7 +105,7 @@ func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end i
 	var lines int64
 	var most int // that has been kept
 	var full error
-	defer c.room.Free()
+	defer c.budget.Free()
 	take := func(piece []byte) bool {
 		kept, lines = append(kept, piece...), lines+1
 		surplus := int(max(0, int64(len(kept))-e.n))
@@ -117,7 +117,7 @@ func (e extent) splitEnd(ctx context.Context, c *call, r io.Reader, start, end i
 		_, _ = start.Write(kept[:surplus])
 		kept = kept[surplus:]
 		if len(kept) > most {
-			full, most = c.room.Take(len(kept)-most), len(kept)
+			full, most = c.budget.Take(len(kept)-most), len(kept)
 		}
 		return len(kept) <= maxKept && full == nil
 	}

@@ -16,8 +16,8 @@ import (
 // maxListed is how many names of one folder may be held, in order to sort them.
 const maxListed = 1_000_000
 
-// fileRoom is the memory that a file in a list takes beside its names.
-const fileRoom = 256
+// fileOverhead is the memory that a file in a list takes beside its names.
+const fileOverhead = 256
 
 // A file is something on the disk, with the name under which the caller knows it.
 type file struct {
@@ -28,8 +28,8 @@ type file struct {
 
 func (e Env) resolve(name string) (string, error) { return e.Caller.Resolve(e.Dir, name) }
 
-// look finds an operand. The path is set unless the name itself was refused.
-func (e Env) look(name string) (f file, err error) {
+// statOperand finds an operand. The path is set unless the name itself was refused.
+func (e Env) statOperand(name string) (f file, err error) {
 	f.shown = name
 	if f.path, err = e.resolve(name); err != nil {
 		return file{shown: name}, err
@@ -42,7 +42,7 @@ func (e Env) look(name string) (f file, err error) {
 
 // Folder returns the absolute path of name, which must be a folder.
 func (e Env) Folder(name string) (string, error) {
-	f, err := e.look(name)
+	f, err := e.statOperand(name)
 	if err == nil && !f.IsDir() {
 		err = syscall.ENOTDIR
 	}
@@ -64,7 +64,7 @@ func (e Env) children(dir file) iter.Seq2[file, error] {
 }
 
 // list returns what a folder holds, by name.
-func (e Env) list(ctx context.Context, room *archive.Room, dir file) (all []file, _ error) {
+func (e Env) list(ctx context.Context, budget *archive.MemoryBudget, dir file) (all []file, _ error) {
 	for f, err := range e.children(dir) {
 		switch {
 		case err != nil:
@@ -74,7 +74,7 @@ func (e Env) list(ctx context.Context, room *archive.Room, dir file) (all []file
 		case len(all) == maxListed:
 			return nil, fmt.Errorf("it holds more than %d names; use find", maxListed)
 		}
-		if err := room.Take(len(f.shown) + len(f.path) + fileRoom); err != nil {
+		if err := budget.Take(len(f.shown) + len(f.path) + fileOverhead); err != nil {
 			return nil, err
 		}
 		all = append(all, f)
@@ -115,9 +115,9 @@ func (w walker) inside(ctx context.Context, dir file) iter.Seq2[file, error] {
 		return w.children(dir)
 	}
 	return func(yield func(file, error) bool) {
-		room := w.Caller.Room()
-		defer room.Free()
-		all, err := w.list(ctx, room, dir)
+		budget := w.Caller.MemoryBudget()
+		defer budget.Free()
+		all, err := w.list(ctx, budget, dir)
 		if err != nil {
 			yield(file{}, err)
 		}

@@ -85,7 +85,7 @@ func (s *search) run(ctx context.Context, c *call, roots []string, matches predi
 		return int64(depth) < s.maxDepth
 	}}
 	for _, name := range roots {
-		if top, err := c.look(name); err != nil {
+		if top, err := c.statOperand(name); err != nil {
 			c.fail(err, "'%s'", name)
 		} else {
 			w.walk(ctx, top, 0)
@@ -167,7 +167,7 @@ func newerThan(name string) predicate[candidate] {
 	var reference *file
 	return func(at candidate) (bool, error) {
 		if reference == nil {
-			f, err := at.call.look(name)
+			f, err := at.call.statOperand(name)
 			if err != nil {
 				return false, fmt.Errorf("-newer %s: %s", name, Reason(err))
 			}

@@ -26,14 +26,14 @@ const (
 	maxHeldLines = 2_000_000
 	maxHeldBytes = 256 << 20
 
-	// lineRoom is the memory that a held line takes beside its text.
-	lineRoom = 48
+	// lineOverhead is the memory that a held line takes beside its text.
+	lineOverhead = 48
 )
 
 // Open returns the content of an archived file. The first Read recalls the file
 // if need be and waits for a slot, which the end of the file, or Close, gives back.
 func (e Env) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	f, err := e.look(name)
+	f, err := e.statOperand(name)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (c *call) hold(ctx context.Context, held *heldLines, r io.Reader, end byte)
 	err := c.split(ctx, r, end, func(line []byte) bool {
 		if held.size += len(line); len(held.lines) == maxHeldLines || held.size > maxHeldBytes {
 			full = fmt.Errorf("there are more than %d lines, or more than %d bytes", maxHeldLines, maxHeldBytes)
-		} else if full = c.room.Take(len(line) + lineRoom); full == nil {
+		} else if full = c.budget.Take(len(line) + lineOverhead); full == nil {
 			held.lines = append(held.lines, string(bytes.TrimSuffix(line, []byte{end})))
 		}
 		return full == nil

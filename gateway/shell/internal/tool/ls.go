@@ -74,7 +74,7 @@ func timeStyle(style string) (func(time.Time) string, error) {
 func (l *lister) run(ctx context.Context) {
 	var files, folders []file
 	for _, name := range l.or(".") {
-		switch f, err := l.look(name); {
+		switch f, err := l.statOperand(name); {
 		case err != nil:
 			l.fail(err, "cannot access '%s'", name)
 		case f.IsDir() && !l.has("d"):
@@ -93,9 +93,9 @@ func (l *lister) run(ctx context.Context) {
 }
 
 func (l *lister) folder(ctx context.Context, dir file, titled bool) {
-	room := l.Caller.Room()
-	defer room.Free()
-	files, err := l.content(ctx, room, dir)
+	budget := l.Caller.MemoryBudget()
+	defer budget.Free()
+	files, err := l.content(ctx, budget, dir)
 	if err != nil {
 		l.fail(err, "cannot open directory '%s'", dir.shown)
 		return
@@ -123,8 +123,8 @@ func (l *lister) folder(ctx context.Context, dir file, titled bool) {
 }
 
 // content returns what is to be shown of a folder, under bare names.
-func (l *lister) content(ctx context.Context, room *archive.Room, dir file) ([]file, error) {
-	files, err := l.list(ctx, room, dir)
+func (l *lister) content(ctx context.Context, budget *archive.MemoryBudget, dir file) ([]file, error) {
+	files, err := l.list(ctx, budget, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (l *lister) content(ctx context.Context, room *archive.Room, dir file) ([]f
 	case "":
 		files = slices.DeleteFunc(files, func(f file) bool { return f.shown[0] == '.' })
 	case "a":
-		parent, err := l.look(path.Dir(dir.path))
+		parent, err := l.statOperand(path.Dir(dir.path))
 		if err != nil {
 			return nil, err
 		}

@@ -22,7 +22,7 @@ func rm(args []string) (action, error) {
 			}
 		}}
 		for _, name := range f.operands {
-			top, err := c.lookToChange(name)
+			top, err := c.statToChange(name)
 			switch {
 			case err != nil:
 			case top.IsDir() && !f.has("r", "d"):

@@ -70,7 +70,7 @@ func df(args []string) (action, error) {
 		rows := [][]string{title}
 		for _, name := range f.or("/") {
 			var u archive.DiskUse
-			_, err := c.look(name)
+			_, err := c.statOperand(name)
 			if err == nil {
 				u, err = c.Caller.DiskUse()
 			}
@@ -158,7 +158,7 @@ func diskUsage(args []string, spaceOf func(file) int64) (action, error) {
 			}
 		}
 		for _, name := range f.or(".") {
-			if top, err := c.look(name); err != nil {
+			if top, err := c.statOperand(name); err != nil {
 				c.fail(err, "cannot access '%s'", name)
 			} else {
 				w.walk(ctx, top, 0)

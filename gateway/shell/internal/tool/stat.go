@@ -28,7 +28,7 @@ func stat(args []string) (action, error) {
 	format, err := fileFormat(text, statFields)
 	return func(_ context.Context, c *call) {
 		for _, name := range f.operands {
-			if at, err := c.look(name); err != nil {
+			if at, err := c.statOperand(name); err != nil {
 				c.fail(err, "cannot statx '%s'", name)
 			} else {
 				c.print(format(at))

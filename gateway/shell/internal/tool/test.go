@@ -111,7 +111,7 @@ func (c *call) testFile(operator, name string) (bool, error) {
 }
 
 func (c *call) exists(name string) (file, bool, error) {
-	f, err := c.look(name)
+	f, err := c.statOperand(name)
 	if isAbsent(err) {
 		return f, false, nil
 	}

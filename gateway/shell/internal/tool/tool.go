@@ -97,8 +97,8 @@ const exitBrokenPipe = 128 + int(syscall.SIGPIPE)
 
 // Run runs one of Names and returns its exit status.
 func Run(ctx context.Context, name string, args []string, env Env) (exit int) {
-	c := &call{Env: env, name: name, trouble: table[name].trouble, out: bufio.NewWriter(env.Stdout), room: env.Caller.Room()}
-	defer c.room.Free()
+	c := &call{Env: env, name: name, trouble: table[name].trouble, out: bufio.NewWriter(env.Stdout), budget: env.Caller.MemoryBudget()}
+	defer c.budget.Free()
 	act, err := table[name].parse(args)
 	if err != nil {
 		c.warn("%v", err)
@@ -118,8 +118,8 @@ func Run(ctx context.Context, name string, args []string, env Env) (exit int) {
 type call struct {
 	Env
 	name    string
-	out     *bufio.Writer // its first error sticks, and decides the exit status
-	room    *archive.Room // for what it holds to its end
+	out     *bufio.Writer         // its first error sticks, and decides the exit status
+	budget  *archive.MemoryBudget // for what it holds to its end
 	exit    int
 	trouble int
 }
@@ -140,7 +140,7 @@ func (c *call) warn(format string, args ...any) {
 
 // fail says that something could not be done, and why. The command may go on.
 func (c *call) fail(err error, format string, args ...any) {
-	c.Caller.Told(err)
+	c.Caller.AuditRefusal(err)
 	c.warn("%s: %s", fmt.Sprintf(format, args...), Reason(err))
 	c.exit = c.trouble
 }

@@ -34,7 +34,7 @@ func touch(args []string) (action, error) {
 	}
 	return func(ctx context.Context, c *call) {
 		if f.has("r") {
-			reference, err := c.look(f.value("r", ""))
+			reference, err := c.statOperand(f.value("r", ""))
 			if err != nil {
 				c.fail(err, "failed to get attributes of '%s'", reference.shown)
 				return
@@ -53,7 +53,7 @@ func touch(args []string) (action, error) {
 }
 
 func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) error {
-	at, err := c.lookToChange(name)
+	at, err := c.statToChange(name)
 	if errors.Is(err, fs.ErrNotExist) && f.has("c") {
 		return nil
 	}

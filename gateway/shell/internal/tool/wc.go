@@ -57,7 +57,7 @@ func (c *call) countWidth(names []string) int {
 			size += in.size
 		} else if name == "-" {
 			least = 7
-		} else if f, err := c.look(name); err == nil {
+		} else if f, err := c.statOperand(name); err == nil {
 			size += f.Size()
 		}
 	}

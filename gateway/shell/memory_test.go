@@ -11,15 +11,15 @@ import (
 
 // takeAll takes what memory for lists is left, and says how much that was.
 func takeAll(c *archive.Caller) (free func(), taken int) {
-	rooms := []*archive.Room{c.Room(), c.Room()}
-	for _, room := range rooms {
+	budgets := []*archive.MemoryBudget{c.MemoryBudget(), c.MemoryBudget()}
+	for _, budget := range budgets {
 		for n := 1 << 30; n > 0; n /= 2 {
-			for room.Take(n) == nil {
+			for budget.Take(n) == nil {
 				taken += n
 			}
 		}
 	}
-	return func() { rooms[0].Free(); rooms[1].Free() }, taken
+	return func() { budgets[0].Free(); budgets[1].Free() }, taken
 }
 
 func TestLargeListsAreRefusedWhileOthersHoldTheMemory(t *testing.T) {

@@ -2,8 +2,8 @@ package queue
 
 import "gridms/queue/ledger"
 
-// A Glance is the little of a Status that is cheap enough to take every second.
-type Glance struct {
+// A Summary is the part of a Status that is cheap enough to take every second.
+type Summary struct {
 	// Leader is empty while this DM knows no live one. Slots and Rate are
 	// then zero.
 	Leader    string
@@ -18,11 +18,11 @@ type Glance struct {
 	Moved   int64  // bytes since it started, as of its last heartbeat
 }
 
-// Glance needs no quorum.
-func (q *Queue) Glance() Glance {
+// Summary needs no quorum.
+func (q *Queue) Summary() Summary {
 	o := q.overview.Load()
 	self := o.Nodes[q.node]
-	g := Glance{NoDisk: self.Disk != "", Applied: q.cluster.Index(), Moved: self.Moved}
+	g := Summary{NoDisk: self.Disk != "", Applied: q.cluster.Index(), Moved: self.Moved}
 	g.Halted = q.Read(func(v *ledger.View) { g.Transfers = v.Site().Transfers }) != nil || q.cluster.Trouble() != nil
 	if o.fresh() && q.cluster.Leader() == o.Leader {
 		g.Leader, g.Slots = o.Leader, o.Slots

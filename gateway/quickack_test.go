@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestAcknowledgementsAreHurriedUntilTheLoginIsOver(t *testing.T) {
+func TestAcknowledgementsAreQuickUntilTheLoginIsOver(t *testing.T) {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
 	client := must(net.Dial("tcp", l.Addr().String()))
@@ -15,7 +15,7 @@ func TestAcknowledgementsAreHurriedUntilTheLoginIsOver(t *testing.T) {
 	server := must(l.Accept())
 	defer server.Close()
 
-	conn, stop := hurry(server)
+	conn, stop := quickAck(server)
 	raw := must(server.(*net.TCPConn).SyscallConn())
 	quickAfterRead := func() (quick int) {
 		must(client.Write([]byte("x")))

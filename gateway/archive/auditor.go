@@ -11,9 +11,9 @@ import (
 	"gridms/queue/job"
 )
 
-// A Witness is told what a caller does, for the audit log. Each method gets the
+// An Auditor is told what a caller does, for the audit log. Each method gets the
 // command that the caller gave.
-type Witness interface {
+type Auditor interface {
 	Refused(command string, why error)
 	Did(command, event string, details ...any)
 
@@ -21,25 +21,25 @@ type Witness interface {
 	Durably(command, event string, details ...any) error
 }
 
-// Before returns the same caller, whose deeds w is told of.
-func (c *Caller) Before(w Witness) *Caller {
-	watched := *c
-	watched.witness = w
-	return &watched
+// WithAuditor returns the same caller, whose actions are reported to a.
+func (c *Caller) WithAuditor(a Auditor) *Caller {
+	audited := *c
+	audited.auditor = a
+	return &audited
 }
 
-// Running returns the same caller, whose deeds are put down to this command.
+// Running returns the same caller, whose actions are recorded under this command.
 func (c *Caller) Running(command string) *Caller {
 	running := *c
 	running.command = command
 	return &running
 }
 
-// Told is for a door to call with each error that it reports to the caller. The
-// witness hears of those that are refusals.
-func (c *Caller) Told(err error) {
-	if refusal(err) && c.witness != nil {
-		c.witness.Refused(c.command, err)
+// AuditRefusal is for a door to call with each error that it reports to the caller.
+// It records those that are refusals.
+func (c *Caller) AuditRefusal(err error) {
+	if refusal(err) && c.auditor != nil {
+		c.auditor.Refused(c.command, err)
 	}
 }
 
@@ -49,8 +49,8 @@ func (c *Caller) Intend(act string, details ...any) error {
 	return c.durably(audit.Intent, append([]any{"act", act}, details...)...)
 }
 
-// Acted tells the witness of an operator's act, which ended with err. One that
-// was refused is left to Told.
+// Acted tells the auditor of an operator's act, which ended with err. One that
+// was refused is left to AuditRefusal.
 func (c *Caller) Acted(act string, err error, details ...any) {
 	outcome := "done"
 	if refusal(err) {
@@ -70,16 +70,16 @@ func refusal(err error) bool {
 }
 
 func (c *Caller) did(event string, details ...any) {
-	if c.witness != nil {
-		c.witness.Did(c.command, event, details...)
+	if c.auditor != nil {
+		c.auditor.Did(c.command, event, details...)
 	}
 }
 
 func (c *Caller) durably(event string, details ...any) error {
-	if c.witness == nil {
+	if c.auditor == nil {
 		return nil
 	}
-	return c.witness.Durably(c.command, event, details...)
+	return c.auditor.Durably(c.command, event, details...)
 }
 
 type logKey struct{}

@@ -8,10 +8,10 @@ import (
 	"gridms/queue/job"
 )
 
-func TestRoomsShareOneLimit(t *testing.T) {
+func TestMemoryBudgetsShareOneLimit(t *testing.T) {
 	c := new(Archive).Local("root", Admin)
-	first, second := c.Room(), c.Room()
-	take := func(r *Room, n int, want error) {
+	first, second := c.MemoryBudget(), c.MemoryBudget()
+	take := func(r *MemoryBudget, n int, want error) {
 		t.Helper()
 		if err := r.Take(n); !errors.Is(err, want) {
 			t.Errorf("taking %d bytes gave %v, want %v", n, err, want)
@@ -19,9 +19,9 @@ func TestRoomsShareOneLimit(t *testing.T) {
 	}
 	take(first, maxHeld, nil)
 	take(first, 1, job.ErrUsage)
-	take(second, 2*freeRoom, nil)
+	take(second, 2*uncountedBytes, nil)
 	take(second, 1, job.ErrUnavailable)
-	take(c.Room(), freeRoom, nil)
+	take(c.MemoryBudget(), uncountedBytes, nil)
 	first.Free()
 	take(second, 1<<30, nil)
 	if second.Free(); c.archive.held.Load() != 0 {
@@ -31,10 +31,10 @@ func TestRoomsShareOneLimit(t *testing.T) {
 
 func TestALookThatPanicsFailsAndGivesBackItsToken(t *testing.T) {
 	ctx, one := WithLog(t.Context(), slog.New(slog.DiscardHandler)), make(tokens, 1)
-	if _, err := look(ctx, one, func() bool { panic("on purpose") }); !errors.Is(err, job.ErrFailed) {
+	if _, err := readDisk(ctx, one, func() bool { panic("on purpose") }); !errors.Is(err, job.ErrFailed) {
 		t.Errorf("got %v", err)
 	}
-	if ok, err := look(ctx, one, func() bool { return true }); !ok || err != nil {
+	if ok, err := readDisk(ctx, one, func() bool { return true }); !ok || err != nil {
 		t.Errorf("the next look gave %v, %v", ok, err)
 	}
 }
