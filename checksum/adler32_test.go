@@ -81,7 +81,7 @@ func TestCombineSpansTerabytes(t *testing.T) {
 	const n = 1<<40 + 12345
 	head := []byte("hello")
 	zeros := Adler32(n%modulus<<16 | 1)
-	// As many zeros as the modulus leave a sum as it was.
+	// As many zeros as the modulus leave a checksum as it was.
 	if got, want := combine(Of(head), zeros, n), reference(append(head, make([]byte, n%modulus)...)); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -28,7 +28,7 @@ func TestATerminalChangesNoByteOfSFTP(t *testing.T) {
 }
 
 func TestAPanicAtThePromptEndsOnlyItsSession(t *testing.T) {
-	d := startDM(t) // which has no archive for the prompt to ask for its folder
+	d := startDM(t) // which has no archive for the prompt to ask for its directory
 	c := d.alice()
 	session := must(c.NewSession())
 	check(t, session.RequestPty("xterm", 24, 80, nil))

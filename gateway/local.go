@@ -31,7 +31,7 @@ func ListenLocal(stateDir string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the local socket %s: %w", path, err)
 	}
-	l.SetUnlinkOnClose(false) // its address may have gone through a folder that is closed now
+	l.SetUnlinkOnClose(false) // its address may have gone through a directory that is closed now
 	if err := os.Chmod(path, 0o666); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}

@@ -279,12 +279,12 @@ func TestOnlyItsOwnerAndRootMayWriteAKeyFile(t *testing.T) {
 		check(t, errors.Join(os.Chown(file, -1, 1), os.Chown(d.dir, -1, 1)))
 	}
 	for _, c := range []struct {
-		file, folder os.FileMode
-		safe         bool
+		file, directory os.FileMode
+		safe            bool
 	}{{0o644, 0o755, true}, {0o664, 0o755, false}, {0o600, 0o775, false}, {0o600, 0o777 | os.ModeSticky, true}} {
-		check(t, errors.Join(os.Chmod(file, c.file), os.Chmod(d.dir, c.folder)))
+		check(t, errors.Join(os.Chmod(file, c.file), os.Chmod(d.dir, c.directory)))
 		if _, err := LoadKeys(nil, map[string]string{"alice": link}); (err == nil) != c.safe {
-			t.Errorf("a file of mode %v in a folder of mode %v: %v", c.file, c.folder, err)
+			t.Errorf("a file of mode %v in a directory of mode %v: %v", c.file, c.directory, err)
 		}
 	}
 }

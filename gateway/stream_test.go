@@ -169,7 +169,7 @@ func TestOutputSurvivesAnyCuts(t *testing.T) {
 	})
 }
 
-func TestTheSocketWorksInADeepFolderAndReplacesAStaleOne(t *testing.T) {
+func TestTheSocketWorksInADeepDirectoryAndReplacesAStaleOne(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), strings.Repeat("deep", 40))
 	check(t, os.Mkdir(dir, 0o700))
 	path := filepath.Join(dir, client.SocketName)

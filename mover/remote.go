@@ -72,7 +72,7 @@ func (r *remote) sync(ctx context.Context) error {
 }
 
 func (r *remote) rename(ctx context.Context, to *remote, replace bool) error {
-	defer r.meter.during(elsewhere)() // it fsyncs the folders
+	defer r.meter.during(elsewhere)() // it fsyncs the directories
 	return r.conn.Rename(ctx, r.path, to.path, replace)
 }
 

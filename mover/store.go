@@ -30,7 +30,7 @@ func (a *attempt) store(ctx context.Context) (job.Result, error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, job.ErrUsage):
-		return job.Result{}, job.Errorf(job.ErrConflict, "%s is a folder or a device, not a file; name the file in full", j.Path)
+		return job.Result{}, job.Errorf(job.ErrConflict, "%s is a directory or a device, not a file; name the file in full", j.Path)
 	case !errors.Is(err, job.ErrNotFound):
 		return job.Result{}, err
 	case j.Present:

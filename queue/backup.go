@@ -10,14 +10,14 @@ import (
 	"gridms/queue/ledger"
 )
 
-// Backup writes a copy of the queue in a state folder, as one SQLite file. A
-// daemon may be running on the folder.
+// Backup writes a copy of the queue in a state directory, as one SQLite file. A
+// daemon may be running on the directory.
 func Backup(stateDir string, w io.Writer) error {
 	return ledger.Copy(filepath.Join(stateDir, ledgerFile), w)
 }
 
 // Recover makes a stopped DM the only member of a new cluster. Its queue is the
-// backup if there is one, and otherwise what the state folder holds.
+// backup if there is one, and otherwise what the state directory holds.
 func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 	l, err := openLedger(cfg, nil)
 	if err != nil {

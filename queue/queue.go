@@ -47,7 +47,7 @@ type Queue struct {
 	backlog  atomic.Pointer[backlog]
 }
 
-// Open opens the state folder, making it if need be, and joins the cluster. It
+// Open opens the state directory, making it if need be, and joins the cluster. It
 // does not wait for a leader.
 func Open(cfg Config) (*Queue, error) {
 	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, log: cfg.Cluster.Log, finished: cfg.Finished}

@@ -218,7 +218,7 @@ func TestALostOrDamagedSQLiteFileIsRebuilt(t *testing.T) {
 func TestADMThatComesBackEmptyCatchesUpAndNoIDIsReused(t *testing.T) {
 	s, _, _ := startCluster(t, site.Options{Plain: true})
 	var last int64
-	// In the end no DM has the folder that it began with.
+	// In the end no DM has the directory that it began with.
 	for _, dm := range s.DMs {
 		id := holdJob(s, dm, dm.Name)
 		if id <= last {

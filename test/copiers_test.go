@@ -23,7 +23,7 @@ type copier struct {
 	client  site.Client
 }
 
-// startCopying starts a site on which lofar has a folder, and the pool one for
+// startCopying starts a site on which lofar has a directory, and the pool one for
 // what comes back.
 func startCopying(t *testing.T, o site.Options) (*site.Site, site.Client) {
 	t.Helper()

@@ -8,7 +8,7 @@ import (
 	"gridms/test/site"
 )
 
-func TestAFileNeverTakesTheNameOfAMissingFolder(t *testing.T) {
+func TestAFileNeverTakesTheNameOfAMissingDirectory(t *testing.T) {
 	s, lofar := startCopying(t, site.Options{Plain: true})
 	f := onDisk(s, "a", kiB)
 	other := inPool(s, "b", kiB).source.Path
@@ -24,7 +24,7 @@ func TestAFileNeverTakesTheNameOfAMissingFolder(t *testing.T) {
 	for _, lines := range []string{"RNFR a\r\nRNTO missing/", "PASV\r\nSTOR missing/"} {
 		call, control := feeding(t, lofar.Command("globus-gridftp-server -ssh"))
 		control.Write([]byte("USER a\r\nPASS b\r\n" + lines + "\r\nQUIT\r\n"))
-		call.Wait().Want(0, "names a folder")
+		call.Wait().Want(0, "names a directory")
 	}
 	s.Archive("lofar/missing").WantAbsent()
 	f.archived.Want(f.data)

@@ -33,7 +33,7 @@ func TestCopiersWorkBothWaysAsJobsOfTheirPathsGroup(t *testing.T) {
 	})
 }
 
-func TestCopiersCarryFoldersTimesAndModes(t *testing.T) {
+func TestCopiersCarryDirectoriesTimesAndModes(t *testing.T) {
 	s, lofar := startCopying(t, site.Options{Plain: true})
 	modes := map[string]fs.FileMode{"empty": 0o600, "raw/a b": 0o640, "raw/deep/c": 0o755, "raw": fs.ModeDir | 0o750}
 	then := time.Date(2012, 8, 1, 12, 0, 0, 0, time.UTC)

@@ -221,7 +221,7 @@ func (p dcachePool) flush(ctx context.Context, f *dcacheFile) scriptRun {
 	return r
 }
 
-// stage checks the file and takes away its sum. After a failure dCache would
+// stage checks the file and takes away its checksum. After a failure dCache would
 // delete the file; here it stays, so that a test can see what the script left.
 func (p dcachePool) stage(ctx context.Context, f *dcacheFile) scriptRun {
 	r := p.run(ctx, f.args("get")...)

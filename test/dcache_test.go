@@ -267,7 +267,7 @@ path = "$ROOT/lofar/old/{name*}"
 	equal(t, "the list", locate(gone+"\n"+strange+"\n"+uris).Want(3, "2 of 4").Stdout,
 		fmt.Sprintf("%v0\t-\tnot_found\t%s\n-\t-\tno_rule\t%s\n%s", old.archived, gone, strange, lines))
 
-	equal(t, "the remarks on a file with a recorded sum", p.stage(ctx, fresh).want(0).stderr, "")
+	equal(t, "the remarks on a file with a recorded checksum", p.stage(ctx, fresh).want(0).stderr, "")
 	p.run(ctx, old.args("get")...).want(0, "unverified")
 	old.replica.Want(old.data)
 	awaitLogLine(t, s.DM, "unverified", "run 1")

@@ -41,7 +41,7 @@ func BenchmarkWriteAfterTheLeaderIsKilled(b *testing.B) {
 
 // BenchmarkElectionsUnderFullLoad counts the elections among four DMs with default
 // settings while they store more files at once than there are processors. The
-// archive and the state folders share one disk.
+// archive and the state directories share one disk.
 func BenchmarkElectionsUnderFullLoad(b *testing.B) {
 	const size = 128 * miB
 	files := max(8, 2*runtime.NumCPU())

@@ -59,7 +59,7 @@ func (g globus) pipe(flags string, from, to site.File) site.Result {
 func fileURL(f site.File) string   { return "file://" + strings.ReplaceAll(f.Path, " ", "%20") }
 func sshftpURL(f site.File) string { return "sshftp://dm" + strings.ReplaceAll(f.Path, " ", "%20") }
 
-// startGlobus starts a site on which lofar has a folder, and calls from globusHost.
+// startGlobus starts a site on which lofar has a directory, and calls from globusHost.
 func startGlobus(t *testing.T, o site.Options) (*site.Site, site.Client, globus) {
 	t.Helper()
 	s, lofar := start(t, o)

@@ -31,9 +31,9 @@ func TestGlobusCopiesAFileThereAndBack(t *testing.T) {
 	for _, kind := range []string{"store", "restore"} {
 		jobs := lofar.Jobs("--kind", kind, "--state", "done")
 		equal(t, "the number of "+kind+" jobs", len(jobs), 11)
-		equal(t, "the first one's sum", jobs[0].Adler32, site.Sum(site.Data("run 0", 3*miB)))
+		equal(t, "the first one's checksum", jobs[0].Adler32, site.Sum(site.Data("run 0", 3*miB)))
 	}
-	equal(t, "the number of sums read under a slot", len(lofar.Jobs("--kind", "verify", "--state", "done")), 6)
+	equal(t, "the number of checksums read under a slot", len(lofar.Jobs("--kind", "verify", "--state", "done")), 6)
 	s.Settle()
 }
 

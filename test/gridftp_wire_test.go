@@ -202,7 +202,7 @@ func TestGridFTPMakesDataConnectionsOnlyWithTheSSHPeer(t *testing.T) {
 	third.passive()
 }
 
-func TestGridFTPManagesFilesAndFolders(t *testing.T) {
+func TestGridFTPManagesFilesAndDirectories(t *testing.T) {
 	s, lofar, file := startFTP(t, "")
 	f := dialFTP(t, lofar)
 	for _, step := range []struct {
@@ -235,7 +235,7 @@ func TestGridFTPManagesFilesAndFolders(t *testing.T) {
 	names := f.lines("NLST")
 	slices.Sort(names)
 	equal(t, "NLST", strings.Join(names, ","), "e,g h")
-	equal(t, "MLSD of an empty folder", len(f.lines("MLSD e")), 0)
+	equal(t, "MLSD of an empty directory", len(f.lines("MLSD e")), 0)
 	long := strings.Fields(f.lines("LIST -l g h")[0])
 	equal(t, "LIST", fmt.Sprint(long[0], long[4:7], long[8:]), "-rw-r-----[5 Mar 28] [g h]")
 

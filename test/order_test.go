@@ -20,12 +20,12 @@ func clients(users ...string) (config string) {
 	return config
 }
 
-// backlog submits n stores of one size into a folder, and returns them.
-func backlog(s *site.Site, user string, from *site.FES, folder string, n, size int, flags ...any) []site.Job {
-	source := from.File(user + "/" + folder).Write(site.Data(folder, size))
+// backlog submits n stores of one size into a directory, and returns them.
+func backlog(s *site.Site, user string, from *site.FES, directory string, n, size int, flags ...any) []site.Job {
+	source := from.File(user + "/" + directory).Write(site.Data(directory, size))
 	var list strings.Builder
 	for i := range n {
-		fmt.Fprintln(&list, source, s.Archive(fmt.Sprintf("%s/%s/%d", user, folder, i)))
+		fmt.Fprintln(&list, source, s.Archive(fmt.Sprintf("%s/%s/%d", user, directory, i)))
 	}
 	command := append([]any{"store", "--batch", "--no-wait", "--json"}, flags...)
 	return site.JSON[site.Job](s.As(user).Input(list.String()).Run(command...).Want(0))

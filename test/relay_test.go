@@ -126,7 +126,7 @@ func TestARelayActsOnlyAsItsOwnAccount(t *testing.T) {
 	must(t, os.Chmod(s.DM.StateDir, 0o711))
 	asNobody := func(user string) site.Result {
 		cmd := relay(t, s, user, "pwd")
-		program, err := os.Open(cmd.Path) // its folder is closed to others
+		program, err := os.Open(cmd.Path) // its directory is closed to others
 		must(t, err)
 		defer program.Close()
 		cmd.Path, cmd.ExtraFiles = site.Need(t, "setpriv"), []*os.File{program}

@@ -49,7 +49,7 @@ func TestVerifyRecordsASumAndLaterFindsDamage(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
 	data := site.Data("old", 9000)
 	old := s.Archive("lofar/old").Write(data)
-	equal(t, "the sum", lofar.Do("verify", old).Adler32, site.Sum(data))
+	equal(t, "the checksum", lofar.Do("verify", old).Adler32, site.Sum(data))
 
 	info, err := os.Stat(old.Path)
 	must(t, err)
@@ -135,7 +135,7 @@ func TestAFileThatIsNotOnTapeKeepsItsBlocksAndWaitsForNoRecall(t *testing.T) {
 func TestAFileThatFallsOfflineBeforeItsTurnIsRecalledAgain(t *testing.T) {
 	s, lofar := start(t, site.Options{Links: true, Config: "schedule.slots = 1"})
 	data, back := site.Data("old", 9000), s.Pool.File("back")
-	old := s.Archive("lofar/old").Write(data) // with no recorded sum, zeros would pass
+	old := s.Archive("lofar/old").Write(data) // with no recorded checksum, zeros would pass
 	s.Tape.Offline(old)
 	blocker := inPool(s, "blocker", 4*miB)
 	midCopy(t, s, lofar, "store", blocker.source, blocker.archived)

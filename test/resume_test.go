@@ -38,7 +38,7 @@ func TestAStoreThatIsCutGoesOnFromItsCheckpoint(t *testing.T) {
 	call := freezeLate(t, s, s.DM, "store", f.source, f.archived, "--md5", md5Of(f.data), "--json")
 	allowOnlyTheRest(s)
 	if j := call.Wait().Want(0).Job(); j.Attempts != 2 || j.Adler32 != site.Sum(f.data) {
-		t.Errorf("want two attempts and the sum %s in %+v", site.Sum(f.data), j)
+		t.Errorf("want two attempts and the checksum %s in %+v", site.Sum(f.data), j)
 	}
 	f.archived.Want(f.data)
 	s.Settle()

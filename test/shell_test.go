@@ -39,11 +39,11 @@ func TestOldCommandLinesThroughSSH(t *testing.T) {
 	}
 }
 
-func TestMkdirMakesANewUsersTopFolderToo(t *testing.T) {
+func TestMkdirMakesANewUsersTopDirectoryToo(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, site.Options{Plain: true})
 	s.As("lofar").Run("mkdir", "-p", "raw/2026").Want(0)
 	if !s.Archive("lofar/raw/2026").Exists() {
-		t.Error("the folder was not made")
+		t.Error("the directory was not made")
 	}
 }

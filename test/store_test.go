@@ -30,7 +30,7 @@ func TestAFileGoesToTapeAndComesBack(t *testing.T) {
 	site.Until(t, "the job is logged", func() bool { return len(s.DM.Logged(f.archived.Path, site.Sum(f.data))) == 1 })
 
 	s.Tape.Offline(f.archived)
-	equal(t, "the restored sum", lofar.Do("restore", f.archived, f.back).Adler32, site.Sum(f.data))
+	equal(t, "the restored checksum", lofar.Do("restore", f.archived, f.back).Adler32, site.Sum(f.data))
 	f.back.Want(f.data)
 	s.Tape.Await(f.archived, "OFL")
 	s.Settle()
@@ -61,7 +61,7 @@ func TestAnEmptyFileNeedsNoTape(t *testing.T) {
 	s, lofar := start(t, site.Options{})
 	f := inPool(s, "empty", 0)
 	r := lofar.Run("store", f.source, f.archived, "--size", 0, "--json").Want(0, `"size":0`)
-	equal(t, "the sum", r.Job().Adler32, "00000001")
+	equal(t, "the checksum", r.Job().Adler32, "00000001")
 	lofar.Do("restore", f.archived, f.back)
 	f.back.Want(nil)
 }
@@ -82,7 +82,7 @@ func TestSumsAreComparedAsNumbers(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true})
 	source := s.Pool.File("a").Write([]byte("hello"))
 	for i, typed := range []string{"062c0215", "62c0215", "062C0215", "0x62C0215"} {
-		equal(t, "the sum", lofar.Do("store", source, s.Archive(fmt.Sprint("lofar/", i)), "--adler32", typed).Adler32, "062c0215")
+		equal(t, "the checksum", lofar.Do("store", source, s.Archive(fmt.Sprint("lofar/", i)), "--adler32", typed).Adler32, "062c0215")
 	}
 	zeros := s.Pool.File("zeros").Write(make([]byte, 0x960))
 	lofar.Do("store", zeros, s.Archive("lofar/zeros"), "--adler32", "9600001")
@@ -106,7 +106,7 @@ func TestAFileThatIsNotAsPromisedIsNotArchived(t *testing.T) {
 func TestARepeatedStoreSucceedsAndOtherContentConflicts(t *testing.T) {
 	s, lofar := start(t, site.Options{})
 	first, second := []byte("run_121"), []byte("run_202")
-	equal(t, "the sum of the look-alike", site.Sum(second), site.Sum(first))
+	equal(t, "the checksum of the look-alike", site.Sum(second), site.Sum(first))
 	source, archived := s.Pool.File("a").Write(first), s.Archive("lofar/a")
 	lofar.Do("store", source, archived)
 	lofar.Do("store", source, archived)
@@ -184,7 +184,7 @@ func TestASourceThatChangedAfterTheCopyIsNotDeleted(t *testing.T) {
 	f.archived.Want(f.data)
 }
 
-func TestFilesAndFoldersGetTheConfiguredUmask(t *testing.T) {
+func TestFilesAndDirectoriesGetTheConfiguredUmask(t *testing.T) {
 	s, lofar := start(t, site.Options{Plain: true, Config: "disk.umask = '007'"})
 	f := inPool(s, "new/a", 1)
 	must(t, os.Chmod(f.source.Path, 0o666))

@@ -127,7 +127,7 @@ func (s *script) accept(ctx context.Context, f replica, j client.Job) error {
 	}
 	crcval := f.file + ".crcval"
 	if err := os.WriteFile(crcval, []byte(j.Adler32.String()+"\n"), 0o644); err != nil {
-		_ = os.Remove(crcval) // half a sum would be taken for the whole
+		_ = os.Remove(crcval) // half a checksum would be taken for the whole
 		return err
 	}
 	return nil

@@ -65,7 +65,7 @@ func parseInfo(text string) (si storageInfo, err error) {
 	return si, err
 }
 
-// parseSums finds the Adler-32 sums in lists of TYPE:HEX.
+// parseSums finds the Adler-32 checksums in lists of TYPE:HEX.
 func parseSums(lists []string) (sums []checksum.Adler32, fault error) {
 	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
 		if !strings.HasPrefix(item, "1:") {

@@ -167,7 +167,7 @@ func (a answer[T]) unclear() error {
 func (r replica) checkResult(j client.Job) error {
 	switch {
 	case j.Size == nil || j.Adler32 == nil:
-		return fmt.Errorf("job %d is done, but has no size or sum", j.ID)
+		return fmt.Errorf("job %d is done, but has no size or checksum", j.ID)
 	case *j.Size != r.size || len(r.sums) > 0 && !slices.Contains(r.sums, *j.Adler32):
 		return job.Errorf(job.ErrMismatch, "%s has %d bytes and Adler-32 %s, but dCache expects %d bytes and one of %v",
 			j.Path, *j.Size, j.Adler32, r.size, r.sums)

@@ -96,7 +96,7 @@ func (l *layout) path(r rule, values map[string]string) (string, error) {
 		// A default would let one pool that lacks the option look in another place,
 		// and report files as removed that are still there.
 		if l.base == "" {
-			return "", errors.New("give -hsmBase, the folder in the archive that holds dCache's files")
+			return "", errors.New("give -hsmBase, the directory in the archive that holds dCache's files")
 		}
 		p = l.base + "/" + p
 	}

@@ -71,7 +71,7 @@ func TestTheFirstRuleThatMatchesGivesThePath(t *testing.T) {
 	}
 }
 
-func TestNoURILeadsOutOfItsRulesFolder(t *testing.T) {
+func TestNoURILeadsOutOfItsRulesDirectory(t *testing.T) {
 	l := testLayout(t, oldRules)
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{"a", ".", "..", "/", "%2F", "%2e", "%00", "%ff", "%", ".gridms"})).Draw(t, "pieces")

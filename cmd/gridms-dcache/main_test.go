@@ -119,7 +119,7 @@ func TestGetBelievesOnlyTheFileInThePool(t *testing.T) {
 		t.Helper()
 		got := parrot{0, done}.ask(t, "get", file, io.Discard)
 		if sum, _ := os.ReadFile(file + ".crcval"); got != want || (string(sum) == "062c0215\n") != (want == 0) {
-			t.Errorf("%s gives exit %d and the sum %q", what, got, sum)
+			t.Errorf("%s gives exit %d and the checksum %q", what, got, sum)
 		}
 	}
 	get("no file", 1)
@@ -127,7 +127,7 @@ func TestGetBelievesOnlyTheFileInThePool(t *testing.T) {
 	get("a short file", 1)
 	os.WriteFile(file, []byte("hello"), 0o600)
 	os.Mkdir(file+".crcval", 0o700)
-	get("a sum that cannot be written", 1)
+	get("a checksum that cannot be written", 1)
 	get("the file", 0)
 }
 
@@ -138,6 +138,6 @@ func TestPutFailsUnlessDCacheLearnsOfTheRightFile(t *testing.T) {
 		t.Errorf("a closed stdout gives exit %d", exit)
 	}
 	if exit := (parrot{0, done}).ask(t, "put", "/pool/a", io.Discard, "-si=size=5;sClass=a:b;flag-c=1:1;flag-c=1:2;"); exit != 32 {
-		t.Errorf("a file with neither of two sums gives exit %d", exit)
+		t.Errorf("a file with neither of two checksums gives exit %d", exit)
 	}
 }

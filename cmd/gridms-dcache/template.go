@@ -50,7 +50,7 @@ func (t template) holds(name string) bool {
 	return slices.ContainsFunc(t.parts, func(p part) bool { return p.name == name && !p.sliced })
 }
 
-// fill returns t with values in its fields. No value can lead out of the folder
+// fill returns t with values in its fields. No value can lead out of the directory
 // in which its field stands.
 func (t template) fill(values map[string]string) (string, error) {
 	var b strings.Builder

@@ -8,28 +8,28 @@ import (
 	"gridms/queue/job"
 )
 
-const agentUsage = `Usage: gridms agent [FOLDER…]
+const agentUsage = `Usage: gridms agent [DIR…]
 
 Serves this node's files to the Data Mover that started it over ssh, for the
 transports direct and direct-clear. It is not for running by hand.
 
-With FOLDERs, as in a forced command of authorized_keys, it uses only those,
+With DIRs, as in a forced command of authorized_keys, it uses only those,
 whatever the Data Mover's configuration says.
 `
 
 // agent reads no client configuration, so that a faulty one stops no transfer.
-func agent(folders []string) int {
-	for _, folder := range folders {
-		if folder == "-h" || folder == "--help" {
+func agent(directories []string) int {
+	for _, directory := range directories {
+		if directory == "-h" || directory == "--help" {
 			fmt.Print(agentUsage)
 			return 0
 		}
-		if _, err := job.CleanPlainPath(folder); err != nil {
+		if _, err := job.CleanPlainPath(directory); err != nil {
 			complain(fmt.Errorf("agent: %w", err))
 			return job.ErrUsage.Exit()
 		}
 	}
-	server := direct.Agent{Connection: os.Getenv("SSH_CONNECTION"), Paths: folders}
+	server := direct.Agent{Connection: os.Getenv("SSH_CONNECTION"), Paths: directories}
 	if err := server.Serve(os.Stdin, os.Stdout); err != nil {
 		complain(fmt.Errorf("agent: %w", err))
 		return job.ErrFailed.Exit()

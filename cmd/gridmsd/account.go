@@ -55,8 +55,8 @@ func ownerOf(path string) string {
 	return strconv.Itoa(int(st.Uid))
 }
 
-// makeFor has root make a state folder for the named account. It does nothing for
-// any other process, without a name, or if the folder exists.
+// makeFor has root make a state directory for the named account. It does nothing for
+// any other process, without a name, or if the directory exists.
 func makeFor(name, dir string) error {
 	if _, err := os.Lstat(dir); err == nil || os.Geteuid() != 0 || name == "" {
 		return nil

@@ -125,7 +125,7 @@ func (c *backupCmd) Run(ctx context.Context, out io.Writer) error {
 
 type recoverCmd struct {
 	thisDM
-	From string `placeholder:"FILE" help:"A copy made by gridmsd backup. Default: what this DM's state folder holds."`
+	From string `placeholder:"FILE" help:"A copy made by gridmsd backup. Default: what this DM's state directory holds."`
 }
 
 func (c *recoverCmd) Run(ctx context.Context, out io.Writer) (err error) {
@@ -147,7 +147,7 @@ func (c *recoverCmd) Run(ctx context.Context, out io.Writer) (err error) {
 			return fmt.Errorf("recover: %w", err)
 		}
 	}
-	// Files of root's in the state folder would keep the daemon from starting.
+	// Files of root's in the state directory would keep the daemon from starting.
 	if err := become(ownerOf(node.StateDir)); err != nil {
 		return fmt.Errorf("recover: the owner of %s: %w", node.StateDir, err)
 	}
@@ -156,13 +156,13 @@ func (c *recoverCmd) Run(ctx context.Context, out io.Writer) (err error) {
 	}
 	fmt.Fprintf(out, "%s is now the only member of a new cluster; start it.\n", node.Name)
 	if len(cfg.Nodes) > 1 {
-		fmt.Fprintln(out, "Then move each other DM's state folder away, and start that DM: it will join.")
+		fmt.Fprintln(out, "Then move each other DM's state directory away, and start that DM: it will join.")
 	}
 	return nil
 }
 
 type demoCmd struct {
-	Dir  string `placeholder:"DIR" help:"Build the site in this new or empty folder, and leave it there. Default: a temporary one."`
+	Dir  string `placeholder:"DIR" help:"Build the site in this new or empty directory, and leave it there. Default: a temporary one."`
 	Keep bool   `help:"Stay up afterwards, until Ctrl-C, and print ssh lines to try."`
 }
 

@@ -39,10 +39,10 @@ Add your DMs, disk, FES nodes and users to the config, or try it as it is:
 `
 
 type initCmd struct {
-	Dir  string `arg:"" help:"The folder for the config and the keys."`
-	Root string `type:"path" placeholder:"DIR" help:"The shared disk. Default: a new folder in the same place, for a trial."`
+	Dir  string `arg:"" help:"The directory for the config and the keys."`
+	Root string `type:"path" placeholder:"DIR" help:"The shared disk. Default: a new directory in the same place, for a trial."`
 
-	Service bool     `help:"Set up for gridms.service, whose folder is /etc/gridms, and not for a trial on loopback. Needs --root."`
+	Service bool     `help:"Set up for gridms.service, whose directory is /etc/gridms, and not for a trial on loopback. Needs --root."`
 	DM      []string `name:"dm" placeholder:"HOST" help:"With --service: the host name of each DM. Default: this host alone."`
 	Account string   `placeholder:"USER" help:"With --service: the account that runs the daemon and owns the archive. Default: the owner of --root, or gridms if that is root."`
 }
@@ -53,10 +53,10 @@ type plan struct {
 	Nodes []planNode
 	DMF   []string // the paths of dmget, dmput and dmattr, if they were found
 
-	folders []string
-	files   []planFile
-	account *account // that must be able to read the daemon's keys
-	steps   string
+	directories []string
+	files       []planFile
+	account     *account // that must be able to read the daemon's keys
+	steps       string
 }
 
 type planNode struct{ Name, Host, SSH, StateDir string }
@@ -76,7 +76,7 @@ func (c *initCmd) Run(out io.Writer) error {
 	if err := t.Execute(&config, p); err != nil {
 		return err
 	}
-	for _, name := range p.folders {
+	for _, name := range p.directories {
 		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
 			return err
 		}
@@ -149,9 +149,9 @@ func (c *initCmd) Run(out io.Writer) error {
 func (c *initCmd) path(name string) string { return filepath.Join(c.Dir, name) }
 
 func (c *initCmd) plan() (plan, error) {
-	p := plan{Root: c.Root, folders: []string{"keys"}}
+	p := plan{Root: c.Root, directories: []string{"keys"}}
 	if c.Root == "" {
-		p.Root, p.folders = "archive", append(p.folders, "archive")
+		p.Root, p.directories = "archive", append(p.directories, "archive")
 	} else if dmattr, err := exec.LookPath("dmattr"); err == nil {
 		// In full, since a service does not get the operator's $PATH.
 		dir := filepath.Dir(dmattr)

@@ -24,7 +24,7 @@ ReadWritePaths="-%s"
 `
 
 const serviceSteps = `
-Add your FES nodes and users to %s. Then copy the whole folder, with its
+Add your FES nodes and users to %s. Then copy the whole directory, with its
 owners, to the other DMs, and on each run:
 
   systemctl enable gridms
@@ -69,14 +69,14 @@ func (c *initCmd) planService(p plan) (plan, error) {
 	}
 	// The daemon is not root, and must read what root writes here.
 	syscall.Umask(0o022)
-	p.account, p.folders = &a, append(p.folders, "service.d")
+	p.account, p.directories = &a, append(p.directories, "service.d")
 	p.files = []planFile{{"service.d/site.conf", fmt.Sprintf(dropInText, a.name, c.Root), "runs the service as " + a.name + ", and lets it write in " + c.Root}}
 	p.steps = fmt.Sprintf(serviceSteps, c.path("gridms.toml"))
 	return p, nil
 }
 
 // handOverKeys gives a, if there is one, those of the daemon's keys that are still
-// root's. The rest of the folder stays root's, since it says what root starts.
+// root's. The rest of the directory stays root's, since it says what root starts.
 func (c *initCmd) handOverKeys(a *account) error {
 	for _, name := range []string{"host_key", "mover_key", "cluster.key", "web_password"} {
 		if a != nil && ownerOf(c.path(name)) == "" {

@@ -159,7 +159,7 @@ func TestInitOverwritesNothingAndCheckChangesNothing(t *testing.T) {
 	expect(t, gridmsd(t, "init", s.dir), 0, `kept +gridms.toml`, `wrote +keys/admin`)
 	expect(t, s.tool("check"), 0, `warn +disk .* no marker yet`, `ok +state .* will be created`)
 	if !maps.Equal(before, contents(s.dir)) {
-		t.Error("the folder has changed")
+		t.Error("the directory has changed")
 	}
 	for _, name := range []string{"host_key", "mover_key", "admin_key", "cluster.key", "web_password"} {
 		if mode := must(os.Stat(s.path(name))).Mode(); mode != 0o600 {
@@ -234,7 +234,7 @@ func TestABackupBringsBackTheQueue(t *testing.T) {
 	expect(t, s.tool("recover"), 1, "is running")
 	s.stop()
 	expect(t, s.tool("backup", s.path("cold")), 0)
-	expect(t, s.tool("backup", s.path("state/queue.db")), 2, "state folder")
+	expect(t, s.tool("backup", s.path("state/queue.db")), 2, "state directory")
 	expect(t, s.tool("recover", "--from", s.path("live")), 1, "holds a queue")
 
 	for _, from := range []string{"", s.path("live"), s.path("cold")} {
@@ -254,7 +254,7 @@ func TestABackupBringsBackTheQueue(t *testing.T) {
 	}
 }
 
-func TestRootRecoversIntoAFolderOfTheArchivesOwner(t *testing.T) {
+func TestRootRecoversIntoADirectoryOfTheArchivesOwner(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("it needs root")
 	}

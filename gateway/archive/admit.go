@@ -125,7 +125,7 @@ func (a *Archive) probe(ctx context.Context, c chunk, timeout time.Duration) (va
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answers, _ := readDisk(ctx, a.diskReads, func() (answers []error) {
-		var probed, missing string // folders; a list often fills a new one
+		var probed, missing string // directories; a list often fills a new one
 		for i := 0; i < len(c.requests) && ctx.Err() == nil; i++ {
 			p := c.requests[i].Path
 			if missing != "" && job.Within(p, missing) {

@@ -38,29 +38,29 @@ func (c *Caller) In(dir string) *Caller {
 
 // Resolve returns the clean, absolute form of p, which starts at cwd if it is
 // relative, or at Home if cwd is empty. It must be within the caller's paths or
-// a folder above them. Resolve looks at no disk.
+// a directory above them. Resolve looks at no disk.
 func (c *Caller) Resolve(cwd, p string) (string, error) {
 	_, p, err := c.In(cwd).see(p)
 	return p, err
 }
 
-// SpellsFolder reports whether only a folder can go by name, which Resolve forgets.
-func SpellsFolder(name string) bool {
+// SpellsDir reports whether only a directory can go by name, which Resolve forgets.
+func SpellsDir(name string) bool {
 	return strings.HasSuffix(name, "/") || strings.HasSuffix(name, "/.")
 }
 
-// CheckFileName refuses the name of a folder for a file. Copies into a folder that
+// CheckFileName refuses the name of a directory for a file. Copies into a directory that
 // is missing would otherwise all take its name, each replacing the last.
 func CheckFileName(name string) error {
-	if SpellsFolder(name) {
-		return refuse(job.ErrUsage, syscall.EISDIR, "%s names a folder, not a file; make the folder first, or name the file", name)
+	if SpellsDir(name) {
+		return refuse(job.ErrUsage, syscall.EISDIR, "%s names a directory, not a file; make the directory first, or name the file", name)
 	}
 	return nil
 }
 
-// CheckNewName is CheckFileName for moving p, which may be a folder.
+// CheckNewName is CheckFileName for moving p, which may be a directory.
 func (c *Caller) CheckNewName(p, name string) error {
-	if !SpellsFolder(name) {
+	if !SpellsDir(name) {
 		return nil
 	}
 	if info, err := c.Stat(p); err != nil || info.IsDir() {
@@ -100,8 +100,8 @@ func (r rights) above(p string) bool {
 	return leads && !within(p, r.Paths)
 }
 
-// Stat describes a file or folder, and never causes a recall. A link at any
-// level is denied. A folder above the caller's paths tells nothing of itself.
+// Stat describes a file or directory, and never causes a recall. A link at any
+// level is denied. A directory above the caller's paths tells nothing of itself.
 func (c *Caller) Stat(p string) (Info, error) {
 	r, p, err := c.see(p)
 	if err != nil {
@@ -131,8 +131,8 @@ func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
 	return info.Record.Adler32, true
 }
 
-// ReadDir yields what a folder holds, in no particular order; an error comes
-// last. A folder above the caller's paths holds only the way down. Links are
+// ReadDir yields what a directory holds, in no particular order; an error comes
+// last. A directory above the caller's paths holds only the way down. Links are
 // listed as such. A name may hold any byte but NUL and the slash.
 func (c *Caller) ReadDir(p string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
@@ -192,7 +192,7 @@ func (c *Caller) DiskUse() (u DiskUse, err error) {
 	return u, err
 }
 
-// Umask returns the permissions that a login here would take from new files and folders.
+// Umask returns the permissions that a login here would take from new files and directories.
 func (c *Caller) Umask() fs.FileMode { return c.archive.disk.Umask() }
 
 // An errnoError adds a system call's word to an error without changing its message.

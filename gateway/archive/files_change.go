@@ -32,7 +32,7 @@ func (c *Caller) MayChange(p string) error {
 }
 
 // move is change for taking a name away, or giving one by a move. That changes
-// the folder above it, so the top of a user's paths stays where it is.
+// the directory above it, so the top of a user's paths stays where it is.
 func (c *Caller) move(p string) (string, error) {
 	r, p, err := c.change(p)
 	if err == nil && (p == "/" || !within(path.Dir(p), r.Paths)) {
@@ -41,8 +41,8 @@ func (c *Caller) move(p string) (string, error) {
 	return p, err
 }
 
-// Mkdir makes one folder. It gets exactly the given mode, or if that is nil what
-// Umask leaves. The folders above the caller's paths are made as they are needed.
+// Mkdir makes one directory. It gets exactly the given mode, or if that is nil what
+// Umask leaves. The directories above the caller's paths are made as they are needed.
 func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
 	if r, p, err := c.see(p); err == nil && r.above(p) {
 		return refuse(job.ErrConflict, syscall.EEXIST, "%s exists already", p)
@@ -57,7 +57,7 @@ func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
 	return withErrno(c.archive.disk.Mkdir(p, mode, r.above(path.Dir(p))))
 }
 
-// Rmdir removes an empty folder.
+// Rmdir removes an empty directory.
 func (c *Caller) Rmdir(p string) error {
 	p, err := c.move(p)
 	if err != nil {
@@ -77,7 +77,7 @@ func (c *Caller) Rmdir(p string) error {
 	return withErrno(c.archive.disk.Rmdir(p))
 }
 
-// Chmod sets the mode of a file or folder. A file cannot be setuid or setgid.
+// Chmod sets the mode of a file or directory. A file cannot be setuid or setgid.
 func (c *Caller) Chmod(p string, mode fs.FileMode) error {
 	_, p, err := c.change(p)
 	if err != nil {
@@ -86,7 +86,7 @@ func (c *Caller) Chmod(p string, mode fs.FileMode) error {
 	return withErrno(c.archive.disk.Chmod(p, mode))
 }
 
-// Chtimes sets the mtime of a file or folder. A recorded sum stays valid.
+// Chtimes sets the mtime of a file or directory. A recorded checksum stays valid.
 func (c *Caller) Chtimes(p string, mtime time.Time) error {
 	_, p, err := c.change(p)
 	if err != nil {
@@ -121,7 +121,7 @@ func (a *Archive) regular(r rights, p string) error {
 	case err != nil || info.mode.IsRegular():
 		return err
 	case info.IsDir():
-		return refuse(job.ErrUsage, syscall.EISDIR, "%s is a folder, not a file", p)
+		return refuse(job.ErrUsage, syscall.EISDIR, "%s is a directory, not a file", p)
 	}
 	return job.Errorf(job.ErrUsage, "%s is not a regular file", p)
 }

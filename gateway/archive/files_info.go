@@ -12,7 +12,7 @@ import (
 	"gridms/mover/disk"
 )
 
-// An Info describes a file, folder or link. It implements fs.FileInfo.
+// An Info describes a file, directory or link. It implements fs.FileInfo.
 type Info struct {
 	Inode, Links      uint64
 	Blocks            int64 // of 512 bytes, on disk
@@ -29,7 +29,7 @@ func describe(name string, i disk.Info) Info {
 	return Info{i.Inode, i.Links, i.Blocks, i.UID, i.GID, i.Accessed, i.Changed, name, i.Size, i.Mode, i.ModTime}
 }
 
-// wayDown describes a folder above a user's paths.
+// wayDown describes a directory above a user's paths.
 func wayDown(p string) Info {
 	epoch := time.Unix(0, 0)
 	return describe(path.Base(p), disk.Info{

@@ -63,7 +63,7 @@ func (a *Archive) locate(r rights, p string) (l client.Location, err error) {
 		return l, err
 	}
 	if !info.Mode.IsRegular() {
-		return l, job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", p)
+		return l, job.Errorf(job.ErrUsage, "%s is a directory or a device, not a file", p)
 	}
 	l.Path, l.Size = p, &info.Size
 	if info.Record != nil {

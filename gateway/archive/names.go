@@ -38,8 +38,8 @@ const (
 	completeTimeout = 2 * time.Second
 )
 
-// NamesIn returns the files and folders in dir whose names begin with prefix,
-// folders with a slash. If there are too many, or the disk is too slow, whole is
+// NamesIn returns the files and directories in dir whose names begin with prefix,
+// directories with a slash. If there are too many, or the disk is too slow, whole is
 // false.
 func (c *Caller) NamesIn(ctx context.Context, dir, prefix string) (names []string, whole bool) {
 	type answer struct {

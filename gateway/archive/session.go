@@ -49,7 +49,7 @@ func (s *Session) request(kind job.Kind, p string) (job.Request, error) {
 }
 
 // Upload waits until it may write a file of the given size, which is -1 if the
-// client has not said. The file's folder must exist. ctx governs the whole
+// client has not said. The file's directory must exist. ctx governs the whole
 // upload, and the caller must Commit or Abort it.
 func (s *Session) Upload(ctx context.Context, p string, size int64) (*Upload, error) {
 	req, err := s.request(job.Store, p)
@@ -101,7 +101,7 @@ func (s *Session) CheckNotInterrupted(p string) error {
 func (s *Session) checkTarget(p string) error {
 	switch info, err := s.caller.Stat(p); {
 	case err == nil && info.IsDir():
-		return refuse(job.ErrConflict, syscall.EISDIR, "%s is a folder, not a file", p)
+		return refuse(job.ErrConflict, syscall.EISDIR, "%s is a directory, not a file", p)
 	case err == nil:
 		return withErrno(mover.MayOverwrite(p, info.Mode()))
 	case !errors.Is(err, fs.ErrNotExist):
@@ -161,7 +161,7 @@ func (s *Session) remove(ctx context.Context, p string, run func(context.Context
 	return withErrno(run(ctx, req))
 }
 
-// Move renames a file or folder. With replace, a file that bears the new name
+// Move renames a file or directory. With replace, a file that bears the new name
 // goes to the trash.
 func (s *Session) Move(ctx context.Context, from, to string, replace bool) error {
 	req, err := s.request(job.Move, from)

@@ -17,7 +17,7 @@ const minFileSize, maxFiles = 100_000, 1000
 
 // Config is the [audit] table.
 type Config struct {
-	File    string   `toml:"file"` // empty for audit.jsonl in the state folder
+	File    string   `toml:"file"` // empty for audit.jsonl in the state directory
 	MaxSize etc.Size `toml:"max_size"`
 	Keep    int      `toml:"keep"`
 
@@ -76,7 +76,7 @@ func tryFile(name string) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("audit.file: %w; name a file in a folder that the daemon's account can write to", err)
+		return fmt.Errorf("audit.file: %w; name a file in a directory that the daemon's account can write to", err)
 	}
 	return f.Close()
 }

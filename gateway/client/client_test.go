@@ -215,7 +215,7 @@ func TestEveryLineIsPrintedOnceHoweverOftenTheDMIsLost(t *testing.T) {
 	})
 }
 
-func TestConfigPathsStartAtItsFolder(t *testing.T) {
+func TestConfigPathsStartAtItsDirectory(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "client.toml")
 	if err := os.WriteFile(file, []byte("socket = 'run/gridms.sock'\n"), 0o600); err != nil {

@@ -45,7 +45,7 @@ func DefaultConfig() Config {
 }
 
 // LoadConfig reads a client.toml over the defaults. Relative paths start at
-// the file's folder, and ~/ at the caller's home. With no path it reads
+// the file's directory, and ~/ at the caller's home. With no path it reads
 // $GRIDMS_CLIENT_CONFIG, or else the site's file if there is one.
 func LoadConfig(path string) (Config, error) {
 	cfg := DefaultConfig()

@@ -34,7 +34,7 @@ func socketRoute(path string) route {
 			return err
 		})
 		if errors.Is(err, fs.ErrPermission) {
-			return nil, job.Errorf(job.ErrDenied, "permission denied; every folder above the socket must be open to you (chmod o+x)")
+			return nil, job.Errorf(job.ErrDenied, "permission denied; every directory above the socket must be open to you (chmod o+x)")
 		}
 		return conn, err
 	}}

@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SocketName is the name of the local socket in a DM's state folder.
+// SocketName is the name of the local socket in a DM's state directory.
 const SocketName = "gridms.sock"
 
 // AtSocket calls use with an address for the Unix socket at path. An address
-// holds only 107 bytes, so a longer path is reached through its open folder.
+// holds only 107 bytes, so a longer path is reached through its open directory.
 func AtSocket(path string, use func(address string) error) error {
 	if len(path) < len(unix.RawSockaddrUnix{}.Path) {
 		return use(path)

@@ -22,7 +22,7 @@ func (e expected) entry(source, destination string) batch.Entry {
 
 type store struct {
 	Src          string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH. FES: may be left out on that node itself."`
-	Dest         string     `arg:"" optional:"" complete:"path" help:"The path in the archive, or a folder that ends in /."`
+	Dest         string     `arg:"" optional:"" complete:"path" help:"The path in the archive, or a directory that ends in /."`
 	Expected     expected   `embed:""`
 	Until        string     `enum:"disk,tape" default:"disk" placeholder:"disk|tape" help:"Where the file must be for the job to be done."`
 	DeleteSource bool       `help:"Delete the source afterwards, if it is unchanged."`
@@ -37,7 +37,7 @@ func (c *store) run(ctx context.Context, s *session) error {
 
 type restore struct {
 	Src        string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
-	Dest       string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH, or a folder that ends in /. FES: may be left out on that node itself."`
+	Dest       string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH, or a directory that ends in /. FES: may be left out on that node itself."`
 	Expected   expected   `embed:""`
 	Keep       bool       `help:"Leave the file on the disk afterwards."`
 	Replace    bool       `help:"Overwrite another file of that name on the FES node."`

@@ -78,7 +78,7 @@ func TestBadCommandLinesQueueNothing(t *testing.T) {
 		"more than zero":           {"stage", "a", "--lease", "0"},
 		"--until":                  {"store", "/pool/a", "a", "--until", "cloud"},
 		"give a source and a":      {"store", "/pool/a"},
-		"names a folder":           {"store", "/pool/dir/", "a"},
+		"names a directory":        {"store", "/pool/dir/", "a"},
 		"names a FES node":         {"restore", "pool01:/pool/a", "/pool/b"},
 		"did you mean pool01":      {"store", "pol01:/pool/a", "a"},
 		"come on stdin":            {"verify", "--batch", "--size", "5"},

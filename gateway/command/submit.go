@@ -108,14 +108,14 @@ func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter
 }
 
 func checkSource(e batch.Entry) error {
-	if isFolder(e.Source) {
-		return usage("%s names a folder; a job is about one file, and --batch takes many", e.Source)
+	if isDir(e.Source) {
+		return usage("%s names a directory; a job is about one file, and --batch takes many", e.Source)
 	}
 	return nil
 }
 
-// isFolder reports whether p is spelt as only a folder can be.
-func isFolder(p string) bool { return p == "." || archive.SpellsFolder(p) }
+// isDir reports whether p is spelt as only a directory can be.
+func isDir(p string) bool { return p == "." || archive.SpellsDir(p) }
 
 // request returns model for the file of e.
 func request(model job.Request, e batch.Entry) job.Request {
@@ -138,7 +138,7 @@ func request(model job.Request, e batch.Entry) job.Request {
 
 // into returns the name that source gets at destination, as with cp.
 func into(destination, source string) string {
-	if isFolder(destination) {
+	if isDir(destination) {
 		return destination + "/" + path.Base(source)
 	}
 	return destination

@@ -23,22 +23,22 @@ func (s *server) receiveAll(ctx context.Context) error {
 		return s.peer.reportOn(s.paths[0], err)
 	}
 	info, err := s.caller.Stat(target)
-	isFolder := err == nil && info.IsDir()
+	isDir := err == nil && info.IsDir()
 	switch {
-	case err == nil && !isFolder && s.wantFolder:
+	case err == nil && !isDir && s.wantDir:
 		return s.peer.report(fmt.Errorf("%s: Not a directory", target))
-	case err != nil && (s.wantFolder || !errors.Is(err, fs.ErrNotExist)):
-		// Were it a folder after all, its name must not be given to a file.
+	case err != nil && (s.wantDir || !errors.Is(err, fs.ErrNotExist)):
+		// Were it a directory after all, its name must not be given to a file.
 		return s.peer.reportOn(s.paths[0], err)
 	}
-	if err := s.receiveEntries(ctx, target, isFolder); !errors.Is(err, errEnded) {
+	if err := s.receiveEntries(ctx, target, isDir); !errors.Is(err, errEnded) {
 		return err
 	}
 	return nil
 }
 
-// receiveEntries takes files and folders into target, or else under its name.
-// It returns nil at the end of a folder and errEnded at the end of the input.
+// receiveEntries takes files and directories into target, or else under its name.
+// It returns nil at the end of a directory and errEnded at the end of the input.
 func (s *server) receiveEntries(ctx context.Context, target string, into bool) error {
 	if err := s.peer.report(nil); err != nil {
 		return err
@@ -58,15 +58,15 @@ func (s *server) receiveEntries(ctx context.Context, target string, into bool) e
 		case r.kind == warning:
 		case r.kind == times:
 			err = s.peer.report(nil)
-		case r.kind == file && !into && archive.SpellsFolder(s.paths[0]):
+		case r.kind == file && !into && archive.SpellsDir(s.paths[0]):
 			err = s.peer.report(fmt.Errorf("%s: Is a directory", s.paths[0]))
 		case r.kind == file:
 			err = s.receiveFile(ctx, name, r)
-		case r.kind == folder && s.recursive:
-			err = s.receiveFolder(ctx, name, r)
-		case r.kind == folder:
-			err = errors.New("received a folder without -r")
-		case r.kind == endOfFolder && s.depth > 0:
+		case r.kind == directory && s.recursive:
+			err = s.receiveDir(ctx, name, r)
+		case r.kind == directory:
+			err = errors.New("received a directory without -r")
+		case r.kind == endOfDir && s.depth > 0:
 			return nil
 		default:
 			err = fmt.Errorf("protocol error: %.80q where a file belongs", r)
@@ -77,7 +77,7 @@ func (s *server) receiveEntries(ctx context.Context, target string, into bool) e
 	}
 }
 
-func (s *server) receiveFolder(ctx context.Context, name string, r record) error {
+func (s *server) receiveDir(ctx context.Context, name string, r record) error {
 	path, err := s.caller.Resolve(s.cwd, name)
 	if err != nil {
 		return s.peer.reportOn(name, err)
@@ -110,7 +110,7 @@ func (s *server) receiveFolder(ctx context.Context, name string, r record) error
 	return s.peer.reportOn(name, err)
 }
 
-// mode returns what a new file or folder gets.
+// mode returns what a new file or directory gets.
 func (s *server) mode(r record) fs.FileMode {
 	if s.preserve {
 		return r.mode
@@ -172,7 +172,7 @@ func (s *server) receiveBytes(upload *archive.Upload, size int64) (failure, err 
 				upload.Abort(failure)
 			}
 		}
-		if done += int64(len(block)); failure != nil && (size-done > maxDrain || !s.recursive && !s.wantFolder) {
+		if done += int64(len(block)); failure != nil && (size-done > maxDrain || !s.recursive && !s.wantDir) {
 			return failure, failure
 		}
 	}

@@ -12,13 +12,13 @@ import (
 type kind byte
 
 const (
-	ready       kind = 0 // the only one that is not a line
-	warning     kind = 1
-	fatal       kind = 2
-	file        kind = 'C' // "C0644 SIZE NAME", then the bytes
-	folder      kind = 'D' // "D0755 0 NAME", then its entries
-	endOfFolder kind = 'E'
-	times       kind = 'T' // "TMTIME 0 ATIME 0", of the next file or folder
+	ready     kind = 0 // the only one that is not a line
+	warning   kind = 1
+	fatal     kind = 2
+	file      kind = 'C' // "C0644 SIZE NAME", then the bytes
+	directory kind = 'D' // "D0755 0 NAME", then its entries
+	endOfDir  kind = 'E'
+	times     kind = 'T' // "TMTIME 0 ATIME 0", of the next file or directory
 )
 
 // maxRecord has room for a message that names the longest path.
@@ -45,7 +45,7 @@ func parseRecord(line string) (record, error) {
 	switch r.kind {
 	case warning, fatal:
 		r.text = rest
-	case endOfFolder:
+	case endOfDir:
 		if rest != "" {
 			return bad("text after E")
 		}
@@ -64,7 +64,7 @@ func parseRecord(line string) (record, error) {
 			n[i] = int64(value)
 		}
 		r.modTime = time.Unix(n[0], n[1]*1e3)
-	case file, folder:
+	case file, directory:
 		fields := strings.SplitN(rest, " ", 3)
 		if len(fields) != 3 {
 			return bad("no mode, size and name")
@@ -94,7 +94,7 @@ func (r record) String() string {
 		return "\x00"
 	case times:
 		return fmt.Sprintf("T%d %d %[1]d %[2]d\n", max(r.modTime.Unix(), 0), r.modTime.Nanosecond()/1e3)
-	case file, folder: // the protocol has no room for a newline, and this is how OpenSSH spells it
+	case file, directory: // the protocol has no room for a newline, and this is how OpenSSH spells it
 		return fmt.Sprintf("%c%04o %d %s\n", r.kind, uint32(r.mode), r.size, strings.ReplaceAll(r.text, "\n", `\^J`))
 	default:
 		return fmt.Sprintf("%c%s\n", r.kind, r.text)

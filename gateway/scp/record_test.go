@@ -35,9 +35,9 @@ func TestSetuidIsDropped(t *testing.T) {
 func TestRecordsSurviveTheWire(t *testing.T) {
 	name := rapid.StringMatching(`[^/\n]{1,40}`).Filter(func(s string) bool { return s != "." && s != ".." })
 	one := rapid.Custom(func(t *rapid.T) record {
-		r := record{kind: rapid.SampledFrom([]kind{ready, warning, file, folder, endOfFolder, times}).Draw(t, "kind")}
+		r := record{kind: rapid.SampledFrom([]kind{ready, warning, file, directory, endOfDir, times}).Draw(t, "kind")}
 		switch r.kind {
-		case file, folder:
+		case file, directory:
 			r.mode = fs.FileMode(rapid.IntRange(0, 0o777).Draw(t, "mode"))
 			r.size, r.text = rapid.Int64Min(0).Draw(t, "size"), name.Draw(t, "name")
 		case warning:
@@ -65,7 +65,7 @@ func TestRecordsSurviveTheWire(t *testing.T) {
 	})
 }
 
-// Whatever is accepted names one entry of a folder, and means the same when sent on.
+// Whatever is accepted names one entry of a directory, and means the same when sent on.
 func FuzzRecords(f *testing.F) {
 	f.Add("T1700000000 0 1700000000 0\nD0755 0 d\nC0644 5 a b\n\x00\x01oops\nE\n")
 	for _, line := range badRecords {
@@ -78,7 +78,7 @@ func FuzzRecords(f *testing.F) {
 			if err != nil {
 				return
 			}
-			named := r.kind == file || r.kind == folder
+			named := r.kind == file || r.kind == directory
 			if named && (r.size < 0 || r.mode != r.mode.Perm() || strings.ContainsAny(r.text, "/\n") || r.text == "" || r.text == "." || r.text == "..") {
 				t.Fatalf("accepted %#v", r)
 			}

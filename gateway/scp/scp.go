@@ -17,7 +17,7 @@ import (
 // blockSize is how much of a file is read or written at once.
 const blockSize = 256 << 10
 
-// Serve runs "scp args…" in the folder cwd and returns its exit status, which
+// Serve runs "scp args…" in the directory cwd and returns its exit status, which
 // is 0 only if every file was transferred. Reading stdin must fail once ctx has
 // ended. One read may outlast Serve, and must end with the session.
 func Serve(ctx context.Context, c *archive.Caller, cwd string, args []string, stdin io.Reader, stdout, stderr io.Writer) (exit int) {
@@ -56,14 +56,14 @@ type server struct {
 	cwd     string
 	peer    *peer
 	block   []byte
-	depth   int // of the folders being received
+	depth   int // of the directories being received
 }
 
 type options struct {
 	sink, source bool // -t, -f
 	recursive    bool // -r
 	preserve     bool // -p
-	wantFolder   bool // -d
+	wantDir      bool // -d
 	paths        []string
 }
 
@@ -84,7 +84,7 @@ func parseArgs(args []string) (o options, _ error) {
 			case 'p':
 				o.preserve = true
 			case 'd':
-				o.wantFolder = true
+				o.wantDir = true
 			case 'v', 'q': // the client passes on its own verbosity
 			default:
 				return o, fmt.Errorf("unknown option -%c", flag)

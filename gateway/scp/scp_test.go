@@ -205,7 +205,7 @@ func TestAFailedWriteSpoilsOnlyItsFile(t *testing.T) {
 	dm.Settle()
 }
 
-func TestAFolderThatIsCutOffFails(t *testing.T) {
+func TestADirectoryThatIsCutOffFails(t *testing.T) {
 	wantFailure(t, start(t), "-r -t .", "D0755 0 d\nC0644 2 f\nhi\x00", "lost connection")
 }
 

@@ -35,7 +35,7 @@ func (s *server) send(ctx context.Context, name string) error {
 	case info.Mode().IsRegular():
 		return goOn(s.sendFile(ctx, source))
 	case info.IsDir() && s.recursive:
-		return goOn(s.sendFolder(ctx, source, info))
+		return goOn(s.sendDir(ctx, source, info))
 	default:
 		return s.peer.report(fmt.Errorf("%s: not a regular file", source))
 	}
@@ -51,8 +51,8 @@ func (s *server) announce(r record, modTime time.Time) error {
 	return s.peer.offer(r)
 }
 
-func (s *server) sendFolder(ctx context.Context, dir string, info fs.FileInfo) error {
-	if err := s.announce(record{kind: folder, mode: info.Mode().Perm(), text: path.Base(dir)}, info.ModTime()); err != nil {
+func (s *server) sendDir(ctx context.Context, dir string, info fs.FileInfo) error {
+	if err := s.announce(record{kind: directory, mode: info.Mode().Perm(), text: path.Base(dir)}, info.ModTime()); err != nil {
 		return err
 	}
 	for entry, err := range s.caller.ReadDir(dir) {
@@ -65,7 +65,7 @@ func (s *server) sendFolder(ctx context.Context, dir string, info fs.FileInfo) e
 			return err
 		}
 	}
-	return s.peer.offer(record{kind: endOfFolder})
+	return s.peer.offer(record{kind: endOfDir})
 }
 
 func (s *server) sendFile(ctx context.Context, source string) error {

@@ -29,18 +29,18 @@ func describe(info fs.FileInfo, err error) string {
 	return fmt.Sprint(info.Mode(), " ", info.Size(), " ", info.ModTime().Unix())
 }
 
-func TestFoldersAndNames(t *testing.T) {
+func TestDirectoriesAndNames(t *testing.T) {
 	dm, c := startLibrary(t)
 	dm.Must(c.MkdirAll(dm.Path("a/b")))
 	dm.Write("a/b/f", "first")
 	dm.Write("g", "second")
 	for what, err := range map[string]error{
-		"making a folder twice":        c.Mkdir("a"),
-		"removing a folder with files": c.RemoveDirectory("a/b"),
-		"renaming over a file":         c.Rename("g", "a/b/f"),
-		"making a symbolic link":       c.Symlink("g", "link"),
-		"making a hard link":           c.Link("g", "link"),
-		"giving a file away":           c.Chown("g", os.Getuid()+1, os.Getgid()),
+		"making a directory twice":        c.Mkdir("a"),
+		"removing a directory with files": c.RemoveDirectory("a/b"),
+		"renaming over a file":            c.Rename("g", "a/b/f"),
+		"making a symbolic link":          c.Symlink("g", "link"),
+		"making a hard link":              c.Link("g", "link"),
+		"giving a file away":              c.Chown("g", os.Getuid()+1, os.Getgid()),
 	} {
 		if err == nil {
 			t.Errorf("%s succeeded", what)
@@ -60,7 +60,7 @@ func TestFoldersAndNames(t *testing.T) {
 	dm.Must(c.Remove("a/c/f"))
 	dm.Must(c.RemoveDirectory("a/c"))
 	if _, err := c.Lstat("a/c"); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("a removed folder gives %v", err)
+		t.Errorf("a removed directory gives %v", err)
 	}
 	if space, err := c.StatVFS("."); err != nil || space.FreeSpace() == 0 || space.FreeSpace() > space.TotalSpace() {
 		t.Errorf("statvfs gives %+v, %v", space, err)
@@ -83,7 +83,7 @@ func TestAFileOnItsWayInCanBeLookedAtAndSet(t *testing.T) {
 	equal(t, "fstat", describe(f.Stat()), want)
 	equal(t, "stat", describe(c.Stat("f")), want)
 	if listed, err := c.ReadDir("."); len(listed) > 0 || err != nil {
-		t.Errorf("before the close, the folder holds %v, %v", listed, err)
+		t.Errorf("before the close, the directory holds %v, %v", listed, err)
 	}
 	dm.Must(f.Close())
 	equal(t, "the file", describe(os.Stat(dm.Path("f"))), want)

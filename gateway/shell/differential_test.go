@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// plant makes the same small tree each time, in lofar's folder.
+// plant makes the same small tree each time, in lofar's directory.
 func (s *site) plant(name string, big bool) string {
 	when := time.Date(2020, 3, 28, 0, 44, 0, 123456789, time.UTC)
 	files := [][2]string{
@@ -79,7 +79,7 @@ func atOnce(lines []string, try func(i int, line string)) {
 func TestLinesThatReadPrintWhatALoginShellDoes(t *testing.T) {
 	s := newSite(t, plainDisk)
 	ref, dir := s.reference(), s.plant("tree", true)
-	s.run("md5sum tree/*.txt tree/big tree/empty") // a first reading may record a sum, which changes the ctime
+	s.run("md5sum tree/*.txt tree/big tree/empty") // a first reading may record a checksum, which changes the ctime
 	atOnce(slices.Concat(readingLines, languageLines), func(_ int, line string) { s.compare(ref, line, dir, dir) })
 }
 

@@ -138,7 +138,7 @@ func (g *globber) add(name string) error {
 }
 
 // unlessFinal drops an error which means that nothing matches there. Any other,
-// such as a disk that is not mounted, must not pass for an empty folder.
+// such as a disk that is not mounted, must not pass for an empty directory.
 func unlessFinal(err error) error {
 	if code, ok := errors.AsType[job.Code](err); ok && code.Final() {
 		return nil

@@ -4,7 +4,7 @@ import "strings"
 
 func lines(text string) []string { return strings.Split(strings.TrimSpace(text), "\n") }
 
-// In these lines, HERE is the absolute path of the folder in which they run.
+// In these lines, HERE is the absolute path of the directory in which they run.
 
 var readingLines = append(lines(`
 true

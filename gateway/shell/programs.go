@@ -144,7 +144,7 @@ func cd(_ context.Context, sh *shell, args []string) int {
 	case args[0] == "":
 		dir = sh.dir
 	default:
-		if dir, err = sh.env().Folder(args[0]); err != nil {
+		if dir, err = sh.env().ResolveDir(args[0]); err != nil {
 			err = wordedError{"cd: " + args[0], err}
 		}
 	}

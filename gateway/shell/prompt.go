@@ -98,7 +98,7 @@ func (p *Prompt) lastStatus(err error) int {
 	return p.status
 }
 
-// Run runs one line in the prompt's folder.
+// Run runs one line in the prompt's directory.
 func (p *Prompt) Run(ctx context.Context, cfg Config, c *archive.Caller, line string, stdio command.IO) (exit int) {
 	ctx, sh := newShell(ctx, cfg, c, stdio)
 	defer sh.abort(nil)

@@ -55,7 +55,7 @@ func check(err error) {
 }
 
 // A site is one DM's real queue, mover and steward. It has the clients lofar
-// and atlas, each with a folder of its name, the admin ops and the viewer watch.
+// and atlas, each with a directory of its name, the admin ops and the viewer watch.
 type site struct {
 	t       testing.TB
 	root    string
@@ -124,7 +124,7 @@ func (s *site) until(what string, holds func() bool) {
 	}
 }
 
-// path returns the path of a name in lofar's folder.
+// path returns the path of a name in lofar's directory.
 func (s *site) path(name string) string { return filepath.Join(s.root, "lofar", name) }
 
 func (s *site) write(name, content string) string {

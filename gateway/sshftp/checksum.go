@@ -18,7 +18,7 @@ import (
 
 var hashes = map[string]func() hash.Hash{"MD5": md5.New, "SHA1": sha1.New, "SHA256": sha256.New, "SHA512": sha512.New}
 
-// summer returns a writer for a file's bytes, and a way to spell their sum.
+// summer returns a writer for a file's bytes, and a way to spell their checksum.
 func summer(algorithm string) (io.Writer, func() string) {
 	if algorithm == "ADLER32" {
 		w := new(checksum.Writer)

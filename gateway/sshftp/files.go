@@ -23,7 +23,7 @@ func (s *session) resolve(name string) (string, error) {
 	return s.caller.Resolve(s.cwd, name)
 }
 
-// stat describes a path, or with none the current folder.
+// stat describes a path, or with none the current directory.
 func (s *session) stat(name string) (string, archive.Info, error) {
 	p, err := s.resolve(cmp.Or(name, s.cwd))
 	if err != nil {
@@ -41,10 +41,10 @@ func (s *session) enter(name string) (gridftp.Reply, error) {
 		return gridftp.Reply{}, err
 	}
 	if !info.IsDir() {
-		return refuse(550, "%s is not a folder.", p)
+		return refuse(550, "%s is not a directory.", p)
 	}
 	s.cwd = p
-	return say(250, "%s is the current folder.", quote(p))
+	return say(250, "%s is the current directory.", quote(p))
 }
 
 // describe answers SIZE, MDTM and MLST, none of which causes a recall.

@@ -17,7 +17,7 @@ import (
 // timeValue is how MDTM, MFMT and the facts spell a time, always in UTC.
 const timeValue = "20060102150405"
 
-// facts is a line of MLSD or MLST. All that is no folder counts as a file, so
+// facts is a line of MLSD or MLST. All that is no directory counts as a file, so
 // that a recursive copy fails on a link and does not pass over it in silence.
 func facts(info archive.Info, name string) string {
 	kind := "file"
@@ -47,7 +47,7 @@ func long(info archive.Info, name string) string {
 // bare is a line of NLST.
 func bare(_ archive.Info, name string) string { return name }
 
-// lister returns the transfer that sends such a line for each name in a folder.
+// lister returns the transfer that sends such a line for each name in a directory.
 // A listing reads no file, so it is not a job.
 func (s *session) lister(line func(archive.Info, string) string) func(context.Context, string, terms) error {
 	return func(ctx context.Context, name string, _ terms) error {
@@ -79,7 +79,7 @@ func (s *session) lister(line func(archive.Info, string) string) func(context.Co
 	}
 }
 
-// entries returns what a folder holds, or a file by itself.
+// entries returns what a directory holds, or a file by itself.
 func (s *session) entries(name string) (iter.Seq2[archive.Info, error], error) {
 	// Clients pass LIST these flags of ls, which ask for what it does anyway.
 	switch flags, rest, _ := strings.Cut(name, " "); flags {

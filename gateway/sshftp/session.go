@@ -107,7 +107,7 @@ func (s *session) answer(ctx context.Context, r request) (gridftp.Reply, error) 
 		return s.checksum(r.wanted, r.Arg)
 
 	case "PWD":
-		return say(257, "%s is the current folder.", quote(s.cwd))
+		return say(257, "%s is the current directory.", quote(s.cwd))
 	case "CWD":
 		return s.enter(r.Arg)
 	case "CDUP":

@@ -153,9 +153,9 @@ func percent(part, whole int64) string {
 	return fmt.Sprintf("%.1f%%", 100*min(1, float64(max(part, 0))/float64(max(whole, 1))))
 }
 
-// split parts a path so that the page can shorten its folder and keep its name.
-func split(p string) (parts struct{ Folder, Name string }) {
-	folder, name := path.Split(etc.Printable(p))
-	parts.Folder, parts.Name = strings.TrimSuffix(folder, "/"), "/"+name
+// split parts a path so that the page can shorten its directory and keep its name.
+func split(p string) (parts struct{ Dir, Name string }) {
+	directory, name := path.Split(etc.Printable(p))
+	parts.Dir, parts.Name = strings.TrimSuffix(directory, "/"), "/"+name
 	return parts
 }

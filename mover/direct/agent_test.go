@@ -53,7 +53,7 @@ func TestAgentKeepsToItsPathsByItself(t *testing.T) {
 	must(t, c.Write(own+"/a", 0, 1, 0o666, blank{}))
 }
 
-func TestConfineNeverLeavesTheFolders(t *testing.T) {
+func TestConfineNeverLeavesTheDirectories(t *testing.T) {
 	names := rapid.SampledFrom([]string{"", ".", "..", "pool", "poolx", "deep", ".gridms.1", "a\x00"})
 	rapid.Check(t, func(t *rapid.T) {
 		path := "/" + strings.Join(rapid.SliceOf(names).Draw(t, "names"), "/")
@@ -147,7 +147,7 @@ func TestLargeFileLeavesThePageCache(t *testing.T) {
 	n := startNode(t)
 	var fs unix.Statfs_t
 	if must(t, unix.Statfs(n.root, &fs)); fs.Type == unix.TMPFS_MAGIC {
-		t.Skip("the temporary folder is a tmpfs, which has nothing but its cache")
+		t.Skip("the temporary directory is a tmpfs, which has nothing but its cache")
 	}
 	c, file := n.client(t, true, 2), n.root+"/a"
 	must(t, c.Write(file, 0, size, 0o666, blank{}))

@@ -13,13 +13,13 @@ import (
 	"gridms/queue/job"
 )
 
-// Umask returns the permissions that new files and folders do not get.
+// Umask returns the permissions that new files and directories do not get.
 func (d *Disk) Umask() fs.FileMode { return fs.FileMode(d.umask) }
 
-// Mkdir makes one folder, durably, and with parents also those above it. It gets
+// Mkdir makes one directory, durably, and with parents also those above it. It gets
 // exactly the given mode, or if that is nil what the umask leaves.
 func (d *Disk) Mkdir(path string, mode *fs.FileMode, parents bool) (err error) {
-	defer explain(&err, "make the folder", path)
+	defer explain(&err, "make the directory", path)
 	find := d.find
 	if parents {
 		find = func(p string) (*place, error) { return d.locate(p, d.umask.making) }
@@ -47,16 +47,16 @@ func (d *Disk) Mkdir(path string, mode *fs.FileMode, parents bool) (err error) {
 	return cmp.Or(err, at.dir.sync())
 }
 
-// Rmdir removes an empty folder. One that an upload is writing to is not empty.
+// Rmdir removes an empty directory. One that an upload is writing to is not empty.
 func (d *Disk) Rmdir(path string) (err error) {
-	defer explain(&err, "remove the folder", path)
+	defer explain(&err, "remove the directory", path)
 	at, err := d.find(path)
 	if err != nil {
 		return err
 	}
 	defer at.close()
-	if st, err := at.stat(); err != nil || !isFolder(st) {
-		return cmp.Or(err, notFolder(at.path))
+	if st, err := at.stat(); err != nil || !isDir(st) {
+		return cmp.Or(err, notDir(at.path))
 	}
 	if err := unix.Unlinkat(at.dir.fd(), at.name, unix.AT_REMOVEDIR); err != nil {
 		return missingMeans(notFound(path), err)
@@ -64,7 +64,7 @@ func (d *Disk) Rmdir(path string) (err error) {
 	return at.dir.sync()
 }
 
-// Chmod sets the mode of a file or folder. Files belong to the daemon's account,
+// Chmod sets the mode of a file or directory. Files belong to the daemon's account,
 // so setuid and setgid on one would lend that account out, and are refused.
 func (d *Disk) Chmod(path string, mode fs.FileMode) (err error) {
 	defer explain(&err, "change the mode of", path)
@@ -74,14 +74,14 @@ func (d *Disk) Chmod(path string, mode fs.FileMode) (err error) {
 	}
 	defer at.close()
 	return at.pinned(func(name string, st unix.Stat_t) error {
-		if !isFolder(st) && mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+		if !isDir(st) && mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 			return job.Errorf(job.ErrDenied, "%s: files in the archive cannot be setuid or setgid", at.path)
 		}
 		return unix.Chmod(name, unixMode(mode))
 	})
 }
 
-// Chtimes sets the mtime of a file or folder.
+// Chtimes sets the mtime of a file or directory.
 func (d *Disk) Chtimes(path string, mtime time.Time) (err error) {
 	defer explain(&err, "change the time of", path)
 	at, err := d.find(path)
@@ -131,7 +131,7 @@ func redate(f *os.File, st unix.Stat_t, mtime time.Time) error {
 	return writeRecord(f, *before.Record, 0)
 }
 
-// pinned calls do with a name for the file or folder that no rename can turn
+// pinned calls do with a name for the file or directory that no rename can turn
 // into a link, and that works even if its mode lets nobody open it.
 func (p *place) pinned(do func(name string, st unix.Stat_t) error) error {
 	f, err := p.dir.openWith(p.name, unix.O_PATH)
@@ -145,7 +145,7 @@ func (p *place) pinned(do func(name string, st unix.Stat_t) error) error {
 		return err
 	case isLink(st):
 		return linkError(p.path)
-	case !isRegular(st) && !isFolder(st):
+	case !isRegular(st) && !isDir(st):
 		return job.Errorf(job.ErrUsage, "%s is not a regular file", p.path)
 	}
 	return do(procName(f), st)

@@ -31,7 +31,7 @@ func DefaultConfig() Config {
 // Validate reports the first setting that cannot work.
 func (c Config) Validate() error {
 	if c.Root == "" {
-		return errors.New("disk.root is not set; give the folder where the archive is mounted")
+		return errors.New("disk.root is not set; give the directory where the archive is mounted")
 	}
 	if _, err := job.CleanPlainPath(c.Root); err != nil {
 		return fmt.Errorf("disk.root: %w", err)
@@ -45,7 +45,7 @@ func (c Config) Validate() error {
 	return nil
 }
 
-// A Umask holds the permission bits that new files and folders do not get.
+// A Umask holds the permission bits that new files and directories do not get.
 type Umask uint32
 
 func (u Umask) String() string { return fmt.Sprintf("%03o", uint32(u)) }

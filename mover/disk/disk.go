@@ -1,5 +1,5 @@
 // Package disk is the only way to the shared disk. It confines paths to the
-// root, publishes files whole and durably, records their sums, and keeps what
+// root, publishes files whole and durably, records their checksums, and keeps what
 // is removed or replaced in a trash. docs/formats.md describes what it stores.
 //
 // Paths are absolute. Every operation opens the root afresh, looks for the
@@ -8,7 +8,7 @@
 // and nothing is written under its mount point.
 //
 // An attempt changes a final name only by a rename that needs something of its
-// own: a temporary file to rename, or a trash folder to rename into. It makes
+// own: a temporary file to rename, or a trash directory to rename into. It makes
 // these before it asks for permission, and [Disk.Fence] destroys them. However
 // long a DM sleeps between the permission and the deed, once it is fenced it
 // can do no harm.
@@ -46,7 +46,7 @@ type Disk struct {
 	umask   Umask
 	records bool
 	hook    func(step string) error
-	syncs   folderSyncs
+	syncs   dirSyncs
 	mounts  mountWatch
 
 	// renameat2 is the system call, whose flags some file systems refuse.
@@ -65,12 +65,12 @@ func New(cfg Config, hook func(step string) error) *Disk {
 	}
 	return &Disk{
 		root: path.Clean(cfg.Root), keep: cfg.Trash.D(), umask: cfg.Umask, records: cfg.Records, hook: hook,
-		syncs: folderSyncs{busy: map[folderID]*syncLine{}}, renameat2: unix.Renameat2, Now: time.Now,
+		syncs: dirSyncs{busy: map[dirID]*syncLine{}}, renameat2: unix.Renameat2, Now: time.Now,
 		mounts: mountWatch{fstab: "/etc/fstab"},
 	}
 }
 
-// Root returns the folder that holds the archive.
+// Root returns the directory that holds the archive.
 func (d *Disk) Root() string { return d.root }
 
 // KeepsRecords reports whether files get records, which is the setting disk.records.
@@ -106,7 +106,7 @@ func (d *Disk) Mark(cluster string) (err error) {
 	return root.sync()
 }
 
-func (d *Disk) writeMarker(root folder, cluster string) error {
+func (d *Disk) writeMarker(root directory, cluster string) error {
 	if err := d.hook("mark.write"); err != nil {
 		return err
 	}
@@ -146,14 +146,14 @@ func (d *Disk) Probe() (free, total int64, err error) {
 	if err := d.CheckMount(); err != nil {
 		return 0, 0, err
 	}
-	return space(d.statfs(func() (folder, error) { return d.openUnmarked(false) }))
+	return space(d.statfs(func() (directory, error) { return d.openUnmarked(false) }))
 }
 
 func space(st unix.Statfs_t, err error) (free, total int64, _ error) {
 	return int64(st.Bavail) * st.Frsize, int64(st.Blocks) * st.Frsize, err
 }
 
-func (d *Disk) statfs(open func() (folder, error)) (st unix.Statfs_t, err error) {
+func (d *Disk) statfs(open func() (directory, error)) (st unix.Statfs_t, err error) {
 	root, err := open()
 	if err != nil {
 		return st, err
@@ -166,12 +166,12 @@ func (d *Disk) statfs(open func() (folder, error)) (st unix.Statfs_t, err error)
 }
 
 // openUnmarked opens the root, which alone may be a link, unless its mount is refused.
-func (d *Disk) openUnmarked(rereadMounts bool) (folder, error) {
+func (d *Disk) openUnmarked(rereadMounts bool) (directory, error) {
 	f, err := openat(unix.AT_FDCWD, d.root, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return folder{}, job.Errorf(job.ErrUnavailable, "cannot open the shared disk %s: %v; is it mounted?", d.root, err)
+		return directory{}, job.Errorf(job.ErrUnavailable, "cannot open the shared disk %s: %v; is it mounted?", d.root, err)
 	}
-	root := folder{file: f}
+	root := directory{file: f}
 	mount, err := d.mounts.state(f, d.root, rereadMounts)
 	if err != nil {
 		err = job.Errorf(job.ErrUnavailable, "cannot tell how the shared disk %s is mounted: %v", d.root, err)
@@ -180,16 +180,16 @@ func (d *Disk) openUnmarked(rereadMounts bool) (folder, error) {
 	}
 	if err != nil {
 		root.close()
-		return folder{}, err
+		return directory{}, err
 	}
 	return root, nil
 }
 
 // openRoot opens the root of a disk that is mounted.
-func (d *Disk) openRoot() (folder, error) {
+func (d *Disk) openRoot() (directory, error) {
 	root, err := d.openUnmarked(false)
 	if err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
 	st, err := root.lstat(markerName)
 	if good := d.goodMarker.Load(); err == nil && (good == nil || !sameVersion(*good, st)) {
@@ -199,7 +199,7 @@ func (d *Disk) openRoot() (folder, error) {
 	}
 	if err != nil {
 		root.close()
-		return folder{}, d.badMarker(err)
+		return directory{}, d.badMarker(err)
 	}
 	return root, nil
 }

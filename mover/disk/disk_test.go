@@ -167,7 +167,7 @@ func TestThingsOfTheWrongKind(t *testing.T) {
 		must(t, err)
 	}
 	if !s.stat(".").Mode.IsDir() || !s.stat("dir").Mode.IsDir() || s.stat("fifo").Mode.Type() != fs.ModeIrregular {
-		t.Error("Stat does not tell folders and FIFOs from files")
+		t.Error("Stat does not tell directories and FIFOs from files")
 	}
 	s.wantTidy()
 }
@@ -200,7 +200,7 @@ func TestADefaultACLOutranksTheUmask(t *testing.T) {
 	const ownerAndGroupOnly = "\x02\x00\x00\x00" +
 		"\x01\x00\x07\x00\xff\xff\xff\xff" + "\x04\x00\x07\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
 	if err := unix.Setxattr(s.root, "system.posix_acl_default", []byte(ownerAndGroupOnly), 0); err != nil {
-		t.Skipf("needs ACLs in the temporary folder: %v", err)
+		t.Skipf("needs ACLs in the temporary directory: %v", err)
 	}
 	s.store("dir/a", "data")
 	wantMode(t, s.path("dir"), fs.ModeDir|0o770)

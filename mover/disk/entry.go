@@ -17,12 +17,12 @@ import (
 	"gridms/queue/job"
 )
 
-// A trash entry is a folder that holds the file, and a label beside it:
+// A trash entry is a directory that holds the file, and a label beside it:
 //
 //	ROOT/.gridms/trash/BUCKET/KEY-ID/data
 //	ROOT/.gridms/trash/BUCKET/KEY-ID.json
 //
-// The label is outside so that the folder is empty until the file arrives. One
+// The label is outside so that the directory is empty until the file arrives. One
 // rmdir then either shuts the attempt out, or shows that it came first.
 const (
 	trashName   = "trash"
@@ -32,7 +32,7 @@ const (
 	bucketLen   = 3  // of which the first name the bucket
 )
 
-// private is the umask of the trash: its files have left the folders that guarded them.
+// private is the umask of the trash: its files have left the directories that guarded them.
 const private Umask = 0o077
 
 // A label says what a trash entry holds.
@@ -48,9 +48,9 @@ type label struct {
 
 // An entry is a handle on a trash entry, any part of which may be missing.
 type entry struct {
-	bucket folder
+	bucket directory
 	name   string
-	dir    folder // open only in an entry from newEntry
+	dir    directory // open only in an entry from newEntry
 }
 
 func keyOf(relative string) string {
@@ -72,7 +72,7 @@ func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) 
 		return nil, err
 	}
 	key := keyOf(relative)
-	bucket, err := d.walk(bucketOf(key), func(parent folder, name string) (folder, error) {
+	bucket, err := d.walk(bucketOf(key), func(parent directory, name string) (directory, error) {
 		dir, err := private.making(parent, name)
 		if err == nil {
 			if err = parent.sync(); err != nil {
@@ -100,7 +100,7 @@ func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) 
 
 // removalTime returns the time for a new entry. It is later than that of any other
 // entry for the path, whatever clock gave those theirs, since Undelete goes by it.
-func (d *Disk) removalTime(bucket folder, key string) (time.Time, error) {
+func (d *Disk) removalTime(bucket directory, key string) (time.Time, error) {
 	earlier, err := entriesIn(bucket, key+"-")
 	if err != nil {
 		return time.Time{}, err
@@ -118,8 +118,8 @@ func (d *Disk) removalTime(bucket folder, key string) (time.Time, error) {
 	return removed.UTC(), nil
 }
 
-// make begins with the folder. In the other order a Fence could take the label
-// and leave the attempt to fill a folder that has none.
+// make begins with the directory. In the other order a Fence could take the label
+// and leave the attempt to fill a directory that has none.
 func (e *entry) make(l label) (err error) {
 	if err := unix.Mkdirat(e.bucket.fd(), e.name, 0o700); err != nil {
 		return err
@@ -140,8 +140,8 @@ func (e *entry) close() {
 }
 
 // receive links or renames the regular file at p into an entry from newEntry.
-func (e *entry) receive(p *place, move func(folder, string, folder, string) error) error {
-	if err := p.retrace(folder.enter); err != nil {
+func (e *entry) receive(p *place, move func(directory, string, directory, string) error) error {
+	if err := p.retrace(directory.enter); err != nil {
 		return err
 	}
 	if st, err := p.dir.lstat(p.name); err != nil || !isRegular(st) {
@@ -157,7 +157,7 @@ func (d *Disk) withEntries(p, prefix string, use func([]*entry) error) error {
 		return err
 	}
 	key := keyOf(relative)
-	bucket, err := d.walk(bucketOf(key), folder.enter)
+	bucket, err := d.walk(bucketOf(key), directory.enter)
 	if missing(err) {
 		return use(nil)
 	} else if err != nil {
@@ -172,7 +172,7 @@ func (d *Disk) withEntries(p, prefix string, use func([]*entry) error) error {
 }
 
 // entriesIn lists the entries whose names begin with prefix.
-func entriesIn(bucket folder, prefix string) ([]*entry, error) {
+func entriesIn(bucket directory, prefix string) ([]*entry, error) {
 	names, err := bucket.names()
 	if err != nil {
 		return nil, err
@@ -204,8 +204,8 @@ func (e *entry) label() (l label, err error) {
 	return l, err
 }
 
-// inside calls do with the entry's folder.
-func (e *entry) inside(do func(dir folder) error) error {
+// inside calls do with the entry's directory.
+func (e *entry) inside(do func(dir directory) error) error {
 	dir, err := e.bucket.enter(e.name)
 	if err != nil {
 		return err
@@ -216,7 +216,7 @@ func (e *entry) inside(do func(dir folder) error) error {
 
 // data describes the file and says when it arrived. An empty entry gives ENOENT.
 func (e *entry) data() (file unix.Stat_t, arrived time.Time, err error) {
-	err = e.inside(func(dir folder) error {
+	err = e.inside(func(dir directory) error {
 		if file, err = dir.lstat(dataName); err != nil {
 			return err
 		}
@@ -243,7 +243,7 @@ func (e *entry) removeIfEmpty() (empty bool, err error) {
 
 // drop removes the entry with its file.
 func (e *entry) drop() error {
-	if err := missingOK(e.inside(func(dir folder) error { return dir.unlink(dataName) })); err != nil {
+	if err := missingOK(e.inside(func(dir directory) error { return dir.unlink(dataName) })); err != nil {
 		return err
 	}
 	_, err := e.removeIfEmpty()

@@ -30,7 +30,7 @@ var causes = map[unix.Errno]struct {
 	unix.EROFS:        {job.ErrUnavailable, "the shared disk is mounted read-only"},
 	unix.ESTALE:       {job.ErrUnavailable, "check the shared disk's mount"},
 	unix.ENOTCONN:     {job.ErrUnavailable, "check the shared disk's mount"},
-	unix.EACCES:       {job.ErrDenied, "the daemon's account needs access to it and its folders"},
+	unix.EACCES:       {job.ErrDenied, "the daemon's account needs access to it and its directories"},
 	unix.EPERM:        {job.ErrDenied, "the daemon's account must own it"},
 	unix.EXDEV:        {job.ErrImpossible, "it is not on the same file system, or in the same quota project, as the trash"},
 	unix.EFBIG:        {job.ErrImpossible, "the shared disk cannot hold a file of this size"},

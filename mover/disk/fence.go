@@ -44,7 +44,7 @@ func shut(entries []*entry) (removed bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if err := missingOK(e.inside(folder.sync)); err != nil {
+		if err := missingOK(e.inside(directory.sync)); err != nil {
 			return false, err
 		}
 		removed = removed || l.Successor == 0
@@ -97,7 +97,7 @@ func (e *entry) rescue(p *place, temp string) error {
 	if err != nil || out.Ino == l.Successor || sameFile(out, old) {
 		return missingOK(err)
 	}
-	return missingOK(e.inside(func(dir folder) error {
+	return missingOK(e.inside(func(dir directory) error {
 		if err := p.dir.rename(temp, dir, dataName); err != nil {
 			return err
 		}

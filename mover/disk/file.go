@@ -14,7 +14,7 @@ import (
 	"gridms/queue/job"
 )
 
-// Info describes a file or folder.
+// Info describes a file or directory.
 type Info struct {
 	Size    int64
 	ModTime time.Time
@@ -43,7 +43,7 @@ func describe(st unix.Stat_t) Info {
 		}
 	}
 	switch {
-	case isFolder(st):
+	case isDir(st):
 		mode |= fs.ModeDir
 	case isLink(st):
 		mode |= fs.ModeSymlink
@@ -207,7 +207,7 @@ func (f *File) SetRecord(r Record) (err error) {
 	return nil
 }
 
-// Sync makes the file and its folders durable. It fails unless the file is
+// Sync makes the file and its directories durable. It fails unless the file is
 // unchanged and still bears its name.
 func (f *File) Sync() (err error) {
 	defer explain(&err, "sync", f.at.path)

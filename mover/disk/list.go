@@ -11,16 +11,16 @@ import (
 	"gridms/queue/job"
 )
 
-// listBatch is how many names are read from a folder at once.
+// listBatch is how many names are read from a directory at once.
 const listBatch = 1024
 
-// An Item is a name in a folder. Its Info has no Record, and may be a link's.
+// An Item is a name in a directory. Its Info has no Record, and may be a link's.
 type Item struct {
 	Name string
 	Info
 }
 
-// List yields what a folder holds, but for our own names and those of NFS, in the
+// List yields what a directory holds, but for our own names and those of NFS, in the
 // order of the file system. An error comes last.
 func (d *Disk) List(path string) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
@@ -66,18 +66,18 @@ func (d *Disk) list(path string, visit func(Item) bool) (err error) {
 	}
 }
 
-// enter opens the folder that bears the name.
-func (p *place) enter() (folder, error) {
+// enter opens the directory that bears the name.
+func (p *place) enter() (directory, error) {
 	st, err := p.stat()
 	if err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
-	if !isFolder(st) {
-		return folder{}, notFolder(p.path)
+	if !isDir(st) {
+		return directory{}, notDir(p.path)
 	}
 	return p.dir.enter(p.name)
 }
 
-func notFolder(path string) error {
-	return refusal(job.ErrConflict, unix.ENOTDIR, "%s is a file, where a folder is needed", path)
+func notDir(path string) error {
+	return refusal(job.ErrConflict, unix.ENOTDIR, "%s is a file, where a directory is needed", path)
 }

@@ -12,9 +12,9 @@ import (
 const defaultACL = "system.posix_acl_default"
 
 // apply returns the permissions to create with in dir, and whether they must
-// then be set again, to undo the daemon's own umask. Where a folder has a
+// then be set again, to undo the daemon's own umask. Where a directory has a
 // default ACL, that decides and no umask counts.
-func (u Umask) apply(dir folder, full uint32) (perm uint32, exact bool) {
+func (u Umask) apply(dir directory, full uint32) (perm uint32, exact bool) {
 	if n, err := unix.Fgetxattr(dir.fd(), defaultACL, nil); err == nil && n > 0 {
 		return full, false
 	}
@@ -24,7 +24,7 @@ func (u Umask) apply(dir folder, full uint32) (perm uint32, exact bool) {
 // allowed returns the permissions that a new file in dir may have: those that its
 // default ACL gives if it has one, as the kernel would decide, and else those that
 // the umask leaves.
-func (u Umask) allowed(dir folder) fs.FileMode {
+func (u Umask) allowed(dir directory) fs.FileMode {
 	const (
 		headerSize, entrySize     = 4, 8
 		owner, group, mask, other = 0x01, 0x04, 0x10, 0x20 // the tags of entries

@@ -12,13 +12,13 @@ import (
 	"gridms/queue/job"
 )
 
-// Move gives the file or folder at from the name to, durably, if permit agrees.
-// It makes no folders. A taken name gives job.ErrConflict, unless replace is set:
-// then a file goes to the trash, and an empty folder yields to a folder.
+// Move gives the file or directory at from the name to, durably, if permit agrees.
+// It makes no directories. A taken name gives job.ErrConflict, unless replace is set:
+// then a file goes to the trash, and an empty directory yields to a directory.
 //
 // A file gets its new name before it loses the old one, so a crash may leave it
 // with both, and the same move then finishes the work. After an error, Fence
-// both paths. The move of a folder is one rename, which cannot be fenced, but
+// both paths. The move of a directory is one rename, which cannot be fenced, but
 // which can destroy no file either.
 func (d *Disk) Move(from, to string, a job.Attempt, user string, replace bool, permit func() error) (err error) {
 	defer explain(&err, "move", from)
@@ -43,8 +43,8 @@ func (d *Disk) Move(from, to string, a job.Attempt, user string, replace bool, p
 		return ask(permit)
 	case src.path == dst.path:
 		return dst.taken()
-	case isFolder(st):
-		return m.folder()
+	case isDir(st):
+		return m.directory()
 	case isRegular(st):
 		return m.file()
 	}
@@ -86,7 +86,7 @@ func (m move) file() error {
 	if err := m.src.dir.expect(m.src.name, m.moved, errChanged); err != nil {
 		return err
 	}
-	if err := exit.receive(m.src, folder.rename); err != nil {
+	if err := exit.receive(m.src, directory.rename); err != nil {
 		return err
 	}
 	if err := cmp.Or(exit.dir.sync(), m.src.dir.sync()); err != nil {
@@ -133,7 +133,7 @@ func (m move) name() (err error) {
 	return u.publish(m.moved, m.replace, m.user, m.permit)
 }
 
-func (m move) folder() error {
+func (m move) directory() error {
 	if job.Within(m.dst.path, m.src.path) {
 		return refusal(job.ErrUsage, unix.EINVAL, "cannot move %s into itself", m.src.path)
 	}
@@ -143,8 +143,8 @@ func (m move) folder() error {
 		return err
 	case !m.replace:
 		return m.dst.taken()
-	case !isFolder(st):
-		return notFolder(m.dst.path)
+	case !isDir(st):
+		return notDir(m.dst.path)
 	}
 	if err := refuseLinks(m.src.dir, m.src.name, m.src.path); err != nil {
 		return err
@@ -155,19 +155,19 @@ func (m move) folder() error {
 	if err := m.src.disk.hook("move.rename"); err != nil {
 		return err
 	}
-	if err := cmp.Or(m.src.ready(m.src.name, m.moved), m.dst.retrace(folder.enter)); err != nil {
+	if err := cmp.Or(m.src.ready(m.src.name, m.moved), m.dst.retrace(directory.enter)); err != nil {
 		return err
 	}
-	// The kernel lets a folder overwrite nothing but an empty folder.
+	// The kernel lets a directory overwrite nothing but an empty directory.
 	if err := m.src.dir.rename(m.src.name, m.dst.dir, m.dst.name); err != nil {
 		return err
 	}
 	return cmp.Or(m.src.dir.sync(), m.dst.settle(m.moved))
 }
 
-// refuseLinks fails if the folder name in parent holds a link at any depth. A
+// refuseLinks fails if the directory name in parent holds a link at any depth. A
 // relative one would point elsewhere after a move.
-func refuseLinks(parent folder, name, full string) error {
+func refuseLinks(parent directory, name, full string) error {
 	dir, err := parent.enter(name)
 	if err != nil {
 		return missingOK(err)

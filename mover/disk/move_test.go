@@ -16,7 +16,7 @@ func TestAMoveKeepsTheRecordAndTrashesWhatItReplaces(t *testing.T) {
 		s.store("a", "moved")
 		s.store("dir/b", "old")
 		wantCode(t, "a move to a taken name", s.Move(s.path("a"), s.path("dir/b"), s.attempt(), "ann", false, nil), job.ErrConflict)
-		wantCode(t, "a move to a missing folder", s.Move(s.path("a"), s.path("no/b"), s.attempt(), "ann", true, nil), job.ErrNotFound)
+		wantCode(t, "a move to a missing directory", s.Move(s.path("a"), s.path("no/b"), s.attempt(), "ann", true, nil), job.ErrNotFound)
 		refuse := func() error { return job.ErrCancelled }
 		wantCode(t, "a move that is not permitted", s.Move(s.path("a"), s.path("dir/b"), s.attempt(), "ann", true, refuse), job.ErrCancelled)
 		s.wantContent("dir/b", "old")
@@ -72,7 +72,7 @@ func TestAFencedMoveChangesNoName(t *testing.T) {
 	}
 }
 
-func TestAnUploadIntoAFolderThatMovesDoesNotSucceed(t *testing.T) {
+func TestAnUploadIntoADirectoryThatMovesDoesNotSucceed(t *testing.T) {
 	for _, step := range []string{"upload.write", "upload.rename", "upload.syncdirs"} {
 		s := newSite(t)
 		d := s.dm(at(step, func() error {
@@ -92,10 +92,10 @@ func TestLinksAreNeitherMovedNorChanged(t *testing.T) {
 	must(t, os.Symlink("a", s.path("dir/sub/link")))
 	link := s.path("dir/sub/link")
 	for what, err := range map[string]error{
-		"moving it":         s.Move(link, s.path("b"), s.attempt(), "ann", true, nil),
-		"moving onto it":    s.Move(s.path("dir/sub/a"), link, s.attempt(), "ann", true, nil),
-		"moving its folder": s.Move(s.path("dir"), s.path("b"), s.attempt(), "ann", true, nil),
-		"Chmod":             s.Chmod(link, 0o777), "Chtimes": s.Chtimes(link, time.Now()), "Touch": s.Touch(link),
+		"moving it":            s.Move(link, s.path("b"), s.attempt(), "ann", true, nil),
+		"moving onto it":       s.Move(s.path("dir/sub/a"), link, s.attempt(), "ann", true, nil),
+		"moving its directory": s.Move(s.path("dir"), s.path("b"), s.attempt(), "ann", true, nil),
+		"Chmod":                s.Chmod(link, 0o777), "Chtimes": s.Chtimes(link, time.Now()), "Touch": s.Touch(link),
 		"Mkdir": s.Mkdir(link, nil, true), "Rmdir": s.Rmdir(link),
 	} {
 		wantCode(t, what, err, job.ErrDenied)

@@ -42,7 +42,7 @@ func (c *nfsClient) hidesNewNames(dir unix.Stat_t) bool {
 
 // uncached calls use, which looks up name in f, so that its outcome does not rest
 // on a cached look-up. It may call use again after ENOENT.
-func (f folder) uncached(name string, use func() error) error {
+func (f directory) uncached(name string, use func() error) error {
 	if f.nfs == nil || name == "." {
 		return use()
 	}
@@ -66,7 +66,7 @@ func (f folder) uncached(name string, use func() error) error {
 // revalidate makes the kernel ask the server about a name that it believes to exist,
 // which also refreshes the attributes. It does that before any exclusive creation,
 // and this one can never succeed, since a directory cannot be linked.
-func (f folder) revalidate(name string) error {
+func (f directory) revalidate(name string) error {
 	switch err := unix.Linkat(f.fd(), ".", f.fd(), name, 0); {
 	case errors.Is(err, unix.EEXIST), errors.Is(err, unix.EPERM), errors.Is(err, unix.EACCES), errors.Is(err, unix.EROFS):
 		return nil
@@ -76,7 +76,7 @@ func (f folder) revalidate(name string) error {
 }
 
 // confirmMiss gives ENOENT only if the server does not list name.
-func (f folder) confirmMiss(name string, use func() error) error {
+func (f directory) confirmMiss(name string, use func() error) error {
 	if listed, err := f.lists(name); err != nil {
 		return err
 	} else if !listed {
@@ -96,7 +96,7 @@ func (f folder) confirmMiss(name string, use func() error) error {
 	return missingMeans(errChanged, use())
 }
 
-func (f folder) lists(name string) (bool, error) {
+func (f directory) lists(name string) (bool, error) {
 	dir, err := f.enter(".") // for a position of its own
 	if err != nil {
 		return false, err
@@ -120,7 +120,7 @@ func (f folder) lists(name string) (bool, error) {
 var listings sync.RWMutex
 
 // rewind begins a listing of f that shows all that was done before.
-func (f folder) rewind() error {
+func (f directory) rewind() error {
 	if _, err := f.file.Seek(0, io.SeekStart); err != nil || f.nfs == nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (f folder) rewind() error {
 }
 
 // nextNames goes on with a listing, and gives io.EOF at its end.
-func (f folder) nextNames() ([]string, error) {
+func (f directory) nextNames() ([]string, error) {
 	listings.RLock()
 	defer listings.RUnlock()
 	return f.file.Readdirnames(listBatch)

@@ -11,12 +11,12 @@ import (
 	"gridms/queue/job"
 )
 
-// A place is a name in an open folder of the archive.
+// A place is a name in an open directory of the archive.
 type place struct {
 	disk    *Disk
 	path    string   // absolute and clean
-	parents []string // the folders between the root and the name
-	dir     folder
+	parents []string // the directories between the root and the name
+	dir     directory
 	name    string // "." for the root
 }
 
@@ -37,7 +37,7 @@ func (d *Disk) confine(p string) (clean, relative string, err error) {
 	return clean, relative, nil
 }
 
-// locate opens the folder that holds p, reaching each level by step.
+// locate opens the directory that holds p, reaching each level by step.
 func (d *Disk) locate(p string, step stepFunc) (*place, error) {
 	clean, relative, err := d.confine(p)
 	if err != nil {
@@ -54,7 +54,7 @@ func (d *Disk) locate(p string, step stepFunc) (*place, error) {
 
 // find is locate for a file that should exist. Nothing exists below a file.
 func (d *Disk) find(p string) (*place, error) {
-	at, err := d.locate(p, folder.enter)
+	at, err := d.locate(p, directory.enter)
 	if missing(err) {
 		return nil, notFound(p)
 	} else if errors.Is(err, job.ErrConflict) {
@@ -67,35 +67,35 @@ func notFound(p string) error {
 	return job.Errorf(job.ErrNotFound, "%s: no such file in the archive", p)
 }
 
-// A stepFunc opens the folder name in parent.
-type stepFunc func(parent folder, name string) (folder, error)
+// A stepFunc opens the directory name in parent.
+type stepFunc func(parent directory, name string) (directory, error)
 
-// walk opens the folder that names lead to from the root.
-func (d *Disk) walk(names []string, step stepFunc) (folder, error) {
+// walk opens the directory that names lead to from the root.
+func (d *Disk) walk(names []string, step stepFunc) (directory, error) {
 	dir, err := d.openRoot()
 	if err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
 	for i, name := range names {
 		next, err := step(dir, name)
 		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 			obstacle := path.Join(d.root, path.Join(names[:i+1]...))
-			err = notFolder(obstacle)
+			err = notDir(obstacle)
 			if st, statErr := dir.lstat(name); statErr == nil && isLink(st) {
 				err = linkError(obstacle)
 			}
 		}
 		dir.close()
 		if err != nil {
-			return folder{}, err
+			return directory{}, err
 		}
 		dir = next
 	}
 	return dir, nil
 }
 
-// making is the step that makes a missing folder, as mkdir under u would.
-func (u Umask) making(parent folder, name string) (folder, error) {
+// making is the step that makes a missing directory, as mkdir under u would.
+func (u Umask) making(parent directory, name string) (directory, error) {
 	dir, err := parent.enter(name)
 	if !missing(err) {
 		return dir, err
@@ -104,7 +104,7 @@ func (u Umask) making(parent folder, name string) (folder, error) {
 	if err := unix.Mkdirat(parent.fd(), name, perm); errors.Is(err, unix.EEXIST) {
 		return parent.enter(name)
 	} else if err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
 	if dir, err = parent.enter(name); err == nil && exact {
 		if err = setPerm(dir.file, perm); err != nil {
@@ -131,8 +131,8 @@ func (p *place) regular(code job.Code) (unix.Stat_t, error) {
 	switch {
 	case err != nil || isRegular(st):
 		return st, err
-	case isFolder(st):
-		return st, refusal(code, unix.EISDIR, "%s is a folder, not a file", p.path)
+	case isDir(st):
+		return st, refusal(code, unix.EISDIR, "%s is a directory, not a file", p.path)
 	}
 	return st, job.Errorf(code, "%s is not a regular file", p.path)
 }
@@ -150,7 +150,7 @@ func (p *place) taken() error {
 	return job.Errorf(job.ErrConflict, "%s exists already, and was left as it is", p.path)
 }
 
-// retrace walks to the folder again, and fails if the path now leads elsewhere.
+// retrace walks to the directory again, and fails if the path now leads elsewhere.
 func (p *place) retrace(step stepFunc) error {
 	dir, err := p.disk.walk(p.parents, step)
 	if missing(err) || errors.Is(err, job.ErrConflict) {
@@ -166,7 +166,7 @@ func (p *place) retrace(step stepFunc) error {
 	return dir.expect(".", held, errChanged)
 }
 
-// settle makes it durable that the path leads to file. It syncs every folder up
+// settle makes it durable that the path leads to file. It syncs every directory up
 // to the root, since whoever made them may not have done so yet.
 func (p *place) settle(file unix.Stat_t) error {
 	if err := p.disk.syncs.sync(p.dir); err != nil {
@@ -179,12 +179,12 @@ func (p *place) settle(file unix.Stat_t) error {
 }
 
 // ready checks, just before a rename, that temp is still file and that the path
-// still leads to this folder.
+// still leads to this directory.
 func (p *place) ready(temp string, file unix.Stat_t) error {
 	if err := p.dir.expect(temp, file, errFenced); err != nil {
 		return err
 	}
-	return p.retrace(folder.enter)
+	return p.retrace(directory.enter)
 }
 
 // publish gives temp, which is file, the name, unless that is taken.
@@ -204,7 +204,7 @@ func (p *place) publish(temp string, file unix.Stat_t, unlinkStep string) error 
 }
 
 // renameNew renames within dir, and gives EEXIST rather than overwrite.
-func (d *Disk) renameNew(dir folder, from, to, unlinkStep string) error {
+func (d *Disk) renameNew(dir directory, from, to, unlinkStep string) error {
 	if err := d.renameat2(dir.fd(), from, dir.fd(), to, unix.RENAME_NOREPLACE); !unsupported(err) {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 func siteWithRecords(t *testing.T) *site {
 	s := newSite(t)
 	if err := unix.Setxattr(s.root, recordAttr, []byte("?"), 0); err != nil {
-		t.Skipf("needs extended attributes in the temporary folder: %v", err)
+		t.Skipf("needs extended attributes in the temporary directory: %v", err)
 	}
 	return s
 }

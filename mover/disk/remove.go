@@ -18,7 +18,7 @@ func ask(permit func() error) error {
 }
 
 // Remove moves the regular file at path to the trash, if permit agrees. A
-// folder gives job.ErrUsage. After an error, Fence tells whether the file went.
+// directory gives job.ErrUsage. After an error, Fence tells whether the file went.
 func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() error) (err error) {
 	defer explain(&err, "remove", path)
 	at, err := d.find(path)
@@ -54,7 +54,7 @@ func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() err
 	if err := d.hook("remove.rename"); err != nil {
 		return err
 	}
-	if err := e.receive(at, folder.rename); err != nil {
+	if err := e.receive(at, directory.rename); err != nil {
 		return err
 	}
 
@@ -164,7 +164,7 @@ func (p *place) bringBack(e *entry, file unix.Stat_t, temp string, permit func()
 	if err := p.disk.hook("undelete.link"); err != nil {
 		return err
 	}
-	err = e.inside(func(dir folder) error { return dir.link(dataName, p.dir, temp) })
+	err = e.inside(func(dir directory) error { return dir.link(dataName, p.dir, temp) })
 	if err != nil {
 		return missingMeans(errChanged, err)
 	}

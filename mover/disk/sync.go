@@ -2,34 +2,34 @@ package disk
 
 import "sync"
 
-// folderSyncs lets files that land in a folder together share its fsync. A caller
+// dirSyncs lets files that land in a directory together share its fsync. A caller
 // joins the next fsync and never the one under way, which may have missed its change.
-type folderSyncs struct {
+type dirSyncs struct {
 	mu   sync.Mutex
-	busy map[folderID]*syncLine
+	busy map[dirID]*syncLine
 }
 
-type folderID struct{ device, inode uint64 }
+type dirID struct{ device, inode uint64 }
 
-// A syncLine is the callers at one folder.
+// A syncLine is the callers at one directory.
 type syncLine struct {
 	turn sync.Mutex // held during an fsync
 
-	// folderSyncs.mu guards these.
+	// dirSyncs.mu guards these.
 	callers int
 	next    func() error // runs once, and gives all who call it the outcome
 }
 
 // sync makes what has been done in f durable.
-func (s *folderSyncs) sync(f folder) error {
+func (s *dirSyncs) sync(f directory) error {
 	st, err := fstat(f.file)
 	if err != nil {
 		return err
 	}
-	return s.share(folderID{st.Dev, st.Ino}, f.sync)
+	return s.share(dirID{st.Dev, st.Ino}, f.sync)
 }
 
-func (s *folderSyncs) share(id folderID, fsync func() error) error {
+func (s *dirSyncs) share(id dirID, fsync func() error) error {
 	s.mu.Lock()
 	line := s.busy[id]
 	if line == nil {
@@ -60,9 +60,9 @@ func (s *folderSyncs) share(id folderID, fsync func() error) error {
 }
 
 // step is the step of a walk that makes the way durable.
-func (s *folderSyncs) step(parent folder, name string) (folder, error) {
+func (s *dirSyncs) step(parent directory, name string) (directory, error) {
 	if err := s.sync(parent); err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
 	return parent.enter(name)
 }

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestCallersDuringAFolderFsyncShareTheNextOneAndItsError(t *testing.T) {
+func TestCallersDuringADirectoryFsyncShareTheNextOneAndItsError(t *testing.T) {
 	const latecomers = 10
 	var (
-		s              = folderSyncs{busy: map[folderID]*syncLine{}}
-		id             = folderID{1, 2}
+		s              = dirSyncs{busy: map[dirID]*syncLine{}}
+		id             = dirID{1, 2}
 		begun, release = make(chan struct{}), make(chan struct{})
 		fsyncs         atomic.Int32
 		all            sync.WaitGroup
@@ -37,10 +37,10 @@ func TestCallersDuringAFolderFsyncShareTheNextOneAndItsError(t *testing.T) {
 		callers = s.busy[id].callers
 		s.mu.Unlock()
 	}
-	must(t, s.share(folderID{1, 3}, func() error { return nil })) // another folder does not wait
+	must(t, s.share(dirID{1, 3}, func() error { return nil })) // another directory does not wait
 	close(release)
 	all.Wait()
 	if fsyncs.Load() != 1 || len(s.busy) != 0 {
-		t.Errorf("%d fsyncs for the latecomers, and %d folders remembered; want 1 and 0", fsyncs.Load(), len(s.busy))
+		t.Errorf("%d fsyncs for the latecomers, and %d directories remembered; want 1 and 0", fsyncs.Load(), len(s.busy))
 	}
 }

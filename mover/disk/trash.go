@@ -43,7 +43,7 @@ func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
 		return Entry{}, file, err
 	}
 	// The label was written before the file came, perhaps long before, and by
-	// another clock than the folder's. The later time expires nothing early.
+	// another clock than the directory's. The later time expires nothing early.
 	if l.Removed.After(removed) {
 		removed = l.Removed
 	}
@@ -57,7 +57,7 @@ func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
 // scan calls visit with the entries of each bucket, until it returns false. One
 // bad entry or bucket hides no other: the first error is kept for the end.
 func (d *Disk) scan(visit func([]*entry) (more bool, err error)) error {
-	trash, err := d.walk([]string{job.HiddenPrefix, trashName}, folder.enter)
+	trash, err := d.walk([]string{job.HiddenPrefix, trashName}, directory.enter)
 	if err != nil {
 		return missingOK(err)
 	}
@@ -75,7 +75,7 @@ func (d *Disk) scan(visit func([]*entry) (more bool, err error)) error {
 	return first
 }
 
-func scanBucket(trash folder, name string, visit func([]*entry) (bool, error)) (more bool, err error) {
+func scanBucket(trash directory, name string, visit func([]*entry) (bool, error)) (more bool, err error) {
 	bucket, err := trash.enter(name)
 	if err != nil {
 		return true, err

@@ -68,7 +68,7 @@ func TestAnEntryBelongsToItsPath(t *testing.T) {
 		wantCode(t, "Undelete of "+c[0]+" "+c[1], s.undelete(c[0], c[1]), job.ErrNotFound)
 	}
 	_, err := s.Stat(s.path("mine"))
-	wantCode(t, "Stat of a folder that nothing needed", err, job.ErrNotFound)
+	wantCode(t, "Stat of a directory that nothing needed", err, job.ErrNotFound)
 	s.wantTidy("data")
 }
 
@@ -122,14 +122,14 @@ func TestEntriesExpireByTimeOfRemoval(t *testing.T) {
 	setModTime(t, s.path("a"), time.Unix(1e9, 0))
 	start := time.Now()
 	s.remove("a")
-	folder := strings.TrimSuffix(s.inTrash("*.json")[0], labelSuffix)
+	directory := strings.TrimSuffix(s.inTrash("*.json")[0], labelSuffix)
 
 	// The disk's clock is behind ours.
-	setModTime(t, folder, start.Add(-time.Hour))
+	setModTime(t, directory, start.Add(-time.Hour))
 	s.wantExpired(start.Add(s.keep-time.Nanosecond), 0)
 
 	// The DM slept for an hour between writing the label and moving the file.
-	setModTime(t, folder, start.Add(time.Hour).Truncate(time.Second))
+	setModTime(t, directory, start.Add(time.Hour).Truncate(time.Second))
 	s.wantExpired(start.Add(s.keep+time.Minute), 0)
 
 	expires := s.entries()[0].Expires

@@ -59,7 +59,7 @@ type Commit struct {
 	Permit func(info Info, replaces bool) error
 }
 
-// Create starts an upload to path, and makes the folders above it.
+// Create starts an upload to path, and makes the directories above it.
 func (d *Disk) Create(path string, a job.Attempt) (_ *Upload, err error) {
 	defer explain(&err, "create", path)
 	if err := d.hook("upload.create"); err != nil {
@@ -136,7 +136,7 @@ func (u *Upload) write(p []byte, off int64) error {
 	}
 	// A client should learn that its directory was moved while it still listens to answers.
 	if end := off + int64(len(p)); off/retraceEvery != end/retraceEvery {
-		return u.at.retrace(folder.enter)
+		return u.at.retrace(directory.enter)
 	}
 	return nil
 }
@@ -300,7 +300,7 @@ func (u *Upload) publish(st unix.Stat_t, replace bool, user string, permit func(
 	return u.rename(st, replace)
 }
 
-// seal checks the temporary file, records its sum and makes it durable.
+// seal checks the temporary file, records its checksum and makes it durable.
 func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 	written, err := u.Checksums()
 	if err != nil {
@@ -374,7 +374,7 @@ func (u *Upload) replace(st unix.Stat_t) error {
 	if err := d.hook("upload.trash"); err != nil {
 		return err
 	}
-	if err := u.entry.receive(u.at, folder.link); err != nil {
+	if err := u.entry.receive(u.at, directory.link); err != nil {
 		return err
 	}
 	if err := u.entry.dir.sync(); err != nil {

@@ -209,7 +209,7 @@ func TestReplaceKeepsAFileThatCameAtTheLastInstant(t *testing.T) {
 	}
 }
 
-func TestAStoreFailsIfItsFolderIsMovedAway(t *testing.T) {
+func TestAStoreFailsIfItsDirectoryIsMovedAway(t *testing.T) {
 	for step, moved := range map[string]string{"upload.rename": "", "upload.syncdirs": "data"} {
 		s := newSite(t)
 		d := s.dm(at(step, func() error {
@@ -249,7 +249,7 @@ func TestTransfersDoNotFloodThePageCache(t *testing.T) {
 	var fs unix.Statfs_t
 	must(t, unix.Statfs(s.root, &fs))
 	if fs.Type != unix.EXT4_SUPER_MAGIC && fs.Type != unix.XFS_SUPER_MAGIC {
-		t.Skip("needs the temporary folder on ext4 or XFS")
+		t.Skip("needs the temporary directory on ext4 or XFS")
 	}
 	const size, most = 3 * cache.Lag, cache.Lag + 2*cache.Window
 	a := s.attempt()

@@ -134,7 +134,7 @@ func (w *Walker) pageSize() int {
 }
 
 // turnPage reads the first size names that sort after those already taken.
-func (l *level) turnPage(ctx context.Context, dir folder, size int) error {
+func (l *level) turnPage(ctx context.Context, dir directory, size int) error {
 	var (
 		page   []string
 		beyond string // the first name that is known not to fit
@@ -177,24 +177,24 @@ func walked(dir, name string) bool {
 }
 
 // openDirectory opens the directory at an absolute path.
-func (d *Disk) openDirectory(dir string) (folder, error) {
+func (d *Disk) openDirectory(dir string) (directory, error) {
 	at, err := d.find(dir)
 	if err != nil {
-		return folder{}, err
+		return directory{}, err
 	}
 	defer at.close()
 	return at.enter()
 }
 
 // add notes the file at p, or reports that p is a directory.
-func (b *Batch) add(p *place) (directory bool, _ error) {
+func (b *Batch) add(p *place) (descend bool, _ error) {
 	st, err := p.dir.lstat(p.name)
 	attempt, temporary := attemptOf(p.name)
 	switch {
 	case err != nil:
 		return false, err
 	case !isRegular(st):
-		return isFolder(st) && !temporary, nil
+		return isDir(st) && !temporary, nil
 	case temporary:
 		b.Temps = append(b.Temps, TempFile{path.Dir(p.path), attempt})
 		return false, nil

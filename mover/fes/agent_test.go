@@ -104,7 +104,7 @@ func tracedNode(t *testing.T, transport, options string) *site {
 	return wrappedNode(s, transport, "strace -f --seccomp-bpf -qq -y -e signal=none -o "+s.file("trace")+" "+options)
 }
 
-func TestFilesAndFoldersAreFsynced(t *testing.T) {
+func TestFilesAndDirectoriesAreFsynced(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, transport string) {
 		s := tracedNode(t, transport, "-e trace=fsync")
 		c, seen := s.conn(), 0

@@ -89,7 +89,7 @@ func TestLateFailuresFailTheWrite(t *testing.T) {
 	}
 }
 
-func TestFailedFolderFsyncFailsTheRename(t *testing.T) {
+func TestFailedDirectoryFsyncFailsTheRename(t *testing.T) {
 	s := oddNode(t, quirks{
 		extensions: []string{fsyncExtension},
 		request:    on(fxpExtended, func(p packet) packet { return p.status(statusFailure) }),

@@ -49,7 +49,7 @@ var suite = []struct {
 		s.roundTrip(c, "large", noise(5<<20+7))
 	}},
 
-	{"awkward names and new folders", func(t *testing.T, s *site, c Conn) {
+	{"awkward names and new directories", func(t *testing.T, s *site, c Conn) {
 		temp := job.Attempt{Job: 7, N: 1}.TempName()
 		for _, name := range []string{
 			"a b", "-rf", "$(touch x);`y`'\"", "*", "zażółć/日本", "a\u00a0", " a%20b ", `a\b`, "a//b/./c", "new/" + temp,
@@ -164,7 +164,7 @@ var suite = []struct {
 		wantFile(t, elsewhere+"/secret", []byte("secret"))
 	}},
 
-	{"a configured folder may be a link", func(t *testing.T, s *site, _ Conn) {
+	{"a configured directory may be a link", func(t *testing.T, s *site, _ Conn) {
 		must(t, os.Symlink(t.TempDir(), s.path("link")))
 		s.node.Paths = append(s.node.Paths, s.path("link/"))
 		s.roundTrip(s.conn(), "link/new/file", noise(10))

@@ -87,7 +87,7 @@ func (s *Steward) surveyReads(ctx context.Context, jobs []job.Job) bool {
 		j := &jobs[i]
 		info, err := s.cfg.Mover.Stat(j.Path)
 		if err == nil && !info.Mode.IsRegular() {
-			err = job.Errorf(job.ErrUsage, "%s is a folder or a device, not a file", j.Path)
+			err = job.Errorf(job.ErrUsage, "%s is a directory or a device, not a file", j.Path)
 		}
 		infos[i] = info
 		findings[i] = ledger.Finding{ID: j.ID, Size: info.Size, Err: job.AsError(err)}

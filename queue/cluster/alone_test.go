@@ -73,7 +73,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 	}
 }
 
-func TestStateFolderIsGuarded(t *testing.T) {
+func TestStateDirectoryIsGuarded(t *testing.T) {
 	d := newSite(t, 1).snapshotEvery(4).start().dms[0]
 	d.compacted()
 	refused := func(words string, change func(*Config)) {

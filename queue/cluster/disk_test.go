@@ -117,7 +117,7 @@ func TestLeaderWhoseDiskHangsIsReplacedAndCloses(t *testing.T) {
 	says(t, leader.Close(), "gave up waiting")
 	close(thaw)
 	leader.hook.Store(nil)
-	eventually(t, "the folder is unlocked", func() bool {
+	eventually(t, "the directory is unlocked", func() bool {
 		leader.Cluster, _ = Open(leader.cfg, leader.list)
 		return leader.Cluster != nil
 	})

@@ -41,7 +41,7 @@ func BenchmarkAdler32(b *testing.B) {
 			h.Write(buffer)
 		}
 		if h.Sum32() != uint32(sum) {
-			b.Fatalf("the sums are %v and %08x", sum, h.Sum32())
+			b.Fatalf("the checksums are %v and %08x", sum, h.Sum32())
 		}
 	}})
 	heading(b, "Adler-32 of 256 KiB", "GB/s", "GridMS is faster by")

@@ -44,7 +44,7 @@ func newTrack(b *testing.B, o site.Options) *track {
 	return &track{Site: s, b: b, adler: buildAdler(b), ssh: ssh, globus: site.Globus(b, ssh)}
 }
 
-// A course is files that are to go from one folder to another, again and again.
+// A course is files that are to go from one directory to another, again and again.
 type course struct {
 	*track
 	verb     string // store or restore
@@ -54,7 +54,7 @@ type course struct {
 	size     int64 // of each
 }
 
-// course writes the files. Those for a restore are stored by GridMS, with their sums.
+// course writes the files. Those for a restore are stored by GridMS, with their checksums.
 func (t *track) course(verb string, files int, size int64) *course {
 	t.laps++
 	c := &course{track: t, verb: "store", from: t.Pool.File(fmt.Sprint("source", t.laps)).Path, size: size}
@@ -138,7 +138,7 @@ func (c *course) ours(transport string) side {
 	}}
 }
 
-// peer is a copy that is followed by a sum of what arrived.
+// peer is a copy that is followed by a checksum of what arrived.
 func (c *course) peer(name string, copyAll func()) side {
 	return side{name: name, run: copyAll, check: c.check, then: func() {
 		sum := exec.Command(c.adler, append([]string{"sum"}, c.names...)...)
@@ -182,7 +182,7 @@ func (c *course) gridFTP(flags ...string) side {
 }
 
 // rawTCP moves the files over one connection each, by sendfile and plain writes,
-// with no login, sum or fsync.
+// with no login, checksum or fsync.
 func (c *course) rawTCP() side {
 	listener, err := net.Listen("tcp", c.IP(200)+":0")
 	must(c.b, err)

@@ -25,7 +25,7 @@ const (
 	miB = 1 << 20
 	giB = 1 << 30
 
-	// memory is the folder for what is measured on tmpfs.
+	// memory is the directory for what is measured on tmpfs.
 	memory = "/dev/shm"
 )
 

@@ -26,7 +26,7 @@ func atRandom(n int) string {
 	return fmt.Sprintf("raw/0000%.16X", sha256.Sum256(fmt.Append(nil, n)))
 }
 
-// stores returns the list for n stores of 1 GiB, with sums and sizes.
+// stores returns the list for n stores of 1 GiB, with checksums and sizes.
 func stores(pool *site.FES, first, n int, name func(int) string) string {
 	var list strings.Builder
 	for i := first; i < first+n; i++ {

@@ -85,8 +85,8 @@ func (v *verdict) stores() {
 			return
 		}
 		v.want(r.after == q.content, s, "job %d stored %s, and the name then bore %s", q.job.ID, q.content, r.after)
-		v.want(!q.wrongSum, s, "job %d passed with a wrong sum", q.job.ID)
-		v.want(describes(q.job, s.data(q.content)), s, "job %d gave another size or sum than the file's", q.job.ID)
+		v.want(!q.wrongSum, s, "job %d passed with a wrong checksum", q.job.ID)
+		v.want(describes(q.job, s.data(q.content)), s, "job %d gave another size or checksum than the file's", q.job.ID)
 		v.want(!q.untilTape || r.onTape, s, "job %d was done before its file was on tape", q.job.ID)
 		// A source that could not be deleted is owned up to.
 		deleted := q.deleteSource && q.job.Reason == ""
@@ -105,8 +105,8 @@ func (v *verdict) restores() {
 			return
 		}
 		v.want(q.there == r.before, s, "job %d restored %s, and the pool got %s", q.job.ID, r.before, q.there)
-		v.want(!q.wrongSum, s, "job %d passed with a wrong sum", q.job.ID)
-		v.want(describes(q.job, s.data(r.before)), s, "job %d gave another size or sum than the file's", q.job.ID)
+		v.want(!q.wrongSum, s, "job %d passed with a wrong checksum", q.job.ID)
+		v.want(describes(q.job, s.data(r.before)), s, "job %d gave another size or checksum than the file's", q.job.ID)
 	})
 }
 

@@ -115,7 +115,7 @@ func (s *soak) measureAtRest() reading {
 	if !rested {
 		s.t.Errorf("%s did not follow a leader through %d collections", dm.Name, needed)
 	}
-	maps.Copy(r, s.measureFolders())
+	maps.Copy(r, s.measureDirs())
 	return r
 }
 
@@ -123,9 +123,9 @@ func follows(metrics map[string]float64) bool {
 	return metrics["gridms_dm_has_leader"] == 1 && metrics["gridms_dm_is_leader"] == 0
 }
 
-// measureFolders returns the size of the survivor's state, and for the rest the
+// measureDirs returns the size of the survivor's state, and for the rest the
 // most that any DM has: those that are killed are the ones to leave files behind.
-func (w *world) measureFolders() reading {
+func (w *world) measureDirs() reading {
 	left, err := os.ReadDir(os.TempDir())
 	if err != nil {
 		w.t.Error(err)

@@ -220,7 +220,7 @@ func (n *nemesis) restart(d dice) string {
 }
 
 // wipe waits for an empty DM to have its vote back before it wipes another, since
-// no cluster survives the loss of half its state folders.
+// no cluster survives the loss of half its state directories.
 func (n *nemesis) wipe(d dice) string {
 	dm, free := n.victim(d)
 	defer free()
@@ -229,7 +229,7 @@ func (n *nemesis) wipe(d dice) string {
 	}
 	n.crash(dm, dm.Wipe)
 	site.Until(n.t, dm.Name+" has joined again", func() bool { return strings.Contains(dm.Stderr(), "joined the cluster") || !n.alive(dm) })
-	return "state folder wiped"
+	return "state directory wiped"
 }
 
 func (n *nemesis) whole(d dice) bool {

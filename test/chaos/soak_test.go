@@ -154,13 +154,13 @@ func (s *soak) clearAway() {
 	var err error
 	s.aged, err = filepath.Glob(s.Root + "/.gridms/trash/*/*")
 	s.must(err)
-	// Each label sorts after its folder, and must be aged first.
+	// Each label sorts after its directory, and must be aged first.
 	for _, path := range slices.Backward(s.aged) {
 		s.must(age(path))
 	}
 }
 
-// age backdates an entry's folder or label. Two days are enough for an empty one
+// age backdates an entry's directory or label. Two days are enough for an empty one
 // too, and the rest makes up for a step of the queue's time, which delays a purge.
 func age(path string) error {
 	then := time.Now().Add(-48*time.Hour - 2*mostSkew)
@@ -178,8 +178,8 @@ func age(path string) error {
 	return nil // it has been purged already
 }
 
-// overdue reports whether an entry's folder or label is still there and old. A DM
-// that dies while it purges leaves an empty folder, whose day begins only then.
+// overdue reports whether an entry's directory or label is still there and old. A DM
+// that dies while it purges leaves an empty directory, whose day begins only then.
 func overdue(path string) bool {
 	info, err := os.Lstat(strings.TrimSuffix(path, ".json"))
 	if err != nil {

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	site.Main(m)
 }
 
-// packages returns the folder that holds them, built once a run.
+// packages returns the directory that holds them, built once a run.
 func packages(t *testing.T) string {
 	t.Helper()
 	must(t, buildPackages())

@@ -22,7 +22,7 @@ func oneDM(t *testing.T) *machine {
 	return m
 }
 
-// useDMF configures the stand-in, as the given program with the given state folder.
+// useDMF configures the stand-in, as the given program with the given state directory.
 func (m *machine) useDMF(program, dir string) {
 	m.Helper()
 	text := "[dmf]\npoll = '100ms'\n"
@@ -53,7 +53,7 @@ func TestTheServiceFromInstallToPurge(t *testing.T) {
 	equal(t, "what other accounts can read", m.sh("find /var/lib/gridms -maxdepth 1 -type f -size +0 -perm /o+r"), "")
 	m.awaitStatus("dm1 leads, 1 of 1 DMs up")
 
-	t.Log("a file goes to tape and back, through a setgid folder")
+	t.Log("a file goes to tape and back, through a setgid directory")
 	m.sh("install -d -o gridms -g gridms -m 2775 /dmf/run")
 	m.sh(admin + " -p 2222 admin@dm1 store pool01:/pool/a run/1/a --until tape; " + admin + " -p 2222 admin@dm1 mkdir -m 2770 run/2")
 	m.sh("setpriv --reuid gridms gridmsd dmsim --dir /var/lib/gridms/dmsim dmput -r -w /dmf/run/1/a")

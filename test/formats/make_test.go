@@ -10,11 +10,11 @@ import (
 	"gridms/test/site"
 )
 
-var version = flag.String("make", "", "the name of a new folder of fixtures, such as v4")
+var version = flag.String("make", "", "the name of a new directory of fixtures, such as v4")
 
 // A fixture has these files beside the answers.
 const (
-	tarball = "site.tar.gz" // the state folder, a backup, the shared disk and a pool
+	tarball = "site.tar.gz" // the state directory, a backup, the shared disk and a pool
 	uriFile = "uri.txt"     // as dCache would keep it
 )
 
@@ -122,7 +122,7 @@ func wantNoMention(t *testing.T, place string, parts []string) {
 	}
 }
 
-// snapshots returns the folders of those that are whole.
+// snapshots returns the directories of those that are whole.
 func snapshots(t *testing.T, s *site.Site) []string {
 	t.Helper()
 	found, err := filepath.Glob(s.DM.StateDir + "/snapshots/*[0-9]")

@@ -12,8 +12,8 @@ import (
 )
 
 // The packages that own the other formats test that a newer one is refused:
-// queue/cluster the state folder, queue/ledger the SQLite file and log entries,
-// and mover/disk the marker, the recorded sum and the trash.
+// queue/cluster the state directory, queue/ledger the SQLite file and log entries,
+// and mover/disk the marker, the recorded checksum and the trash.
 
 const (
 	future = 1000
@@ -32,7 +32,7 @@ func forge(t *testing.T, path string, offset int) []byte {
 	return data
 }
 
-// forgeSnapshot also mends the sum, lest the snapshot be taken for a damaged one.
+// forgeSnapshot also mends the checksum, lest the snapshot be taken for a damaged one.
 func (f fixture) forgeSnapshot(offset int) {
 	dir := snapshots(f.t, f.Site)[0]
 	sum := crc64.Checksum(forge(f.t, filepath.Join(dir, "state.bin"), offset), crc64.MakeTable(crc64.ECMA))

@@ -33,7 +33,7 @@ func (dm *DM) Tool(command string, args ...string) Result {
 	return Spawn(s.t, exec.Command(Program(s.t, "gridmsd"), args...)).Wait()
 }
 
-// Wipe kills the daemon and removes its state folder.
+// Wipe kills the daemon and removes its state directory.
 func (dm *DM) Wipe() {
 	dm.site.t.Helper()
 	dm.Kill()

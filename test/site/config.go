@@ -70,7 +70,7 @@ type table = map[string]any
 func (s *Site) ConfigFile() string { return s.Path("gridms.toml") }
 
 // Configure lays TOML over the configuration file. Tables are merged key by key,
-// and those in arrays are matched by name. $SITE stands for the site's folder and
+// and those in arrays are matched by name. $SITE stands for the site's directory and
 // $ROOT for the shared disk. New users get keys. Running DMs are not told.
 func (s *Site) Configure(text string) {
 	s.t.Helper()

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// A FES is a pool node: a folder behind a stock sshd, which lets the mover's key
+// A FES is a pool node: a directory behind a stock sshd, which lets the mover's key
 // in as the account that runs the tests.
 type FES struct {
 	Name, Dir   string

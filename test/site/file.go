@@ -41,7 +41,7 @@ func (f File) String() string {
 	return f.fes + ":" + f.Path
 }
 
-// Write makes the file and its folders, as if some time ago.
+// Write makes the file and its directories, as if some time ago.
 func (f File) Write(data []byte) File {
 	f.t.Helper()
 	must(f.t, os.MkdirAll(filepath.Dir(f.Path), 0o755))
@@ -72,7 +72,7 @@ func (f File) Want(data []byte) {
 	got, err := os.ReadFile(f.Path)
 	must(f.t, err)
 	if !bytes.Equal(got, data) {
-		f.t.Fatalf("%v has %d bytes with sum %s, want %d with %s", f, len(got), Sum(got), len(data), Sum(data))
+		f.t.Fatalf("%v has %d bytes with checksum %s, want %d with %s", f, len(got), Sum(got), len(data), Sum(data))
 	}
 }
 
@@ -112,7 +112,7 @@ func (s *Site) Settle() {
 	Until(s.t, "no temporary file is left", func() bool { return len(s.Temporaries()) == 0 })
 }
 
-// volume makes a folder, which is a file system of its own if it has a size.
+// volume makes a directory, which is a file system of its own if it has a size.
 func (s *Site) volume(name string, size int64) string {
 	s.t.Helper()
 	dir := s.Path(name)

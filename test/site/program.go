@@ -67,7 +67,7 @@ func program(t testing.TB, variant, pkg string, env, flags []string) string {
 	return path
 }
 
-// TouchSources lists every folder of the module. The go command notes what a
+// TouchSources lists every directory of the module. The go command notes what a
 // test reads, and would otherwise repeat a cached pass after the programs changed.
 func TouchSources() error {
 	mod, err := exec.Command("go", "env", "GOMOD").Output()

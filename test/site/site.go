@@ -2,7 +2,7 @@
 // the daemon on each DM, OpenSSH's sshd on each FES node, and its ssh as the
 // client. Everything ends with the test, and logs are shown if it fails.
 //
-// A site has four users: the clients lofar and atlas, each confined to a folder
+// A site has four users: the clients lofar and atlas, each confined to a directory
 // of its name; the admin ops; and the viewer watch.
 package site
 
@@ -29,14 +29,14 @@ type Options struct {
 	// Config is TOML that is laid over the usual configuration, as by Configure.
 	Config string
 
-	// Sizes in bytes of the shared disk, each state folder and each pool. Those
+	// Sizes in bytes of the shared disk, each state directory and each pool. Those
 	// that are set become file systems of their own, which takes root.
 	DiskSize, StateSize, PoolSize int64
 
-	Parent string // where the site's folder goes, if not in the usual place
+	Parent string // where the site's directory goes, if not in the usual place
 }
 
-// A Site is a folder, a range of loopback addresses, and the processes on them.
+// A Site is a directory, a range of loopback addresses, and the processes on them.
 type Site struct {
 	Dir  string // holds everything
 	Root string // of the shared disk
@@ -105,7 +105,7 @@ func New(t testing.TB, o Options) *Site {
 	return s
 }
 
-// Path returns a path within the site's folder.
+// Path returns a path within the site's directory.
 func (s *Site) Path(name ...string) string {
 	return filepath.Join(append([]string{s.Dir}, name...)...)
 }

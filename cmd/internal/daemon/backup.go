@@ -22,7 +22,7 @@ import (
 
 // Backup writes a copy of node's queue to w. A running daemon makes it, so that
 // no second account opens the live database; otherwise it is read from the
-// state folder.
+// state directory.
 func Backup(ctx context.Context, node Node, w io.Writer) error {
 	if !running(node) {
 		return asOwner(node.StateDir, func() error { return queue.Backup(node.StateDir, w) })
@@ -50,7 +50,7 @@ func asOwner(dir string, work func() error) error {
 	}
 	gid, ownersGID := os.Getegid(), int(st.Gid)
 	if owner, err := user.LookupId(strconv.Itoa(int(st.Uid))); err == nil {
-		ownersGID, _ = strconv.Atoi(owner.Gid) // the folder's may well be root's
+		ownersGID, _ = strconv.Atoi(owner.Gid) // the directory's may well be root's
 	}
 	groups, err := syscall.Getgroups()
 	if err != nil {
@@ -67,7 +67,7 @@ func asOwner(dir string, work func() error) error {
 func BackupFile(ctx context.Context, node Node, path string) (err error) {
 	dir := filepath.Dir(path)
 	if sameFile(dir, node.StateDir) {
-		return job.Errorf(job.ErrUsage, "%s is in the state folder, and would be lost with it; choose another place", path)
+		return job.Errorf(job.ErrUsage, "%s is in the state directory, and would be lost with it; choose another place", path)
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return job.Errorf(job.ErrUsage, "%s is not a regular file; name a file, or - for stdout", path)
@@ -87,7 +87,7 @@ func BackupFile(ctx context.Context, node Node, path string) (err error) {
 }
 
 // Recover makes node, which must be stopped, the only member of a new cluster.
-// Its queue is the backup, or with none what its state folder holds.
+// Its queue is the backup, or with none what its state directory holds.
 func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if running(node) {
 		return fmt.Errorf("%s is running; stop every DM first", node.Name)

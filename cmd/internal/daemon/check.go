@@ -210,7 +210,7 @@ func (c checker) audit(context.Context) (string, error) {
 			err = unix.Access(dir, unix.W_OK|unix.X_OK)
 		}
 		if err != nil {
-			return "", fmt.Errorf("cannot keep the audit log in %s: %w; name a file in a folder that the daemon's account owns", file, err)
+			return "", fmt.Errorf("cannot keep the audit log in %s: %w; name a file in a directory that the daemon's account owns", file, err)
 		}
 	}
 	return c.Audit.File, nil
@@ -235,7 +235,7 @@ func (c checker) state(context.Context) (string, error) {
 		err = unix.Access(dir, unix.W_OK|unix.X_OK)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot write in %s: %w; make %s a folder that the daemon's account owns", dir, err, c.node.StateDir)
+		return "", fmt.Errorf("cannot write in %s: %w; make %s a directory that the daemon's account owns", dir, err, c.node.StateDir)
 	}
 	for ; dir != "/"; dir = filepath.Dir(dir) {
 		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
@@ -245,7 +245,7 @@ func (c checker) state(context.Context) (string, error) {
 	return good, nil
 }
 
-// login logs in to a FES node, looks for each of its folders, and tries its transport.
+// login logs in to a FES node, looks for each of its directories, and tries its transport.
 func (c checker) login(ctx context.Context, node fes.Node) (string, error) {
 	pool, err := fes.NewPool(c.Mover, []fes.Node{node}, slog.New(slog.DiscardHandler))
 	if err != nil {

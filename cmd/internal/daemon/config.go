@@ -157,7 +157,7 @@ func read(path string) (*Config, error) {
 	return c, nil
 }
 
-// anchor makes every path on this DM absolute, starting at the file's folder.
+// anchor makes every path on this DM absolute, starting at the file's directory.
 func (c *Config) anchor() {
 	one := func(p *string) {
 		if *p != "" && !filepath.IsAbs(*p) {
@@ -264,7 +264,7 @@ func (c *Config) checkNodes() error {
 			fault("peer is %q; the other DMs call this address, so it needs a host", n.Peer)
 		}
 		if n.StateDir == "" {
-			fault("state_dir must name a folder on a local disk")
+			fault("state_dir must name a directory on a local disk")
 		} else if c.Disk.Root != "" && job.Within(filepath.Clean(n.StateDir), filepath.Clean(c.Disk.Root)) {
 			fault("state_dir is in the archive, where users could reach it and DMF could move it to tape; keep it on a local disk")
 		}

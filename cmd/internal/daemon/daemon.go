@@ -144,7 +144,7 @@ func launch(ctx context.Context, run func(context.Context)) (stop func()) {
 }
 
 // open builds the parts. Whatever can be refused without touching the state
-// folder or the cluster comes first.
+// directory or the cluster comes first.
 func (d *daemon) open() error {
 	cfg, hook := d.started, faultHook(d.log)
 	keys, keysErr := cfg.loadKeys()
@@ -187,7 +187,7 @@ func (d *daemon) open() error {
 	}); err != nil {
 		return err
 	}
-	// The queue has locked the folder, so a socket there is nobody's.
+	// The queue has locked the directory, so a socket there is nobody's.
 	if d.local, err = gateway.ListenLocal(d.node.StateDir); err != nil {
 		return err
 	}
@@ -222,8 +222,8 @@ func (d *daemon) open() error {
 	return nil
 }
 
-// MakeStateDir lets every account reach the socket in a new folder, and none
-// list it. A folder that exists keeps the mode that its owner chose.
+// MakeStateDir lets every account reach the socket in a new directory, and none
+// list it. A directory that exists keeps the mode that its owner chose.
 func MakeStateDir(dir string) error {
 	err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755)
 	if err == nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // faultHook lets tests stop the daemon at one exact step, through files in the
-// folder $GRIDMS_FAULTS. Every step appends its label to the file "trace". If
+// directory $GRIDMS_FAULTS. Every step appends its label to the file "trace". If
 // there is a file LABEL, the step creates LABEL.reached and does as it says:
 //
 //	fail    the step returns an error
@@ -22,7 +22,7 @@ import (
 //	kill    the daemon gets SIGKILL
 //	pause   the step waits until the file is removed
 //
-// The first three act once, even if several daemons share the folder.
+// The first three act once, even if several daemons share the directory.
 func faultHook(log *slog.Logger) func(step string) error {
 	dir := os.Getenv("GRIDMS_FAULTS")
 	if dir == "" {

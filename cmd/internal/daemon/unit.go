@@ -48,7 +48,7 @@ func (u Unit) has(key, word string) bool { return slices.Contains(strings.Fields
 // opensPort reports whether systemd opens the gateway's port for the service.
 func (u Unit) opensPort() bool { return u.has("Requires", "gridms.socket") }
 
-// provides reports whether systemd makes path, or a folder above it, for the
+// provides reports whether systemd makes path, or a directory above it, for the
 // service's account at each start.
 func (u Unit) provides(path string) bool {
 	path = filepath.Clean(path)

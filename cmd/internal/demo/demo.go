@@ -23,7 +23,7 @@ const timeLimit = 2 * time.Minute
 // Options say how to run the demo.
 type Options struct {
 	Program string // gridmsd
-	Dir     string // new or empty, and left in place; "" for a temporary folder
+	Dir     string // new or empty, and left in place; "" for a temporary directory
 	Keep    bool   // stay up until the context ends
 	Colour  bool
 }
@@ -71,7 +71,7 @@ func makeDir(dir string) (string, error) {
 	} else if err = os.MkdirAll(dir, 0o755); err == nil {
 		var entries []os.DirEntry
 		if entries, err = os.ReadDir(dir); len(entries) > 0 {
-			return "", job.Errorf(job.ErrUsage, "demo: %s is not empty; name a new folder", dir)
+			return "", job.Errorf(job.ErrUsage, "demo: %s is not empty; name a new directory", dir)
 		}
 	}
 	if err == nil {
@@ -80,7 +80,7 @@ func makeDir(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.EvalSymlinks(dir) // the DMs follow no link below a pool's folder
+	return filepath.EvalSymlinks(dir) // the DMs follow no link below a pool's directory
 }
 
 // invite prints lines that work as they are pasted.

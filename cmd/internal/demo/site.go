@@ -28,7 +28,7 @@ import (
 //go:embed site.toml
 var configTemplate string
 
-// A site is three DMs, four FES nodes and a tape library, all in one folder.
+// A site is three DMs, four FES nodes and a tape library, all in one directory.
 type site struct {
 	Program, Dir string
 	DMs          []*dm

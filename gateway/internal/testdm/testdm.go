@@ -32,7 +32,7 @@ import (
 // Timeout is how long anything may take before a test gives up on it.
 const Timeout = time.Minute
 
-// A DM has the clients lofar and atlas, each with a folder of its name, and the
+// A DM has the clients lofar and atlas, each with a directory of its name, and the
 // viewer watch. It ends with the test.
 type DM struct {
 	Root    string
@@ -101,10 +101,10 @@ func (dm *DM) Caller(user string) *archive.Caller {
 // OnStep has hook called before each labelled step of the disk.
 func (dm *DM) OnStep(hook func(step string) error) { dm.hook.Store(&hook) }
 
-// Path returns the path of a name in lofar's folder.
+// Path returns the path of a name in lofar's directory.
 func (dm *DM) Path(name string) string { return filepath.Join(dm.Root, "lofar", name) }
 
-// Write makes a file, and its folders, behind the DM's back.
+// Write makes a file, and its directories, behind the DM's back.
 func (dm *DM) Write(name, content string) {
 	dm.t.Helper()
 	dm.Must(os.MkdirAll(filepath.Dir(dm.Path(name)), 0o755))

@@ -83,7 +83,7 @@ func squeeze(name string) string {
 }
 
 // appendColumn adds the column called name to those of a header or an object.
-// An unknown name is refused: it may be a sum, misspelt, that would go unchecked.
+// An unknown name is refused: it may be a checksum, misspelt, that would go unchecked.
 func appendColumn(have []column, name string, kind job.Kind) ([]column, error) {
 	c, ok := columnNamed(name, kind)
 	switch {

@@ -26,14 +26,14 @@ func mkdir(args []string) (action, error) {
 			mode = new(change(fs.ModeDir|fs.ModePerm, c.Caller.Umask()))
 		}
 		for _, name := range f.operands {
-			if err := c.makeFolder(f, name, mode); err != nil {
+			if err := c.makeDir(f, name, mode); err != nil {
 				c.fail(err, "cannot create directory '%s'", name)
 			}
 		}
 	}, err
 }
 
-func (c *call) makeFolder(f flags, name string, mode *fs.FileMode) error {
+func (c *call) makeDir(f flags, name string, mode *fs.FileMode) error {
 	p, err := c.resolve(name)
 	if err != nil {
 		return err
@@ -41,15 +41,15 @@ func (c *call) makeFolder(f flags, name string, mode *fs.FileMode) error {
 	err = c.Caller.Mkdir(p, mode)
 	parent := parentOf(name)
 	if parent == "" && !path.IsAbs(name) {
-		parent = c.Dir // a user's own top folder may not have been made yet
+		parent = c.Dir // a user's own top directory may not have been made yet
 	}
 	if f.has("p") && parent != "" && errors.Is(err, fs.ErrNotExist) {
-		if err = c.makeFolder(f, parent, nil); err == nil {
+		if err = c.makeDir(f, parent, nil); err == nil {
 			err = c.Caller.Mkdir(p, mode)
 		}
 	}
 	if f.has("p") && errors.Is(err, fs.ErrExist) {
-		if _, notFolder := c.Folder(p); notFolder == nil {
+		if _, notDir := c.ResolveDir(p); notDir == nil {
 			return nil
 		}
 	}
@@ -73,10 +73,10 @@ func rmdir(args []string) (action, error) {
 	f, err := needing(1, "p,parents ignore-fail-on-non-empty", args)
 	return func(_ context.Context, c *call) {
 		for _, name := range f.operands {
-			err := c.removeFolder(name)
+			err := c.removeDir(name)
 			for err == nil && f.has("p") && parentOf(name) != "" {
 				name = parentOf(name)
-				err = c.removeFolder(name)
+				err = c.removeDir(name)
 			}
 			if err != nil && (!errors.Is(err, syscall.ENOTEMPTY) || !f.has("ignore-fail-on-non-empty")) {
 				c.fail(err, "failed to remove '%s'", name)
@@ -85,7 +85,7 @@ func rmdir(args []string) (action, error) {
 	}, err
 }
 
-func (c *call) removeFolder(name string) error {
+func (c *call) removeDir(name string) error {
 	p, err := c.resolve(name)
 	if err == nil && isDot(name) {
 		err = errDot
@@ -112,7 +112,7 @@ func mv(args []string) (action, error) {
 		return nil, errors.New("-T takes one source and one destination")
 	}
 	return func(ctx context.Context, c *call) {
-		_, err := c.Folder(target)
+		_, err := c.ResolveDir(target)
 		into := err == nil && !f.has("T")
 		if err != nil && (!isAbsent(err) || f.has("t") || len(sources) > 1) {
 			c.fail(err, "target '%s'", target)
@@ -149,7 +149,7 @@ func (c *call) move(ctx context.Context, f flags, from, to string) {
 		err = errDot
 	case src.path == dst.path:
 		err = errors.New("they are the same file")
-	case !src.IsDir() && archive.SpellsFolder(to):
+	case !src.IsDir() && archive.SpellsDir(to):
 		err = syscall.ENOTDIR
 	default:
 		err = c.Session.Move(ctx, src.path, dst.path, replace)
@@ -196,7 +196,7 @@ func chmod(args []string) (action, error) {
 }
 
 // statToChange is statOperand for a command that would otherwise work its way down from
-// a folder that is not the caller's, to those that are.
+// a directory that is not the caller's, to those that are.
 func (c *call) statToChange(name string) (file, error) {
 	f, err := c.statOperand(name)
 	if f.path != "" {

@@ -13,7 +13,7 @@ import (
 	"gridms/gateway/archive"
 )
 
-// maxListed is how many names of one folder may be held, in order to sort them.
+// maxListed is how many names of one directory may be held, in order to sort them.
 const maxListed = 1_000_000
 
 // fileOverhead is the memory that a file in a list takes beside its names.
@@ -34,14 +34,14 @@ func (e Env) statOperand(name string) (f file, err error) {
 	if f.path, err = e.resolve(name); err != nil {
 		return file{shown: name}, err
 	}
-	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && archive.SpellsFolder(name) {
+	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && archive.SpellsDir(name) {
 		err = syscall.ENOTDIR
 	}
 	return f, err
 }
 
-// Folder returns the absolute path of name, which must be a folder.
-func (e Env) Folder(name string) (string, error) {
+// ResolveDir returns the absolute path of name, which must be a directory.
+func (e Env) ResolveDir(name string) (string, error) {
 	f, err := e.statOperand(name)
 	if err == nil && !f.IsDir() {
 		err = syscall.ENOTDIR
@@ -49,10 +49,10 @@ func (e Env) Folder(name string) (string, error) {
 	return f.path, err
 }
 
-// below spells the name of something in the folder dir, as the caller spelt dir.
+// below spells the name of something in the directory dir, as the caller spelt dir.
 func below(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
-// children yields what a folder holds, in the order of the disk.
+// children yields what a directory holds, in the order of the disk.
 func (e Env) children(dir file) iter.Seq2[file, error] {
 	return func(yield func(file, error) bool) {
 		for info, err := range e.Caller.ReadDir(dir.path) {
@@ -63,7 +63,7 @@ func (e Env) children(dir file) iter.Seq2[file, error] {
 	}
 }
 
-// list returns what a folder holds, by name.
+// list returns what a directory holds, by name.
 func (e Env) list(ctx context.Context, budget *archive.MemoryBudget, dir file) (all []file, _ error) {
 	for f, err := range e.children(dir) {
 		switch {

@@ -72,27 +72,27 @@ func timeStyle(style string) (func(time.Time) string, error) {
 }
 
 func (l *lister) run(ctx context.Context) {
-	var files, folders []file
+	var files, directories []file
 	for _, name := range l.or(".") {
 		switch f, err := l.statOperand(name); {
 		case err != nil:
 			l.fail(err, "cannot access '%s'", name)
 		case f.IsDir() && !l.has("d"):
-			folders = append(folders, f)
+			directories = append(directories, f)
 		default:
 			files = append(files, f)
 		}
 	}
 	l.sort(files)
-	l.sort(folders)
-	l.rows(ctx, files, folders)
+	l.sort(directories)
+	l.rows(ctx, files, directories)
 	l.started = len(files) > 0
-	for _, dir := range folders {
-		l.folder(ctx, dir, len(l.operands) > 1 || l.has("R"))
+	for _, dir := range directories {
+		l.directory(ctx, dir, len(l.operands) > 1 || l.has("R"))
 	}
 }
 
-func (l *lister) folder(ctx context.Context, dir file, titled bool) {
+func (l *lister) directory(ctx context.Context, dir file, titled bool) {
 	budget := l.Caller.MemoryBudget()
 	defer budget.Free()
 	files, err := l.content(ctx, budget, dir)
@@ -117,12 +117,12 @@ func (l *lister) folder(ctx context.Context, dir file, titled bool) {
 	for _, f := range files {
 		if l.has("R") && f.IsDir() && f.shown != "." && f.shown != ".." && !l.stopped(ctx) {
 			f.shown = below(dir.shown, f.shown)
-			l.folder(ctx, f, true)
+			l.directory(ctx, f, true)
 		}
 	}
 }
 
-// content returns what is to be shown of a folder, under bare names.
+// content returns what is to be shown of a directory, under bare names.
 func (l *lister) content(ctx context.Context, budget *archive.MemoryBudget, dir file) ([]file, error) {
 	files, err := l.list(ctx, budget, dir)
 	if err != nil {

@@ -59,7 +59,7 @@ var (
 	permBits = map[rune]uint32{'r': 0o444, 'w': 0o222, 'x': 0o111, 's': setuid | setgid, 't': sticky}
 )
 
-// parseMode reads an octal or a symbolic mode. As with GNU's chmod, a folder
+// parseMode reads an octal or a symbolic mode. As with GNU's chmod, a directory
 // keeps setuid and setgid unless they are named, or there are five digits.
 func parseMode(text string) (modeChange, error) {
 	if n, err := strconv.ParseUint(text, 8, 12); err == nil {
@@ -90,7 +90,7 @@ func parseMode(text string) (modeChange, error) {
 }
 
 // operate applies one operation, such as "+rw", for the classes in who.
-func operate(bits uint32, who, operation string, folder bool, umask uint32) uint32 {
+func operate(bits uint32, who, operation string, directory bool, umask uint32) uint32 {
 	var scope, perms uint32
 	for _, letter := range who {
 		scope |= whoBits[letter]
@@ -98,7 +98,7 @@ func operate(bits uint32, who, operation string, folder bool, umask uint32) uint
 	for _, letter := range operation[1:] {
 		if class := strings.IndexRune("ogu", letter); class >= 0 {
 			perms |= (bits >> (3 * class) & 7) * 0o111
-		} else if letter == 'X' && (folder || bits&0o111 != 0) {
+		} else if letter == 'X' && (directory || bits&0o111 != 0) {
 			letter = 'x'
 		}
 		perms |= permBits[letter]
@@ -112,7 +112,7 @@ func operate(bits uint32, who, operation string, folder bool, umask uint32) uint
 	case '-':
 		return bits &^ perms
 	}
-	if folder {
+	if directory {
 		scope &^= setuid | setgid
 	}
 	return bits&^scope | perms

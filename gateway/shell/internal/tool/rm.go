@@ -42,7 +42,7 @@ func rm(args []string) (action, error) {
 type removal struct {
 	*call
 	flags   flags
-	pending []file // each folder after what it holds
+	pending []file // each directory after what it holds
 }
 
 func (r *removal) flush(ctx context.Context) {

@@ -127,7 +127,7 @@ func diskUsage(args []string, spaceOf func(file) int64) (action, error) {
 		deepest = 0
 	}
 	return func(ctx context.Context, c *call) {
-		sums := []int64{0} // of all, and of each folder that is being walked
+		sums := []int64{0} // of all, and of each directory that is being walked
 		seen := map[uint64]bool{}
 		fresh := func(at file, depth int) bool {
 			if at.Inode == 0 || !at.IsDir() && at.Links < 2 && depth > 0 {

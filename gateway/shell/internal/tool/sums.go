@@ -7,7 +7,7 @@ import (
 	"gridms/checksum"
 )
 
-// adler32 prints the sum alone, or as xrdadler32 does with the path after it.
+// adler32 prints the checksum alone, or as xrdadler32 does with the path after it.
 func adler32(withPath bool) func([]string) (action, error) {
 	return func(args []string) (action, error) {
 		f, err := getopt("", args)

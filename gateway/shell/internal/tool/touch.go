@@ -57,7 +57,7 @@ func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) 
 	if errors.Is(err, fs.ErrNotExist) && f.has("c") {
 		return nil
 	}
-	if errors.Is(err, fs.ErrNotExist) && at.path != "" && !archive.SpellsFolder(name) {
+	if errors.Is(err, fs.ErrNotExist) && at.path != "" && !archive.SpellsDir(name) {
 		if err = c.createEmpty(ctx, at.path, when); !errors.Is(err, errCreatedMeanwhile) {
 			return err
 		}

@@ -13,19 +13,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A folder is an open directory. Its methods take single names, never paths,
+// A directory is held open. Its methods take single names, never paths,
 // follow no link, and take no cache's word for what bears a name.
-type folder struct {
+type directory struct {
 	file *os.File
 	nfs  *nfsClient // nil on any other file system
 }
 
-func (f folder) fd() int     { return int(f.file.Fd()) }
-func (f folder) sync() error { return f.file.Sync() }
-func (f folder) close()      { _ = f.file.Close() } // nothing is written through it
+func (f directory) fd() int     { return int(f.file.Fd()) }
+func (f directory) sync() error { return f.file.Sync() }
+func (f directory) close()      { _ = f.file.Close() } // nothing is written through it
 
 func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
-	// Only a FIFO would make it wait, and neither a folder nor a new file is one.
+	// Only a FIFO would make it wait, and neither a directory nor a new file is one.
 	// O_PATH does not open the file itself.
 	mayWait := flags&(unix.O_DIRECTORY|unix.O_EXCL|unix.O_PATH) == 0
 	if mayWait {
@@ -49,10 +49,10 @@ func openat(dir int, name string, flags int, perm uint32) (*os.File, error) {
 	}
 }
 
-func (f folder) open(name string) (*os.File, error) { return f.openWith(name, unix.O_RDONLY) }
+func (f directory) open(name string) (*os.File, error) { return f.openWith(name, unix.O_RDONLY) }
 
 // openWith opens a name that exists.
-func (f folder) openWith(name string, flags int) (file *os.File, err error) {
+func (f directory) openWith(name string, flags int) (file *os.File, err error) {
 	err = f.uncached(name, func() (err error) {
 		file, err = openat(f.fd(), name, flags|unix.O_NOFOLLOW, 0)
 		return err
@@ -60,17 +60,17 @@ func (f folder) openWith(name string, flags int) (file *os.File, err error) {
 	return file, err
 }
 
-func (f folder) create(name string, perm uint32) (*os.File, error) {
+func (f directory) create(name string, perm uint32) (*os.File, error) {
 	return openat(f.fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
 }
 
-func (f folder) enter(name string) (folder, error) {
+func (f directory) enter(name string) (directory, error) {
 	file, err := f.openWith(name, unix.O_RDONLY|unix.O_DIRECTORY)
-	return folder{file, f.nfs}, err
+	return directory{file, f.nfs}, err
 }
 
-// names lists the folder.
-func (f folder) names() (all []string, err error) {
+// names lists the directory.
+func (f directory) names() (all []string, err error) {
 	for err = f.rewind(); err == nil; {
 		var names []string
 		names, err = f.nextNames()
@@ -82,41 +82,41 @@ func (f folder) names() (all []string, err error) {
 	return all, err
 }
 
-func (f folder) lstat(name string) (st unix.Stat_t, err error) {
+func (f directory) lstat(name string) (st unix.Stat_t, err error) {
 	err = f.uncached(name, func() error { return unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW) })
 	return st, err
 }
 
 // holds reports whether name is a link to the given file.
-func (f folder) holds(name string, file unix.Stat_t) (bool, error) {
+func (f directory) holds(name string, file unix.Stat_t) (bool, error) {
 	st, err := f.lstat(name)
 	return err == nil && sameFile(st, file), missingOK(err)
 }
 
 // expect returns otherwise unless name is a link to the given file.
-func (f folder) expect(name string, file unix.Stat_t, otherwise error) error {
+func (f directory) expect(name string, file unix.Stat_t, otherwise error) error {
 	if ok, err := f.holds(name, file); !ok {
 		return cmp.Or(err, otherwise)
 	}
 	return nil
 }
 
-func (f folder) link(name string, to folder, as string) error {
+func (f directory) link(name string, to directory, as string) error {
 	return unix.Linkat(f.fd(), name, to.fd(), as, 0)
 }
 
 // rename overwrites.
-func (f folder) rename(name string, to folder, as string) error {
+func (f directory) rename(name string, to directory, as string) error {
 	return unix.Renameat(f.fd(), name, to.fd(), as)
 }
 
 // unlink succeeds if name is missing.
-func (f folder) unlink(name string) error { return f.unlinkWith(name, 0) }
+func (f directory) unlink(name string) error { return f.unlinkWith(name, 0) }
 
 // rmdir succeeds if name is missing.
-func (f folder) rmdir(name string) error { return f.unlinkWith(name, unix.AT_REMOVEDIR) }
+func (f directory) rmdir(name string) error { return f.unlinkWith(name, unix.AT_REMOVEDIR) }
 
-func (f folder) unlinkWith(name string, flags int) error {
+func (f directory) unlinkWith(name string, flags int) error {
 	return missingOK(f.uncached(name, func() error { return unix.Unlinkat(f.fd(), name, flags) }))
 }
 
@@ -131,7 +131,7 @@ func fstat(f *os.File) (st unix.Stat_t, err error) {
 }
 
 func isRegular(st unix.Stat_t) bool { return st.Mode&unix.S_IFMT == unix.S_IFREG }
-func isFolder(st unix.Stat_t) bool  { return st.Mode&unix.S_IFMT == unix.S_IFDIR }
+func isDir(st unix.Stat_t) bool     { return st.Mode&unix.S_IFMT == unix.S_IFDIR }
 func isLink(st unix.Stat_t) bool    { return st.Mode&unix.S_IFMT == unix.S_IFLNK }
 
 func sameFile(a, b unix.Stat_t) bool { return a.Dev == b.Dev && a.Ino == b.Ino }
@@ -169,7 +169,7 @@ func decode(data []byte, v any) error {
 }
 
 // load decodes the file name into v.
-func (f folder) load(name string, v any) error {
+func (f directory) load(name string, v any) error {
 	file, err := f.open(name)
 	if err != nil {
 		return err
@@ -186,7 +186,7 @@ func (f folder) load(name string, v any) error {
 }
 
 // save writes v to the new file name, and syncs the file.
-func (f folder) save(name string, perm uint32, v any) error {
+func (f directory) save(name string, perm uint32, v any) error {
 	data, err := bytejson.Marshal(v)
 	if err != nil {
 		return err
