@@ -61,6 +61,8 @@ linters:
     # Imports run down this list, never up: each rule names all of ours that its
     # packages may import. A name also admits the packages below it, unless it
     # ends in $. The client programs and what they import are the light packages.
+    # Doors reach the queue, the disk and the HSM only through gateway/archive; they
+    # may import queue/job and dmf/hsm for the names of jobs and states.
     depguard:
       rules:
         daemon:
@@ -71,12 +73,12 @@ linters:
         gateway:
           list-mode: lax
           files: ["**/gateway/*.go", "!$test"]
-          allow: [gridms/gateway/, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/, gridms/queue/job, gridms/checksum, gridms/etc]
           deny: *upward
         shell:
           list-mode: lax
           files: ["**/gateway/shell/**", "!$test"]
-          allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/shell/internal, gridms/gateway/command, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/queue/job, gridms/dmf/hsm$, gridms/checksum, gridms/etc]
           deny: *upward
         tool:
           list-mode: lax
@@ -86,12 +88,12 @@ linters:
         command:
           list-mode: lax
           files: ["**/gateway/command/**", "!$test"]
-          allow: [gridms/gateway/command/internal, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/command/internal, gridms/gateway/sshftp, gridms/gateway/scp, gridms/gateway/sftpd, gridms/gateway/web, gridms/gateway/archive, gridms/gateway/client, gridms/queue/job, gridms/checksum, gridms/etc]
           deny: *upward
         doors:
           list-mode: lax
           files: ["**/gateway/sshftp/*.go", "**/gateway/scp/*.go", "**/gateway/sftpd/*.go", "**/gateway/web/*.go", "!$test"]
-          allow: [gridms/gateway/archive, gridms/gateway/audit, gridms/gateway/client, gridms/mover, gridms/queue, gridms/checksum, gridms/etc]
+          allow: [gridms/gateway/archive, gridms/gateway/audit, gridms/gateway/client, gridms/mover/gridftp, gridms/queue/job, gridms/checksum, gridms/etc]
           deny: *upward
         archive:
           list-mode: lax

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"gridms/gateway/archive"
-	"gridms/queue"
 	"gridms/queue/job"
 )
 
@@ -79,9 +78,9 @@ func clockCondition(n archive.NodeStatus) string {
 	switch {
 	case n.Skew == nil:
 		return "-"
-	case *n.Skew > queue.MaxSkew:
+	case *n.Skew > archive.MaxSkew:
 		return "+" + archive.FormatSkew(*n.Skew)
-	case *n.Skew < -queue.MaxSkew:
+	case *n.Skew < -archive.MaxSkew:
 		return "-" + archive.FormatSkew(-*n.Skew)
 	}
 	return "ok"

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"gridms/etc"
-	"gridms/queue"
+	"gridms/gateway/archive"
 )
 
 const (
@@ -33,9 +33,9 @@ type moment struct {
 	rate, used, slots float64
 }
 
-func (t *trend) follow(ctx context.Context, q *queue.Queue) {
+func (t *trend) follow(ctx context.Context, monitor *archive.Monitor) {
 	for sleep(ctx, time.Second) {
-		if g := q.Summary(); g.Leader != "" {
+		if g := monitor.Summary(); g.Leader != "" {
 			t.add(moment{time.Now(), float64(g.Rate), float64(g.Transfers), float64(g.Slots)})
 		}
 	}

@@ -17,10 +17,7 @@ import (
 
 	"gridms/etc"
 	"gridms/gateway/archive"
-	"gridms/mover/tape"
-	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/sched"
 )
 
 // What the page lists at most.
@@ -43,7 +40,7 @@ var (
 
 // A page is what the dashboard shows.
 type page struct {
-	queue.Status
+	archive.Status
 	Cluster, Version string
 	Now              time.Time
 	Live             bool // it reloads itself
@@ -52,12 +49,12 @@ type page struct {
 	Throughput, SlotsChart chart
 	Used, UsedOrReserved   int64 // of the disk
 	Usable                 int64
-	NotOnTape              *tape.Uncopied
+	NotOnTape              *archive.Uncopied
 
 	Jobs    map[string]int // by state
 	Waiting int
 
-	Groups      []sched.Share
+	Groups      []archive.Share
 	Running     []runningJob
 	MoreRunning int
 	Failures    []job.Job
@@ -85,16 +82,16 @@ func (s *Server) dashboard(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) page(ctx context.Context) (*page, error) {
-	q := s.opts.Queue
-	st, err := q.Status(ctx)
+	monitor := s.opts.Monitor
+	st, err := monitor.Status(ctx)
 	if err != nil {
 		return nil, err
 	}
-	shares, err := q.Shares(ctx)
+	shares, err := monitor.Shares(ctx)
 	if err != nil {
 		return nil, err
 	}
-	active, err := q.Active()
+	active, err := monitor.Active()
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +99,7 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	p := &page{
 		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Problems: archive.Problems(st),
 		Used: st.Total - st.Free, UsedOrReserved: st.Total - st.Free + st.Reserved, Usable: st.Total - st.KeepFree,
-		NotOnTape: s.opts.Backlog.Oldest(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
+		NotOnTape: s.opts.Monitor.OldestUncopied(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
 	}
 	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
 	p.Waits = merge(st.Waits)
@@ -112,7 +109,7 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 		}
 	}
 	slices.SortFunc(active, func(a, b job.Job) int { return a.Started.Compare(b.Started) })
-	done := q.Progress(ctx)
+	done := monitor.Progress(ctx)
 	for i := range active[:min(len(active), maxRunning)] {
 		p.Running = append(p.Running, runningJob{&active[i], done[active[i].ID]})
 	}
@@ -121,18 +118,18 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 }
 
 // busiest returns the groups that have used most, by name.
-func busiest(shares []sched.Share) []sched.Share {
-	shares = slices.DeleteFunc(shares, func(s sched.Share) bool { return s.User != "" })
-	slices.SortStableFunc(shares, func(a, b sched.Share) int { return cmp.Compare(b.Used, a.Used) })
+func busiest(shares []archive.Share) []archive.Share {
+	shares = slices.DeleteFunc(shares, func(s archive.Share) bool { return s.User != "" })
+	slices.SortStableFunc(shares, func(a, b archive.Share) int { return cmp.Compare(b.Used, a.Used) })
 	shares = shares[:min(len(shares), maxGroups)]
-	slices.SortFunc(shares, func(a, b sched.Share) int { return cmp.Compare(a.Group, b.Group) })
+	slices.SortFunc(shares, func(a, b archive.Share) int { return cmp.Compare(a.Group, b.Group) })
 	return shares
 }
 
 // merge joins the lanes that the page would show alike.
-func merge(lanes []queue.Wait) (waits []queue.Wait) {
+func merge(lanes []archive.Wait) (waits []archive.Wait) {
 	for _, l := range lanes {
-		i := slices.IndexFunc(waits, func(w queue.Wait) bool { return w.Kind == l.Kind && w.User == l.User && w.Reason == l.Reason })
+		i := slices.IndexFunc(waits, func(w archive.Wait) bool { return w.Kind == l.Kind && w.User == l.User && w.Reason == l.Reason })
 		if i < 0 {
 			waits = append(waits, l)
 			continue
@@ -140,7 +137,7 @@ func merge(lanes []queue.Wait) (waits []queue.Wait) {
 		w := &waits[i]
 		w.Jobs, w.Bytes, w.Oldest = w.Jobs+l.Jobs, w.Bytes+l.Bytes, earlier(w.Oldest, l.Oldest)
 	}
-	slices.SortStableFunc(waits, func(a, b queue.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
+	slices.SortStableFunc(waits, func(a, b archive.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
 	return waits[:min(len(waits), maxWaits)]
 }
 

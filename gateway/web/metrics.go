@@ -10,9 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"gridms/queue"
+	"gridms/gateway/archive"
 	"gridms/queue/job"
-	"gridms/queue/sched"
 )
 
 // Sites' alerts depend on the names in this file and in outcomes.go. Those that
@@ -35,17 +34,17 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect leaves out what it cannot know, and so never passes off old news.
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	out, q := scrape(ch), c.opts.Queue
-	g := q.Summary()
-	st, statusErr := q.Status(context.Background())
-	shares, sharesErr := q.Shares(context.Background())
-	ages, agesErr := readAges(q)
+	out, monitor := scrape(ch), c.opts.Monitor
+	g := monitor.Summary()
+	st, statusErr := monitor.Status(context.Background())
+	shares, sharesErr := monitor.Shares(context.Background())
+	ages, agesErr := readAges(monitor)
 	readable := errors.Join(statusErr, sharesErr, agesErr) == nil
 
 	out.gauge("gridms_dm_info", "The cluster, name, version and config digest of this DM.", 1,
-		"cluster", c.opts.Cluster, "node", q.Node(), "version", c.opts.Version, "digest", q.Settings().Digest)
+		"cluster", c.opts.Cluster, "node", monitor.Node(), "version", c.opts.Version, "digest", monitor.Settings().Digest)
 	out.gauge("gridms_dm_has_leader", "Whether this DM knows a live leader.", is(g.Leader != ""))
-	out.gauge("gridms_dm_is_leader", "Whether this DM leads.", is(g.Leader == q.Node()))
+	out.gauge("gridms_dm_is_leader", "Whether this DM leads.", is(g.Leader == monitor.Node()))
 	out.gauge("gridms_dm_replica_ok", "Whether this DM can read and write its copy of the queue.", is(readable && !g.Halted))
 	out.gauge("gridms_dm_raft_applied_index", "The last entry of the Raft log that this DM has applied.", float64(g.Applied))
 	out.counter("gridms_dm_raft_terms_led_total", "Times that this DM has become the leader.", c.terms.Load())
@@ -61,7 +60,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	if st.Leader != "" {
 		out.site(st)
 	}
-	if oldest := c.opts.Backlog.Oldest(); oldest != nil {
+	if oldest := c.opts.Monitor.OldestUncopied(); oldest != nil {
 		out.gauge("gridms_cluster_oldest_unmigrated_age_seconds",
 			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(ages.since(oldest.Since), ages.since(ages.archiving)))
 	}
@@ -81,9 +80,9 @@ type stateAndKind struct {
 }
 
 // readAges looks at the head of each lane.
-func readAges(q *queue.Queue) (ages, error) {
-	a := ages{now: q.Now(), jobs: map[stateAndKind]time.Time{}}
-	heads, err := q.LaneHeads(func(queue.Tally) bool { return true })
+func readAges(monitor *archive.Monitor) (ages, error) {
+	a := ages{now: monitor.Now(), jobs: map[stateAndKind]time.Time{}}
+	heads, err := monitor.LaneHeads(func(archive.Tally) bool { return true })
 	if err != nil {
 		return a, err
 	}
@@ -94,15 +93,15 @@ func readAges(q *queue.Queue) (ages, error) {
 			a.archiving = earlier(a.archiving, head.Job.Due)
 		}
 	}
-	a.recall, err = q.OldestRecall()
+	a.recall, err = monitor.OldestRecall()
 	return a, err
 }
 
-func (out scrape) jobs(st queue.Status, oldest ages) {
-	sums := map[stateAndKind]queue.Tally{}
+func (out scrape) jobs(st archive.Status, oldest ages) {
+	sums := map[stateAndKind]archive.Tally{}
 	for _, l := range st.Lanes {
 		key := stateAndKind{l.State, l.Kind}
-		sums[key] = queue.Tally{Jobs: sums[key].Jobs + l.Jobs, Bytes: sums[key].Bytes + l.Bytes}
+		sums[key] = archive.Tally{Jobs: sums[key].Jobs + l.Jobs, Bytes: sums[key].Bytes + l.Bytes}
 	}
 	for _, state := range job.States() {
 		if state.Finished() {
@@ -121,7 +120,7 @@ func (out scrape) jobs(st queue.Status, oldest ages) {
 	out.gauge("gridms_cluster_disk_reserved_bytes", "Space that is promised to running stores and recalls.", float64(st.Reserved))
 }
 
-func (out scrape) fes(st queue.Status) {
+func (out scrape) fes(st archive.Status) {
 	backlog, failures := map[string]int{}, map[string]int{}
 	for _, f := range st.FES {
 		backlog[f.Name], failures[f.Name] = 0, f.Failures
@@ -138,7 +137,7 @@ func (out scrape) fes(st queue.Status) {
 	}
 }
 
-func (out scrape) shares(shares []sched.Share) {
+func (out scrape) shares(shares []archive.Share) {
 	for _, s := range shares {
 		if s.User == "" {
 			out.gauge("gridms_cluster_share_target_ratio", "A group's fairshare target.", s.Target/100, "group", s.Group)
@@ -149,7 +148,7 @@ func (out scrape) shares(shares []sched.Share) {
 }
 
 // site reports what only a live leader knows.
-func (out scrape) site(st queue.Status) {
+func (out scrape) site(st archive.Status) {
 	out.gauge("gridms_cluster_slots", "Transfers that may run at once.", float64(st.Slots))
 	out.gauge("gridms_cluster_raft_spare_voters", "How many more voters may fail before the quorum is lost.", float64(st.CanLose))
 	out.gauge("gridms_cluster_disk_no_room", "Whether the disk is short of space that the leader cannot free.", is(st.NoRoom != ""))

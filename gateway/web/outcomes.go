@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"gridms/queue"
+	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
 
@@ -103,8 +103,8 @@ func (o *Outcomes) remember(j *job.Job) {
 }
 
 // recollect finds the failures from before this DM started.
-func (o *Outcomes) recollect(q *queue.Queue) {
-	for j, err := range q.Jobs(job.Filter{States: []job.State{job.Failed}, Limit: maxFailures}) {
+func (o *Outcomes) recollect(monitor *archive.Monitor) {
+	for j, err := range monitor.Jobs(job.Filter{States: []job.State{job.Failed}, Limit: maxFailures}) {
 		if err == nil {
 			o.remember(&j)
 		}

@@ -17,8 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"gridms/mover/tape"
-	"gridms/queue"
+	"gridms/gateway/archive"
 )
 
 const (
@@ -37,9 +36,8 @@ const (
 type Options struct {
 	Cluster, Version string
 
-	Queue    *queue.Queue
+	Monitor  *archive.Monitor
 	Outcomes *Outcomes
-	Backlog  *tape.Backlog
 
 	Log       *slog.Logger
 	Audit     *slog.Logger
@@ -74,9 +72,9 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer cancel()
-	wg.Go(func() { s.trend.follow(ctx, s.opts.Queue) })
-	wg.Go(func() { s.opts.Outcomes.recollect(s.opts.Queue) })
-	wg.Go(func() { s.opts.Queue.Lead(ctx, func(context.Context) { s.terms.Add(1) }) })
+	wg.Go(func() { s.trend.follow(ctx, s.opts.Monitor) })
+	wg.Go(func() { s.opts.Outcomes.recollect(s.opts.Monitor) })
+	wg.Go(func() { s.opts.Monitor.Lead(ctx, func(context.Context) { s.terms.Add(1) }) })
 
 	var open atomic.Int64
 	server := &http.Server{
@@ -165,7 +163,7 @@ func (a answer) Write(p []byte) (int, error) {
 // password, so it names no path.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	var faults []string
-	g := s.opts.Queue.Summary()
+	g := s.opts.Monitor.Summary()
 	if g.Leader == "" {
 		faults = append(faults, "no leader")
 	}

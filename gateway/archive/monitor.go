@@ -1,0 +1,53 @@
+package archive
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"gridms/mover/tape"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+type (
+	// Tally is the number and size of the jobs in a lane.
+	Tally = queue.Tally
+	// Share is a group's or a user's use against its target.
+	Share = sched.Share
+	// Uncopied is an archived file that is not yet on tape.
+	Uncopied = tape.Uncopied
+)
+
+// MaxSkew is how far a DM's clock may differ before it is reported.
+const MaxSkew = queue.MaxSkew
+
+// A Monitor reads the whole site for the metrics and the dashboard. It has no
+// caller, so it hides nothing, and it can change nothing.
+type Monitor struct {
+	queueReader
+	backlog *tape.Backlog
+}
+
+// queueReader is the part of the queue that a Monitor passes on.
+type queueReader interface {
+	Node() string
+	Now() time.Time
+	Settings() queue.Settings
+	Summary() queue.Summary
+	Status(context.Context) (Status, error)
+	Shares(context.Context) ([]Share, error)
+	Jobs(job.Filter) iter.Seq2[job.Job, error]
+	Active() ([]job.Job, error)
+	Progress(context.Context) map[job.ID]int64
+	LaneHeads(wanted func(Tally) bool) ([]queue.LaneHead, error)
+	OldestRecall() (time.Time, error)
+	Lead(ctx context.Context, work func(term context.Context))
+}
+
+// Monitor returns a Monitor of this archive and of its backlog of tape copies.
+func (a *Archive) Monitor(backlog *tape.Backlog) *Monitor { return &Monitor{a.queue, backlog} }
+
+// OldestUncopied is the Oldest of the backlog, and nil while this DM does not know.
+func (m *Monitor) OldestUncopied() *Uncopied { return m.backlog.Oldest() }
