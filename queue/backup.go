@@ -24,7 +24,7 @@ func Recover(cfg cluster.Config, backup io.Reader) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	first, err := ledger.Encode(&ledger.Recovered{}, time.Now())
+	first, err := ledger.Encode(&ledger.Recovered{}, ledger.BaseLevel, time.Now())
 	if err != nil {
 		return err
 	}

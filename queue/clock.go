@@ -110,7 +110,7 @@ func (q *Queue) stamp(entries [][]byte) (stamped [][]byte, err error) {
 	case !known && clock.Started():
 		now = clock.Last
 		resume := &ledger.SetClock{Offset: q.wall().Sub(now), Epoch: clock.Epoch + 1}
-		entry, err := ledger.Encode(resume, now)
+		entry, err := ledger.Encode(resume, ledger.BaseLevel, now)
 		if err != nil {
 			return nil, err
 		}

@@ -131,10 +131,11 @@ func (q *Queue) ProposeAsLeader(ctx context.Context, c ledger.Command, reply any
 }
 
 func (q *Queue) commit(ctx context.Context, send func(context.Context, []byte) ([]byte, error), c ledger.Command, reply any) error {
-	if known, err := q.AllKnow(c); !known {
+	level, err := q.commonLevel()
+	if ledger.LevelOf(c) > level {
 		return cmp.Or(err, errOlderMember)
 	}
-	entry, err := ledger.Encode(c, q.Now()) // only a leader of the previous release leaves this stamp on
+	entry, err := ledger.Encode(c, level, q.Now()) // only a leader of the previous release leaves this stamp on
 	if err != nil {
 		return err
 	}
@@ -152,17 +153,26 @@ var errOlderMember = job.Errorf(job.ErrUnavailable, "this needs a newer GridMS o
 // AllKnow reports whether every member can apply c. Until then c is kept out of
 // the log, since an older member would halt on it.
 func (q *Queue) AllKnow(c ledger.Command) (known bool, err error) {
-	level := ledger.LevelOf(c)
-	// A DM that joins after a command of level 2 cannot be older than that.
-	if level == 1 || level == 2 && q.ledger.Clock().Started() {
-		return true, nil
+	level, err := q.commonLevel()
+	return ledger.LevelOf(c) <= level, err
+}
+
+// commonLevel returns the highest level of log entries that every member can
+// apply. After an error the level may be too low, but is safe to use.
+func (q *Queue) commonLevel() (int, error) {
+	level := q.ledger.Level()
+	if level == ledger.Level {
+		return level, nil
 	}
 	var names []string
 	for _, member := range q.cluster.Members() {
 		names = append(names, member.Name)
 	}
-	err = q.Read(func(v *ledger.View) { known = v.Site().Knows(level, names) })
-	return known && err == nil, err
+	var site ledger.Site
+	if err := q.Read(func(v *ledger.View) { site = v.Site() }); err != nil {
+		return level, err
+	}
+	return site.CommonLevel(names), nil
 }
 
 // patiently runs a call to the cluster, and ends it when waiting is of no use.

@@ -37,8 +37,8 @@ func (c Code) Final() bool { return c.Exit() >= 2 && c.Exit() <= 8 }
 
 // An Error is a failure with its code. It matches that code in errors.Is.
 type Error struct {
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
+	Code    Code   `json:"code" cbor:"1,keyasint,omitempty"`
+	Message string `json:"message" cbor:"2,keyasint,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -1,6 +1,7 @@
 // Package job defines a job: what was asked, the states it passes through, and
-// the errors that end it. The queue stores these types: as JSON, so a field is
-// never renamed, and packed, so a new field needs its line in the ledger's layout.
+// the errors that end it. The queue stores these types as JSON and as CBOR, so a
+// field's JSON name and CBOR number are never changed or used again.
+// docs/formats.md says how to add a field.
 package job
 
 import (
@@ -17,8 +18,8 @@ func (id ID) String() string { return strconv.FormatInt(int64(id), 10) }
 
 // An Attempt is one start of a job. Numbers begin at 1.
 type Attempt struct {
-	Job ID  `json:"job"`
-	N   int `json:"n"`
+	Job ID  `json:"job" cbor:"1,keyasint,omitempty"`
+	N   int `json:"n" cbor:"2,keyasint,omitempty"`
 }
 
 // TempName is the hidden file that the attempt writes beside its destination.
@@ -56,32 +57,32 @@ func (k Kind) Transfers() bool { return k == Store || k == Restore || k == Verif
 // A Request is what a caller asks for. Paths are absolute, clean and already
 // checked against the caller's rights.
 type Request struct {
-	Kind    Kind   `json:"kind"`
-	User    string `json:"user"`
-	Path    string `json:"path"` // on the shared disk
-	FES     string `json:"fes,omitempty"`
-	FESPath string `json:"fes_path,omitempty"`
+	Kind    Kind   `json:"kind" cbor:"1,keyasint,omitempty"`
+	User    string `json:"user" cbor:"2,keyasint,omitempty"`
+	Path    string `json:"path" cbor:"3,keyasint,omitempty"` // on the shared disk
+	FES     string `json:"fes,omitempty" cbor:"4,keyasint,omitempty"`
+	FESPath string `json:"fes_path,omitempty" cbor:"5,keyasint,omitempty"`
 
 	// What the caller expects of the file, where it said so.
-	WantSize *int64            `json:"want_size,omitempty"`
-	WantSum  *checksum.Adler32 `json:"want_sum,omitempty"`
-	WantMD5  *checksum.MD5     `json:"want_md5,omitempty"`
+	WantSize *int64            `json:"want_size,omitempty" cbor:"6,keyasint,omitempty"`
+	WantSum  *checksum.Adler32 `json:"want_sum,omitempty" cbor:"7,keyasint,omitempty"`
+	WantMD5  *checksum.MD5     `json:"want_md5,omitempty" cbor:"8,keyasint,omitempty"`
 
-	UntilTape    bool          `json:"until_tape,omitempty"`
-	DeleteSource bool          `json:"delete_source,omitempty"`
-	Replace      bool          `json:"replace,omitempty"`
-	Keep         bool          `json:"keep,omitempty"`
-	Accept       bool          `json:"accept,omitempty"` // a verify records the file as it now is
-	Pin          time.Duration `json:"pin,omitempty"`
-	Entry        string        `json:"entry,omitempty"` // of the trash; empty for the newest
-	After        []ID          `json:"after,omitempty"`
-	To           string        `json:"to,omitempty"` // where a move takes Path
+	UntilTape    bool          `json:"until_tape,omitempty" cbor:"9,keyasint,omitempty"`
+	DeleteSource bool          `json:"delete_source,omitempty" cbor:"10,keyasint,omitempty"`
+	Replace      bool          `json:"replace,omitempty" cbor:"11,keyasint,omitempty"`
+	Keep         bool          `json:"keep,omitempty" cbor:"12,keyasint,omitempty"`
+	Accept       bool          `json:"accept,omitempty" cbor:"13,keyasint,omitempty"` // a verify records the file as it now is
+	Pin          time.Duration `json:"pin,omitempty" cbor:"14,keyasint,omitempty"`
+	Entry        string        `json:"entry,omitempty" cbor:"15,keyasint,omitempty"` // of the trash; empty for the newest
+	After        []ID          `json:"after,omitempty" cbor:"16,keyasint,omitempty"`
+	To           string        `json:"to,omitempty" cbor:"17,keyasint,omitempty"` // where a move takes Path
 
 	// Attached says that an old-style client carries the data itself. The job
 	// lives and dies with that connection.
-	Attached bool `json:"attached,omitempty"`
+	Attached bool `json:"attached,omitempty" cbor:"18,keyasint,omitempty"`
 
-	Terms
+	Terms `cbor:"19,keyasint,omitzero"`
 }
 
 // HasChecksum reports whether the caller gave a checksum of the file.
@@ -90,132 +91,132 @@ func (r *Request) HasChecksum() bool { return r.WantSum != nil || r.WantMD5 != n
 // Terms are the parts of a request that cannot change its outcome. Requests
 // that differ only in these may share a job.
 type Terms struct {
-	Group string        `json:"group,omitempty"`
-	Class string        `json:"class,omitempty"`
-	Name  string        `json:"name,omitempty"`
-	Hold  bool          `json:"hold,omitempty"`
-	Lease time.Duration `json:"lease,omitempty"`
+	Group string        `json:"group,omitempty" cbor:"1,keyasint,omitempty"`
+	Class string        `json:"class,omitempty" cbor:"2,keyasint,omitempty"`
+	Name  string        `json:"name,omitempty" cbor:"3,keyasint,omitempty"`
+	Hold  bool          `json:"hold,omitempty" cbor:"4,keyasint,omitempty"`
+	Lease time.Duration `json:"lease,omitempty" cbor:"5,keyasint,omitempty"`
 
 	// Vacant says that the submitter saw no file at Path. A store whose size is
 	// given then needs no survey.
-	Vacant bool `json:"vacant,omitempty"`
+	Vacant bool `json:"vacant,omitempty" cbor:"6,keyasint,omitempty"`
 
-	Client Client `json:"client,omitzero"`
+	Client Client `json:"client,omitzero" cbor:"7,keyasint,omitzero"`
 }
 
 // A Client is the connection that an attached job belongs to.
 type Client struct {
-	Node    string `json:"node"`    // the DM that it is connected to
-	Session string `json:"session"` // the jobs of one session share a slot
-	Handle  string `json:"handle"`  // the one call that waits for this job
+	Node    string `json:"node" cbor:"1,keyasint,omitempty"`    // the DM that it is connected to
+	Session string `json:"session" cbor:"2,keyasint,omitempty"` // the jobs of one session share a slot
+	Handle  string `json:"handle" cbor:"3,keyasint,omitempty"`  // the one call that waits for this job
 }
 
 // A Source is a file on a FES node as it was when it was copied.
 type Source struct {
-	FES     string    `json:"fes"`
-	Path    string    `json:"path"`
-	ModTime time.Time `json:"mtime"`
+	FES     string    `json:"fes" cbor:"1,keyasint,omitempty"`
+	Path    string    `json:"path" cbor:"2,keyasint,omitempty"`
+	ModTime time.Time `json:"mtime" cbor:"3,keyasint,omitzero"`
 
 	// CRC32C is a second opinion on the content, since Adler-32 collides easily.
-	CRC32C uint32 `json:"crc32c,omitempty"`
+	CRC32C uint32 `json:"crc32c,omitempty" cbor:"4,keyasint,omitempty"`
 
 	// Fresh says that the file was copied so soon after ModTime, which has whole
 	// seconds only, that a later change might not show in it.
-	Fresh bool `json:"fresh,omitempty"`
+	Fresh bool `json:"fresh,omitempty" cbor:"5,keyasint,omitempty"`
 }
 
 // A Result describes the file that a job delivered or checked.
 type Result struct {
-	Size    int64            `json:"size"`
-	Sum     checksum.Adler32 `json:"sum"`
-	ModTime time.Time        `json:"mtime"`           // of the archived file
-	Remote  Source           `json:"remote,omitzero"` // the copy on the FES node
+	Size    int64            `json:"size" cbor:"1,keyasint,omitempty"`
+	Sum     checksum.Adler32 `json:"sum" cbor:"2,keyasint,omitempty"`
+	ModTime time.Time        `json:"mtime" cbor:"3,keyasint,omitzero"`           // of the archived file
+	Remote  Source           `json:"remote,omitzero" cbor:"4,keyasint,omitzero"` // the copy on the FES node
 
 	// Unverified says that a file was read with no checksum to compare it with.
 	// Damaged says that it matched the request's checksum, and not its own record.
-	Unverified bool `json:"unverified,omitempty"`
-	Damaged    bool `json:"damaged,omitempty"`
+	Unverified bool `json:"unverified,omitempty" cbor:"5,keyasint,omitempty"`
+	Damaged    bool `json:"damaged,omitempty" cbor:"6,keyasint,omitempty"`
 }
 
 // A Checkpoint is how far an attempt's temporary file is known to be durable.
 type Checkpoint struct {
 	// Attempt is 0 once the attempt has won the right to publish: its temporary
 	// name may then be another link to an archived file.
-	Attempt int `json:"attempt"`
+	Attempt int `json:"attempt" cbor:"1,keyasint,omitempty"`
 
 	// Shared says that the attempt was not seen to stop, and may yet write.
-	Shared bool `json:"shared,omitempty"`
+	Shared bool `json:"shared,omitempty" cbor:"2,keyasint,omitempty"`
 
 	// The bytes so far.
-	Offset int64            `json:"offset"`
-	Sum    checksum.Adler32 `json:"sum"`
-	CRC32C uint32           `json:"crc32c"`
+	Offset int64            `json:"offset" cbor:"3,keyasint,omitempty"`
+	Sum    checksum.Adler32 `json:"sum" cbor:"4,keyasint,omitempty"`
+	CRC32C uint32           `json:"crc32c" cbor:"5,keyasint,omitempty"`
 
 	// The file that is being copied.
-	Size    int64     `json:"size"`
-	ModTime time.Time `json:"mtime"`
-	Fresh   bool      `json:"fresh,omitempty"`
+	Size    int64     `json:"size" cbor:"6,keyasint,omitempty"`
+	ModTime time.Time `json:"mtime" cbor:"7,keyasint,omitzero"`
+	Fresh   bool      `json:"fresh,omitempty" cbor:"8,keyasint,omitempty"`
 }
 
 // An Event is one line of a job's history.
 type Event struct {
-	At   time.Time `json:"at"`
-	What string    `json:"what"`
+	At   time.Time `json:"at" cbor:"1,keyasint,omitzero"`
+	What string    `json:"what" cbor:"2,keyasint,omitempty"`
 }
 
 // A Job is an accepted request and what has become of it.
 type Job struct {
-	ID ID `json:"id"`
-	Request
+	ID      ID `json:"id" cbor:"1,keyasint,omitempty"`
+	Request `cbor:"2,keyasint,omitzero"`
 
-	State State `json:"state"`
-	Wait  Wait  `json:"wait,omitempty"`
-	Boost int   `json:"boost,omitempty"`
+	State State `json:"state" cbor:"3,keyasint,omitempty"`
+	Wait  Wait  `json:"wait,omitempty" cbor:"4,keyasint,omitempty"`
+	Boost int   `json:"boost,omitempty" cbor:"5,keyasint,omitempty"`
 
 	// Awaits is what remains of After. Turn is the job's place in line on its
 	// paths, which it takes once Awaits is empty; 0 is no place.
-	Awaits []ID  `json:"awaits,omitempty"`
-	Turn   int64 `json:"turn,omitempty"`
+	Awaits []ID  `json:"awaits,omitempty" cbor:"6,keyasint,omitempty"`
+	Turn   int64 `json:"turn,omitempty" cbor:"7,keyasint,omitempty"`
 
 	// Size is nil until it is known. Present says that a store found its name
 	// taken, so that it will compare and needs no space.
-	Size    *int64 `json:"size,omitempty"`
-	Present bool   `json:"present,omitempty"`
+	Size    *int64 `json:"size,omitempty" cbor:"8,keyasint,omitempty"`
+	Present bool   `json:"present,omitempty" cbor:"9,keyasint,omitempty"`
 
 	// Attempts counts starts, and Failures those setbacks that spend a retry.
 	// Node ran the last attempt. While Active, that attempt holds its slot, its
 	// space and its turn, even if the job was cancelled meanwhile.
-	Attempts int    `json:"attempts,omitempty"`
-	Failures int    `json:"failures,omitempty"`
-	Setbacks int    `json:"setbacks,omitempty"`
-	Node     string `json:"node,omitempty"`
-	Active   bool   `json:"active,omitempty"`
+	Attempts int    `json:"attempts,omitempty" cbor:"10,keyasint,omitempty"`
+	Failures int    `json:"failures,omitempty" cbor:"11,keyasint,omitempty"`
+	Setbacks int    `json:"setbacks,omitempty" cbor:"12,keyasint,omitempty"`
+	Node     string `json:"node,omitempty" cbor:"13,keyasint,omitempty"`
+	Active   bool   `json:"active,omitempty" cbor:"14,keyasint,omitempty"`
 
 	// Committed says that an attempt has won the right to publish. From then on
 	// the job cannot be cancelled or held.
-	Committed bool `json:"committed,omitempty"`
+	Committed bool `json:"committed,omitempty" cbor:"15,keyasint,omitempty"`
 
 	// Litter lists the attempts that may have left a temporary file.
-	Litter     []int       `json:"litter,omitempty"`
-	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Litter     []int       `json:"litter,omitempty" cbor:"16,keyasint,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty" cbor:"17,keyasint,omitempty"`
 
 	// Polled says that a caller polls for the outcome, Told that it has had it.
-	Polled bool `json:"polled,omitempty"`
-	Told   bool `json:"told,omitempty"`
+	Polled bool `json:"polled,omitempty" cbor:"18,keyasint,omitempty"`
+	Told   bool `json:"told,omitempty" cbor:"19,keyasint,omitempty"`
 
-	Result  *Result `json:"result,omitempty"`
-	Error   *Error  `json:"error,omitempty"` // why it failed or was cancelled
-	Note    string  `json:"note,omitempty"`  // the last setback, or a remark on the outcome
-	History []Event `json:"history,omitempty"`
+	Result  *Result `json:"result,omitempty" cbor:"20,keyasint,omitempty"`
+	Error   *Error  `json:"error,omitempty" cbor:"21,keyasint,omitempty"` // why it failed or was cancelled
+	Note    string  `json:"note,omitempty" cbor:"22,keyasint,omitempty"`  // the last setback, or a remark on the outcome
+	History []Event `json:"history,omitempty" cbor:"23,keyasint,omitempty"`
 
 	// Recalled is how long DMF took to bring back the file, if the job waited for that.
-	Recalled time.Duration `json:"recalled,omitempty"`
+	Recalled time.Duration `json:"recalled,omitempty" cbor:"24,keyasint,omitempty"`
 
-	Submitted time.Time `json:"submitted"`
-	Started   time.Time `json:"started,omitzero"`
-	Finished  time.Time `json:"finished,omitzero"`
-	Due       time.Time `json:"due,omitzero"`     // when its backoff ends, or its wait for tape began
-	Expires   time.Time `json:"expires,omitzero"` // when its lease ends
+	Submitted time.Time `json:"submitted" cbor:"25,keyasint,omitzero"`
+	Started   time.Time `json:"started,omitzero" cbor:"26,keyasint,omitzero"`
+	Finished  time.Time `json:"finished,omitzero" cbor:"27,keyasint,omitzero"`
+	Due       time.Time `json:"due,omitzero" cbor:"28,keyasint,omitzero"`     // when its backoff ends, or its wait for tape began
+	Expires   time.Time `json:"expires,omitzero" cbor:"29,keyasint,omitzero"` // when its lease ends
 }
 
 // Attempt returns the job's latest attempt.

@@ -6,19 +6,19 @@ import "math/bits"
 // is first in, first out, and the queue keeps its counts by lane, so that
 // neither a decision nor a status screen costs more with more jobs.
 type Lane struct {
-	State State  `json:"state"`
-	Wait  Wait   `json:"wait,omitempty"`
-	Kind  Kind   `json:"kind"`
-	User  string `json:"user"`
-	Group string `json:"group,omitempty"`
-	Class string `json:"class,omitempty"`
-	FES   string `json:"fes,omitempty"`
+	State State  `json:"state" cbor:"1,keyasint,omitempty"`
+	Wait  Wait   `json:"wait,omitempty" cbor:"2,keyasint,omitempty"`
+	Kind  Kind   `json:"kind" cbor:"3,keyasint,omitempty"`
+	User  string `json:"user" cbor:"4,keyasint,omitempty"`
+	Group string `json:"group,omitempty" cbor:"5,keyasint,omitempty"`
+	Class string `json:"class,omitempty" cbor:"6,keyasint,omitempty"`
+	FES   string `json:"fes,omitempty" cbor:"7,keyasint,omitempty"`
 
 	// The rest is set only for jobs that wait ForRecall or ForSlot.
-	Node    string `json:"node,omitempty"` // the only DM that can run them
-	Boost   int    `json:"boost,omitempty"`
-	Bucket  int    `json:"bucket,omitempty"`
-	Present bool   `json:"present,omitempty"` // stores that need no space
+	Node    string `json:"node,omitempty" cbor:"8,keyasint,omitempty"` // the only DM that can run them
+	Boost   int    `json:"boost,omitempty" cbor:"9,keyasint,omitempty"`
+	Bucket  int    `json:"bucket,omitempty" cbor:"10,keyasint,omitempty"`
+	Present bool   `json:"present,omitempty" cbor:"11,keyasint,omitempty"` // stores that need no space
 }
 
 // Lane returns the lane that j is in.

@@ -22,7 +22,7 @@ type Attach struct {
 	Ceiling int64       `json:"ceiling"` // as in a Plan
 }
 
-func (c *Attach) kind() (string, int) { return "attach", levelOfPaths(c.Request.Path, c.Request.To) }
+func (c *Attach) kind() (string, int) { return "attach", levelOfRequest(&c.Request) }
 
 func (c *Attach) apply(t *tx) any {
 	r, token := c.Request, []byte(c.Request.Client.Handle)

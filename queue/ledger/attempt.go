@@ -47,8 +47,8 @@ func share(j *row) {
 // Publish asks for the right to give a file its final name. Its reply is
 // whether the attempt has that right.
 type Publish struct {
-	Attempt job.Attempt
-	Result  job.Result
+	Attempt job.Attempt `cbor:"1,keyasint,omitzero"`
+	Result  job.Result  `cbor:"2,keyasint,omitzero"`
 }
 
 func (*Publish) kind() (string, int) { return "publish", 1 }
@@ -68,22 +68,22 @@ func (c *Publish) apply(t *tx) any {
 
 // Report ends an attempt. It succeeded only if it has a Result and no Err.
 type Report struct {
-	Attempt job.Attempt
-	Result  *job.Result
-	Err     *job.Error
+	Attempt job.Attempt `cbor:"1,keyasint,omitzero"`
+	Result  *job.Result `cbor:"2,keyasint,omitempty"`
+	Err     *job.Error  `cbor:"3,keyasint,omitempty"`
 
 	// Offline says that the file must come from tape first, and Unreachable that
 	// the FES node is to blame for Err.
-	Offline     bool
-	Unreachable bool
+	Offline     bool `cbor:"4,keyasint,omitempty"`
+	Unreachable bool `cbor:"5,keyasint,omitempty"`
 
 	// Litter lists the attempts, this or earlier, that may still have a
 	// temporary file.
-	Litter []int
+	Litter []int `cbor:"6,keyasint,omitempty"`
 
 	// Stuck says that the attempt was given up on, and may still wake.
-	Stuck bool
-	Retry Retry
+	Stuck bool  `cbor:"7,keyasint,omitempty"`
+	Retry Retry `cbor:"8,keyasint,omitzero"`
 }
 
 func (*Report) kind() (string, int) { return "report", 1 }

@@ -73,8 +73,8 @@ func TestACallThatIsDatedAheadHidesNoLaterOne(t *testing.T) {
 func TestRestampChangesOnlyTheTime(t *testing.T) {
 	at := time.UnixMicro(1234567)
 	for _, c := range commands {
-		entry, _ := Encode(c, time.Now())
-		want, err := Encode(c, at)
+		entry, _ := Encode(c, Level, time.Now())
+		want, err := Encode(c, Level, at)
 		if got := Restamp(entry, at); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("got %q, want %q (%v)", got, want, err)
 		}

@@ -13,10 +13,15 @@ import (
 	"gridms/queue/job"
 )
 
-// Level is the newest set of commands that this version applies. A command that
-// is new, or has a new meaning, gets the next level, and is proposed only once
-// every member has announced that level.
-const Level = 2
+// Each log entry has a level, and is proposed only once every member has announced
+// that level. A new command, a new meaning and a new field each take the next one.
+const (
+	// BaseLevel is the level that every version applies.
+	BaseLevel = 1
+
+	// Level is the highest level that this version applies.
+	Level = 2
+)
 
 // A Command is a change to the ledger. Each is safe to apply twice, since a
 // proposer that loses the answer proposes again.
@@ -49,6 +54,14 @@ func LevelOf(c Command) int {
 	return level
 }
 
+// levelOfRequest returns the level of a command that brings r into the queue.
+func levelOfRequest(r *job.Request) int {
+	if r.WantMD5 != nil || r.Accept {
+		return 2
+	}
+	return levelOfPaths(r.Path, r.FESPath, r.To)
+}
+
 // levelOfPaths returns the level of a command that brings these paths into the
 // queue. Level 1 knows only those that are plain text.
 func levelOfPaths(paths ...string) int {
@@ -59,10 +72,12 @@ func levelOfPaths(paths ...string) int {
 }
 
 // Encode returns the log entry for c, which takes effect as of now: a line with
-// its name, level and time, then its fields.
-func Encode(c Command, now time.Time) ([]byte, error) {
-	name, level := c.kind()
-	body, err := marshal(c)
+// its name, level and time, then its fields. The entry has the given level, or
+// the one that c needs if that is higher.
+func Encode(c Command, level int, now time.Time) ([]byte, error) {
+	name, needed := c.kind()
+	level = max(level, needed)
+	body, err := marshal(c, level)
 	return append(fmt.Appendf(nil, "%s %d %d\n", name, level, stamp(now)), body...), err
 }
 
@@ -77,7 +92,8 @@ func Restamp(entry []byte, now time.Time) []byte {
 // A decoded is a log entry, ready to apply.
 type decoded struct {
 	Command
-	now time.Time
+	level int
+	now   time.Time
 }
 
 func decode(data []byte) (decoded, error) {
@@ -93,5 +109,5 @@ func decode(data []byte) (decoded, error) {
 	if c == nil || level > Level {
 		return decoded{}, fmt.Errorf("the log holds the command %q of level %d, and this version of GridMS knows level %d; upgrade it", name, level, Level)
 	}
-	return decoded{c, time.UnixMicro(micros).UTC()}, Unmarshal(body, c)
+	return decoded{c, level, time.UnixMicro(micros).UTC()}, Unmarshal(body, c)
 }

@@ -21,21 +21,21 @@ const (
 
 // A File is the recall, pin and pending release that the jobs on a path share.
 type File struct {
-	Path  string    `json:"path"`
-	Phase Phase     `json:"phase"`
-	Since time.Time `json:"since"`
+	Path  string    `json:"path" cbor:"1,keyasint,omitempty"`
+	Phase Phase     `json:"phase" cbor:"2,keyasint,omitempty"`
+	Since time.Time `json:"since" cbor:"3,keyasint,omitzero"`
 
-	Size int64  `json:"size,omitempty"`
-	FES  string `json:"fes,omitempty"`  // whose budget pays for the recall
-	Jobs int    `json:"jobs,omitempty"` // that are in the state recalling
+	Size int64  `json:"size,omitempty" cbor:"4,keyasint,omitempty"`
+	FES  string `json:"fes,omitempty" cbor:"5,keyasint,omitempty"`  // whose budget pays for the recall
+	Jobs int    `json:"jobs,omitempty" cbor:"6,keyasint,omitempty"` // that are in the state recalling
 
-	Pin     time.Time `json:"pin,omitzero"`
-	Release bool      `json:"release,omitempty"`
-	Keep    bool      `json:"keep,omitempty"` // one of the present jobs overrules Release
+	Pin     time.Time `json:"pin,omitzero" cbor:"7,keyasint,omitzero"`
+	Release bool      `json:"release,omitempty" cbor:"8,keyasint,omitempty"`
+	Keep    bool      `json:"keep,omitempty" cbor:"9,keyasint,omitempty"` // one of the present jobs overrules Release
 
 	// Evicted is when a user last asked that the file go to tape and be released.
 	// That overrules the jobs submitted before.
-	Evicted time.Time `json:"evicted,omitzero"`
+	Evicted time.Time `json:"evicted,omitzero" cbor:"10,keyasint,omitzero"`
 }
 
 // File returns the row of a path. Its Phase is empty if there is none.

@@ -9,12 +9,13 @@ import (
 	"github.com/mattn/go-sqlite3"
 )
 
-// format is the version of the SQLite file, and so of snapshots and backups.
-const format = 3
-
-// sharedFormat is that of a file which has had only commands of level 1. DMs of
-// the previous release read it, so they can be sent snapshots during an upgrade.
-const sharedFormat = 2
+// The version of the SQLite file, and so of snapshots and backups. A file keeps
+// baseFormat until it gets an entry above BaseLevel, so that DMs of that level can
+// be sent snapshots during an upgrade.
+const (
+	baseFormat = 2
+	format     = 3
+)
 
 //go:embed schema.sql
 var schema string
@@ -33,7 +34,7 @@ func damaged(err error) error {
 func create(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
 		if one[int](v, "SELECT count(*) FROM sqlite_schema") == 0 {
-			v.script(fmt.Sprintf("%s %s; PRAGMA user_version = %d", schema, damageSchema, sharedFormat))
+			v.script(fmt.Sprintf("%s %s; PRAGMA user_version = %d", schema, damageSchema, baseFormat))
 		}
 	})
 }
@@ -44,35 +45,35 @@ func check(db *sql.DB) error {
 		switch version := one[int](v, "PRAGMA user_version"); {
 		case version > format:
 			v.fail(fmt.Errorf("the queue has format %d, and this version of GridMS reads up to %d; upgrade it", version, format))
-		case version < 1:
+		case version < baseFormat:
 			v.fail(fmt.Errorf("%w: it holds no GridMS queue", errDamaged))
 		}
 		if verdict := one[string](v, "PRAGMA quick_check(1)"); verdict != "ok" {
 			v.fail(fmt.Errorf("%w: %s", errDamaged, verdict))
 		}
-	})
-}
-
-// raiseFormat makes the previous release refuse the file, before a command puts
-// something in it that only this one understands.
-func (v *View) raiseFormat() {
-	if one[int](v, "PRAGMA user_version") < format {
-		v.script(fmt.Sprintf("PRAGMA user_version = %d", format))
-	}
-}
-
-// upgrade gives a file that has passed check all the tables of this version.
-func upgrade(db *sql.DB) error {
-	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
-		if one[int](v, "PRAGMA user_version") == 1 {
-			v.script(`CREATE TABLE path (path TEXT, identity INTEGER, job INTEGER, PRIMARY KEY (path, identity, job)) WITHOUT ROWID;
-				INSERT OR FAIL INTO path SELECT path, identity, id FROM job INDEXED BY job_path ORDER BY path, identity, id;
-				DROP INDEX job_path;
-				PRAGMA user_version = 2`)
-			site := v.Site()
-			site.Run.After = site.LastID
-			v.exec("UPDATE site SET doc = ?", v.doc(&site))
+		if level := v.Site().Level; level > Level {
+			v.fail(fmt.Errorf("the queue has reached level %d, and this version of GridMS knows level %d; upgrade it", level, Level))
 		}
-		v.script(damageSchema)
 	})
+}
+
+// addTables gives a file that has passed check the tables that are newer than
+// baseFormat. They stay empty below their level, so older versions pass over them.
+func addTables(db *sql.DB) error {
+	return transact(db, "BEGIN IMMEDIATE", func(v *View) { v.script(damageSchema) })
+}
+
+// raiseLevel makes versions of a lower level refuse the file, before an entry puts
+// something in it that they would misread. From here on rows are written as tagged
+// records. Those that exist stay as they are until they change.
+func (t *tx) raiseLevel(level int) {
+	// How a row is encoded must not depend on where a replica's batch happens to end.
+	// So pending rows are written at the old level, and lanes, whose rows come and go
+	// between batches, are all converted now.
+	t.flush()
+	t.site.Level = level
+	for _, l := range t.Lanes() {
+		t.exec("UPDATE lane SET doc = ? WHERE id = ?", t.doc(&l.Lane), l.id)
+	}
+	t.script(fmt.Sprintf("PRAGMA user_version = %d", format))
 }

@@ -2,8 +2,12 @@ package ledger
 
 import (
 	"bytes"
+	"log/slog"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"gridms/queue/job"
 )
 
 func TestFormat2IsOpenedAndRaisedOnlyByACommandOfLevel2(t *testing.T) {
@@ -22,13 +26,14 @@ func testRaise(t *testing.T, c Command) {
 		}
 	}
 	old := openBench(t, filepath.Join(t.TempDir(), "queue.db"))
+	old.entryLevel = BaseLevel
 	id := old.submit(store("/a", 5))
 	old.must(transact(old.writer, "BEGIN", func(v *View) { v.script("DROP TABLE damage") })) // format 2 began without it
 	old.must(old.Close())
 
 	b := openBench(t, old.path)
 	defer b.Close()
-	b.log = old.log
+	b.log, b.entryLevel = old.log, BaseLevel
 	b.complete(id)
 	wantFormat(b, 2)
 	b.do(c, nil)
@@ -39,4 +44,35 @@ func testRaise(t *testing.T, c Command) {
 	replica.must(replica.Restore(bytes.NewReader(b.snapshot())))
 	wantFormat(replica, 3)
 	replica.expect(id, "done")
+}
+
+func TestTheUpgradeRewritesOnlyTheJobsThatChange(t *testing.T) {
+	b := newBench(t)
+	b.entryLevel = BaseLevel
+	changed, untouched := b.submit(store("/a", 5)), b.submit(store("/b", 5))
+	b.entryLevel = Level
+	b.complete(changed)
+	for id, want := range map[job.ID]bool{changed: true, untouched: false} {
+		doc := read(b, func(v *View) []byte { return one[[]byte](v, "SELECT doc FROM job WHERE id = ?", int64(id)) })
+		if got := bytes.HasPrefix(doc, []byte(taggedPrefix)); got != want {
+			t.Errorf("job %d is tagged: %v", id, got)
+		}
+	}
+	b.complete(untouched)
+	b.expect(untouched, "done")
+}
+
+func TestAFileOfAHigherLevelIsRefused(t *testing.T) {
+	b := openBench(t, filepath.Join(t.TempDir(), "queue.db"))
+	b.must(transact(b.writer, "BEGIN", func(v *View) {
+		v.exec("UPDATE site SET doc = CAST(json_object('level', ?) AS BLOB)", Level+1)
+	}))
+	restoring := newBench(t).Restore(bytes.NewReader(b.snapshot()))
+	b.must(b.Close())
+	_, opening := Open(b.path, slog.Default(), nil)
+	for _, err := range []error{restoring, opening} {
+		if err == nil || !strings.Contains(err.Error(), "upgrade it") {
+			t.Errorf("got %v", err)
+		}
+	}
 }

@@ -28,6 +28,8 @@ type bench struct {
 	t   fataler
 	now time.Time // steady time
 	log []Entry
+
+	entryLevel int // of the entries to come
 }
 
 func newBench(t testing.TB) *bench {
@@ -43,7 +45,7 @@ func openBench(t fataler, path string) *bench {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	return &bench{Ledger: l, t: t, now: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)}
+	return &bench{Ledger: l, t: t, entryLevel: Level, now: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)}
 }
 
 func (b *bench) must(err error) {
@@ -57,7 +59,7 @@ func (b *bench) apply(commands ...Command) [][]byte {
 	b.t.Helper()
 	from := len(b.log)
 	for _, c := range commands {
-		data, err := Encode(c, b.now)
+		data, err := Encode(c, b.entryLevel, b.now)
 		b.must(err)
 		b.log = append(b.log, Entry{uint64(len(b.log) + 1), data})
 	}

@@ -1,13 +1,9 @@
 package ledger
 
-import (
-	"gridms/checksum"
-	"gridms/queue/job"
-)
+import "gridms/queue/job"
 
-// The order of the fields in this file is the stored format. Changing it takes a
-// new format of the file and, for what is in the log, a new Level. A flag may be
-// added at the end of its list: older versions pass over it.
+// This file is the positional layout of format 2 and of log entries of level 1.
+// It is frozen: a new field goes into the tagged records only, and is dropped here.
 
 // identity packs what two requests must share to be served by one job.
 func (p *packer) identity(r *job.Request) {
@@ -18,23 +14,11 @@ func (p *packer) identity(r *job.Request) {
 	text(p, &r.FESPath)
 	optional(p, &r.WantSize, number)
 	optional(p, &r.WantSum, number)
-	hasMD5 := r.WantMD5 != nil
-	p.flags(&r.UntilTape, &r.DeleteSource, &r.Replace, &r.Keep, &r.Attached, &r.Accept, &hasMD5)
-	if hasMD5 {
-		optional(p, &r.WantMD5, (*packer).md5)
-	}
+	p.flags(&r.UntilTape, &r.DeleteSource, &r.Replace, &r.Keep, &r.Attached)
 	number(p, &r.Pin)
 	text(p, &r.Entry)
 	list(p, &r.After, number)
 	text(p, &r.To)
-}
-
-func (p *packer) md5(sum *checksum.MD5) {
-	raw := string(sum[:])
-	if text(p, &raw); p.reading {
-		p.garbled = p.garbled || len(raw) != len(sum)
-		copy(sum[:], raw)
-	}
 }
 
 func (p *packer) request(r *job.Request) {
@@ -95,7 +79,7 @@ func (p *packer) result(r *job.Result) {
 	text(p, &r.Remote.Path)
 	p.time(&r.Remote.ModTime)
 	number(p, &r.Remote.CRC32C)
-	p.flags(&r.Remote.Fresh, &r.Unverified, &r.Damaged)
+	p.flags(&r.Remote.Fresh)
 }
 
 func (p *packer) failure(e *job.Error) {

@@ -36,6 +36,7 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	applied uint64
+	level   int
 	running running
 	changed chan struct{}
 	waiters waiters
@@ -90,7 +91,7 @@ func open(path string) (*Ledger, error) {
 		err = check(l.writer)
 	}
 	if err == nil {
-		err = upgrade(l.writer)
+		err = addTables(l.writer)
 	}
 	if err == nil {
 		err = l.reload()
@@ -125,7 +126,7 @@ func (l *Ledger) reload() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.running = all
+	l.running, l.level = all, site.Level
 	l.clock.Store(&site.Clock)
 	l.announce(site.Applied)
 	for id := range l.waiters {
@@ -148,6 +149,13 @@ func (l *Ledger) Applied() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.applied
+}
+
+// Level returns the highest level among the entries applied.
+func (l *Ledger) Level() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(BaseLevel, l.level)
 }
 
 // An Entry is an encoded command and its place in the log.
@@ -185,6 +193,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	for _, j := range t.attempted {
 		l.running.note(j)
 	}
+	l.level = t.site.Level
 	l.announce(t.site.Applied)
 	for _, id := range t.settled {
 		l.waiters.wake(id)

@@ -73,7 +73,7 @@ func TestADamagedFileStartsEmptyAndANewerOneIsLeftAlone(t *testing.T) {
 
 func TestAnUnknownCommandHaltsTheReplicaAndChangesNothing(t *testing.T) {
 	b := newBench(t)
-	good, err := Encode(&Mark{}, b.now)
+	good, err := Encode(&Mark{}, Level, b.now)
 	b.must(err)
 	for _, entry := range []string{"teleport 1 0\n{}", "mark 1000 0\n{}"} {
 		if _, err := b.Apply([]Entry{{1, good}, {2, []byte(entry)}}); err == nil || !strings.Contains(err.Error(), "upgrade") || b.site().Marked {
@@ -84,14 +84,15 @@ func TestAnUnknownCommandHaltsTheReplicaAndChangesNothing(t *testing.T) {
 
 func TestANewLevelWaitsForEveryMember(t *testing.T) {
 	b := newBench(t)
+	b.entryLevel = BaseLevel
 	members := []string{"dm1", "dm2"}
 	for _, node := range members {
-		if b.site().Knows(2, members) {
+		if b.site().CommonLevel(members) != 1 {
 			t.Fatalf("level 2 is allowed before %s has announced it", node)
 		}
 		b.do(&Boot{Node: node, ID: "upgraded", Level: 2}, nil)
 	}
-	if s := b.site(); !s.Knows(2, members) || s.Knows(2, append(members, "new")) {
+	if s := b.site(); s.CommonLevel(members) != 2 || s.CommonLevel(append(members, "new")) != 1 || s.CommonLevel(nil) != 1 {
 		t.Fatalf("after the upgrade: %+v", s.Members)
 	}
 }

@@ -16,8 +16,8 @@ const (
 // Retry is the site's policy for setbacks. It travels with each command that
 // can report one.
 type Retry struct {
-	Limit   int           `json:"limit"`
-	Backoff time.Duration `json:"backoff"` // the first; each is twice the last
+	Limit   int           `json:"limit" cbor:"1,keyasint,omitempty"`
+	Backoff time.Duration `json:"backoff" cbor:"2,keyasint,omitempty"` // the first; each is twice the last
 }
 
 // advance finds out what a queued or held job that is not active must wait for.

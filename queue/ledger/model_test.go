@@ -40,6 +40,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 		dir, _ := os.MkdirTemp(t.TempDir(), "")
 		m := &model{bench: openBench(rt, filepath.Join(dir, "a")), cancelled: map[job.ID]bool{}, granted: map[job.ID]bool{}}
 		defer m.Close()
+		m.entryLevel = pick(rt, BaseLevel, BaseLevel, Level) // a command of a higher level then upgrades the file half-way
 		replica := openBench(rt, filepath.Join(dir, "b"))
 		defer replica.Close()
 
@@ -360,8 +361,8 @@ func (m *model) check(t *rapid.T) {
 func (b *bench) checkMirror() {
 	stored := read(b, func(v *View) []job.Job { return v.Active("") })
 	if mirror := b.Running(""); !slices.EqualFunc(mirror, stored, func(a *job.Job, b job.Job) bool {
-		x, _ := marshal(a)
-		y, _ := marshal(&b)
+		x, _ := marshal(a, Level)
+		y, _ := marshal(&b, Level)
 		return bytes.Equal(x, y)
 	}) {
 		b.t.Fatalf("%d jobs are running, which are not %+v", len(mirror), stored)

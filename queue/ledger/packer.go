@@ -5,38 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"gridms/etc/bytejson"
 	"gridms/queue/job"
 )
 
-var errGarbled = errors.New("a packed record is garbled")
+var errGarbled = errors.New("a positional record is garbled")
 
-// marshal returns the stored form of what x points to. What comes by the million
-// is packed, since JSON would cost more than all else. The rest is JSON.
-func marshal(x any) ([]byte, error) {
-	if fields := layout(x); fields != nil {
-		p := packer{buf: make([]byte, 0, 320)}
-		fields(&p)
-		return p.buf, nil
-	}
-	return bytejson.Marshal(x)
-}
-
-// Unmarshal decodes a reply, or anything else that the ledger has encoded, into
-// what x points to.
-func Unmarshal(data []byte, x any) error {
-	fields := layout(x)
-	if fields == nil {
-		return bytejson.Unmarshal(data, x)
-	}
-	p := packer{reading: true, buf: data, whole: string(data)}
-	if fields(&p); p.garbled || len(p.buf) > 0 {
-		return errGarbled
-	}
-	return nil
-}
-
-// layout returns the function that lists the fields of x, if it is packed.
+// layout returns the function that lists the fields of x, or nil if x is stored as JSON.
 func layout(x any) func(*packer) {
 	switch x := x.(type) {
 	case *job.Job:

@@ -21,14 +21,6 @@ func (b *bench) reopen() {
 	b.Ledger = openBench(b.t, b.path).Ledger
 }
 
-// asFormat1 undoes what upgrade does.
-func (b *bench) asFormat1() {
-	b.must(transact(b.writer, "BEGIN", func(v *View) {
-		v.script(`DROP TABLE path; CREATE INDEX job_path ON job (path, identity); PRAGMA user_version = 1;
-			UPDATE site SET doc = CAST(json_remove(CAST(doc AS TEXT), '$.run') AS BLOB)`)
-	}))
-}
-
 func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 	for name, tc := range map[string]struct {
 		happen func(*bench)
@@ -39,7 +31,7 @@ func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 		"an odd clock": {func(b *bench) { b.pass(-time.Hour) }, 4},
 		"a restart":    {(*bench).reopen, 1},
 		"a failed commit": {func(b *bench) {
-			lost, err := Encode(&Submit{Token: "lost", Requests: []job.Request{store("/d/new", 1)}}, b.now.Add(time.Hour))
+			lost, err := Encode(&Submit{Token: "lost", Requests: []job.Request{store("/d/new", 1)}}, Level, b.now.Add(time.Hour))
 			b.must(err)
 			entries := slices.Repeat([]Entry{{100, lost}}, Chunk) // applied before the next is decoded
 			if _, err := b.Apply(append(entries, Entry{101, []byte("teleport 1 0\n{}")})); err == nil {
@@ -52,11 +44,6 @@ func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 			b.pass(maxRunAge)
 			b.must(b.Restore(bytes.NewReader(data)))
 		}, 1},
-		"a file of format 1": {func(b *bench) { b.asFormat1(); b.reopen() }, 4},
-		"a snapshot of format 1": {func(b *bench) {
-			b.asFormat1()
-			b.must(b.Restore(bytes.NewReader(b.snapshot())))
-		}, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)

@@ -1,5 +1,6 @@
--- Each doc column holds the row's Go type: jobs, lanes, files and tickets packed
--- as in layout.go, the rest as JSON. The other columns repeat what must be searched by.
+-- Each doc column holds the row's Go type: jobs, lanes, files and tickets as tagged
+-- or positional records, the rest as JSON (see encoding.go). The other columns repeat
+-- what must be searched by.
 
 CREATE TABLE site (doc BLOB NOT NULL);
 INSERT INTO site VALUES (CAST('{}' AS BLOB));
@@ -32,7 +33,7 @@ CREATE TABLE path (
 ) WITHOUT ROWID;
 
 CREATE TABLE lane (
-	id    INTEGER PRIMARY KEY, -- a hash of doc
+	id    INTEGER PRIMARY KEY, -- see laneID
 	doc   BLOB NOT NULL,
 	live  INTEGER NOT NULL,    -- its jobs are unfinished, or wait for a chore
 	jobs  INTEGER NOT NULL,

@@ -16,6 +16,9 @@ type Site struct {
 	Run      run    `json:"run"`
 	Clock    Clock  `json:"clock,omitzero"`
 
+	// Level is the highest among the entries applied. It is 0 while that is BaseLevel.
+	Level int `json:"level,omitempty"`
+
 	// Transfers counts the slots in use. The attempts of one session share a slot,
 	// and Sessions counts those.
 	Transfers int            `json:"transfers"`
@@ -48,9 +51,17 @@ type Member struct {
 // Site returns the row.
 func (v *View) Site() Site { return first(docs[Site](v, "SELECT doc FROM site")) }
 
-// Knows reports whether all the named members can apply commands of a level.
-func (s Site) Knows(level int, members []string) bool {
-	return !slices.ContainsFunc(members, func(name string) bool { return max(1, s.Members[name].Level) < level })
+// CommonLevel returns the highest level that all the named members can apply. A DM
+// that joins is never below the ledger's own level, since it could not read the file.
+func (s Site) CommonLevel(members []string) int {
+	if len(members) == 0 { // this DM has yet to learn who they are
+		return max(BaseLevel, s.Level)
+	}
+	announced := Level
+	for _, name := range members {
+		announced = min(announced, s.Members[name].Level)
+	}
+	return max(BaseLevel, s.Level, announced)
 }
 
 // occupy books a transfer that starts, with n 1, or ends, with n -1.

@@ -95,7 +95,7 @@ func (l *Ledger) Restore(r io.Reader) error {
 		if err := check(db); err != nil {
 			return err
 		}
-		return upgrade(db)
+		return addTables(db)
 	})
 }
 

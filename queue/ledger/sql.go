@@ -193,13 +193,6 @@ func (c docColumn) Scan(src any) error {
 	return Unmarshal(doc, c.into)
 }
 
-// doc returns the stored form of what x points to.
-func (v *View) doc(x any) []byte {
-	doc, err := marshal(x)
-	v.fail(err)
-	return doc
-}
-
 // array returns a slice as the argument of json_each.
 func (v *View) array(slice any) string {
 	text, err := json.Marshal(slice)

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"hash/crc32"
 	"slices"
 
 	"gridms/queue/job"
@@ -13,66 +11,44 @@ import (
 type Submit struct {
 	// Token is the request's id. The same requests under the same token get the
 	// same jobs, whatever has become of those.
-	Token    string
-	Requests []job.Request
+	Token    string        `cbor:"1,keyasint,omitempty"`
+	Requests []job.Request `cbor:"2,keyasint,omitempty"`
 
 	// Poll also accepts a finished job: a success, or a failure that no poll
 	// has been told of.
-	Poll bool
+	Poll bool `cbor:"3,keyasint,omitempty"`
 
 	// Avoid lists jobs that the caller found to be of no use.
-	Avoid []job.ID
+	Avoid []job.ID `cbor:"4,keyasint,omitempty"`
 
 	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
 	// It lets repeats and polls through to a queue that is at its limit.
-	JoinOnly bool
+	JoinOnly bool `cbor:"5,keyasint,omitempty"`
 
 	identities [][]byte
 	token      token
 }
 
-// A token is how a repeated Submit is known: the start of its Token, which keeps
-// those of job.NewToken together in their table, and a hash of the whole.
-type token [job.TokenTime + 16]byte
-
 // A Ticket names the job that serves a request.
 type Ticket struct {
-	ID     job.ID
-	State  job.State
-	Joined bool
+	ID     job.ID    `cbor:"1,keyasint,omitempty"`
+	State  job.State `cbor:"2,keyasint,omitempty"`
+	Joined bool      `cbor:"3,keyasint,omitempty"`
 
 	// Recheck says that the job did its work before this request came. The
 	// caller must make sure that the work still holds, or submit again with Avoid.
-	Recheck bool
+	Recheck bool `cbor:"4,keyasint,omitempty"`
 
 	// Told says that an earlier caller has had the outcome.
-	Told bool
+	Told bool `cbor:"5,keyasint,omitempty"`
 }
 
 func (c *Submit) kind() (string, int) {
+	level := BaseLevel
 	for i := range c.Requests {
-		if r := &c.Requests[i]; r.WantMD5 != nil || r.Accept || levelOfPaths(r.Path, r.FESPath) == 2 {
-			return "submit", 2
-		}
+		level = max(level, levelOfRequest(&c.Requests[i]))
 	}
-	return "submit", 1
-}
-
-func (c *Submit) identify() {
-	c.identities = make([][]byte, len(c.Requests))
-	var p packer
-	text(&p, &c.Token)
-	p.flags(&c.Poll)
-	list(&p, &c.Avoid, number)
-	p.buf = slices.Grow(p.buf, 200*len(c.Requests))
-	for i := range c.Requests {
-		start := len(p.buf)
-		p.identity(&c.Requests[i])
-		c.identities[i] = slices.Clip(p.buf[start:])
-	}
-	sum := sha256.Sum256(p.buf)
-	copy(c.token[:job.TokenTime], c.Token)
-	copy(c.token[job.TokenTime:], sum[:])
+	return "submit", level
 }
 
 func (c *Submit) apply(t *tx) any {
@@ -109,22 +85,12 @@ func (c *Submit) apply(t *tx) any {
 	return &tickets
 }
 
-// identity spells what two requests must share to be served by one job.
-func identity(r *job.Request) []byte {
-	var p packer
-	p.identity(r)
-	return p.buf
-}
-
-// quickHash only narrows a search among the jobs of one path.
-func quickHash(id []byte) int64 { return int64(int32(crc32.ChecksumIEEE(id))) }
-
 // latest returns the newest job with an identity, or nil.
 func (t *tx) latest(path string, id []byte) *row {
 	if t.unused[path] {
 		return nil
 	}
-	found := t.newestLike(likeness{path, quickHash(id)})
+	found := t.newestLike(likeness{path, identityHash(id)})
 	if found == 0 {
 		return nil
 	}
@@ -184,7 +150,8 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 	case j.State.Finished():
 		j.Told = !c.JoinOnly
 	default:
-		ticket.Recheck = j.Committed && j.Kind.Remote()
+		// Tickets are stored, and a replica of BaseLevel rechecks only stores.
+		ticket.Recheck = j.Committed && (j.Kind == job.Store || j.Kind == job.Restore && t.site.Level > BaseLevel)
 		j.Polled = j.Polled || c.Poll
 		// The job must last for as long as its most patient caller asked.
 		if j.Lease = max(j.Lease, r.Lease); r.Lease == 0 {
@@ -212,7 +179,7 @@ func (t *tx) accept(r job.Request, id []byte) *row {
 	j := &t.accepted
 	*j = row{}
 	j.ID, j.Request, j.State, j.Size, j.Awaits, j.Submitted = t.site.LastID, r, job.Queued, r.WantSize, r.After, t.now
-	j.identity = quickHash(id)
+	j.identity = identityHash(id)
 	if r.Hold {
 		j.State = job.Held
 	}

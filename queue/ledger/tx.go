@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,10 +60,10 @@ func begin(v *View) *tx {
 }
 
 func (t *tx) run(c decoded) []byte {
-	t.setTime(c)
-	if LevelOf(c.Command) > 1 {
-		t.raiseFormat()
+	if c.level > max(BaseLevel, t.site.Level) {
+		t.raiseLevel(c.level)
 	}
+	t.setTime(c)
 	reply := c.apply(t)
 	for t.moveUp(); len(t.woken) > 0; t.moveUp() {
 		j := t.load(t.woken[0])
@@ -79,6 +77,13 @@ func (t *tx) run(c decoded) []byte {
 		t.listPaths()
 	}
 	return t.doc(reply)
+}
+
+// doc returns the stored form of what x points to.
+func (t *tx) doc(x any) []byte {
+	doc, err := marshal(x, t.site.Level)
+	t.fail(err)
+	return doc
 }
 
 func (t *tx) flush() {
@@ -104,10 +109,8 @@ func (t *tx) count(j *job.Job, n int) int64 {
 	lane := j.Lane()
 	l := t.lanes[lane]
 	if l == nil {
-		doc := t.doc(new(lane))
-		sum := sha256.Sum256(doc)
-		l = &Tally{id: int64(binary.BigEndian.Uint64(sum[:]) >> 1)}
-		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, doc, !lane.State.Finished() || lane.Wait != "")
+		l = &Tally{id: laneID(lane)}
+		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, t.doc(new(lane)), !lane.State.Finished() || lane.Wait != "")
 		*l = first(t.tallies("id = ?", l.id))
 		t.lanes[lane] = l
 	}

@@ -1,0 +1,56 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"hash/crc32"
+
+	"gridms/queue/job"
+)
+
+// The hashes in this file are stored and searched by. So that they stay the same
+// across upgrades, they are taken over the frozen positional layout in every
+// format. A newer field is appended as a tagged record, and only where it is set.
+
+// identity returns what two requests must share to be served by one job.
+func identity(r *job.Request) []byte {
+	p := packer{buf: make([]byte, 0, 64+len(r.Path)+len(r.FESPath))}
+	p.identity(r)
+	if r.WantMD5 == nil && !r.Accept {
+		return p.buf
+	}
+	newer, _ := marshalTagged(&job.Request{WantMD5: r.WantMD5, Accept: r.Accept}) // these types always encode
+	return append(p.buf, newer...)
+}
+
+// identityHash only narrows a search among the jobs of one path.
+func identityHash(id []byte) int64 { return int64(int32(crc32.ChecksumIEEE(id))) }
+
+// A token is how a repeated Submit is known: the start of its Token, which keeps
+// those of job.NewToken together in their table, and a hash of the whole.
+type token [job.TokenTime + 16]byte
+
+// identify works out the identity of each request, and the token of them all.
+func (c *Submit) identify() {
+	var head packer
+	text(&head, &c.Token)
+	head.flags(&c.Poll)
+	list(&head, &c.Avoid, number)
+	hash := sha256.New()
+	hash.Write(head.buf)
+	c.identities = make([][]byte, len(c.Requests))
+	for i := range c.Requests {
+		c.identities[i] = identity(&c.Requests[i])
+		hash.Write(c.identities[i])
+	}
+	copy(c.token[:job.TokenTime], c.Token)
+	copy(c.token[job.TokenTime:], hash.Sum(nil))
+}
+
+// laneID returns the key of a lane's row, by which the rows of jobs refer to it.
+func laneID(lane job.Lane) int64 {
+	var p packer
+	p.lane(&lane)
+	sum := sha256.Sum256(p.buf)
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+}
