@@ -75,13 +75,19 @@ const pnfsid = "0000A1B2C3D4E5F60718293A4B5C6D7E8F90"
 // dcache runs the HSM script on a file whose content is that of pnfsid.
 func dcache(t *testing.T, s *site.Site, operation string, replica site.File, more ...string) site.Result {
 	t.Helper()
-	data := content(pnfsid)
-	info := "-si=size=" + site.Words(len(data))[0] + ";sClass=lofar:raw;hsm=osm;flag-c=1:" + site.Sum(data) + ";store=lofar;group=raw;bfid=<Unknown>;"
-	args := []string{
-		operation, pnfsid, replica.Path, info, "-config=" + os.DevNull, "-dm=" + s.DM.SSH, "-user=lofar", "-identity=" + s.Key("lofar"),
-		"-knownHosts=" + s.KnownHosts(), "-hsmBase=" + s.Archive("lofar/dcache").Path, "-hsmInstance=sara", "-fes=" + s.Pool.Name,
+	args := append(dcacheArgs(s, operation, replica), more...)
+	return site.Spawn(t, exec.Command(site.Program(t, "gridms-dcache"), args...)).Wait().Want(0)
+}
+
+func dcacheArgs(s *site.Site, operation string, replica site.File) []string {
+	args := []string{operation}
+	if operation != "remove" {
+		data := content(pnfsid)
+		info := "-si=size=" + site.Words(len(data))[0] + ";sClass=lofar:raw;hsm=osm;flag-c=1:" + site.Sum(data) + ";store=lofar;group=raw;bfid=<Unknown>;"
+		args = append(args, pnfsid, replica.Path, info)
 	}
-	return site.Spawn(t, exec.Command(site.Program(t, "gridms-dcache"), append(args, more...)...)).Wait().Want(0)
+	return append(args, "-config="+os.DevNull, "-dm="+s.DM.SSH, "-user=lofar", "-identity="+s.Key("lofar"),
+		"-knownHosts="+s.KnownHosts(), "-hsmBase="+s.Archive("lofar/dcache").Path, "-hsmInstance=sara", "-fes="+s.Pool.Name)
 }
 
 func must(t *testing.T, err error) {

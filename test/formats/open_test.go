@@ -29,11 +29,15 @@ func withEachFixture(t *testing.T, scenario func(*testing.T, fixture)) {
 	}
 	for _, v := range versions {
 		t.Run(v.Name(), func(t *testing.T) {
-			f := fixture{newSite(t), t, filepath.Join("testdata", v.Name())}
-			tar(t, "--extract", "--file", filepath.Join(f.dir, tarball))
-			scenario(t, f)
+			scenario(t, unpack(t, v.Name()))
 		})
 	}
+}
+
+func unpack(t *testing.T, version string) fixture {
+	f := fixture{newSite(t), t, filepath.Join("testdata", version)}
+	tar(t, "--extract", "--file", filepath.Join(f.dir, tarball))
+	return f
 }
 
 func (f fixture) read(name string) string {
@@ -99,13 +103,19 @@ func TestAnOldStateFolderIsOpened(t *testing.T) {
 		if f.wasRebuilt() {
 			t.Error("the SQLite file was not used")
 		}
-		f.DM.Tool("backup", home+"/today.db").Want(0)
-		today, err := os.ReadFile(home + "/today.db")
-		must(t, err)
-		if format := binary.BigEndian.Uint32(today[userVersion:]); format != 3 {
-			t.Errorf("the queue has format %d, and was to be raised to 3", format)
-		}
+		wantFormat(t, f.DM, 3)
 	})
+}
+
+func wantFormat(t *testing.T, dm *site.DM, want uint32) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "backup.db")
+	dm.Tool("backup", file).Want(0)
+	backup, err := os.ReadFile(file)
+	must(t, err)
+	if format := binary.BigEndian.Uint32(backup[userVersion:]); format != want {
+		t.Fatalf("the queue of %s has format %d, want %d", dm.Name, format, want)
+	}
 }
 
 func TestTheQueueIsRebuiltFromAnOldSnapshotAndLog(t *testing.T) {

@@ -62,6 +62,12 @@ func (dm *DM) LaunchShipped() {
 	dm.serve(dm.site.ConfigFile(), Shipped(dm.site.t, "gridmsd"))
 }
 
+// LaunchProgram is Launch with another build of the daemon, and its own configuration file.
+func (dm *DM) LaunchProgram(daemon, config string) {
+	dm.site.t.Helper()
+	dm.serve(config, daemon)
+}
+
 func (dm *DM) serve(config string, daemon ...string) {
 	s := dm.site
 	s.t.Helper()

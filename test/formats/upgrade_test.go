@@ -1,0 +1,230 @@
+package formats
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"gridms/test/site"
+)
+
+func TestAClusterOfTheLastReleaseIsUpgradedUnderLoad(t *testing.T) {
+	if !haveReleaseSource() {
+		t.Log("git does not have commit " + releaseCommit + ", so only the one DM of its fixture is upgraded")
+		f := unpack(t, releaseFixture)
+		f.DM.Restart()
+		f.wantQueueGoesOn()
+		wantFormat(t, f.DM, 3)
+		return
+	}
+	bin := buildRelease(t)
+	s := site.New(t, site.Options{DMs: 3, FES: 2, Plain: true, Transport: "sftp", Config: "cluster.snapshot_every = 32"})
+	s.Configure(fmt.Sprintf("[[fes]]\nname = 'pool02'\ntransport = 'direct'\nagent = %q", filepath.Join(bin, "gridms")))
+	old := release{s, bin}
+	run := func(cmd *exec.Cmd) site.Result { return site.Spawn(t, cmd).Wait() }
+	dm1, dm2, dm3 := s.DMs[0], s.DMs[1], s.DMs[2]
+	for _, dm := range s.DMs {
+		old.launch(t, dm)
+	}
+	site.Leader(s.DMs...)
+
+	// What the release leaves in the queue and the archive.
+	source, archived := s.Pool.File("held").Write(content("held")), s.Archive("lofar/held")
+	held := s.As("lofar").Submit("store", source, archived, "--hold")
+	uri := run(old.dcache("put", s.Pool.File(pnfsid).Write(content(pnfsid)))).Want(0).Stdout
+
+	load := startLoad(t, old)
+	drain := func(dm *site.DM) {
+		// The answer is no until a new leader has heard from the other DMs.
+		site.Until(t, "it is safe to stop "+dm.Name, func() bool { return s.As("ops").On(dm).Run("drain", dm.Name, "--wait").Exit == 0 })
+	}
+	replace := func(dm *site.DM, launch func()) {
+		drain(dm)
+		dm.Stop()
+		load.awaitProgress()
+		launch()
+		dm.Ready()
+		s.As("ops").On(dm).Run("undrain", dm.Name).Want(0)
+		site.Leader(s.DMs...)
+		load.awaitProgress()
+	}
+	wantMixedClusterSound := func() {
+		t.Helper()
+		// Each version has its own way to write these characters in JSON, and a result
+		// that is unverified has a field which the release lacks.
+		s.As("lofar").On(dm1).Run("no <such> command & \xff").Want(127)
+		unrecorded := s.Archive(fmt.Sprint("lofar/unrecorded", load.count())).Write(content("unrecorded"))
+		s.As("lofar").On(dm1).Do("restore", unrecorded, s.Pool.File(filepath.Base(unrecorded.Path)))
+		load.whilePaused(func() { site.WantEqualReplicas(s.DMs...) })
+		wantFormat(t, dm1, 2)
+	}
+
+	// Draining a DM moves the lead elsewhere, so here a DM of the release leads.
+	replace(dm1, dm1.Launch)
+	wantMixedClusterSound()
+
+	// The release can be put back on all that today's daemon has written.
+	replace(dm1, func() { old.launch(t, dm1) })
+	replace(dm1, dm1.Launch)
+	replace(dm2, dm2.Launch)
+
+	// Today's daemon leads, and sends a snapshot to a DM of the release.
+	replace(dm3, func() {
+		dm3.Wipe()
+		old.launch(t, dm3)
+	})
+	site.Until(t, "the emptied DM has had a snapshot", func() bool { return len(dm3.Logged("restored from a snapshot")) > 0 })
+	drain(dm3) // so that today's daemon runs the jobs
+	wantMixedClusterSound()
+
+	replace(dm3, dm3.Launch)
+	load.stopAndCheck()
+	for _, dm := range s.DMs {
+		wantFormat(t, dm, 3)
+	}
+
+	if again := s.As("lofar").Submit("store", source, archived, "--hold"); again != held {
+		t.Errorf("a repeat of job %d, which the release accepted, made job %d", held, again)
+	}
+	run(old.gridms(0, "resume", held)).Want(0)
+	run(old.gridms(0, "wait", held)).Want(0)
+	archived.Want(content("held"))
+
+	staged := s.Pool.File("staged")
+	run(old.dcache("get", staged, "-uri="+strings.TrimSpace(uri))).Want(0)
+	staged.Want(content(pnfsid))
+	run(old.dcache("remove", site.File{}, "-uri="+strings.TrimSpace(uri))).Want(0)
+	run(old.dcache("put", staged)).Want(0, strings.TrimSpace(uri))
+
+	wantOldAgentWorks(t, s, s.FES[1])
+	site.WantEqualReplicas(s.DMs...)
+
+	dm3.Stop()
+	old.launch(t, dm3)
+	dm3.Wait().Want(1, "has format 3", "upgrade it")
+}
+
+// The release's agent can neither tell nor set a file's mode.
+func wantOldAgentWorks(t *testing.T, s *site.Site, pool *site.FES) {
+	lofar, archived, restored := s.As("lofar"), s.Archive("lofar/by-agent"), pool.File("restored")
+	lofar.Do("store", pool.File("by-agent").Write(content("by-agent")), archived)
+	archived.Want(content("by-agent"))
+	lofar.Run("restore", archived, restored).Want(7)
+	restored.WantAbsent()
+	must(t, os.Chmod(archived.Path, 0o644))
+	lofar.Do("restore", archived, restored)
+	restored.Want(content("by-agent"))
+}
+
+// A load stores files and restores them with the release's client, through every
+// DM. No command may fail.
+type load struct {
+	t       *testing.T
+	old     release
+	pause   sync.RWMutex
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu   sync.Mutex
+	jobs map[int64]string // the file's name for each job that was reported done
+}
+
+func startLoad(t *testing.T, old release) *load {
+	ctx, stop := context.WithCancel(t.Context())
+	l := &load{t: t, old: old, stop: stop, jobs: map[int64]string{}}
+	t.Cleanup(l.workers.Wait)
+	for dm := range old.site.DMs {
+		l.workers.Go(func() {
+			for n := 0; ctx.Err() == nil; n++ {
+				if err := l.roundTrip(dm, fmt.Sprintf("load-%d-%d", dm, n)); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	l.awaitProgress()
+	return l
+}
+
+func (l *load) files(name string) (source, archived, restored site.File) {
+	s := l.old.site
+	return s.Pool.File(name), s.Archive("lofar/" + name), s.Pool.File(name + ".restored")
+}
+
+func (l *load) roundTrip(dm int, name string) error {
+	l.pause.RLock()
+	defer l.pause.RUnlock()
+	source, archived, restored := l.files(name)
+	if err := os.WriteFile(source.Path, content(name), 0o644); err != nil {
+		return err
+	}
+	for _, words := range [][]any{{"store", source, archived, "--adler32", site.Sum(content(name))}, {"restore", archived, restored}} {
+		var stderr strings.Builder
+		cmd := l.old.gridms(dm, append(words, "--json")...)
+		cmd.Stderr = &stderr
+		out, err := cmd.Output()
+		var j site.Job
+		if err != nil || json.Unmarshal(out, &j) != nil {
+			return fmt.Errorf("%v: %v\n%s%s", words, cmd.ProcessState, out, &stderr)
+		}
+		l.mu.Lock()
+		l.jobs[j.ID] = name
+		l.mu.Unlock()
+	}
+	return nil
+}
+
+func (l *load) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.jobs)
+}
+
+func (l *load) awaitProgress() {
+	l.t.Helper()
+	goal := l.count() + 12
+	site.Until(l.t, "more jobs are done", func() bool {
+		if l.t.Failed() {
+			l.t.FailNow()
+		}
+		return l.count() >= goal
+	})
+}
+
+func (l *load) whilePaused(f func()) {
+	l.pause.Lock()
+	defer l.pause.Unlock()
+	f()
+}
+
+// stopAndCheck expects that each command made one job, which is still known as
+// done, and that every copy is right.
+func (l *load) stopAndCheck() {
+	l.stop()
+	l.workers.Wait()
+	known := 0
+	for _, j := range l.old.site.As("ops").Jobs() {
+		name := filepath.Base(j.Path)
+		if !strings.HasPrefix(name, "load-") {
+			continue
+		}
+		if j.State != "done" || l.jobs[j.ID] != name {
+			l.t.Errorf("no client was told of this job as it now is: %+v", j)
+		}
+		known++
+		_, archived, restored := l.files(name)
+		archived.Want(content(name))
+		restored.Want(content(name))
+	}
+	if known != len(l.jobs) {
+		l.t.Errorf("the queue knows %d jobs, and clients were told of %d", known, len(l.jobs))
+	}
+	l.t.Logf("%d jobs ran during the upgrade", known)
+}
