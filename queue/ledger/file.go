@@ -97,7 +97,7 @@ func (t *tx) shift(f *File, phase Phase) {
 	}
 	t.files[f.Path] = *f
 	delete(t.bare, f.Path)
-	t.bulk.files.add(f.Path, string(phase), stamp(due), t.doc(f))
+	t.exec("INSERT OR REPLACE INTO file (path, phase, due, doc) VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.doc(f))
 }
 
 // noteUse records what a job that has succeeded wants for its file's blocks.

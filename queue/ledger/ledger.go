@@ -30,7 +30,6 @@ type Ledger struct {
 	lock     *os.File
 	finished func([]job.Job)
 	behind   writeBack
-	bulk     *bulks
 	unlisted *unlisted // nil unless it is known to match the file
 	clock    atomic.Pointer[Clock]
 
@@ -77,7 +76,7 @@ func open(path string) (*Ledger, error) {
 	// The check reads every page, in an order that takes a cold disk several times as long.
 	_, _ = io.Copy(io.Discard, f)
 	_ = f.Close()
-	l := &Ledger{path: path, bulk: newBulks(), changed: make(chan struct{}), waiters: waiters{}}
+	l := &Ledger{path: path, changed: make(chan struct{}), waiters: waiters{}}
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
@@ -170,7 +169,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
-		v.bulk, v.unlisted, l.unlisted = l.bulk, l.unlisted, nil
+		v.unlisted, l.unlisted = l.unlisted, nil
 		t = begin(v)
 		for left := entries; len(left) > 0 && v.err == nil; {
 			for _, c := range t.foresee(left) {

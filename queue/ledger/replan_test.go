@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/mattn/go-sqlite3"
@@ -48,19 +47,5 @@ func TestTheStatementsOfAJobsLifeArePlannedOnce(t *testing.T) {
 	}
 	if len(planned) > 0 {
 		t.Errorf("planned again: %q", planned)
-	}
-}
-
-func TestNoBulkStatementReadsAWholeTable(t *testing.T) {
-	b := newBench(t)
-	ended := b.bulk.endedTurns
-	for i, query := range ended.sql {
-		plan := read(b, func(v *View) []string {
-			return scan(v, func(step *string) []any { return []any{new(int), new(int), new(int), step} },
-				"EXPLAIN QUERY PLAN "+query, make([]any, bulkRows[i]*ended.columns)...)
-		})
-		if !slices.Contains(plan, "SEARCH turn USING PRIMARY KEY (path=? AND writes=? AND place=?)") {
-			t.Errorf("%d rows are deleted by %q", bulkRows[i], plan)
-		}
 	}
 }

@@ -28,9 +28,7 @@ type View struct {
 
 	sorted *[]listing // the run of new paths; nil until that is asked for
 
-	// These are nil in a View that only reads.
-	bulk     *bulks
-	unlisted *unlisted
+	unlisted *unlisted // nil in a View that only reads
 }
 
 // borrow lends f a connection, and returns the first error that f's View met.
@@ -57,8 +55,6 @@ func transact(db *sql.DB, begin string, f func(*View)) error {
 		committed := false
 		defer func() {
 			if !committed {
-				v.fail(sql.ErrTxDone)
-				v.writeBulks() // drops them
 				(&View{conn: v.conn}).exec("ROLLBACK")
 			}
 		}()
@@ -78,7 +74,6 @@ func (v *View) fail(err error) {
 
 // exec runs one statement.
 func (v *View) exec(query string, args ...any) {
-	v.writeBulks()
 	v.run(query, v.bind(args), nil)
 }
 
@@ -126,7 +121,6 @@ func (v *View) run(query string, args []driver.NamedValue, each func(row []drive
 
 // scan collects a query's rows. fields says where a row's columns go.
 func scan[T any](v *View, fields func(*T) []any, query string, args ...any) (all []T) {
-	v.writeBulks()
 	// SQLite plans many queries anew for each value of a bare parameter, which costs
 	// more than running them. The plus hides the value from the planner.
 	v.run(strings.ReplaceAll(query, "?", "+?"), v.bind(args), func(row []driver.Value) {

@@ -79,7 +79,7 @@ func (c *Submit) apply(t *tx) any {
 		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Recheck
 	}
 	if remember && newest != 0 && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
-		t.bulk.tokens.add(c.token[:], int64(newest), t.doc(&tickets))
+		t.exec("INSERT INTO token (hash, job, doc) VALUES (?, ?, ?)", c.token[:], int64(newest), t.doc(&tickets))
 		delete(t.newTokens, c.token)
 	}
 	return &tickets

@@ -85,10 +85,7 @@ func (t *tx) yieldTurn(j *row) {
 }
 
 func (t *tx) enter(c claim, place int64, id job.ID) {
-	if len(t.bulk.endedTurns.values) > 0 {
-		t.writeBulks() // one of them may be this very place
-	}
-	t.bulk.newTurns.add(c.path, c.writes, place, int64(id))
+	t.exec("INSERT INTO turn (path, writes, place, job) VALUES (?, ?, ?, ?)", c.path, c.writes, place, int64(id))
 	delete(t.unused, c.path)
 	delete(t.bare, c.path)
 }
@@ -103,7 +100,7 @@ func (t *tx) leave(c claim, place int64) {
 	if t.bare[c.path] {
 		return // whoever comes later finds the path free
 	}
-	t.bulk.endedTurns.add(c.path, c.writes, place)
+	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
 	t.departed = append(t.departed, departure{c, place})
 }
 

@@ -174,27 +174,30 @@ func (t *tx) save(j *row) {
 }
 
 func (t *tx) write(j *row) {
-	into := t.bulk.newJobs
-	if j.was.ID != 0 {
-		into = t.bulk.changedJobs
+	isNew := j.was.ID == 0
+	if !isNew {
 		t.count(&j.was, -1)
 	} else if j.Turn == 0 {
 		t.openLine(j.Path)
 	}
-	lane, doc := t.count(&j.Job, +1), t.doc(&j.Job)
-	into.add(int64(j.ID), lane,
+	doc := t.doc(&j.Job)
+	columns := []any{
+		t.count(&j.Job, +1),
 		when(j.Active, j.Node),
 		when(j.Wait == job.ForBackoff, stamp(j.Due)),
 		when(leased(&j.Job), stamp(j.Expires)),
 		when(forgettable(&j.Job), stamp(j.Finished)),
-		doc)
-	switch {
-	case j.was.ID == 0:
-		into.add(when(j.Name != "", j.Name), j.Path, j.identity)
+		when(j.Name != "", j.Name),
+		doc,
+		int64(j.ID),
+	}
+	if isNew {
+		t.exec("INSERT INTO job (lane, node, due, expires, finished, name, doc, id, path, identity) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+			append(columns, j.Path, j.identity)...)
 		t.notePath(j)
 		delete(t.unused, j.Path)
-	case j.Name != j.was.Name:
-		t.exec("UPDATE job SET name = ? WHERE id = ?", when(j.Name != "", j.Name), int64(j.ID))
+	} else {
+		t.exec("UPDATE job SET lane = ?, node = ?, due = ?, expires = ?, finished = ?, name = ?, doc = ? WHERE id = ?", columns...)
 	}
 	if _, ok := t.jobs[j.ID]; ok {
 		t.jobs[j.ID] = doc
