@@ -45,16 +45,6 @@ func (v *View) File(path string) File {
 	return f
 }
 
-// File is the View's, without a second statement for the same path.
-func (t *tx) File(path string) File {
-	f, ok := t.files[path]
-	if !ok {
-		f = t.View.File(path)
-		t.files[path] = f
-	}
-	return f
-}
-
 // Files returns up to n files that have been in a phase since before a time,
 // oldest first; all of them if n is negative. A pin counts as time in Resting.
 func (v *View) Files(phase Phase, before time.Time, n int) []File {
@@ -87,7 +77,6 @@ func (t *tx) shift(f *File, phase Phase) {
 		f.Phase, f.Since = phase, t.now
 	}
 	if phase == "" {
-		t.files[f.Path] = File{Path: f.Path}
 		t.exec("DELETE FROM file WHERE path = ?", f.Path)
 		return
 	}
@@ -95,8 +84,6 @@ func (t *tx) shift(f *File, phase Phase) {
 	if phase == Resting && f.Pin.After(due) {
 		due = f.Pin
 	}
-	t.files[f.Path] = *f
-	delete(t.bare, f.Path)
 	t.exec("INSERT OR REPLACE INTO file (path, phase, due, doc) VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.doc(f))
 }
 
@@ -136,10 +123,8 @@ func (t *tx) want(f *File) {
 // restFiles is restFile and unstage for the deserted paths.
 func (t *tx) restFiles() {
 	slices.Sort(t.deserted)
-	paths := slices.DeleteFunc(slices.Compact(t.deserted), func(path string) bool { return t.bare[path] })
-	rowless := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM file WHERE path = value)")
-	for _, path := range paths {
-		if !rowless[path] {
+	for _, path := range slices.Compact(t.deserted) {
+		if t.File(path).Phase != "" {
 			t.restFile(path)
 			t.unstage(path)
 		}

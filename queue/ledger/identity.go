@@ -30,21 +30,22 @@ func identityHash(id []byte) int64 { return int64(int32(crc32.ChecksumIEEE(id)))
 // those of job.NewToken together in their table, and a hash of the whole.
 type token [job.TokenTime + 16]byte
 
-// identify works out the identity of each request, and the token of them all.
-func (c *Submit) identify() {
+// identify returns the identity of each request, and the token of them all.
+func (c *Submit) identify() (identities [][]byte, whole token) {
 	var head packer
 	text(&head, &c.Token)
 	head.flags(&c.Poll)
 	list(&head, &c.Avoid, number)
 	hash := sha256.New()
 	hash.Write(head.buf)
-	c.identities = make([][]byte, len(c.Requests))
+	identities = make([][]byte, len(c.Requests))
 	for i := range c.Requests {
-		c.identities[i] = identity(&c.Requests[i])
-		hash.Write(c.identities[i])
+		identities[i] = identity(&c.Requests[i])
+		hash.Write(identities[i])
 	}
-	copy(c.token[:job.TokenTime], c.Token)
-	copy(c.token[job.TokenTime:], hash.Sum(nil))
+	copy(whole[:job.TokenTime], c.Token)
+	copy(whole[job.TokenTime:], hash.Sum(nil))
+	return identities, whole
 }
 
 // laneID returns the key of a lane's row, by which the rows of jobs refer to it.

@@ -20,8 +20,8 @@ func TestStoredHashesNeverChange(t *testing.T) {
 	newer.WantMD5, newer.Accept = &checksum.MD5{1}, true
 	for want, r := range map[string]job.Request{"746f6b656e000000034f19089676ebe8c4a52c4ca95c5f9d": r, "746f6b656e0000003aa7c881131e29210a236999775bc516": newer} {
 		c := &Submit{Token: "token", Poll: true, Avoid: []job.ID{2}, Requests: []job.Request{r, remove("/c")}}
-		c.identify()
-		if got := fmt.Sprintf("%x", c.token); got != want {
+		_, token := c.identify()
+		if got := fmt.Sprintf("%x", token); got != want {
 			t.Errorf("the token is %s, and was %s", got, want)
 		}
 	}

@@ -171,11 +171,8 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
 		v.unlisted, l.unlisted = l.unlisted, nil
 		t = begin(v)
-		for left := entries; len(left) > 0 && v.err == nil; {
-			for _, c := range t.foresee(left) {
-				replies = append(replies, t.run(c))
-				t.site.Applied, left = left[0].Index, left[1:]
-			}
+		for _, entry := range entries {
+			replies = append(replies, t.run(entry))
 		}
 		t.flush()
 	})

@@ -123,7 +123,7 @@ func (m *model) anyRequest(t *rapid.T) job.Request {
 
 func (m *model) submitList(t *rapid.T) {
 	c := &Submit{Token: fmt.Sprint("list ", len(m.log))}
-	for range few {
+	for range 4 {
 		c.Requests = append(c.Requests, m.anyRequest(t))
 	}
 	m.do(c, nil)

@@ -122,16 +122,3 @@ func (v *View) anyJobOn(path string) job.Job {
 	j, _ := v.Job(id)
 	return j
 }
-
-// unusedPaths returns those of paths that have no job and no line, or none if
-// they are few.
-func (t *tx) unusedPaths(paths []string) map[string]bool {
-	slices.Sort(paths) // so that each page is visited once
-	unused := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM path WHERE path.path = value) OR EXISTS (SELECT 1 FROM turn WHERE turn.path = value)")
-	for _, path := range paths {
-		if t.unlisted.on[path] != 0 {
-			delete(unused, path)
-		}
-	}
-	return unused
-}

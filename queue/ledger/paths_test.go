@@ -33,8 +33,7 @@ func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 		"a failed commit": {func(b *bench) {
 			lost, err := Encode(&Submit{Token: "lost", Requests: []job.Request{store("/d/new", 1)}}, Level, b.now.Add(time.Hour))
 			b.must(err)
-			entries := slices.Repeat([]Entry{{100, lost}}, Chunk) // applied before the next is decoded
-			if _, err := b.Apply(append(entries, Entry{101, []byte("teleport 1 0\n{}")})); err == nil {
+			if _, err := b.Apply([]Entry{{100, lost}, {101, []byte("teleport 1 0\n{}")}}); err == nil {
 				b.t.Fatalf("an unknown command was applied")
 			}
 		}, 1},
@@ -63,7 +62,7 @@ func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 			if again := b.submit(store("/d/a", 1)); again != a {
 				t.Errorf("a repeat of job %d made job %d", a, again)
 			}
-			var tickets []Ticket // enough to be looked up together
+			var tickets []Ticket
 			b.do(&Submit{Token: "list", Requests: []job.Request{remove("/d/a"), remove("/d/new"), remove("/x"), remove("/y")}}, &tickets)
 			b.expect(tickets[0].ID, "queued/turn")
 			b.expect(tickets[1].ID, "queued/slot")

@@ -24,9 +24,6 @@ type Submit struct {
 	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
 	// It lets repeats and polls through to a queue that is at its limit.
 	JoinOnly bool `cbor:"5,keyasint,omitempty"`
-
-	identities [][]byte
-	token      token
 }
 
 // A Ticket names the job that serves a request.
@@ -52,10 +49,8 @@ func (c *Submit) kind() (string, int) {
 }
 
 func (c *Submit) apply(t *tx) any {
-	var tickets []Ticket
-	if !t.newTokens[c.token] {
-		tickets = first(docs[[]Ticket](t.View, "SELECT doc FROM token WHERE hash = ?", c.token[:]))
-	}
+	identities, token := c.identify()
+	tickets := first(docs[[]Ticket](t.View, "SELECT doc FROM token WHERE hash = ?", token[:]))
 	if tickets != nil {
 		for i := range tickets {
 			if j, ok := t.Job(tickets[i].ID); ok {
@@ -69,27 +64,23 @@ func (c *Submit) apply(t *tx) any {
 	remember := !c.Poll // polls come by the million, and most change nothing
 	for i, r := range c.Requests {
 		var ticket Ticket
-		if j := c.twin(t, r, c.identities[i]); j != nil {
+		if j := c.twin(t, r, identities[i]); j != nil {
 			ticket = c.join(t, j, r)
 		} else if !c.JoinOnly {
-			ticket = c.create(t, r, c.identities[i])
+			ticket = c.create(t, r, identities[i])
 		}
 		tickets = append(tickets, ticket)
 		newest = max(newest, ticket.ID)
 		remember = remember || !ticket.Joined || ticket.State.Finished() && !ticket.Recheck
 	}
 	if remember && newest != 0 && !slices.ContainsFunc(tickets, func(t Ticket) bool { return t.ID == 0 }) {
-		t.exec("INSERT INTO token (hash, job, doc) VALUES (?, ?, ?)", c.token[:], int64(newest), t.doc(&tickets))
-		delete(t.newTokens, c.token)
+		t.exec("INSERT INTO token (hash, job, doc) VALUES (?, ?, ?)", token[:], int64(newest), t.doc(&tickets))
 	}
 	return &tickets
 }
 
 // latest returns the newest job with an identity, or nil.
 func (t *tx) latest(path string, id []byte) *row {
-	if t.unused[path] {
-		return nil
-	}
 	found := t.newestLike(likeness{path, identityHash(id)})
 	if found == 0 {
 		return nil
@@ -176,8 +167,7 @@ func (c *Submit) create(t *tx, r job.Request, id []byte) Ticket {
 
 func (t *tx) accept(r job.Request, id []byte) *row {
 	t.site.LastID++
-	j := &t.accepted
-	*j = row{}
+	j := new(row)
 	j.ID, j.Request, j.State, j.Size, j.Awaits, j.Submitted = t.site.LastID, r, job.Queued, r.WantSize, r.After, t.now
 	j.identity = identityHash(id)
 	if r.Hold {

@@ -59,7 +59,6 @@ func (c *Tick) apply(t *tx) any {
 		if j, ok := t.Job(id); ok && forgettable(&j) {
 			t.count(&j, -1)
 			t.forgetPath(id)
-			delete(t.jobs, id)
 			t.exec("DELETE FROM job WHERE id = ?", int64(id))
 			t.exec("DELETE FROM token WHERE job = ?", int64(id))
 		}

@@ -51,9 +51,6 @@ func (t *tx) takeTurn(j *row) (alone bool) {
 // openLine gives the only job on a path its row in the line, before a second job
 // comes to that path. It reports whether the path has any job or line.
 func (t *tx) openLine(path string) (known bool) {
-	if t.unused[path] {
-		return false
-	}
 	if t.hasLine(path) {
 		return true
 	}
@@ -86,8 +83,6 @@ func (t *tx) yieldTurn(j *row) {
 
 func (t *tx) enter(c claim, place int64, id job.ID) {
 	t.exec("INSERT INTO turn (path, writes, place, job) VALUES (?, ?, ?, ?)", c.path, c.writes, place, int64(id))
-	delete(t.unused, c.path)
-	delete(t.bare, c.path)
 }
 
 // A departure is a claim that has left its place.
@@ -97,9 +92,6 @@ type departure struct {
 }
 
 func (t *tx) leave(c claim, place int64) {
-	if t.bare[c.path] {
-		return // whoever comes later finds the path free
-	}
 	t.exec("DELETE FROM turn WHERE path = ? AND writes = ? AND place = ?", c.path, c.writes, place)
 	t.departed = append(t.departed, departure{c, place})
 }
@@ -110,16 +102,14 @@ func (t *tx) moveUp() {
 		return
 	}
 	// Of like claims, the foremost held back all that the others did.
-	var paths []string
 	foremost := map[claim]int64{}
 	for _, d := range t.departed {
 		if place, ok := foremost[d.claim]; !ok || d.place < place {
-			foremost[d.claim], paths = d.place, append(paths, d.path)
+			foremost[d.claim] = d.place
 		}
 	}
-	empty := t.pathsWithout(paths, "EXISTS (SELECT 1 FROM turn WHERE path = value)")
 	for _, d := range t.departed {
-		if d.place == foremost[d.claim] && !empty[d.path] {
+		if d.place == foremost[d.claim] {
 			t.wakeBehind(d.claim, d.place)
 		}
 	}
@@ -128,7 +118,7 @@ func (t *tx) moveUp() {
 }
 
 func (t *tx) wakeBehind(c claim, place int64) {
-	if c.writes && !t.hasLine(c.path) {
+	if !t.hasLine(c.path) {
 		return
 	}
 	writer, ok := t.head(c.path, true)

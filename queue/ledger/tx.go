@@ -26,17 +26,6 @@ type tx struct {
 	fes   map[string]*FES // changed, like the lanes, until flush
 	use   use             // likewise
 
-	// What is known to be absent need not be looked up.
-	unused    map[string]bool // paths with no job and no line
-	bare      map[string]bool // paths with no line and no file row
-	newTokens map[token]bool
-
-	// Nor need these rows, which are kept as they are stored.
-	jobs  map[job.ID][]byte
-	files map[string]File
-
-	accepted row // the latest new job, whose memory serves the next too
-
 	parents *bool // whether any job waits for another; nil until that is asked
 
 	// One job's change never reaches into another, of which the command may hold a
@@ -52,14 +41,20 @@ type tx struct {
 }
 
 func begin(v *View) *tx {
-	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, files: map[string]File{}}
+	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}}
 	if t.unlisted == nil {
 		t.unlisted = loadUnlisted(v)
 	}
 	return t
 }
 
-func (t *tx) run(c decoded) []byte {
+// run applies one entry, and returns the encoded reply.
+func (t *tx) run(entry Entry) []byte {
+	c, err := decode(entry.Data)
+	t.fail(err)
+	if t.err != nil {
+		return nil
+	}
 	if c.level > max(BaseLevel, t.site.Level) {
 		t.raiseLevel(c.level)
 	}
@@ -76,6 +71,7 @@ func (t *tx) run(c decoded) []byte {
 	if t.site.Run.due(t.now) {
 		t.listPaths()
 	}
+	t.site.Applied = entry.Index
 	return t.doc(reply)
 }
 
@@ -129,14 +125,11 @@ type row struct {
 }
 
 func (t *tx) load(id job.ID) *row {
-	j := new(row)
-	if doc, ok := t.jobs[id]; ok {
-		t.fail(Unmarshal(doc, &j.Job))
-	} else if j.Job, ok = t.Job(id); !ok {
+	j, ok := t.Job(id)
+	if !ok {
 		return nil
 	}
-	j.was = j.Job
-	return j
+	return &row{Job: j, was: j}
 }
 
 func (t *tx) save(j *row) {
@@ -180,7 +173,6 @@ func (t *tx) write(j *row) {
 	} else if j.Turn == 0 {
 		t.openLine(j.Path)
 	}
-	doc := t.doc(&j.Job)
 	columns := []any{
 		t.count(&j.Job, +1),
 		when(j.Active, j.Node),
@@ -188,19 +180,15 @@ func (t *tx) write(j *row) {
 		when(leased(&j.Job), stamp(j.Expires)),
 		when(forgettable(&j.Job), stamp(j.Finished)),
 		when(j.Name != "", j.Name),
-		doc,
+		t.doc(&j.Job),
 		int64(j.ID),
 	}
 	if isNew {
 		t.exec("INSERT INTO job (lane, node, due, expires, finished, name, doc, id, path, identity) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 			append(columns, j.Path, j.identity)...)
 		t.notePath(j)
-		delete(t.unused, j.Path)
 	} else {
 		t.exec("UPDATE job SET lane = ?, node = ?, due = ?, expires = ?, finished = ?, name = ?, doc = ? WHERE id = ?", columns...)
-	}
-	if _, ok := t.jobs[j.ID]; ok {
-		t.jobs[j.ID] = doc
 	}
 }
 

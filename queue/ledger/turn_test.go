@@ -21,7 +21,7 @@ func TestRequestsThatAreAppliedTogetherSeeEachOther(t *testing.T) {
 	}
 }
 
-func TestAPathThatWasBareNoticesWhatComesInTheSameCommit(t *testing.T) {
+func TestAPathWithNoLineNoticesWhatComesInTheSameCommit(t *testing.T) {
 	b := newBench(t)
 	var ids []job.ID
 	for _, path := range []string{"/a", "/b", "/c", "/d"} {
