@@ -82,7 +82,7 @@ func (m *Mover) Run(ctx context.Context) {
 	// A plan may have come in while the attempts were stopping.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	if len(m.cfg.Queue.Assignments()) > 0 {
+	if assigned, _ := m.cfg.Queue.Assignments(); len(assigned) > 0 {
 		_ = m.cfg.Queue.Boot(last) // otherwise their leases end by themselves
 	}
 }
@@ -91,7 +91,11 @@ func (m *Mover) Run(ctx context.Context) {
 func (m *Mover) dispatch(ctx context.Context, wg *sync.WaitGroup) {
 	for ctx.Err() == nil {
 		changed := m.cfg.Queue.Changed()
-		m.reconcile(ctx, wg, m.cfg.Queue.Assignments())
+		if assigned, err := m.cfg.Queue.Assignments(); err != nil {
+			m.cfg.Log.Error("cannot read which jobs this DM is to run", "cause", err)
+		} else {
+			m.reconcile(ctx, wg, assigned)
+		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -109,7 +113,7 @@ func (m *Mover) reconcile(ctx context.Context, wg *sync.WaitGroup, assigned []qu
 	for _, as := range assigned {
 		a, known := m.attempts[as.Attempt()]
 		if !known {
-			a = m.newAttempt(ctx, *as.Job)
+			a = m.newAttempt(ctx, as.Job)
 		}
 		a.meter.limit(as.Rate)
 		if as.State != job.Running {

@@ -1,30 +1,32 @@
 package queue
 
-import "gridms/queue/job"
+import (
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
 
 // An Assignment is an attempt that this DM should be running.
 type Assignment struct {
-	*job.Job       // shared, and not to be changed
-	Rate     int64 // the bytes a second that it may move; 0 for any
+	job.Job
+	Rate int64 // the bytes a second that it may move; 0 for any
 }
 
 // Assignments returns this DM's attempts. Every DM works out the same rates from
 // the same rows, so a transfer is under its limit from its first byte.
-func (q *Queue) Assignments() (mine []Assignment) {
+func (q *Queue) Assignments() (mine []Assignment, err error) {
 	policy := q.Settings().Policy
-	if !policy.Throttles() {
-		for _, j := range q.ledger.Running(q.node) {
-			mine = append(mine, Assignment{Job: j})
-		}
-		return mine
+	node := q.node
+	if policy.Throttles() {
+		node = "" // a limit is shared with the jobs of other DMs
 	}
-	// A limit is shared with the jobs of other DMs.
-	var r rows
-	running := q.ledger.Running("")
-	for _, j := range running {
-		r.active = append(r.active, *j)
+	var running []job.Job
+	if err := q.Read(func(v *ledger.View) { running = v.Active(node) }); err != nil {
+		return nil, err
 	}
-	rates := policy.Rates(q.snapshot(r, &overview{}))
+	var rates map[job.ID]int64
+	if policy.Throttles() {
+		rates = policy.Rates(q.snapshot(rows{active: running}, &overview{}))
+	}
 
 	// The jobs of a session split the rate of the one that stands for them.
 	shared, sharers := map[string]int64{}, map[string]int64{}
@@ -41,5 +43,5 @@ func (q *Queue) Assignments() (mine []Assignment) {
 			mine = append(mine, Assignment{j, rate})
 		}
 	}
-	return mine
+	return mine, nil
 }

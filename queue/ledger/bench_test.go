@@ -76,7 +76,7 @@ func BenchmarkLife(b *testing.B) {
 	l, s := newBench(b), submitter{stride: inOrder}
 	commit := func(batch ...Command) {
 		l.apply(batch...)
-		l.Running("dm1")
+		read(l, func(v *View) []job.Job { return v.Active("dm1") })
 	}
 	measure(b, 8, func() {
 		c, ids := s.next(8)

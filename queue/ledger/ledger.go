@@ -36,7 +36,6 @@ type Ledger struct {
 	mu      sync.Mutex
 	applied uint64
 	level   int
-	running running
 	changed chan struct{}
 	waiters waiters
 }
@@ -114,18 +113,12 @@ func connect(path, options string, conns int) *sql.DB {
 // reload takes note that the whole file may have changed.
 func (l *Ledger) reload() error {
 	var site Site
-	all := running{}
-	if err := l.Read(func(v *View) {
-		site = v.Site()
-		for _, j := range v.Active("") {
-			all.note(&j)
-		}
-	}); err != nil {
+	if err := l.Read(func(v *View) { site = v.Site() }); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.running, l.level = all, site.Level
+	l.level = site.Level
 	l.clock.Store(&site.Clock)
 	l.announce(site.Applied)
 	for id := range l.waiters {
@@ -186,9 +179,6 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, j := range t.attempted {
-		l.running.note(j)
-	}
 	l.level = t.site.Level
 	l.announce(t.site.Applied)
 	for _, id := range t.settled {

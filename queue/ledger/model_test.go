@@ -51,7 +51,6 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"client": m.clientCall, "note": m.note, "clock": m.stepClock,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
-				replica.checkMirror()
 			},
 		})
 		for _, entry := range m.log {
@@ -64,7 +63,6 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 		for part := range slices.Chunk(m.log[replica.Applied():], rapid.IntRange(1, 50).Draw(rt, "batch")) {
 			_, err := replica.Apply(part)
 			m.must(err)
-			replica.checkMirror()
 		}
 		if got, want := replica.dump(), m.dump(); got != want {
 			rt.Fatalf("the replica differs:\n%s\nwant:\n%s", got, want)
@@ -323,7 +321,6 @@ func (m *model) check(t *rapid.T) {
 		m.checkJob(t, j, jobs)
 	}
 	m.before = now
-	m.checkMirror()
 	if damaged := read(m.bench, func(v *View) []Damage { return v.Damaged("", -1) }); len(damaged) != site.DamagedFiles {
 		t.Fatalf("%d files count as damaged, and these are listed: %v", site.DamagedFiles, damaged)
 	}
@@ -354,18 +351,6 @@ func (m *model) check(t *rapid.T) {
 	}
 	if len(lanes) > 0 || budgeted != 0 || site.Transfers != len(slots) || len(slots) > modelSlots || site.Promised-site.Landed != reserved || site.Promised > m.ceiling {
 		t.Fatalf("lanes are off by %v and the budget by %d; %d slots and %d bytes are in use under a ceiling of %d, but %+v", lanes, budgeted, len(slots), reserved, m.ceiling, site)
-	}
-}
-
-// checkMirror compares what is kept in memory with the file.
-func (b *bench) checkMirror() {
-	stored := read(b, func(v *View) []job.Job { return v.Active("") })
-	if mirror := b.Running(""); !slices.EqualFunc(mirror, stored, func(a *job.Job, b job.Job) bool {
-		x, _ := marshal(a, Level)
-		y, _ := marshal(&b, Level)
-		return bytes.Equal(x, y)
-	}) {
-		b.t.Fatalf("%d jobs are running, which are not %+v", len(mirror), stored)
 	}
 }
 

@@ -35,9 +35,8 @@ type tx struct {
 	woken    []job.ID // whose turn may have come, or whose parent has finished
 
 	// To announce after the commit.
-	attempted []*job.Job // each change to a job that has, or had, an active attempt
-	finished  []job.Job
-	settled   []job.ID
+	finished []job.Job
+	settled  []job.ID
 }
 
 func begin(v *View) *tx {
@@ -154,14 +153,6 @@ func (t *tx) save(j *row) {
 	if j.Settled() && !was.Settled() {
 		t.settled = append(t.settled, j.ID)
 	}
-
-	switch {
-	case j.Active:
-		t.attempted = append(t.attempted, new(j.Job))
-	case was.Active:
-		t.attempted = append(t.attempted, &job.Job{ID: j.ID})
-	}
-
 	t.write(j)
 	j.was = j.Job
 }
