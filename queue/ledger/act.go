@@ -33,7 +33,7 @@ func (c *Act) apply(t *tx) any {
 		} else if o.Changed, o.Err = c.act(t, j); o.Changed {
 			t.save(j)
 			if j.State == job.Held {
-				t.deserted = append(t.deserted, j.Path)
+				t.filesToCheck = append(t.filesToCheck, j.Path)
 			}
 		}
 		outcomes[i] = o
@@ -67,7 +67,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 			return refuse()
 		}
 		j.State, j.Wait, j.Vacant = job.Held, "", false
-		t.tell(j, "held by %s", c.By)
+		t.addEvent(j, "held by %s", c.By)
 
 	case job.Resume:
 		if j.State.Finished() {
@@ -76,7 +76,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 		if j.State != job.Held {
 			return false, nil
 		}
-		t.tell(j, "resumed by %s", c.By)
+		t.addEvent(j, "resumed by %s", c.By)
 		t.renew(j, 0)
 		t.requeue(j)
 
@@ -90,7 +90,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 		if !j.State.Finished() && j.Wait != job.ForBackoff {
 			return false, nil
 		}
-		t.tell(j, "retried by %s", c.By)
+		t.addEvent(j, "retried by %s", c.By)
 		t.revive(j)
 
 	case job.Boost:
@@ -101,7 +101,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 			return false, nil
 		}
 		j.Boost = c.Boost
-		t.tell(j, "boosted to %d by %s", c.Boost, c.By)
+		t.addEvent(j, "boosted to %d by %s", c.Boost, c.By)
 
 	default:
 		return false, errorf(job.ErrUsage, "unknown action %q", c.Action)

@@ -33,7 +33,7 @@ func (c *Attach) apply(t *tx) any {
 	j := t.latest(r.Path, id)
 	if j != nil && j.State == job.Cancelled && j.Error.Code == job.ErrUnavailable && t.now.Sub(j.Finished) < placeKept {
 		j.Terms = r.Terms
-		t.tell(j, "the client is back")
+		t.addEvent(j, "the client is back")
 		t.revive(j)
 	} else {
 		j = t.accept(r, id)

@@ -36,8 +36,8 @@ func (c *Checkpoint) apply(t *tx) any {
 	return true
 }
 
-// share notes that the job's latest attempt may still be alive.
-func share(j *row) {
+// markCheckpointShared notes that the job's latest attempt may still be alive.
+func markCheckpointShared(j *row) {
 	if j.Checkpoint != nil && j.Checkpoint.Attempt == j.Attempts {
 		j.Checkpoint = new(*j.Checkpoint)
 		j.Checkpoint.Shared = true
@@ -95,7 +95,7 @@ func (c *Report) apply(t *tx) any {
 	}
 	j.Active, j.Litter = false, c.Litter
 	if c.Stuck {
-		share(j)
+		markCheckpointShared(j)
 	}
 	if !j.Attached {
 		t.noteContact(j.FES, c.Err, c.Unreachable)
@@ -118,7 +118,7 @@ func (c *Report) apply(t *tx) any {
 		// DMF never copies an empty file, and it has no data to lose.
 		if j.UntilTape && c.Result.Size > 0 {
 			j.State, j.Note, j.Due = job.Archiving, "", t.now
-			t.tell(j, "on disk; waiting for the tape copy")
+			t.addEvent(j, "on disk; waiting for the tape copy")
 		} else {
 			t.succeed(j)
 		}
@@ -136,7 +136,7 @@ func (t *tx) lose(j *row, why string) {
 		t.finish(j, job.Failed, errorf(job.ErrUnavailable, "%s: %s %s", j.Path, j.Node, why))
 	default:
 		j.Note = j.Node + " " + why
-		t.tell(j, "attempt %d lost: %s", j.Attempts, j.Note)
+		t.addEvent(j, "attempt %d lost: %s", j.Attempts, j.Note)
 		t.requeue(j)
 	}
 	t.save(j)

@@ -106,9 +106,9 @@ func (c *Tidied) apply(t *tx) any {
 		t.finished = append(t.finished, j.Job) // a second time, with the outcome that counts
 	case c.Err != nil:
 		j.Note = c.Err.Message
-		t.tell(j, "%s", j.Note)
+		t.addEvent(j, "%s", j.Note)
 	case c.Chore == job.ForDeletion:
-		t.tell(j, "source deleted")
+		t.addEvent(j, "source deleted")
 	}
 	t.save(j)
 	return nil

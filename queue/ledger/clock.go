@@ -137,7 +137,7 @@ func (t *tx) moveDeadlines(by time.Duration) {
 	for _, f := range docs[File](t.View, "SELECT doc FROM file ORDER BY path") {
 		if !f.Pin.IsZero() {
 			f.Pin = f.Pin.Add(by)
-			t.shift(&f, f.Phase)
+			t.saveFile(&f, f.Phase)
 		}
 	}
 }
@@ -158,7 +158,7 @@ func (t *tx) restartWaits() {
 	}
 	for _, f := range docs[File](t.View, "SELECT doc FROM file ORDER BY path") {
 		if t.capAtNow(&f.Since, &f.Evicted) {
-			t.shift(&f, f.Phase)
+			t.saveFile(&f, f.Phase)
 		}
 	}
 	for _, node := range t.FES() {

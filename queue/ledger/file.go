@@ -51,9 +51,9 @@ func (v *View) Files(phase Phase, before time.Time, n int) []File {
 	return docs[File](v, "SELECT doc FROM file WHERE phase = ? AND due <= ? ORDER BY due LIMIT ?", string(phase), stamp(before), n)
 }
 
-// shift stores f in a phase, or deletes it for none, and books its space and
+// saveFile stores f in a phase, or deletes it for none, and books its space and
 // its share of the recall budget.
-func (t *tx) shift(f *File, phase Phase) {
+func (t *tx) saveFile(f *File, phase Phase) {
 	reserved := func(p Phase) int64 {
 		if p == Recalling {
 			return f.Size
@@ -87,8 +87,8 @@ func (t *tx) shift(f *File, phase Phase) {
 	t.exec("INSERT OR REPLACE INTO file (path, phase, due, doc) VALUES (?, ?, ?, ?)", f.Path, string(phase), stamp(due), t.doc(f))
 }
 
-// noteUse records what a job that has succeeded wants for its file's blocks.
-func (t *tx) noteUse(j *job.Job) {
+// noteFileUse records what a job that has succeeded wants for its file's blocks.
+func (t *tx) noteFileUse(j *job.Job) {
 	if j.Kind == job.Verify && !j.Keep || j.Kind == job.Store && !j.Replace {
 		return
 	}
@@ -114,22 +114,22 @@ func (f *File) keepFor(j *job.Job) { f.Keep = f.Keep || j.Submitted.After(f.Evic
 // want stores f, and keeps it from resting until restFile says so.
 func (t *tx) want(f *File) {
 	if f.Phase == "" || f.Phase == Resting {
-		t.shift(f, wanted)
+		t.saveFile(f, wanted)
 	} else {
-		t.shift(f, f.Phase)
+		t.saveFile(f, f.Phase)
 	}
 }
 
-// restFiles is restFile and unstage for the deserted paths.
-func (t *tx) restFiles() {
-	slices.Sort(t.deserted)
-	for _, path := range slices.Compact(t.deserted) {
+// checkFiles is restFile and unstage for the filesToCheck paths.
+func (t *tx) checkFiles() {
+	slices.Sort(t.filesToCheck)
+	for _, path := range slices.Compact(t.filesToCheck) {
 		if t.File(path).Phase != "" {
 			t.restFile(path)
 			t.unstage(path)
 		}
 	}
-	t.deserted = t.deserted[:0]
+	t.filesToCheck = t.filesToCheck[:0]
 }
 
 // restFile lets a file rest if the last job has left its line.
@@ -140,8 +140,8 @@ func (t *tx) restFile(path string) {
 	}
 	f.Release, f.Keep = f.Release && !f.Keep, false
 	if f.Release || f.Pin.After(t.now) {
-		t.shift(&f, Resting)
+		t.saveFile(&f, Resting)
 	} else {
-		t.shift(&f, "")
+		t.saveFile(&f, "")
 	}
 }

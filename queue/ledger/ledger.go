@@ -24,14 +24,14 @@ import (
 // A Ledger is one replica. Apply, Restore and Reset belong to one goroutine;
 // everything else may be called at any time.
 type Ledger struct {
-	path     string
-	writer   *sql.DB
-	readers  *sql.DB
-	lock     *os.File
-	finished func([]job.Job)
-	behind   writeBack
-	unlisted *unlisted // nil unless it is known to match the file
-	clock    atomic.Pointer[Clock]
+	path         string
+	writer       *sql.DB
+	readers      *sql.DB
+	lock         *os.File
+	finished     func([]job.Job)
+	writeBack    writeBack
+	pendingPaths *pendingPaths // nil unless it is known to match the file
+	clock        atomic.Pointer[Clock]
 
 	mu      sync.Mutex
 	applied uint64
@@ -62,7 +62,7 @@ func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, err
 		return nil, errors.Join(err, lock.Close())
 	}
 	l.lock, l.finished = lock, finished
-	l.behind.start(l)
+	l.writeBack.start(l)
 	return l, nil
 }
 
@@ -129,7 +129,7 @@ func (l *Ledger) reload() error {
 
 // Close closes the file.
 func (l *Ledger) Close() error {
-	err := errors.Join(l.behind.close(), l.readers.Close(), l.writer.Close())
+	err := errors.Join(l.writeBack.close(), l.readers.Close(), l.writer.Close())
 	if l.lock != nil {
 		_ = l.lock.Close()
 	}
@@ -162,7 +162,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
-		v.unlisted, l.unlisted = l.unlisted, nil
+		v.pendingPaths, l.pendingPaths = l.pendingPaths, nil
 		t = begin(v)
 		for _, entry := range entries {
 			replies = append(replies, t.run(entry))
@@ -172,7 +172,7 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
-	l.unlisted = t.unlisted
+	l.pendingPaths = t.pendingPaths
 	l.clock.Store(new(t.site.Clock))
 	if l.finished != nil && len(t.finished) > 0 {
 		l.finished(t.finished)

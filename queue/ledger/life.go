@@ -79,7 +79,7 @@ func (t *tx) setback(j *row, err *job.Error, policy Retry) {
 	}
 	j.Due = t.backoff(j, policy, longest)
 	j.Note = err.Message
-	t.tell(j, "will try again: %s", err.Message)
+	t.addEvent(j, "will try again: %s", err.Message)
 	t.requeue(j)
 }
 
@@ -99,7 +99,7 @@ func (t *tx) finish(j *row, state job.State, err *job.Error) {
 		j.Size = nil // it was only a reservation
 	}
 	j.State, j.Wait, j.Error, j.Note, j.Finished = state, "", err, "", t.now
-	t.tell(j, "%s: %s", state, err.Message)
+	t.addEvent(j, "%s: %s", state, err.Message)
 }
 
 func (t *tx) succeed(j *row) {
@@ -107,6 +107,6 @@ func (t *tx) succeed(j *row) {
 	if j.DeleteSource {
 		j.Wait = job.ForDeletion
 	}
-	t.tell(j, "done")
-	t.noteUse(&j.Job)
+	t.addEvent(j, "done")
+	t.noteFileUse(&j.Job)
 }

@@ -30,79 +30,79 @@ func (r run) due(now time.Time) bool {
 	return r.Bytes >= maxRunBytes || r.Bytes > 0 && now.Sub(r.Since).Abs() >= maxRunAge
 }
 
-// unlisted is the writer's memory of the run: a job on each path, and the newest
-// of each likeness.
-type unlisted struct {
-	on   map[string]job.ID
-	like map[likeness]job.ID
+// pendingPaths is the writer's memory of the run: a job on each path, and the newest
+// of each pathKey.
+type pendingPaths struct {
+	byPath map[string]job.ID
+	byKey  map[pathKey]job.ID
 }
 
-type likeness struct {
+type pathKey struct {
 	path     string
 	identity int64
 }
 
-// A listing is a row of the table of paths, or one to come.
-type listing struct {
-	likeness
+// A pathRow is a row of the table of paths, or one to come.
+type pathRow struct {
+	pathKey
 	job job.ID
 }
 
-// toList returns the jobs of the run, in the table's order.
-func (v *View) toList() []listing {
-	return scan(v, func(l *listing) []any { return []any{&l.path, &l.identity, &l.job} },
+// pendingRows returns the jobs of the run, in the table's order.
+func (v *View) pendingRows() []pathRow {
+	return scan(v, func(l *pathRow) []any { return []any{&l.path, &l.identity, &l.job} },
 		"SELECT path, identity, id FROM job WHERE id > ? ORDER BY path, identity, id", int64(v.Site().Run.After))
 }
 
 // inRun returns the run's jobs whose paths are at least from, and less than to.
 // A View may be asked about many paths, and reads the run only once.
 func (v *View) inRun(from, to string) (ids []job.ID) {
-	if v.sorted == nil || v.unlisted != nil {
-		v.sorted = new(v.toList())
+	if v.sorted == nil || v.pendingPaths != nil {
+		v.sorted = new(v.pendingRows())
 	}
 	all := *v.sorted
-	i, _ := slices.BinarySearchFunc(all, from, func(l listing, path string) int { return strings.Compare(l.path, path) })
+	i, _ := slices.BinarySearchFunc(all, from, func(l pathRow, path string) int { return strings.Compare(l.path, path) })
 	for ; i < len(all) && all[i].path < to; i++ {
 		ids = append(ids, all[i].job)
 	}
 	return ids
 }
 
-func loadUnlisted(v *View) *unlisted {
-	u := &unlisted{map[string]job.ID{}, map[likeness]job.ID{}}
-	for _, l := range v.toList() {
-		u.add(l.likeness, l.job)
+func loadPendingPaths(v *View) *pendingPaths {
+	u := &pendingPaths{map[string]job.ID{}, map[pathKey]job.ID{}}
+	for _, l := range v.pendingRows() {
+		u.add(l.pathKey, l.job)
 	}
 	return u
 }
 
-func (u *unlisted) add(l likeness, id job.ID) { u.on[l.path], u.like[l] = id, id }
+func (u *pendingPaths) add(l pathKey, id job.ID) { u.byPath[l.path], u.byKey[l] = id, id }
 
 // notePath adds a new job to the run.
 func (t *tx) notePath(j *row) {
-	t.unlisted.add(likeness{strings.Clone(j.Path), j.identity}, j.ID) // the original would keep its whole entry in memory
+	t.pendingPaths.add(pathKey{strings.Clone(j.Path), j.identity}, j.ID) // the original would keep its whole entry in memory
 	t.site.Run.Bytes += pathCost + len(j.Path)
 }
 
-// listPaths ends the run.
-func (t *tx) listPaths() {
+// writePendingPaths ends the run.
+func (t *tx) writePendingPaths() {
 	t.exec("INSERT OR FAIL INTO path SELECT path, identity, id FROM job WHERE id > +? ORDER BY path", int64(t.site.Run.After))
 	t.site.Run = run{After: t.site.LastID, Since: t.now}
-	clear(t.unlisted.on)
-	clear(t.unlisted.like)
+	clear(t.pendingPaths.byPath)
+	clear(t.pendingPaths.byKey)
 }
 
 // forgetPath must come before the job's row is deleted.
 func (t *tx) forgetPath(id job.ID) {
 	if id > t.site.Run.After {
-		t.listPaths()
+		t.writePendingPaths()
 	}
 	t.exec("DELETE FROM path WHERE (path, identity, job) = (SELECT path, identity, id FROM job WHERE id = +?)", int64(id))
 }
 
-// newestLike returns 0 if there is no such job.
-func (t *tx) newestLike(l likeness) job.ID {
-	if id := t.unlisted.like[l]; id != 0 {
+// newestWithKey returns 0 if there is no such job.
+func (t *tx) newestWithKey(l pathKey) job.ID {
+	if id := t.pendingPaths.byKey[l]; id != 0 {
 		return id
 	}
 	return one[job.ID](t.View, "SELECT job FROM path WHERE path = ? AND identity = ? ORDER BY job DESC LIMIT 1", l.path, l.identity)
@@ -111,8 +111,8 @@ func (t *tx) newestLike(l likeness) job.ID {
 // anyJobOn returns the zero Job if there is none.
 func (v *View) anyJobOn(path string) job.Job {
 	var id job.ID
-	if v.unlisted != nil {
-		id = v.unlisted.on[path]
+	if v.pendingPaths != nil {
+		id = v.pendingPaths.byPath[path]
 	} else {
 		id = first(v.inRun(path, path+"\x00"))
 	}

@@ -80,7 +80,7 @@ func TestARunEndsWhenItIsLarge(t *testing.T) {
 		}
 		b.do(c, nil)
 	}
-	if held := len(b.unlisted.on); held*len(long) > maxRunBytes || held+b.listed() != int(b.site().LastID) {
+	if held := len(b.pendingPaths.byPath); held*len(long) > maxRunBytes || held+b.listed() != int(b.site().LastID) {
 		t.Errorf("%d paths are in memory and %d listed, of %d", held, b.listed(), b.site().LastID)
 	}
 }
@@ -93,7 +93,7 @@ func TestAJobThatIsForgottenWithinItsRunLeavesNoPath(t *testing.T) {
 	if b.do(&Tick{Forget: []job.ID{old}}, nil); b.listed() != 1 {
 		t.Errorf("%d paths are listed for one job", b.listed())
 	}
-	if reread := read(b, loadUnlisted); !reflect.DeepEqual(b.unlisted, reread) {
-		t.Errorf("the writer remembers %v, and after a restart would know %v", b.unlisted, reread)
+	if reread := read(b, loadPendingPaths); !reflect.DeepEqual(b.pendingPaths, reread) {
+		t.Errorf("the writer remembers %v, and after a restart would know %v", b.pendingPaths, reread)
 	}
 }

@@ -88,5 +88,5 @@ func (c *Plan) apply(t *tx) any {
 func (t *tx) start(j *row, node string) {
 	j.Attempts++
 	j.State, j.Wait, j.Node, j.Active, j.Started = job.Running, "", node, true, t.now
-	t.tell(j, "attempt %d started on %s", j.Attempts, node)
+	t.addEvent(j, "attempt %d started on %s", j.Attempts, node)
 }

@@ -88,8 +88,8 @@ func (v *View) Find(f job.Filter) []job.ID {
 		if f.Name != "" {
 			add(within, bounds...)
 		} else {
-			unlisted := append(v.inRun(dir, dir+"\x00"), v.inRun(dir+"/", dir+"0")...)
-			add("id IN (SELECT job FROM path WHERE "+within+" UNION ALL SELECT value FROM json_each(?))", append(bounds, v.array(unlisted))...)
+			pending := append(v.inRun(dir, dir+"\x00"), v.inRun(dir+"/", dir+"0")...)
+			add("id IN (SELECT job FROM path WHERE "+within+" UNION ALL SELECT value FROM json_each(?))", append(bounds, v.array(pending))...)
 		}
 	}
 	switch {

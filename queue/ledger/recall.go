@@ -7,10 +7,10 @@ func (t *tx) needRecall(j *row) {
 	switch f := t.File(j.Path); f.Phase {
 	case Recalling:
 		j.State, j.Wait = job.Recalling, ""
-		t.tell(j, "recalling from tape")
+		t.addEvent(j, "recalling from tape")
 		return
 	case staged: // it went offline again, and has to be admitted anew
-		t.shift(&f, wanted)
+		t.saveFile(&f, wanted)
 	default:
 	}
 	j.State, j.Wait = job.Queued, job.ForRecall
@@ -28,9 +28,9 @@ func (t *tx) online(j *row) {
 // startRecall reserves the space of a job's file, for every job that waits for it.
 func (t *tx) startRecall(first *job.Job) {
 	f := t.File(first.Path)
-	t.shift(&f, wanted)
+	t.saveFile(&f, wanted)
 	f.Size, f.FES, f.Release = first.Bytes(), first.FES, true
-	t.shift(&f, Recalling)
+	t.saveFile(&f, Recalling)
 	for _, id := range t.inLine(f.Path) {
 		if j := t.load(id); j != nil && j.Wait == job.ForRecall {
 			t.needRecall(j)
@@ -49,7 +49,7 @@ func (t *tx) countRecalling(was, j *job.Job) {
 	} else {
 		f.Jobs--
 	}
-	t.shift(&f, f.Phase)
+	t.saveFile(&f, f.Phase)
 }
 
 // Recalled ends recalls.
@@ -76,9 +76,9 @@ func (c *Recalled) apply(t *tx) any {
 		case f.Phase != Recalling, !r.Online && r.Err == nil && f.Jobs > 0:
 			continue
 		case r.Online:
-			t.shift(&f, staged)
+			t.saveFile(&f, staged)
 		default:
-			t.shift(&f, wanted)
+			t.saveFile(&f, wanted)
 		}
 		for _, id := range t.inLine(r.Path) {
 			j := t.load(id)
@@ -87,14 +87,14 @@ func (c *Recalled) apply(t *tx) any {
 			}
 			if r.Online {
 				j.Recalled = took
-				t.tell(j, "recalled")
+				t.addEvent(j, "recalled")
 				t.online(j)
 			} else {
 				t.setback(j, r.Err, c.Retry)
 			}
 			t.save(j)
 		}
-		t.deserted = append(t.deserted, r.Path)
+		t.filesToCheck = append(t.filesToCheck, r.Path)
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ func (c *Recalled) apply(t *tx) any {
 // could otherwise stop everybody's recalls for as long as they like.
 func (t *tx) unstage(path string) {
 	if f := t.File(path); f.Phase == staged && t.allHeld(path) {
-		t.shift(&f, wanted)
+		t.saveFile(&f, wanted)
 	}
 }
 

@@ -25,7 +25,7 @@ func (*Recovered) apply(t *tx) any {
 			t.lose(j, "was lost with its cluster")
 		}
 		j.State, j.Wait, j.Vacant = job.Held, "", false
-		t.tell(j, "held by the recovery, as it could destroy or move a newer file")
+		t.addEvent(j, "held by the recovery, as it could destroy or move a newer file")
 		t.save(j)
 	}
 	return nil

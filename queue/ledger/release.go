@@ -37,14 +37,14 @@ func (c *Claim) apply(t *tx) any {
 		case f.Phase != Resting && (f.Phase != "" || !c.Short), f.Pin.After(t.now):
 		case t.busy(path):
 			if f.Phase == Resting {
-				t.shift(&f, wanted)
+				t.saveFile(&f, wanted)
 			}
 		case f.Release || c.Short:
 			t.enter(claim{path, true}, 0, 0)
-			t.shift(&f, Releasing)
+			t.saveFile(&f, Releasing)
 			won = append(won, f)
 		default:
-			t.shift(&f, "")
+			t.saveFile(&f, "")
 		}
 	}
 	return won
@@ -64,7 +64,7 @@ func (c *Released) apply(t *tx) any {
 		if f := t.File(path); f.Phase == Releasing {
 			t.leave(claim{path, true}, 0)
 			f.Release = f.Release && c.Again
-			t.shift(&f, wanted)
+			t.saveFile(&f, wanted)
 			t.restFile(path)
 		}
 	}

@@ -122,9 +122,9 @@ func (l *Ledger) replace(fill func(*os.File, *sql.DB) error) error {
 		return err
 	}
 	defer conn.Close()
-	l.behind.turn.Lock()
-	defer l.behind.turn.Unlock()
-	l.unlisted = nil
+	l.writeBack.checkpointing.Lock()
+	defer l.writeBack.checkpointing.Unlock()
+	l.pendingPaths = nil
 	if err := copyPages(l.writer, conn); err != nil {
 		return fmt.Errorf("%s: %w", l.path, err)
 	}

@@ -26,9 +26,9 @@ type View struct {
 	err  error
 	args []driver.NamedValue
 
-	sorted *[]listing // the run of new paths; nil until that is asked for
+	sorted *[]pathRow // the run of new paths; nil until that is asked for
 
-	unlisted *unlisted // nil in a View that only reads
+	pendingPaths *pendingPaths // nil in a View that only reads
 }
 
 // borrow lends f a connection, and returns the first error that f's View met.

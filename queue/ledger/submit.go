@@ -64,7 +64,7 @@ func (c *Submit) apply(t *tx) any {
 	remember := !c.Poll // polls come by the million, and most change nothing
 	for i, r := range c.Requests {
 		var ticket Ticket
-		if j := c.twin(t, r, identities[i]); j != nil {
+		if j := c.joinable(t, r, identities[i]); j != nil {
 			ticket = c.join(t, j, r)
 		} else if !c.JoinOnly {
 			ticket = c.create(t, r, identities[i])
@@ -81,7 +81,7 @@ func (c *Submit) apply(t *tx) any {
 
 // latest returns the newest job with an identity, or nil.
 func (t *tx) latest(path string, id []byte) *row {
-	found := t.newestLike(likeness{path, identityHash(id)})
+	found := t.newestWithKey(pathKey{path, identityHash(id)})
 	if found == 0 {
 		return nil
 	}
@@ -91,8 +91,8 @@ func (t *tx) latest(path string, id []byte) *row {
 	return nil
 }
 
-// twin returns the job that r may join, if there is one.
-func (c *Submit) twin(t *tx, r job.Request, id []byte) *row {
+// joinable returns the job that r may join, if there is one.
+func (c *Submit) joinable(t *tx, r job.Request, id []byte) *row {
 	j := t.latest(r.Path, id)
 	var ok bool
 	switch {
@@ -173,7 +173,7 @@ func (t *tx) accept(r job.Request, id []byte) *row {
 	if r.Hold {
 		j.State = job.Held
 	}
-	t.tell(j, "submitted")
+	t.addEvent(j, "submitted")
 	t.renew(j, 0)
 	return j
 }

@@ -33,7 +33,7 @@ func (*Tick) kind() (string, int) { return "tick", 1 }
 func (c *Tick) apply(t *tx) any {
 	for _, a := range c.Lost {
 		if j := t.current(a); j != nil {
-			share(j)
+			markCheckpointShared(j)
 			t.lose(j, "fell silent")
 		}
 	}
@@ -67,7 +67,7 @@ func (c *Tick) apply(t *tx) any {
 		t.fanOut()
 	}
 	if c.Paths {
-		t.listPaths()
+		t.writePendingPaths()
 	}
 	if !c.Horizon.IsZero() {
 		t.writeUse()

@@ -72,8 +72,8 @@ func (t *tx) yieldTurn(j *row) {
 			t.leave(c, j.Turn)
 		}
 		j.Turn = 0
-		if t.deserted = append(t.deserted, j.Path); j.To != "" {
-			t.deserted = append(t.deserted, j.To)
+		if t.filesToCheck = append(t.filesToCheck, j.Path); j.To != "" {
+			t.filesToCheck = append(t.filesToCheck, j.To)
 		}
 	} else if c := claims(&j.Job)[0]; c != old[0] {
 		t.enter(c, j.Turn, j.ID)
@@ -96,25 +96,25 @@ func (t *tx) leave(c claim, place int64) {
 	t.departed = append(t.departed, departure{c, place})
 }
 
-// moveUp wakes the jobs that the departed held back, and lets their files rest.
-func (t *tx) moveUp() {
-	if len(t.departed)+len(t.deserted) == 0 {
+// advanceLines wakes the jobs that the departed held back, and lets their files rest.
+func (t *tx) advanceLines() {
+	if len(t.departed)+len(t.filesToCheck) == 0 {
 		return
 	}
-	// Of like claims, the foremost held back all that the others did.
-	foremost := map[claim]int64{}
+	// Of like claims, the earliest held back all that the others did.
+	earliest := map[claim]int64{}
 	for _, d := range t.departed {
-		if place, ok := foremost[d.claim]; !ok || d.place < place {
-			foremost[d.claim] = d.place
+		if place, ok := earliest[d.claim]; !ok || d.place < place {
+			earliest[d.claim] = d.place
 		}
 	}
 	for _, d := range t.departed {
-		if d.place == foremost[d.claim] {
+		if d.place == earliest[d.claim] {
 			t.wakeBehind(d.claim, d.place)
 		}
 	}
 	t.departed = t.departed[:0]
-	t.restFiles()
+	t.checkFiles()
 }
 
 func (t *tx) wakeBehind(c claim, place int64) {

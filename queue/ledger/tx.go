@@ -30,9 +30,9 @@ type tx struct {
 
 	// One job's change never reaches into another, of which the command may hold a
 	// copy. It leaves a note here, for the end of the command.
-	departed []departure
-	deserted []string // paths that may have lost their last job, or the last that is not held
-	woken    []job.ID // whose turn may have come, or whose parent has finished
+	departed     []departure
+	filesToCheck []string // paths that may have lost their last job, or the last that is not held
+	woken        []job.ID // whose turn may have come, or whose parent has finished
 
 	// To announce after the commit.
 	finished []job.Job
@@ -41,8 +41,8 @@ type tx struct {
 
 func begin(v *View) *tx {
 	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}}
-	if t.unlisted == nil {
-		t.unlisted = loadUnlisted(v)
+	if t.pendingPaths == nil {
+		t.pendingPaths = loadPendingPaths(v)
 	}
 	return t
 }
@@ -59,7 +59,7 @@ func (t *tx) run(entry Entry) []byte {
 	}
 	t.setTime(c)
 	reply := c.apply(t)
-	for t.moveUp(); len(t.woken) > 0; t.moveUp() {
+	for t.advanceLines(); len(t.woken) > 0; t.advanceLines() {
 		j := t.load(t.woken[0])
 		t.woken = t.woken[1:]
 		if j != nil && !j.State.Finished() && (len(j.Awaits) > 0 || j.Wait == job.ForTurn) {
@@ -68,7 +68,7 @@ func (t *tx) run(entry Entry) []byte {
 		}
 	}
 	if t.site.Run.due(t.now) {
-		t.listPaths()
+		t.writePendingPaths()
 	}
 	t.site.Applied = entry.Index
 	return t.doc(reply)
@@ -201,8 +201,8 @@ func (t *tx) account(was, j *job.Job) {
 	t.site.reserve(oldSpace, space)
 }
 
-// tell adds an event to the job's history.
-func (t *tx) tell(j *row, format string, args ...any) {
+// addEvent adds an event to the job's history.
+func (t *tx) addEvent(j *row, format string, args ...any) {
 	if len(j.History) >= maxHistory {
 		j.History = slices.Delete(slices.Clone(j.History), 1, 2)
 	}

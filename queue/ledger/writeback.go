@@ -15,10 +15,10 @@ const (
 // A writeBack copies the write-ahead log into the file while Apply goes on. The
 // writer does that too when the log is long, but stands still for its fsyncs.
 type writeBack struct {
-	db   *sql.DB
-	turn sync.Mutex // SQLite refuses a second checkpoint at the same time
-	stop context.CancelFunc
-	done sync.WaitGroup
+	db            *sql.DB
+	checkpointing sync.Mutex // SQLite refuses a second checkpoint at the same time
+	stop          context.CancelFunc
+	done          sync.WaitGroup
 }
 
 func (w *writeBack) start(l *Ledger) {
@@ -43,8 +43,8 @@ func (w *writeBack) start(l *Ledger) {
 
 // catchUp ignores failure, after which the log still has every page.
 func (w *writeBack) catchUp() {
-	w.turn.Lock()
-	defer w.turn.Unlock()
+	w.checkpointing.Lock()
+	defer w.checkpointing.Unlock()
 	var busy, pages, copied int
 	if w.db.QueryRowContext(context.Background(), "PRAGMA wal_checkpoint(NOOP)").Scan(&busy, &pages, &copied) == nil && pages-copied >= writeBackPages {
 		_, _ = w.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(PASSIVE)")
