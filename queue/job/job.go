@@ -74,7 +74,7 @@ type Request struct {
 	Keep         bool          `json:"keep,omitempty" cbor:"12,keyasint,omitempty"`
 	Accept       bool          `json:"accept,omitempty" cbor:"13,keyasint,omitempty"` // a verify records the file as it now is
 	Pin          time.Duration `json:"pin,omitempty" cbor:"14,keyasint,omitempty"`
-	Entry        string        `json:"entry,omitempty" cbor:"15,keyasint,omitempty"` // of the trash; empty for the newest
+	Entry        string        `json:"entry,omitempty" cbor:"15,keyasint,omitempty"` // the trash entry to undelete; empty for the newest
 	After        []ID          `json:"after,omitempty" cbor:"16,keyasint,omitempty"`
 	To           string        `json:"to,omitempty" cbor:"17,keyasint,omitempty"` // where a move takes Path
 
@@ -98,7 +98,7 @@ type Terms struct {
 	Lease time.Duration `json:"lease,omitempty" cbor:"5,keyasint,omitempty"`
 
 	// Vacant says that the submitter saw no file at Path. A store whose size is
-	// given then needs no survey.
+	// given can then start without the leader looking at its files first.
 	Vacant bool `json:"vacant,omitempty" cbor:"6,keyasint,omitempty"`
 
 	Client Client `json:"client,omitzero" cbor:"7,keyasint,omitzero"`
@@ -173,8 +173,8 @@ type Job struct {
 	Wait  Wait  `json:"wait,omitempty" cbor:"4,keyasint,omitempty"`
 	Boost int   `json:"boost,omitempty" cbor:"5,keyasint,omitempty"`
 
-	// Awaits is what remains of After. Turn is the job's place in line on its
-	// paths, which it takes once Awaits is empty; 0 is no place.
+	// Awaits lists the jobs of After that are not yet done. Once it is empty, the job
+	// joins the line for the lock on each of its paths. Turn is its place there, or 0.
 	Awaits []ID  `json:"awaits,omitempty" cbor:"6,keyasint,omitempty"`
 	Turn   int64 `json:"turn,omitempty" cbor:"7,keyasint,omitempty"`
 
@@ -183,7 +183,8 @@ type Job struct {
 	Size    *int64 `json:"size,omitempty" cbor:"8,keyasint,omitempty"`
 	Present bool   `json:"present,omitempty" cbor:"9,keyasint,omitempty"`
 
-	// Attempts counts starts, and Failures those setbacks that spend a retry.
+	// Attempts counts starts. Setbacks counts the errors after which the job was tried
+	// again, and Failures the errors that count against its limit of retries.
 	// Node ran the last attempt. While Active, that attempt holds its slot, its
 	// space and its turn, even if the job was cancelled meanwhile.
 	Attempts int    `json:"attempts,omitempty" cbor:"10,keyasint,omitempty"`

@@ -28,9 +28,13 @@ func (c *Act) apply(t *tx) any {
 	outcomes := make([]Outcome, len(c.IDs))
 	for i, id := range c.IDs {
 		o := Outcome{ID: id}
-		if j := t.load(id); j == nil {
+		j := t.load(id)
+		if j == nil {
 			o.Err = errorf(job.ErrNotFound, "there is no job %d", id)
-		} else if o.Changed, o.Err = c.act(t, j); o.Changed {
+		} else {
+			o.Changed, o.Err = c.act(t, j)
+		}
+		if o.Changed {
 			t.save(j)
 			if j.State == job.Held {
 				t.filesToCheck = append(t.filesToCheck, j.Path)
@@ -109,7 +113,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 	return true, nil
 }
 
-// revive gives a job all its retries again, and the first of them now.
+// revive resets a job's count of retries, and queues it without a backoff.
 func (t *tx) revive(j *row) {
 	if j.State.Finished() && len(j.Litter) == 0 {
 		j.Committed, j.Result = false, nil // no attempt is left that could publish
@@ -120,8 +124,9 @@ func (t *tx) revive(j *row) {
 	t.requeue(j)
 }
 
-// Renew says that somebody waits for these jobs, and will say so again within
-// their lease divided by Every; with 0, that the waiting has just ended.
+// Renew extends the leases of jobs that somebody waits for. The waiter renews Every
+// times in a lease, and that interval is added. With Every 0 the waiter has left, and
+// the job has one lease from now.
 type Renew struct {
 	IDs   []job.ID `json:"ids"`
 	Every int      `json:"every,omitempty"`

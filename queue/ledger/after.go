@@ -6,7 +6,7 @@ import (
 	"gridms/queue/job"
 )
 
-// checkParents strikes the parents that are done from j.Awaits. It returns an
+// checkParents removes the parents that are done from j.Awaits. It returns an
 // error if one of them never will be.
 func (t *tx) checkParents(j *row) *job.Error {
 	var left []job.ID
@@ -28,7 +28,7 @@ func (t *tx) checkParents(j *row) *job.Error {
 	return nil
 }
 
-// dropParents stops listening to them. Awaits stays, for a retry.
+// dropParents deletes the rows by which j's parents would wake it. Awaits stays, for a retry.
 func (t *tx) dropParents(j *row) {
 	for _, id := range j.Awaits {
 		t.exec("DELETE FROM dependency WHERE parent = ? AND job = ?", int64(id), int64(j.ID))

@@ -35,7 +35,11 @@ func (c *Survey) apply(t *tx) any {
 		if f.Err != nil {
 			t.noteContact(j.FES, f.Err, f.Unreachable)
 			t.setback(j, f.Err, c.Retry)
-		} else if j.Size, j.Present = &f.Size, f.Present; f.Offline {
+			t.save(j)
+			continue
+		}
+		j.Size, j.Present = &f.Size, f.Present
+		if f.Offline {
 			t.needRecall(j)
 		} else {
 			t.online(j)

@@ -37,7 +37,7 @@ func (v *View) IsDamaged(path string) bool {
 	return one[bool](v, "SELECT 1 FROM damage WHERE path = ?", path)
 }
 
-// NoteDamage lists files as damaged, and strikes others from the list.
+// NoteDamage lists files as damaged, and removes others from the list.
 type NoteDamage struct {
 	Found   []Damage `json:"found,omitempty"`
 	Cleared []string `json:"cleared,omitempty"`

@@ -111,7 +111,7 @@ func (t *tx) noteFileUse(j *job.Job) {
 
 func (f *File) keepFor(j *job.Job) { f.Keep = f.Keep || j.Submitted.After(f.Evicted) }
 
-// want stores f, and keeps it from resting until restFile says so.
+// want stores f in a phase in which it is not released. restFile ends that phase.
 func (t *tx) want(f *File) {
 	if f.Phase == "" || f.Phase == Resting {
 		t.saveFile(f, wanted)
@@ -120,7 +120,7 @@ func (t *tx) want(f *File) {
 	}
 }
 
-// checkFiles is restFile and unstage for the filesToCheck paths.
+// checkFiles updates the phase of each file that may have lost its last active job.
 func (t *tx) checkFiles() {
 	slices.Sort(t.filesToCheck)
 	for _, path := range slices.Compact(t.filesToCheck) {

@@ -72,7 +72,7 @@ func open(path string) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The check reads every page, in an order that takes a cold disk several times as long.
+	// Reading the file in order fills the page cache, and makes check several times faster on a cold disk.
 	_, _ = io.Copy(io.Discard, f)
 	_ = f.Close()
 	l := &Ledger{path: path, changed: make(chan struct{}), waiters: waiters{}}
@@ -80,8 +80,8 @@ func open(path string) (*Ledger, error) {
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
 	l.readers = connect(path, "_query_only=1", 8)
-	// A page that changes again and again is copied from the write-ahead log once in so many.
-	// A statement of many jobs saves each page that it changes, and would use a temporary file for that.
+	// With rare checkpoints, a page that changes often is copied from the write-ahead log only once.
+	// temp_store keeps sorting and the undo data of large statements out of temporary files.
 	if _, err = l.writer.ExecContext(context.Background(), "PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY"); err == nil {
 		err = create(l.writer)
 	}

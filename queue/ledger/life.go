@@ -6,8 +6,8 @@ import (
 	"gridms/queue/job"
 )
 
-// The longest backoffs. A hindrance that spends no retry is looked at more
-// often, so that work resumes soon after it passes.
+// The longest backoffs. An error that spends no retry, such as an unreachable node,
+// has the shorter one, so that work resumes soon after the cause is gone.
 const (
 	maxBackoff     = 10 * time.Minute
 	maxFreeBackoff = 30 * time.Second
@@ -47,7 +47,7 @@ func (t *tx) advance(j *row) {
 		j.Wait = job.ForSlot
 		return
 	}
-	j.Vacant = false // whatever it waits for may fill the name
+	j.Vacant = false // a file may appear at its path while it waits
 }
 
 // backsOff reports whether a job is to wait until Due. SetClock moves Due only for

@@ -37,7 +37,7 @@ func layout(x any) func(*packer) {
 type packer struct {
 	buf              []byte
 	reading, garbled bool
-	whole            string // all that is read, of which each text is a part and not a copy
+	whole            string // the input as one string; texts are slices of it, to save copying
 
 	// In a series, above holds the texts of the last record, and column is the
 	// place of the next text among them.
@@ -62,7 +62,8 @@ func (p *packer) read() int64 {
 
 // length packs the number of the items that follow, each of a byte or more.
 func (p *packer) length(n int) int {
-	if number(p, &n); p.reading && (n < 0 || n > len(p.buf)) {
+	number(p, &n)
+	if p.reading && (n < 0 || n > len(p.buf)) {
 		p.garbled = true
 		return 0
 	}
@@ -119,7 +120,8 @@ func (p *packer) flags(all ...*bool) {
 			bits |= 1 << i
 		}
 	}
-	if number(p, &bits); p.reading {
+	number(p, &bits)
+	if p.reading {
 		for i, flag := range all {
 			*flag = bits&(1<<i) != 0
 		}
@@ -132,18 +134,21 @@ func (p *packer) time(t *time.Time) {
 	if !t.IsZero() {
 		nanos = t.Nanosecond() + 1
 	}
-	if number(p, &nanos); nanos == 0 {
+	number(p, &nanos)
+	if nanos == 0 {
 		return
 	}
 	seconds := t.Unix()
-	if number(p, &seconds); p.reading {
+	number(p, &seconds)
+	if p.reading {
 		*t = time.Unix(seconds, int64(nanos-1)).UTC()
 	}
 }
 
 func optional[T any](p *packer, x **T, fields func(*packer, *T)) {
 	present := *x != nil
-	if p.flags(&present); !present {
+	p.flags(&present)
+	if !present {
 		return
 	}
 	if p.reading {

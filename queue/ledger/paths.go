@@ -8,10 +8,11 @@ import (
 	"gridms/queue/job"
 )
 
-// A name at random dirties a page of an index, which at every commit costs more
-// than all the rest of its job. So the table of paths takes new jobs in sorted
-// runs. Until then the writer finds them in memory, and a reader reads their rows.
-// No outcome depends on where a run ends.
+// Inserting a random path into the table path changes a page of its own, which at
+// each commit costs more than the rest of the job. So new jobs are gathered in a
+// run, and inserted together in sorted order when the run is old or large. Until
+// then the writer finds them in memory, and a reader reads their rows in the table
+// job. No outcome depends on where a run ends.
 const (
 	maxRunAge   = 2 * time.Second
 	maxRunBytes = 4 << 20
@@ -25,13 +26,13 @@ type run struct {
 	Bytes int       `json:"bytes,omitempty"`
 }
 
-// due allows for a step back of the queue's time.
+// due reports whether the run should end. It does so after a step back of the time too.
 func (r run) due(now time.Time) bool {
 	return r.Bytes >= maxRunBytes || r.Bytes > 0 && now.Sub(r.Since).Abs() >= maxRunAge
 }
 
-// pendingPaths is the writer's memory of the run: a job on each path, and the newest
-// of each pathKey.
+// pendingPaths is the writer's index of the run. It holds the newest job for each
+// path, and for each path and identity.
 type pendingPaths struct {
 	byPath map[string]job.ID
 	byKey  map[pathKey]job.ID
@@ -84,7 +85,7 @@ func (t *tx) notePath(j *row) {
 	t.site.Run.Bytes += pathCost + len(j.Path)
 }
 
-// writePendingPaths ends the run.
+// writePendingPaths inserts the run's jobs into the table path, and starts a new run.
 func (t *tx) writePendingPaths() {
 	t.exec("INSERT OR FAIL INTO path SELECT path, identity, id FROM job WHERE id > +? ORDER BY path", int64(t.site.Run.After))
 	t.site.Run = run{After: t.site.LastID, Since: t.now}
@@ -92,7 +93,8 @@ func (t *tx) writePendingPaths() {
 	clear(t.pendingPaths.byKey)
 }
 
-// forgetPath must come before the job's row is deleted.
+// forgetPath takes a job out of the table path. It must be called before
+// the job's row is deleted.
 func (t *tx) forgetPath(id job.ID) {
 	if id > t.site.Run.After {
 		t.writePendingPaths()
@@ -100,7 +102,7 @@ func (t *tx) forgetPath(id job.ID) {
 	t.exec("DELETE FROM path WHERE (path, identity, job) = (SELECT path, identity, id FROM job WHERE id = +?)", int64(id))
 }
 
-// newestWithKey returns 0 if there is no such job.
+// newestWithKey returns the newest job with a path and identity, or 0.
 func (t *tx) newestWithKey(l pathKey) job.ID {
 	if id := t.pendingPaths.byKey[l]; id != 0 {
 		return id
@@ -108,7 +110,7 @@ func (t *tx) newestWithKey(l pathKey) job.ID {
 	return one[job.ID](t.View, "SELECT job FROM path WHERE path = ? AND identity = ? ORDER BY job DESC LIMIT 1", l.path, l.identity)
 }
 
-// anyJobOn returns the zero Job if there is none.
+// anyJobOn returns one of the jobs on a path, or the zero Job if there is none.
 func (v *View) anyJobOn(path string) job.Job {
 	var id job.ID
 	if v.pendingPaths != nil {

@@ -9,7 +9,7 @@ func (t *tx) needRecall(j *row) {
 		j.State, j.Wait = job.Recalling, ""
 		t.addEvent(j, "recalling from tape")
 		return
-	case staged: // it went offline again, and has to be admitted anew
+	case staged: // it went offline again, and needs room in the recall budget again
 		t.saveFile(&f, wanted)
 	default:
 	}

@@ -25,8 +25,9 @@ type Site struct {
 	Sessions  map[string]int `json:"sessions,omitempty"`
 
 	// Promised is all the space that was ever reserved, and Landed the part whose
-	// reservation has ended. A sample of free space taken after Landed stood at L
-	// lets Promised rise to L plus that sample, whatever ends in the meantime.
+	// reservation has ended. Both only grow, and their difference is reserved now.
+	// If Landed was L before the free space was measured as F, Promised may safely
+	// rise to L+F, however many transfers end in the meantime.
 	Promised int64 `json:"promised"`
 	Landed   int64 `json:"landed"`
 
@@ -74,7 +75,8 @@ func (s *Site) occupy(session string, n int) {
 		s.Sessions = map[string]int{}
 	}
 	s.Transfers -= min(1, s.Sessions[session])
-	if s.Sessions[session] += n; s.Sessions[session] == 0 {
+	s.Sessions[session] += n
+	if s.Sessions[session] == 0 {
 		delete(s.Sessions, session)
 	} else {
 		s.Transfers++

@@ -71,7 +71,7 @@ func (s *snapshot) write() (err error) {
 	if s.file, err = scratch(s.path); err != nil {
 		return err
 	}
-	defer removeFiles(s.file.Name())
+	defer removeFiles(s.file.Name()) // s.file keeps it readable
 	to := connect(s.file.Name(), "mode=rw&_journal_mode=OFF&_synchronous=OFF", 1)
 	err = errors.Join(copyPages(to, s.conn), to.Close())
 	// This lets the write-ahead log be cut while a slow reader reads.

@@ -17,7 +17,7 @@ import (
 
 // A View reads the ledger at one instant. Its first error sticks: later queries
 // find nothing, and the transaction returns that error. So the rules of the
-// queue read straight through.
+// queue need no error check after each query.
 //
 // It speaks to the driver itself, since database/sql would double the cost of a
 // statement. That package only keeps the pools of connections.
@@ -58,7 +58,8 @@ func transact(db *sql.DB, begin string, f func(*View)) error {
 				(&View{conn: v.conn}).exec("ROLLBACK")
 			}
 		}()
-		if v.exec(begin); v.err == nil {
+		v.exec(begin)
+		if v.err == nil {
 			f(v)
 		}
 		v.exec("COMMIT")

@@ -61,7 +61,9 @@ func (c *Submit) apply(t *tx) any {
 	}
 
 	var newest job.ID
-	remember := !c.Poll // polls come by the million, and most change nothing
+	// A poll's token is stored only if the poll made a job or was told of a failure.
+	// Polls come by the million, and the rest can safely be applied again.
+	remember := !c.Poll
 	for i, r := range c.Requests {
 		var ticket Ticket
 		if j := c.joinable(t, r, identities[i]); j != nil {
@@ -113,8 +115,8 @@ func (c *Submit) joinable(t *tx, r job.Request, id []byte) *row {
 }
 
 // overtaken reports whether a job behind j will undo its work. A repeat of j
-// comes after that job, so it cannot share j's outcome. In a long line it takes
-// that for granted, which at worst makes a job that finds its work done.
+// comes after that job, so it cannot share j's outcome. A long line is not searched,
+// and the answer is yes. At worst that makes a job which finds its work done.
 func (t *tx) overtaken(j *job.Job) bool {
 	const long = 64
 	for _, c := range claims(j) {
@@ -145,7 +147,8 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 		ticket.Recheck = j.Committed && (j.Kind == job.Store || j.Kind == job.Restore && t.site.Level > BaseLevel)
 		j.Polled = j.Polled || c.Poll
 		// The job must last for as long as its most patient caller asked.
-		if j.Lease = max(j.Lease, r.Lease); r.Lease == 0 {
+		j.Lease = max(j.Lease, r.Lease)
+		if r.Lease == 0 { // no limit
 			j.Lease = 0
 		}
 		t.renew(j, 0)

@@ -6,8 +6,12 @@ import (
 	"gridms/queue/job"
 )
 
-// A claim is a job's interest in a path. Jobs that only read a path share their
-// turn; one that writes has it alone.
+// Each path has a line of the jobs that want it, in the table turn. It works as a
+// first-come, first-served readers-writer lock. A job has its turn when no job
+// ahead of it conflicts with it.
+
+// A claim is the lock that a job needs on one path. Jobs that only read a path
+// share their turn; one that writes has it alone.
 type claim struct {
 	path   string
 	writes bool
@@ -30,26 +34,28 @@ func claims(j *job.Job) []claim {
 // stay there, so that readers need not wait for the tape copy.
 func published(j *job.Job) bool { return j.State == job.Archiving || j.Wait == job.ForDeletion }
 
-// takeTurn reports whether the job is alone in its lines.
+// takeTurn puts the job at the end of its lines, and reports whether it is alone
+// in them.
 //
-// Most jobs are the only one that the ledger knows on their path. Such a job has
-// no row in that line until another comes, since a name at random costs a page
-// in each table that it enters.
+// Most new jobs are the only one on their path. The lock of such a job is implicit:
+// it gets no row in the table turn until a second job comes, which saves writing
+// a page of that table for every job.
 func (t *tx) takeTurn(j *row) (alone bool) {
 	t.site.LastTurn++
 	j.Turn = t.site.LastTurn
 	alone = true
 	for i, c := range claims(&j.Job) {
 		known := t.openLine(c.path)
-		if alone = alone && !known; known || i > 0 || j.was.ID != 0 {
+		alone = alone && !known
+		if known || i > 0 || j.was.ID != 0 {
 			t.enter(c, j.Turn, j.ID)
 		}
 	}
 	return alone
 }
 
-// openLine gives the only job on a path its row in the line, before a second job
-// comes to that path. It reports whether the path has any job or line.
+// openLine turns an implicit lock on a path into a row, and must be called before
+// a second job comes to that path. It reports whether the path has any job or line.
 func (t *tx) openLine(path string) (known bool) {
 	if t.hasLine(path) {
 		return true
@@ -61,7 +67,8 @@ func (t *tx) openLine(path string) (known bool) {
 	return j.ID != 0
 }
 
-// yieldTurn gives up as much of the job's turn as it no longer needs.
+// yieldTurn gives up the locks of a job that has settled. It also changes a store's
+// write lock to a read lock once the file is published.
 func (t *tx) yieldTurn(j *row) {
 	if j.was.Turn == 0 {
 		return
@@ -72,7 +79,8 @@ func (t *tx) yieldTurn(j *row) {
 			t.leave(c, j.Turn)
 		}
 		j.Turn = 0
-		if t.filesToCheck = append(t.filesToCheck, j.Path); j.To != "" {
+		t.filesToCheck = append(t.filesToCheck, j.Path)
+		if j.To != "" {
 			t.filesToCheck = append(t.filesToCheck, j.To)
 		}
 	} else if c := claims(&j.Job)[0]; c != old[0] {
@@ -96,12 +104,14 @@ func (t *tx) leave(c claim, place int64) {
 	t.departed = append(t.departed, departure{c, place})
 }
 
-// advanceLines wakes the jobs that the departed held back, and lets their files rest.
+// advanceLines wakes the jobs that waited for the locks which were given up, and
+// checks whether their files are still wanted.
 func (t *tx) advanceLines() {
 	if len(t.departed)+len(t.filesToCheck) == 0 {
 		return
 	}
-	// Of like claims, the earliest held back all that the others did.
+	// If several jobs gave up the same kind of lock on one path, only the earliest in
+	// line is looked at: whoever waited for one of the others also waited for it.
 	earliest := map[claim]int64{}
 	for _, d := range t.departed {
 		if place, ok := earliest[d.claim]; !ok || d.place < place {
@@ -117,6 +127,8 @@ func (t *tx) advanceLines() {
 	t.checkFiles()
 }
 
+// wakeBehind wakes the jobs that may have waited for the lock at a place: the next
+// writer, and after a write lock also the readers ahead of that writer.
 func (t *tx) wakeBehind(c claim, place int64) {
 	if !t.hasLine(c.path) {
 		return

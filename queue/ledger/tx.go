@@ -20,21 +20,24 @@ const maxHistory = 16
 // A tx applies a batch of commands.
 type tx struct {
 	*View
-	now   time.Time
-	site  Site
+	now  time.Time
+	site Site
+
+	// Changes that are gathered in memory until flush writes them.
 	lanes map[job.Lane]*Tally
-	fes   map[string]*FES // changed, like the lanes, until flush
-	use   use             // likewise
+	fes   map[string]*FES
+	use   use
 
 	parents *bool // whether any job waits for another; nil until that is asked
 
-	// One job's change never reaches into another, of which the command may hold a
-	// copy. It leaves a note here, for the end of the command.
-	departed     []departure
-	filesToCheck []string // paths that may have lost their last job, or the last that is not held
-	woken        []job.ID // whose turn may have come, or whose parent has finished
+	// Saving one job never changes another, since the command may hold a copy of that
+	// one. What follows for other jobs and files is noted here, and done when the
+	// command ends.
+	departed     []departure // locks that were given up
+	filesToCheck []string    // paths that may have lost their last job, or the last that is not held
+	woken        []job.ID    // jobs whose turn may have come, or whose parent has finished
 
-	// To announce after the commit.
+	// What to announce after the commit.
 	finished []job.Job
 	settled  []job.ID
 }
@@ -81,6 +84,7 @@ func (t *tx) doc(x any) []byte {
 	return doc
 }
 
+// flush writes the changes that were gathered in memory.
 func (t *tx) flush() {
 	byID := func(a, b *Tally) int { return cmp.Compare(a.id, b.id) }
 	for _, l := range slices.SortedFunc(maps.Values(t.lanes), byID) {
@@ -115,14 +119,16 @@ func (t *tx) count(j *job.Job, n int) int64 {
 }
 
 // A row is a job being changed. Commands change the job and call save, which
-// derives all else from the difference: counts cannot drift from the rows.
+// updates counters, lanes and locks from the difference, so that they cannot
+// drift from the rows.
 type row struct {
 	job.Job
 	was job.Job // as stored; zero for a new job
 
-	identity int64 // the hash of a new job's
+	identity int64 // the identityHash of a new job
 }
 
+// load returns nil if there is no such job.
 func (t *tx) load(id job.ID) *row {
 	j, ok := t.Job(id)
 	if !ok {

@@ -28,7 +28,8 @@ type useKey struct {
 	kind             job.Kind
 }
 
-// recordUse adds up a run of like jobs, which then costs the statements of one.
+// recordUse counts a finished job. Consecutive jobs with the same key are added up
+// in memory, and written once.
 func (t *tx) recordUse(j *job.Job) {
 	if j.State != job.Done && j.State != job.Failed {
 		return
@@ -46,7 +47,8 @@ func (t *tx) recordUse(j *job.Job) {
 
 func (t *tx) writeUse() {
 	u := t.use
-	if t.use = (use{}); u.files+u.failed == 0 {
+	t.use = use{}
+	if u.files+u.failed == 0 {
 		return
 	}
 	t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE

@@ -12,8 +12,8 @@ const (
 	writeBackPause = 50 * time.Millisecond
 )
 
-// A writeBack copies the write-ahead log into the file while Apply goes on. The
-// writer does that too when the log is long, but stands still for its fsyncs.
+// A writeBack copies the write-ahead log into the file while Apply goes on.
+// Otherwise Apply would do that when the log is long, and wait for the fsyncs.
 type writeBack struct {
 	db            *sql.DB
 	checkpointing sync.Mutex // SQLite refuses a second checkpoint at the same time
