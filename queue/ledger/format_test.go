@@ -76,3 +76,19 @@ func TestAFileOfAHigherLevelIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestReplicasAgreeWhereverTheirBatchesEndAroundTheUpgrade(t *testing.T) {
+	b := newBench(t)
+	b.entryLevel = BaseLevel
+	first := b.submit(store("/a", 5))
+	b.entryLevel = Level
+	b.act(job.Cancel, first) // its lane is now empty, and the next job fills it again
+	b.submit(store("/b", 5))
+
+	replica := newBench(t)
+	_, err := replica.Apply(b.log)
+	b.must(err)
+	if got, want := replica.dump(), b.dump(); got != want {
+		t.Errorf("in one batch:\n%s\nentry by entry:\n%s", got, want)
+	}
+}

@@ -56,10 +56,14 @@ func TestAClusterOfTheLastReleaseIsUpgradedUnderLoad(t *testing.T) {
 	}
 	wantMixedClusterSound := func() {
 		t.Helper()
-		// Each version has its own way to write these characters in JSON, and a result
-		// that is unverified has a field which the release lacks.
-		s.As("lofar").On(dm1).Run("no <such> command & \xff").Want(127)
-		unrecorded := s.Archive(fmt.Sprint("lofar/unrecorded", load.count())).Write(content("unrecorded"))
+		// The ledger keeps a pool's last refused command, and the release escapes < and & in JSON.
+		name := fmt.Sprint("word", load.count())
+		s.As("lofar").On(dm1).Run("<" + name + "&>").Want(127)
+		site.Until(t, "the refusal is in the ledger", func() bool {
+			return strings.Contains(s.As("ops").On(dm3).Run("status", "--fes", s.Pool.Name, "--json").Want(0).Stdout, name)
+		})
+		// The result of this restore is unverified, which the release has no field for.
+		unrecorded := s.Archive("lofar/unrecorded-" + name).Write(content("unrecorded"))
 		s.As("lofar").On(dm1).Do("restore", unrecorded, s.Pool.File(filepath.Base(unrecorded.Path)))
 		load.whilePaused(func() { site.WantEqualReplicas(s.DMs...) })
 		wantFormat(t, dm1, 2)
