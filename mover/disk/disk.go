@@ -1,6 +1,6 @@
 // Package disk is the only way to the shared disk. It confines paths to the
 // root, publishes files whole and durably, records their checksums, and keeps what
-// is removed or replaced in a trash. docs/formats.md describes what it stores.
+// is removed or replaced in a trash. docs/dev/formats.md describes what it stores.
 //
 // Paths are absolute. Every operation opens the root afresh, looks for the
 // marker, and walks down from that same descriptor without following links. So

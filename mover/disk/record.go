@@ -85,7 +85,7 @@ func (i Info) Untouched() bool {
 	return i.Record != nil && !i.Damaged() && i.Record.ModTime.Equal(i.ModTime)
 }
 
-// storedRecord is a Record as docs/formats.md describes it.
+// storedRecord is a Record as docs/dev/formats.md describes it.
 type storedRecord struct {
 	Format   int               `json:"format"`
 	Adler32  *checksum.Adler32 `json:"adler32"`
