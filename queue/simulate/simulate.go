@@ -1,6 +1,6 @@
 // Package simulate is a seeded discrete-event model of a site, which drives the
 // real scheduler and slot controller. It compares them with the best fixed
-// number of slots and with other systems' rules. docs/scheduling.md describes
+// number of slots and with other systems' rules. docs/dev/simulator.md describes
 // the model.
 package simulate
 

@@ -7,7 +7,7 @@ import (
 	"gridms/test/site"
 )
 
-// These tests type what docs/operating.md says, section by section.
+// These tests type what docs/install.md and docs/operating.md say.
 
 const rpmInstall = "rpm --quiet -U --force --nodeps /dist/*.rpm"
 

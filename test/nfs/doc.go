@@ -1,4 +1,4 @@
 // Package nfs tests GridMS inside a Linux guest under qemu, for what only a kernel
 // of its own can show: the caches of separate NFS clients, and a real power cut.
-// docs/shared-disk.md says how to run the long forms.
+// docs/dev/testing.md says how to run the long forms.
 package nfs
