@@ -10,7 +10,7 @@ import (
 
 // Wait gives each the jobs of the set as they settle. It returns nil only if it
 // has done so for all of them.
-func (c *Caller) Wait(ctx context.Context, s Set, each func([]job.Job)) error {
+func (c Jobs) Wait(ctx context.Context, s Set, each func([]job.Job)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	seen := 0
@@ -44,7 +44,7 @@ type Outcome struct {
 
 // MayAct returns ErrDenied if the caller may do this to no job at all. Only an
 // admin boosts, since a client could step around its share with it.
-func (c *Caller) MayAct(action job.Action) (err error) {
+func (c Jobs) MayAct(action job.Action) (err error) {
 	if action == job.Boost {
 		_, err = c.as(Admin)
 	} else {
@@ -55,7 +55,7 @@ func (c *Caller) MayAct(action job.Action) (err error) {
 
 // Act does one thing to every job of the set, and tells each how it went. Only
 // job.Boost uses boost. A retry of a set that a filter chose skips outdated jobs.
-func (c *Caller) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
+func (c Jobs) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
 	guard := retryGuard{archive: c.archive, unreachable: map[string]error{}}
 	for ids := range slices.Chunk(s.ids, queue.MaxActs) {
 		if err := c.MayAct(action); err != nil {
@@ -95,7 +95,7 @@ func failedOutcome(id job.ID, err error) Outcome {
 
 // stillAllowed keeps a client from reaching, through an old job, a path that a
 // reload has taken from it.
-func (c *Caller) stillAllowed(ids []job.ID, action job.Action, refused func(Outcome)) ([]job.ID, error) {
+func (c Jobs) stillAllowed(ids []job.ID, action job.Action, refused func(Outcome)) ([]job.ID, error) {
 	r, err := c.rights()
 	if err != nil || r.Role != Client || action != job.Retry && action != job.Resume {
 		return ids, err

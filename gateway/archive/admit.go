@@ -27,7 +27,7 @@ const (
 
 // admit makes every check that can refuse a submission, and returns for each
 // request whether its path was seen to be vacant.
-func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []bool, err error) {
+func (c Jobs) admit(ctx context.Context, r rights, sub Submission) (vacant []bool, err error) {
 	adding := map[job.Lane]int{}
 	after := map[job.ID]bool{}
 	timeout := probeTimeout
@@ -71,7 +71,7 @@ func (c *Caller) admit(ctx context.Context, r rights, sub Submission) (vacant []
 
 // admitRepeats counts again, without the requests that have a job already: a
 // repeat or a poll must get through to a queue that is at its limit.
-func (c *Caller) admitRepeats(ctx context.Context, r rights, sub Submission) error {
+func (c Jobs) admitRepeats(ctx context.Context, r rights, sub Submission) error {
 	adding, n := map[job.Lane]int{}, 0
 	for chunk, err := range r.chunks(sub.Requests) {
 		if err != nil {
@@ -96,7 +96,7 @@ func (c *Caller) admitRepeats(ctx context.Context, r rights, sub Submission) err
 
 func laneOf(req job.Request) job.Lane { return (&job.Job{Request: req, State: job.Queued}).Lane() }
 
-func (c *Caller) checkAfter(ctx context.Context, ids map[job.ID]bool) error {
+func (c Jobs) checkAfter(ctx context.Context, ids map[job.ID]bool) error {
 	if len(ids) == 0 {
 		return nil
 	}

@@ -83,6 +83,25 @@ func (a *Archive) Local(name string, role Role) *Caller {
 	return &Caller{archive: a, name: name, local: role}
 }
 
+// What a caller may do comes in three parts.
+type (
+	// Files reads and changes names, attributes and tape states. A Session moves data.
+	Files struct{ *Caller }
+	// Jobs submits jobs, waits for them and acts on them. A View reads them.
+	Jobs struct{ *Caller }
+	// Administration changes the schedule and the cluster, if the caller is an admin.
+	Administration struct{ *Caller }
+)
+
+// Files returns what the caller may do with files.
+func (c *Caller) Files() Files { return Files{c} }
+
+// Jobs returns what the caller may do with jobs.
+func (c *Caller) Jobs() Jobs { return Jobs{c} }
+
+// Administration returns what the caller may do with the site.
+func (c *Caller) Administration() Administration { return Administration{c} }
+
 // Name returns the caller's login name.
 func (c *Caller) Name() string { return c.name }
 

@@ -76,7 +76,7 @@ func (a *Archive) damagedWithin(ctx context.Context, dir string) iter.Seq2[Damag
 
 // DamageOf says how the file of a job that the caller may see is damaged, if the
 // queue lists it so.
-func (c *Caller) DamageOf(j job.Job) (cause string, _ error) {
+func (c Files) DamageOf(j job.Job) (cause string, _ error) {
 	listed, err := c.archive.queue.DamageOf(j.Path)
 	return listed.Cause, err
 }

@@ -59,7 +59,7 @@ func CheckFileName(name string) error {
 }
 
 // CheckNewName is CheckFileName for moving p, which may be a directory.
-func (c *Caller) CheckNewName(p, name string) error {
+func (c Files) CheckNewName(p, name string) error {
 	if !SpellsDir(name) {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (c *Caller) see(p string) (rights, string, error) {
 }
 
 // MayRead returns ErrDenied unless p, and so all below it, is within the caller's paths.
-func (c *Caller) MayRead(p string) error {
+func (c Files) MayRead(p string) error {
 	r, p, err := c.see(p)
 	if err == nil {
 		_, err = r.diskPath(p)
@@ -102,7 +102,7 @@ func (r rights) above(p string) bool {
 
 // Stat describes a file or directory, and never causes a recall. A link at any
 // level is denied. A directory above the caller's paths tells nothing of itself.
-func (c *Caller) Stat(p string) (Info, error) {
+func (c Files) Stat(p string) (Info, error) {
 	r, p, err := c.see(p)
 	if err != nil {
 		return Info{}, err
@@ -119,7 +119,7 @@ func (a *Archive) stat(r rights, p string) (Info, error) {
 }
 
 // RecordedSum returns the Adler-32 that was recorded for a file, if it still fits.
-func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
+func (c Files) RecordedSum(p string) (checksum.Adler32, bool) {
 	r, p, err := c.see(p)
 	if err != nil || r.above(p) {
 		return 0, false
@@ -134,7 +134,7 @@ func (c *Caller) RecordedSum(p string) (checksum.Adler32, bool) {
 // ReadDir yields what a directory holds, in no particular order; an error comes
 // last. A directory above the caller's paths holds only the way down. Links are
 // listed as such. A name may hold any byte but NUL and the slash.
-func (c *Caller) ReadDir(p string) iter.Seq2[Info, error] {
+func (c Files) ReadDir(p string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
 		r, p, err := c.see(p)
 		switch {
@@ -170,7 +170,7 @@ func (a *Archive) waysDown(r rights, dir string, yield func(Info, error) bool) {
 }
 
 // Space returns the bytes that are free on the shared disk, and its size.
-func (c *Caller) Space() (free, total int64, err error) {
+func (c Files) Space() (free, total int64, err error) {
 	if _, err = c.rights(); err == nil {
 		free, total, err = c.archive.disk.Space()
 	}
@@ -184,7 +184,7 @@ type DiskUse struct {
 }
 
 // DiskUse is Space, and more.
-func (c *Caller) DiskUse() (u DiskUse, err error) {
+func (c Files) DiskUse() (u DiskUse, err error) {
 	u.Root = c.archive.disk.Root()
 	if u.Free, u.Total, err = c.Space(); err == nil {
 		u.Used, err = c.archive.disk.Used()
@@ -193,7 +193,7 @@ func (c *Caller) DiskUse() (u DiskUse, err error) {
 }
 
 // Umask returns the permissions that a login here would take from new files and directories.
-func (c *Caller) Umask() fs.FileMode { return c.archive.disk.Umask() }
+func (c Files) Umask() fs.FileMode { return c.archive.disk.Umask() }
 
 // An errnoError adds a system call's word to an error without changing its message.
 type errnoError struct {

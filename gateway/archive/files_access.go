@@ -1,7 +1,7 @@
 package archive
 
 // MarkAccessed sets the access time of a file or directory to now. It recalls nothing.
-func (c *Caller) MarkAccessed(p string) error {
+func (c Files) MarkAccessed(p string) error {
 	_, p, err := c.change(p)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (c *Caller) change(p string) (rights, string, error) {
 }
 
 // MayChange returns ErrDenied unless the caller may change what is at p.
-func (c *Caller) MayChange(p string) error {
+func (c Files) MayChange(p string) error {
 	_, _, err := c.change(p)
 	return err
 }
@@ -43,7 +43,7 @@ func (c *Caller) move(p string) (string, error) {
 
 // Mkdir makes one directory. It gets exactly the given mode, or if that is nil what
 // Umask leaves. The directories above the caller's paths are made as they are needed.
-func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
+func (c Files) Mkdir(p string, mode *fs.FileMode) error {
 	if r, p, err := c.see(p); err == nil && r.above(p) {
 		return refuse(job.ErrConflict, syscall.EEXIST, "%s exists already", p)
 	}
@@ -58,7 +58,7 @@ func (c *Caller) Mkdir(p string, mode *fs.FileMode) error {
 }
 
 // Rmdir removes an empty directory.
-func (c *Caller) Rmdir(p string) error {
+func (c Files) Rmdir(p string) error {
 	p, err := c.move(p)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (c *Caller) Rmdir(p string) error {
 }
 
 // Chmod sets the mode of a file or directory. A file cannot be setuid or setgid.
-func (c *Caller) Chmod(p string, mode fs.FileMode) error {
+func (c Files) Chmod(p string, mode fs.FileMode) error {
 	_, p, err := c.change(p)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c *Caller) Chmod(p string, mode fs.FileMode) error {
 }
 
 // Chtimes sets the mtime of a file or directory. A recorded checksum stays valid.
-func (c *Caller) Chtimes(p string, mtime time.Time) error {
+func (c Files) Chtimes(p string, mtime time.Time) error {
 	_, p, err := c.change(p)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (c *Caller) Chtimes(p string, mtime time.Time) error {
 
 // RemoveEach moves regular files to the trash, as jobs that it waits for. It
 // returns an error for each.
-func (c *Caller) RemoveEach(ctx context.Context, paths []string) []error {
+func (c Files) RemoveEach(ctx context.Context, paths []string) []error {
 	paths, errs := c.changeFiles(paths)
 	c.runJobs(ctx, job.Remove, paths, errs, true)
 	return errs
@@ -105,7 +105,7 @@ func (c *Caller) RemoveEach(ctx context.Context, paths []string) []error {
 
 // changeFiles returns the clean form of each path, or why it is not a regular
 // file that the caller may change.
-func (c *Caller) changeFiles(paths []string) (clean []string, errs []error) {
+func (c Files) changeFiles(paths []string) (clean []string, errs []error) {
 	clean, errs = make([]string, len(paths)), make([]error, len(paths))
 	for i, p := range paths {
 		var r rights
@@ -146,13 +146,13 @@ func (c *Caller) runJobs(ctx context.Context, kind job.Kind, paths []string, err
 		}
 	}
 	served, n := map[job.ID][]int{}, 0
-	set, err := c.Submit(ctx, Submission{Requests: requests}, func(t Ticket) {
+	set, err := c.Jobs().Submit(ctx, Submission{Requests: requests}, func(t Ticket) {
 		served[t.ID] = append(served[t.ID], open[n])
 		n++
 	})
 	done := make([]bool, len(paths))
 	if err == nil && wait {
-		err = c.Wait(ctx, set, func(jobs []job.Job) {
+		err = c.Jobs().Wait(ctx, set, func(jobs []job.Job) {
 			for _, j := range jobs {
 				for _, i := range served[j.ID] {
 					if done[i] = true; j.State != job.Done {

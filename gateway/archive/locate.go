@@ -18,7 +18,7 @@ const locateTimeout = time.Minute
 // Locate describes files without recalling them. What is wrong with one path is
 // told in its Location. The error is for what would make all answers doubtful,
 // such as a disk that is not mounted.
-func (c *Caller) Locate(ctx context.Context, paths []string) ([]client.Location, error) {
+func (c Files) Locate(ctx context.Context, paths []string) ([]client.Location, error) {
 	r, err := c.rights()
 	if err != nil {
 		return nil, err

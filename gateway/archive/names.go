@@ -10,7 +10,7 @@ import (
 
 // Names returns the DMs ("dm"), FES nodes ("fes"), "user"s, "group"s or
 // "class"es that the caller has a use for.
-func (c *Caller) Names(sort string) []string {
+func (c Files) Names(sort string) []string {
 	r, err := c.rights()
 	if err != nil {
 		return nil
@@ -41,7 +41,7 @@ const (
 // NamesIn returns the files and directories in dir whose names begin with prefix,
 // directories with a slash. If there are too many, or the disk is too slow, whole is
 // false.
-func (c *Caller) NamesIn(ctx context.Context, dir, prefix string) (names []string, whole bool) {
+func (c Files) NamesIn(ctx context.Context, dir, prefix string) (names []string, whole bool) {
 	type answer struct {
 		names []string
 		whole bool

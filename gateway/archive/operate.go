@@ -94,7 +94,7 @@ func (v *View) Shares(ctx context.Context) ([]sched.Share, error) {
 }
 
 // BoostFES sets the boost of all jobs of a FES node, present and future.
-func (c *Caller) BoostFES(ctx context.Context, fes string, boost int) error {
+func (c Administration) BoostFES(ctx context.Context, fes string, boost int) error {
 	r, err := c.as(Admin)
 	if err == nil && boost != 0 { // a node that has left the config can lose its boost
 		err = r.site.knowsFES(fes)
@@ -110,7 +110,7 @@ func (c *Caller) BoostFES(ctx context.Context, fes string, boost int) error {
 
 // Pause stops or lets the jobs in a scope start. A misspelt scope is refused,
 // since the operator would believe that something had stopped.
-func (c *Caller) Pause(ctx context.Context, scope Pause, on bool) error {
+func (c Administration) Pause(ctx context.Context, scope Pause, on bool) error {
 	r, err := c.as(Admin)
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func (c *Caller) Pause(ctx context.Context, scope Pause, on bool) error {
 }
 
 // Drain stops or lets a DM take jobs.
-func (c *Caller) Drain(ctx context.Context, node string, on bool) error {
+func (c Administration) Drain(ctx context.Context, node string, on bool) error {
 	if _, err := c.as(Admin); err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (c *Caller) Drain(ctx context.Context, node string, on bool) error {
 }
 
 // AddNode makes a DM a member. An empty address is the one in its [[node]] table.
-func (c *Caller) AddNode(ctx context.Context, name, address string) error {
+func (c Administration) AddNode(ctx context.Context, name, address string) error {
 	r, err := c.as(Admin)
 	if err != nil {
 		return err
@@ -172,7 +172,7 @@ func (c *Caller) AddNode(ctx context.Context, name, address string) error {
 }
 
 // RemoveNode takes a DM out of the cluster.
-func (c *Caller) RemoveNode(ctx context.Context, name string) error {
+func (c Administration) RemoveNode(ctx context.Context, name string) error {
 	if _, err := c.as(Admin); err != nil {
 		return err
 	}

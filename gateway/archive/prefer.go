@@ -4,7 +4,7 @@ import "slices"
 
 // Prefer returns the first of groups and the first of classes that the caller
 // may use. Where there is none it returns "", which asks for the default.
-func (c *Caller) Prefer(groups, classes []string) (group, class string) {
+func (c Jobs) Prefer(groups, classes []string) (group, class string) {
 	r, _ := c.rights() // a user who has been removed has neither
 	return firstAmong(groups, r.Groups), firstAmong(classes, r.Classes)
 }

@@ -141,11 +141,11 @@ func TestACallerFollowsReloads(t *testing.T) {
 	a, _ := New(cfg, nil, nil, nil)
 	c, _ := a.Caller("lofar", netip.Addr{})
 	cfg.Users[0].Role = "root"
-	if err := a.Reload(cfg); err == nil || c.MaySubmit() != nil {
-		t.Fatalf("a bad config gave %v, and left %v", err, c.MaySubmit())
+	if err := a.Reload(cfg); err == nil || c.Jobs().MaySubmit() != nil {
+		t.Fatalf("a bad config gave %v, and left %v", err, c.Jobs().MaySubmit())
 	}
 	cfg.Users[0].Role = Viewer
-	if err := a.Reload(cfg); err != nil || !errors.Is(c.MaySubmit(), job.ErrDenied) {
+	if err := a.Reload(cfg); err != nil || !errors.Is(c.Jobs().MaySubmit(), job.ErrDenied) {
 		t.Fatalf("a viewer may submit (%v)", err)
 	}
 	cfg.Users = cfg.Users[1:]

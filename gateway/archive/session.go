@@ -91,7 +91,7 @@ func (s *Session) Retract(ctx context.Context, p string, u *Upload) error {
 // CheckNotInterrupted fails if p is a file that the caller has lately failed to
 // replace. A client that resumes would take it for the part that it has sent.
 func (s *Session) CheckNotInterrupted(p string) error {
-	if info, err := s.caller.Stat(p); err != nil || info.IsDir() {
+	if info, err := s.caller.Files().Stat(p); err != nil || info.IsDir() {
 		return err
 	}
 	return s.mover.CheckNotInterrupted(job.Request{Path: p, User: s.caller.name})
@@ -99,7 +99,7 @@ func (s *Session) CheckNotInterrupted(p string) error {
 
 // checkTarget refuses at once what a login would, rather than after a wait.
 func (s *Session) checkTarget(p string) error {
-	switch info, err := s.caller.Stat(p); {
+	switch info, err := s.caller.Files().Stat(p); {
 	case err == nil && info.IsDir():
 		return refuse(job.ErrConflict, syscall.EISDIR, "%s is a directory, not a file", p)
 	case err == nil:
@@ -107,7 +107,7 @@ func (s *Session) checkTarget(p string) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	if _, err := s.caller.Stat(path.Dir(p)); err != nil {
+	if _, err := s.caller.Files().Stat(path.Dir(p)); err != nil {
 		return err
 	}
 	return s.caller.archive.checkNames(p, "")
@@ -155,7 +155,7 @@ func (s *Session) remove(ctx context.Context, p string, run func(context.Context
 	if err != nil {
 		return err
 	}
-	if _, errs := s.caller.changeFiles([]string{p}); errs[0] != nil {
+	if _, errs := s.caller.Files().changeFiles([]string{p}); errs[0] != nil {
 		return errs[0]
 	}
 	return withErrno(run(ctx, req))
@@ -177,7 +177,7 @@ func (s *Session) Move(ctx context.Context, from, to string, replace bool) error
 			return err
 		}
 	}
-	if _, err := s.caller.Stat(from); err != nil {
+	if _, err := s.caller.Files().Stat(from); err != nil {
 		return err
 	}
 	if err := s.caller.archive.checkNames(target.Path, req.Path); err != nil {

@@ -45,7 +45,7 @@ type Ticket struct {
 }
 
 // MaySubmit returns ErrDenied if the caller may submit nothing at all.
-func (c *Caller) MaySubmit() error {
+func (c Jobs) MaySubmit() error {
 	_, err := c.as(Client, Admin)
 	return err
 }
@@ -53,7 +53,7 @@ func (c *Caller) MaySubmit() error {
 // Submit checks every request, and queues them only if all pass. It calls each
 // with their tickets, in order. If the queue fails half-way, the jobs of those
 // tickets stay, and it is safe to submit everything again.
-func (c *Caller) Submit(ctx context.Context, sub Submission, each func(Ticket)) (Set, error) {
+func (c Jobs) Submit(ctx context.Context, sub Submission, each func(Ticket)) (Set, error) {
 	r, err := c.as(Client, Admin)
 	if err != nil {
 		return Set{}, err

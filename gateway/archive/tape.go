@@ -20,7 +20,7 @@ type StageOptions struct {
 }
 
 // Stage has files recalled, by a job each. It returns an error for each.
-func (c *Caller) Stage(ctx context.Context, paths []string, o StageOptions) []error {
+func (c Files) Stage(ctx context.Context, paths []string, o StageOptions) []error {
 	paths, errs := c.changeFiles(paths)
 	c.runJobs(ctx, job.Stage, paths, errs, o.Wait)
 	for i, p := range paths {
@@ -32,7 +32,7 @@ func (c *Caller) Stage(ctx context.Context, paths []string, o StageOptions) []er
 }
 
 // TapeDown returns ErrUnavailable while the HSM's daemon does not answer this DM.
-func (c *Caller) TapeDown() error { return c.archive.mover.Tape().Down() }
+func (c Files) TapeDown() error { return c.archive.mover.Tape().Down() }
 
 // MigrateOptions are the flags of dmput.
 type MigrateOptions struct {
@@ -41,7 +41,7 @@ type MigrateOptions struct {
 }
 
 // Migrate has files copied to tape. It returns an error for each.
-func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) []error {
+func (c Files) Migrate(ctx context.Context, paths []string, o MigrateOptions) []error {
 	return c.changeEach(paths, func(allowed []string) []error {
 		return c.archive.mover.Tape().Migrate(ctx, allowed, tape.MigrateOptions(o))
 	})
@@ -49,13 +49,13 @@ func (c *Caller) Migrate(ctx context.Context, paths []string, o MigrateOptions) 
 
 // Tag sets the site tag of files. It returns an error for each that does not have
 // the tag afterwards.
-func (c *Caller) Tag(ctx context.Context, paths []string, tag uint32) []error {
+func (c Files) Tag(ctx context.Context, paths []string, tag uint32) []error {
 	return c.changeEach(paths, func(allowed []string) []error { return c.archive.mover.Tape().Tag(ctx, allowed, tag) })
 }
 
 // changeEach calls change with those of the files that the caller may change. Both
 // return an error for each of their paths.
-func (c *Caller) changeEach(paths []string, change func(allowed []string) []error) []error {
+func (c Files) changeEach(paths []string, change func(allowed []string) []error) []error {
 	paths, errs := c.changeFiles(paths)
 	var allowed []int
 	for i := range paths {
@@ -72,7 +72,7 @@ func (c *Caller) changeEach(paths []string, change func(allowed []string) []erro
 // Attributes returns the state of each path, or an error, and with all set also the
 // other columns of dmattr. The answer is newer than the call, and a file whose recall
 // has been accepted is never shown as OFL. What is not a file is N/A.
-func (c *Caller) Attributes(ctx context.Context, paths []string, all bool) ([]hsm.Attributes, []error) {
+func (c Files) Attributes(ctx context.Context, paths []string, all bool) ([]hsm.Attributes, []error) {
 	answers, errs := make([]hsm.Attributes, len(paths)), make([]error, len(paths))
 	paths = slices.Clone(paths)
 	var files []int // the paths that the HSM is asked about

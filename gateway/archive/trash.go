@@ -15,7 +15,7 @@ const trashTimeout = 10 * time.Minute
 // Trash returns what was removed from the caller's paths, oldest first: from dir
 // or below it, unless that is empty. With a limit above 0 it keeps only that many
 // of the newest.
-func (c *Caller) Trash(ctx context.Context, dir string, limit int) ([]disk.Entry, error) {
+func (c Files) Trash(ctx context.Context, dir string, limit int) ([]disk.Entry, error) {
 	r, err := c.rights()
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ type act struct {
 
 func (c *act) run(ctx context.Context, s *session) error {
 	ids, f, err := c.Selection.parse()
-	if err = cmp.Or(err, s.caller.MayAct(c.action)); err != nil {
+	if err = cmp.Or(err, s.caller.Jobs().MayAct(c.action)); err != nil {
 		return err
 	}
 	v, err := s.caller.Current(ctx)
@@ -52,7 +52,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 	}
 	changed, unchanged, skipped := 0, 0, 0
 	var first []job.ID // of those that were changed
-	err = s.caller.Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
+	err = s.caller.Jobs().Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
 		switch {
 		case o.Err != nil:
 			refuse(o.ID, aboutJob(o.ID, o.Err))

@@ -128,7 +128,7 @@ func (s *session) damageSince(j job.Job) (cause string, _ error) {
 	if j.State != job.Done || j.Kind != job.Store && j.Kind != job.Undelete && j.Kind != job.Stage {
 		return "", nil
 	}
-	return s.caller.DamageOf(j)
+	return s.caller.Files().DamageOf(j)
 }
 
 // withPath makes sure that a message says which file it is about.

@@ -58,7 +58,7 @@ func Complete(c *archive.Caller, name string, args []string, word string) (choic
 	case strings.Contains(holds, ","):
 		choices = strings.Split(holds, ",")
 	default:
-		for _, name := range c.Names(holds) {
+		for _, name := range c.Files().Names(holds) {
 			if holds == "fes" && value.Flag == nil {
 				name += ":" // a path on that node follows
 			}

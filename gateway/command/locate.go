@@ -15,7 +15,7 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	if len(c.Paths) == 0 || len(c.Paths) > client.MaxLocate {
 		return usage("give 1 to %d paths", client.MaxLocate)
 	}
-	found, err := s.caller.Locate(ctx, c.Paths)
+	found, err := s.caller.Files().Locate(ctx, c.Paths)
 	if err != nil {
 		return err
 	}

@@ -99,10 +99,10 @@ func tolerance(st archive.Status) string {
 func (c *nodes) run(ctx context.Context, s *session) (err error) {
 	switch {
 	case c.Action == "add" && c.DM != "":
-		err = s.caller.AddNode(ctx, c.DM, c.Address)
+		err = s.caller.Administration().AddNode(ctx, c.DM, c.Address)
 		s.caller.Acted("nodes add", err, "node", c.DM)
 	case c.Action == "remove" && c.DM != "" && c.Address == "":
-		err = s.caller.RemoveNode(ctx, c.DM)
+		err = s.caller.Administration().RemoveNode(ctx, c.DM)
 		s.caller.Acted("nodes remove", err, "node", c.DM)
 	case c.Action != "":
 		err = usage(`use "nodes", "nodes add DM [HOST:PORT]" or "nodes remove DM"`)
@@ -153,7 +153,7 @@ func (s *session) drained(d drainJSON) {
 }
 
 func (c *drain) run(ctx context.Context, s *session) error {
-	err := s.caller.Drain(ctx, c.DM, true)
+	err := s.caller.Administration().Drain(ctx, c.DM, true)
 	if s.caller.Acted("drain", err, "node", c.DM); err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ type undrain struct {
 }
 
 func (c *undrain) run(ctx context.Context, s *session) error {
-	err := s.caller.Drain(ctx, c.DM, false)
+	err := s.caller.Administration().Drain(ctx, c.DM, false)
 	if s.caller.Acted("undrain", err, "node", c.DM); err != nil {
 		return err
 	}

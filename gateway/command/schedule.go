@@ -29,7 +29,7 @@ func (c *boost) run(ctx context.Context, s *session) error {
 	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}}) {
 		return (&act{c.Selection, job.Boost, int(c.Points)}).run(ctx, s)
 	}
-	err := s.caller.BoostFES(ctx, fes, int(c.Points))
+	err := s.caller.Administration().BoostFES(ctx, fes, int(c.Points))
 	if s.caller.Acted("boost", err, "fes", fes, "points", int(c.Points)); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (c *pause) run(ctx context.Context, s *session) error {
 	if c.Kind != "" && !slices.Contains(job.Kinds(), scope.Kind) {
 		return usage("--kind: %.40q is none of %s", c.Kind, join(job.Kinds()))
 	}
-	err := s.caller.Pause(ctx, scope, c.on)
+	err := s.caller.Administration().Pause(ctx, scope, c.on)
 	if s.caller.Acted(s.name, err, "scope", scopeOf(scope)); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type submission struct {
 // submit makes jobs like model: one for the file that the command line names, or
 // one for each line of stdin.
 func (f *submission) submit(ctx context.Context, s *session, model job.Request, named batch.Entry) (err error) {
-	group, class := s.caller.Prefer(f.PreferGroup, f.PreferClass)
+	group, class := s.caller.Jobs().Prefer(f.PreferGroup, f.PreferClass)
 	model.Terms = job.Terms{Group: cmp.Or(f.Group, group), Class: cmp.Or(f.Class, class), Name: f.Name, Hold: f.Hold, Lease: time.Duration(f.Lease)}
 	if model.After, err = parseIDs(f.After); err != nil {
 		return fmt.Errorf("--after: %w", err)
@@ -55,7 +55,7 @@ func (f *submission) submit(ctx context.Context, s *session, model job.Request, 
 
 	queued := 0
 	finished := map[job.ID]bool{}
-	set, err := s.caller.Submit(ctx, sub, func(t archive.Ticket) {
+	set, err := s.caller.Jobs().Submit(ctx, sub, func(t archive.Ticket) {
 		queued++
 		if f.NoWait && !s.json {
 			s.printf("%d", t.ID)
@@ -92,7 +92,7 @@ func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter
 		return slices.Values([]batch.Entry{named}), checkSource(named)
 	}
 	// Nobody should send a million lines to learn that they may submit none.
-	if err := s.caller.MaySubmit(); err != nil {
+	if err := s.caller.Jobs().MaySubmit(); err != nil {
 		return nil, err
 	}
 	list, err := batch.Read(s.io.Stdin, kind)

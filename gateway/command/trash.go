@@ -26,7 +26,7 @@ func (c *trash) run(ctx context.Context, s *session) error {
 	if c.Limit < 0 {
 		return usage("--limit must be 0, for all, or more")
 	}
-	entries, err := s.caller.Trash(ctx, c.Path, int(c.Limit))
+	entries, err := s.caller.Files().Trash(ctx, c.Path, int(c.Limit))
 	if err != nil {
 		return err
 	}

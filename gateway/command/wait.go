@@ -49,7 +49,7 @@ func (s *session) await(ctx context.Context, set archive.Set, t *tally) error {
 		drawing.Go(func() { bar.run(waiting, s) })
 	}
 	left := set.Len()
-	err := s.caller.Wait(waiting, set, func(jobs []job.Job) {
+	err := s.caller.Jobs().Wait(waiting, set, func(jobs []job.Job) {
 		left -= len(jobs)
 		for _, j := range jobs {
 			bar.settle(j)

@@ -22,7 +22,7 @@ func (s *server) receiveAll(ctx context.Context) error {
 	if err != nil {
 		return s.peer.reportOn(s.paths[0], err)
 	}
-	info, err := s.caller.Stat(target)
+	info, err := s.caller.Files().Stat(target)
 	isDir := err == nil && info.IsDir()
 	switch {
 	case err == nil && !isDir && s.wantDir:
@@ -84,10 +84,10 @@ func (s *server) receiveDir(ctx context.Context, name string, r record) error {
 	}
 	mode := s.mode(r)
 	open := mode | 0o700 // until it is filled
-	failure := s.caller.Mkdir(path, &open)
+	failure := s.caller.Files().Mkdir(path, &open)
 	made := failure == nil
 	if !made {
-		if info, err := s.caller.Stat(path); err != nil || !info.IsDir() {
+		if info, err := s.caller.Files().Stat(path); err != nil || !info.IsDir() {
 			return s.peer.reportOn(name, failure)
 		}
 	}
@@ -102,10 +102,10 @@ func (s *server) receiveDir(ctx context.Context, name string, r record) error {
 	}
 
 	if !r.modTime.IsZero() {
-		err = s.caller.Chtimes(path, r.modTime)
+		err = s.caller.Files().Chtimes(path, r.modTime)
 	}
 	if err == nil && (made && mode != open || !made && s.preserve) {
-		err = s.caller.Chmod(path, mode)
+		err = s.caller.Files().Chmod(path, mode)
 	}
 	return s.peer.reportOn(name, err)
 }
@@ -115,7 +115,7 @@ func (s *server) mode(r record) fs.FileMode {
 	if s.preserve {
 		return r.mode
 	}
-	return r.mode &^ s.caller.Umask()
+	return r.mode &^ s.caller.Files().Umask()
 }
 
 func (s *server) receiveFile(ctx context.Context, name string, r record) error {
@@ -153,7 +153,7 @@ func (s *server) receiveFile(ctx context.Context, name string, r record) error {
 	}
 
 	attrs := archive.Attrs{Size: r.size, ModTime: r.modTime}
-	if _, err := s.caller.Stat(path); err != nil || s.preserve { // else it keeps its mode
+	if _, err := s.caller.Files().Stat(path); err != nil || s.preserve { // else it keeps its mode
 		attrs.Mode = new(s.mode(r))
 	}
 	return s.peer.reportOn(name, upload.Commit(attrs))

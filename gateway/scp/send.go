@@ -29,7 +29,7 @@ func (s *server) send(ctx context.Context, name string) error {
 	if err != nil {
 		return s.peer.reportOn(name, err)
 	}
-	switch info, err := s.caller.Stat(source); {
+	switch info, err := s.caller.Files().Stat(source); {
 	case err != nil:
 		return s.peer.reportOn(name, err)
 	case info.Mode().IsRegular():
@@ -55,7 +55,7 @@ func (s *server) sendDir(ctx context.Context, dir string, info fs.FileInfo) erro
 	if err := s.announce(record{kind: directory, mode: info.Mode().Perm(), text: path.Base(dir)}, info.ModTime()); err != nil {
 		return err
 	}
-	for entry, err := range s.caller.ReadDir(dir) {
+	for entry, err := range s.caller.Files().ReadDir(dir) {
 		if err != nil {
 			err = s.peer.reportOn(dir, err)
 		} else {

@@ -190,5 +190,5 @@ func (s *server) modeOfNew(a attrs) *fs.FileMode {
 	if a.mode == nil {
 		return nil
 	}
-	return new(a.mode.Perm() &^ s.caller.Umask())
+	return new(a.mode.Perm() &^ s.caller.Files().Umask())
 }

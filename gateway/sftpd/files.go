@@ -58,7 +58,7 @@ func (s *server) describe(r request, p string, f *file) (answer []byte, _ error)
 	case f != nil && f.upload != nil:
 		return encode(fxpAttrs, r.id, s.unfinished(f)), nil
 	}
-	info, err := s.caller.Stat(p)
+	info, err := s.caller.Files().Stat(p)
 	return encode(fxpAttrs, r.id, entryOf(info)), err
 }
 
@@ -75,15 +75,15 @@ func (s *server) setstat(r request) error {
 
 // change sets the attributes of what is in the archive.
 func (s *server) change(p string, a attrs) error {
-	info, err := s.caller.Stat(p)
+	info, err := s.caller.Files().Stat(p)
 	if err == nil && a.size != nil && *a.size != info.Size() {
 		err = unsupported("%s: the size of an archived file cannot be changed; send it whole", p)
 	}
 	if err == nil && a.mode != nil {
-		err = s.caller.Chmod(p, *a.mode)
+		err = s.caller.Files().Chmod(p, *a.mode)
 	}
 	if err == nil && !a.modTime.IsZero() {
-		err = s.caller.Chtimes(p, a.modTime)
+		err = s.caller.Files().Chtimes(p, a.modTime)
 	}
 	if err != nil {
 		return err
@@ -107,9 +107,9 @@ func (s *server) mkdir(r request) error {
 	}
 	mode := r.attrs.mode
 	if mode != nil {
-		*mode &^= s.caller.Umask()
+		*mode &^= s.caller.Files().Umask()
 	}
-	return s.caller.Mkdir(p, mode)
+	return s.caller.Files().Mkdir(p, mode)
 }
 
 func (s *server) remove(r request) error {
@@ -121,7 +121,7 @@ func (s *server) remove(r request) error {
 	case err != nil:
 		return err
 	case r.kind == fxpRmdir:
-		return s.caller.Rmdir(p)
+		return s.caller.Files().Rmdir(p)
 	case s.isOpenSSH():
 		return s.session.Remove(s.in.present, p)
 	}
@@ -137,7 +137,7 @@ func (s *server) move(r request, replace bool) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(s.idle(from, false), s.idle(to, false), s.caller.CheckNewName(from, r.target)); err != nil {
+	if err := cmp.Or(s.idle(from, false), s.idle(to, false), s.caller.Files().CheckNewName(from, r.target)); err != nil {
 		return err
 	}
 	if err := s.session.Move(s.in.present, from, to, replace); err != nil {
@@ -157,12 +157,12 @@ func (s *server) move(r request, replace bool) error {
 func (s *server) statVFS(r request) (answer []byte, _ error) {
 	p, err := s.resolve(r.path)
 	if err == nil {
-		_, err = s.caller.Stat(p)
+		_, err = s.caller.Files().Stat(p)
 	}
 	if err != nil {
 		return nil, err
 	}
-	free, total, err := s.caller.Space()
+	free, total, err := s.caller.Files().Space()
 	const block, maxName, unknown uint64 = 1024, 255, 0
 	return encode(fxpExtendedReply, r.id,
 		block, block, uint64(total)/block, uint64(free)/block, uint64(free)/block,

@@ -28,7 +28,7 @@ func (s *server) opendir(r request) (answer []byte, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := s.caller.Stat(p)
+	info, err := s.caller.Files().Stat(p)
 	if err != nil {
 		return nil, err
 	}
@@ -49,14 +49,14 @@ func (s *server) opendir(r request) (answer []byte, _ error) {
 func (s *server) entries(p string, info archive.Info) iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
 		self, parent := entryOf(info), entryOf(info)
-		if above, err := s.caller.Stat(path.Dir(p)); err == nil {
+		if above, err := s.caller.Files().Stat(path.Dir(p)); err == nil {
 			parent = entryOf(above)
 		}
 		self.name, parent.name = ".", ".."
 		if !yield(self, nil) || !yield(parent, nil) {
 			return
 		}
-		for info, err := range s.caller.ReadDir(p) {
+		for info, err := range s.caller.Files().ReadDir(p) {
 			if !yield(entryOf(info), err) {
 				return
 			}

@@ -135,7 +135,7 @@ func TestWhatIsAcknowledgedIsWhatAnOrdinaryFileWouldHold(t *testing.T) {
 		if got := dm.Read("f"); got != string(model) {
 			rt.Fatalf("the file holds %q, want %q", got, model)
 		}
-		if sum, recorded := dm.Lofar.RecordedSum("f"); recorded && sum != checksum.Of(model) {
+		if sum, recorded := dm.Lofar.Files().RecordedSum("f"); recorded && sum != checksum.Of(model) {
 			rt.Fatalf("the record has %v", sum)
 		}
 	})

@@ -68,7 +68,7 @@ func (s *server) openToWrite(f *file, r request) error {
 // applyFlags holds the flags of the OPEN against what bears the name now.
 func (s *server) applyFlags(f *file) (exists bool, _ error) {
 	f.older = 0
-	switch info, err := s.caller.Stat(f.path); {
+	switch info, err := s.caller.Files().Stat(f.path); {
 	case errors.Is(err, fs.ErrNotExist) && f.flags&flagCreate != 0:
 		return false, nil
 	case err != nil:
@@ -245,12 +245,12 @@ func (s *server) undoCopy(part *file) error {
 // unfinished describes an upload as it would be if it were closed now.
 func (s *server) unfinished(f *file) entry {
 	e := entry{
-		mode: 0o666 &^ s.caller.Umask(), size: max(f.size, f.older), modTime: f.modTime,
+		mode: 0o666 &^ s.caller.Files().Umask(), size: max(f.size, f.older), modTime: f.modTime,
 		uid: uint32(os.Geteuid()), gid: uint32(os.Getegid()),
 	}
 	if f.mode != nil {
 		e.mode = *f.mode
-	} else if replaced, err := s.caller.Stat(f.path); err == nil {
+	} else if replaced, err := s.caller.Files().Stat(f.path); err == nil {
 		e.mode = replaced.Mode()
 	}
 	if e.modTime.IsZero() {

@@ -64,7 +64,7 @@ func (c Config) choices(ctx context.Context, caller *archive.Caller, before []st
 	if rest, ok := strings.CutPrefix(dir, "~/"); ok {
 		dir = caller.Home() + "/" + rest
 	}
-	names, whole := caller.NamesIn(ctx, dir+".", begun)
+	names, whole := caller.Files().NamesIn(ctx, dir+".", begun)
 	return slices.DeleteFunc(names, func(n string) bool {
 		// The line editor takes only plain text; a pattern reaches other names.
 		return !job.IsPlain(n) || begun == "" && n[0] == '.' || name == "cd" && !strings.HasSuffix(n, "/")

@@ -74,7 +74,7 @@ func (c Command) admit(sh *shell, args []string) ([]string, error) {
 	if err := c.check(args); err != nil {
 		return nil, err
 	}
-	if err := sh.caller.MaySubmit(); err != nil && !c.ReadOnly {
+	if err := sh.caller.Jobs().MaySubmit(); err != nil && !c.ReadOnly {
 		return nil, fmt.Errorf("%s: %w", c.Name, err)
 	}
 	before, after := cutAtDashes(args)
@@ -85,10 +85,10 @@ func (c Command) admit(sh *shell, args []string) ([]string, error) {
 		}
 		p, err := sh.caller.Resolve(sh.dir, arg)
 		if err == nil {
-			err = sh.caller.MayRead(p)
+			err = sh.caller.Files().MayRead(p)
 		}
 		if err == nil {
-			if _, err = sh.caller.Stat(p); errors.Is(err, fs.ErrNotExist) {
+			if _, err = sh.caller.Files().Stat(p); errors.Is(err, fs.ErrNotExist) {
 				err = nil // it may be the program's to make
 			}
 		}

@@ -103,12 +103,12 @@ func (g *globber) descend(ctx context.Context, dir string, steps []step) error {
 		return unlessFinal(err)
 	}
 	if s.pattern == nil {
-		if _, err := g.caller.Stat(p + "/" + s.text); err != nil {
+		if _, err := g.caller.Files().Stat(p + "/" + s.text); err != nil {
 			return unlessFinal(err)
 		}
 		return g.add(dir + s.text)
 	}
-	for info, err := range g.caller.ReadDir(p) {
+	for info, err := range g.caller.Files().ReadDir(p) {
 		name := info.Name()
 		switch g.searched++; {
 		case err != nil:

@@ -118,17 +118,17 @@ func TestTouchKeepsAFilesBytesAndRecordAndRecallsNothing(t *testing.T) {
 	s := newSite(t, withTape)
 	s.write("a", "precious")
 	s.run("md5sum a")
-	before, _ := s.caller("lofar").RecordedSum(s.path("a"))
+	before, _ := s.caller("lofar").Files().RecordedSum(s.path("a"))
 	check(s.tape.Release(t.Context(), s.path("a")))
 
 	s.run("touch a && touch -d @5 a && stat -c '%Y %s' a").want(0, "5 8\n")
-	if after, valid := s.caller("lofar").RecordedSum(s.path("a")); !valid || after != before || s.state("a") != hsm.TapeOnly {
+	if after, valid := s.caller("lofar").Files().RecordedSum(s.path("a")); !valid || after != before || s.state("a") != hsm.TapeOnly {
 		t.Errorf("the record went from %v to %v (valid: %v), and the file is %s", before, after, valid, s.state("a"))
 	}
 	s.run("cat a").want(0, "precious")
 
 	s.run("touch new").want(0, "")
-	if _, valid := s.caller("lofar").RecordedSum(s.path("new")); !valid || len(s.jobs(job.Store)) != 1 {
+	if _, valid := s.caller("lofar").Files().RecordedSum(s.path("new")); !valid || len(s.jobs(job.Store)) != 1 {
 		t.Errorf("a new file has a record: %v; the stores are %v", valid, s.jobs(job.Store))
 	}
 	for _, user := range []string{"atlas", "watch"} {

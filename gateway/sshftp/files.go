@@ -29,7 +29,7 @@ func (s *session) stat(name string) (string, archive.Info, error) {
 	if err != nil {
 		return "", archive.Info{}, err
 	}
-	info, err := s.caller.Stat(p)
+	info, err := s.caller.Files().Stat(p)
 	return p, info, err
 }
 
@@ -69,20 +69,20 @@ func (s *session) change(ctx context.Context, c gridftp.Command) (gridftp.Reply,
 	}
 	switch c.Verb {
 	case "MKD":
-		return gridftp.Replyf(257, "%s was made.", quote(p)), s.caller.Mkdir(p, nil)
+		return gridftp.Replyf(257, "%s was made.", quote(p)), s.caller.Files().Mkdir(p, nil)
 	case "RMD":
-		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Rmdir(p)
+		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Files().Rmdir(p)
 	case "DELE":
 		return gridftp.Replyf(250, "%s was removed.", p), s.jobs.Remove(ctx, p)
 	case "RNFR":
 		s.moving = p
-		_, err := s.caller.Stat(p)
+		_, err := s.caller.Files().Stat(p)
 		return gridftp.Replyf(350, "Send RNTO."), err
 	}
 	if s.moving == "" {
 		return refuse(503, "RNTO must follow RNFR.")
 	}
-	if err := s.caller.CheckNewName(s.moving, c.Arg); err != nil {
+	if err := s.caller.Files().CheckNewName(s.moving, c.Arg); err != nil {
 		return gridftp.Reply{}, err
 	}
 	return gridftp.Replyf(250, "%s is now %s.", s.moving, p), s.jobs.Move(ctx, s.moving, p, true)
@@ -99,7 +99,7 @@ func (s *session) touch(arg string) (gridftp.Reply, error) {
 	if err != nil {
 		return gridftp.Reply{}, err
 	}
-	return gridftp.Replyf(213, "Modify=%s; %s", value, p), s.caller.Chtimes(p, mtime)
+	return gridftp.Replyf(213, "Modify=%s; %s", value, p), s.caller.Files().Chtimes(p, mtime)
 }
 
 // chmod answers SITE CHMOD MODE PATH.
@@ -113,5 +113,5 @@ func (s *session) chmod(arg string) (gridftp.Reply, error) {
 	if err != nil {
 		return gridftp.Reply{}, err
 	}
-	return gridftp.Replyf(200, "%s has mode %04o.", p, mode), s.caller.Chmod(p, fs.FileMode(mode))
+	return gridftp.Replyf(200, "%s has mode %04o.", p, mode), s.caller.Files().Chmod(p, fs.FileMode(mode))
 }

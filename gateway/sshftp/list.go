@@ -91,7 +91,7 @@ func (s *session) entries(name string) (iter.Seq2[archive.Info, error], error) {
 		return nil, err
 	}
 	if info.IsDir() {
-		return s.caller.ReadDir(path), nil
+		return s.caller.Files().ReadDir(path), nil
 	}
 	return func(yield func(archive.Info, error) bool) { yield(info, nil) }, nil
 }

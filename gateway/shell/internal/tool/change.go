@@ -23,7 +23,7 @@ func mkdir(args []string) (action, error) {
 	return func(_ context.Context, c *call) {
 		var mode *fs.FileMode
 		if change != nil {
-			mode = new(change(fs.ModeDir|fs.ModePerm, c.Caller.Umask()))
+			mode = new(change(fs.ModeDir|fs.ModePerm, c.Caller.Files().Umask()))
 		}
 		for _, name := range f.operands {
 			if err := c.makeDir(f, name, mode); err != nil {
@@ -38,14 +38,14 @@ func (c *call) makeDir(f flags, name string, mode *fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	err = c.Caller.Mkdir(p, mode)
+	err = c.Caller.Files().Mkdir(p, mode)
 	parent := parentOf(name)
 	if parent == "" && !path.IsAbs(name) {
 		parent = c.Dir // a user's own top directory may not have been made yet
 	}
 	if f.has("p") && parent != "" && errors.Is(err, fs.ErrNotExist) {
 		if err = c.makeDir(f, parent, nil); err == nil {
-			err = c.Caller.Mkdir(p, mode)
+			err = c.Caller.Files().Mkdir(p, mode)
 		}
 	}
 	if f.has("p") && errors.Is(err, fs.ErrExist) {
@@ -93,7 +93,7 @@ func (c *call) removeDir(name string) error {
 	if err != nil {
 		return err
 	}
-	return c.Caller.Rmdir(p)
+	return c.Caller.Files().Rmdir(p)
 }
 
 func mv(args []string) (action, error) {
@@ -180,7 +180,7 @@ func chmod(args []string) (action, error) {
 			if at.kind() == "l" {
 				return false
 			}
-			if err := c.Caller.Chmod(at.path, change(at.Mode(), c.Caller.Umask())); err != nil {
+			if err := c.Caller.Files().Chmod(at.path, change(at.Mode(), c.Caller.Files().Umask())); err != nil {
 				c.fail(err, "changing permissions of '%s'", at.shown)
 			}
 			return f.has("R")
@@ -200,7 +200,7 @@ func chmod(args []string) (action, error) {
 func (c *call) statToChange(name string) (file, error) {
 	f, err := c.statOperand(name)
 	if f.path != "" {
-		err = cmp.Or(c.Caller.MayChange(f.path), err)
+		err = cmp.Or(c.Caller.Files().MayChange(f.path), err)
 	}
 	return f, err
 }

@@ -55,7 +55,7 @@ func (c *call) copyFile(ctx context.Context, from, to string) error {
 	}
 	attrs := archive.Attrs{Size: size}
 	if _, err := c.statOperand(to); err != nil { // as with cp, a file that is replaced keeps its own mode
-		attrs.Mode = new(download.Info.Mode.Perm() &^ c.Caller.Umask())
+		attrs.Mode = new(download.Info.Mode.Perm() &^ c.Caller.Files().Umask())
 	}
 	return upload.Commit(attrs)
 }

@@ -21,21 +21,21 @@ const (
 func dmget(args []string) (action, error) {
 	f, err := getopt("a B= n q v", args) // -B names byte ranges, which the whole file includes
 	return onTape(f, func(ctx context.Context, c *call, paths []string) []error {
-		return c.Caller.Stage(ctx, paths, archive.StageOptions{Wait: !f.has("q"), Access: f.has("a")})
+		return c.Caller.Files().Stage(ctx, paths, archive.StageOptions{Wait: !f.has("q"), Access: f.has("a")})
 	}), err
 }
 
 func dmput(args []string) (action, error) {
 	f, err := getopt("n r v w", args)
 	return onTape(f, func(ctx context.Context, c *call, paths []string) []error {
-		return c.Caller.Migrate(ctx, paths, archive.MigrateOptions{Wait: f.has("w"), Release: f.has("r")})
+		return c.Caller.Files().Migrate(ctx, paths, archive.MigrateOptions{Wait: f.has("w"), Release: f.has("r")})
 	}), err
 }
 
 // onTape is what dmget, dmput and dmtag share.
 func onTape(f flags, request func(ctx context.Context, c *call, paths []string) []error) action {
 	return func(ctx context.Context, c *call) {
-		if err := c.Caller.TapeDown(); err != nil && f.has("n") {
+		if err := c.Caller.Files().TapeDown(); err != nil && f.has("n") {
 			c.fail(err, "giving up")
 			return
 		}
@@ -96,7 +96,7 @@ func (c *call) attributesOf(ctx context.Context, files []file, all bool) []hsm.A
 	for i, f := range files {
 		paths[i] = f.path
 	}
-	answers, errs := c.Caller.Attributes(ctx, paths, all)
+	answers, errs := c.Caller.Files().Attributes(ctx, paths, all)
 	for i, err := range errs {
 		// A listing shows what it may not look into as DMF shows all that is no file.
 		if !files[i].Mode().IsRegular() && !all {

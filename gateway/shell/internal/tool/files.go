@@ -34,7 +34,7 @@ func (e Env) statOperand(name string) (f file, err error) {
 	if f.path, err = e.resolve(name); err != nil {
 		return file{shown: name}, err
 	}
-	if f.Info, err = e.Caller.Stat(f.path); err == nil && !f.IsDir() && archive.SpellsDir(name) {
+	if f.Info, err = e.Caller.Files().Stat(f.path); err == nil && !f.IsDir() && archive.SpellsDir(name) {
 		err = syscall.ENOTDIR
 	}
 	return f, err
@@ -55,7 +55,7 @@ func below(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" 
 // children yields what a directory holds, in the order of the disk.
 func (e Env) children(dir file) iter.Seq2[file, error] {
 	return func(yield func(file, error) bool) {
-		for info, err := range e.Caller.ReadDir(dir.path) {
+		for info, err := range e.Caller.Files().ReadDir(dir.path) {
 			if !yield(file{info, below(dir.shown, info.Name()), path.Join(dir.path, info.Name())}, err) {
 				return
 			}

@@ -52,14 +52,14 @@ func (r *removal) flush(ctx context.Context) {
 			paths = append(paths, f.path)
 		}
 	}
-	errs := r.Caller.RemoveEach(ctx, paths)
+	errs := r.Caller.Files().RemoveEach(ctx, paths)
 	for _, f := range r.pending {
 		var err error
 		what := fmt.Sprintf("'%s'", f.shown)
 		if f.IsDir() {
 			err, what = ctx.Err(), "directory "+what
 			if err == nil {
-				err = r.Caller.Rmdir(f.path)
+				err = r.Caller.Files().Rmdir(f.path)
 			}
 		} else {
 			err, errs = errs[0], errs[1:]

@@ -72,7 +72,7 @@ func df(args []string) (action, error) {
 			var u archive.DiskUse
 			_, err := c.statOperand(name)
 			if err == nil {
-				u, err = c.Caller.DiskUse()
+				u, err = c.Caller.Files().DiskUse()
 			}
 			if err != nil {
 				c.fail(err, "%s", name)

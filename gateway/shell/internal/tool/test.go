@@ -96,7 +96,7 @@ var fileTests = map[string]func(*call, file) bool{
 	"-d": func(_ *call, f file) bool { return f.IsDir() },
 	"-s": func(_ *call, f file) bool { return f.Size() > 0 },
 	"-r": func(_ *call, f file) bool { return f.Mode()&0o400 != 0 },
-	"-w": func(c *call, f file) bool { return f.Mode()&0o200 != 0 && c.Caller.MayChange(f.path) == nil },
+	"-w": func(c *call, f file) bool { return f.Mode()&0o200 != 0 && c.Caller.Files().MayChange(f.path) == nil },
 	"-x": func(_ *call, f file) bool { return f.Mode()&0o100 != 0 },
 	"-L": func(*call, file) bool { return false },
 	"-h": func(*call, file) bool { return false },

@@ -64,7 +64,7 @@ func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) 
 		err = nil
 	}
 	if err == nil && when.IsZero() && (f.has("a") || !f.has("m")) {
-		err = c.Caller.MarkAccessed(at.path)
+		err = c.Caller.Files().MarkAccessed(at.path)
 	}
 	if err != nil || f.has("a") && !f.has("m") {
 		return err
@@ -72,7 +72,7 @@ func (c *call) touch(ctx context.Context, f flags, name string, when time.Time) 
 	if when.IsZero() {
 		when = time.Now()
 	}
-	return c.Caller.Chtimes(at.path, when)
+	return c.Caller.Files().Chtimes(at.path, when)
 }
 
 var errCreatedMeanwhile = errors.New("touch had no file to create: another job stored it first")
@@ -85,7 +85,7 @@ func (c *call) createEmpty(ctx context.Context, path string, mtime time.Time) er
 	}
 	// The store may have waited behind another one of this name, whose file it
 	// would replace. Now that it has the path's lock, no job can come in between.
-	if _, err = c.Caller.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if _, err = c.Caller.Files().Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return upload.Commit(archive.Attrs{ModTime: mtime})
 	} else if err == nil {
 		err = errCreatedMeanwhile
