@@ -43,7 +43,7 @@ type attempt struct {
 }
 
 func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
-	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), tempFiles: slices.Clone(j.Litter)}
+	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), tempFiles: slices.Clone(j.TempFiles)}
 	a.meter.start(&m.moved)
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
@@ -64,7 +64,7 @@ func (a *attempt) run(daemon context.Context) {
 		case <-time.After(stopGrace):
 			// It is stuck in a system call, which nothing can interrupt. Whenever it
 			// wakes, the next attempt's fence keeps it from doing harm.
-			report = a.report(nil, a.ctx.Err(), append(slices.Clone(a.job.Litter), a.job.Attempts))
+			report = a.report(nil, a.ctx.Err(), append(slices.Clone(a.job.TempFiles), a.job.Attempts))
 			report.Stuck = true
 		}
 	}
@@ -122,7 +122,7 @@ func (a *attempt) work(ctx context.Context) (job.Result, error) {
 }
 
 func (a *attempt) report(result *job.Result, err error, tempFiles []int) *ledger.Report {
-	r := &ledger.Report{Attempt: a.job.Attempt(), Litter: tempFiles, Retry: a.cfg.Queue.Retry()}
+	r := &ledger.Report{Attempt: a.job.Attempt(), TempFiles: tempFiles, Retry: a.cfg.Queue.Retry()}
 	if err == nil {
 		r.Result = result
 		return r

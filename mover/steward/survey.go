@@ -51,7 +51,7 @@ func (s *Steward) surveyStore(j *job.Job, sourceSize func() (int64, error)) (led
 	f := ledger.Finding{ID: j.ID}
 	// Remove the temporary files of earlier attempts now. The next attempt would do
 	// it too, but may need that very space in order to start.
-	for _, n := range j.Litter {
+	for _, n := range j.TempFiles {
 		if j.Checkpoint != nil && j.Checkpoint.Attempt == n {
 			continue
 		}

@@ -45,7 +45,7 @@ func (s sweeper) visit(ctx context.Context, b *batch) {
 }
 
 // owns reports whether j may yet write, resume or clear the temporary file of its
-// attempt n. j.Litter also lists the attempt that holds a checkpoint.
+// attempt n. j.TempFiles also lists the attempt that holds a checkpoint.
 func owns(j *job.Job, n int) bool {
-	return j.Active && n == j.Attempts || slices.Contains(j.Litter, n)
+	return j.Active && n == j.Attempts || slices.Contains(j.TempFiles, n)
 }

@@ -32,7 +32,7 @@ func (s *Steward) tidy(ctx context.Context, jobs []job.Job, timeout time.Duratio
 		j := &jobs[i]
 		c := &ledger.Tidied{Verdict: ledger.Verdict{ID: j.ID}, Chore: j.Wait}
 		if j.Wait == job.ForSweep {
-			c.Litter = j.Litter
+			c.TempFiles = j.TempFiles
 		}
 		if err := chore(ctx, j); err != nil {
 			c.Err = job.AsError(fmt.Errorf("%s: %w", failure, err))

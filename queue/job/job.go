@@ -197,8 +197,8 @@ type Job struct {
 	// the job cannot be cancelled or held.
 	Committed bool `json:"committed,omitempty" cbor:"15,keyasint,omitempty"`
 
-	// Litter lists the attempts that may have left a temporary file.
-	Litter     []int       `json:"litter,omitempty" cbor:"16,keyasint,omitempty"`
+	// TempFiles lists the attempts that may have left a temporary file.
+	TempFiles  []int       `json:"litter,omitempty" cbor:"16,keyasint,omitempty"`
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty" cbor:"17,keyasint,omitempty"`
 
 	// Polled says that a caller polls for the outcome, Told that it has had it.

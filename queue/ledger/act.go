@@ -115,7 +115,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 
 // revive resets a job's count of retries, and queues it without a backoff.
 func (t *tx) revive(j *row) {
-	if j.State.Finished() && len(j.Litter) == 0 {
+	if j.State.Finished() && len(j.TempFiles) == 0 {
 		j.Committed, j.Result = false, nil // no attempt is left that could publish
 	}
 	j.Failures, j.Setbacks, j.Error, j.Told = 0, 0, nil, false

@@ -77,9 +77,9 @@ type Report struct {
 	Offline     bool `cbor:"4,keyasint,omitempty"`
 	Unreachable bool `cbor:"5,keyasint,omitempty"`
 
-	// Litter lists the attempts, this or earlier, that may still have a
+	// TempFiles lists the attempts, this or earlier, that may still have a
 	// temporary file.
-	Litter []int `cbor:"6,keyasint,omitempty"`
+	TempFiles []int `cbor:"6,keyasint,omitempty"`
 
 	// Stuck says that the attempt was given up on, and may still wake.
 	Stuck bool  `cbor:"7,keyasint,omitempty"`
@@ -93,7 +93,7 @@ func (c *Report) apply(t *tx) any {
 	if j == nil {
 		return false
 	}
-	j.Active, j.Litter = false, c.Litter
+	j.Active, j.TempFiles = false, c.TempFiles
 	if c.Stuck {
 		markCheckpointShared(j)
 	}
@@ -113,7 +113,7 @@ func (c *Report) apply(t *tx) any {
 	case c.Result == nil || j.Kind != job.Verify && !j.Committed:
 		t.setback(j, errorf(job.ErrFailed, "%s reported on %s without publishing it", j.Node, j.Path), c.Retry)
 	default:
-		j.Result, j.Size, j.Litter = c.Result, &c.Result.Size, nil // it began by fencing the others
+		j.Result, j.Size, j.TempFiles = c.Result, &c.Result.Size, nil // it began by fencing the others
 		t.followDamage(&j.Job)
 		// DMF never copies an empty file, and it has no data to lose.
 		if j.UntilTape && c.Result.Size > 0 {
@@ -129,7 +129,7 @@ func (c *Report) apply(t *tx) any {
 
 // lose ends an attempt whose DM cannot report. That spends no retry.
 func (t *tx) lose(j *row, why string) {
-	j.Active, j.Litter = false, append(slices.Clone(j.Litter), j.Attempts)
+	j.Active, j.TempFiles = false, append(slices.Clone(j.TempFiles), j.Attempts)
 	switch {
 	case j.State.Finished():
 	case j.Attached:

@@ -31,7 +31,7 @@ func (c *Survey) apply(t *tx) any {
 		if j == nil || j.Wait != job.ForSurvey {
 			continue
 		}
-		j.Litter = without(j.Litter, f.Swept)
+		j.TempFiles = without(j.TempFiles, f.Swept)
 		if f.Err != nil {
 			t.noteContact(j.FES, f.Err, f.Unreachable)
 			t.setback(j, f.Err, c.Retry)
@@ -82,8 +82,8 @@ func (c *Archived) apply(t *tx) any {
 // With Err, the steward has given up on that.
 type Tidied struct {
 	Verdict
-	Chore  job.Wait `json:"chore"`
-	Litter []int    `json:"litter,omitempty"` // the attempts that were swept
+	Chore     job.Wait `json:"chore"`
+	TempFiles []int    `json:"litter,omitempty"` // the attempts that were swept
 
 	// Fails says that Err shows the archive not to hold what the source does. The
 	// store then fails after all. Otherwise its outcome stands.
@@ -103,7 +103,7 @@ func (c *Tidied) apply(t *tx) any {
 		return nil
 	}
 	j.Wait = ""
-	j.Litter = without(j.Litter, c.Litter)
+	j.TempFiles = without(j.TempFiles, c.TempFiles)
 	switch {
 	case c.Err != nil && c.Fails && c.Chore == job.ForDeletion:
 		t.finish(j, job.Failed, c.Err)

@@ -47,7 +47,7 @@ func (p *packer) job(j *job.Job) {
 	number(p, &j.Failures)
 	number(p, &j.Setbacks)
 	text(p, &j.Node)
-	list(p, &j.Litter, number)
+	list(p, &j.TempFiles, number)
 	optional(p, &j.Checkpoint, (*packer).checkpoint)
 	optional(p, &j.Result, (*packer).result)
 	optional(p, &j.Error, (*packer).failure)
@@ -146,7 +146,7 @@ func (p *packer) report(c *Report) {
 	optional(p, &c.Result, (*packer).result)
 	optional(p, &c.Err, (*packer).failure)
 	p.flags(&c.Offline, &c.Unreachable, &c.Stuck)
-	list(p, &c.Litter, number)
+	list(p, &c.TempFiles, number)
 	number(p, &c.Retry.Limit)
 	number(p, &c.Retry.Backoff)
 }

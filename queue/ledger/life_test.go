@@ -176,7 +176,7 @@ func TestAnOlderAttemptCanNeitherPublishNorReport(t *testing.T) {
 	b.do(&Boot{Node: "dm1", ID: "again"}, nil) // a duplicate
 	b.do(&Report{Attempt: stale, Err: errorf(job.ErrMismatch, "stale")}, nil)
 	b.expect(id, "running")
-	if j := b.job(id); b.publish(stale) || j.Failures != 0 || len(j.Litter) != 1 {
+	if j := b.job(id); b.publish(stale) || j.Failures != 0 || len(j.TempFiles) != 1 {
 		t.Fatalf("after a lost attempt: %+v", j)
 	}
 }

@@ -210,7 +210,7 @@ func (m *model) actOne(t *rapid.T) {
 			t.Fatalf("job %d was cancelled after it was allowed to publish", id)
 		}
 	case action == job.Retry && o.Changed && was.State.Finished():
-		m.cancelled[id], m.granted[id] = false, m.granted[id] && len(was.Litter) > 0
+		m.cancelled[id], m.granted[id] = false, m.granted[id] && len(was.TempFiles) > 0
 	}
 }
 
@@ -221,7 +221,7 @@ func (m *model) chore(t *rapid.T) {
 	m.do(pick[Command](t,
 		&Recalled{Files: []Recall{{Path: path, Online: failure == nil && !rarely(t), Err: failure}}, Retry: patient},
 		&Archived{Verdicts: []Verdict{{m.anyJob(t, func(j job.Job) bool { return j.State == job.Archiving }), failure}}},
-		&Tidied{Verdict: Verdict{tidy.ID, failure}, Chore: tidy.Wait, Litter: tidy.Litter},
+		&Tidied{Verdict: Verdict{tidy.ID, failure}, Chore: tidy.Wait, TempFiles: tidy.TempFiles},
 		&Claim{Paths: []string{path}, Short: rarely(t)},
 		&Released{Paths: []string{path}, Again: rarely(t)},
 		&Evict{Paths: []string{path}},
@@ -430,7 +430,7 @@ func (m *model) nextStep(j job.Job) []Command {
 		p.Recalls = []job.ID{j.ID}
 		return []Command{p}
 	case j.Wait == job.ForDeletion, j.Wait == job.ForSweep:
-		return []Command{&Tidied{Verdict: Verdict{ID: j.ID}, Chore: j.Wait, Litter: j.Litter}}
+		return []Command{&Tidied{Verdict: Verdict{ID: j.ID}, Chore: j.Wait, TempFiles: j.TempFiles}}
 	}
 	return nil
 }

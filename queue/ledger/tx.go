@@ -141,11 +141,11 @@ func (t *tx) save(j *row) {
 	was := &j.was
 	if j.State.Finished() && j.Wait != job.ForDeletion {
 		j.Wait = ""
-		if len(j.Litter) > 0 && !j.Active {
+		if len(j.TempFiles) > 0 && !j.Active {
 			j.Wait = job.ForSweep
 		}
 	}
-	if c := j.Checkpoint; c != nil && !j.Active && !slices.Contains(j.Litter, c.Attempt) {
+	if c := j.Checkpoint; c != nil && !j.Active && !slices.Contains(j.TempFiles, c.Attempt) {
 		j.Checkpoint = nil // its file is gone
 	}
 	t.account(was, &j.Job)
