@@ -173,7 +173,7 @@ func (u *Upload) reserve(end int64) error {
 		return err
 	}
 	if u.reserved = size; size < end {
-		return job.Errorf(job.ErrUnavailable, "%s: no space left on the shared disk for more than %s; nothing was archived", a.job.Path, etc.FormatBytes(size))
+		return job.Errorf(job.ErrUnavailable, "%s: the shared disk is full, with no space left for more than %s; nothing was archived", a.job.Path, etc.FormatBytes(size))
 	}
 	return nil
 }
