@@ -110,7 +110,7 @@ func TestOutputToAFileFailsWithItsStore(t *testing.T) {
 			"cancelled":             func() { direct.Run("cancel", newest(direct).ID).Want(0) },
 			"a failed write":        func() { s.DM.Arm("upload.write", site.Fail) },
 			"a failed rename":       func() { s.DM.Arm("upload.rename", site.Fail) },
-			"a killed daemon":       s.DM.Kill,
+			"a killed daemon":       func() { s.DM.Kill() }, // the method value would keep the first process
 			"killed as it finishes": func() { s.DM.Arm("store.permit", site.Kill) },
 		} {
 			t.Log(what)
