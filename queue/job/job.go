@@ -83,6 +83,9 @@ type Request struct {
 	Attached bool `json:"attached,omitempty" cbor:"18,keyasint,omitempty"`
 
 	Terms `cbor:"19,keyasint,omitzero"`
+
+	// FromTape makes a verify check the tape copy: it releases the disk copy, and reads what the HSM recalls.
+	FromTape bool `json:"from_tape,omitempty" cbor:"26,keyasint,omitempty"`
 }
 
 // HasChecksum reports whether the caller gave a checksum of the file.

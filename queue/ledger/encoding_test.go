@@ -63,7 +63,7 @@ func dropNewerFields(v reflect.Value) {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if slices.Contains([]string{"WantMD5", "Accept", "Unverified", "Damaged", "Tape"}, field.Name) {
+			if slices.Contains([]string{"WantMD5", "Accept", "FromTape", "Unverified", "Damaged", "Tape"}, field.Name) {
 				value.SetZero()
 			} else if field.IsExported() {
 				dropNewerFields(value)

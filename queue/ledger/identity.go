@@ -16,10 +16,10 @@ import (
 func identity(r *job.Request) []byte {
 	p := packer{buf: make([]byte, 0, 64+len(r.Path)+len(r.FESPath))}
 	p.identity(r)
-	if r.WantMD5 == nil && !r.Accept {
+	if r.WantMD5 == nil && !r.Accept && !r.FromTape {
 		return p.buf
 	}
-	newer, _ := marshalTagged(&job.Request{WantMD5: r.WantMD5, Accept: r.Accept}) // these types always encode
+	newer, _ := marshalTagged(&job.Request{WantMD5: r.WantMD5, Accept: r.Accept, FromTape: r.FromTape}) // these types always encode
 	return append(p.buf, newer...)
 }
 
