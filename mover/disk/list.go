@@ -40,7 +40,7 @@ func (d *Disk) list(path string, visit func(Item) bool) (err error) {
 		if err != nil {
 			return err
 		}
-		if strings.HasPrefix(name, job.HiddenPrefix) || nfsLeftover(name) {
+		if hidden(name) {
 			continue
 		}
 		st, err := dir.lstat(name)
@@ -52,6 +52,9 @@ func (d *Disk) list(path string, visit func(Item) bool) (err error) {
 	}
 	return nil
 }
+
+// hidden reports whether listings skip name, because the file belongs to GridMS or to NFS.
+func hidden(name string) bool { return strings.HasPrefix(name, job.HiddenPrefix) || nfsLeftover(name) }
 
 // openDirectory opens the directory at an absolute path.
 func (d *Disk) openDirectory(path string) (directory, error) {
