@@ -29,7 +29,8 @@ type Config struct {
 
 	KeepFree etc.Size
 
-	// The time limits for one call to the shared disk, and for one fsync.
+	// StallTimeout limits one call to the shared disk, and how long an attached client may move no data.
+	// SyncTimeout limits one fsync.
 	StallTimeout, SyncTimeout time.Duration
 
 	Auditor Auditor // may be nil

@@ -199,8 +199,8 @@ func (q *Queue) SetNoRoom(cause string) {
 	}
 }
 
-// Short returns the bytes of disk space that the waiting jobs certainly lack. It returns 0
-// unless this DM leads and has a reading of the free space that began after since.
+// Short returns a lower bound on how many more bytes of disk space the waiting jobs need. It returns 0
+// unless this DM is the leader and has a measurement of the free space that began after since.
 func (q *Queue) Short(since time.Time) int64 {
 	t := q.term.Load()
 	if t == nil {

@@ -15,7 +15,7 @@ import (
 	"gridms/mover/disk"
 )
 
-// An Info describes a file, directory or link. Its Record is never read, and so is nil.
+// An Info describes a file, directory or link. Its Record is always nil, because loading it would cost a call for each file.
 type Info struct {
 	disk.Info
 	Path string // absolute and clean

@@ -68,7 +68,7 @@ func dateFormat(f flags) (func(time.Time) string, error) {
 	return strftime("%a %b %e %T %Z %Y")
 }
 
-// strftime compiles a format of date.
+// strftime turns a format of the date command, such as "%F %T", into a function that formats a time.
 func strftime(format string) (func(time.Time) string, error) {
 	return timeFields.compile(format, noWidth)
 }
