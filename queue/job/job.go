@@ -84,6 +84,18 @@ type Request struct {
 
 	Terms `cbor:"19,keyasint,omitzero"`
 
+	// Recursive makes a tree job: Path and FESPath are directories, and each file below gets a job. See Tree.
+	Recursive bool `json:"recursive,omitempty" cbor:"20,keyasint,omitempty"`
+
+	// Preserve gives the copy that a store or restore makes the mode and mtime of the original.
+	Preserve bool `json:"preserve,omitempty" cbor:"21,keyasint,omitempty"`
+
+	// Since makes a recursive undelete cover every removal from that time on.
+	Since time.Time `json:"since,omitzero" cbor:"22,keyasint,omitzero"`
+
+	// Subgroups lists the directories below a tree job's Path whose files are not accounted to Group.
+	Subgroups []Subgroup `json:"subgroups,omitempty" cbor:"23,keyasint,omitempty"`
+
 	// FromTape makes a verify check the tape copy: it releases the disk copy, and reads what the HSM recalls.
 	FromTape bool `json:"from_tape,omitempty" cbor:"26,keyasint,omitempty"`
 }
@@ -223,6 +235,14 @@ type Job struct {
 
 	// Tape is where the last probe found the file, if it was offline.
 	Tape TapeKey `json:"tape,omitzero" cbor:"30,keyasint,omitzero"`
+
+	// Tree is the progress of a tree job.
+	Tree Tree `json:"tree,omitzero" cbor:"31,keyasint,omitzero"`
+
+	// Parent is the tree job that this job is a member of, or 0. ListedSize is the file's size in
+	// bytes when Parent listed it, which is what Parent's progress counts.
+	Parent     ID    `json:"parent,omitempty" cbor:"32,keyasint,omitempty"`
+	ListedSize int64 `json:"listed_size,omitempty" cbor:"33,keyasint,omitempty"`
 }
 
 // Attempt returns the job's latest attempt.

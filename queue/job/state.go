@@ -51,6 +51,13 @@ const (
 	ForSlot    Wait = "slot"    // a slot and its space
 )
 
+// What a tree job waits for in place of ForProbe, ForRecall and ForSlot. It stays queued until it ends.
+const (
+	ForListing     Wait = "listing"     // the steward, to list the tree and submit the members
+	ForMembers     Wait = "members"     // the jobs of its files
+	ForDirectories Wait = "directories" // the steward, to finish the directories
+)
+
 // What a finished job may still wait for.
 const (
 	ForDeletion Wait = "deletion" // of its source

@@ -1,0 +1,70 @@
+package job
+
+import (
+	"cmp"
+	"path"
+)
+
+// A Tree is the progress of a tree job, which is a job whose request is Recursive. A tree job moves
+// no data. It lists a directory, submits an ordinary job (a "member") for each file below it, waits
+// for the members, and finishes the directories.
+type Tree struct {
+	// The files that have been listed so far, those of them that are done, and those that have
+	// failed or were cancelled. The bytes are the files' sizes as they were listed.
+	Files       int   `json:"files" cbor:"1,keyasint,omitempty"`
+	Bytes       int64 `json:"bytes" cbor:"2,keyasint,omitempty"`
+	Done        int   `json:"done" cbor:"3,keyasint,omitempty"`
+	DoneBytes   int64 `json:"done_bytes" cbor:"4,keyasint,omitempty"`
+	Failed      int   `json:"failed" cbor:"5,keyasint,omitempty"`
+	FailedBytes int64 `json:"failed_bytes" cbor:"6,keyasint,omitempty"`
+
+	// Of the files that are done: Skipped were in place already and needed no job, SourcesKept have
+	// a source that --delete-source could not delete, and Unverified had no checksum to compare with.
+	Skipped     int `json:"skipped,omitempty" cbor:"7,keyasint,omitempty"`
+	SourcesKept int `json:"sources_kept,omitempty" cbor:"8,keyasint,omitempty"`
+	Unverified  int `json:"unverified,omitempty" cbor:"9,keyasint,omitempty"`
+
+	// Directories counts the directories to finish, the top one included.
+	Directories int `json:"directories,omitempty" cbor:"10,keyasint,omitempty"`
+
+	// Problems counts the failures that belong to no member, such as a link, a refused name or an
+	// unreadable directory.
+	Problems int `json:"problems,omitempty" cbor:"11,keyasint,omitempty"`
+
+	// Listed says that the listing has ended. ListAgain says that the request was repeated during
+	// the listing, so another listing must follow: files may have been added before the repeat.
+	Listed    bool `json:"listed,omitempty" cbor:"12,keyasint,omitempty"`
+	ListAgain bool `json:"list_again,omitempty" cbor:"13,keyasint,omitempty"`
+
+	// Round rises each time that the job begins to wait ForListing or ForDirectories. The queue
+	// ignores the steward's reports about an earlier round.
+	Round int `json:"round,omitempty" cbor:"14,keyasint,omitempty"`
+}
+
+// Pending returns the number of listed files whose jobs have not ended.
+func (t Tree) Pending() int { return t.Files - t.Done - t.Failed }
+
+// A Subgroup is a directory inside a tree whose files are accounted to Group.
+type Subgroup struct {
+	Path  string `json:"path" cbor:"1,keyasint,omitempty"`
+	Group string `json:"group" cbor:"2,keyasint,omitempty"`
+}
+
+// Member returns the request for one file of the tree that r names. rel is the file's path below
+// the top directory. The member does not inherit After, Hold or Lease, which act on the tree job.
+func (r *Request) Member(rel string) Request {
+	m := *r
+	m.Recursive, m.Subgroups, m.After, m.Hold, m.Lease, m.Vacant = false, nil, nil, false, 0, false
+	m.Path = path.Join(r.Path, rel)
+	if r.Kind.Remote() {
+		m.FESPath = path.Join(r.FESPath, rel)
+	}
+	var innermost Subgroup
+	for _, sub := range r.Subgroups {
+		if len(sub.Path) > len(innermost.Path) && Within(m.Path, sub.Path) {
+			innermost = sub
+		}
+	}
+	m.Group = cmp.Or(innermost.Group, r.Group)
+	return m
+}
