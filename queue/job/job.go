@@ -93,9 +93,6 @@ type Request struct {
 	// Since makes a recursive undelete cover every removal from that time on.
 	Since time.Time `json:"since,omitzero" cbor:"22,keyasint,omitzero"`
 
-	// Subgroups lists the directories below a tree job's Path whose files are not accounted to Group.
-	Subgroups []Subgroup `json:"subgroups,omitempty" cbor:"23,keyasint,omitempty"`
-
 	// FromTape makes a verify check the tape copy: it releases the disk copy, and reads what the HSM recalls.
 	FromTape bool `json:"from_tape,omitempty" cbor:"26,keyasint,omitempty"`
 }
@@ -117,6 +114,9 @@ type Terms struct {
 	Vacant bool `json:"vacant,omitempty" cbor:"6,keyasint,omitempty"`
 
 	Client Client `json:"client,omitzero" cbor:"7,keyasint,omitzero"`
+
+	// Subgroups lists the directories below a tree job's Path whose files are not accounted to Group.
+	Subgroups []Subgroup `json:"subgroups,omitempty" cbor:"8,keyasint,omitempty"`
 }
 
 // A Client is the connection that an attached job belongs to.

@@ -52,7 +52,13 @@ func records() []any {
 	return []any{new(job.Job), new(job.Lane), new(File), new(Submit), new(Publish), new(Report), new([]Ticket)}
 }
 
-// dropNewerFields clears the fields that the positional layout lacks.
+// newerFields are the fields that the positional layout lacks.
+var newerFields = []string{
+	"WantMD5", "Accept", "FromTape", "Unverified", "Damaged", "Tape",
+	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize",
+}
+
+// dropNewerFields clears the newerFields.
 func dropNewerFields(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -63,7 +69,7 @@ func dropNewerFields(v reflect.Value) {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if slices.Contains([]string{"WantMD5", "Accept", "FromTape", "Unverified", "Damaged", "Tape"}, field.Name) {
+			if slices.Contains(newerFields, field.Name) && (field.Name != "Since" || v.Type() != reflect.TypeFor[File]()) {
 				value.SetZero()
 			} else if field.IsExported() {
 				dropNewerFields(value)
