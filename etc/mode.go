@@ -29,3 +29,13 @@ func Permissions(bits uint32) fs.FileMode {
 	}
 	return mode
 }
+
+// OwnerAll lets a directory's owner list, change and enter the directory.
+const OwnerAll fs.FileMode = 0o700
+
+// PreservedDirMode returns the mode for a copy of a directory whose mode is source. The copy, whose mode
+// is has, keeps the setgid bit that it may have inherited, and never takes setuid or setgid from source.
+// Its owner may always list and enter the copy, or its files could not be read back.
+func PreservedDirMode(source, has fs.FileMode) fs.FileMode {
+	return source&(fs.ModePerm|fs.ModeSticky) | has&fs.ModeSetgid | 0o500
+}

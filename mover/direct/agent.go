@@ -32,7 +32,7 @@ type Agent struct {
 
 // Serve answers one DM's requests from in until EOF, which also cancels a transfer in progress.
 func (a Agent) Serve(in io.Reader, out io.Writer) error {
-	s := &session{wire: newWire(in, out)}
+	s := &session{wire: newWire(in, out), listings: map[string]*listing{}}
 	var ok bool
 	if s.peer, s.local, ok = etc.SSHConnection(a.Connection); !ok {
 		return fmt.Errorf("SSH_CONNECTION is %q; the agent is for a DM to start, through sshd", a.Connection)
@@ -51,6 +51,7 @@ func (a Agent) Serve(in io.Reader, out io.Writer) error {
 	s.processors = runtime.GOMAXPROCS(1)
 	defer runtime.GOMAXPROCS(s.processors) // leave the process as it was
 	defer s.disconnect()
+	defer s.endListings()
 	for {
 		var r request
 		if err := s.wire.receive(&r); errors.Is(err, io.EOF) {
@@ -69,7 +70,8 @@ type session struct {
 	options     Options
 	tls         *tls.Config // nil if Options.Clear is set
 	streams     bundle
-	processors  int // GOMAXPROCS before Serve lowered it to 1
+	listings    map[string]*listing // by the directory's path
+	processors  int                 // GOMAXPROCS before Serve lowered it to 1
 }
 
 func (s *session) start(paths []string) error {
@@ -118,6 +120,21 @@ func (s *session) serve(r request) {
 		s.reply(reply{}, s.atPath(r, s.sync))
 	case verbRemove:
 		s.reply(reply{}, s.remove(r))
+	case verbSetAttrs:
+		s.reply(reply{}, s.atPath(r, s.setAttrs))
+	case verbList:
+		s.reply(s.list(r.Path))
+	case verbListMore:
+		s.reply(s.listMore(r.Path))
+	case verbEndListings:
+		s.endListings()
+		s.reply(reply{}, nil)
+	case verbMakeDir:
+		s.reply(reply{}, s.makeDir(r))
+	case verbSetDirAttrs:
+		s.reply(reply{}, s.setDirAttrs(r))
+	case verbRemoveDir:
+		s.reply(reply{}, s.removeDir(r.Path))
 	default:
 		s.reply(reply{}, fmt.Errorf("the agent knows no request %.40q", r.Verb))
 	}

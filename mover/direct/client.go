@@ -11,6 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridms/queue/job"
 )
 
 // maxBannerLines is how many lines a login shell may print before the agent's greeting.
@@ -31,7 +35,8 @@ type Link interface {
 // A Client is the DM's side of the protocol. It is not safe for concurrent use. Its file
 // operations follow the contract of fes.Conn.
 type Client struct {
-	// KnowsModes is false for an agent of the first release, which cannot report or set file modes.
+	// KnowsModes is false for an agent of the first release, which can neither report nor set
+	// modes, set mtimes, or work on directories.
 	KnowsModes bool
 
 	link    Link
@@ -67,6 +72,14 @@ func (c *Client) Err() error { return c.err }
 func (c *Client) call(r request) (reply, error) {
 	c.ask(r)
 	return c.answer()
+}
+
+// callNew is call for a request that the first release's agent lacks.
+func (c *Client) callNew(r request) (reply, error) {
+	if !c.KnowsModes {
+		return reply{}, job.Errorf(job.ErrImpossible, "the node's agent is too old for directories, modes and mtimes; upgrade gridms on the node")
+	}
+	return c.call(r)
 }
 
 func (c *Client) ask(r request) {
@@ -178,14 +191,25 @@ func (c *Client) Write(path string, from, size int64, mode fs.FileMode, fill fun
 	})
 }
 
-// Info describes a regular file.
+// Info describes a regular file or a directory.
 type Info struct {
-	Size    int64
-	ModTime time.Time   // in whole seconds
-	Mode    fs.FileMode // its permissions; 0 if the node does not report them
+	Size int64
+	Mode fs.FileMode // its permissions; 0 if the node does not report them
+
+	// ModTime has whole seconds, so that it is the same over every transport. It tells whether a file has
+	// changed. ExactModTime is as fine as the transport reports it, and is the time to give to a copy.
+	ModTime, ExactModTime time.Time
 }
 
-func (r reply) info() Info { return Info{r.Size, time.Unix(r.ModTime, 0), r.Mode.Perm()} }
+// NewInfo returns the Info of a file whose type in st_mode is kind. Of the special bits in mode,
+// it keeps only a directory's sticky bit.
+func NewInfo(kind uint32, size int64, mtime time.Time, mode fs.FileMode) Info {
+	info := Info{Size: size, Mode: mode.Perm(), ModTime: time.Unix(mtime.Unix(), 0), ExactModTime: mtime}
+	if kind == unix.S_IFDIR {
+		info.Size, info.Mode = 0, info.Mode|mode&fs.ModeSticky
+	}
+	return info
+}
 
 // Stat describes a file.
 func (c *Client) Stat(path string) (Info, error) {
@@ -215,7 +239,13 @@ func (c *Client) StatBatch(paths []string) (map[string]Info, error) {
 
 // Chmod sets a file's permissions.
 func (c *Client) Chmod(path string, mode fs.FileMode) error {
-	_, err := c.call(request{Verb: verbChmod, Path: path, Mode: mode})
+	_, err := c.callNew(request{Verb: verbChmod, Path: path, Mode: mode})
+	return err
+}
+
+// SetAttrs sets a file's permissions and mtime, and fsyncs the file.
+func (c *Client) SetAttrs(path string, mode fs.FileMode, mtime time.Time) error {
+	_, err := c.callNew(request{Verb: verbSetAttrs, Path: path, Mode: mode, ModTime: mtime.Unix(), Nanos: mtime.Nanosecond()})
 	return err
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +28,7 @@ func (s *session) atPath(r request, do func(*place, request) error) error {
 func (s *session) stat(r request) (found reply, _ error) {
 	err := s.atPath(r, func(p *place, _ request) error {
 		info, err := p.stat()
-		seconds, _ := info.Mtim.Unix()
-		found = reply{Size: info.Size, ModTime: seconds, Mode: fs.FileMode(info.Mode).Perm()}
+		found.attrs = attrsOf(info)
 		return err
 	})
 	return found, err
@@ -111,6 +109,27 @@ func chmod(p *place, r request) error {
 	}
 	defer f.Close()
 	return classify("change its mode", f.Chmod(r.Mode.Perm()))
+}
+
+func (s *session) setAttrs(p *place, r request) error {
+	f, err := p.open(unix.O_RDONLY, 0, "open it")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := setModTime(p.dir(), p.name(), r); err != nil {
+		return err
+	}
+	if err := f.Chmod(r.Mode.Perm()); err != nil {
+		return classify("change its mode", err)
+	}
+	return s.syncing(func() error { return classify("fsync it", f.Sync()) })
+}
+
+// setModTime gives name, in the open directory dir, the mtime in r.
+func setModTime(dir int, name string, r request) error {
+	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Sec: r.ModTime, Nsec: int64(r.Nanos)}}
+	return classify("change its mtime", etc.RetryEINTR(func() error { return unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW) }))
 }
 
 func (s *session) rename(from, to string, replace bool) error {

@@ -19,7 +19,7 @@ var errMissing = job.Errorf(job.ErrNotFound, "no such file")
 // following a link. They stay open, so a link that later replaces one has no effect.
 type place struct {
 	levels []string // the configured directory first, the file last
-	dirs   []int    // a descriptor for each level but the last
+	dirs   []int    // a descriptor for each level but the last; from openDir, for the last too
 	made   int      // number of directories from the first newly created one down
 }
 
@@ -39,6 +39,36 @@ func openParents(allowed []string, file string, create bool) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
+	p, err := openLevels(levels, len(levels)-1, create)
+	if err == nil && len(levels) == 1 {
+		p.close()
+		return nil, CheckRegular(levels[0], unix.S_IFDIR)
+	}
+	return p, err
+}
+
+// openDir opens a directory and those above it.
+func openDir(allowed []string, dir string) (*place, error) {
+	levels, err := Confine(allowed, dir)
+	if err != nil {
+		return nil, err
+	}
+	p, err := openLevels(levels, len(levels)-1, false)
+	if err != nil || len(levels) == 1 {
+		return p, err
+	}
+	if err = p.descend(p.path(), false); err == nil {
+		return p, nil
+	}
+	if len(p.dirs) == len(levels) && errors.Is(err, job.ErrNotFound) { // the name exists, but is not a directory
+		err = NotDir(p.path())
+	}
+	p.close()
+	return nil, err
+}
+
+// openLevels opens the first n of levels, and the configured directory even if n is 0.
+func openLevels(levels []string, n int, create bool) (*place, error) {
 	root, err := openAt(unix.AT_FDCWD, levels[0], unix.O_PATH|unix.O_DIRECTORY, 0)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("the configured directory %s is not there; see whether its disk is mounted", levels[0])
@@ -46,10 +76,7 @@ func openParents(allowed []string, file string, create bool) (*place, error) {
 		return nil, classify("look at "+levels[0], err)
 	}
 	p := &place{levels: levels, dirs: []int{root}}
-	if len(levels) == 1 {
-		err = CheckRegular(levels[0], unix.S_IFDIR)
-	}
-	for err == nil && len(p.dirs) < len(levels)-1 {
+	for err == nil && len(p.dirs) < n {
 		err = p.descend(levels[len(p.dirs)], create)
 	}
 	if err != nil {
@@ -88,7 +115,7 @@ func (p *place) descend(level string, create bool) error {
 	case info.Mode&unix.S_IFMT == unix.S_IFLNK:
 		return CheckRegular(level, info.Mode)
 	case create:
-		return job.Errorf(job.ErrUsage, "%s is not a directory", level)
+		return NotDir(level)
 	}
 	return errMissing
 }
@@ -123,6 +150,19 @@ func (p *place) open(flags int, size int64, action string) (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), p.path()), nil
+}
+
+// openDeepestDir opens the deepest of p's open directories for reading, and describes it.
+func (p *place) openDeepestDir(action string) (_ *os.File, info unix.Stat_t, _ error) {
+	fd, err := openAt(p.dir(), ".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, info, classify(action, err)
+	}
+	if err := etc.RetryEINTR(func() error { return unix.Fstat(fd, &info) }); err != nil {
+		_ = unix.Close(fd)
+		return nil, info, classify(action, err)
+	}
+	return os.NewFile(uintptr(fd), p.path()), info, nil
 }
 
 // explainNameError turns err, from creating p or renaming a file to p, into an error for users.

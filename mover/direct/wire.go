@@ -12,6 +12,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"gridms/etc"
 	"gridms/etc/bytejson"
@@ -66,6 +69,15 @@ const (
 	verbRename verb = "rename"
 	verbSync   verb = "sync"
 	verbRemove verb = "remove"
+
+	// The first release's agent lacks these, and verbChmod.
+	verbSetAttrs    verb = "setattrs"
+	verbList        verb = "list"
+	verbListMore    verb = "listmore"
+	verbEndListings verb = "endlistings"
+	verbMakeDir     verb = "makedir"
+	verbSetDirAttrs verb = "setdirattrs"
+	verbRemoveDir   verb = "removedir"
 )
 
 type request struct {
@@ -79,17 +91,43 @@ type request struct {
 	From    int64       `json:"from,omitempty"`
 	Size    int64       `json:"size,omitempty"`
 	Mode    fs.FileMode `json:"mode,omitempty"`
+	ModTime int64       `json:"mtime,omitempty"` // Unix time, in seconds
+	Nanos   int         `json:"ns,omitempty"`    // nanoseconds after ModTime
 }
 
 type reply struct {
-	Syncing bool        `json:"syncing,omitempty"` // an fsync is slow; the real reply follows
-	Error   *job.Error  `json:"error,omitempty"`
-	Stream  bool        `json:"stream,omitempty"` // Error comes from a data connection
-	Modes   bool        `json:"modes,omitempty"`  // in the reply to start: the agent reports and sets file modes
-	Port    uint16      `json:"port,omitempty"`
+	Syncing bool       `json:"syncing,omitempty"` // an fsync is slow; the real reply follows
+	Error   *job.Error `json:"error,omitempty"`
+	Stream  bool       `json:"stream,omitempty"` // Error comes from a data connection
+	Modes   bool       `json:"modes,omitempty"`  // in the reply to start: the agent knows modes, mtimes and directories
+	Port    uint16     `json:"port,omitempty"`
+	attrs
+	Entries []entry `json:"entries,omitempty"` // one page of a directory
+	More    bool    `json:"more,omitempty"`    // another page follows
+}
+
+// attrs describe a file or directory.
+type attrs struct {
+	Kind    uint32      `json:"kind,omitempty"` // the type bits of st_mode
 	Size    int64       `json:"size,omitempty"`
 	ModTime int64       `json:"mtime,omitempty"` // Unix time, in seconds
+	Nanos   int         `json:"ns,omitempty"`    // nanoseconds after ModTime
 	Mode    fs.FileMode `json:"mode,omitempty"`
+}
+
+func attrsOf(info unix.Stat_t) attrs {
+	seconds, nanos := info.Mtim.Unix()
+	return attrs{info.Mode & unix.S_IFMT, info.Size, seconds, int(nanos), etc.Permissions(info.Mode)}
+}
+
+func (a attrs) info() Info {
+	return NewInfo(a.Kind, a.Size, time.Unix(a.ModTime, int64(a.Nanos)), a.Mode)
+}
+
+// An entry is one name in a directory.
+type entry struct {
+	Name []byte `json:"name"`
+	attrs
 }
 
 func (r reply) err() error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"time"
 
 	"gridms/etc"
 	"gridms/mover/direct"
@@ -15,8 +16,8 @@ import (
 //
 // Every call gives job.ErrDenied for a path outside the node's Paths, for a
 // symbolic link at any level below them, and for what the node forbids. It
-// gives job.ErrUsage for a directory, FIFO or device in the place of a file. The
-// last name of a path may be a job.Attempt's TempName. Errors name NODE:PATH.
+// gives job.ErrUsage for a directory, FIFO or device in the place of a file, and the reverse. The
+// last name of a file's path may be a job.Attempt's TempName. Errors name NODE:PATH.
 //
 // A call returns as soon as its context ends, unless it is blocked in the caller's Reader or
 // Writer. Errors from those are returned wrapped, and neither is used after the call returns.
@@ -95,6 +96,12 @@ func (c *Conn) Write(ctx context.Context, path string, from, size int64, mode fs
 // Chmod sets a file's permissions.
 func (c *Conn) Chmod(ctx context.Context, path string, mode fs.FileMode) error {
 	return c.call(ctx, func(s session, files []*route) error { return s.chmod(files[0], mode) }, path)
+}
+
+// SetAttrs sets a file's permissions, and its mtime as finely as the transport can. It fsyncs the file
+// where the node can.
+func (c *Conn) SetAttrs(ctx context.Context, path string, mode fs.FileMode, mtime time.Time) error {
+	return c.call(ctx, func(s session, files []*route) error { return s.setAttrs(files[0], mode, mtime) }, path)
 }
 
 // Rename moves a file, and fsyncs the directories above its new name where the node can. Without replace, an

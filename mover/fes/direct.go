@@ -93,3 +93,24 @@ func (a *agentSession) sync(file *route) error   { return a.agent.Sync(file.path
 func (a *agentSession) remove(file *route) error { return a.agent.Remove(file.path()) }
 func (a *agentSession) checkDataPorts() error    { return a.agent.Connect() }
 func (a *agentSession) broken() error            { return a.agent.Err() }
+
+func (a *agentSession) setAttrs(file *route, mode fs.FileMode, mtime time.Time) error {
+	return a.agent.SetAttrs(file.path(), mode, mtime)
+}
+
+func (a *agentSession) list(dir *route) (r dirReader, err error) {
+	r.next = func() (direct.Page, error) { return a.agent.ListMore(dir.path()) }
+	r.info, r.page, err = a.agent.List(dir.path())
+	return r, err
+}
+
+func (a *agentSession) makeDir(dir *route, mode fs.FileMode) error {
+	return a.agent.MakeDir(dir.path(), mode)
+}
+
+func (a *agentSession) setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time) error {
+	return a.agent.SetDirAttrs(dir.path(), mode, mtime)
+}
+
+func (a *agentSession) removeDir(dir *route) error { return a.agent.RemoveDir(dir.path()) }
+func (a *agentSession) endListings()               { a.agent.EndListings() }

@@ -6,6 +6,7 @@ package fes
 import (
 	"errors"
 	"io/fs"
+	"time"
 
 	"gridms/mover/direct"
 )
@@ -15,7 +16,7 @@ import (
 // connection. Such an error has no job.Code: trying again later may help.
 var ErrUnreachable = errors.New("the node is unreachable")
 
-// Info describes a regular file on a FES node.
+// Info describes a regular file or a directory on a FES node.
 type Info = direct.Info
 
 // A session talks to the programs that a link has started on the node: our agent, or an SFTP
@@ -33,6 +34,14 @@ type session interface {
 	rename(from, to *route, replace bool) error
 	sync(file *route) error
 	remove(file *route) error
+	setAttrs(file *route, mode fs.FileMode, mtime time.Time) error
+	makeDir(dir *route, mode fs.FileMode) error
+	setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time) error
+	removeDir(dir *route) error
+
+	// list opens a directory, which needs no prepare. endListings closes all that list has opened.
+	list(dir *route) (dirReader, error)
+	endListings()
 
 	// checkDataPorts opens the data connections, if the transport has any.
 	checkDataPorts() error

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"gridms/mover/direct"
@@ -25,6 +26,9 @@ func (r *route) path() string   { return r.levels[len(r.levels)-1] }
 func (r *route) dirs() []string { return r.levels[:len(r.levels)-1] }
 func (r *route) exists() bool   { return r.found == len(r.levels) }
 
+// child returns the route to p, which is a name in the directory in which r ends.
+func (r *route) child(p string) *route { return &route{levels: append(slices.Clip(r.levels), p)} }
+
 // confine returns the route to p, if p lies within the node's paths.
 func (n Node) confine(p string) (*route, error) {
 	levels, err := direct.Confine(n.Paths, p)
@@ -37,14 +41,23 @@ func statRoutes(client *sftp3.Client, routes ...*route) error {
 	return cmp.Or(cmp.Or(statEachRoute(client, routes)...), client.Err())
 }
 
-// statEachRoute is statRoutes with an error for each route. It asks only once about a
-// directory that several routes share.
+// statEachRoute is statRoutes with an error for each route.
 func statEachRoute(client *sftp3.Client, routes []*route) []error {
+	requests, ofRoute := routeRequests(routes)
+	replies, errs := client.Batch(requests...), make([]error, len(routes))
+	for i, r := range routes {
+		errs[i] = r.record(ofRoute(r, replies))
+	}
+	return errs
+}
+
+// routeRequests returns the requests that stat every level of the routes. It asks only once about a directory
+// that several routes share. From the replies, ofRoute picks the one for each level of a route.
+func routeRequests(routes []*route) (requests []sftp3.Request, ofRoute func(*route, []sftp3.Reply) []sftp3.Reply) {
 	type statKey struct {
 		path string
 		top  bool // the configured directory may be a link
 	}
-	var requests []sftp3.Request
 	asked := map[statKey]int{}
 	for _, r := range routes {
 		for i, level := range r.levels {
@@ -59,15 +72,13 @@ func statEachRoute(client *sftp3.Client, routes []*route) []error {
 			}
 		}
 	}
-	replies, errs := client.Batch(requests...), make([]error, len(routes))
-	for n, r := range routes {
+	return requests, func(r *route, replies []sftp3.Reply) []sftp3.Reply {
 		own := make([]sftp3.Reply, len(r.levels))
 		for i, level := range r.levels {
 			own[i] = replies[asked[statKey{level, i == 0}]]
 		}
-		errs[n] = r.record(own)
+		return own
 	}
-	return errs
 }
 
 // record sets r.found and r.deepest from replies, which holds a stat of each level.
@@ -103,15 +114,30 @@ func (r *route) checkRegular() error {
 	return direct.CheckRegular(r.path(), r.deepest.Kind)
 }
 
+// checkDir returns nil if the route ends in a directory.
+func (r *route) checkDir() error {
+	switch {
+	case !r.exists():
+		return job.Errorf(job.ErrNotFound, "no such file")
+	case r.deepest.Kind != syscall.S_IFDIR:
+		return direct.NotDir(r.path())
+	}
+	return nil
+}
+
 // info describes the regular file in which the route ends.
 func (r *route) info() (Info, error) {
 	if err := r.checkRegular(); err != nil {
 		return Info{}, err
 	}
-	if r.deepest.Size == nil || r.deepest.ModTime.IsZero() {
-		return Info{}, errors.New("the SFTP server does not give the file's size and time of change")
+	return describe(r.deepest)
+}
+
+func describe(a sftpwire.Attrs) (Info, error) {
+	if a.Kind == 0 || a.Size == nil || a.ModTime.IsZero() {
+		return Info{}, errors.New("the SFTP server does not give a file's type, size and time of change")
 	}
-	return Info{Size: *r.deepest.Size, ModTime: r.deepest.ModTime, Mode: r.deepest.Mode.Perm()}, nil
+	return direct.NewInfo(a.Kind, *a.Size, a.ModTime, *a.Mode), nil
 }
 
 // checkSize returns nil unless the file is known to have fewer than size bytes.
@@ -130,7 +156,7 @@ func (r *route) checkNameFree() error {
 	case r.exists():
 		return r.checkRegular()
 	case r.deepest.Kind != syscall.S_IFDIR:
-		return job.Errorf(job.ErrUsage, "%s is not a directory", r.levels[r.found-1])
+		return direct.NotDir(r.levels[r.found-1])
 	}
 	return nil
 }

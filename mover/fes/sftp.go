@@ -18,6 +18,9 @@ type sftpSession struct {
 	link    *link
 	sftp    *sftp3.Client
 	gridftp *gridftpSession // if not nil, carries the file data in place of SFTP
+
+	// The handles of directories: those that are being listed, and those that only wait to be closed.
+	listing, listed []sftp3.Handle
 }
 
 func startSFTP(l *link, conn ssh.Conn) (*sftpSession, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"gridms/etc"
 	"gridms/mover/direct"
@@ -36,7 +37,10 @@ func (s *sftpSession) write(file *route, from, size int64, mode fs.FileMode, fil
 		return err
 	}
 	changed := file.dirs()[file.found-1:] // the new directories and their parent
-	if err := s.makeDirs(file); err != nil {
+	if err := s.makeParents(file); err != nil {
+		return err
+	}
+	if err := file.checkNameFree(); err != nil {
 		return err
 	}
 	created := s.sftp.Do(sftp3.Create(file.path(), mode))
@@ -55,15 +59,18 @@ func (s *sftpSession) write(file *route, from, size int64, mode fs.FileMode, fil
 	return err
 }
 
-// makeDirs creates the missing parent directories of file, from the top down. It stats each one
+// makeParents creates the missing parent directories of file, from the top down. It stats each one
 // before going below it, since another program may have put a link or a file there meanwhile.
-func (s *sftpSession) makeDirs(file *route) error {
+func (s *sftpSession) makeParents(file *route) error {
 	for file.found < len(file.dirs()) {
 		level := file.found
 		dir := file.levels[level]
-		err := s.sftp.Do(sftp3.Mkdir(dir)).Err
+		err := s.sftp.Do(sftp3.Mkdir(dir, fs.ModePerm)).Err
 		if err := statRoutes(s.sftp, file); err != nil {
 			return err
+		}
+		if file.exists() { // the caller decides what to do about a name that has been taken meanwhile
+			return nil
 		}
 		if err := file.checkNameFree(); err != nil {
 			return err
@@ -107,7 +114,19 @@ func (s *sftpSession) chmod(file *route, mode fs.FileMode) error {
 	if err := file.checkRegular(); err != nil {
 		return err
 	}
-	return classify("change its mode", s.sftp.Do(sftp3.Chmod(file.path(), mode)).Err)
+	return classify("change its mode", s.sftp.Do(sftp3.Chmod(file.path(), mode.Perm())).Err)
+}
+
+func (s *sftpSession) setAttrs(file *route, mode fs.FileMode, mtime time.Time) error {
+	handle, err := s.open(file, 0, sftp3.Open, "open it") // first, since mode may forbid reading
+	if err != nil {
+		return err
+	}
+	if err := s.setstat(file, mode.Perm(), mtime); err != nil {
+		s.sftp.Do(sftp3.Close(handle))
+		return err
+	}
+	return s.finish(file, handle)
 }
 
 func (s *sftpSession) rename(source, target *route, replace bool) error {

@@ -66,5 +66,11 @@ func (d *Decoder) Attrs() (a Attrs) {
 		d.Uint32() // the time of access is DMF's business
 		a.ModTime = time.Unix(int64(d.Uint32()), 0)
 	}
+	if flags&HasExtensions != 0 {
+		for count := d.Uint32(); count > 0 && !d.Bad; count-- {
+			d.Bytes() // the extension's name
+			d.Bytes() // its value
+		}
+	}
 	return a
 }

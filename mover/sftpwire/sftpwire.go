@@ -58,6 +58,8 @@ const (
 	HasOwner
 	HasMode
 	HasTimes
+
+	HasExtensions uint32 = 1 << 31
 )
 
 // The extensions of OpenSSH.

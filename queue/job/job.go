@@ -5,7 +5,9 @@
 package job
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"gridms/checksum"
@@ -26,6 +28,15 @@ type Attempt struct {
 // compute the name, and remove the file so that the attempt cannot publish ("fencing").
 func (a Attempt) TempName() string {
 	return HiddenPrefix + "-" + a.Job.String() + "-" + strconv.Itoa(a.N) + ".tmp"
+}
+
+// ParseTempName returns the attempt whose TempName is name, and reports whether there is one.
+func ParseTempName(name string) (a Attempt, ok bool) {
+	if !strings.HasPrefix(name, HiddenPrefix) {
+		return a, false
+	}
+	_, err := fmt.Sscanf(name, HiddenPrefix+"-%d-%d.tmp", &a.Job, &a.N)
+	return a, err == nil && a.TempName() == name
 }
 
 // A Kind says what a job does.

@@ -12,16 +12,16 @@ const HiddenPrefix = ".gridms"
 
 // Linux's limits on a path and on one name in it, in bytes.
 const (
-	maxPath = 4095
-	maxName = 255
+	MaxPath = 4095
+	MaxName = 255
 )
 
 // CleanPath returns the absolute path p in its shortest form, without accessing any disk. It returns ErrUsage
 // if p is relative, too long or holds a NUL, and ErrDenied if a name in p is ".." or begins with HiddenPrefix.
 func CleanPath(p string) (string, error) {
 	switch {
-	case len(p) > maxPath:
-		return "", Errorf(ErrUsage, "the path %.60q… is longer than %d bytes", p, maxPath)
+	case len(p) > MaxPath:
+		return "", Errorf(ErrUsage, "the path %.60q… is longer than %d bytes", p, MaxPath)
 	case strings.Contains(p, "\x00"):
 		return "", Errorf(ErrUsage, "the path %q holds a NUL", p)
 	case !path.IsAbs(p):
@@ -33,8 +33,8 @@ func CleanPath(p string) (string, error) {
 			return "", Errorf(ErrDenied, "%s: a path may not hold ..", p)
 		case strings.HasPrefix(name, HiddenPrefix):
 			return "", Errorf(ErrDenied, "%s: names that begin with %s are reserved", p, HiddenPrefix)
-		case len(name) > maxName:
-			return "", Errorf(ErrUsage, "%s: a name is longer than %d bytes", p, maxName)
+		case len(name) > MaxName:
+			return "", Errorf(ErrUsage, "%s: a name is longer than %d bytes", p, MaxName)
 		}
 	}
 	return path.Clean(p), nil

@@ -17,7 +17,7 @@ import (
 
 const (
 	headerLen   = 4 + 1 + 4 // length, type, request id
-	maxReplyLen = 64 << 10  // bytes in any reply except file data
+	maxReplyLen = 256 << 10 // bytes in any reply except file data; OpenSSH has the same limit
 	safeBlock   = 32 << 10  // bytes in a read or write that every server must accept
 	maxBlock    = 256 << 10
 

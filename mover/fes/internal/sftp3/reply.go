@@ -13,8 +13,15 @@ type Reply struct {
 	Err    error // a *Status, or the Client's Err
 	Handle Handle
 	Attrs  sftpwire.Attrs
+	Names  []Name
 	Space  Space
 	limits struct{ packet, read, write uint64 }
+}
+
+// A Name is one entry of a directory, exactly as the server sent it.
+type Name struct {
+	Name  string
+	Attrs sftpwire.Attrs
 }
 
 // A Status is a refusal by the server.
@@ -50,6 +57,10 @@ func (c *Client) reply(r Request, kind byte, length int64) (reply Reply) {
 		}
 	case kind == sftpwire.TypeAttrs:
 		reply.Attrs = d.Attrs()
+	case kind == sftpwire.TypeName:
+		if reply.Names = decodeNames(&d); len(reply.Names) == 0 {
+			c.violation("it sent a list of no names")
+		}
 	case r.extension == sftpwire.ExtStatVFS:
 		reply.Space = decodeSpace(&d)
 	case r.extension == sftpwire.ExtLimits:
@@ -71,6 +82,15 @@ func decodeStatus(d *sftpwire.Decoder) error {
 	}
 	optional := *d // old servers send no message
 	return &Status{code, optional.Text()}
+}
+
+func decodeNames(d *sftpwire.Decoder) (names []Name) {
+	for count := d.Uint32(); count > 0 && !d.Bad; count-- {
+		name := d.Text()
+		d.Bytes() // the line that ls -l would print
+		names = append(names, Name{name, d.Attrs()})
+	}
+	return names
 }
 
 func decodeSpace(d *sftpwire.Decoder) Space {

@@ -3,7 +3,9 @@ package sftp3
 import (
 	"encoding/binary"
 	"io/fs"
+	"time"
 
+	"gridms/etc"
 	"gridms/mover/sftpwire"
 )
 
@@ -47,9 +49,14 @@ func Update(path string) Request {
 	return request(sftpwire.TypeOpen, path, sftpwire.FlagWrite, noAttrs)
 }
 
-// Chmod sets the permissions of path, following symbolic links.
+// Chmod sets the mode of path, following symbolic links.
 func Chmod(path string, mode fs.FileMode) Request {
-	return request(sftpwire.TypeSetstat, path, sftpwire.HasMode, uint32(mode.Perm()))
+	return request(sftpwire.TypeSetstat, path, sftpwire.HasMode, etc.ModeBits(mode))
+}
+
+// Setstat is Chmod that also sets the times of path, in whole seconds. Their Unix times must fit a uint32.
+func Setstat(path string, mode fs.FileMode, atime, mtime time.Time) Request {
+	return request(sftpwire.TypeSetstat, path, sftpwire.HasMode|sftpwire.HasTimes, etc.ModeBits(mode), uint32(atime.Unix()), uint32(mtime.Unix()))
 }
 
 // Close gives up a handle.
@@ -60,10 +67,19 @@ func Fsync(h Handle) Request {
 	return extended(sftpwire.ExtFsync, string(h))
 }
 
-// Mkdir makes one directory.
-func Mkdir(path string) Request {
-	return request(sftpwire.TypeMkdir, path, noAttrs)
+// Mkdir makes one directory, with mode less the server's umask.
+func Mkdir(path string, mode fs.FileMode) Request {
+	return request(sftpwire.TypeMkdir, path, sftpwire.HasMode, uint32(mode.Perm()))
 }
+
+// Rmdir removes an empty directory.
+func Rmdir(path string) Request { return request(sftpwire.TypeRmdir, path) }
+
+// Opendir asks for a Handle to list a directory, following symbolic links.
+func Opendir(path string) Request { return request(sftpwire.TypeOpendir, path) }
+
+// Readdir asks for the next Names of an open directory. After the last, it fails with sftpwire.EOF.
+func Readdir(h Handle) Request { return request(sftpwire.TypeReaddir, string(h)) }
 
 // Remove deletes a file.
 func Remove(path string) Request { return request(sftpwire.TypeRemove, path) }
@@ -85,8 +101,10 @@ func Statvfs(path string) Request {
 // answer returns the type of the reply that means success.
 func (r Request) answer() byte {
 	switch {
-	case r.kind == sftpwire.TypeOpen:
+	case r.kind == sftpwire.TypeOpen, r.kind == sftpwire.TypeOpendir:
 		return sftpwire.TypeHandle
+	case r.kind == sftpwire.TypeReaddir:
+		return sftpwire.TypeName
 	case r.kind == sftpwire.TypeRead:
 		return sftpwire.TypeData
 	case r.kind == sftpwire.TypeStat, r.kind == sftpwire.TypeLstat:
