@@ -20,6 +20,9 @@ import (
 // maxBannerLines is how many lines a login shell may print before the agent's greeting.
 const maxBannerLines = 100
 
+// ErrOldAgent is the error for work that the first release's agent cannot do.
+var ErrOldAgent = job.Errorf(job.ErrImpossible, "the node's agent is too old for directories, modes and mtimes; upgrade gridms on the node")
+
 // A Link connects a Client to its agent. The Client sets no deadlines. To cancel a call, make
 // reads and writes fail on the Link and on the Sockets from its Dial.
 type Link interface {
@@ -77,7 +80,7 @@ func (c *Client) call(r request) (reply, error) {
 // callNew is call for a request that the first release's agent lacks.
 func (c *Client) callNew(r request) (reply, error) {
 	if !c.KnowsModes {
-		return reply{}, job.Errorf(job.ErrImpossible, "the node's agent is too old for directories, modes and mtimes; upgrade gridms on the node")
+		return reply{}, ErrOldAgent
 	}
 	return c.call(r)
 }
@@ -196,6 +199,9 @@ type Info struct {
 	Size int64
 	Mode fs.FileMode // its permissions; 0 if the node does not report them
 
+	// ModeUnknown tells a mode that the node does not report from the mode 0.
+	ModeUnknown bool
+
 	// ModTime has whole seconds, so that it is the same over every transport. It tells whether a file has
 	// changed. ExactModTime is as fine as the transport reports it, and is the time to give to a copy.
 	ModTime, ExactModTime time.Time
@@ -214,7 +220,9 @@ func NewInfo(kind uint32, size int64, mtime time.Time, mode fs.FileMode) Info {
 // Stat describes a file.
 func (c *Client) Stat(path string) (Info, error) {
 	r, err := c.call(request{Verb: verbStat, Path: path})
-	return r.info(), err
+	info := r.info()
+	info.ModeUnknown = !c.KnowsModes
+	return info, err
 }
 
 // StatBatch is Stat for many paths in few round trips. It leaves out paths for which Stat would fail.

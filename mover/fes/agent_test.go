@@ -160,6 +160,10 @@ func TestFilesAndDirectoriesAreFsynced(t *testing.T) {
 		wantSynced("", "/old", "/old/a", "/old/a/b")
 		testutil.Must(t, c.Sync(t.Context(), s.path("old/a/b/file")))
 		wantSynced("/old/a/b/file", "", "/old", "/old/a", "/old/a/b")
+		testutil.Must(t, c.SetAttrs(t.Context(), s.path("old/a/b/file"), 0o444, longAgo))
+		wantSynced("/old/a/b/file")
+		testutil.Must(t, c.SetDirAttrs(t.Context(), s.path("old/a"), 0o755, longAgo))
+		wantSynced("", "/old", "/old/a")
 	})
 }
 

@@ -16,6 +16,9 @@ import (
 // connection. Such an error has no job.Code: trying again later may help.
 var ErrUnreachable = errors.New("the node is unreachable")
 
+// ErrOldAgent is the error for work that a node's agent is too old to do.
+var ErrOldAgent = direct.ErrOldAgent
+
 // Info describes a regular file or a directory on a FES node.
 type Info = direct.Info
 
