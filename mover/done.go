@@ -44,6 +44,9 @@ func (m *Mover) Holds(ctx context.Context, j job.Job, repeat bool) bool {
 	} else {
 		err = looksAsCopied(ctx, r, j.Result)
 	}
+	if err == nil && j.Preserve {
+		return m.attrsHold(ctx, &j, r)
+	}
 	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
 }
 
@@ -55,12 +58,23 @@ func (m *Mover) stillArchived(j *job.Job) error {
 		return err
 	case info.RecordFault != nil && !info.Damaged():
 		return job.Errorf(job.ErrImpossible, "%s cannot be checked against its record: %v", j.Path, info.RecordFault)
-	case info.IsResultOf(j):
+	case info.IsResultOf(j) && (info.Record != nil || !m.replacedSince(j)):
 		return nil
 	case info.Damaged():
 		return job.Errorf(job.ErrMismatch, "%s is damaged: %s", j.Path, info.DamageCause())
 	}
 	return job.Errorf(job.ErrConflict, "%s has changed since it was stored", j.Path)
+}
+
+// replacedSince reports whether a store that came after j may have replaced j's file. A store that keeps
+// mtimes can leave other bytes under the same size and mtime, and only a record would show that.
+func (m *Mover) replacedSince(j *job.Job) bool {
+	for store, err := range m.cfg.Queue.Jobs(job.Filter{Kinds: []job.Kind{job.Store}, Path: j.Path}) {
+		if err != nil || store.ID > j.ID && store.Preserve && store.Replace {
+			return true
+		}
+	}
+	return false
 }
 
 // looksAsCopied checks that the FES node's copy has the size and mtime in a result.
@@ -139,6 +153,9 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 		if read, err = a.compareRecord(ctx, src, before, f); err == nil || errors.Is(err, tape.ErrOffline) {
 			err = cmp.Or(a.checkTapeCopy(ctx, f), err)
 		}
+	}
+	if err == nil && j.Preserve {
+		err = mendStored(f, before)
 	}
 	if err != nil {
 		return job.Result{}, err
@@ -243,8 +260,16 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if err != nil {
 		return result, err
 	}
-	result.Remote = a.describe(dest, old)
-	result.Remote.CRC32C = *hasher.Set().CRC32C
+	if a.job.Preserve {
+		// Setting the mtime would hide a write to dest during the comparison, so look for one first.
+		if err := checkUnchanged(ctx, dest, old); err != nil {
+			return result, err
+		}
+		if old, err = copyAttrs(ctx, f, dest, old); err != nil {
+			return result, err
+		}
+	}
+	result.Remote = a.describeRestored(dest, old, hasher.Set())
 
 	// Whoever wrote the file may have died before its fsyncs.
 	if err := dest.sync(ctx); err != nil {
@@ -257,8 +282,13 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if err := a.permit(ctx, result); err != nil {
 		return result, err
 	}
+	return result, checkUnchanged(ctx, dest, old)
+}
+
+// checkUnchanged fails unless dest still has the size and mtime in old.
+func checkUnchanged(ctx context.Context, dest *remote, old fes.Info) error {
 	if now, err := dest.stat(ctx); err != nil || !sameFile(old, now) {
-		return result, job.Errorf(job.ErrFailed, "%s changed while it was compared", dest)
+		return job.Errorf(job.ErrFailed, "%s changed while it was compared", dest)
 	}
-	return result, nil
+	return nil
 }

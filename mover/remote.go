@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"gridms/checksum"
 	"gridms/mover/disk"
@@ -65,6 +66,11 @@ func (r *remote) write(ctx context.Context, from, to int64, mode fs.FileMode, da
 func (r *remote) chmod(ctx context.Context, mode fs.FileMode) error {
 	defer r.meter.during(onFES)()
 	return r.conn.Chmod(ctx, r.path, mode)
+}
+
+func (r *remote) setAttrs(ctx context.Context, mode fs.FileMode, mtime time.Time) error {
+	defer r.meter.during(elsewhere)() // it fsyncs the file
+	return r.conn.SetAttrs(ctx, r.path, mode, mtime)
 }
 
 func (r *remote) sync(ctx context.Context) error {

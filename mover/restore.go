@@ -68,12 +68,16 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	if err != nil || written.Size != f.Size {
 		return result, job.Errorf(job.ErrFailed, "%s does not hold the %d bytes that were sent: %v", temp, f.Size, cmp.Or(err, io.ErrShortWrite))
 	}
-	if err := narrowMode(ctx, temp, written.Mode, f.Mode.Perm()); err != nil {
+	if a.job.Preserve {
+		written, err = copyAttrs(ctx, f, temp, written)
+	} else {
+		err = narrowMode(ctx, temp, written.Mode, f.Mode.Perm())
+	}
+	if err != nil {
 		return result, err
 	}
 
-	result.Remote = a.describe(dest, written)
-	result.Remote.CRC32C = *hasher.Set().CRC32C
+	result.Remote = a.describeRestored(dest, written, hasher.Set())
 	if err := a.permit(ctx, result); err != nil {
 		return result, err
 	}
@@ -88,6 +92,15 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 	err = temp.rename(ctx, dest, replace)
 	renamed = err == nil
 	return result, err
+}
+
+// describeRestored returns what is recorded about dest, which has the stat info and the checksums content.
+// A preserved mtime does not show when dest was last written, so such a file always counts as fresh.
+func (a *attempt) describeRestored(dest *remote, info fes.Info, content checksum.Set) job.Source {
+	restored := a.describe(dest, info)
+	restored.CRC32C = *content.CRC32C
+	restored.Fresh = restored.Fresh || a.job.Preserve
+	return restored
 }
 
 // narrowMode removes from temp, whose mode is has, the permissions that the mode archived lacks.

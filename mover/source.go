@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"gridms/checksum"
@@ -42,6 +43,9 @@ func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
 	info, err := src.stat(ctx)
 	if want := a.job.WantSize; err == nil && want != nil && *want != info.Size {
 		err = job.Errorf(job.ErrMismatch, "%s is %d bytes, expected %d; nothing was archived", src, info.Size, *want)
+	}
+	if err == nil && a.job.Preserve && info.ModeUnknown {
+		err = fmt.Errorf("%s: %w", src, fes.ErrOldAgent)
 	}
 	return info, err
 }

@@ -118,7 +118,11 @@ func (a *attempt) pull(ctx context.Context, src *remote, old disk.Info) (job.Res
 		if repairs {
 			mode &= old.Mode
 		}
-		return a.publish(ctx, up, disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: a.job.Replace || repairs}, src)
+		commit := disk.Commit{Size: before.Size, MD5: copied.MD5, Source: source, SourceMode: &mode, Replace: a.job.Replace || repairs}
+		if a.job.Preserve {
+			commit.Mode, commit.ModTime = new(disk.PreservedMode(before.Mode)), before.ExactModTime
+		}
+		return a.publish(ctx, up, commit, src)
 	})
 }
 

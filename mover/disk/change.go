@@ -101,12 +101,15 @@ func changeModTime(f *os.File, st unix.Stat_t, mtime time.Time) error {
 	if err := before.loadRecord(f); err != nil {
 		return err
 	}
-	if err := os.Chtimes(procName(f), time.Time{}, mtime); err != nil || !before.Untouched() {
+	if err := setModTime(procName(f), mtime); err != nil || !before.Untouched() {
 		return err
 	}
 	now, err := fstat(f)
 	if err != nil {
 		return err
+	}
+	if r := before.Record; r.Archived.Equal(r.ModTime) { // equal times mean that the time of arrival is not known
+		r.Archived = modTime(now)
 	}
 	before.Record.ModTime = modTime(now)
 	return writeRecord(f, *before.Record, 0)

@@ -16,6 +16,35 @@ import (
 // read the file, or the daemon could not restore it. Setuid and setgid are never kept.
 func PreservedMode(source fs.FileMode) fs.FileMode { return source.Perm() | 0o400 }
 
+// SetAttrs gives f the permissions mode and the mtime mtime, and keeps its record up to date. It fails if f
+// has changed since it was opened. It reads no data, and so recalls nothing. Sync makes the change durable.
+func (f *File) SetAttrs(mode fs.FileMode, mtime time.Time) (err error) {
+	defer explain(&err, "set the mode and time of", f.at.path)
+	if err := f.unchanged(); err != nil {
+		return err
+	}
+	if !f.ModTime.Equal(mtime) {
+		if err := changeModTime(f.file, f.opened, mtime); err != nil {
+			return err
+		}
+		st, err := fstat(f.file)
+		if err != nil {
+			return err
+		}
+		f.opened.Mtim, f.ModTime = st.Mtim, modTime(st)
+		if err := f.loadRecord(f.file); err != nil {
+			return err
+		}
+	}
+	if f.Mode != mode.Perm() {
+		if err := f.file.Chmod(mode.Perm()); err != nil {
+			return err
+		}
+		f.Mode = mode.Perm()
+	}
+	return nil
+}
+
 // MakeDir prepares a directory to receive files. A missing directory is created with mode less the umask;
 // missing parents get what the umask leaves. A new or existing directory gets all permissions for its
 // owner. Nothing is fsynced until a file is published in the directory, or SetDirAttrs is called.

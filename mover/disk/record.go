@@ -90,7 +90,14 @@ func (i Info) IsResultOf(j *job.Job) bool {
 	if r == nil || i.Size != r.Size || !i.ModTime.Equal(r.ModTime) {
 		return false
 	}
-	return r.Damaged || !i.Damaged() && (i.Record == nil || i.Record.Adler32 == r.Sum)
+	return r.Damaged || !i.Damaged() && (i.Record == nil || i.Record.hasChecksumsOf(r))
+}
+
+// hasChecksumsOf compares the CRC-32C too, if both have one: a file that keeps its source's mtime may
+// have the size and mtime of the file that it replaced, and Adler-32 alone is weak.
+func (r *Record) hasChecksumsOf(result *job.Result) bool {
+	crc := result.Remote.CRC32C // 0 if the job copied nothing
+	return r.Adler32 == result.Sum && (r.CRC32C == nil || crc == 0 || *r.CRC32C == crc)
 }
 
 // storedRecord is a Record as docs/dev/formats.md describes it.

@@ -92,7 +92,9 @@ func (u *Upload) takeOver(name string, from job.Checkpoint, progress io.Writer) 
 	dir := u.at.dir
 	gone := job.Errorf(job.ErrNotFound, "the partial copy of %s is gone", u.at.path)
 	old, err := openat(dir.fd(), name, unix.O_RDWR|unix.O_NOFOLLOW, 0)
-	if err != nil {
+	if errors.Is(err, unix.EACCES) { // the earlier attempt ended just after it gave the file a read-only mode
+		return gone
+	} else if err != nil {
 		return missingMeans(gone, err)
 	}
 	defer func() { _ = old.Close() }()

@@ -295,7 +295,7 @@ func (u *Upload) seal(c Commit) (st unix.Stat_t, r Record, err error) {
 		return st, r, job.Errorf(job.ErrMismatch, "%s received %d bytes, expected %d; nothing was archived", u.at.path, size, c.Size)
 	}
 	if !c.ModTime.IsZero() {
-		if err := os.Chtimes(procName(u.file), time.Time{}, c.ModTime); err != nil {
+		if err := setModTime(procName(u.file), c.ModTime); err != nil {
 			return st, r, err
 		}
 	}
