@@ -99,6 +99,9 @@ func (m *Mover) deleteAside(ctx context.Context, j *job.Job, aside *remote) erro
 
 // Sweep removes the temporary files that a finished job's attempts left.
 func (m *Mover) Sweep(ctx context.Context, j *job.Job) error {
+	if j.FromTape {
+		return m.settleSpare(ctx, j)
+	}
 	a := &attempt{Mover: m, job: *j, tempFiles: j.TempFiles}
 	if j.Kind != job.Restore {
 		return a.fence(a.fenceDisk)

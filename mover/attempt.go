@@ -109,6 +109,9 @@ func (a *attempt) work(ctx context.Context) (job.Result, error) {
 	case job.Restore:
 		return a.restore(ctx)
 	case job.Verify:
+		if a.job.FromTape {
+			return a.verifyFromTape(ctx)
+		}
 		return a.verify(ctx)
 	case job.Remove:
 		return a.remove(ctx)

@@ -36,6 +36,7 @@ type Config struct {
 type Settings struct {
 	Jobs   Jobs
 	Policy *sched.Policy
+	Scrub  ScrubSettings
 
 	// Lease is how long a DM may be silent before its jobs go to the others.
 	Lease time.Duration

@@ -48,6 +48,8 @@ type Status struct {
 	DamagedFiles int
 	Damaged      []Damage // the first few of them, by path
 
+	Scrub ScrubStatus
+
 	OpenVolumes int
 	BadVolumes  []BadVolume
 
@@ -136,6 +138,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		s.Waits[i].Oldest, s.Waits[i].Reason = j.Submitted, why(j)
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
+	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, q.Now())
 	q.describeNodes(&s, o, site, active)
 	return s, nil
 }

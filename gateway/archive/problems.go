@@ -18,6 +18,7 @@ const lockoutWindow = time.Hour
 // first, so that many of one kind do not hide the others.
 func Problems(st Status) (all []string) {
 	groups := slices.Concat(clusterProblems(st), nodeProblems(st), tapeProblems(st), fesProblems(st))
+	groups = append(groups, scrubProblems(st.Scrub))
 	for _, group := range groups {
 		all = append(all, group[:min(len(group), 1)]...)
 	}

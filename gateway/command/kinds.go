@@ -63,11 +63,15 @@ type verify struct {
 	Path       string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
 	Expected   expected   `embed:""`
 	Accept     bool       `help:"Record the file as it now is, in place of its recorded checksums."`
+	FromTape   bool       `help:"Check the tape copy too: release the disk copy, and recall the file. A spare copy is kept meanwhile."`
 	Submission submission `embed:""`
 }
 
 func (c *verify) run(ctx context.Context, s *session) error {
-	return c.Submission.submit(ctx, s, job.Request{Kind: job.Verify, Accept: c.Accept}, c.Expected.entry(c.Path, ""))
+	if c.Accept && c.FromTape {
+		return usage("--accept would record a damaged tape copy as correct, and does not go with --from-tape")
+	}
+	return c.Submission.submit(ctx, s, job.Request{Kind: job.Verify, Accept: c.Accept, FromTape: c.FromTape}, c.Expected.entry(c.Path, ""))
 }
 
 type remove struct {

@@ -35,6 +35,8 @@ type overview struct {
 	DamagedFiles int `json:"damaged_files"`
 	BadVolumes   int `json:"bad_volumes"`
 
+	Scrub *scrubJSON `json:"scrub,omitempty"`
+
 	Slots       int    `json:"slots"`
 	SlotsUsed   int    `json:"slots_used"`
 	SlotsReason string `json:"slots_reason,omitempty"`
@@ -107,6 +109,7 @@ func newOverview(st archive.Status, hasDMF bool) overview {
 		Slots: st.Slots, SlotsUsed: st.Transfers, SlotsReason: st.SlotsReason, Rate: st.Rate,
 		Nodes: []nodeJSON{}, Jobs: map[job.State]int{}, Pauses: st.Pauses, Boosts: map[string]int{},
 	}
+	o.Scrub = publicScrub(st.Scrub)
 	o.Disk.Free, o.Disk.Reserved, o.Disk.Total, o.Disk.KeepFree = st.Free, st.Reserved, st.Total, st.KeepFree
 	for _, n := range st.Nodes {
 		o.Nodes = append(o.Nodes, publicNode(st, n))

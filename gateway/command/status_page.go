@@ -17,6 +17,9 @@ func (o overview) page(st archive.Status) page {
 	p.add("DMs", nodeLines(st)...).summary = nodeSummary(st)
 	p.add(st.HSMLabel(), o.dmfLine())
 	p.add("disk", diskLine(st))
+	if st.Scrub.On() {
+		p.add("scrub", scrubLine(st.Scrub))
+	}
 	slots := p.addf("slots", "%d of %d in use, %s", o.SlotsUsed, o.Slots, rate(float64(o.Rate)))
 	if o.SlotsReason != "" {
 		slots.summary, slots.items = slots.items[0], append(slots.items, o.SlotsReason)

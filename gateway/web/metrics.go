@@ -56,6 +56,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.jobs(st, ages)
 	out.fes(st)
 	out.tapes(monitor, st)
+	out.scrub(st.Scrub)
 	out.shares(shares)
 	if st.Leader != "" {
 		out.site(st)

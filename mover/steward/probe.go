@@ -99,6 +99,7 @@ func (s *Steward) probeReads(ctx context.Context, jobs []job.Job) bool {
 		i := filled[n]
 		if errors.Is(err, tape.ErrOffline) {
 			findings[i].Offline, findings[i].Tape = true, keys[n]
+			findings[i].WhollyOffline = jobs[i].FromTape && !errors.Is(err, tape.ErrPartlyOffline)
 			err = s.cfg.Mover.WorthRecalling(&jobs[i], infos[n])
 		}
 		findings[i].Err = job.AsError(err)

@@ -73,6 +73,7 @@ func (s *Steward) serve(term context.Context) {
 	}
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
 	repeat(s.poll, s.newWalk().advance)
+	repeat(s.poll, s.cancelScrub)
 	for _, chore := range s.cfg.Tape.Chores() {
 		repeat(s.poll, chore)
 	}

@@ -21,7 +21,7 @@ func (w *walk) sweep(ctx context.Context, temps []disk.TempFile) {
 	if w.cfg.Queue.Read(func(v *ledger.View) {
 		for _, t := range temps {
 			if t.Attempt.N == 0 {
-				continue // not an attempt's file: a source that a pool on this same disk has set aside
+				continue // not an attempt's file: a spare, or a source that a pool on this same disk has set aside
 			}
 			if j, known := v.Job(t.Attempt.Job); !known || !owns(&j, t.Attempt.N) {
 				ownerless = append(ownerless, t)

@@ -43,6 +43,8 @@ type walk struct {
 	*Steward
 	room *tape.Room
 
+	scrubLap scrubLap
+
 	lap         *lap      // nil between two laps
 	resumed     bool      // the ledger has been asked where the last leader stopped
 	notBefore   time.Time // when it may go on without exceeding its share of the time
@@ -125,6 +127,7 @@ func (w *walk) step(ctx context.Context) bool {
 	}
 	w.sweep(ctx, b.Temps)
 	w.listDamaged(ctx, b)
+	w.scrub(ctx, b)
 	w.room.Visit(ctx, b)
 	return down == nil && ctx.Err() == nil
 }

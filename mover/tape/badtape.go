@@ -183,9 +183,10 @@ func (r *recalls) recordDrops(ctx context.Context, dropped []drop) {
 	r.end(ctx, ended, r.queue.Retry(), &r.counts.Dropped)
 }
 
-func (m *Manager) clearVolumes(ctx context.Context, names []string) {
+// clearVolumes takes volumes off the list of bad ones. doubtful says that no recall has shown them to work.
+func (m *Manager) clearVolumes(ctx context.Context, names []string, doubtful bool) {
 	for part := range slices.Chunk(names, queue.Chunk) {
-		if m.commit(ctx, &ledger.ClearVolumes{Names: part}) {
+		if m.commit(ctx, &ledger.ClearVolumes{Names: part, Doubtful: doubtful}) {
 			m.log.Info("volumes no longer count as bad", "volumes", part)
 		}
 	}

@@ -3,6 +3,7 @@ package tape
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"gridms/dmf/hsm"
 	"gridms/queue"
@@ -12,6 +13,9 @@ import (
 
 // ErrOffline means that reading a file would wait for a tape.
 var ErrOffline = errors.New("the file is on tape only")
+
+// ErrPartlyOffline is the ErrOffline of a file that may have some parts on disk.
+var ErrPartlyOffline = fmt.Errorf("%w, at least in part", ErrOffline)
 
 // unreadable is the error of a file that the HSM shows neither on disk nor on tape.
 type unreadable struct{ error }
@@ -67,8 +71,10 @@ func (m *Manager) readable(path string, status hsm.Status, trouble error) error 
 	switch name, state := m.traits.Name, status.State; {
 	case state.Online():
 		return nil
-	case state.OnTape():
+	case state == hsm.TapeOnly:
 		return ErrOffline
+	case state.OnTape():
+		return ErrPartlyOffline
 	case status.RecallError != "":
 		return unreadable{job.Errorf(job.ErrFailed, "%s cannot recall %s: %s", name, path, shorten(status.RecallError))}
 	case state != "":

@@ -194,6 +194,12 @@ func (r *recalls) decide(f *recall, trouble error, d *decisions) {
 	refusal := r.refusal(f)
 	switch err := r.explainByDisk(f.Path, r.readable(f.Path, f.status, trouble)); {
 	case errors.Is(err, job.ErrUnavailable):
+		// An outage puts the timeout off. A file that alone gets no state must still time out.
+		if why, _ := r.hsm.WhyNoState(f.Path); why != "" && r.late(f) {
+			err = job.Errorf(job.ErrFailed, "%s has not recalled %s within %s, and does not tell its state: %s",
+				r.traits.Name, f.Path, etc.FormatDuration(r.limits.RecallTimeout.D()), shorten(why))
+			d.overdue = append(d.overdue, ledger.Recall{Path: f.Path, Err: job.AsError(err)})
+		}
 	case err == nil:
 		d.online = append(d.online, ledger.Recall{Path: f.Path, Online: true})
 	case !errors.Is(err, ErrOffline):
@@ -263,7 +269,7 @@ func (r *recalls) explainByDisk(path string, err error) error {
 
 // record puts a round's findings in the ledger.
 func (r *recalls) record(ctx context.Context, d *decisions) {
-	r.clearVolumes(ctx, d.mended)
+	r.clearVolumes(ctx, d.mended, false)
 	r.end(ctx, d.online, ledger.Retry{}, &r.counts.Online)
 	r.end(ctx, d.unwanted, ledger.Retry{}, &r.counts.Cancelled)
 	r.end(ctx, d.lost, r.queue.Retry(), &r.counts.Failed)

@@ -36,7 +36,7 @@ func (m *Manager) releaseResting(ctx context.Context) {
 	}
 }
 
-// release is the only place that frees the blocks of archived files. It locks their paths
+// release frees the blocks of archived files; only ReleaseForVerify does so too. It locks their paths
 // against jobs with claim, releases the files that are on tape, and unlocks the paths. A damaged
 // file is never copied to tape, and is released only for lack of space or at a user's wish.
 //

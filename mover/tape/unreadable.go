@@ -43,7 +43,23 @@ func (m *Manager) CheckCopy(ctx context.Context, path string) CopyCheck {
 	}
 	lost := status.State != "" && !status.State.OnTape()
 	mayBeOnBadVolume := volume == "" && len(bad) > 0
-	return CopyCheck{Doubtful: err != nil || lost || mayBeOnBadVolume}
+	return CopyCheck{Doubtful: err != nil || lost || mayBeOnBadVolume || m.mayBeOnDoubtfulVolume(path, volume)}
+}
+
+// mayBeOnDoubtfulVolume reports whether a file may be on a tape that has failed, and that left the list of bad
+// volumes only because the failed files were repaired or removed. volume is empty if it is not known.
+// A file that was archived after the tape's last failure is taken to be on another tape.
+func (m *Manager) mayBeOnDoubtfulVolume(path, volume string) bool {
+	var doubtful []ledger.BadVolume
+	if m.queue.Read(func(v *ledger.View) { doubtful = v.DoubtfulVolumes() }) != nil {
+		return true
+	}
+	doubtful = slices.DeleteFunc(doubtful, func(d ledger.BadVolume) bool { return volume != "" && d.Name != "" && d.Name != volume })
+	if len(doubtful) == 0 {
+		return false
+	}
+	info, err := m.disk.Stat(path)
+	return err != nil || slices.ContainsFunc(doubtful, func(d ledger.BadVolume) bool { return !keyByTime(info).Archived.After(d.Last) })
 }
 
 // listOverdue lists the files whose recalls have timed out as unreadable, without blaming a volume.
@@ -83,7 +99,7 @@ func (m *Manager) reviewUnreadable(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	m.clearVolumes(ctx, cleared)
+	m.clearVolumes(ctx, cleared, true)
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	m.clearMended(ctx, files[:min(len(files), rotatedFiles)])
 }

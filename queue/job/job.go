@@ -106,7 +106,13 @@ type Request struct {
 
 	// FromTape makes a verify check the tape copy: it releases the disk copy, and reads what the HSM recalls.
 	FromTape bool `json:"from_tape,omitempty" cbor:"26,keyasint,omitempty"`
+
+	// Scrub marks a verify that the scrub has queued. Unless FromTape is set too, it recalls nothing.
+	Scrub bool `json:"scrub,omitempty" cbor:"27,keyasint,omitempty"`
 }
+
+// ScrubUser is the user and the group of the scrub's jobs.
+const ScrubUser = "gridms-scrub"
 
 // HasChecksum reports whether the caller gave a checksum of the file.
 func (r *Request) HasChecksum() bool { return r.WantSum != nil || r.WantMD5 != nil }
@@ -247,6 +253,9 @@ type Job struct {
 	// Tape is where the last probe found the file, if it was offline.
 	Tape TapeKey `json:"tape,omitzero" cbor:"30,keyasint,omitzero"`
 
+	// WasOffline says that a probe for a verify with FromTape has found all of the file on tape only.
+	WasOffline bool `json:"was_offline,omitempty" cbor:"37,keyasint,omitempty"`
+
 	// Tree is the progress of a tree job.
 	Tree Tree `json:"tree,omitzero" cbor:"31,keyasint,omitzero"`
 
@@ -284,8 +293,11 @@ func (j *Job) Saved() int64 {
 }
 
 // Settled reports whether there is nothing left to wait for: the job is finished, and no
-// deletion of its source is pending.
-func (j *Job) Settled() bool { return j.State.Finished() && j.Wait != ForDeletion }
+// deletion of its source is pending. A verify with FromTape also waits for its sweep, which may
+// have to put the file's disk copy back.
+func (j *Job) Settled() bool {
+	return j.State.Finished() && j.Wait != ForDeletion && (!j.FromTape || j.Wait != ForSweep)
+}
 
 // A Filter selects jobs. Empty fields select all.
 type Filter struct {

@@ -49,6 +49,9 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 		why := "it is " + string(j.State)
 		if j.Committed && !j.State.Finished() {
 			why = "its file is delivered or about to be"
+			if j.FromTape {
+				why = "its file's disk copy is released, and must come back first"
+			}
 		}
 		return false, errorf(job.ErrFailed, "too late to %s job %d: %s", c.Action, j.ID, why)
 	}
@@ -90,6 +93,9 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 		if j.Attached && j.State.Finished() {
 			return false, errorf(job.ErrImpossible, "job %d belonged to a client's connection; run that client again", j.ID)
 		}
+		if holdsSpare(&j.Job) {
+			return false, errorf(job.ErrUnavailable, "job %d is still putting its file's disk copy back; retry it later", j.ID)
+		}
 		if !j.State.Finished() && j.Wait != job.ForBackoff {
 			return false, nil
 		}
@@ -117,6 +123,7 @@ func (t *tx) revive(j *row) {
 	if j.State.Finished() && len(j.TempFiles) == 0 {
 		j.Committed, j.Result = false, nil // no attempt is left that could publish
 	}
+	j.WasOffline = j.WasOffline && !j.State.Finished() // the file may have a new disk copy since
 	j.Failures, j.Setbacks, j.Error, j.Told = 0, 0, nil, false
 	j.Due, j.Finished = time.Time{}, time.Time{}
 	t.renew(j, 0)

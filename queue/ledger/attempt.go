@@ -105,6 +105,8 @@ func (c *Report) apply(t *tx) any {
 	case j.State != job.Running:
 	case c.Offline && j.Attached && (j.Committed || t.site.Sessions[j.Client.Session] > 1):
 		t.finish(j, job.Failed, cannotWait(j, "is on tape"))
+	case c.Offline && j.FromTape:
+		t.requeue(j) // a probe must see the file offline, and finds its place on tape
 	case c.Offline:
 		t.needRecall(j)
 	case c.Err != nil:

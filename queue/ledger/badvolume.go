@@ -8,6 +8,10 @@ import (
 
 const badVolumeSchema = "CREATE TABLE IF NOT EXISTS bad_volume (name TEXT PRIMARY KEY, doc BLOB NOT NULL) WITHOUT ROWID"
 
+// The table doubtful_volume holds the volumes that are no longer listed as bad, although no recall from
+// them has succeeded: all the files that failed were repaired or removed. Their other files are untried.
+const doubtfulVolumeSchema = "CREATE TABLE IF NOT EXISTS doubtful_volume (name TEXT PRIMARY KEY, doc BLOB NOT NULL) WITHOUT ROWID"
+
 // A BadVolume is a tape from which recalls have failed since its last successful recall. The
 // entry with an empty Name covers all tapes whose names are unknown.
 type BadVolume struct {
@@ -29,6 +33,11 @@ func (v *View) BadVolumes() []BadVolume {
 // IsBadVolume reports whether a volume is listed as bad.
 func (v *View) IsBadVolume(name string) bool {
 	return one[bool](v, "SELECT 1 FROM bad_volume WHERE name = ?", name)
+}
+
+// DoubtfulVolumes returns the volumes that left the list of bad ones without a successful recall.
+func (v *View) DoubtfulVolumes() []BadVolume {
+	return docs[BadVolume](v, "SELECT doc FROM doubtful_volume ORDER BY name")
 }
 
 // RecallsFailed ends failed recalls like Recalled, and also lists their volumes as bad and their files as unreadable.
@@ -76,12 +85,20 @@ func (c *RecallsFailed) apply(t *tx) any {
 // ClearVolumes takes volumes off the list of bad ones.
 type ClearVolumes struct {
 	Names []string `json:"names"`
+
+	// Doubtful says that no recall has shown the volumes to work, so they are remembered as doubtful.
+	Doubtful bool `json:"doubtful,omitempty"`
 }
 
 func (*ClearVolumes) kind() (string, int) { return "clear-volumes", 2 }
 
 func (c *ClearVolumes) apply(t *tx) any {
 	for _, name := range c.Names {
+		if c.Doubtful {
+			t.exec("INSERT OR REPLACE INTO doubtful_volume SELECT name, doc FROM bad_volume WHERE name = ?", name)
+		} else {
+			t.exec("DELETE FROM doubtful_volume WHERE name = ?", name)
+		}
 		t.exec("DELETE FROM bad_volume WHERE name = ?", name)
 	}
 	return nil

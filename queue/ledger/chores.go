@@ -23,10 +23,13 @@ type Finding struct {
 	Swept       []int      `json:"swept,omitempty"` // attempts whose temporary files were removed
 
 	Tape job.TapeKey `json:"tape,omitzero"` // of an offline file; it must be Storable
+
+	// WhollyOffline says that no part of the file is on disk. It is set only for a verify with FromTape.
+	WhollyOffline bool `json:"wholly_offline,omitempty"`
 }
 
 func (c *Probe) kind() (string, int) {
-	if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Tape != job.TapeKey{} }) {
+	if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Tape != job.TapeKey{} || f.WhollyOffline }) {
 		return "survey", 2
 	}
 	return "survey", 1
@@ -46,6 +49,7 @@ func (c *Probe) apply(t *tx) any {
 			continue
 		}
 		j.Size, j.Present, j.Tape = &f.Size, f.Present, f.Tape.Storable()
+		j.WasOffline = j.WasOffline || f.WhollyOffline
 		if f.Offline {
 			t.needRecall(j)
 		} else {
@@ -145,6 +149,8 @@ func (c *Tidied) apply(t *tx) any {
 		t.addEvent(j, "%s", j.Note)
 	case c.Chore == job.ForDeletion:
 		t.addEvent(j, "source deleted")
+	case releasesDiskCopy(&j.Job) && j.State == job.Failed:
+		t.noteDiskCopyKept(j)
 	}
 	t.save(j)
 	return nil

@@ -38,6 +38,7 @@ var commands = []Command{
 	new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
 	new(NoteDamage), new(Walked), new(SetClock),
 	new(RecallsFailed), new(ClearVolumes), new(NoteArchiving),
+	new(BeginScrub), new(AdvanceScrub), new(ScrubWalked),
 }
 
 func blank(name string) Command {
@@ -57,7 +58,7 @@ func LevelOf(c Command) int {
 
 // levelOfRequest returns the level of a command that brings r into the queue.
 func levelOfRequest(r *job.Request) int {
-	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Recursive || r.Preserve || !r.Since.IsZero() {
+	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() {
 		return 2
 	}
 	return levelOfPaths(r.Path, r.FESPath, r.To)

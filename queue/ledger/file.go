@@ -92,7 +92,7 @@ func (t *tx) saveFile(f *File, phase Phase) {
 
 // noteFileUse records whether the successful job j wants its file pinned, kept on disk or released.
 func (t *tx) noteFileUse(j *job.Job) {
-	if j.Kind == job.Verify && !j.Keep || j.Kind == job.Store && !j.Replace {
+	if j.Kind == job.Verify && !j.Keep && !releasesDiskCopy(j) || j.Kind == job.Store && !j.Replace {
 		return
 	}
 	f := t.File(j.Path)
@@ -104,7 +104,7 @@ func (t *tx) noteFileUse(j *job.Job) {
 		if until := t.now.Add(j.Pin); until.After(f.Pin) {
 			f.Pin = until
 		}
-	case j.Keep || j.Kind == job.Stage:
+	case j.Keep || j.Kind == job.Stage || releasesDiskCopy(j):
 		f.keepFor(j)
 	default:
 		f.Release = true

@@ -21,7 +21,7 @@ const (
 var schema string
 
 // newerTables are those that baseFormat lacks.
-const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema
+const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema + ";" + doubtfulVolumeSchema
 
 var errDamaged = errors.New("the file is damaged")
 

@@ -16,11 +16,11 @@ import (
 func identity(r *job.Request) []byte {
 	p := packer{buf: make([]byte, 0, 64+len(r.Path)+len(r.FESPath))}
 	p.identity(r)
-	if r.WantMD5 == nil && !r.Accept && !r.FromTape && !r.Recursive && !r.Preserve && r.Since.IsZero() {
+	if r.WantMD5 == nil && !r.Accept && !r.FromTape && !r.Scrub && !r.Recursive && !r.Preserve && r.Since.IsZero() {
 		return p.buf
 	}
 	newer, _ := marshalTagged(&job.Request{ // these types always encode
-		WantMD5: r.WantMD5, Accept: r.Accept, FromTape: r.FromTape,
+		WantMD5: r.WantMD5, Accept: r.Accept, FromTape: r.FromTape, Scrub: r.Scrub,
 		Recursive: r.Recursive, Preserve: r.Preserve, Since: r.Since,
 	})
 	return append(p.buf, newer...)

@@ -38,6 +38,7 @@ func (t *tx) advance(j *row) {
 		j.Wait = job.ForJobs
 	case !alone && t.blocked(&j.Job):
 		j.Wait = job.ForTurn
+		t.noteBlocker(&j.Job)
 	case t.backsOff(j):
 		j.Wait = job.ForBackoff
 	case j.Kind.Reads(), j.Kind == job.Store && !j.Attached && (j.Size == nil || !j.Vacant):

@@ -11,6 +11,7 @@ func (c *Evict) kind() (string, int) { return "evict", levelOfPaths(c.Paths...) 
 
 func (c *Evict) apply(t *tx) any {
 	for _, path := range c.Paths {
+		t.cancelIdleScrub(path)
 		f := t.File(path)
 		f.Release, f.Keep, f.Evicted = true, false, t.now
 		t.want(&f)
@@ -33,6 +34,9 @@ func (*Claim) kind() (string, int) { return "claim", 1 }
 func (c *Claim) apply(t *tx) any {
 	var won []File
 	for _, path := range c.Paths {
+		if c.Short {
+			t.cancelIdleScrub(path)
+		}
 		switch f := t.File(path); {
 		case f.Phase != Resting && (f.Phase != "" || !c.Short), f.Pin.After(t.now):
 		case t.busy(path):
@@ -71,8 +75,8 @@ func (c *Released) apply(t *tx) any {
 	return nil
 }
 
-// Spare reports whether no job, recall or pin wants a file's blocks.
+// Spare reports whether no job, recall or pin wants a file's blocks. A scrub job that has not begun does not count.
 func (v *View) Spare(path string, now time.Time) bool {
 	f := v.File(path)
-	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && !v.busy(path)
+	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && (!v.busy(path) || v.idleScrub(path) != 0)
 }

@@ -38,6 +38,8 @@ type Site struct {
 	DamagedFiles int  `json:"damaged_files,omitempty"` // the rows of the table damage
 	Walk         Walk `json:"walk,omitzero"`
 
+	Scrub Scrub `json:"scrub,omitzero"`
+
 	// Fanout lists finished jobs with dependents that are yet to be woken.
 	Fanout []job.ID `json:"fanout,omitempty"`
 }

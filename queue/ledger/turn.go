@@ -20,7 +20,7 @@ type claim struct {
 // claims returns a job's claims, the one on the shared disk first. A job takes
 // the same place in both lines, so two jobs cannot wait for each other.
 func claims(j *job.Job) []claim {
-	all := append(make([]claim, 0, 2), claim{j.Path, !j.Kind.Reads() && !published(j)})
+	all := append(make([]claim, 0, 2), claim{j.Path, j.FromTape || !j.Kind.Reads() && !published(j)})
 	switch {
 	case j.Kind == job.Move && j.To != j.Path:
 		all = append(all, claim{j.To, true})

@@ -35,6 +35,7 @@ type tx struct {
 	departed     []departure // locks that were given up
 	filesToCheck []string    // paths that may have lost their last job, or the last that is not held
 	woken        []job.ID    // jobs whose turn may have come, or whose parent has finished
+	blockers     []job.ID    // jobs that another job has begun to wait for, while the scrub has jobs
 
 	// What to announce after the commit.
 	finished []job.Job
@@ -61,12 +62,14 @@ func (t *tx) run(entry Entry) []byte {
 	}
 	t.setTime(c)
 	reply := c.apply(t)
+	t.giveWay()
 	for t.advanceLines(); len(t.woken) > 0; t.advanceLines() {
 		j := t.load(t.woken[0])
 		t.woken = t.woken[1:]
 		if j != nil && !j.State.Finished() && (len(j.Awaits) > 0 || j.Wait == job.ForTurn) {
 			t.advance(j)
 			t.save(j)
+			t.giveWay()
 		}
 	}
 	if t.site.Run.due(t.now) {
@@ -149,11 +152,14 @@ func (t *tx) save(j *row) {
 	}
 	t.account(was, &j.Job)
 	t.countRecalling(was, &j.Job)
+	t.countScrub(was, &j.Job)
 	t.yieldTurn(j)
 	if j.State.Finished() && !was.State.Finished() {
 		t.recordUse(&j.Job)
 		t.wakeDependents(j.ID)
-		t.finished = append(t.finished, j.Job)
+		if !routine(&j.Job) {
+			t.finished = append(t.finished, j.Job)
+		}
 	}
 	if j.Settled() && !was.Settled() {
 		t.settled = append(t.settled, j.ID)
@@ -176,7 +182,7 @@ func (t *tx) write(j *row) {
 		when(j.Active, j.Node),
 		when(j.Wait == job.ForBackoff, stamp(j.Due)),
 		when(leased(&j.Job), stamp(j.Expires)),
-		when(forgettable(&j.Job), stamp(j.Finished)),
+		when(forgettable(&j.Job), t.historyStamp(&j.Job)),
 		when(j.Name != "", j.Name),
 		t.doc(&j.Job),
 		int64(j.ID),

@@ -41,6 +41,7 @@ type Config struct {
 	Schedule sched.Config   `toml:"schedule"`
 	Web      web.Config     `toml:"web"`
 	Audit    audit.Config   `toml:"audit"`
+	Scrub    *scrubTable    `toml:"scrub"`
 	Classes  []classTable   `toml:"class"`
 	Groups   []groupTable   `toml:"group"`
 	Users    []userTable    `toml:"user"`
@@ -197,7 +198,7 @@ func (c *Config) validate() error {
 	if c.Cluster.SnapshotEvery < 1 {
 		errs = append(errs, errors.New("cluster.snapshot_every must be 1 or more"))
 	}
-	errs = append(errs, c.validateHSM())
+	errs = append(errs, c.validateHSM(), c.validateScrub())
 	if len(c.FES) > 0 && (c.Mover.Identity == "" || c.Mover.KnownHosts == "") {
 		errs = append(errs, errors.New("mover.identity and mover.known_hosts are needed to log in to FES nodes"))
 	}

@@ -19,7 +19,7 @@ func (c *Config) Site() sched.Site {
 		Drives:  c.hsmTable().common.Drives,
 		Users:   byName(c.Users, func(u userTable) (string, sched.UserPolicy) { return u.Name, u.UserPolicy }),
 		Groups:  byName(c.Groups, func(g groupTable) (string, sched.GroupPolicy) { return g.Name, g.GroupPolicy }),
-		Classes: byName(c.Classes, func(k classTable) (string, sched.ClassPolicy) { return k.Name, k.ClassPolicy }),
+		Classes: c.classes(),
 		FES:     byName(c.FES, func(f fesTable) (string, sched.FESPolicy) { return f.Name, f.FESPolicy }),
 		Nodes:   byName(c.Nodes, func(n Node) (string, sched.NodePolicy) { return n.Name, n.NodePolicy }),
 	}
@@ -43,7 +43,7 @@ func (c *Config) fesNodes() []fes.Node {
 }
 
 func (c *Config) settings() queue.Settings {
-	return queue.Settings{Jobs: c.Queue, Policy: c.policy, Lease: c.Cluster.Lease.D(), Digest: c.digest}
+	return queue.Settings{Jobs: c.Queue, Policy: c.policy, Scrub: c.scrubSettings(), Lease: c.Cluster.Lease.D(), Digest: c.digest}
 }
 
 func (c *Config) members() []cluster.Member {

@@ -1,0 +1,25 @@
+package ledger
+
+import "gridms/queue/job"
+
+// The ledger's rules for a verify with FromTape; mover/fromtape.go has the whole sequence.
+//
+// Such a job is Committed from just before it releases its file's disk copy. It then has a spare copy
+// of the file, which counts as one of its TempFiles. If the job fails, it keeps the lock on its path
+// until the steward's sweep has put the spare copy back.
+
+// releasesDiskCopy reports whether j found its file on disk, and has won the right to release it.
+func releasesDiskCopy(j *job.Job) bool { return j.FromTape && j.Committed }
+
+// holdsSpare reports whether j has ended, and the sweep has yet to deal with its spare copy.
+func holdsSpare(j *job.Job) bool {
+	return j.FromTape && j.State.Finished() && (j.Active || !j.Settled())
+}
+
+// noteDiskCopyKept records that the file of the failed job j is on disk again, and is to stay there.
+func (t *tx) noteDiskCopyKept(j *row) {
+	const kept = "the disk copy was kept, and is intact"
+	j.Error = &job.Error{Code: j.Error.Code, Message: j.Error.Message + "; " + kept}
+	t.addEvent(j, kept)
+	t.noteFileUse(&j.Job)
+}
