@@ -40,6 +40,14 @@ groups:
           summary: "Tapes cannot be read: {{ $value }}."
           description: "Keep every other copy of their files. Run: tapes"
           runbook: "tapes.md#a-bad-tape"
+      - alert: GridMSScrubLate
+        expr: max without (instance) (last_over_time(gridms_cluster_scrub_late[5m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The scrub does not check every file within its period."
+          description: "Run: status"
+          runbook: "scrub.md#progress"
       - alert: GridMSAuditLogFails
         expr: increase(gridms_dm_audit_lost_lines_total[15m]) > 0
         labels: {severity: warning}

@@ -201,6 +201,16 @@ tests:
         eval_time: 31m
         exp_samples:
           - {labels: '{alertname="GridMSBadTape"}', value: 1}
+  - name: the scrub is late
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_scrub_late{job="gridms",instance="a"}', values: '1x70'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m}
+      - expr: *firing
+        eval_time: 61m
+        exp_samples:
+          - {labels: '{alertname="GridMSScrubLate"}', value: 1}
   - name: one DM has a broken hint file
     interval: 1m
     input_series:

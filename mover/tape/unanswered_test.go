@@ -2,9 +2,13 @@ package tape_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"gridms/dmf/hsm"
+	"gridms/dmf/hsm/hsmtest"
+	"gridms/etc"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 )
@@ -30,4 +34,21 @@ func TestAStoreSaysWhyItsFileGetsNoStateUntilItGetsOne(t *testing.T) {
 	if err := s.tape.Unanswered(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestARecallWhoseFileGetsNoStateTimesOut(t *testing.T) {
+	s := newSite(t, func(_ *hsmtest.Fake, c *hsm.Config) { c.RecallTimeout = etc.Duration(time.Second) })
+	s.hsm.Stall(true)
+	// The health probe shows that the HSM serves other files.
+	s.hsm.Set(hsm.DiskOnly, s.disk.Marker())
+	var probing sync.WaitGroup
+	t.Cleanup(probing.Wait)
+	probing.Go(func() { s.tape.WatchHealth(t.Context(), func() bool { return true }) })
+	path := s.offline("a", "L1", 1)
+	id := s.await(s.submit(job.Request{Kind: job.Stage, Path: path}), job.Recalling).ID
+	s.hsm.Garble("bad line", path)
+	if got := s.await(id, job.Failed).Error.Message; !strings.Contains(got, "within 1s, and does not tell its state: bad line") {
+		t.Errorf("the error is %q", got)
+	}
+	s.awaitNoRow(path)
 }

@@ -1,8 +1,11 @@
 package tape_test
 
 import (
+	"os"
 	"testing"
 
+	"gridms/dmf/hsm"
+	"gridms/mover/disk"
 	"gridms/queue"
 	"gridms/queue/job"
 )
@@ -26,4 +29,22 @@ func TestASuccessfulRecallClearsOnlyTheMarkOfAFailedOne(t *testing.T) {
 	stageAndExpect(job.Failed, map[string]string{sound: "it cannot be read from volume L1: media error", rotten: mismatch})
 	s.hsm.FailRecalls("", sound, rotten)
 	stageAndExpect(job.Done, map[string]string{sound: "", rotten: mismatch})
+}
+
+func TestAnUntriedFileStaysInDoubtAfterTheFailedFilesOfItsVolumeAreGone(t *testing.T) {
+	s := newSite(t)
+	failed, untried, elsewhere := s.offline("failed", "L1", 1), s.offline("untried", "L1", 2), s.offline("elsewhere", "L2", 1)
+	s.hsm.FailRecalls("media error", failed)
+	s.await(s.submit(job.Request{Kind: job.Stage, Path: failed}), job.Failed)
+	s.must(os.Remove(failed))
+	s.awaitNoBadVolume()
+
+	// Stale hints place a file that was stored again on its old volume.
+	rewritten := s.create("rewritten", hsm.TapeOnly, func(r *disk.Record) { r.Archived = s.queue.Now() })
+	s.hsm.Place(rewritten, "L1", 1)
+	for path, want := range map[string]bool{untried: true, elsewhere: false, rewritten: false} {
+		if got := s.tape.CheckCopy(t.Context(), path); got.Doubtful != want || got.Damage != nil {
+			t.Errorf("the tape copy of %s is %+v", path, got)
+		}
+	}
 }

@@ -1,0 +1,84 @@
+package ledger
+
+import (
+	"testing"
+	"time"
+
+	"gridms/queue/job"
+	"gridms/queue/sched"
+)
+
+// scrub begins a pass, queues a job for each path, and returns the first job's id.
+func (b *bench) scrub(fromTape bool, paths ...string) job.ID {
+	first := b.site().LastID + 1
+	advance := &AdvanceScrub{To: paths[len(paths)-1], Paths: paths, Class: "scrub", FromTape: fromTape}
+	b.apply(&BeginScrub{}, advance, &BeginScrub{}, advance) // a proposer that loses the answer proposes again
+	return first
+}
+
+func TestAPassCountsEachFileOnceAndKeepsOnlyFailuresInTheHistory(t *testing.T) {
+	b := newBench(t)
+	users := b.submit(remove("/busy"))
+	id := b.scrub(false, "/a", "/b", "/c", "/busy")
+	b.do(&ScrubWalked{Files: 4, Listed: true}, nil)
+	b.probe(id, 10, false)
+	b.complete(id)
+	b.probe(id+1, 10, false)
+	b.fail(id+1, job.ErrMismatch)
+	if !b.site().Scrub.UnderWay() {
+		t.Error("the pass has ended before its last job")
+	}
+	b.probe(id+2, 10, true) // it was released since the walk saw it, and must not be recalled
+	if s := b.site().Scrub; s.UnderWay() || s.Checked != 1 || s.CheckedBytes != 10 || s.Failed != 1 || s.Skipped != 2 || s.Queued != 0 {
+		t.Errorf("the pass is %+v", s)
+	}
+
+	b.complete(users)
+	b.now = b.now.Add(time.Hour)
+	b.tick(Timers{History: 1000 * time.Hour, HistoryJobs: 2, Fairshare: time.Hour})
+	if left := read(b, func(v *View) []job.ID { return v.Find(job.Filter{}) }); len(left) != 2 || left[0] != users || left[1] != id+1 {
+		t.Errorf("the history holds the jobs %v", left)
+	}
+}
+
+func TestAScrubJobGivesWayToAUsersJobOrARelease(t *testing.T) {
+	b := newBench(t)
+	id := b.scrub(true, "/a", "/b", "/c", "/d")
+	b.expect(b.submit(remove("/a")), "queued/slot")
+	b.expect(id, "cancelled")
+
+	b.probe(id+1, 10, false)
+	b.start(id + 1)
+	b.publish(b.attempt(id + 1))
+	b.expect(b.submit(restore("/b", "p1")), "queued/turn")
+	if j := b.job(id + 1); j.State != job.Running || j.Class != sched.DefaultClass {
+		t.Errorf("the job that has released its file is %+v", j)
+	}
+
+	var won []File
+	if b.do(&Claim{Paths: []string{"/b", "/c"}, Short: true}, &won); len(won) != 1 || won[0].Path != "/c" {
+		t.Errorf("a full disk may release %+v", won)
+	}
+	b.expect(id+2, "cancelled")
+	b.expect(id+3, "queued/survey")
+}
+
+func TestAFailedVerifyFromTapeKeepsItsPathUntilTheSpareIsBack(t *testing.T) {
+	b := newBench(t)
+	id := b.submit(job.Request{Kind: job.Verify, User: "u", Path: "/a", FromTape: true})
+	b.probe(id, 10, false)
+	b.start(id)
+	b.publish(b.attempt(id))
+	reader := b.submit(restore("/a", "p1"))
+	if b.act(job.Cancel, id).Err == nil {
+		t.Error("the job was cancelled after it had released its file")
+	}
+	b.do(&Report{Attempt: b.attempt(id), Err: errorf(job.ErrMismatch, "rotten"), TempFiles: []int{0}, Retry: patient}, nil)
+	b.expect(id, "failed/sweep")
+	b.expect(reader, "queued/turn")
+	if b.act(job.Retry, id).Err == nil {
+		t.Error("the job was retried during its sweep")
+	}
+	b.do(&Tidied{Verdict: Verdict{ID: id}, Chore: job.ForSweep, TempFiles: []int{0}}, nil)
+	b.expect(reader, "queued/survey")
+}
