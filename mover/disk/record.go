@@ -25,6 +25,7 @@ type Record struct {
 	checksum.Set
 
 	// ModTime is the file's mtime when its content was last found to match the checksums.
+	// It is zero if the checksums were imported, and the file has not been read since.
 	ModTime time.Time
 
 	// Archived is when the file came to the archive. For a file that was there
@@ -70,6 +71,9 @@ func (i Info) Mismatch(read checksum.Set) string {
 	got, want := read.Difference(i.Record.Set)
 	if got == "" {
 		return ""
+	}
+	if i.Record.ModTime.IsZero() {
+		return fmt.Sprintf("it has %s, but its imported record says %s", got, want)
 	}
 	cause := fmt.Sprintf("it has %s, but was stored with %s", got, want)
 	if i.ModTime.After(i.Record.ModTime) {
@@ -129,15 +133,27 @@ func readRecord(f *os.File) (*Record, error) {
 	case err != nil:
 		return nil, err
 	}
+	return parseRecord(buf[:n])
+}
+
+// parseRecord fails with errDamaged or errNewer.
+func parseRecord(data []byte) (*Record, error) {
+	if s, ok := parseUsual(data); ok {
+		return s.record()
+	}
 	var s storedRecord
-	if err := decode(buf[:n], &s); err != nil {
+	if err := decode(data, &s); err != nil {
 		return nil, err
 	}
+	return s.record()
+}
+
+func (s storedRecord) record() (*Record, error) {
 	if s.Adler32 == nil || s.Size == nil {
 		return nil, errDamaged
 	}
 	if s.CRC32C == nil && s.Source.FES != "" { // early records have the CRC-32C only in Source
-		s.CRC32C = &s.Source.CRC32C
+		s.CRC32C = new(s.Source.CRC32C)
 	}
 	return &Record{
 		Set:     checksum.Set{Size: *s.Size, Adler32: *s.Adler32, CRC32C: s.CRC32C, MD5: s.MD5},

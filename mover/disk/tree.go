@@ -3,11 +3,23 @@ package disk
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"iter"
+	"path"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"gridms/queue/job"
+)
+
+// A listing stats a directory's files with one more goroutine for each namesPerHelper names, up to maxHelpers.
+// That uses several processors, and overlaps the round trips to a file server.
+const (
+	namesPerHelper = 32
+	maxHelpers     = 3
 )
 
 // A TreeEntry is a file, directory, symbolic link or special file that [Disk.Tree] found.
@@ -54,6 +66,7 @@ type treeListing struct {
 	disk    *Disk
 	records bool
 	yield   func(TreeEntry, error) bool
+	entries []TreeEntry // reused by describeAll
 }
 
 func (l *treeListing) run(ctx context.Context, top string) error {
@@ -75,49 +88,102 @@ func (l *treeListing) listDirectory(ctx context.Context, dir directory, dirPath 
 	if err != nil {
 		return l.emit(TreeEntry{Path: dirPath, Err: err})
 	}
-	prefix := strings.TrimSuffix(dirPath, "/") + "/"
+	var names []string
 	for name, err := range dir.names() {
 		if err != nil {
 			return l.emit(TreeEntry{Path: dirPath, Err: err})
 		}
-		if err := ctx.Err(); err != nil {
-			return err
+		if !hidden(name) {
+			names = append(names, name)
 		}
-		if hidden(name) {
-			continue
+		if len(names) == listBatch {
+			if err := l.listNames(ctx, dir, dirPath, names); err != nil {
+				return err
+			}
+			names = names[:0]
 		}
-		at := place{disk: l.disk, path: prefix + name, dir: dir, name: name}
-		if e := l.describe(&at); e.Mode.Type() == fs.ModeDir {
-			err = l.descend(ctx, &at)
-		} else {
-			err = l.emit(e)
-		}
-		if err != nil {
-			return err
-		}
+	}
+	if err := l.listNames(ctx, dir, dirPath, names); err != nil {
+		return err
 	}
 	return l.emit(TreeEntry{Path: dirPath, Info: describe(st)})
 }
 
-func (l *treeListing) descend(ctx context.Context, at *place) error {
-	dir, err := at.dir.enter(at.name)
-	if err != nil {
-		return l.emit(TreeEntry{Path: at.path, Err: err})
+// listNames yields some names of dir, and what is below them.
+func (l *treeListing) listNames(ctx context.Context, dir directory, dirPath string, names []string) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	defer dir.close()
-	return l.listDirectory(ctx, dir, at.path)
+	var subdirectories []string // entered last, because that overwrites l.entries
+	for _, e := range l.describeAll(dir, dirPath, names) {
+		if e.Mode.IsDir() {
+			subdirectories = append(subdirectories, e.Path)
+		} else if err := l.emit(e); err != nil {
+			return err
+		}
+	}
+	for _, p := range subdirectories {
+		if err := l.descend(ctx, dir, p); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (l *treeListing) describe(at *place) TreeEntry {
-	if _, err := job.CleanPath(at.path); err != nil { // no command could name the path
-		return TreeEntry{Path: at.path, Err: err}
+func (l *treeListing) descend(ctx context.Context, parent directory, dirPath string) error {
+	dir, err := parent.enter(path.Base(dirPath))
+	if err != nil { // a directory that has gone may have been moved, with files that the listing then lacks
+		return l.emit(TreeEntry{Path: dirPath, Err: missingMeans(errChanged, err)})
+	}
+	defer dir.close()
+	return l.listDirectory(ctx, dir, dirPath)
+}
+
+// describeAll returns the entry for each of names, which is valid until the next call.
+func (l *treeListing) describeAll(dir directory, dirPath string, names []string) []TreeEntry {
+	l.entries = slices.Grow(l.entries[:0], len(names))[:len(names)]
+	prefix, procPrefix := strings.TrimSuffix(dirPath, "/")+"/", procName(dir.file)+"/"
+	var taken atomic.Int64
+	work := func() {
+		buffer := make([]byte, maxRecord)
+		for i := taken.Add(1) - 1; i < int64(len(names)); i = taken.Add(1) - 1 {
+			at := place{disk: l.disk, path: prefix + names[i], dir: dir, name: names[i]}
+			info, err := l.describe(&at, procPrefix, buffer)
+			l.entries[i] = TreeEntry{at.path, info, err}
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(len(names)/namesPerHelper, maxHelpers) {
+		helpers.Go(work)
+	}
+	work()
+	helpers.Wait()
+	return l.entries
+}
+
+// describe returns the Info of at. procPrefix names at's directory in /proc, and buffer has room for a record.
+func (l *treeListing) describe(at *place, procPrefix string, buffer []byte) (Info, error) {
+	if len(at.path) >= unix.PathMax {
+		return Info{}, unix.ENAMETOOLONG // no command could name the path
 	}
 	st, err := at.dir.lstat(at.name)
-	if err != nil || !l.records {
-		return TreeEntry{at.path, describe(st), err}
+	if err != nil || !l.records || !isRegular(st) {
+		return describe(st), err
 	}
-	info, err := at.describeWithRecord(st)
-	return TreeEntry{at.path, info, err}
+	// Reading the record by name takes one system call, and opening the file for it takes six. But the name may
+	// have passed to another file since lstat, so the file is opened if the record seems wrong. On NFS the file
+	// is always opened, since only that refreshes the client's cache of the record.
+	if at.dir.nfs == nil {
+		info := describe(st)
+		n, err := unix.Lgetxattr(procPrefix+at.name, recordAttr, buffer)
+		if err == nil {
+			info.Record, err = parseRecord(buffer[:n])
+		}
+		if errors.Is(err, unix.ENODATA) || errors.Is(err, errors.ErrUnsupported) || err == nil && info.Record.Size == info.Size {
+			return info, nil
+		}
+	}
+	return at.describeWithRecord(st)
 }
 
 // emit yields e, unless e.Err says that e.Path has gone. It returns e.Err if that is about the whole disk.
