@@ -40,6 +40,40 @@ func (m *Mover) addUnmarkedDamage(path string, info *disk.Info) error {
 	return err
 }
 
+// AddUnmarkedDamage adds to files the damage that only the queue's list of damaged files has, as Stat does.
+func (m *Mover) AddUnmarkedDamage(files []disk.TreeEntry) error {
+	// A lookup for each file would take longer than listing the file did. So read the part of the
+	// list that begins at the first of the files in path order, and look up only the files that it may concern.
+	const most = 100
+	var first string
+	for i := range files {
+		if p := files[i].Path; files[i].Err == nil {
+			first = min(cmp.Or(first, p), p)
+		}
+	}
+	if first == "" {
+		return nil
+	}
+	part, err := m.cfg.Queue.Damaged(first[:len(first)-1], most) // start before first, which may itself be damaged
+	if err != nil || len(part) == 0 {
+		return err
+	}
+	listed := map[string]bool{}
+	for _, d := range part {
+		listed[d.Path] = true
+	}
+	for i := range files {
+		f := &files[i]
+		beyondPart := len(part) == most && f.Path > part[most-1].Path
+		if f.Err == nil && (listed[f.Path] || beyondPart) {
+			if err := m.addUnmarkedDamage(f.Path, &f.Info); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // soundRecord returns the record for a file that has just been read and found intact, with the
 // checksums read. The other fields of the old record are kept, but a damage mark is cleared.
 func (m *Mover) soundRecord(info disk.Info, read checksum.Set) disk.Record {

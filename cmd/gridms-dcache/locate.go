@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -106,13 +107,16 @@ func (s *script) lookUp(ctx context.Context, paths []string) ([]client.Location,
 	} else if err != nil {
 		return nil, err
 	}
-	// After a failover there may be two lines for a path.
 	byPath := map[string]client.Location{}
 	for _, l := range a.lines {
 		byPath[l.Asked] = l
 	}
 	if refusal := byPath[""].Error; refusal != nil {
 		return nil, refusal
+	}
+	hasState := func(l client.Location) bool { return l.OnTape != nil }
+	if a.exit == job.ErrUnavailable.Exit() && !slices.ContainsFunc(a.lines, hasState) {
+		return nil, job.Errorf(job.ErrUnavailable, "the HSM does not answer; try again later")
 	}
 	found := make([]client.Location, len(paths))
 	for i, path := range paths {

@@ -44,6 +44,11 @@ func (c *Client) PollStates(ctx context.Context, paths []string) (map[string]Sta
 	return onlyStates(c.getStatuses(ctx, paths, polled))
 }
 
+// PollStatuses is like PollStates, but also returns each file's volume and recall error.
+func (c *Client) PollStatuses(ctx context.Context, paths []string) (map[string]Status, error) {
+	return c.getStatuses(ctx, paths, polled)
+}
+
 func onlyStates(statuses map[string]Status, err error) (map[string]State, error) {
 	states := make(map[string]State, len(statuses))
 	for p, status := range statuses {

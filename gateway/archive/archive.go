@@ -22,6 +22,7 @@ import (
 const (
 	maxDiskReads = 32
 	maxRechecks  = 1024
+	maxTreeReads = 64
 )
 
 // An Archive gives access to this DM's queue, disk and mover, subject to the rights in the config.
@@ -32,6 +33,7 @@ type Archive struct {
 	site  atomic.Pointer[site]
 
 	diskReads, rechecks *semaphore.Weighted // for readDisk
+	treeReads           *semaphore.Weighted // for readTree
 	calls               calls
 	held                atomic.Int64 // bytes, by all MemoryBudgets
 }
@@ -39,6 +41,7 @@ type Archive struct {
 // New returns an Archive that enforces cfg. It validates and applies cfg as Reload does.
 func New(cfg Config, q *queue.Queue, d *disk.Disk, m *mover.Mover) (*Archive, error) {
 	a := &Archive{queue: q, disk: d, mover: m, diskReads: semaphore.NewWeighted(maxDiskReads), rechecks: semaphore.NewWeighted(maxRechecks)}
+	a.treeReads = semaphore.NewWeighted(maxTreeReads)
 	a.site.Store(&site{})
 	if err := a.Reload(cfg); err != nil {
 		return nil, err

@@ -23,6 +23,7 @@ const (
 type View struct {
 	rights  rights
 	archive *Archive
+	caller  *Caller // for a listing, which may last so long that the rights change
 	stale   error
 }
 
@@ -45,7 +46,7 @@ func (c *Caller) LocalView() (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &View{rights: r, archive: c.archive}, nil
+	return &View{rights: r, archive: c.archive, caller: c}, nil
 }
 
 func (c *Caller) view(ctx context.Context, timeout time.Duration) (*View, error) {

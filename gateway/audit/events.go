@@ -13,6 +13,7 @@ const (
 	Purge        = "purge"         // a file in the trash is about to be destroyed
 	DeleteSource = "delete_source" // a stored file is about to be deleted from its FES node
 	Accept       = "accept"        // a file's current checksums are about to replace its recorded ones
+	Record       = "record"        // a file without a record is about to get its checksums from a catalogue
 
 	Gap = "gap" // lines before this one could not be written
 )

@@ -20,7 +20,18 @@ type call struct {
 	start          Request
 	timeout        time.Duration
 	stdin          *input
-	stdout, stderr *output
+	stdout, stderr printer
+}
+
+// A printer takes a command's stdout or stderr from each DM in turn, and prints no line twice.
+type printer interface {
+	// write takes the next piece. last says that the DM has sent its exit status.
+	write(p []byte, last bool) error
+	// repeatable reports whether another DM may send the output again, and rewind prepares for that.
+	repeatable() bool
+	rewind()
+	// release prints what was kept back in case another DM did better.
+	release() error
 }
 
 // A tryResult is the result of running a call on one DM.

@@ -63,7 +63,9 @@ func (c *Client) Run(ctx context.Context, cmd Command) (exit int, err error) {
 	call, err := c.newCall(cmd)
 	if err == nil {
 		exit, err = c.runWithFailover(ctx, call, cmd.Retrying)
-		call.stdout.release()
+		if broken := call.stdout.release(); broken != nil && err == nil && exit == 0 {
+			err = fmt.Errorf("writing the output: %w", broken)
+		}
 	}
 	if err != nil {
 		return job.AsError(err).Code.Exit(), err
@@ -92,7 +94,7 @@ func (c *Client) runWithFailover(ctx context.Context, call *call, retrying func(
 				return 0, job.Errorf(job.ErrCancelled, "interrupted; jobs that were accepted go on")
 			case end.fatal != nil:
 				return 0, end.fatal
-			case end.lost == nil && (end.exit != job.ErrUnavailable.Exit() || c.retryFor == 0 || call.start.Args[0] == Prompt):
+			case end.lost == nil && (end.exit != job.ErrUnavailable.Exit() || c.retryFor == 0 || call.start.Args[0] == Prompt || !call.stdout.repeatable()):
 				return end.exit, nil
 			case end.lost == nil:
 				failures[i] = fmt.Errorf("%s: cannot serve just now", route.name)
@@ -107,11 +109,16 @@ func (c *Client) runWithFailover(ctx context.Context, call *call, retrying func(
 			if c.retryFor == 0 || call.start.Args[0] == "backup" || call.start.Args[0] == Prompt {
 				return 0, giveUp(failures, true)
 			}
+			if !call.stdout.repeatable() {
+				return 0, job.Errorf(job.ErrUnavailable, "the listing is incomplete (%s); repeat the command", list(failures))
+			}
 			if retrying != nil && (end.lost != nil || !reached) { // report repeated exits with 75 only once
 				retrying(failures[i])
 			}
 			reached = true
-			if end.lost != nil && end.served || end.lost == nil && time.Since(began) > c.retryFor/2 {
+			// A listing starts from the beginning each time, so a long one that ends in 75 has made no progress.
+			waited := end.lost == nil && time.Since(began) > c.retryFor/2 && call.start.Args[0] != "locate"
+			if end.lost != nil && end.served || waited {
 				// The DM served for a while, maybe for hours of waiting on a job, so restart the retry period.
 				deadline, pause = time.Now().Add(c.retryFor), firstPause
 			}
@@ -147,11 +154,15 @@ func (c *Client) newCall(cmd Command) (*call, error) {
 	// After a failover, drop the lines that were already printed. The exceptions are top and raw terminals,
 	// which repeat lines on purpose, and --poll, whose output must match the last DM's exit code.
 	dropRepeats := c.retryFor > 0 && cmd.Args[0] != "top" && !cmd.Terminal.Raw && !slices.Contains(cmd.Args, "--poll")
+	var stdout printer = newOutput(cmd.Stdout, dropRepeats)
+	if cmd.Args[0] == "locate" && cmd.Stdout != nil {
+		stdout = &listing{w: cmd.Stdout}
+	}
 	return &call{
 		start:   start,
 		timeout: c.timeout,
 		stdin:   &input{source: cmd.Stdin, keys: cmd.Terminal.Raw},
-		stdout:  newOutput(cmd.Stdout, dropRepeats),
+		stdout:  stdout,
 		stderr:  newOutput(cmd.Stderr, dropRepeats),
 	}, nil
 }

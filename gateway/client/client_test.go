@@ -233,3 +233,25 @@ func TestConfigPathsStartAtItsDirectory(t *testing.T) {
 		t.Errorf("exit %d, %v", exit, err)
 	}
 }
+
+func TestAListingNamesNoFileTwiceAndIsNotRepeatedOnceItIsLong(t *testing.T) {
+	var out strings.Builder
+	locate := Command{Args: []string{"locate"}, Stdout: &out}
+	noHSM := says(`{"id":1,"stdout":"INV a\n"}`, unavailable)
+	if r := play(t, locate, noHSM, says(`{"id":1,"stdout":"DUL a\n"}`, success)); r.exit != 0 || out.String() != "DUL a\n" {
+		t.Errorf("after a failover: exit %d, output %q", r.exit, out.String())
+	}
+	out.Reset()
+	if r := play(t, locate, lives(time.Minute, noHSM)); r.exit != 75 || out.String() != "INV a\n" {
+		t.Errorf("with no HSM on any DM: exit %d, output %q", r.exit, out.String())
+	}
+
+	out.Reset()
+	const lines = 10_000
+	piece := `{"id":1,"stdout":"` + strings.Repeat(`DUL /a/b\n`, lines) + `"}`
+	pieces := 1 + maxHeldBack/(lines*len("DUL /a/b\n"))
+	lost := says(append(slices.Repeat([]string{piece}, pieces), `{"id":1,"stdout":"DUL /a"}`)...)
+	if r := play(t, locate, lost, says(success)); r.exit != 75 || out.String() != strings.Repeat("DUL /a/b\n", pieces*lines) {
+		t.Errorf("after a lost DM: exit %d, and %d bytes of output", r.exit, out.Len())
+	}
+}

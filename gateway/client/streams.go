@@ -104,11 +104,14 @@ func (o *output) write(p []byte, last bool) error {
 }
 
 // release prints the last DM's refusal, if one was kept back.
-func (o *output) release() {
+func (o *output) release() (err error) {
 	if o.refusal != nil {
-		_, _ = o.w.Write(o.refusal)
+		_, err = o.w.Write(o.refusal)
 	}
+	return err
 }
+
+func (*output) repeatable() bool { return true }
 
 // newLines returns the lines of p that have not been printed yet. It keeps an unfinished line in o.partial.
 func (o *output) newLines(p []byte, last bool) (out []byte) {

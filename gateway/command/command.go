@@ -62,6 +62,7 @@ func table() []entry {
 		{"damaged", "List the files that are known not to match their checksums.", &damaged{}},
 		{"tapes", "List the tapes that are open, waiting or bad.", &tapes{}},
 		{"locate", "Show the size, HSM state and recorded checksum of files.", &locate{}},
+		{"record", "Give files that have no record their checksums, from a catalogue.", &record{}},
 		{"status", "Show the whole system, a FES node, some jobs, or a named set.", &status{}},
 		{"top", "Watch the system and its running jobs.", &top{}},
 		{"jobs", "List jobs.", &jobs{}},

@@ -1,42 +1,193 @@
 package command
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"errors"
+	"iter"
 
+	"gridms/dmf/hsm"
+	"gridms/gateway/archive"
 	"gridms/gateway/client"
+	"gridms/gateway/command/internal/batch"
 	"gridms/queue/job"
 )
 
 type locate struct {
-	Paths []string `arg:"" optional:"" name:"path" complete:"path" help:"Paths in the archive."`
+	Paths     []string `arg:"" optional:"" name:"path" complete:"path" help:"Paths in the archive."`
+	Recursive bool     `short:"r" help:"List every file below each directory."`
+	Batch     bool     `help:"Read the paths from stdin, one a line."`
+	Damaged   bool     `help:"Only damaged files."`
+	NotOnTape bool     `help:"Only files that are not empty, and not known to have a tape copy."`
+	Volume    string   `placeholder:"V" help:"Only files on this tape volume."`
+	Summary   bool     `help:"Print only the totals."`
+	CSV       bool     `name:"csv" help:"Print CSV with a header."`
+	Expect    *string  `enum:"tape" placeholder:"tape" help:"Exit 10 if a file that is not empty lacks a tape copy, and 4 if one is damaged. The filters do not change this."`
 }
 
+// listingBuffer is the bytes of a listing that are sent at once. Each write costs a packet of the SSH connection.
+const listingBuffer = 64 << 10
+
 func (c *locate) run(ctx context.Context, s *session) error {
-	if len(c.Paths) == 0 || len(c.Paths) > client.MaxLocate {
-		return usage("give 1 to %d paths", client.MaxLocate)
+	switch {
+	case c.Batch && len(c.Paths) > 0:
+		return usage("with --batch the paths come on stdin, not on the command line")
+	case !c.Batch && (len(c.Paths) == 0 || len(c.Paths) > client.MaxLocate):
+		return usage("give 1 to %d paths, or --batch", client.MaxLocate)
+	case c.CSV && s.json:
+		return usage("give --csv or --json, not both")
 	}
-	found, err := s.caller.Files().Locate(ctx, c.Paths)
+	listing, err := c.start(ctx, s)
 	if err != nil {
 		return err
 	}
-	for i, l := range found {
-		if l.Error != nil {
-			s.caller.AuditRefusal(l.Error)
-			s.fail(job.ID(i), l.Error.Code)
+	s.stdout = bufio.NewWriterSize(s.io.Stdout, listingBuffer)
+	out := locationPrinter{s: s, csv: c.CSV}
+	out.header(c.Summary)
+	var (
+		found    findings
+		selected client.LocationSummary
+	)
+	for page, err := range listing {
+		if err != nil {
+			return err
 		}
-		switch {
-		case s.json:
-			s.emit(l)
-		case l.Error != nil:
-			s.warnf("%s", l.Error.Message)
-		case l.Adler32 == nil:
-			s.printf("%-3s %13d %-8s %s", l.State, *l.Size, "-", l.Path)
-		default:
-			s.printf("%-3s %13d %s %s", l.State, *l.Size, l.Adler32, l.Path)
+		for i := range page {
+			f := &page[i]
+			c.note(s, &found, f)
+			switch {
+			case f.Err != nil:
+				if s.json && !c.Summary && !c.passesOver(f) {
+					s.emit(f.Location)
+				}
+			case !c.selects(f):
+			case c.Summary:
+				selected.Add(&f.Location)
+			default:
+				out.file(&f.Location)
+			}
 		}
-		if l.Damaged && !s.json {
-			s.warnf("PROBLEM: %s is damaged: %s", l.Path, l.Damage)
+		if s.flush(); s.broken != nil {
+			return s.broken
 		}
 	}
-	return s.failure
+	if c.Summary {
+		out.summary(selected)
+	}
+	return c.conclude(s, found)
+}
+
+func (c *locate) start(ctx context.Context, s *session) (archive.Listing, error) {
+	// Some damage is known only to the queue. An answer that says "no damage" must not come from a stale copy of it.
+	view := s.view
+	if c.Expect != nil || c.Damaged || c.Summary {
+		view = s.caller.Current
+	}
+	v, err := view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.Recursive {
+		return v.LocateTrees(ctx, c.paths(s)), nil
+	}
+	return v.Locate(ctx, c.paths(s)), nil
+}
+
+func (c *locate) paths(s *session) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, p := range c.Paths {
+			if !yield(p, nil) {
+				return
+			}
+		}
+		if !c.Batch {
+			return
+		}
+		for e, err := range batch.Scan(s.stream, batch.Locate) {
+			if !yield(e.Source, err) {
+				return
+			}
+		}
+	}
+}
+
+func (c *locate) selects(f *archive.Located) bool {
+	return (!c.Damaged || f.Damaged) && (!c.NotOnTape || lacksTapeCopy(f)) && (c.Volume == "" || f.Volume == c.Volume)
+}
+
+// passesOver reports whether f's error is only a remark. A link is not a file that the listing lacks, but
+// --expect cannot vouch for what the link leads to.
+func (c *locate) passesOver(f *archive.Located) bool {
+	return errors.Is(f.Err, archive.ErrNotAFile) && c.Expect == nil
+}
+
+// lacksTapeCopy reports whether f needs a tape copy and is not known to have one. An empty file needs none.
+func lacksTapeCopy(f *archive.Located) bool { return *f.Size > 0 && (f.OnTape == nil || !*f.OnTape) }
+
+// findings are what decides the exit code of locate. They count all files, whatever the filters select.
+type findings struct {
+	failure    error // the exitStatus of the first path that could not be described
+	noAnswer   error // why the HSM gave no state
+	unanswered int
+	damaged    int
+	notOnTape  int
+	noVolume   int // files on tape whose volume is not known
+}
+
+// note adds f to found, and reports on stderr what is wrong with f.
+func (c *locate) note(s *session, found *findings, f *archive.Located) {
+	fail := func(err error) {
+		s.caller.AuditRefusal(err)
+		s.warnf("%v", err)
+		found.failure = cmp.Or[error](found.failure, exitStatus(job.AsError(err).Code.Exit()))
+	}
+	switch {
+	case c.passesOver(f):
+		s.warnf("%v", f.Err)
+		return
+	case f.Err != nil:
+		fail(f.Err)
+		return
+	case f.OnTape == nil:
+		found.unanswered++
+		found.noAnswer = f.Incomplete
+	case f.Incomplete != nil:
+		fail(f.Incomplete)
+	}
+	if f.Damaged {
+		found.damaged++
+		if !s.json {
+			s.warnf("PROBLEM: %s is damaged: %s", f.Path, f.Damage)
+		}
+	}
+	if lacksTapeCopy(f) {
+		found.notOnTape++
+	}
+	if f.Volume == "" && *f.Size > 0 && hsm.State(f.State).OnTape() {
+		found.noVolume++
+	}
+}
+
+// conclude reports the findings on stderr, and returns the exit status of the gravest.
+func (c *locate) conclude(s *session, found findings) error {
+	var status error
+	report := func(exit int, format string, args ...any) {
+		s.warnf(format, args...)
+		status = cmp.Or[error](status, exitStatus(exit))
+	}
+	if c.Expect != nil && found.damaged > 0 {
+		report(job.ErrMismatch.Exit(), "damaged: %s", count(found.damaged, "file"))
+	}
+	status = cmp.Or(status, found.failure)
+	if found.unanswered > 0 {
+		report(job.ErrUnavailable.Exit(), "the tape state of %s is unknown: %v", count(found.unanswered, "file"), found.noAnswer)
+	}
+	if c.Volume != "" && found.noVolume > 0 {
+		report(job.ErrImpossible.Exit(), "the list may be incomplete: neither the HSM nor a hint file gives the volume of %s on tape", count(found.noVolume, "file"))
+	}
+	if c.Expect != nil && found.notOnTape > 0 && found.unanswered == 0 {
+		report(exitUnfinished, "not on tape: %s; --not-on-tape lists which", count(found.notOnTape, "file"))
+	}
+	return status
 }

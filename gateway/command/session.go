@@ -26,6 +26,9 @@ type session struct {
 	name   string // the command's name, which begins each line on stderr
 	json   bool
 
+	// stream is stdin for a command that keeps none of what it reads. io.Stdin counts against a memory budget.
+	stream io.Reader
+
 	failure  error // the exitStatus of the job failedID; nil until a job fails
 	failedID job.ID
 
@@ -39,7 +42,7 @@ func newSession(c *archive.Caller, stdio IO, token string) *session {
 	if stdio.Stdin == nil {
 		stdio.Stdin = strings.NewReader("")
 	}
-	return &session{caller: c, io: stdio, token: token, name: "gridms", stdout: bufio.NewWriter(stdio.Stdout)}
+	return &session{caller: c, io: stdio, stream: stdio.Stdin, token: token, name: "gridms", stdout: bufio.NewWriter(stdio.Stdout)}
 }
 
 // printf prints one line on stdout, with control characters escaped.

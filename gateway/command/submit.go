@@ -129,6 +129,8 @@ func request(model job.Request, e batch.Entry) job.Request {
 	case job.Restore:
 		r.Path = e.Source
 		r.FES, r.FESPath = splitFES(into(e.Destination, r.Path))
+	case job.Undelete:
+		r.Path, r.Entry = e.Source, cmp.Or(e.TrashEntry, r.Entry)
 	default:
 		r.Path = e.Source
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/gateway/command/internal/batch"
 )
 
 type trash struct {
@@ -47,7 +48,7 @@ func (c *trash) run(ctx context.Context, s *session) error {
 		if e.Replaced {
 			how = "replaced"
 		}
-		s.printf(line, width, e.ID, how, when(e.Removed), when(e.Expires), etc.FormatBytes(e.Size), e.Path)
+		s.printf(line, width, e.ID, how, when(e.Removed), when(e.Expires), etc.FormatBytes(e.Size), batch.Quote(e.Path))
 	}
 	return nil
 }

@@ -85,13 +85,18 @@ func (m *Manager) pollInto(ctx context.Context, known map[string]hsm.Attributes,
 
 // staging returns the paths that have an unfinished stage job. The HSM does not know of such a recall until
 // the scheduler admits it. If there is no leader, the answer comes from this DM's possibly stale replica.
-func (m *Manager) staging(ctx context.Context, paths []string) (wanted []string) {
+func (m *Manager) staging(ctx context.Context, paths []string) []string {
 	if !m.HasTape() {
 		return nil // not worth a round trip to the leader
 	}
 	brief, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	_ = m.queue.Sync(brief)
+	return m.stagingNow(paths)
+}
+
+// stagingNow is staging from this DM's replica as it is, without asking the leader.
+func (m *Manager) stagingNow(paths []string) (wanted []string) {
 	_ = m.queue.Read(func(v *ledger.View) { // on a failure, the HSM's state is shown unchanged
 		if !slices.ContainsFunc(v.LiveLanes(), func(l ledger.Tally) bool { return l.Kind == job.Stage }) {
 			return

@@ -1,5 +1,5 @@
-// Package batch reads the lists that --batch takes: tables written by hand or by a spreadsheet, or
-// JSON Lines. Ambiguous input is an error, since a wrong guess would move or remove the wrong file.
+// Package batch reads the lists that --batch takes: tables written by hand or by a spreadsheet, JSON Lines,
+// or the text of locate and trash. Ambiguous input is an error, since a wrong guess would move or remove the wrong file.
 package batch
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -21,7 +22,8 @@ const (
 	maxEntries = 2_000_000
 	maxBytes   = 1 << 30
 	maxLine    = 64 << 10
-	maxTitles  = 10 // title lines allowed above a header
+	maxTitles  = 10  // title lines allowed above a header
+	maxEntryID = 255 // bytes in the id of a trash entry
 )
 
 // An Entry is one job of a list.
@@ -32,39 +34,91 @@ type Entry struct {
 	Sum         *checksum.Adler32
 	MD5         *checksum.MD5
 	Size        *int64
+	TrashEntry  string // the id of an entry in the trash; only for undelete
 }
 
-// Read reads a whole list of jobs of one kind. A bad list gives ErrUsage, and
-// the message names the line.
+// Locate and Record stand in for a kind of job in the lists of those two commands, which make no jobs.
+const (
+	Locate job.Kind = "locate"
+	Record job.Kind = "record" // each entry has a Sum and a Size
+)
+
+// Read reads a whole list of jobs of one kind. A bad list gives ErrUsage, and the message names the line.
+// If a list for undelete names several trash entries of one path, Read keeps only the last. Only one of
+// them can have the path, and trash prints the newest last.
 func Read(r io.Reader, kind job.Kind) (*List, error) {
-	input := &io.LimitedReader{R: r, N: maxBytes + 1}
-	lines := bufio.NewScanner(etc.Text(input))
+	list := &List{}
+	for e, err := range Scan(&limitedList{r, maxBytes}, kind) {
+		if errors.Is(err, errTooLong) {
+			return nil, errTooLong
+		} else if err != nil {
+			return nil, err
+		}
+		if list.Len() == maxEntries {
+			return nil, line{n: e.Line}.wrap(fmt.Errorf("a list may hold %d jobs; split it", maxEntries))
+		}
+		list.add(e)
+	}
+	if kind == job.Undelete {
+		return list.lastTrashEntries(), nil
+	}
+	return list, nil
+}
+
+var errTooLong = job.Errorf(job.ErrUsage, "the list is longer than %s; split it", etc.FormatBytes(maxBytes))
+
+// A limitedList fails with errTooLong once it has read more than left bytes.
+type limitedList struct {
+	io.Reader
+	left int
+}
+
+func (l *limitedList) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
+	if l.left -= n; l.left < 0 {
+		return 0, errTooLong
+	}
+	return n, err
+}
+
+// Scan yields the entries of a list as it reads them, so the list may have any length. An error, which is
+// as for Read, ends the sequence. Use Scan only if nothing is lost by acting on the start of a bad list.
+func Scan(r io.Reader, kind job.Kind) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		p := &parser{kind: kind, yield: func(e Entry) bool { return yield(e, nil) }}
+		if err := p.parse(r); err != nil && !errors.Is(err, errStopped) {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+var (
+	errStopped = errors.New("the caller of Scan wants no more entries")
+	errNoFile  = errors.New("the line names no file, and is skipped")
+)
+
+func (p *parser) parse(r io.Reader) (err error) {
+	lines := bufio.NewScanner(etc.Text(r))
 	lines.Buffer(nil, maxLine)
 	lines.Split(scanLines)
-	p := &parser{kind: kind, list: &List{}}
-	var err error
 	n := 0
-	for err == nil && lines.Scan() && lines.Err() == nil && input.N > 0 {
+	for err == nil && lines.Scan() && lines.Err() == nil {
 		n++
 		err = p.take(line{n, lines.Text()})
 	}
 	switch {
+	case errors.Is(err, errStopped):
 	case errors.Is(lines.Err(), bufio.ErrTooLong):
-		return nil, job.Errorf(job.ErrUsage, "line %d: it is longer than %d bytes", n+1, maxLine)
+		return job.Errorf(job.ErrUsage, "line %d: it is longer than %d bytes", n+1, maxLine)
 	case lines.Err() != nil:
-		return nil, fmt.Errorf("the list broke off after line %d: %w", n, lines.Err())
-	case input.N <= 0:
-		return nil, job.Errorf(job.ErrUsage, "the list is longer than %s; split it", etc.FormatBytes(maxBytes))
+		return fmt.Errorf("the list broke off after line %d: %w", n, lines.Err())
 	case err == nil:
 		err = p.noHeader()
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && p.entries == 0 {
+		return job.Errorf(job.ErrUsage, "the list on stdin holds no job")
 	}
-	if p.list.Len() == 0 {
-		return nil, job.Errorf(job.ErrUsage, "the list on stdin holds no job")
-	}
-	return p.list, nil
+	return err
 }
 
 // scanLines splits at LF, CRLF or a CR alone.
@@ -94,11 +148,12 @@ func (l line) wrap(err error) error {
 }
 
 type parser struct {
-	kind   job.Kind
-	list   *List
-	read   func(text string) (row, error) // parses one job's line; nil until the list's format is known
-	titles []line                         // the first lines: titles if a header follows, and otherwise jobs
-	header string
+	kind    job.Kind
+	yield   func(Entry) bool
+	entries int                            // how many were yielded
+	read    func(text string) (row, error) // parses one job's line; nil until the list's format is known
+	titles  []line                         // the first lines: titles if a header follows, and otherwise jobs
+	header  string
 }
 
 func (p *parser) take(l line) error {
@@ -115,6 +170,12 @@ func (p *parser) take(l line) error {
 		return nil // Excel's line that names the separator
 	case len(p.titles) == 0 && bare[0] == '{':
 		p.read = func(text string) (row, error) { return readJSON(text, p.kind) }
+		return p.add(l)
+	case len(p.titles) == 0 && isPrinted(l.text):
+		if p.kind.Remote() {
+			return l.wrap(fmt.Errorf("the output of locate or trash has no paths on a FES node, which %s needs; add fes_path to the output of --json", p.kind))
+		}
+		p.read = readPrinted
 		return p.add(l)
 	case strings.HasPrefix(bare, `{"`):
 		return p.titles[0].wrap(errors.New("JSON Lines follow it, and they have no title; begin a remark with #"))
@@ -173,7 +234,8 @@ func (p *parser) noHeader() error {
 			return err
 		}
 	}
-	if mayBeTitled(p.titles) {
+	// In a list for Record, p.add has already refused a title, for its lack of a checksum and a size.
+	if p.kind != Record && mayBeTitled(p.titles) {
 		return first.wrap(fmt.Errorf("%.60q may be a file or a title; put # before a title, or ./ before a file", first.text))
 	}
 	p.titles = nil
@@ -191,11 +253,10 @@ func mayBeTitled(top []line) bool {
 }
 
 func (p *parser) add(l line) error {
-	if p.list.Len() == maxEntries {
-		return l.wrap(fmt.Errorf("a list may hold %d jobs; split it", maxEntries))
-	}
 	r, err := p.read(l.text)
-	if err != nil {
+	if errors.Is(err, errNoFile) {
+		return nil
+	} else if err != nil {
 		return l.wrap(err)
 	}
 	e, err := r.entry(p.kind)
@@ -203,6 +264,9 @@ func (p *parser) add(l line) error {
 		return l.wrap(err)
 	}
 	e.Line = l.n
-	p.list.add(e)
+	p.entries++
+	if !p.yield(e) {
+		return errStopped
+	}
 	return nil
 }

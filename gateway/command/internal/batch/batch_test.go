@@ -75,6 +75,8 @@ var goodLists = []struct {
 	{"one column with a header", job.Stage, "Files of run 7\nPath\n/x/a b\n", "/x/a b"},
 	{"from a spreadsheet", job.Verify, "sep=,\npath,\n/x/a,\n", "/x/a"},
 	{"from a data frame", job.Verify, "path,size\n/x/a,5.0\n/x/b,\n", "/x/a size 5 | /x/b"},
+	{"a path that locate could not describe", job.Remove, `{"asked":"b","error":{"code":"failed"}}` + "\n" + `{"asked":"a","path":"/x/a"}`, "/x/a"},
+	{"a catalogue", Record, "my file,1,5\n/x/b,2,0\n", "my file sum 00000001 size 5 | /x/b sum 00000002 size 0"},
 	{"sums to verify", job.Verify, "/x/a\t1\t5\n/x/b\n", "/x/a sum 00000001 size 5 | /x/b"},
 }
 
@@ -124,6 +126,9 @@ func TestBadOrAmbiguousLinesAreNamed(t *testing.T) {
 		{job.Store, `{"src":"/p/a","dst":"\udce9"}`, "surrogate"},
 		{job.Remove, "/x/a\n/p/a,/x/a\n", "line 2: it may be one path or several cells"},
 		{job.Remove, "/x/a\t/x/b\n", "line 1: cell 2"},
+		{job.Remove, `{"path":"/x/a"}` + "\n" + `{"error":{"code":"unavailable"}}`, "line 2: it is an error message"},
+		{job.Remove, "DUL 5 - /x/a\n/x/b\n", "line 2: the list began as the output of locate"},
+		{job.Restore, "DUL 5 - /x/a\n", "no paths on a FES node"},
 		{job.Remove, "a\npath\nb\n", `line 2: "path" may be a file or a header`},
 		{job.Stage, "Files of run 7\n/x/a\n", `line 1: "Files of run 7" may be a file or a title`},
 		{job.Verify, "# made today\nRun7\n\n/x/a\t1\t5\n", `line 2: "Run7" may be a file or a title`},
@@ -318,4 +323,17 @@ func TestWhatASpreadsheetAddsIsNoJob(t *testing.T) {
 			t.Errorf("%s gave %v", last, err)
 		}
 	}
+}
+
+func TestAnyPathInTheTextOfLocateIsReadBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pieces := rapid.SampledFrom([]string{"a", "n", " ", "\\", `"`, "'", "\n", "\r", "\t", "\xe9", "é", "\u00a0", "\ufeff", "\ufffd", ",", "/"})
+		path := "/" + strings.Join(rapid.SliceOfN(pieces, 0, 8).Draw(t, "path"), "")
+		text := fmt.Sprintf("DUL             5 -        %s\n", Quote(path))
+		l, err := Read(strings.NewReader(text), job.Remove)
+		if err != nil {
+			t.Fatalf("%q: %v", text, err)
+		}
+		expect(t, text, l, []Entry{{Source: path, Size: new(int64(5))}}, 1)
+	})
 }

@@ -24,11 +24,12 @@ const (
 	sum
 	md5
 	size
+	trashEntry
 	columns
 )
 
 func (c column) String() string {
-	return [...]string{source: "source", destination: "destination", fesNode: "FES node", sum: "Adler-32", md5: "MD5", size: "size"}[c]
+	return [...]string{source: "source", destination: "destination", fesNode: "FES node", sum: "Adler-32", md5: "MD5", size: "size", trashEntry: "trash entry"}[c]
 }
 
 // A row holds the text of one job by column.
@@ -64,6 +65,10 @@ func columnNamed(name string, kind job.Kind) (column, bool) {
 		return md5, true
 	case "size", "bytes", "filesize", "length", "sizebytes", "sizeinbytes":
 		return size, true
+	case "entry":
+		return trashEntry, true
+	case "asked", "ontape", "volume", "damage", "checkedat", "replaced", "removedat", "expiresat", "cause", "foundat", "recorded":
+		return ignored, true // the other fields of locate, trash, damaged and record
 	case "comment", "comments", "note", "notes", "remark", "remarks", "description":
 		return ignored, true
 	case "id", "kind", "state", "user", "group", "class", "name", "bytesdone", "after", "boost", "node",
@@ -107,6 +112,11 @@ func (r row) entry(kind job.Kind) (Entry, error) {
 	case e.Destination != "" && !kind.Remote():
 		return e, fmt.Errorf("%s takes one path a line, and no destination", kind)
 	}
+	if kind == job.Undelete {
+		if e.TrashEntry = r[trashEntry]; len(e.TrashEntry) > maxEntryID {
+			return e, fmt.Errorf("the trash entry is longer than %d bytes", maxEntryID)
+		}
+	}
 	if node := r[fesNode]; node != "" {
 		remote := &e.Source
 		if kind == job.Restore {
@@ -137,6 +147,9 @@ func (r row) entry(kind job.Kind) (Entry, error) {
 			return e, fmt.Errorf("the size %.40q is not a number of bytes in plain digits", text)
 		}
 		e.Size = &v
+	}
+	if kind == Record && (e.Sum == nil || e.Size == nil) {
+		return e, errors.New("record needs a path, an Adler-32 and a size on each line")
 	}
 	return e, nil
 }

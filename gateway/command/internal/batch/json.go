@@ -22,7 +22,10 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 	if open, _ := d.Token(); open != json.Delim('{') {
 		return r, errors.New("it is not a JSON object")
 	}
-	var have []column
+	var (
+		have          []column
+		asked, failed bool
+	)
 	for d.More() {
 		key, _ := d.Token() // cannot fail: Unmarshal checked the syntax above
 		name, _ := key.(string)
@@ -33,6 +36,7 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 		if err := d.Decode(&value); err != nil {
 			return r, err
 		}
+		asked, failed = asked || name == "asked", failed || name == "error" && value != nil
 		c := have[len(have)-1]
 		cell, isText := value.(string)
 		number, isNumber := value.(json.Number)
@@ -49,6 +53,12 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 		default:
 			r[c] = bytejson.Unescape(cell)
 		}
+	}
+	switch {
+	case failed && r[source] == "" && asked:
+		return r, errNoFile // locate could not describe a path, and has said so on stderr and in its exit code
+	case failed && len(have) == 1:
+		return r, errors.New("it is an error message, so the command that printed the list did not finish")
 	}
 	return r, nil
 }

@@ -40,6 +40,7 @@ func (l *List) add(e Entry) {
 	b = append(b, md5...)
 	b = appendPath(b, l.last.Source, e.Source)
 	b = appendPath(b, l.last.Destination, e.Destination)
+	b = appendPath(b, l.last.TrashEntry, e.TrashEntry)
 
 	if n := len(l.blocks); n == 0 || len(l.blocks[n-1])+len(b) > blockSize {
 		l.blocks = append(l.blocks, make([]byte, 0, blockSize))
@@ -79,12 +80,30 @@ func (l *List) All() iter.Seq[Entry] {
 				}
 				e.Source = b.path(e.Source)
 				e.Destination = b.path(e.Destination)
+				e.TrashEntry = b.path(e.TrashEntry)
 				if !yield(e) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// lastTrashEntries returns l without each entry for whose path a later line names another trash entry.
+func (l *List) lastTrashEntries() *List {
+	lastLine := map[string]int{}
+	for e := range l.All() {
+		if e.TrashEntry != "" {
+			lastLine[e.Source] = e.Line
+		}
+	}
+	kept := &List{}
+	for e := range l.All() {
+		if e.TrashEntry == "" || e.Line == lastLine[e.Source] {
+			kept.add(e)
+		}
+	}
+	return kept
 }
 
 type unpacker []byte

@@ -25,6 +25,9 @@ var (
 	// noPath matches lines that a pasted table brings along: a "Total" row, or a Markdown code fence.
 	noPath = regexp.MustCompile("^((?i:(grand )?totals?:?)|```\\w*)$")
 
+	// beforeLastNumber matches the separator in front of the size that ends a line, unless that is a space.
+	beforeLastNumber = regexp.MustCompile(`([\t,;]) *"?\d+"?\s*$`)
+
 	// secondCell matches a line that seems to have a second cell: a path, a checksum, or an empty cell.
 	secondCell = regexp.MustCompile(`[,; ]` + pathStart + `|[,;]$|[,; ][0-9a-fA-F]{8}([,; ]+\d*)?$`)
 )
@@ -72,7 +75,13 @@ func namesPaths(names []string, kind job.Kind, separator byte) bool {
 // plainTable returns the table for a list without a header, from its first line.
 func plainTable(first string, kind job.Kind) (*table, error) {
 	switch {
-	case kind == job.Verify:
+	case kind == Record:
+		separator := byte(' ')
+		if before := beforeLastNumber.FindStringSubmatch(first); before != nil {
+			separator = before[1][0]
+		}
+		return &table{separator: separator, columns: []column{source, sum, size}}, nil
+	case kind == job.Verify || kind == Locate:
 		return &table{'\t', []column{source, sum, size}, true}, nil
 	case !kind.Remote():
 		return &table{'\t', []column{source}, true}, nil
@@ -132,7 +141,7 @@ func (t *table) read(text string) (r row, err error) {
 	for i, cell := range cells {
 		switch {
 		case i < len(t.columns) && t.columns[i] != unnamed:
-			r[t.columns[i]] = cell
+			r[t.columns[i]] = unquote(cell)
 		case cell != "":
 			return r, fmt.Errorf("cell %d, %.40q, belongs to no column; cells are separated by %s here", i+1, cell, separatorNames[t.separator])
 		}
