@@ -116,7 +116,7 @@ func TestModesAndTimesLeaveTheRecordValid(t *testing.T) {
 		t.Errorf("after Chtimes: %+v", info)
 	}
 
-	setModTime(t, s.path("a"), when)
+	touchAt(t, s.path("a"), when)
 	testutil.Must(t, s.Chtimes(s.path("a"), when.Add(2*time.Hour)))
 	if s.stat("a").Untouched() {
 		t.Error("Chtimes hid that another program has touched the file")

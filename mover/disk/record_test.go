@@ -53,7 +53,7 @@ func TestARecordHoldsWhateverBecomesOfTheFile(t *testing.T) {
 	edited := func(old, replacement string) string { return strings.Replace(good, old, replacement, 1) }
 	s := siteWithRecords(t)
 	s.store("a", "hello")
-	setModTime(t, s.path("a"), time.Unix(1e9, 0))
+	touchAt(t, s.path("a"), time.Unix(1e9, 0))
 	type verdict struct{ read, untouched, damaged, checkable bool }
 	garbled, newer := verdict{damaged: true, checkable: true}, verdict{}
 	for record, want := range map[string]verdict{
@@ -93,7 +93,7 @@ func TestAnOldFileGetsARecordUnlessItChangesOrHasANewerOne(t *testing.T) {
 	testutil.Must(t, f.RereadRecord())
 	wantCode(t, "SetRecord over a newer format", f.SetRecord(record), job.ErrImpossible)
 
-	setModTime(t, s.path("a"), f.ModTime.Add(time.Second))
+	touchAt(t, s.path("a"), f.ModTime.Add(time.Second))
 	for call, err := range map[string]error{"SetRecord": f.SetRecord(record), "Sync": f.Sync(), "Unchanged": f.Unchanged()} {
 		wantCode(t, call+" of a changed file", err, job.ErrFailed)
 	}

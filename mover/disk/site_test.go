@@ -192,7 +192,7 @@ func wantCode(t *testing.T, what string, err error, code job.Code) {
 	}
 }
 
-func setModTime(t *testing.T, path string, when time.Time) {
+func touchAt(t *testing.T, path string, when time.Time) {
 	t.Helper()
 	testutil.Must(t, os.Chtimes(path, when, when))
 }

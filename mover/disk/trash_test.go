@@ -120,17 +120,17 @@ func TestEntriesExpireByTimeOfRemoval(t *testing.T) {
 	s := newSite(t)
 	s.wantExpired(time.Now(), 0)
 	s.store("a", "data")
-	setModTime(t, s.path("a"), time.Unix(1e9, 0))
+	touchAt(t, s.path("a"), time.Unix(1e9, 0))
 	start := time.Now()
 	s.remove("a")
 	directory := strings.TrimSuffix(s.inTrash("*.json")[0], labelSuffix)
 
 	// The disk's clock is behind ours.
-	setModTime(t, directory, start.Add(-time.Hour))
+	touchAt(t, directory, start.Add(-time.Hour))
 	s.wantExpired(start.Add(s.keep-time.Nanosecond), 0)
 
 	// The DM slept for an hour between writing the label and moving the file.
-	setModTime(t, directory, start.Add(time.Hour).Truncate(time.Second))
+	touchAt(t, directory, start.Add(time.Hour).Truncate(time.Second))
 	s.wantExpired(start.Add(s.keep+time.Minute), 0)
 
 	expires := s.entries()[0].Expires
