@@ -104,13 +104,22 @@ func (p *planner) place(l job.Lane, size int64, soft bool) string {
 	return best.Name
 }
 
-// choreNode returns the DM for a job that takes no slot, or "" if all are busy.
+// choreNode returns the DM for a job that takes no slot, or "" if every DM that meets require is busy.
 func (p *planner) choreNode(l job.Lane) string {
 	best, least := "", choresPerNode
 	for _, n := range p.Nodes {
-		if p.chores[n.Name] < least && (l.Node == "" || l.Node == n.Name) {
+		if p.chores[n.Name] < least && (l.Node == "" || l.Node == n.Name) && p.mayRunChore(l, n) {
 			best, least = n.Name, p.chores[n.Name]
 		}
 	}
 	return best
+}
+
+// mayRunChore reports whether n meets require for a job that takes no slot. Such a job moves no data, so its size is 0.
+func (p *planner) mayRunChore(l job.Lane, n Node) bool {
+	if p.require == nil {
+		return true
+	}
+	ok, _ := p.require.holds(p.facts(l, 0, n, p.running(scope{ofNode, n.Name})))
+	return ok
 }

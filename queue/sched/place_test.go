@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"gridms/queue/job"
 	"strings"
 	"testing"
 )
@@ -82,4 +83,24 @@ func TestABoundJobStartsOnlyOnItsDMAndWaitsForNoOther(t *testing.T) {
 	w.wantWhy(6, "DM dm9, which its client is connected to, takes no jobs")
 	w.Nodes = nil
 	w.wantWhy(6, "no DM can take jobs")
+}
+
+func TestJobsThatTakeNoSlotHonourRequire(t *testing.T) {
+	for _, kind := range []job.Kind{job.Remove, job.Undelete, job.Move} {
+		w := newWorld(t, 1, `require = "node == 'dm2' and user != 'barred'"`+threeDMs)
+		w.Nodes = []Node{{"dm1", 0}, {"dm3", 0}}
+		l := store("a", "")
+		l.Kind = kind
+		first := w.add(l, 3, 0)
+		w.wantPlaces("")
+		w.wantWhy(first, "no DM that takes jobs meets require")
+		w.Nodes = append(w.Nodes, Node{"dm2", 0})
+		w.wantPlaces("222")
+
+		l.User = "barred"
+		barred := w.add(l, 1, 0)
+		if r := w.plan().Refusals; len(r) != 1 || r[0].ID != barred {
+			t.Errorf("%s: refused %v", kind, r)
+		}
+	}
 }

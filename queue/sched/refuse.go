@@ -13,8 +13,11 @@ func (p *planner) hopeless(l job.Lane, size int64) reason {
 	if fills(l) && p.Capacity > 0 && size > p.Capacity {
 		return because("needs %s of disk space, and the most that one job can ever get is %s", etc.FormatBytes(size), etc.FormatBytes(p.Capacity))
 	}
-	if p.require == nil || !l.Kind.Transfers() || len(p.site.Nodes) == 0 {
+	if p.require == nil || l.Kind == job.Stage || len(p.site.Nodes) == 0 { // no DM runs a stage
 		return nil
+	}
+	if !l.Kind.Transfers() {
+		size = 0
 	}
 	// A DM that is down or busy now may take the job later, so also evaluate require as if each
 	// DM were idle. An expression that fails to run is a config error, and must not fail the job.

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +77,12 @@ func (p *planner) obstacle(l job.Lane, w Waiting) reason {
 			func() reason { return p.unplaced(l, w.Size) },
 			func() reason { return p.lacksSlot(l) })
 	case p.choreNode(l) == "":
-		checks = append(checks, func() reason { return because("no DM is free to take it") })
+		checks = append(checks, func() reason {
+			if len(p.Nodes) > 0 && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return p.mayRunChore(l, n) }) {
+				return because("no DM that takes jobs meets require = %q now", p.cfg.Require)
+			}
+			return because("no DM is free to take it")
+		})
 	}
 	for _, check := range checks {
 		if why := check(); why != nil {
