@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"gridms/mover/disk"
 	"gridms/queue/job"
 )
 
@@ -35,7 +36,8 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	}
 	result := job.Result{Size: info.Size, ModTime: info.ModTime}
 	a.noteTempFile()
-	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), j.User, func() error {
+	by := disk.Remover{User: j.User, Client: j.Attached, Removal: j.Removal}
+	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), by, func() error {
 		if err := a.permit(ctx, result); err != nil {
 			return err
 		}

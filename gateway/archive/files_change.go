@@ -2,14 +2,12 @@ package archive
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"path"
 	"slices"
 	"syscall"
 	"time"
 
-	"gridms/gateway/audit"
 	"gridms/queue/job"
 )
 
@@ -57,27 +55,6 @@ func (c Files) Mkdir(p string, mode *fs.FileMode) error {
 	return withErrno(c.archive.disk.Mkdir(p, mode, r.above(path.Dir(p))))
 }
 
-// Rmdir removes an empty directory.
-func (c Files) Rmdir(p string) error {
-	p, err := c.removablePath(p)
-	if err != nil {
-		return err
-	}
-	// Check for entries first: scripts try rmdir on directories in use, and that must not be
-	// audited as a removal.
-	for _, err := range c.archive.disk.List(p) {
-		if err == nil {
-			return refuse(job.ErrConflict, syscall.ENOTEMPTY, "%s is not empty", p)
-		} else if !errors.Is(err, syscall.EACCES) { // an unreadable directory can still be removed
-			return withErrno(err)
-		}
-	}
-	if err := c.durably(audit.Removal, "path", p); err != nil {
-		return withErrno(err)
-	}
-	return withErrno(c.archive.disk.Rmdir(p))
-}
-
 // Chmod sets the mode of a file or directory. A file cannot be setuid or setgid.
 func (c Files) Chmod(p string, mode fs.FileMode) error {
 	return c.setAttribute(p, func(p string) error { return c.archive.disk.Chmod(p, mode) })
@@ -97,11 +74,6 @@ func (c Files) setAttribute(p string, set func(clean string) error) error {
 		return err
 	}
 	return withErrno(set(p))
-}
-
-// RemoveEach moves regular files to the trash, with one job per file, and waits. It returns one error per path.
-func (c Files) RemoveEach(ctx context.Context, paths []string) []error {
-	return c.changeEach(paths, func(allowed []string) []error { return c.runJobs(ctx, job.Remove, allowed, true) })
 }
 
 // changeEach calls change once, with the clean form of those paths that are regular files the caller
@@ -135,12 +107,17 @@ func (c Files) checkRegular(p string) error {
 
 // runJobs submits one job per path and returns one error per path. With wait, nil means that the job is done.
 func (c *Caller) runJobs(ctx context.Context, kind job.Kind, paths []string, wait bool) []error {
+	return c.runRequests(ctx, paths, wait, func(p string) job.Request { return job.Request{Kind: kind, Path: p} })
+}
+
+// runRequests is runJobs for the jobs that request returns.
+func (c *Caller) runRequests(ctx context.Context, paths []string, wait bool, request func(path string) job.Request) []error {
 	if len(paths) == 0 {
 		return nil
 	}
 	requests := func(yield func(int, job.Request) bool) {
 		for _, p := range paths {
-			if !yield(0, job.Request{Kind: kind, Path: p}) {
+			if !yield(0, request(p)) {
 				return
 			}
 		}

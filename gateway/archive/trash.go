@@ -3,7 +3,6 @@ package archive
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"gridms/mover/disk"
@@ -12,39 +11,50 @@ import (
 // trashTimeout is how long the disk may take to list the trash.
 const trashTimeout = 10 * time.Minute
 
-// Trash lists the files that were removed from dir or below it, oldest first. An empty dir
-// means all the caller's paths. If limit is above 0, it returns only the newest limit entries.
-func (c Files) Trash(ctx context.Context, dir string, limit int) ([]disk.Entry, error) {
+// Trash calls each for the files that were removed from dir or below it, oldest first, and stops at each's first
+// error. An empty dir means all the caller's paths. If limit is above 0, Trash lists only the newest limit entries.
+func (c Files) Trash(ctx context.Context, dir string, limit int, each func(disk.Entry) error) error {
 	r, err := c.rights()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	dirs, err := r.pathsOr(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, trashTimeout)
-	defer cancel()
-	return readDisk(ctx, c.archive.diskReads, func() (entries []disk.Entry, _ error) {
-		for e, err := range c.archive.disk.Trash() {
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return nil, err
-			}
-			if within(e.Path, dirs) {
-				entries = append(entries, e)
-			}
-			if limit > 0 && len(entries)/2 > limit {
-				entries = keepNewest(entries, limit)
-			}
+	sorted, err := c.archive.sortTrash(ctx, dirs)
+	if err != nil {
+		return err
+	}
+	defer sorted.close()
+	left := sorted.count
+	for e, err := range sorted.all() {
+		if err = cmp.Or(err, ctx.Err()); err == nil && (limit <= 0 || left <= limit) {
+			err = each(e)
 		}
-		return keepNewest(entries, limit), nil
-	})
+		if err != nil {
+			return err
+		}
+		left--
+	}
+	return nil
 }
 
-func keepNewest(entries []disk.Entry, n int) []disk.Entry {
-	slices.SortStableFunc(entries, func(a, b disk.Entry) int { return a.Removed.Compare(b.Removed) })
-	if n > 0 && len(entries) > n {
-		return slices.Delete(entries, 0, len(entries)-n)
-	}
-	return entries
+// sortTrash reads the trash's entries at and below dirs. The caller must close the result.
+func (a *Archive) sortTrash(ctx context.Context, dirs []string) (*sortedTrash, error) {
+	ctx, cancel := context.WithTimeout(ctx, trashTimeout)
+	defer cancel()
+	return readDisk(ctx, a.diskReads, func() (*sortedTrash, error) {
+		sorted := &sortedTrash{runLength: runLength}
+		for e, err := range a.disk.Trash(ctx, dirs...) {
+			if err == nil {
+				err = sorted.add(e)
+			}
+			if err != nil {
+				sorted.close()
+				return nil, err
+			}
+		}
+		return sorted, nil
+	})
 }

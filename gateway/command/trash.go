@@ -2,15 +2,19 @@ package command
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"gridms/etc"
 	"gridms/gateway/command/internal/batch"
+	"gridms/mover/disk"
 )
 
 type trash struct {
 	Path  string `arg:"" optional:"" complete:"path" help:"Only what had this path, or one below it."`
 	Limit number `placeholder:"N" help:"Only the newest N entries."`
+	Purge bool   `help:"For admins: show the entries that --yes would destroy."`
+	Yes   bool   `help:"With --purge: destroy the entries now, for good."`
 }
 
 type trashJSON struct {
@@ -24,31 +28,82 @@ type trashJSON struct {
 }
 
 func (c *trash) run(ctx context.Context, s *session) error {
-	if c.Limit < 0 {
+	switch {
+	case c.Limit < 0:
 		return usage("--limit must be 0, for all, or more")
+	case c.Yes && !c.Purge:
+		return usage("--yes goes only with --purge")
+	case c.Purge && c.Path == "":
+		return usage("--purge needs a path")
+	case c.Purge && c.Limit != 0:
+		return usage("--purge takes every entry below the path, and does not go with --limit")
+	case c.Purge:
+		return c.purge(ctx, s)
 	}
-	entries, err := s.caller.Files().Trash(ctx, c.Path, int(c.Limit))
+	out := trashTable{session: s}
+	defer out.flushPage()
+	return s.caller.Files().Trash(ctx, c.Path, int(c.Limit), out.add)
+}
+
+func (c *trash) purge(ctx context.Context, s *session) error {
+	files, out := s.caller.Files(), trashTable{session: s}
+	err := files.MayPurge(c.Path)
 	if err != nil {
 		return err
 	}
-	const line = "%-*s  %-8s  %-19s  %-19s  %8s  %s"
-	width := 0
-	for _, e := range entries {
-		width = max(width, len(e.ID))
+	if c.Yes {
+		err = files.Purge(ctx, c.Path, func(e disk.Entry) { _ = out.add(e) }) // Run reports a broken output
+	} else {
+		err = files.Trash(ctx, c.Path, 0, out.add)
 	}
-	for i, e := range entries {
-		if s.json {
-			s.emit(trashJSON{e.ID, e.Path, e.Size, e.User, e.Replaced, e.Removed, e.Expires})
-			continue
-		}
-		if i == 0 {
-			s.printf(line, width, "ENTRY", "WAS", "AT", "EXPIRES", "SIZE", "PATH")
-		}
+	out.flushPage()
+	total := fmt.Sprintf("%s, %s", count(out.files, "file"), etc.FormatBytes(out.bytes))
+	if c.Yes {
+		s.warnf("destroyed %s", total)
+	} else if err == nil && out.files > 0 {
+		return usage("nothing was destroyed; add --yes to destroy %s, for good", total)
+	}
+	return err
+}
+
+// trashPage is how many lines a trashTable gathers, to learn the width of their first column.
+const trashPage = 1000
+
+// A trashTable prints trash entries as they come, as text or JSON.
+type trashTable struct {
+	*session
+	page  []disk.Entry
+	width int // of the column ENTRY; 0 until the header is printed
+	files int
+	bytes int64
+}
+
+// add prints e, or keeps it for flushPage. It fails if the output is broken.
+func (t *trashTable) add(e disk.Entry) error {
+	t.files, t.bytes = t.files+1, t.bytes+e.Size
+	if t.json {
+		t.emit(trashJSON{e.ID, e.Path, e.Size, e.User, e.Replaced, e.Removed, e.Expires})
+	} else if t.page = append(t.page, e); len(t.page) == trashPage {
+		t.flushPage()
+	}
+	return t.broken
+}
+
+func (t *trashTable) flushPage() {
+	const line = "%-*s  %-8s  %-19s  %-19s  %8s  %s"
+	needsHeader := t.width == 0 && len(t.page) > 0
+	for _, e := range t.page {
+		t.width = max(t.width, len(e.ID))
+	}
+	if needsHeader {
+		t.printf(line, t.width, "ENTRY", "WAS", "AT", "EXPIRES", "SIZE", "PATH")
+	}
+	for _, e := range t.page {
 		how := "removed"
 		if e.Replaced {
 			how = "replaced"
 		}
-		s.printf(line, width, e.ID, how, when(e.Removed), when(e.Expires), etc.FormatBytes(e.Size), batch.Quote(e.Path))
+		t.printf(line, t.width, e.ID, how, when(e.Removed), when(e.Expires), etc.FormatBytes(e.Size), batch.Quote(e.Path))
 	}
-	return nil
+	t.page = t.page[:0]
 }

@@ -120,7 +120,7 @@ func (s *server) remove(r request) error {
 	case err != nil:
 		return err
 	case r.kind == sftpwire.TypeRmdir:
-		return s.caller.Files().Rmdir(p)
+		return s.session.Rmdir(p)
 	case s.isOpenSSH():
 		return s.session.Remove(s.in.connected, p)
 	}

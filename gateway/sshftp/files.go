@@ -70,7 +70,7 @@ func (s *session) change(ctx context.Context, c gridftp.Command) (gridftp.Reply,
 	case "MKD":
 		return gridftp.Replyf(257, "%s was made.", quote(p)), s.caller.Files().Mkdir(p, nil)
 	case "RMD":
-		return gridftp.Replyf(250, "%s was removed.", p), s.caller.Files().Rmdir(p)
+		return gridftp.Replyf(250, "%s was removed.", p), s.jobs.Rmdir(p)
 	case "DELE":
 		return gridftp.Replyf(250, "%s was removed.", p), s.jobs.Remove(ctx, p)
 	case "RNFR":

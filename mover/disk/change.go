@@ -48,19 +48,6 @@ func (d *Disk) Mkdir(path string, mode *fs.FileMode, parents bool) (err error) {
 	return cmp.Or(err, at.dir.sync())
 }
 
-// Rmdir removes an empty directory. An upload's hidden temporary file makes a directory non-empty.
-func (d *Disk) Rmdir(path string) error {
-	return d.withPlace("remove the directory", path, func(at *place) error {
-		if st, err := at.stat(); err != nil || !isDir(st) {
-			return cmp.Or(err, notDir(at.path))
-		}
-		if err := unix.Unlinkat(at.dir.fd(), at.name, unix.AT_REMOVEDIR); err != nil {
-			return missingMeans(notFound(path), err)
-		}
-		return at.dir.sync()
-	})
-}
-
 // Chmod sets the mode of a file or directory. It refuses setuid and setgid on files: they
 // belong to the daemon's account, so anybody could run them with the daemon's rights.
 func (d *Disk) Chmod(path string, mode fs.FileMode) error {

@@ -47,6 +47,8 @@ type Disk struct {
 	syncs   dirSyncs
 	mounts  mountWatch
 
+	inspected atomic.Int64 // how many trash entries were opened, so that tests can count the work of a search
+
 	// renameat2 is the system call, whose flags some file systems refuse.
 	renameat2 func(fromDir int, from string, toDir int, to string, flags uint) error
 

@@ -24,7 +24,7 @@ func wantUnavailable(t *testing.T, d *Disk) {
 	_, errs["Fence"] = d.Fence(path, job.Attempt{Job: 1, N: 1})
 	errs["Expire"] = d.Expire(t.Context(), time.Now(), nil)
 	errs["Trash"] = nil
-	for _, err := range d.Trash() {
+	for _, err := range d.Trash(t.Context(), d.root) {
 		errs["Trash"] = err
 	}
 	for call, err := range errs {

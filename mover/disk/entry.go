@@ -32,6 +32,8 @@ const (
 	labelSuffix = ".json"
 	keyLen      = 16 // hex digits of the hash of the path
 	bucketLen   = 3  // leading digits of the key that name the bucket
+	tagLen      = 3  // hex digits of one tag; see tagsOf
+	maxTags     = 12
 )
 
 // private is the umask of the trash, where files lack the protection of their original directories.
@@ -46,6 +48,12 @@ type label struct {
 
 	// Successor is the inode of the file that replaced the trashed file, or 0 for a removal.
 	Successor uint64 `json:"successor,omitempty"`
+
+	// Client and Removal are as in Remover. Parent is the directory that held Path, just before the removal.
+	// Only PlanUndelete reads these three, and older versions of GridMS neither write nor read them.
+	Client  bool     `json:"client,omitempty"`
+	Removal string   `json:"removal,omitempty"`
+	Parent  dirState `json:"parent,omitzero"`
 }
 
 // An entry is a handle on a trash entry, any part of which may be missing.
@@ -61,20 +69,32 @@ func keyOf(relative string) string {
 
 func bucketOf(key string) []string { return []string{job.HiddenPrefix, trashName, key[:bucketLen]} }
 
-// idPrefix returns the start of the ids of attempt a's trash entries. The rest of an id is
-// random, since a rebuilt cluster numbers its jobs from 1 again.
-func idPrefix(a job.Attempt) string { return fmt.Sprintf("%d-%d-", a.Job, a.N) }
-
-func (e *entry) id() string { return e.name[keyLen+1:] }
-
-// newEntry makes a durable, empty entry for the file at p.
-func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) (*entry, error) {
-	_, relative, err := d.confine(p)
-	if err != nil {
-		return nil, err
+// tagsOf returns a short hash for each of the first maxTags levels of the path relative. The id of a trash entry
+// ends with the tags of its path. So a search below a directory opens only the entries whose tags begin with
+// the directory's tags, and the trash needs no index that a crash or an older DM could leave incomplete.
+func tagsOf(relative string) (tags string) {
+	if relative == "." {
+		return ""
 	}
-	key := keyOf(relative)
-	bucket, err := d.walk(bucketOf(key), func(parent directory, name string) (directory, error) {
+	names := strings.Split(relative, "/")
+	for depth := range min(len(names), maxTags) {
+		tags += keyOf(strings.Join(names[:depth+1], "/"))[:tagLen]
+	}
+	return tags
+}
+
+// mayBeBelow reports whether the entry may be for a path that has the given tags, or for one below that path.
+// An entry that an older version of GridMS wrote has no tags, so it may be for any path.
+func (e *entry) mayBeBelow(tags string) bool {
+	parts := strings.Split(e.id(), "-") // the job, the attempt, a random text and the tags
+	return len(parts) != 4 || strings.HasPrefix(parts[3], tags)
+}
+
+func randomText() string { return strings.ToLower(rand.Text()[:8]) }
+
+// makeBucket opens the bucket of key, and creates it durably if it is missing.
+func (d *Disk) makeBucket(key string) (directory, error) {
+	return d.walk(bucketOf(key), func(parent directory, name string) (directory, error) {
 		dir, err := private.enterOrMake(parent, name)
 		if err == nil {
 			if err = parent.sync(); err != nil {
@@ -83,16 +103,32 @@ func (d *Disk) newEntry(p string, a job.Attempt, user string, successor uint64) 
 		}
 		return dir, err
 	})
+}
+
+// idPrefix returns the start of the ids of attempt a's trash entries. A random text
+// follows it, since a rebuilt cluster numbers its jobs from 1 again.
+func idPrefix(a job.Attempt) string { return fmt.Sprintf("%d-%d-", a.Job, a.N) }
+
+func (e *entry) id() string { return e.name[keyLen+1:] }
+
+// newEntry makes a durable, empty entry for the file at p. It fills in the format, path and time of the label l.
+func (d *Disk) newEntry(p string, a job.Attempt, l label) (*entry, error) {
+	_, relative, err := d.confine(p)
 	if err != nil {
 		return nil, err
 	}
-	removed, err := d.removalTime(bucket, key)
+	key := keyOf(relative)
+	bucket, err := d.makeBucket(key)
 	if err != nil {
+		return nil, err
+	}
+	l.Format, l.Path = format, relative
+	if l.Removed, err = d.removalTime(bucket, key); err != nil {
 		bucket.close()
 		return nil, err
 	}
-	e := &entry{bucket: bucket, name: key + "-" + idPrefix(a) + strings.ToLower(rand.Text()[:8])}
-	if err := e.make(label{format, relative, user, removed, successor}); err != nil {
+	e := &entry{bucket: bucket, name: key + "-" + idPrefix(a) + randomText() + "-" + tagsOf(relative)}
+	if err := e.make(l); err != nil {
 		_, _ = e.removeIfEmpty() // on failure, Fence or Expire removes the entry
 		e.close()
 		return nil, err
@@ -174,20 +210,36 @@ func (d *Disk) withEntries(p, prefix string, use func([]*entry) error) error {
 
 // entriesIn lists the entries whose names begin with prefix.
 func entriesIn(bucket directory, prefix string) ([]*entry, error) {
+	c, err := readBucket(bucket, prefix)
+	return c.entries, err
+}
+
+// contents are the names in one bucket, by what they hold.
+type contents struct {
+	bucket  directory
+	entries []*entry
+	others  []string // memos, and the links of unfinished removals
+}
+
+// readBucket lists the names in bucket that begin with prefix.
+func readBucket(bucket directory, prefix string) (contents, error) {
+	c := contents{bucket: bucket}
 	found := map[string]bool{} // an entry has two names: its directory and its label
 	for name, err := range bucket.names() {
-		if err != nil {
-			return nil, err
-		}
-		if strings.HasPrefix(name, prefix) && strings.IndexByte(name, '-') == keyLen {
+		switch {
+		case err != nil:
+			return contents{}, err
+		case !strings.HasPrefix(name, prefix):
+		case strings.IndexByte(name, '-') == keyLen:
 			found[strings.TrimSuffix(name, labelSuffix)] = true
+		default:
+			c.others = append(c.others, name)
 		}
 	}
-	var entries []*entry
 	for _, name := range slices.Sorted(maps.Keys(found)) {
-		entries = append(entries, &entry{bucket: bucket, name: name})
+		c.entries = append(c.entries, &entry{bucket: bucket, name: name})
 	}
-	return entries, nil
+	return c, nil
 }
 
 // label reads and checks e's label. A missing label gives errDamaged.

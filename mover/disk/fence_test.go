@@ -38,7 +38,7 @@ func storing(replace bool) func(*Disk, string, job.Attempt, func() error) error 
 func deeds() []deed {
 	old := func(s *site) { s.store(target, "old") }
 	remove := func(d *Disk, path string, a job.Attempt, permit func() error) error {
-		return d.Remove(path, a, "bob", permit)
+		return d.Remove(path, a, bob, permit)
 	}
 	undelete := func(d *Disk, path string, a job.Attempt, permit func() error) error {
 		return d.Undelete(path, "", a, permit)

@@ -62,7 +62,7 @@ type move struct {
 func (m move) file() error {
 	d := m.src.disk
 	// Remove the old name by renaming it into a trash entry, so that Fence can stop that step too.
-	exit, err := d.newEntry(m.src.path, m.attempt, m.user, 0)
+	exit, err := d.newEntry(m.src.path, m.attempt, label{User: m.user})
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func TestLinksAreNeitherMovedNorChanged(t *testing.T) {
 		"moving onto it":       s.Move(s.path("dir/sub/a"), link, s.attempt(), "ann", true, nil),
 		"moving its directory": s.Move(s.path("dir"), s.path("b"), s.attempt(), "ann", true, nil),
 		"Chmod":                s.Chmod(link, 0o777), "Chtimes": s.Chtimes(link, time.Now()), "Touch": s.Touch(link),
-		"Mkdir": s.Mkdir(link, nil, true), "Rmdir": s.Rmdir(link),
+		"Mkdir": s.Mkdir(link, nil, true), "Rmdir": s.Rmdir(link, bob),
 	} {
 		wantCode(t, what, err, job.ErrDenied)
 	}

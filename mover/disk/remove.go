@@ -18,7 +18,7 @@ func ask(permit func() error) error {
 
 // Remove moves the regular file at path to the trash, if permit agrees. A directory gives
 // job.ErrUsage. After an error, call Fence to learn whether the file was removed.
-func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() error) (err error) {
+func (d *Disk) Remove(path string, a job.Attempt, by Remover, permit func() error) (err error) {
 	defer explain(&err, "remove", path)
 	at, err := d.find(path)
 	if err != nil {
@@ -29,6 +29,10 @@ func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() err
 	if err != nil {
 		return err
 	}
+	parent, err := fstat(at.dir.file) // before checkCanUndelete, which may change the directory's mtime
+	if err != nil {
+		return err
+	}
 	if err := at.checkCanUndelete(file, a.TempName()); err != nil {
 		return err
 	}
@@ -36,7 +40,7 @@ func (d *Disk) Remove(path string, a job.Attempt, user string, permit func() err
 	if err := d.hook("remove.entry"); err != nil {
 		return err
 	}
-	e, err := d.newEntry(path, a, user, 0)
+	e, err := d.newEntry(path, a, by.label(parent))
 	if err != nil {
 		return err
 	}

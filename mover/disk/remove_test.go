@@ -40,11 +40,11 @@ func TestAnotherAccountsFileIsRemovedOnlyIfItCanBeUndeleted(t *testing.T) {
 		testutil.Must(t, os.Chmod(s.path(name), mode))
 	}
 
-	err := withoutPrivileges(func() error { return s.Remove(s.path("read-only"), s.attempt(), "bob", nil) })
+	err := withoutPrivileges(func() error { return s.Remove(s.path("read-only"), s.attempt(), bob, nil) })
 	wantCode(t, "Remove", err, job.ErrDenied)
 	s.wantContent("read-only", "data")
 
-	testutil.Must(t, withoutPrivileges(func() error { return s.Remove(s.path("writable"), s.attempt(), "bob", nil) }))
+	testutil.Must(t, withoutPrivileges(func() error { return s.Remove(s.path("writable"), s.attempt(), bob, nil) }))
 	s.wantTidy("data")
 	testutil.Must(t, withoutPrivileges(func() error { return s.Undelete(s.path("writable"), "", s.attempt(), nil) }))
 	s.wantContent("writable", "data")
@@ -56,7 +56,7 @@ func TestUndeleteBringsBackTheLastRemovalWhateverTheClocksSaid(t *testing.T) {
 	ahead := s.dm(nil)
 	ahead.Now = func() time.Time { return time.Now().Add(10 * time.Minute) }
 	s.store("a", "first")
-	testutil.Must(t, ahead.Remove(s.path("a"), s.attempt(), "bob", nil))
+	testutil.Must(t, ahead.Remove(s.path("a"), s.attempt(), bob, nil))
 	s.store("a", "second")
 	s.remove("a")
 	testutil.Must(t, s.Undelete(s.path("a"), "", s.attempt(), nil))

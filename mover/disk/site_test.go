@@ -23,6 +23,8 @@ type site struct {
 	jobs job.ID
 }
 
+var bob = Remover{User: "bob"}
+
 func newSite(t *testing.T) *site { return siteAt(t, t.TempDir()) }
 
 func siteAt(t *testing.T, root string) *site {
@@ -100,7 +102,7 @@ func (s *site) store(name, content string) {
 
 func (s *site) remove(name string) {
 	s.t.Helper()
-	testutil.Must(s.t, s.Remove(s.path(name), s.attempt(), "bob", nil))
+	testutil.Must(s.t, s.Remove(s.path(name), s.attempt(), bob, nil))
 }
 
 func (s *site) stat(name string) Info {
@@ -129,7 +131,7 @@ func (s *site) wantContent(name, want string) {
 func (s *site) entries() []Entry {
 	s.t.Helper()
 	var all []Entry
-	for e, err := range s.Trash() {
+	for e, err := range s.Trash(s.t.Context(), s.root) {
 		testutil.Must(s.t, err)
 		all = append(all, e)
 	}
@@ -180,7 +182,7 @@ func everyCall(d *Disk, path string) map[string]error {
 	return map[string]error{
 		"Stat": statErr, "Open": openErr,
 		"store":    upload(d, path, "new", a, Commit{Replace: true}),
-		"Remove":   d.Remove(path, a, "bob", nil),
+		"Remove":   d.Remove(path, a, bob, nil),
 		"Undelete": d.Undelete(path, "", a, nil),
 	}
 }

@@ -54,7 +54,7 @@ func (d *Disk) Sweep(t TempFile) (err error) {
 	if replaced == nil {
 		return cmp.Or(dir.unlink(name), dir.sync())
 	}
-	e, err := d.newEntry(path.Join(t.Dir, path.Base(replaced.Path)), t.Attempt, replaced.User, replaced.Successor)
+	e, err := d.newEntry(path.Join(t.Dir, path.Base(replaced.Path)), t.Attempt, label{User: replaced.User, Successor: replaced.Successor})
 	if err != nil {
 		return err
 	}
@@ -69,9 +69,9 @@ func (d *Disk) Sweep(t TempFile) (err error) {
 // returns nil if there is none, or if temp is safe to delete: it is the new file, or the trash
 // already holds it. It searches the whole trash, since the attempt's original path is not known.
 func (d *Disk) swappedOut(a job.Attempt, temp unix.Stat_t) (replaced *label, first error) {
-	for entries, err := range d.buckets {
+	for c, err := range d.buckets {
 		first = cmp.Or(first, err)
-		for _, e := range entries {
+		for _, e := range c.entries {
 			if !strings.HasPrefix(e.id(), idPrefix(a)) {
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"path"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,10 +28,13 @@ type Entry struct {
 	Removed  time.Time
 	Expires  time.Time
 	Replaced bool
+
+	label label
 }
 
 // inspect describes e and its file. An empty entry gives ENOENT.
 func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
+	d.inspected.Add(1)
 	file, removed, err := e.data()
 	if err != nil {
 		return Entry{}, file, err
@@ -50,47 +54,50 @@ func (d *Disk) inspect(e *entry) (Entry, unix.Stat_t, error) {
 	return Entry{
 		ID: e.id(), Path: path.Join(d.root, l.Path), User: l.User, Size: file.Size,
 		File:    path.Join(d.root, path.Join(bucketOf(e.name)...), e.name, dataName),
-		Removed: removed, Expires: removed.Add(d.keep), Replaced: l.Successor != 0,
+		Removed: removed, Expires: removed.Add(d.keep), Replaced: l.Successor != 0, label: l,
 	}, file, nil
 }
 
-// buckets yields the entries of the trash, one bucket at a time. They are valid only during
+// buckets yields the contents of the trash, one bucket at a time. They are valid only during
 // that yield. For an unreadable bucket it yields an error, and continues.
-func (d *Disk) buckets(yield func([]*entry, error) bool) {
+func (d *Disk) buckets(yield func(contents, error) bool) {
 	trash, err := d.walk([]string{job.HiddenPrefix, trashName}, directory.enter)
 	if err != nil {
-		yield(nil, missingOK(err)) // a missing trash counts as one empty bucket
+		yield(contents{}, missingOK(err)) // a missing trash counts as one empty bucket
 		return
 	}
 	defer trash.close()
 	yieldBucket := func(name string) bool {
 		bucket, err := trash.enter(name)
 		if err != nil {
-			return yield(nil, err)
+			return yield(contents{}, err)
 		}
 		defer bucket.close()
-		return yield(entriesIn(bucket, name))
+		return yield(readBucket(bucket, ""))
 	}
 	for name, err := range trash.names() {
 		if err != nil {
-			yield(nil, err)
+			yield(contents{}, err)
 		} else if len(name) == bucketLen && !yieldBucket(name) {
 			return
 		}
 	}
 }
 
-// Trash yields every entry, in no particular order. If some could not be read,
-// one error follows all those that could.
-func (d *Disk) Trash() iter.Seq2[Entry, error] {
+// Trash yields the entries for the paths in dirs and below them, in no particular order. It reads the names of all
+// entries, but opens only those that may match: see tagsOf. If some could not be read, one error follows all
+// those that could.
+func (d *Disk) Trash(ctx context.Context, dirs ...string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		var first error
-		for entries, err := range d.buckets {
+		for c, err := range d.buckets {
+			if first = cmp.Or(ctx.Err(), first, err); ctx.Err() != nil {
+				break
+			}
+			entries, err := d.entriesBelow(c, dirs)
 			first = cmp.Or(first, err)
 			for _, e := range entries {
-				if seen, _, err := d.inspect(e); err != nil {
-					first = cmp.Or(first, missingOK(err))
-				} else if !yield(seen, nil) {
+				if !yield(e, nil) {
 					return
 				}
 			}
@@ -102,16 +109,60 @@ func (d *Disk) Trash() iter.Seq2[Entry, error] {
 	}
 }
 
+// entriesBelow describes those of c's entries that are for the paths in dirs or below them. If it cannot read an
+// entry, it returns the others and an error.
+func (d *Disk) entriesBelow(c contents, dirs []string) (found []Entry, first error) {
+	var tags []string
+	for _, dir := range dirs {
+		if job.Within(d.root, dir) {
+			tags = append(tags, "")
+		} else if _, relative, err := d.confine(dir); err == nil { // a path outside the archive has no entries
+			tags = append(tags, tagsOf(relative))
+		}
+	}
+	for _, e := range c.entries {
+		if !slices.ContainsFunc(tags, e.mayBeBelow) {
+			continue
+		}
+		seen, _, err := d.inspect(e)
+		if err != nil {
+			first = cmp.Or(first, missingOK(err))
+		} else if slices.ContainsFunc(dirs, func(dir string) bool { return job.Within(seen.Path, dir) }) {
+			found = append(found, seen)
+		}
+	}
+	return found, first
+}
+
+// Purge destroys the file of an entry that Trash has listed. It reports false if the entry has gone meanwhile.
+//
+// Purge only ever unlinks the name in the trash. An Undelete that has already linked the file to its temporary name
+// still succeeds, and one that has not fails.
+func (d *Disk) Purge(listed Entry) (purged bool, err error) {
+	defer explain(&err, "purge", listed.Path)
+	err = d.withEntries(listed.Path, listed.ID, func(entries []*entry) error {
+		for _, e := range entries {
+			if _, _, err := e.data(); e.id() != listed.ID || missing(err) {
+				continue
+			}
+			purged = true
+			return e.drop()
+		}
+		return nil
+	})
+	return purged && err == nil, err
+}
+
 // Expire deletes the trash entries that have expired by now. It passes each batch to announce
 // before deleting it, and stops if announce fails. It keeps an entry whose label is damaged,
 // and returns an error for it. It silently keeps an entry in a newer format.
 func (d *Disk) Expire(ctx context.Context, now time.Time, announce func([]Entry) error) (first error) {
 	defer explain(&first, "empty the trash of", d.root)
-	for entries, err := range d.buckets {
-		first = cmp.Or(first, err)
+	for c, err := range d.buckets {
+		first = cmp.Or(first, err, d.expireMemos(c, now))
 		var due []*entry
 		var described []Entry
-		for _, e := range entries {
+		for _, e := range c.entries {
 			if err := ctx.Err(); err != nil {
 				return cmp.Or(first, err)
 			}

@@ -35,7 +35,7 @@ func TestEveryVersionCanBeBroughtBack(t *testing.T) {
 	before := s.stat("dir/a")
 	s.store("dir/a", "second")
 	s.remove("dir/a")
-	wantCode(t, "a second Remove", s.Remove(s.path("dir/a"), s.attempt(), "bob", nil), job.ErrNotFound)
+	wantCode(t, "a second Remove", s.Remove(s.path("dir/a"), s.attempt(), bob, nil), job.ErrNotFound)
 	testutil.Must(t, os.Remove(s.path("dir")))
 
 	entries := s.entries()
@@ -43,7 +43,7 @@ func TestEveryVersionCanBeBroughtBack(t *testing.T) {
 		got := entries[i]
 		want.ID, want.Path, want.Removed, want.Expires = got.ID, s.path("dir/a"), got.Removed, got.Removed.Add(14*24*time.Hour)
 		want.File = s.inTrash("*-" + got.ID + "/data")[0]
-		if got != want {
+		if want.label = got.label; got != want {
 			t.Errorf("entry %d is %+v, want %+v", i, got, want)
 		}
 	}
@@ -98,7 +98,7 @@ func TestEntriesStayApartWhenJobIDsAreReused(t *testing.T) {
 func TestALinkThatTakesTheNameIsNotTrashed(t *testing.T) {
 	s := newSite(t)
 	s.store("a", "data")
-	err := s.Remove(s.path("a"), s.attempt(), "bob", func() error {
+	err := s.Remove(s.path("a"), s.attempt(), bob, func() error {
 		return errors.Join(os.Rename(s.path("a"), s.path("b")), os.Symlink("b", s.path("a")))
 	})
 	wantCode(t, "Remove", err, job.ErrFailed)
@@ -110,7 +110,7 @@ func TestAFileOnAnotherFileSystemThanTheTrashStays(t *testing.T) {
 	testutil.Must(t, os.Mkdir(s.path("sub"), 0o755))
 	mount(t, s.path("sub"), "tmpfs", "size=1m")
 	s.store("sub/a", "old")
-	wantCode(t, "Remove", s.Remove(s.path("sub/a"), s.attempt(), "bob", nil), job.ErrImpossible)
+	wantCode(t, "Remove", s.Remove(s.path("sub/a"), s.attempt(), bob, nil), job.ErrImpossible)
 	wantCode(t, "a replace", upload(s.Disk, s.path("sub/a"), "new", s.attempt(), Commit{Replace: true}), job.ErrImpossible)
 	s.wantContent("sub/a", "old")
 	s.wantTidy()
@@ -147,7 +147,7 @@ func TestEntriesExpireByTimeOfRemoval(t *testing.T) {
 func TestAbandonedEntriesAreSweptAfterADay(t *testing.T) {
 	s := newSite(t)
 	for _, lost := range []string{"nothing", "label", "folder"} {
-		e, err := s.newEntry(s.path(lost), s.attempt(), "bob", 0)
+		e, err := s.newEntry(s.path(lost), s.attempt(), label{User: "bob"})
 		testutil.Must(t, err)
 		e.close()
 		if suffix, ok := map[string]string{"label": labelSuffix, "folder": ""}[lost]; ok {
@@ -172,7 +172,7 @@ func TestAnEntryThatCannotBeReadIsKeptAndHidesNoOther(t *testing.T) {
 		s.remove("plain")
 
 		var errs []error
-		for _, err := range s.Trash() {
+		for _, err := range s.Trash(t.Context(), s.root) {
 			errs = append(errs, err)
 		}
 		if len(errs) != 2 || errs[0] != nil || !errors.Is(errs[1], want) {
@@ -190,7 +190,7 @@ func TestAnEntryThatCannotBeReadIsKeptAndHidesNoOther(t *testing.T) {
 
 func TestANewerEntryIsNotTakenForAnEmptyOne(t *testing.T) {
 	s := newSite(t)
-	e, err := s.newEntry(s.path("a"), s.attempt(), "bob", 0)
+	e, err := s.newEntry(s.path("a"), s.attempt(), label{User: "bob"})
 	testutil.Must(t, err)
 	e.close()
 	testutil.Must(t, os.WriteFile(s.inTrash("*.json")[0], []byte(`{"format":2}`), 0o600))

@@ -270,7 +270,7 @@ func (u *Upload) publish(st unix.Stat_t, replace bool, user string, permit func(
 		if err := u.at.disk.hook("upload.entry"); err != nil {
 			return err
 		}
-		if u.entry, err = u.at.disk.newEntry(u.at.path, u.attempt, user, st.Ino); err != nil {
+		if u.entry, err = u.at.disk.newEntry(u.at.path, u.attempt, label{User: user, Successor: st.Ino}); err != nil {
 			return err
 		}
 	}

@@ -235,7 +235,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		t.Errorf("Space = %d, %d, %v", free, total, err)
 	}
 	wantCode(t, "Commit", u.Commit(Commit{Size: 2 << 20}), job.ErrUnavailable)
-	wantCode(t, "Remove", s.Remove(s.path("a"), s.attempt(), "bob", nil), job.ErrUnavailable)
+	wantCode(t, "Remove", s.Remove(s.path("a"), s.attempt(), bob, nil), job.ErrUnavailable)
 	wantCode(t, "a replace", upload(s.Disk, s.path("a"), "", s.attempt(), Commit{Replace: true}), job.ErrUnavailable)
 	testutil.Must(t, u.Abort())
 	s.wantContent("a", "old")

@@ -32,7 +32,7 @@ func (r *Room) releaseTrash(ctx context.Context) {
 	}
 	var onDisk int64
 	sizes := map[string]int64{}
-	for entry, err := range r.m.disk.Trash() {
+	for entry, err := range r.m.disk.Trash(ctx, r.m.disk.Root()) {
 		if err != nil || ctx.Err() != nil {
 			break // the chore that empties the trash reports this
 		}

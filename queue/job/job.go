@@ -134,6 +134,10 @@ type Terms struct {
 
 	// Subgroups lists the directories below a tree job's Path whose files are not accounted to Group.
 	Subgroups []Subgroup `json:"subgroups,omitempty" cbor:"8,keyasint,omitempty"`
+
+	// Removal is the id of the "rm -r" or "remove -r" that this remove is part of. The file's label in the
+	// trash keeps the id, so that "undelete -r" brings back exactly the files of one removal.
+	Removal string `json:"removal,omitempty" cbor:"14,keyasint,omitempty"`
 }
 
 // A Client is the connection that an attached job belongs to.

@@ -58,7 +58,7 @@ func LevelOf(c Command) int {
 
 // levelOfRequest returns the level of a command that brings r into the queue.
 func levelOfRequest(r *job.Request) int {
-	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() {
+	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() || r.Removal != "" {
 		return 2
 	}
 	return levelOfPaths(r.Path, r.FESPath, r.To)

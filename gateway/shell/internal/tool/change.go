@@ -85,7 +85,7 @@ func (c *call) removeDir(name string) error {
 	if _, err := c.Files.Resolve(name); err == nil && isDot(name) {
 		return errDot
 	}
-	return c.Files.Rmdir(name)
+	return c.Files.Rmdir(name, "")
 }
 
 var mv = withFlags("f,force n,no-clobber v,verbose T,no-target-directory t,target-directory=", 1, func(f flags) (_ action, err error) {

@@ -14,9 +14,11 @@ var rm = withFlags("f,force r,R,recursive d,dir v,verbose", 0, func(f flags) (ac
 		return nil, errNoOperand
 	}
 	return func(ctx context.Context, c *call) {
-		r := &removal{call: c, flags: f}
+		r := &removal{call: c, flags: f, idOf: map[string]string{}}
+		var id string // of the operand that is being walked
 		w := walker{call: c, enter: func(file, int) bool { return f.has("r") }, leave: func(at file, _ int) {
 			r.pending = append(r.pending, at)
+			r.idOf[at.Path] = id
 			if len(r.pending) == removeBatch {
 				r.flush(ctx)
 			}
@@ -29,7 +31,10 @@ var rm = withFlags("f,force r,R,recursive d,dir v,verbose", 0, func(f flags) (ac
 				err = syscall.EISDIR
 			case isDot(name):
 				err = errDot
-			default:
+			case f.has("r"):
+				id, err = c.Files.BeginRemoval(top.Path, top.IsDir())
+			}
+			if err == nil {
 				w.walk(ctx, top, 0)
 			}
 			r.report(top, err)
@@ -43,6 +48,9 @@ type removal struct {
 	*call
 	flags   flags
 	pending []file // a directory comes after its contents
+
+	// idOf has, for the path of each pending file, the id of the recursive removal that the file is part of, or "".
+	idOf map[string]string
 }
 
 func (r *removal) flush(ctx context.Context) {
@@ -52,14 +60,14 @@ func (r *removal) flush(ctx context.Context) {
 			paths = append(paths, f.Path)
 		}
 	}
-	errs := r.Files.RemoveEach(ctx, paths)
+	errs := r.Files.RemoveEach(ctx, paths, r.idOf)
 	for _, f := range r.pending {
 		var err error
 		what := fmt.Sprintf("'%s'", f.shown)
 		if f.IsDir() {
 			err, what = ctx.Err(), "directory "+what
 			if err == nil {
-				err = r.Files.Rmdir(f.Path)
+				err = r.Files.Rmdir(f.Path, r.idOf[f.Path])
 			}
 		} else {
 			err, errs = errs[0], errs[1:]
@@ -70,6 +78,7 @@ func (r *removal) flush(ctx context.Context) {
 		}
 	}
 	r.pending = nil
+	clear(r.idOf)
 }
 
 func (r *removal) report(f file, err error) {
