@@ -34,7 +34,7 @@ func (s *site) plantTree(top string) {
 	}
 	for i, name := range names {
 		testutil.Must(s.t, os.Chmod(s.path(top+"/"+name), modes[name]))
-		setModTime(s.t, s.path(top+"/"+name), time.Unix(1e9+int64(i), 123456789))
+		touchAt(s.t, s.path(top+"/"+name), time.Unix(1e9+int64(i), 123456789))
 	}
 }
 
