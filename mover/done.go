@@ -50,6 +50,40 @@ func (m *Mover) Holds(ctx context.Context, j job.Job, repeat bool) bool {
 	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
 }
 
+// AlreadyStored reports for each member of a tree whether it needs no job, because the archive holds
+// an intact copy of its source. sources describes each request's source as it is now. Like Holds, it
+// trusts a size and an mtime only if the copy was made from this very source, when that was not fresh.
+func (m *Mover) AlreadyStored(ctx context.Context, requests []job.Request, sources []fes.Info) []bool {
+	var (
+		candidates []int
+		paths      []string
+	)
+	for i := range requests {
+		if r := &requests[i]; m.recordedAsCopyOf(r, sources[i]) {
+			candidates, paths = append(candidates, i), append(paths, r.Path)
+		}
+	}
+	stored := make([]bool, len(requests))
+	if len(candidates) > 0 {
+		for n, reliable := range m.cfg.Tape.Reliable(ctx, paths, requests[0].UntilTape) { // members share their options
+			stored[candidates[n]] = reliable
+		}
+	}
+	return stored
+}
+
+func (m *Mover) recordedAsCopyOf(r *job.Request, source fes.Info) bool {
+	if r.Replace || r.DeleteSource { // these options need the archived bytes read
+		return false
+	}
+	info, err := m.Stat(r.Path)
+	if err != nil || !info.Untouched() || info.RecordFault != nil || info.Size != source.Size || info.Record.Size != source.Size {
+		return false
+	}
+	from := info.Record.Source
+	return from.FES == r.FES && from.Path == r.FESPath && from.ModTime.Equal(source.ModTime) && !from.Fresh && attrsMatch(job.Store, info, source)
+}
+
 // stillArchived checks that the archive holds the file that j delivered or read.
 func (m *Mover) stillArchived(j *job.Job) error {
 	info, err := m.Stat(j.Path)
@@ -260,6 +294,35 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 	if err != nil {
 		return result, err
 	}
+	return a.keepRestored(ctx, f, dest, old, result, hasher.Set())
+}
+
+// findRestoredOffline handles a restore whose file is only on tape. It succeeds if dest has that file's
+// size and mtime, and the checksums of its record. Otherwise the file must be recalled: it returns tape.ErrOffline.
+func (a *attempt) findRestoredOffline(ctx context.Context, dest *remote) (job.Result, error) {
+	f, err := a.open(a.job.Path)
+	if err != nil {
+		return job.Result{}, err
+	}
+	defer f.Close()
+	old, err := dest.stat(ctx)
+	// Adler-32 alone collides too easily to stand in for the bytes.
+	if err != nil || !f.Untouched() || f.Record.CRC32C == nil || old.Size != f.Size || !sameModTime(f.ModTime, old.ExactModTime) {
+		return job.Result{}, tape.ErrOffline
+	}
+	hasher := a.hasher(f.Record)
+	if err := dest.read(ctx, 0, f.Size, hasher); err != nil {
+		return job.Result{}, err
+	}
+	read := hasher.Set()
+	if got, _ := unexpected(&a.job, read); got != "" || !read.Matches(f.Record.Set) {
+		return job.Result{}, tape.ErrOffline
+	}
+	return a.keepRestored(ctx, f, dest, old, job.Result{Size: f.Size, Sum: read.Adler32, ModTime: f.ModTime}, read)
+}
+
+// keepRestored ends a restore whose destination, with the stat old and the checksums read, equals f.
+func (a *attempt) keepRestored(ctx context.Context, f *disk.File, dest *remote, old fes.Info, result job.Result, read checksum.Set) (_ job.Result, err error) {
 	if a.job.Preserve {
 		// Setting the mtime would hide a write to dest during the comparison, so look for one first.
 		if err := checkUnchanged(ctx, dest, old); err != nil {
@@ -269,7 +332,7 @@ func (a *attempt) findRestored(ctx context.Context, f *disk.File, dest *remote, 
 			return result, err
 		}
 	}
-	result.Remote = a.describeRestored(dest, old, hasher.Set())
+	result.Remote = a.describeRestored(dest, old, read)
 
 	// Whoever wrote the file may have died before its fsyncs.
 	if err := dest.sync(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"gridms/checksum"
 	"gridms/mover/disk"
 	"gridms/mover/fes"
+	"gridms/mover/tape"
 	"gridms/queue/job"
 )
 
@@ -25,6 +26,9 @@ func (a *attempt) restore(ctx context.Context) (job.Result, error) {
 		return job.Result{}, err
 	}
 	f, err := a.openOnline(ctx)
+	if errors.Is(err, tape.ErrOffline) && j.MayRestoreWithoutRecall() {
+		return a.findRestoredOffline(ctx, dest)
+	}
 	if err != nil {
 		return job.Result{}, err
 	}

@@ -86,6 +86,8 @@ func (e *explainer) whyQueued(j *job.Job) string {
 		return e.askScheduler(j)
 	case job.ForSlot:
 		return e.askScheduler(j)
+	case job.ForListing, job.ForRoom, job.ForMembers, job.ForDirectories:
+		return whyTreeWaits(j)
 	default:
 		return "its last attempt is still stopping"
 	}

@@ -102,7 +102,7 @@ func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
 	for _, l := range r.lanes {
 		if l.Wait == job.ForSlot || l.Wait == job.ForRecall {
 			s.Queues = append(s.Queues, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: q.next(l)})
-		} else if l.Kind.Reads() && (l.Wait == job.ForProbe || l.State == job.Recalling) {
+		} else if l.Kind.Reads() && (l.Wait == job.ForProbe || l.Wait == job.ForListing || l.State == job.Recalling) {
 			s.Upstream = append(s.Upstream, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: q.next(l)})
 		}
 	}

@@ -1,7 +1,10 @@
 package queue
 
 import (
+	"cmp"
+	"fmt"
 	"iter"
+	"slices"
 
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -30,5 +33,31 @@ func (q *Queue) TreeFailures(tree job.ID) iter.Seq2[TreeEntry, error] {
 				return
 			}
 		}
+	}
+}
+
+// Trees returns the tree jobs that are under way, by rising ID. It leaves out those that are held or wait
+// to begin, and takes at most Chunk from each lane.
+func (q *Queue) Trees() (trees []job.Job, err error) {
+	err = q.Read(func(v *ledger.View) { trees = v.Trees(Chunk) })
+	slices.SortFunc(trees, func(a, b job.Job) int { return cmp.Compare(a.ID, b.ID) })
+	return trees, err
+}
+
+// whyTreeWaits says how far a tree job is that is under way.
+func whyTreeWaits(j *job.Job) string {
+	progress := fmt.Sprintf("%d of %d files are done", j.Tree.Done, j.Tree.Files)
+	if j.Tree.Failed > 0 {
+		progress += fmt.Sprintf(", and %d have failed", j.Tree.Failed)
+	}
+	switch j.Wait {
+	case job.ForListing:
+		return "the directory is being listed; so far " + progress
+	case job.ForRoom:
+		return "the listing waits for room in the queue (max_queued); so far " + progress
+	case job.ForDirectories:
+		return "the directories are being finished; " + progress
+	default:
+		return "each file has a job; " + progress
 	}
 }

@@ -86,6 +86,8 @@ func (g *retryGuard) outdated(ctx context.Context, id job.ID) (why string, err e
 	}
 	var atRisk bool
 	switch {
+	case j.Recursive && (j.Kind == job.Remove || j.Replace):
+		return "it would list " + j.Path + " again, and could destroy files that are newer than the job", nil
 	case j.Accept:
 		return "it would accept " + j.Path + " with any damage that is newer than the job", nil
 	case j.Kind == job.Remove:

@@ -157,6 +157,18 @@ func (r rights) group(asked, p string) (string, error) {
 	return group, nil
 }
 
+// subgroups returns the paths of the [[group]] tables that lie below the directory top.
+func (r rights) subgroups(top string) (below []job.Subgroup) {
+	for _, g := range r.site.groups {
+		for _, dir := range g.Paths {
+			if dir != top && job.Within(dir, top) {
+				below = append(below, job.Subgroup{Path: dir, Group: g.Name})
+			}
+		}
+	}
+	return below
+}
+
 func (r rights) class(asked string) (string, error) {
 	switch {
 	case asked == "" && !slices.Contains(r.Classes, sched.DefaultClass):
@@ -182,6 +194,9 @@ func (r rights) check(req job.Request) (_ job.Request, err error) {
 		if req.FES, req.FESPath, err = r.fesPath(req.FES, req.FESPath); err != nil {
 			return req, err
 		}
+	}
+	if req.Subgroups = nil; req.Recursive && req.Group == "" {
+		req.Subgroups = r.subgroups(req.Path)
 	}
 	if req.Group, err = r.group(req.Group, req.Path); err != nil {
 		return req, err

@@ -1,5 +1,5 @@
-// Package steward does the leader's chores: it learns the sizes and states of files, deletes sources, removes
-// temporary files, empties the trash and walks the disk. It also runs the chores of package tape. It keeps
+// Package steward does the leader's chores: it learns the sizes and states of files, lists trees, deletes sources,
+// removes temporary files, empties the trash and walks the disk. It also runs the chores of package tape. It keeps
 // nothing that matters in memory: every chore is safe to repeat, and a new leader resumes from the rows alone.
 package steward
 
@@ -33,6 +33,9 @@ type Config struct {
 	// AuditPurges, unless nil, writes a durable line to the audit log for each file
 	// that is about to leave the trash, given as keys and values. Its error stops the purge.
 	AuditPurges func(lines [][]any) error
+
+	// Hook is as in mover.Config.
+	Hook func(step string) error
 
 	Log *slog.Logger
 }
@@ -77,6 +80,7 @@ func (s *Steward) serve(term context.Context) {
 	for _, chore := range s.cfg.Tape.Chores() {
 		repeat(s.poll, chore)
 	}
+	wg.Go(func() { s.tendTrees(term) })
 	s.dispatch(term)
 }
 

@@ -54,6 +54,7 @@ const (
 // What a tree job waits for in place of ForProbe, ForRecall and ForSlot. It stays queued until it ends.
 const (
 	ForListing     Wait = "listing"     // the steward, to list the tree and submit the members
+	ForRoom        Wait = "room"        // the limits on queued jobs, to let the listing go on
 	ForMembers     Wait = "members"     // the jobs of its files
 	ForDirectories Wait = "directories" // the steward, to finish the directories
 )

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"path"
+	"strings"
 )
 
 // A Tree is the progress of a tree job, which is a job whose request is Recursive. A tree job moves
@@ -43,6 +44,40 @@ type Tree struct {
 
 // Pending returns the number of listed files whose jobs have not ended.
 func (t Tree) Pending() int { return t.Files - t.Done - t.Failed }
+
+// Add adds each of u's counts, times sign, to t.
+func (t *Tree) Add(u Tree, sign int) {
+	t.Files += sign * u.Files
+	t.Bytes += int64(sign) * u.Bytes
+	t.Done += sign * u.Done
+	t.DoneBytes += int64(sign) * u.DoneBytes
+	t.Failed += sign * u.Failed
+	t.FailedBytes += int64(sign) * u.FailedBytes
+	t.Skipped += sign * u.Skipped
+	t.SourcesKept += sign * u.SourcesKept
+	t.Unverified += sign * u.Unverified
+	t.Directories += sign * u.Directories
+	t.Problems += sign * u.Problems
+}
+
+// Listing reports whether j is a tree job whose listing is under way, or waits for room.
+func (j *Job) Listing() bool { return j.Wait == ForListing || j.Wait == ForRoom }
+
+// InRound reports whether j is a tree job that still waits for the steward's work of that round.
+func (j *Job) InRound(round int) bool {
+	return j.Tree.Round == round && (j.Listing() || j.Wait == ForDirectories)
+}
+
+// MayRestoreWithoutRecall reports whether the restore r can be done while its file stays on tape,
+// provided that the destination is a copy of the file already.
+func (r *Request) MayRestoreWithoutRecall() bool {
+	return r.Preserve && !r.Replace && !r.Keep && r.Pin == 0
+}
+
+// Below returns the part of the path p that is below r.Path, without a leading slash. It is "" for r.Path itself.
+func (r *Request) Below(p string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(p, r.Path), "/")
+}
 
 // A Subgroup is a directory inside a tree whose files are accounted to Group.
 type Subgroup struct {

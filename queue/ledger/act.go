@@ -26,22 +26,24 @@ func (*Act) kind() (string, int) { return "act", 1 }
 func (c *Act) apply(t *tx) any {
 	outcomes := make([]Outcome, len(c.IDs))
 	for i, id := range c.IDs {
-		o := Outcome{ID: id}
-		j := t.load(id)
-		if j == nil {
-			o.Err = errorf(job.ErrNotFound, "there is no job %d", id)
+		if j := t.load(id); j == nil {
+			outcomes[i] = Outcome{ID: id, Err: errorf(job.ErrNotFound, "there is no job %d", id)}
 		} else {
-			o.Changed, o.Err = c.act(t, j)
+			outcomes[i] = c.applyTo(t, j)
 		}
-		if o.Changed {
-			t.save(j)
-			if j.State == job.Held {
-				t.filesToCheck = append(t.filesToCheck, j.Path)
-			}
-		}
-		outcomes[i] = o
 	}
 	return outcomes
+}
+
+func (c *Act) applyTo(t *tx, j *row) Outcome {
+	changed, err := c.act(t, j)
+	if changed {
+		t.save(j)
+		if j.State == job.Held {
+			t.filesToCheck = append(t.filesToCheck, j.Path)
+		}
+	}
+	return Outcome{ID: j.ID, Changed: changed, Err: err}
 }
 
 func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {

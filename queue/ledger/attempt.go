@@ -57,6 +57,11 @@ func (c *Publish) apply(t *tx) any {
 	if j == nil || j.State != job.Running {
 		return false
 	}
+	if !j.Committed && t.cascading(j.Parent, job.Cancel) {
+		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "cancelled by its tree, job %d", j.Parent))
+		t.save(j)
+		return false
+	}
 	j.Committed, j.Result = true, &c.Result
 	if j.Checkpoint != nil {
 		j.Checkpoint = &job.Checkpoint{Offset: j.Saved()}

@@ -39,6 +39,7 @@ var commands = []Command{
 	new(NoteDamage), new(Walked), new(SetClock),
 	new(RecallsFailed), new(ClearVolumes), new(NoteArchiving),
 	new(BeginScrub), new(AdvanceScrub), new(ScrubWalked),
+	new(TreeReport),
 }
 
 func blank(name string) Command {
@@ -58,7 +59,7 @@ func LevelOf(c Command) int {
 
 // levelOfRequest returns the level of a command that brings r into the queue.
 func levelOfRequest(r *job.Request) int {
-	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() || r.Removal != "" {
+	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() || r.Removal != "" || len(r.Subgroups) > 0 {
 		return 2
 	}
 	return levelOfPaths(r.Path, r.FESPath, r.To)

@@ -41,6 +41,8 @@ func (t *tx) advance(j *row) {
 		t.noteBlocker(&j.Job)
 	case t.backsOff(j):
 		j.Wait = job.ForBackoff
+	case j.Recursive:
+		t.advanceTree(j)
 	case j.Kind.Reads(), j.Kind == job.Store && !j.Attached && (j.Size == nil || !j.Vacant):
 		j.Wait = job.ForProbe
 	default:

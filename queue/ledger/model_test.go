@@ -51,6 +51,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"": m.check, "submit": m.submitOne, "submit more": m.submitOne, "attach": m.attachOne, "plan": m.planSome, "plan more": m.planSome,
 			"probe": m.probeOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
+			"submit a tree": m.submitTree, "list": m.reportOnTree, "list more": m.reportOnTree, "run a member": m.runMember,
 			"client": m.clientCall, "note": m.note, "clock": m.stepClock,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
@@ -62,6 +63,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			drawn[string(name)]++
 		}
 		m.drain(rt)
+		m.checkTrees(rt, m.jobs())
 
 		// The replica takes the rest of the log in other batches than the original.
 		for part := range slices.Chunk(m.log[replica.Applied():], rapid.IntRange(1, 50).Draw(rt, "batch")) {
@@ -221,8 +223,17 @@ func (m *model) actOne(t *rapid.T) {
 			t.Fatalf("job %d was cancelled after it was allowed to publish", id)
 		}
 	case action == job.Retry && o.Changed && was.State.Finished():
-		m.cancelled[id], m.granted[id] = false, m.granted[id] && len(was.TempFiles) > 0
+		m.noteRetry(was)
+		for _, member := range m.before {
+			if member.Parent == id && member.Error != nil {
+				m.noteRetry(member)
+			}
+		}
 	}
+}
+
+func (m *model) noteRetry(was job.Job) {
+	m.cancelled[was.ID], m.granted[was.ID] = false, m.granted[was.ID] && len(was.TempFiles) > 0
 }
 
 func (m *model) chore(t *rapid.T) {
@@ -337,6 +348,7 @@ func (m *model) check(t *rapid.T) {
 	}
 	m.before = now
 	m.checkVolumes(t, jobs)
+	m.checkTrees(t, jobs)
 	if damaged := read(m.bench, func(v *View) []Damage { return v.Damaged("", -1) }); len(damaged) != site.DamagedFiles {
 		t.Fatalf("%d files count as damaged, and these are listed: %v", site.DamagedFiles, damaged)
 	}
@@ -375,7 +387,7 @@ func (m *model) checkJob(t *rapid.T, j job.Job, all []job.Job) {
 	if was, ok := m.before[j.ID]; ok && !was.State.CanBecome(j.State) && (!was.State.CanBecome(job.Queued) || !job.Queued.CanBecome(j.State)) {
 		t.Fatalf("job %d went from %s to %s", j.ID, was.State, j.State)
 	}
-	if m.cancelled[j.ID] && j.State != job.Cancelled || j.State == job.Done && j.Kind != job.Stage && !m.granted[j.ID] {
+	if m.cancelled[j.ID] && j.State != job.Cancelled || j.State == job.Done && j.Kind != job.Stage && !j.Recursive && !m.granted[j.ID] {
 		t.Fatalf("cancelled %v, granted %v, but %+v", m.cancelled[j.ID], m.granted[j.ID], j)
 	}
 	for _, id := range j.After {
@@ -394,7 +406,7 @@ func (m *model) checkJob(t *rapid.T, j job.Job, all []job.Job) {
 
 func clash(a, b *job.Job) bool {
 	writes := func(j *job.Job) bool { return !j.Kind.Reads() && j.State != job.Archiving && j.State != job.Done }
-	there := func(j *job.Job) bool { return j.DeleteSource || j.Kind == job.Restore && !j.Attached }
+	there := func(j *job.Job) bool { return !j.Recursive && (j.DeleteSource || j.Kind == job.Restore && !j.Attached) }
 	return a.Path == b.Path && (writes(a) || writes(b)) || there(a) && there(b) && a.FES == b.FES && a.FESPath == b.FESPath
 }
 
@@ -439,6 +451,8 @@ func (m *model) nextStep(j job.Job) []Command {
 		return []Command{&Act{Action: job.Resume, IDs: []job.ID{j.ID}}}
 	case j.State == job.Archiving:
 		return []Command{&Archived{Verdicts: []Verdict{{ID: j.ID}}}}
+	case j.InRound(j.Tree.Round):
+		return []Command{&TreeReport{Tree: j.ID, Round: j.Tree.Round, End: true}}
 	case j.Wait == job.ForProbe:
 		return []Command{&Probe{Findings: []Finding{{ID: j.ID, Size: 10}}}}
 	case j.Wait == job.ForSlot, j.Wait == job.ForRecall:

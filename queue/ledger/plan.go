@@ -46,6 +46,9 @@ func (c *Plan) apply(t *tx) any {
 			j.Kind.Transfers() && t.site.Transfers >= c.Slots || !fits(j.Space()) {
 			continue
 		}
+		if t.cascading(j.Parent, job.Hold) || t.cascading(j.Parent, job.Cancel) {
+			continue
+		}
 		t.start(j, s.Node)
 		t.save(j)
 		held = true

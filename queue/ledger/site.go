@@ -42,6 +42,9 @@ type Site struct {
 
 	// Fanout lists finished jobs with dependents that are yet to be woken.
 	Fanout []job.ID `json:"fanout,omitempty"`
+
+	// Cascades lists the actions on tree jobs that have yet to reach all their members.
+	Cascades []cascade `json:"cascades,omitempty"`
 }
 
 // A Member is what the ledger knows of a DM.

@@ -98,9 +98,11 @@ func (c *Submit) joinable(t *tx, r job.Request, id []byte) *row {
 	j := t.latest(r.Path, id)
 	var ok bool
 	switch {
-	case j == nil || slices.Contains(c.Avoid, j.ID):
+	case j == nil || j.Parent != 0 || slices.Contains(c.Avoid, j.ID):
 	case r.Name != "" && j.Name != "" && r.Name != j.Name:
 		// Do not join: a caller that waits by r.Name would not find the job.
+	case j.State == job.Done && j.Recursive:
+		ok = c.Poll && j.Polled && !j.Told && t.now.Sub(j.Finished) < pollWindow && !t.overtaken(&j.Job)
 	case j.State == job.Done:
 		ok = c.Poll && !t.overtaken(&j.Job)
 	case j.State.Finished():
@@ -135,7 +137,7 @@ func (t *tx) overtaken(j *job.Job) bool {
 }
 
 func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
-	ticket := Ticket{ID: j.ID, State: j.State, Joined: true, Recheck: j.State == job.Done}
+	ticket := Ticket{ID: j.ID, State: j.State, Joined: true, Recheck: j.State == job.Done && !j.Recursive}
 	switch {
 	case j.State == job.Done: // Collect sets Told, once the rest of the poll's list is done too
 		ticket.Told = j.Told || !j.Polled
@@ -152,6 +154,9 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 			j.Lease = 0
 		}
 		t.renew(j, 0)
+		if j.Recursive && !c.Poll {
+			t.listAgain(j)
+		}
 	}
 	if j.Name == "" {
 		j.Name = r.Name
@@ -173,6 +178,9 @@ func (t *tx) accept(r job.Request, id []byte) *row {
 	j := new(row)
 	j.ID, j.Request, j.State, j.Size, j.Awaits, j.Submitted = t.site.LastID, r, job.Queued, r.WantSize, r.After, t.now
 	j.identity = identityHash(id)
+	if r.Recursive && r.Name == "" {
+		j.Name = "tree-" + j.ID.String()
+	}
 	if r.Hold {
 		j.State = job.Held
 	}

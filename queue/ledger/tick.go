@@ -15,6 +15,9 @@ type Tick struct {
 	Fanout  bool          `json:"fanout,omitempty"`  // dependents remain to be woken
 	Paths   bool          `json:"paths,omitempty"`   // the run of new paths is due to be written
 
+	// Cascades lists tree jobs with an action that has yet to reach all their members.
+	Cascades []job.ID `json:"cascades,omitempty"`
+
 	// Leading is how long the leader has been in office. Clients may have been unable to renew
 	// before that, so no job's lease expires until Leading has reached the lease's length.
 	Leading time.Duration `json:"leading,omitempty"`
@@ -25,7 +28,7 @@ type Tick struct {
 
 // Idle reports whether the tick has nothing to do.
 func (c *Tick) Idle() bool {
-	return len(c.Lost)+len(c.Due)+len(c.Expired)+len(c.Forget) == 0 && !c.Fanout && !c.Paths && c.Horizon.IsZero()
+	return len(c.Lost)+len(c.Due)+len(c.Expired)+len(c.Forget)+len(c.Cascades) == 0 && !c.Fanout && !c.Paths && c.Horizon.IsZero()
 }
 
 func (*Tick) kind() (string, int) { return "tick", 1 }
@@ -61,7 +64,13 @@ func (c *Tick) apply(t *tx) any {
 			t.forgetPath(id)
 			t.exec("DELETE FROM job WHERE id = ?", int64(id))
 			t.exec("DELETE FROM token WHERE job = ?", int64(id))
+			if j.Recursive {
+				t.startCascade(cascade{Tree: id, Action: forget})
+			}
 		}
+	}
+	for _, id := range c.Cascades {
+		t.stepCascade(id)
 	}
 	if c.Fanout {
 		t.fanOut()
@@ -100,6 +109,8 @@ func (v *View) Tick(at Timers) *Tick {
 		Leading: at.Leading,
 		Fanout:  len(site.Fanout) > 0,
 		Paths:   site.Run.due(at.Now),
+
+		Cascades: site.cascadingTrees(),
 	}
 	before := func(keep time.Duration) time.Time { return at.Expiry(keep).Add(-keep) }
 	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"io/fs"
+	"strings"
 	"time"
 
 	"gridms/queue/job"
@@ -41,7 +42,7 @@ type TreeEntry struct {
 	Path    string      `json:"path"` // below the top directory, whose own Path is ""
 	Size    int64       `json:"size,omitempty"`
 	Mode    fs.FileMode `json:"mode,omitempty"`
-	ModTime UnixTime    `json:"mtime"`
+	ModTime UnixTime    `json:"mtime,omitzero"`
 
 	// Err is what is wrong with a ProblemEntry, or why a file's job has failed. It names the path.
 	Err *job.Error `json:"error,omitempty"`
@@ -49,10 +50,11 @@ type TreeEntry struct {
 	// What the steward knows about a file that it submits. None of this is kept in the table.
 	Vacant     bool   `json:"vacant,omitempty"`      // as in job.Terms
 	InPlace    bool   `json:"in_place,omitempty"`    // an earlier request has done the file's work
+	Copied     bool   `json:"copied,omitempty"`      // a restore's destination has the file's size and mtime
 	TrashEntry string `json:"trash_entry,omitempty"` // the member's job.Request.Entry
 
 	// Job is the file's member, in an entry that was read from the table. It may have left the history.
-	Job job.ID `json:"-"`
+	Job job.ID `json:"job,omitempty"`
 }
 
 // A UnixTime is seconds and nanoseconds since 1970. Unlike RFC 3339, it can hold any mtime.
@@ -90,4 +92,76 @@ func (v *View) entries(rest string, args ...any) []TreeEntry {
 func (v *View) TreeFailures(tree job.ID, after TreeEntry, n int) []TreeEntry {
 	return v.entries("INDEXED BY tree_failure WHERE tree = ? AND code IS NOT NULL AND (kind, path, job) > (?, ?, ?) ORDER BY kind, path, job LIMIT ?",
 		int64(tree), int(after.Kind), after.Path, int64(after.Job), n)
+}
+
+// failureCodes returns up to two of the different codes among a tree job's failures.
+func (v *View) failureCodes(tree job.ID) []job.Code {
+	return column[job.Code](v, "SELECT DISTINCT code FROM tree_entry INDEXED BY tree_failure WHERE tree = ? AND code IS NOT NULL LIMIT 2", int64(tree))
+}
+
+// entriesAfter is TreeFailures for all of a tree job's entries.
+func (v *View) entriesAfter(tree job.ID, after TreeEntry, n int) []TreeEntry {
+	return v.entries("WHERE tree = ? AND (kind, path, job) > (?, ?, ?) ORDER BY kind, path, job LIMIT ?",
+		int64(tree), int(after.Kind), after.Path, int64(after.Job), n)
+}
+
+// TreeDirectories returns up to n of a tree job's directories by falling path, so each comes after those
+// below it. It begins behind after, or at the start if after is the zero value.
+func (v *View) TreeDirectories(tree job.ID, after TreeEntry, n int) []TreeEntry {
+	const order = " ORDER BY path DESC LIMIT ?"
+	if after.Kind == 0 {
+		return v.entries("WHERE tree = ? AND kind = ?"+order, int64(tree), int(DirectoryEntry), n)
+	}
+	return v.entries("WHERE tree = ? AND kind = ? AND path < ?"+order, int64(tree), int(DirectoryEntry), after.Path, n)
+}
+
+// lastEntry returns the newest of a tree job's entries with e's kind and path, or the zero value.
+func (v *View) lastEntry(tree job.ID, e TreeEntry) TreeEntry {
+	return first(v.entries("WHERE tree = ? AND kind = ? AND path = ? ORDER BY job DESC LIMIT 1", int64(tree), int(e.Kind), e.Path))
+}
+
+// IsNewEntry reports whether a tree job has yet to handle e. That is so if no listing has found the
+// name, or if the file has changed and its member is too far along to notice.
+func (v *View) IsNewEntry(tree job.ID, e TreeEntry) bool {
+	old := v.lastEntry(tree, e)
+	switch {
+	case old.Kind == 0:
+		return true
+	case e.Kind != FileEntry, old.Err != nil, old.Size == e.Size && old.ModTime == e.ModTime:
+		return false
+	}
+	member, known := v.Job(old.Job)
+	return !known || member.Committed || member.State == job.Done
+}
+
+func (t *tx) insertEntry(tree job.ID, e TreeEntry) {
+	var code, message any
+	if e.Err != nil {
+		code, message = string(e.Err.Code), e.Err.Message
+	}
+	t.exec("INSERT INTO tree_entry VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		int64(tree), int(e.Kind), e.Path, int64(e.Job), e.Size, int64(e.Mode), e.ModTime[0], e.ModTime[1], code, message)
+}
+
+const entryKey = " WHERE tree = +? AND kind = +? AND path = +? AND job = +?"
+
+func (t *tx) deleteEntry(tree job.ID, e TreeEntry) {
+	t.exec("DELETE FROM tree_entry"+entryKey, int64(tree), int(e.Kind), e.Path, int64(e.Job))
+}
+
+// setEntryError copies a member's error to its entry, or clears it there if the member has none.
+func (t *tx) setEntryError(member *job.Job) {
+	tree, known := t.Job(member.Parent)
+	if !known {
+		return
+	}
+	var code, message any
+	if err := member.Error; err != nil {
+		code, message = string(err.Code), err.Message
+		if !strings.Contains(err.Message, member.Path) && (member.FES == "" || !strings.Contains(err.Message, member.FESPath)) {
+			message = member.Path + ": " + err.Message
+		}
+	}
+	t.exec("UPDATE tree_entry SET code = ?, message = ?"+entryKey,
+		code, message, int64(tree.ID), int(FileEntry), tree.Below(member.Path), int64(member.ID))
 }

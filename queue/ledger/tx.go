@@ -37,6 +37,9 @@ type tx struct {
 	woken        []job.ID    // jobs whose turn may have come, or whose parent has finished
 	blockers     []job.ID    // jobs that another job has begun to wait for, while the scrub has jobs
 
+	trees       map[job.ID]*job.Tree // see changeTree
+	lastCascade job.ID               // the tree job for which the command last started a cascade, or 0
+
 	// What to announce after the commit.
 	finished []job.Job
 	settled  []job.ID
@@ -44,6 +47,7 @@ type tx struct {
 
 func begin(v *View) *tx {
 	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, volumes: map[string]*sched.Volume{}}
+	t.trees = map[job.ID]*job.Tree{}
 	if t.pendingPaths == nil {
 		t.pendingPaths = loadPendingPaths(v)
 	}
@@ -62,8 +66,15 @@ func (t *tx) run(entry Entry) []byte {
 	}
 	t.setTime(c)
 	reply := c.apply(t)
+	if t.lastCascade != 0 { // so that an action on a small tree needs no Tick
+		t.stepCascade(t.lastCascade)
+	}
 	t.giveWay()
-	for t.advanceLines(); len(t.woken) > 0; t.advanceLines() {
+	for t.advanceLines(); len(t.woken)+len(t.trees) > 0; t.advanceLines() {
+		if len(t.woken) == 0 {
+			t.updateTrees()
+			continue
+		}
 		j := t.load(t.woken[0])
 		t.woken = t.woken[1:]
 		if j != nil && !j.State.Finished() && (len(j.Awaits) > 0 || j.Wait == job.ForTurn) {
@@ -75,7 +86,7 @@ func (t *tx) run(entry Entry) []byte {
 	if t.site.Run.due(t.now) {
 		t.writePendingPaths()
 	}
-	t.site.Applied = entry.Index
+	t.site.Applied, t.lastCascade = entry.Index, 0
 	return t.doc(reply)
 }
 
@@ -154,6 +165,11 @@ func (t *tx) save(j *row) {
 	t.countRecalling(was, &j.Job)
 	t.countScrub(was, &j.Job)
 	t.yieldTurn(j)
+	if j.Recursive {
+		t.cascadeChange(j)
+	} else if j.Parent != 0 {
+		t.countMember(j)
+	}
 	if j.State.Finished() && !was.State.Finished() {
 		t.recordUse(&j.Job)
 		t.wakeDependents(j.ID)

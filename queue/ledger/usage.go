@@ -19,6 +19,9 @@ type Usage struct {
 // recordUse adds a finished job to the totals of its day, and a transfer or recall
 // that succeeded also to those of its hour, which fairshare reads.
 func (t *tx) recordUse(j *job.Job) {
+	if j.Recursive { // its members are counted
+		return
+	}
 	var files, bytes, failed int64
 	switch j.State {
 	case job.Done:

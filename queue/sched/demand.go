@@ -23,7 +23,7 @@ type asker struct {
 	rank float64
 }
 
-// A probing is a lane that waits ForProbe.
+// A probing is a lane that waits ForProbe, or a lane of tree jobs that may submit more such jobs.
 type probing struct {
 	*Queue
 	rank   float64
@@ -47,7 +47,7 @@ func (p *planner) demand() *demand {
 		}
 	}
 	for i := range p.Upstream {
-		if q := &p.Upstream[i]; q.Wait == job.ForProbe {
+		if q := &p.Upstream[i]; q.Wait == job.ForProbe || q.Wait == job.ForListing {
 			d.probes[q.User] = append(d.probes[q.User], &probing{Queue: q, rank: p.rankOf(q.Lane)})
 		} else {
 			d.recalling[q.User], d.lowest = true, min(d.lowest, p.rankOf(q.Lane))

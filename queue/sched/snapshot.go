@@ -21,7 +21,7 @@ type Snapshot struct {
 	// the most that one job could ever get, or 0 while unknown.
 	Room, Capacity int64
 
-	// Upstream holds the lanes of reads that wait ForProbe or are being recalled.
+	// Upstream holds the lanes of reads that wait ForProbe or ForListing, or are being recalled.
 	Upstream []Queue
 	Tapes    TapeIndex // may be nil if no job has a tape key
 

@@ -1,0 +1,171 @@
+package steward
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"gridms/mover/fes"
+	"gridms/queue"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// treesPerLane is how many tree jobs of one lane the steward works on at a time. Each user, kind and
+// FES node has its own lanes, so a node that hangs holds up only its own trees.
+const treesPerLane = 4
+
+// errRoundOver stops the work on a tree job that no longer waits for it, such as one that was cancelled.
+var errRoundOver = job.Errorf(job.ErrUnavailable, "the job no longer waits for this work")
+
+// A round is one listing of a tree job, or one pass over its directories.
+type round struct {
+	*Steward
+	tree job.Job
+	work treeWork
+	stop context.CancelFunc
+}
+
+// tendTrees runs a round for each tree job that waits for one, until term ends.
+func (s *Steward) tendTrees(term context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	running, done := map[job.ID]*round{}, make(chan job.ID)
+	for {
+		changed := s.cfg.Queue.Changed()
+		for _, tree := range s.reviewRounds(running) {
+			ctx, stop := context.WithCancel(term)
+			r := &round{Steward: s, tree: tree, stop: stop}
+			running[tree.ID] = r
+			wg.Go(func() {
+				defer stop()
+				s.guard(ctx, r.run)
+				select {
+				case done <- tree.ID:
+				case <-term.Done():
+				}
+			})
+		}
+		select {
+		case <-term.Done():
+			return
+		case id := <-done:
+			delete(running, id)
+		case <-changed:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// reviewRounds stops the running rounds that their jobs no longer wait for, and returns the jobs
+// that need a new round.
+func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
+	var over []*round
+	if s.cfg.Queue.Read(func(v *ledger.View) {
+		for id, r := range running {
+			if now, _ := v.Job(id); !now.InRound(r.tree.Tree.Round) {
+				over = append(over, r)
+			}
+		}
+		for _, l := range v.LiveLanes() {
+			if l.Wait != job.ForListing && l.Wait != job.ForRoom && l.Wait != job.ForDirectories {
+				continue
+			}
+			for _, tree := range v.Next(l, 0, treesPerLane) {
+				if running[tree.ID] == nil {
+					due = append(due, tree)
+				}
+			}
+		}
+	}) != nil {
+		return nil
+	}
+	for _, r := range over {
+		r.stop()
+	}
+	return due
+}
+
+// run does the round, and reports how it ended.
+func (r *round) run(ctx context.Context) {
+	end := ledger.TreeReport{End: true, Retry: r.cfg.Queue.Retry()}
+	var err error
+	switch r.work, err = r.treeWork(&r.tree); {
+	case err != nil:
+	case r.tree.Listing():
+		err = r.list(ctx)
+	default:
+		end.Note, err = r.finishDirectories(ctx)
+	}
+	if ctx.Err() == nil && !errors.Is(err, errRoundOver) {
+		end.Err, end.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
+		_ = r.report(ctx, end) // after a failure the job still waits, and the round is run again
+	}
+}
+
+// report commits one step of the round. It returns errRoundOver if the round must not go on.
+func (r *round) report(ctx context.Context, c ledger.TreeReport) error {
+	c.Tree, c.Round = r.tree.ID, r.tree.Tree.Round
+	var goOn bool
+	if err := r.cfg.Queue.ProposeAsLeader(ctx, &c, &goOn); err != nil {
+		return err
+	}
+	if !goOn {
+		return errRoundOver
+	}
+	return nil
+}
+
+// finishDirectories finishes each directory that was listed, deepest first. It returns the job's note.
+func (r *round) finishDirectories(ctx context.Context) (note string, _ error) {
+	if err := r.step("tree.finish"); err != nil {
+		return "", err
+	}
+	for last := (ledger.TreeEntry{}); ; {
+		var page, problems []ledger.TreeEntry
+		if err := r.cfg.Queue.Read(func(v *ledger.View) { page = v.TreeDirectories(r.tree.ID, last, queue.Chunk) }); err != nil {
+			return "", err
+		}
+		if len(page) == 0 {
+			return r.note(), nil
+		}
+		for _, last = range page {
+			if err := ctx.Err(); err != nil {
+				return "", err
+			}
+			if err := r.work.finish(ctx, last); isFinal(err) {
+				problems = append(problems, problem(last.Path, err))
+			} else if err != nil {
+				return "", err
+			}
+		}
+		if len(problems) > 0 {
+			if err := r.report(ctx, ledger.TreeReport{Entries: problems}); err != nil {
+				return "", err
+			}
+		}
+	}
+}
+
+// note returns what a user should know about the tree job even if it succeeds.
+func (r *round) note() string {
+	if w, ok := r.work.(interface{ remark() string }); ok {
+		return w.remark()
+	}
+	if r.tree.Tree.Files == 0 { // an empty mount point looks the same
+		return "the directory holds no files"
+	}
+	return ""
+}
+
+// isFinal reports whether err is an error that another try would not mend.
+func isFinal(err error) bool { return err != nil && job.AsError(err).Code.Final() }
+
+// step passes a point at which a test can inject a fault.
+func (s *Steward) step(label string) error {
+	if s.cfg.Hook == nil {
+		return nil
+	}
+	return s.cfg.Hook(label)
+}

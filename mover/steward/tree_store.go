@@ -1,0 +1,107 @@
+package steward
+
+import (
+	"context"
+	"errors"
+	"path"
+	"strings"
+
+	"gridms/mover/fes"
+	"gridms/queue/job"
+	"gridms/queue/ledger"
+)
+
+// storeTree is the work of `store -r`.
+type storeTree struct {
+	*Steward
+	tree *job.Job
+}
+
+func (w storeTree) list(ctx context.Context, found func(ledger.TreeEntry) error) error {
+	conn, err := w.cfg.FES.Dial(ctx, w.tree.FES)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.List(ctx, w.tree.FESPath, func(listed fes.Entry) error {
+		e := ledger.TreeEntry{Kind: ledger.FileEntry, Size: listed.Size, Mode: listed.Mode, ModTime: ledger.UnixTimeOf(listed.ExactModTime)}
+		if listed.Path != "." {
+			e.Path = listed.Path
+		}
+		if listed.IsDir {
+			e.Kind = ledger.DirectoryEntry
+		}
+		if listed.Err != nil {
+			return found(problem(e.Path, listed.Err))
+		}
+		if err := w.checkName(e.Path); isFinal(err) {
+			return found(problem(e.Path, err))
+		} else if err != nil {
+			return err
+		}
+		return found(e)
+	})
+}
+
+// checkName applies the rules for a single store's destination to the file at rel. A name that is not
+// plain text is allowed only if the archive has it already.
+func (w storeTree) checkName(rel string) error {
+	dest := path.Join(w.tree.Path, rel)
+	if _, err := job.CleanPath(dest); err != nil || job.IsPlain(rel) {
+		return err
+	}
+	odd := dest // up to its last odd name
+	for job.IsPlain(path.Base(odd)) && strings.Contains(odd[1:], "/") {
+		odd = path.Dir(odd)
+	}
+	_, err := w.cfg.Disk.StatWithoutRecord(odd)
+	if errors.Is(err, job.ErrNotFound) {
+		return job.Errorf(job.ErrUsage, "the path %q %s, and no such name is in the archive", dest, job.Oddity(rel))
+	}
+	return err
+}
+
+// prepare makes the directories, and finds out which files are missing from the archive and which are stored already.
+func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error {
+	var (
+		present  []*ledger.TreeEntry
+		requests []job.Request
+		sources  []fes.Info
+	)
+	for i := range batch {
+		switch e := &batch[i]; e.Kind {
+		case ledger.DirectoryEntry:
+			if err := prepared(e, w.makeDirectory(e)); err != nil {
+				return err
+			}
+		case ledger.FileEntry:
+			r := w.tree.Member(e.Path)
+			_, err := w.cfg.Disk.StatWithoutRecord(r.Path) // the member reports any other error
+			if e.Vacant = errors.Is(err, job.ErrNotFound); err == nil {
+				present, requests = append(present, e), append(requests, r)
+				sources = append(sources, fes.Info{Size: e.Size, Mode: e.Mode, ModTime: ledger.UnixTime{e.ModTime[0]}.Time(), ExactModTime: e.ModTime.Time()})
+			}
+		case ledger.ProblemEntry:
+		}
+	}
+	for i, stored := range w.cfg.Mover.AlreadyStored(ctx, requests, sources) {
+		present[i].InPlace = stored
+	}
+	return nil
+}
+
+func (w storeTree) makeDirectory(dir *ledger.TreeEntry) error {
+	dest := path.Join(w.tree.Path, dir.Path)
+	// Deleting a source gives its directory a new mtime. So if an earlier request has done
+	// that, the directory's copy has the original mtime.
+	if w.tree.DeleteSource {
+		if copied, err := w.cfg.Disk.StatWithoutRecord(dest); err == nil && copied.ModTime.Before(dir.ModTime.Time()) {
+			dir.ModTime = ledger.UnixTimeOf(copied.ModTime)
+		}
+	}
+	return w.cfg.Disk.MakeDir(dest, dir.Mode)
+}
+
+func (w storeTree) finish(_ context.Context, dir ledger.TreeEntry) error {
+	return w.cfg.Disk.SetDirAttrs(path.Join(w.tree.Path, dir.Path), finalMode(w.tree, dir), dir.ModTime.Time())
+}
