@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path"
 
 	"gridms/mover/internal/cache"
 	"gridms/queue/job"
@@ -78,6 +79,12 @@ func (d *Disk) StatSpare(path string, id job.ID) (info Info, _ error) {
 		return nil
 	})
 	return info, err
+}
+
+// IsSpare reports whether t, a temporary file of an attempt 0, still exists and is a spare.
+func (d *Disk) IsSpare(t TempFile) bool {
+	info, err := d.StatSpare(path.Join(t.Dir, "any"), t.Attempt.Job) // only the directory matters
+	return err == nil && info.Record != nil
 }
 
 // ReadSpare copies the spare that the job id keeps for path to w, from the disk and not from the page cache.

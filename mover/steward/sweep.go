@@ -17,18 +17,25 @@ func (w *walk) sweep(ctx context.Context, temps []disk.TempFile) {
 	if len(temps) == 0 || w.cfg.Queue.Sync(ctx) != nil {
 		return
 	}
-	var ownerless []disk.TempFile
+	var ownerless, leftBehind []disk.TempFile
 	if w.cfg.Queue.Read(func(v *ledger.View) {
 		for _, t := range temps {
-			if t.Attempt.N == 0 {
-				continue // not an attempt's file: a spare, or a source that a pool on this same disk has set aside
-			}
-			if j, known := v.Job(t.Attempt.Job); !known || !owns(&j, t.Attempt.N) {
+			switch j, known := v.Job(t.Attempt.Job); {
+			case t.Attempt.N == 0: // never swept: a spare, or a source that a pool on this same disk has set aside
+				if !known || j.Settled() {
+					leftBehind = append(leftBehind, t)
+				}
+			case !known || !owns(&j, t.Attempt.N):
 				ownerless = append(ownerless, t)
 			}
 		}
 	}) != nil {
 		return
+	}
+	for _, t := range leftBehind {
+		if w.cfg.Disk.IsSpare(t) {
+			w.cfg.Log.Warn("verify --from-tape has left a spare copy, which may be the only good copy of a file in its directory", "path", t.Path())
+		}
 	}
 	for _, t := range ownerless {
 		if ctx.Err() != nil {

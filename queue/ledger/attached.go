@@ -29,6 +29,10 @@ func (c *Attach) apply(t *tx) any {
 	if id := one[job.ID](t.View, "SELECT job FROM token WHERE hash = ?", token); id != 0 {
 		return id
 	}
+	if t.site.Sessions[r.Client.Session] > 0 { // the job cannot wait for giveWay: see below
+		t.cancelIdleScrub(r.Path)
+		t.cancelIdleScrub(r.To)
+	}
 	id := identity(&r)
 	j := t.latest(r.Path, id)
 	if j != nil && j.State == job.Cancelled && j.Error.Code == job.ErrUnavailable && t.now.Sub(j.Finished) < placeKept {

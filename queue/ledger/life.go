@@ -97,6 +97,9 @@ func (t *tx) backoff(j *row, policy Retry, longest time.Duration) time.Time {
 // finish ends j as failed or cancelled, with err as the reason.
 func (t *tx) finish(j *row, state job.State, err *job.Error) {
 	t.dropParents(j)
+	if j.Scrub && !j.Committed && err.Code == job.ErrNotFound {
+		state = job.Cancelled // the file has moved since the walk saw it, perhaps with a whole directory
+	}
 	if j.Attached && j.Kind == job.Store && j.WantSize == nil && !j.Active {
 		j.Size = nil // it was only a reservation
 	}

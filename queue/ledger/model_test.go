@@ -52,7 +52,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"probe": m.probeOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
 			"submit a tree": m.submitTree, "list": m.reportOnTree, "list more": m.reportOnTree, "run a member": m.runMember,
-			"client": m.clientCall, "note": m.note, "clock": m.stepClock,
+			"client": m.clientCall, "note": m.note, "clock": m.stepClock, "scrub": m.scrubSome,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
 			},
@@ -122,6 +122,9 @@ func (m *model) anyRequest(t *rapid.T) job.Request {
 		r.Pin = pick(t, 0, time.Minute)
 	default:
 	}
+	if r.Kind == job.Restore && r.FES == "other" && rarely(t) {
+		r = job.Request{Kind: job.Verify, Path: path, FromTape: true}
+	}
 	r.Hold, r.Lease = rarely(t), pick(t, 0, 0, time.Minute)
 	if rarely(t) {
 		r.After = []job.ID{m.anyJob(t, func(j job.Job) bool { return !j.State.Finished() })}
@@ -135,6 +138,13 @@ func (m *model) submitList(t *rapid.T) {
 		c.Requests = append(c.Requests, m.anyRequest(t))
 	}
 	m.do(c, nil)
+}
+
+func (m *model) scrubSome(t *rapid.T) {
+	pass := m.site().Scrub
+	m.do(&BeginScrub{Previous: pass.Began}, nil)
+	m.do(&AdvanceScrub{From: m.site().Scrub.After, To: fmt.Sprint("/", len(m.log)), Paths: []string{anyPath(t)}, FromTape: pick(t, true, false)}, nil)
+	m.do(&ScrubWalked{Files: 3, Listed: rarely(t)}, nil)
 }
 
 func (m *model) actOnAll(t *rapid.T) {
@@ -347,6 +357,9 @@ func (m *model) check(t *rapid.T) {
 		m.checkJob(t, j, jobs)
 	}
 	m.before = now
+	if queued := slices.DeleteFunc(slices.Clone(jobs), func(j job.Job) bool { return !j.Scrub || j.State.Finished() }); int(site.Scrub.Queued) != len(queued) {
+		t.Fatalf("the scrub has %d jobs, but %+v", len(queued), site.Scrub)
+	}
 	m.checkVolumes(t, jobs)
 	m.checkTrees(t, jobs)
 	if damaged := read(m.bench, func(v *View) []Damage { return v.Damaged("", -1) }); len(damaged) != site.DamagedFiles {
@@ -387,7 +400,7 @@ func (m *model) checkJob(t *rapid.T, j job.Job, all []job.Job) {
 	if was, ok := m.before[j.ID]; ok && !was.State.CanBecome(j.State) && (!was.State.CanBecome(job.Queued) || !job.Queued.CanBecome(j.State)) {
 		t.Fatalf("job %d went from %s to %s", j.ID, was.State, j.State)
 	}
-	if m.cancelled[j.ID] && j.State != job.Cancelled || j.State == job.Done && j.Kind != job.Stage && !j.Recursive && !m.granted[j.ID] {
+	if m.cancelled[j.ID] && j.State != job.Cancelled || j.State == job.Done && j.Kind != job.Stage && j.Kind != job.Verify && !j.Recursive && !m.granted[j.ID] {
 		t.Fatalf("cancelled %v, granted %v, but %+v", m.cancelled[j.ID], m.granted[j.ID], j)
 	}
 	for _, id := range j.After {
@@ -405,7 +418,9 @@ func (m *model) checkJob(t *rapid.T, j job.Job, all []job.Job) {
 }
 
 func clash(a, b *job.Job) bool {
-	writes := func(j *job.Job) bool { return !j.Kind.Reads() && j.State != job.Archiving && j.State != job.Done }
+	writes := func(j *job.Job) bool {
+		return j.FromTape || !j.Kind.Reads() && j.State != job.Archiving && j.State != job.Done
+	}
 	there := func(j *job.Job) bool { return !j.Recursive && (j.DeleteSource || j.Kind == job.Restore && !j.Attached) }
 	return a.Path == b.Path && (writes(a) || writes(b)) || there(a) && there(b) && a.FES == b.FES && a.FESPath == b.FESPath
 }

@@ -179,13 +179,13 @@ func (v *View) idleScrub(path string) job.ID {
 	return line[0]
 }
 
-// cancelIdleScrub lets a file be released although the scrub has queued a job for it.
+// cancelIdleScrub frees a path at once if only a scrub job that has not begun holds it.
 func (t *tx) cancelIdleScrub(path string) {
 	if t.site.Scrub.Queued == 0 {
 		return
 	}
 	if j := t.load(t.idleScrub(path)); j != nil {
-		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "%s is to be released", path))
+		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "%s is wanted by a user, or is to be released", path))
 		t.save(j)
 	}
 }

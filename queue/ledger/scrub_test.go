@@ -43,7 +43,7 @@ func TestAPassCountsEachFileOnceAndKeepsOnlyFailuresInTheHistory(t *testing.T) {
 
 func TestAScrubJobGivesWayToAUsersJobOrARelease(t *testing.T) {
 	b := newBench(t)
-	id := b.scrub(true, "/a", "/b", "/c", "/d")
+	id := b.scrub(true, "/a", "/b", "/c", "/d", "/e")
 	b.expect(b.submit(remove("/a")), "queued/slot")
 	b.expect(id, "cancelled")
 
@@ -61,6 +61,13 @@ func TestAScrubJobGivesWayToAUsersJobOrARelease(t *testing.T) {
 	}
 	b.expect(id+2, "cancelled")
 	b.expect(id+3, "queued/survey")
+
+	// An SFTP session that has a file open cannot wait for a second one.
+	b.start(b.attach("s1", job.Store, "/other"))
+	b.expect(b.attach("s1", job.Store, "/d"), "running")
+
+	b.do(&Probe{Findings: []Finding{{ID: id + 4, Err: errorf(job.ErrNotFound, "moved")}}}, nil)
+	b.expect(id+4, "cancelled")
 }
 
 func TestAFailedVerifyFromTapeKeepsItsPathUntilTheSpareIsBack(t *testing.T) {

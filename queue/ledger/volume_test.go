@@ -23,7 +23,7 @@ func (m *model) anyKey(t *rapid.T) job.TapeKey {
 
 // checkVolumes works out from the jobs alone what the tape index should answer.
 func (m *model) checkVolumes(t *rapid.T, jobs []job.Job) {
-	volumes, waiting := map[string]*WantedVolume{}, map[string][]sched.Neighbour{}
+	volumes, waiting := map[string]*WantedVolume{}, map[job.Location][]sched.Neighbour{}
 	for _, j := range jobs { // oldest first
 		if !j.Tape.Known() || j.Wait != job.ForRecall && j.State != job.Recalling {
 			continue
@@ -36,7 +36,8 @@ func (m *model) checkVolumes(t *rapid.T, jobs []job.Job) {
 		count := &volumes[name].Recalling
 		if j.Wait == job.ForRecall {
 			count, volumes[name].NewestWaiting = &volumes[name].Waiting, j.ID
-			waiting[name] = append(waiting[name], sched.Neighbour{Waiting: sched.Waiting{ID: j.ID, Size: j.Bytes(), At: j.Location()}, Lane: j.Lane()})
+			start := job.Location{Volume: name, Group: j.Location().Group, Place: math.MinInt64}
+			waiting[start] = append(waiting[start], sched.Neighbour{Waiting: sched.Waiting{ID: j.ID, Size: j.Bytes(), At: j.Location()}, Lane: j.Lane()})
 		}
 		count.Files, count.Bytes = count.Files+1, count.Bytes+j.Bytes()
 	}
@@ -48,10 +49,10 @@ func (m *model) checkVolumes(t *rapid.T, jobs []job.Job) {
 		t.Fatalf("the volumes are %+v, want %+v", got, want)
 	}
 	index := NewTapeIndex(m.Read, read(m.bench, (*View).LiveLanes))
-	for name, want := range waiting {
+	for start, want := range waiting {
 		slices.SortStableFunc(want, func(a, b sched.Neighbour) int { return cmp.Compare(a.At.Place, b.At.Place) })
-		if got := index.After(job.Location{Volume: name, Place: math.MinInt64}, 0, -1); !slices.Equal(got, want) {
-			t.Fatalf("volume %q has %+v waiting, want %+v", name, got, want)
+		if got := index.After(start, 0, -1); !slices.Equal(got, want) {
+			t.Fatalf("%+v has %+v waiting, want %+v", start, got, want)
 		}
 	}
 }

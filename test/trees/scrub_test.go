@@ -238,6 +238,7 @@ func TestTheSpareOutlivesALostQueue(t *testing.T) {
 	s.DM.Restart()
 	testutil.Until(t, "the walk has come by", func() bool { return !bait.Exists() })
 	s.Archive(fmt.Sprintf("lofar/.gridms-%d-0.tmp", id)).Want(f.Data)
+	s.DM.AwaitLog("has left a spare copy")
 }
 
 func TestLocateOnALaggingDMShowsDamageThatOnlyTheQueueKnows(t *testing.T) {
