@@ -13,6 +13,12 @@ import (
 // A TreeEntry is one name that a tree job has listed.
 type TreeEntry = ledger.TreeEntry
 
+// TreeHasFile reports whether a tree job has listed a file at rel, a path below the tree's top directory.
+func (q *Queue) TreeHasFile(tree job.ID, rel string) (has bool, err error) {
+	err = q.Read(func(v *ledger.View) { has = v.TreeHasFile(tree, rel) })
+	return has, err
+}
+
 // TreeFailures yields what has failed in a tree job so far, reading a chunk at a time: first the
 // problems, such as links and unreadable directories, then the files whose jobs have failed or were
 // cancelled. Every entry has an Err. The list is complete even if those jobs have left the history.

@@ -47,6 +47,11 @@ func (c Jobs) admit(ctx context.Context, r rights, sub Submission) (vacant []boo
 			if err := c.archive.checkRequestNames(req); err != nil {
 				return nil, atLine(chunk.lines[i], err)
 			}
+			if req.Kind == job.Remove && req.Recursive {
+				if _, err := c.removablePath(req.Path); err != nil {
+					return nil, err
+				}
+			}
 			adding[laneOf(req)]++
 			for _, id := range req.After {
 				after[id] = true

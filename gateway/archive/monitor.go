@@ -41,6 +41,7 @@ type queueReader interface {
 	Shares(context.Context) ([]Share, error)
 	Jobs(job.Filter) iter.Seq2[job.Job, error]
 	Active() ([]job.Job, error)
+	Trees() ([]job.Job, error)
 	Progress(context.Context) map[job.ID]int64
 	LaneHeads(wanted func(Tally) bool) ([]queue.LaneHead, error)
 	OldestRecall() (time.Time, error)

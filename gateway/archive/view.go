@@ -150,6 +150,7 @@ func (v *View) HasDMF() bool { return v.archive.mover.Tape().HasTape() }
 type Set struct {
 	ids      []job.ID
 	byFilter bool // a filter chose the jobs, not a list of ids
+	hasTrees bool
 }
 
 func newSet(ids []job.ID) Set {
@@ -166,33 +167,42 @@ func (s Set) Has(id job.ID) bool {
 	return ok
 }
 
+// HasTrees reports whether Find or Select put a tree job into the set.
+func (s Set) HasTrees() bool { return s.hasTrees }
+
 // Len returns the number of jobs.
 func (s Set) Len() int { return len(s.ids) }
 
 // Find returns the set of the given jobs. It leaves out each id for which Job fails, and passes it to missing.
 func (v *View) Find(ids []job.ID, missing func(job.ID, error)) Set {
-	all := newSet(slices.Clone(ids))
-	return Set{ids: slices.DeleteFunc(all.ids, func(id job.ID) bool {
-		_, err := v.Job(id)
-		if err != nil {
+	var s Set
+	for id := range newSet(slices.Clone(ids)).IDs() {
+		if j, err := v.Job(id); err != nil {
 			missing(id, err)
+		} else {
+			s.add(&j)
 		}
-		return err != nil
-	})}
+	}
+	return s
 }
 
-// Select returns the set of the jobs that match f. It fails on a stale view, because the
+func (s *Set) add(j *job.Job) {
+	s.ids, s.hasTrees = append(s.ids, j.ID), s.hasTrees || j.Recursive
+}
+
+// Select returns the set of the Outermost jobs that match f. It fails on a stale view, because the
 // caller would mistake an incomplete set for a complete one.
 func (v *View) Select(ctx context.Context, f job.Filter) (Set, error) {
 	if v.stale != nil {
 		return Set{}, v.stale
 	}
 	s := Set{byFilter: true}
-	for j, err := range v.Jobs(ctx, f) {
+	for j, err := range v.Outermost(ctx, f) {
 		if err != nil {
 			return Set{}, err
 		}
-		s.ids = append(s.ids, j.ID)
+		s.add(&j)
 	}
+	slices.Sort(s.ids)
 	return s, nil
 }

@@ -46,6 +46,13 @@ func recordJob(audit *slog.Logger, j *job.Job) {
 	if j.State == job.Done && j.Kind.Transfers() && j.Result != nil {
 		text("adler32", j.Result.Sum.String())
 	}
+	if j.Recursive {
+		attrs = append(attrs, slog.Bool("recursive", true), slog.Int("files", j.Tree.Files),
+			slog.Int("done_files", j.Tree.Done), slog.Int64("done_bytes", j.Tree.DoneBytes))
+	}
+	if j.Parent != 0 {
+		attrs = append(attrs, slog.Int64("tree_id", int64(j.Parent)))
+	}
 	if j.Replace {
 		attrs = append(attrs, slog.Bool("replace", true))
 	}

@@ -34,6 +34,12 @@ type Job struct {
 	Unverified bool `json:"unverified,omitempty"`
 	Damaged    bool `json:"damaged,omitempty"`
 
+	// Recursive marks a tree job, which is what -r makes, and Tree is then its progress. The job of each
+	// file in the tree has the tree job's id in TreeID.
+	Recursive bool   `json:"recursive,omitempty"`
+	Tree      *Tree  `json:"tree,omitempty"`
+	TreeID    job.ID `json:"tree_id,omitempty"`
+
 	After    []job.ID   `json:"after,omitempty"`
 	Boost    int        `json:"boost,omitempty"`
 	Node     string     `json:"node,omitempty"`
@@ -45,6 +51,36 @@ type Job struct {
 	StartedAt   time.Time   `json:"started_at,omitzero"`
 	FinishedAt  time.Time   `json:"finished_at,omitzero"`
 	History     []job.Event `json:"history,omitempty"` // only from "status ID"
+}
+
+// A Tree is the progress of a tree job. Until Listed is true, Files and Bytes may still rise.
+type Tree struct {
+	Listed      bool  `json:"listed"`
+	Files       int   `json:"files"`
+	Bytes       int64 `json:"bytes"`
+	DoneFiles   int   `json:"done_files"`
+	DoneBytes   int64 `json:"done_bytes"`   // includes what running jobs have moved
+	FailedFiles int   `json:"failed_files"` // includes cancelled files
+	FailedBytes int64 `json:"failed_bytes"`
+
+	// Of DoneFiles: those that were already in place, those that had no checksum to compare with, and
+	// those whose source --delete-source did not delete.
+	SkippedFiles    int `json:"skipped_files,omitempty"`
+	UnverifiedFiles int `json:"unverified_files,omitempty"`
+	SourcesKept     int `json:"sources_kept,omitempty"`
+
+	// Problems counts the failures that belong to no file's job, such as links and unreadable directories.
+	Problems int `json:"problems,omitempty"`
+}
+
+// A TreeFailure is the line that --json prints for a file or directory for which a tree job failed.
+type TreeFailure struct {
+	ID      job.ID     `json:"id,omitempty"` // of the file's job, if it had one
+	TreeID  job.ID     `json:"tree_id"`
+	FES     string     `json:"fes,omitempty"`
+	FESPath string     `json:"fes_path,omitempty"`
+	Path    string     `json:"path"`
+	Error   *job.Error `json:"error"`
 }
 
 // A Refusal is the line that --json prints when a command fails for a reason

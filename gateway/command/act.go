@@ -45,7 +45,9 @@ func (c *act) run(ctx context.Context, s *session) error {
 		if set, err = c.selectFit(ctx, v, f); err != nil {
 			return err
 		}
-		defer c.mentionLate(ctx, s, v, f)
+		if !set.HasTrees() { // the action on a tree job reaches its members in every state
+			defer c.mentionLate(ctx, s, v, f)
+		}
 	}
 	changed, unchanged, skipped := 0, 0, 0
 	var first []job.ID // the first MaxAuditedIDs jobs that were changed, for the audit log
@@ -76,6 +78,9 @@ func (c *act) run(ctx context.Context, s *session) error {
 	s.caller.Acted(s.name, cmp.Or(err, s.failure), "jobs", changed, "ids", first)
 	if !s.json && (changed+unchanged+skipped > 0 || err == nil && s.failure == nil) {
 		line := count(changed, "job") + " " + actions[c.action].past
+		if set.HasTrees() && changed > 0 {
+			line += ", with the jobs of the files in each tree"
+		}
 		if unchanged > 0 {
 			line += fmt.Sprintf(", %d needed no change", unchanged)
 		}
@@ -83,6 +88,9 @@ func (c *act) run(ctx context.Context, s *session) error {
 			line += fmt.Sprintf(", %d skipped", skipped)
 		}
 		s.printf("%s", line)
+	}
+	if c.action == job.Cancel && set.HasTrees() && changed > 0 {
+		s.warnf(`files that were already delivered, or about to be, are not cancelled; "jobs --name" lists them`)
 	}
 	return cmp.Or(err, s.failure)
 }

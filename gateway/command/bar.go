@@ -59,7 +59,11 @@ func (b *bar) run(ctx context.Context, s *session) {
 		if b.set.Len() > 1 {
 			s.draw(b.ofSet(v.Progress(ctx), time.Now()))
 		} else if j, err := v.Job(b.first); err == nil && !j.Settled() {
-			s.draw(b.ofJob(describer(ctx, v)(j), time.Now()))
+			if p := describer(ctx, v)(j); p.Recursive {
+				s.draw(b.ofTree(p, time.Now(), s.width()))
+			} else {
+				s.draw(b.ofJob(p, time.Now()))
+			}
 		}
 		etc.Sleep(ctx, redraw)
 	}
@@ -74,6 +78,27 @@ func (b *bar) ofJob(j client.Job, now time.Time) string {
 	line := fmt.Sprintf("job %d %s %s of %s", j.ID, gauge(done, size), etc.FormatBytes(done), etc.FormatBytes(size))
 	if speed := b.byteSpeed.note(now, done); speed > 0 {
 		line += fmt.Sprintf(", %s, ETA %s", rate(speed), eta(size-done, speed))
+	}
+	return line
+}
+
+// ofTree returns the progress of a tree job. It adds the rate only if the line then fits into columns.
+func (b *bar) ofTree(j client.Job, now time.Time, columns int) string {
+	t := *j.Tree
+	if t.Files == 0 || j.State == job.Held {
+		return stateLine(j)
+	}
+	line := treeProgress(j)
+	byteSpeed, fileSpeed := b.byteSpeed.note(now, t.DoneBytes), b.jobSpeed.note(now, int64(t.DoneFiles))
+	switch {
+	case !t.Listed:
+	case byteSpeed > 0:
+		line += ", ETA " + eta(t.Bytes-t.DoneBytes-t.FailedBytes, byteSpeed)
+	case fileSpeed > 0:
+		line += ", ETA " + eta(int64(t.Files-t.DoneFiles-t.FailedFiles), fileSpeed)
+	}
+	if longer := line + ", " + rate(byteSpeed); byteSpeed > 0 && j.Kind.Transfers() && len(longer) < columns {
+		return longer
 	}
 	return line
 }
@@ -102,8 +127,8 @@ func (b *bar) ofSet(progress map[job.ID]int64, now time.Time) string {
 }
 
 func gauge(done, all int64) string {
-	part := min(1, float64(done)/float64(max(all, 1)))
-	return fmt.Sprintf("[%-*s] %3d%%", barWidth, strings.Repeat("#", int(part*barWidth)), int(part*100))
+	percent := int(min(100, 100*float64(done)/float64(max(all, 1))))
+	return fmt.Sprintf("[%-*s] %3d%%", barWidth, strings.Repeat("#", percent*barWidth/100), percent)
 }
 
 func eta(left int64, perSecond float64) string {

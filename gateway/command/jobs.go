@@ -16,7 +16,7 @@ type jobs struct {
 
 const (
 	defaultLimit = 100
-	jobLine      = "%8v  %-8s  %-9s  %-10s  %8s  %7s  %s"
+	jobLine      = "%8v  %-11s  %-9s  %-10s  %8s  %7s  %s"
 )
 
 func (c *jobs) run(ctx context.Context, s *session) error {
@@ -43,7 +43,7 @@ func (c *jobs) run(ctx context.Context, s *session) error {
 			s.printf(jobLine, "ID", "KIND", "STATE", "USER", "SIZE", "AGE", "FILE")
 		}
 		p := public(j)
-		s.printf(jobLine, p.ID, p.Kind, p.State, p.User, sizeOf(p), etc.FormatAge(j.Submitted), route(p))
+		s.printf(jobLine, p.ID, kindOf(p), p.State, p.User, sizeOf(p), etc.FormatAge(j.Submitted), route(p))
 	}
 	if c.Limit == nil && n == defaultLimit {
 		s.warnf("these are the newest %d jobs; --limit 0 lists all", n)

@@ -22,8 +22,9 @@ func (e expected) entry(source, destination string) batch.Entry {
 
 type store struct {
 	Src          string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH. FES: may be left out on that node itself."`
-	Dest         string     `arg:"" optional:"" complete:"path" help:"The path in the archive, or a directory that ends in /."`
+	Dest         string     `arg:"" optional:"" complete:"path" help:"The path in the archive, or a directory that ends in /. With -r, the copy of SRC."`
 	Expected     expected   `embed:""`
+	Preserve     bool       `short:"p" help:"Keep the file's mode and mtime. -r always does."`
 	Until        string     `enum:"disk,tape" default:"disk" placeholder:"disk|tape" help:"Where the file must be for the job to be done."`
 	DeleteSource bool       `help:"Delete the source afterwards, if it is unchanged."`
 	Replace      bool       `help:"Move another file of that name to the trash."`
@@ -31,21 +32,22 @@ type store struct {
 }
 
 func (c *store) run(ctx context.Context, s *session) error {
-	model := job.Request{Kind: job.Store, UntilTape: c.Until == "tape", DeleteSource: c.DeleteSource, Replace: c.Replace}
+	model := job.Request{Kind: job.Store, UntilTape: c.Until == "tape", DeleteSource: c.DeleteSource, Replace: c.Replace, Preserve: c.Preserve}
 	return c.Submission.submit(ctx, s, model, c.Expected.entry(c.Src, c.Dest))
 }
 
 type restore struct {
 	Src        string     `arg:"" optional:"" complete:"path" help:"The path in the archive."`
-	Dest       string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH, or a directory that ends in /. FES: may be left out on that node itself."`
+	Dest       string     `arg:"" optional:"" complete:"fes" help:"[FES:]PATH, or a directory that ends in /. With -r, the copy of SRC. FES: may be left out on that node itself."`
 	Expected   expected   `embed:""`
+	Preserve   bool       `short:"p" help:"Keep the file's mode and mtime. -r always does."`
 	Keep       bool       `help:"Leave the file on the disk afterwards."`
 	Replace    bool       `help:"Overwrite another file of that name on the FES node."`
 	Submission submission `embed:""`
 }
 
 func (c *restore) run(ctx context.Context, s *session) error {
-	model := job.Request{Kind: job.Restore, Keep: c.Keep, Replace: c.Replace}
+	model := job.Request{Kind: job.Restore, Keep: c.Keep, Replace: c.Replace, Preserve: c.Preserve}
 	return c.Submission.submit(ctx, s, model, c.Expected.entry(c.Src, c.Dest))
 }
 
@@ -89,6 +91,7 @@ func (c *remove) run(ctx context.Context, s *session) error {
 type undelete struct {
 	Path       string     `arg:"" optional:"" complete:"path" help:"The path that the file had."`
 	Entry      string     `placeholder:"ID" help:"The entry, as trash lists it. Default: the newest."`
+	Since      pastTime   `placeholder:"WHEN" help:"With -r, undo every removal since then, and not only the newest: a time ago such as 2h, a day (UTC) such as 2026-03-28, or 2026-03-28T14:00:00Z."`
 	Submission submission `embed:""`
 }
 
@@ -98,10 +101,12 @@ func (c *undelete) run(ctx context.Context, s *session) error {
 		return usage("--poll is for store, restore, stage and verify; use --no-wait and wait")
 	case c.Submission.Batch && c.Entry != "":
 		return usage("--entry is about one file, and does not go with --batch")
+	case !c.Since.IsZero() && !c.Submission.Recursive:
+		return usage("--since needs -r; for one file, give --entry")
 	case len(c.Entry) > maxEntry:
 		return usage("--entry is longer than %d bytes", maxEntry)
 	}
-	return c.Submission.submit(ctx, s, job.Request{Kind: job.Undelete, Entry: c.Entry}, batch.Entry{Source: c.Path})
+	return c.Submission.submit(ctx, s, job.Request{Kind: job.Undelete, Entry: c.Entry, Since: c.Since.Time}, batch.Entry{Source: c.Path})
 }
 
 const maxEntry = 255

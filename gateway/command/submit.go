@@ -17,6 +17,8 @@ import (
 
 // submission holds the flags of every command that makes jobs.
 type submission struct {
+	Recursive bool `short:"r" help:"Do this for a whole directory, as one named set of jobs. Exit 0 means every file."`
+
 	NoWait bool     `xor:"leave" help:"Print the job's id and leave."`
 	Poll   bool     `xor:"leave" help:"Do not wait. Repeat the command to poll: it exits 10 while the job is unfinished, and then with the job's outcome."`
 	Lease  period   `placeholder:"TIME" help:"Cancel the job once nobody has waited or polled for it this long."`
@@ -41,13 +43,20 @@ func (f *submission) submit(ctx context.Context, s *session, model job.Request, 
 	}
 	slices.Sort(model.After)
 	model.After = slices.Compact(model.After)
+	build := request
+	if f.Recursive {
+		if err := f.checkTreeFlags(model, named); err != nil {
+			return err
+		}
+		model.Recursive, build = true, treeRequest
+	}
 	entries, err := f.entries(s, model.Kind, named)
 	if err != nil {
 		return err
 	}
 	sub := archive.Submission{Token: s.token, Poll: f.Poll, Requests: func(yield func(int, job.Request) bool) {
 		for e := range entries {
-			if !yield(e.Line, request(model, e)) {
+			if !yield(e.Line, build(model, e)) {
 				return
 			}
 		}
@@ -64,6 +73,9 @@ func (f *submission) submit(ctx context.Context, s *session, model job.Request, 
 			finished[t.ID] = true
 		}
 	})
+	if err == nil && f.Recursive && f.Name == "" && !s.json && (f.NoWait || s.io.Terminal) {
+		s.announceTree(set)
+	}
 	switch {
 	case err != nil && queued > 0:
 		return fmt.Errorf("only the first %d jobs are known to be queued, and the whole list may be sent again: %w", queued, err)
@@ -87,6 +99,8 @@ func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter
 		return nil, usage(`give a source and a destination, or --batch; see "%s --help"`, kind)
 	case !f.Batch && named.Source == "":
 		return nil, usage(`give a path, or --batch; see "%s --help"`, kind)
+	case f.Recursive:
+		return slices.Values([]batch.Entry{named}), nil
 	case !f.Batch:
 		return slices.Values([]batch.Entry{named}), checkSource(named)
 	}
@@ -106,9 +120,11 @@ func (f *submission) entries(s *session, kind job.Kind, named batch.Entry) (iter
 	return list.All(), nil
 }
 
+const useRecursive = "-r takes a whole directory"
+
 func checkSource(e batch.Entry) error {
 	if isDir(e.Source) {
-		return usage("%s names a directory; a job is about one file, and --batch takes many", e.Source)
+		return usage("%s names a directory, not a file; %s", e.Source, useRecursive)
 	}
 	return nil
 }
@@ -170,7 +186,7 @@ func (s *session) poll(ctx context.Context, set archive.Set, finished map[job.ID
 		case err != nil:
 			s.refuseJob(id, err)
 		case j.Settled() && finished[id]:
-			s.outcome(j)
+			s.outcome(ctx, j)
 		default:
 			unfinished = true
 			p := describe(j)

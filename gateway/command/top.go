@@ -28,6 +28,7 @@ type sample struct {
 	At time.Time `json:"at"`
 	overview
 	Running []runningJSON `json:"running"`
+	Trees   []client.Job  `json:"trees,omitempty"` // the tree jobs that have not finished
 
 	status archive.Status
 }
@@ -52,6 +53,10 @@ func (w *watch) sample(ctx context.Context, c *archive.Caller) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	trees, err := v.Trees()
+	if err != nil {
+		return sample{}, err
+	}
 	jobs, err := v.Running()
 	l := sample{At: time.Now(), overview: newOverview(st, v.HasDMF()), Running: []runningJSON{}, status: st}
 	describe, speeds := describer(ctx, v), map[job.ID]speedometer{}
@@ -62,6 +67,9 @@ func (w *watch) sample(ctx context.Context, c *archive.Caller) (sample, error) {
 		}
 		l.Running = append(l.Running, r)
 		speeds[j.ID] = speed
+	}
+	for _, j := range trees {
+		l.Trees = append(l.Trees, describe(j))
 	}
 	w.speeds = speeds
 	w.rates = append(w.rates[max(len(w.rates)-maxSide, 0):], st.Rate)

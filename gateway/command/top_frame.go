@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/gateway/client"
 )
 
 // A frame is the size of top's screen. If rows is 0, the height is unlimited.
@@ -39,6 +40,7 @@ func (w *watch) frame(l sample, f frame) []string {
 	speed := fmt.Sprintf("%-10s ", rate(float64(l.Rate)))
 	p.add("rate", strings.TrimSpace(speed+sparkline(w.rates, f.columns-labelWidth-1-len(speed))))
 	p.add("jobs", byState(l.Jobs))
+	p.add("trees", treeLines(l.Trees)...)
 	p.add("waiting", waitLines(l.Waiting)...)
 	if f.rows > 0 {
 		// Reserve a row for each running job, up to a third of the screen, and fit the page into the rest.
@@ -50,6 +52,14 @@ func (w *watch) frame(l sample, f frame) []string {
 	}
 	lines = append(lines, f.jobTable(l.Running, max(f.rows-len(lines)-1, 1))...)
 	return lines[:min(len(lines), f.rows)]
+}
+
+// treeLines returns a line for each tree job, with its name and progress.
+func treeLines(trees []client.Job) (lines []string) {
+	for _, j := range trees {
+		lines = append(lines, fmt.Sprintf("%s: %s, %s", j.Name, kindOf(j), treeCounts(*j.Tree)))
+	}
+	return lines
 }
 
 // sparkline draws as many of the latest values as fit columns, as bars scaled to the highest one drawn.

@@ -52,7 +52,7 @@ func (s *session) await(ctx context.Context, set archive.Set) error {
 		left -= len(jobs)
 		for _, j := range jobs {
 			bar.settle(j)
-			s.outcome(j)
+			s.outcome(ctx, j)
 		}
 		s.flush()
 		if s.broken != nil {

@@ -127,9 +127,11 @@ func TestTheBarGivesRateAndETA(t *testing.T) {
 
 func TestASetsETAFollowsItsPace(t *testing.T) {
 	now := time.Now()
-	sum := summary{Jobs: map[job.State]int{}}
+	sum := summary{Jobs: map[job.State]int{}, files: client.Tree{Listed: true}}
 	for state, size := range map[job.State]int64{job.Done: 100, job.Queued: 300, job.Failed: 5000} {
-		sum.add(job.Job{State: state, Size: &size, Started: now.Add(-time.Minute)}, public)
+		j := job.Job{State: state, Size: &size, Started: now.Add(-time.Minute)}
+		sum.addJob(j, public)
+		sum.addFile(j, public)
 	}
 	sum.estimate(now)
 	equal(t, sum.ETA.Sub(now), 3*time.Minute)
@@ -141,7 +143,7 @@ func TestTextFromOutsideCannotSteerATerminal(t *testing.T) {
 	j := job.Job{State: job.Failed, Error: &job.Error{Code: job.ErrFailed, Message: "a\nb\x1b[2J\u009b\u202e"}}
 	s.showJob(public(j))
 	s.json = true
-	s.outcome(j)
+	s.outcome(t.Context(), j)
 	if all := stdout.String() + stderr.String(); strings.ContainsAny(all, "\x1b\u009b\u202e") || strings.Contains(all, "a\nb") {
 		t.Errorf("%q", all)
 	}

@@ -20,8 +20,8 @@ import (
 	"gridms/queue/job"
 )
 
-// The most running jobs, reasons for waiting, and groups that the dashboard lists.
-const maxRunning, maxWaits, maxGroups = 16, 8, 12
+// The most running jobs, tree jobs, reasons for waiting, and groups that the dashboard lists.
+const maxRunning, maxTrees, maxWaits, maxGroups = 16, 8, 8, 12
 
 var (
 	//go:embed static
@@ -57,6 +57,8 @@ type page struct {
 	Groups      []archive.Share
 	Running     []runningJob
 	MoreRunning int
+	Trees       []job.Job
+	MoreTrees   int
 	Failures    []job.Job
 }
 
@@ -95,6 +97,10 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
+	trees, err := monitor.Trees()
+	if err != nil {
+		return nil, err
+	}
 
 	p := &page{
 		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Problems: archive.Problems(st),
@@ -115,6 +121,8 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 		p.Running = append(p.Running, runningJob{&active[i], done[active[i].ID]})
 	}
 	p.MoreRunning = len(active) - len(p.Running)
+	p.Trees = trees[:min(len(trees), maxTrees)]
+	p.MoreTrees = len(trees) - len(p.Trees)
 	return p, nil
 }
 

@@ -80,12 +80,12 @@ func (o *Outcomes) Add(j *job.Job) {
 		o.recalls.WithLabelValues().Observe(j.Recalled.Seconds())
 	}
 	switch {
-	case j.State == job.Done && j.Kind.Transfers():
+	case j.State == job.Done && j.Kind.Transfers() && !j.Recursive:
 		o.bytes.WithLabelValues(kind).Add(float64(j.Bytes()))
 		o.waits.WithLabelValues(kind).Observe(max(0, j.Started.Sub(j.Submitted).Seconds()))
 	case j.State == job.Failed && j.Error != nil:
 		o.failures.WithLabelValues(string(j.Error.Code)).Inc()
-		if j.Error.Code == job.ErrMismatch {
+		if j.Error.Code == job.ErrMismatch && !j.Recursive { // the file's own job is counted
 			o.mismatches.WithLabelValues(kind).Inc()
 		}
 	}

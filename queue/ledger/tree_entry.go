@@ -120,6 +120,11 @@ func (v *View) lastEntry(tree job.ID, e TreeEntry) TreeEntry {
 	return first(v.entries("WHERE tree = ? AND kind = ? AND path = ? ORDER BY job DESC LIMIT 1", int64(tree), int(e.Kind), e.Path))
 }
 
+// TreeHasFile reports whether a tree job has listed a file at rel, a path below the tree's top directory.
+func (v *View) TreeHasFile(tree job.ID, rel string) bool {
+	return v.lastEntry(tree, TreeEntry{Kind: FileEntry, Path: rel}).Kind == FileEntry
+}
+
 // IsNewEntry reports whether a tree job has yet to handle e. That is so if no listing has found the
 // name, or if the file has changed and its member is too far along to notice.
 func (v *View) IsNewEntry(tree job.ID, e TreeEntry) bool {
