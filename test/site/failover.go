@@ -55,6 +55,22 @@ func (f Failover) Run(ctx context.Context, words ...any) Result {
 	return Result{f.site.t, "gridms " + strings.Join(args, " "), exit, stdout.String(), stderr.String()}
 }
 
+// StartOnTerminal starts a command as if on a terminal of 80 columns. screen collects both of its output
+// streams. exit gives its exit code, or -1 if no DM gave one.
+func (f Failover) StartOnTerminal(ctx context.Context, words ...any) (screen *testutil.Buffer, exit <-chan int) {
+	screen, ended := new(testutil.Buffer), make(chan int, 1)
+	go func() {
+		code, err := f.client.Run(ctx, client.Command{
+			Args: Words(words...), Stdout: screen, Stderr: screen, Terminal: client.Terminal{Width: 80, Height: 24},
+		})
+		if err != nil {
+			code = -1
+		}
+		ended <- code
+	}()
+	return screen, ended
+}
+
 // Words prints each word as by fmt.
 func Words(words ...any) []string {
 	printed := make([]string, len(words))
