@@ -53,7 +53,7 @@ func Run(ctx context.Context, opts Options, out io.Writer) (err error) {
 		}
 	}
 	s.blank()
-	s.title(fmt.Sprintf("%d files went to tape and came back whole, past a dead leader, in %.1f s.", len(s.files), time.Since(began).Seconds()))
+	s.title(fmt.Sprintf("A directory of %d files went to tape and came back whole, past a dead leader, in %.1f s.", len(s.files), time.Since(began).Seconds()))
 	if !opts.Keep {
 		s.title("Add --keep to leave the site running with some load and a dashboard, and try it with ssh.")
 		return nil
@@ -94,7 +94,7 @@ func (s *show) printHints() {
 	s.heading("In another terminal, try:")
 	for _, line := range []string{
 		"admin@dm1 status",
-		"lofar@dm2 store --until tape " + remote(s.Pools[1], s.files[0].name) + " again/" + s.files[0].name,
+		"lofar@dm2 store -r --until tape " + remote(s.Pools[1], observation) + " again",
 		"lofar@dm3 restore " + s.files[1].name + " " + remote(s.Pools[0], "back"),
 		"lofar@dm1 jobs",
 		"lofar@dm1 help",

@@ -35,8 +35,16 @@ type show struct {
 	successor *dm // the leader after it
 }
 
+// observation is the directory that the demo stores and restores. emptyDir is a directory in it.
+const observation, emptyDir = "L2012", "logs"
+
+// observed is the mtime of the observation's files, and fileMode their mode.
+var observed = time.Date(2012, time.March, 28, 21, 0, 0, 0, time.UTC)
+
+const fileMode = 0o640
+
 type file struct {
-	name   string
+	name   string // below a pool's directory, and below lofar's directory in the archive
 	size   int64
 	sum    checksum.Adler32
 	sha256 [sha256.Size]byte
@@ -62,11 +70,15 @@ func (s *show) open(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := os.MkdirAll(filepath.Join(s.Pools[0].Dir, observation, emptyDir), 0o755); err != nil {
+		return err
+	}
 	for i, size := range []int64{12e6, 9e6, 8e6, 6e6, 4e6, 3e6} {
 		data := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(data)
-		f := file{fmt.Sprintf("L2012_SB%03d.MS", i), size, checksum.Of(data), sha256.Sum256(data)}
-		if err := os.WriteFile(filepath.Join(s.Pools[0].Dir, f.name), data, 0o644); err != nil {
+		f := file{fmt.Sprintf("%s/SB%03d.MS", observation, i), size, checksum.Of(data), sha256.Sum256(data)}
+		path := filepath.Join(s.Pools[0].Dir, f.name)
+		if err := errors.Join(os.WriteFile(path, data, fileMode), os.Chmod(path, fileMode), os.Chtimes(path, observed, observed)); err != nil {
 			return err
 		}
 		s.files = append(s.files, f)
@@ -87,7 +99,7 @@ func (s *show) open(ctx context.Context) error {
 }
 
 func (s *show) storeAndKill(ctx context.Context) error {
-	s.heading("2. pool01 stores its files, and the leader is killed in mid-run")
+	s.heading("2. pool01 stores a directory, and the leader is killed in mid-run")
 	from := s.Pools[0]
 	from.holding.Lock()
 	release := sync.OnceFunc(from.holding.Unlock)
@@ -97,12 +109,12 @@ func (s *show) storeAndKill(ctx context.Context) error {
 	var storing sync.WaitGroup
 	defer storing.Wait()
 	defer cancel(nil)
-	var jobs []client.Job
+	var summary []byte
 	var err error
-	s.typed("gridms store --batch < list")
+	s.typed("gridms store -r --name out pool01:/pool01/L2012 L2012")
 	storing.Go(func() {
 		// Connect to the leader, so that killing it also makes the client fail over.
-		jobs, err = s.batch(ctx, "store", s.leader, func(f file) []string { return []string{remote(from, f), f.name, f.sum.String()} })
+		summary, err = s.gridms(ctx, "lofar", s.leader, nil, "store", "-r", "--name", "out", observationOn(from), observation)
 		if err != nil {
 			cancel(err)
 		}
@@ -136,20 +148,22 @@ func (s *show) storeAndKill(ctx context.Context) error {
 		return err
 	}
 	s.blank()
-	s.list(jobs)
+	if err := s.listSet(ctx, "out", summary); err != nil {
+		return err
+	}
 	return s.start(s.leader)
 }
 
 func (s *show) migrate(ctx context.Context) error {
-	s.heading("3. DMF moves the files to tape, and pool01 deletes its copies")
+	s.heading("3. DMF moves the files to tape, and pool01 deletes its copy")
 	var paths []string
 	for _, f := range s.files {
 		paths = append(paths, s.path("archive", "lofar", f.name))
-		if err := os.Remove(filepath.Join(s.Pools[0].Dir, f.name)); err != nil {
-			return err
-		}
 	}
-	s.typed("dmput -r -w archive/lofar/*")
+	if err := os.RemoveAll(filepath.Join(s.Pools[0].Dir, observation)); err != nil {
+		return err
+	}
+	s.typed("dmput -r -w archive/lofar/L2012/*.MS")
 	if err := s.tape.Release(ctx, paths...); err != nil {
 		return err
 	}
@@ -170,13 +184,15 @@ func (s *show) migrate(ctx context.Context) error {
 }
 
 func (s *show) restore(ctx context.Context) error {
-	s.heading("4. pool02 restores them from tape")
-	s.typed("gridms restore --batch < list")
-	jobs, err := s.batch(ctx, "restore", s.DMs[0], func(f file) []string { return []string{f.name, remote(s.Pools[1], f)} })
+	s.heading("4. pool02 restores the directory from tape")
+	s.typed("gridms restore -r --name back L2012 pool02:/pool02/L2012")
+	summary, err := s.gridms(ctx, "lofar", s.DMs[0], nil, "restore", "-r", "--name", "back", observation, observationOn(s.Pools[1]))
 	if err != nil {
 		return err
 	}
-	s.list(jobs)
+	if err := s.listSet(ctx, "back", summary); err != nil {
+		return err
+	}
 	recalls, err := s.tape.Events(dmsim.Recalled)
 	if err == nil {
 		s.say("The tape library logged %d recalls.", len(recalls))
@@ -199,6 +215,24 @@ func (s *show) compare(context.Context) error {
 		}
 		s.say("%-14s  %s = %s  %x = %x  %s", f.name, f.sum, sum, f.sha256[:6], sha[:6], s.paint(green, "equal"))
 	}
+	return s.compareAttributes()
+}
+
+// compareAttributes checks that the restored files have their modes and mtimes, and that the empty directory is back.
+func (s *show) compareAttributes() error {
+	for _, f := range s.files {
+		info, err := os.Stat(filepath.Join(s.Pools[1].Dir, f.name))
+		if err != nil {
+			return err
+		}
+		if info.Mode() != fileMode || !info.ModTime().Equal(observed) {
+			return fmt.Errorf("%s came back with the mode %v and the mtime %v", f.name, info.Mode(), info.ModTime())
+		}
+	}
+	if _, err := os.ReadDir(filepath.Join(s.Pools[1].Dir, observation, emptyDir)); err != nil {
+		return err
+	}
+	s.say("Each has its mode (%04o) and mtime (%s) again, and the empty directory %s is back.", fileMode, observed.Format(time.DateOnly), emptyDir)
 	return nil
 }
 
@@ -215,7 +249,7 @@ func (s *show) status(ctx context.Context) error {
 	return err
 }
 
-func remote(p *pool, f file) string { return p.Name + ":" + filepath.Join(p.Dir, f.name) }
+func observationOn(p *pool) string { return p.Name + ":" + filepath.Join(p.Dir, observation) }
 
 func (s *show) list(jobs []client.Job) {
 	for _, j := range jobs {
@@ -227,30 +261,29 @@ func (s *show) list(jobs []client.Job) {
 	}
 }
 
-// batch runs command with --batch, on one line for each of s.files, which columns supplies. It
-// checks that the output has as many jobs as there are files, and that all are done.
-func (s *show) batch(ctx context.Context, command string, first *dm, columns func(file) []string) ([]client.Job, error) {
-	var list bytes.Buffer
-	for _, f := range s.files {
-		fmt.Fprintln(&list, strings.Join(columns(f), "\t"))
-	}
-	out, err := s.gridms(ctx, "lofar", first, &list, command, "--batch", "--json")
+// listSet prints summary, the output of a command with -r, and then the job of each file in the set name.
+// It checks that the set has a job for each of s.files, and that all are done.
+func (s *show) listSet(ctx context.Context, name string, summary []byte) error {
+	out, err := s.gridms(ctx, "lofar", s.successor, nil, "jobs", "--json", "--name", name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var jobs []client.Job
 	for line := range bytes.Lines(out) {
 		var j client.Job
 		if err := json.Unmarshal(line, &j); err != nil || j.State != job.Done || j.Size == nil {
-			return nil, fmt.Errorf("%s gave exit 0, but printed %s", command, line)
+			return fmt.Errorf("the command gave exit 0, but its set holds %s", line)
 		}
-		jobs = append(jobs, j)
+		if !j.Recursive {
+			jobs = append(jobs, j)
+		}
 	}
 	if len(jobs) != len(s.files) {
-		return nil, fmt.Errorf("%s printed %d jobs for %d files", command, len(jobs), len(s.files))
+		return fmt.Errorf("the set %s has %d jobs for %d files", name, len(jobs), len(s.files))
 	}
-	slices.SortFunc(jobs, func(a, b client.Job) int { return cmp.Compare(a.ID, b.ID) })
-	return jobs, nil
+	s.list(jobs)
+	s.say("%s", strings.ReplaceAll(strings.TrimSpace(string(summary)), s.Dir, ""))
+	return nil
 }
 
 // gridms runs a command as user, and returns its stdout. It tries the DM first, and then the other DMs.
