@@ -167,3 +167,17 @@ groups:
         annotations:
           summary: "A {{ $labels.kind }} that was submitted {{ $value | humanizeDuration }} ago is still queued."
           description: "Run: status"
+      - alert: GridMSGroupNearQuota
+        expr: max without (instance) (gridms_cluster_group_bytes / gridms_cluster_group_max_bytes) >= 0.9 or max without (instance) (gridms_cluster_group_files / gridms_cluster_group_max_files) >= 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The group {{ $labels.group }} has used {{ $value | humanizePercentage }} of its quota."
+          description: "Stores beyond the quota fail. Run: holdings"
+      - alert: GridMSQuotaNotCounted
+        expr: max without (instance) (gridms_cluster_group_counted) == 0 and max without (instance) (gridms_cluster_group_max_bytes or gridms_cluster_group_max_files)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The group {{ $labels.group }} has a quota, and not all of its files are counted."
+          description: "Its stores may wait, or pass the quota. Run: status"

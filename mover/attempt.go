@@ -148,12 +148,17 @@ func (a *attempt) interruption() error {
 }
 
 // permit asks the queue for the right to publish. Once that is granted, the job cannot be cancelled.
-func (a *attempt) permit(ctx context.Context, result job.Result) error {
+// An attempt that is about to add, replace or remove archived files must name them in changes.
+func (a *attempt) permit(ctx context.Context, result job.Result, changes ...ledger.Change) error {
 	if err := a.step(string(a.job.Kind) + ".permit"); err != nil || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
 	a.saved = false
-	return a.ask(ctx, &ledger.Publish{Attempt: a.job.Attempt(), Result: result})
+	c := &ledger.Publish{Attempt: a.job.Attempt(), Result: result, Changes: changes}
+	if len(changes) > 0 {
+		return a.publishChanges(ctx, c)
+	}
+	return a.ask(ctx, c)
 }
 
 // ask commits command to the ledger. It returns errWithdrawn unless this is the job's current attempt.

@@ -33,7 +33,9 @@ func (s *Session) Retract(ctx context.Context, r job.Request, u *Upload) error {
 		}
 		result, err := a.remove(ctx)
 		if older := u.file.Replaced(); err == nil && older != "" {
-			err = a.cfg.Disk.Undelete(r.Path, older, a.job.Attempt(), nil)
+			err = a.cfg.Disk.Undelete(r.Path, older, a.job.Attempt(), func(size int64) error {
+				return a.permit(ctx, result, writing(r.Path, size))
+			})
 		}
 		return result, err
 	})

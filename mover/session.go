@@ -172,7 +172,7 @@ func (s *Session) Move(ctx context.Context, r job.Request) error {
 	return s.do(ctx, r, func(ctx context.Context, a *attempt) (job.Result, error) {
 		a.noteTempFile()
 		return job.Result{}, a.cfg.Disk.Move(r.Path, r.To, a.job.Attempt(), r.User, r.Replace, func() error {
-			if err := a.permit(ctx, job.Result{}); err != nil {
+			if err := a.permitMove(ctx, r.Path, r.To); err != nil {
 				return err
 			}
 			if err := a.checkNoUploadBelow(r.Path); err != nil {

@@ -9,6 +9,7 @@ import (
 	"gridms/checksum"
 	"gridms/mover/fes"
 	"gridms/queue/job"
+	"gridms/queue/ledger"
 )
 
 // freshAge is the age below which a file is "fresh": a write might not change its mtime. SFTP gives
@@ -17,11 +18,11 @@ const freshAge = time.Minute
 
 // permitStore gets the right to publish, and then checks that src has not changed. Until the permit,
 // a repeated request joins this job unchecked, and its caller may have rewritten the source.
-func (a *attempt) permitStore(ctx context.Context, result job.Result, src *remote) error {
+func (a *attempt) permitStore(ctx context.Context, result job.Result, src *remote, changes ...ledger.Change) error {
 	// If the request has a checksum, that identifies the content, and checkSource has checked the
 	// size. But checkSource skips empty files, so they are checked here.
 	pinned := a.job.HasChecksum() && result.Size > 0
-	if err := a.permit(ctx, result); err != nil || src == nil || pinned {
+	if err := a.permit(ctx, result, changes...); err != nil || src == nil || pinned {
 		return err
 	}
 	switch err := looksAsCopied(ctx, src, &result); {

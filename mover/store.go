@@ -83,6 +83,9 @@ func (a *attempt) pull(ctx context.Context, src *remote, old disk.Info) (job.Res
 	if before.Size > a.job.Bytes() { // only a.job.Bytes() of space is reserved
 		return job.Result{}, job.Errorf(job.ErrFailed, "%s has grown to %d bytes since the job was queued", src, before.Size)
 	}
+	if _, err := a.reserveQuota(ctx, 0, writing(a.job.Path, before.Size)); err != nil {
+		return job.Result{}, err
+	}
 	source := a.describe(src, before)
 
 	// The upload computes the other checksums as it writes.
@@ -181,7 +184,7 @@ func (a *attempt) publish(ctx context.Context, up *disk.Upload, c disk.Commit, s
 	c.User = a.job.User
 	c.Permit = func(info disk.Info, replaces bool) error {
 		result = job.Result{Size: info.Size, Sum: info.Record.Adler32, ModTime: info.ModTime, Remote: c.Source}
-		if err := a.permitStore(ctx, result, src); err != nil || !replaces {
+		if err := a.permitStore(ctx, result, src, writing(a.job.Path, info.Size)); err != nil || !replaces {
 			return err
 		}
 		return a.audit(Auditor.Removal, "replaced", true)

@@ -38,7 +38,7 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	a.noteTempFile()
 	by := disk.Remover{User: j.User, Client: j.Attached, Removal: j.Removal}
 	err = a.cfg.Disk.Remove(j.Path, j.Attempt(), by, func() error {
-		if err := a.permit(ctx, result); err != nil {
+		if err := a.permit(ctx, result, removing(j.Path)); err != nil {
 			return err
 		}
 		return a.audit(Auditor.Removal)
@@ -56,7 +56,9 @@ func (a *attempt) undelete(ctx context.Context) (job.Result, error) {
 		return job.Result{}, err
 	}
 	a.noteTempFile()
-	err := a.cfg.Disk.Undelete(j.Path, j.Entry, j.Attempt(), func() error { return a.permit(ctx, job.Result{}) })
+	err := a.cfg.Disk.Undelete(j.Path, j.Entry, j.Attempt(), func(size int64) error {
+		return a.permitWithinQuota(ctx, job.Result{}, writing(j.Path, size))
+	})
 	// j.Committed means that an earlier attempt found the path free and got the right to publish.
 	// No other job has had the path since, so a file there is the one that attempt undeleted.
 	if j.Committed && (errors.Is(err, job.ErrNotFound) || errors.Is(err, job.ErrConflict)) {

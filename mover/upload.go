@@ -29,7 +29,8 @@ type Upload struct {
 	stored  job.Result // once it is published
 
 	mu       sync.Mutex
-	reserved int64
+	reserved int64 // the size for which the disk has room
+	allowed  int64 // the size for which the group's quota has room
 }
 
 // Attrs are what the client says of a file that it has sent.
@@ -67,8 +68,17 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 			return job.Result{}, err
 		}
 	}
+	// Refuse before any data is sent, and later at a write: some clients ignore an error at the end.
+	declared, spare := int64(0), a.job.Bytes()
+	if a.job.WantSize != nil {
+		declared, spare = *a.job.WantSize, 0
+	}
+	allowed, err := a.reserveQuota(ctx, spare, writing(a.job.Path, declared))
+	if err != nil {
+		return job.Result{}, err
+	}
 	return a.upload(a.create, func(file *disk.Upload) (job.Result, error) {
-		u.attempt, u.file, u.reserved = a, file, a.job.Bytes()
+		u.attempt, u.file, u.reserved, u.allowed = a, file, a.job.Bytes(), allowed
 		if err := u.handOver(ctx, a); err != nil {
 			return job.Result{}, err
 		}
@@ -161,7 +171,7 @@ func (u *Upload) reserve(end int64) error {
 	defer u.mu.Unlock()
 	a := u.attempt
 	switch {
-	case end >= 0 && end <= u.reserved:
+	case end >= 0 && end <= min(u.reserved, u.allowed):
 		return nil
 	case end < 0 || end > math.MaxInt64/2:
 		return job.Errorf(job.ErrUsage, "%s: a write lies beyond any file's end", a.job.Path)
@@ -169,7 +179,18 @@ func (u *Upload) reserve(end int64) error {
 		return job.Errorf(job.ErrMismatch, "%s received more than the %d bytes announced; nothing was archived", a.job.Path, u.reserved)
 	}
 	a.meter.enter(elsewhere)
-	size, err := a.cfg.Queue.Grow(u.ctx, a.job.Attempt(), end, end+min(max(end, minStep), maxStep))
+	step := min(max(end, minStep), maxStep)
+	if end > u.allowed {
+		allowed, err := a.reserveQuota(u.ctx, step, writing(a.job.Path, end))
+		if err != nil {
+			return err
+		}
+		u.allowed = allowed
+	}
+	if end <= u.reserved {
+		return nil
+	}
+	size, err := a.cfg.Queue.Grow(u.ctx, a.job.Attempt(), end, end+step)
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,9 @@ type Settings struct {
 	Policy *sched.Policy
 	Scrub  ScrubSettings
 
+	// Groups are the groups that have paths. The leader puts its own in force.
+	Groups Groups
+
 	// Lease is how long a DM may be silent before its jobs go to the others.
 	Lease time.Duration
 

@@ -50,6 +50,8 @@ type Status struct {
 
 	Scrub ScrubStatus
 
+	Holdings []Holding
+
 	OpenVolumes int
 	BadVolumes  []BadVolume
 
@@ -125,6 +127,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	if err := q.Read(func(v *ledger.View) {
 		site, active, s.Lanes, s.FES = v.Site(), v.Active(""), v.Lanes(), v.FES()
 		s.DamagedFiles, s.Damaged = site.DamagedFiles, v.Damaged("", maxDamaged)
+		s.Holdings = q.holdings(v)
 		s.OpenVolumes, s.BadVolumes = len(v.OpenVolumes()), v.BadVolumes()
 		for _, l := range fullest(s.Lanes) {
 			s.Waits = append(s.Waits, Wait{Tally: l})

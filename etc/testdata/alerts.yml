@@ -222,3 +222,31 @@ tests:
         eval_time: 61m
         exp_samples:
           - {labels: '{alertname="GridMSHintsUnreadable",instance="a"}', value: 1}
+  - name: one group nears its quota of bytes, one its quota of files, and one has room
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_group_bytes{job="gridms",instance="a",group="lofar"}', values: '89x4 90x15'}
+      - {series: 'gridms_cluster_group_max_bytes{job="gridms",instance="a",group="lofar"}', values: '100x20'}
+      - {series: 'gridms_cluster_group_files{job="gridms",instance="a",group="atlas"}', values: '0x4 10x15'}
+      - {series: 'gridms_cluster_group_max_files{job="gridms",instance="a",group="atlas"}', values: '10x20'}
+      - {series: 'gridms_cluster_group_files{job="gridms",instance="a",group="cms"}', values: '8x20'}
+      - {series: 'gridms_cluster_group_max_files{job="gridms",instance="a",group="cms"}', values: '10x20'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="GridMSGroupNearQuota",group="lofar"}', value: 1}
+          - {labels: '{alertname="GridMSGroupNearQuota",group="atlas"}', value: 1}
+  - name: two groups stay uncounted, and one of them has a quota
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_group_counted{job="gridms",instance="a",group="lofar"}', values: '0x70'}
+      - {series: 'gridms_cluster_group_max_files{job="gridms",instance="a",group="lofar"}', values: '10x70'}
+      - {series: 'gridms_cluster_group_counted{job="gridms",instance="a",group="atlas"}', values: '0x70'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m}
+      - expr: *firing
+        eval_time: 61m
+        exp_samples:
+          - {labels: '{alertname="GridMSQuotaNotCounted",group="lofar"}', value: 1}

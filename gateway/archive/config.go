@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gridms/etc"
 	"gridms/mover/fes"
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -35,10 +36,13 @@ type User struct {
 	FESPaths       []string `toml:"fes_paths"`       // required for a client; default for others: every path
 }
 
-// A Group holds the keys of a [[group]] table that assign jobs to the group.
+// A Group holds the keys of a [[group]] table that assign jobs and files to the group, and its quota.
 type Group struct {
 	Name  string   `toml:"name"`
-	Paths []string `toml:"paths"` // jobs on these paths count for this group
+	Paths []string `toml:"paths"` // the jobs and files on these paths count for this group
+
+	MaxBytes *etc.Size `toml:"max_bytes"` // default: no limit
+	MaxFiles *int64    `toml:"max_files"` // default: no limit
 }
 
 // DefaultAttachedMaxWait is just under the ten minutes after which globus-url-copy gives up.
@@ -75,7 +79,7 @@ func (c Config) Validate() error {
 		}
 	}
 	for _, g := range c.Groups {
-		note("group", g.Name, checkPaths("paths", g.Paths, c.Root))
+		note("group", g.Name, checkPaths("paths", g.Paths, c.Root), g.checkQuota())
 		for _, p := range cleanAll(g.Paths) {
 			if seen[p] {
 				faults = append(faults, fmt.Errorf("[[group]] %q: paths: %s counts for a group already", g.Name, p))

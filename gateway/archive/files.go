@@ -167,23 +167,32 @@ func (c Files) listAbove(r rights, dir string, yield func(Info, error) bool) {
 	}
 }
 
-// DiskUse is what df shows of the shared disk, in bytes.
+// DiskUse is what df shows of the shared disk, or of a group's quota.
 type DiskUse struct {
 	Root              string
-	Total, Used, Free int64
+	Total, Used, Free int64 // in bytes
+
+	MaxFiles, FreeFiles int64 // both 0 without a quota of files
 }
 
-// DiskUse measures the shared disk, if p exists.
+// DiskUse measures the shared disk, if p exists. If a group with a quota owns p, it gives that quota instead.
 func (c Files) DiskUse(p string) (u DiskUse, err error) {
 	u.Root = c.archive.disk.Root()
-	if _, err = c.Stat(p); err != nil {
+	info, err := c.Stat(p)
+	if err != nil {
 		return u, err
 	}
 	if u.Free, u.Total, err = c.archive.disk.Space(); err != nil {
 		return u, withErrno(err)
 	}
-	u.Used, err = c.archive.disk.Used()
-	return u, err
+	if u.Used, err = c.archive.disk.Used(); err != nil {
+		return u, err
+	}
+	if r, err := c.rights(); err != nil || r.above(info.Path) { // the quota there is not the caller's
+		return u, err
+	}
+	h, err := c.archive.queue.HoldingAt(info.Path)
+	return u.withQuota(h, info.Path), err
 }
 
 // Umask returns the permission bits that new files and directories do not get.

@@ -43,6 +43,7 @@ func (v *View) siteStatus(ctx context.Context) (Status, error) {
 	if v.rights.Role != Client {
 		return s, nil
 	}
+	s.Holdings = v.ownHoldings(s.Holdings)
 	s.Nodes, s.BadVolumes = withoutDMFErrors(s.Nodes), v.withoutOthersFailures(s.BadVolumes)
 	if s.DamagedFiles == 0 {
 		return s, nil

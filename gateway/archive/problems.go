@@ -17,7 +17,7 @@ const lockoutWindow = time.Hour
 // Problems lists what needs an operator. It starts with one problem of each kind, the gravest
 // first, so that many of one kind do not hide the others.
 func Problems(st Status) (all []string) {
-	groups := slices.Concat(clusterProblems(st), nodeProblems(st), tapeProblems(st), fesProblems(st))
+	groups := slices.Concat(clusterProblems(st), nodeProblems(st), tapeProblems(st), quotaProblems(st), fesProblems(st))
 	groups = append(groups, scrubProblems(st.Scrub))
 	for _, group := range groups {
 		all = append(all, group[:min(len(group), 1)]...)

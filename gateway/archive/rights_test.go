@@ -25,7 +25,7 @@ func siteConfig() Config {
 			{Name: "dcache", Paths: []string{"/archive"}, FESPaths: []string{"/"}},
 			{Name: "slow", Paths: []string{"/archive"}, FESPaths: []string{"/"}, Classes: []string{"bulk"}},
 		},
-		Groups:  []Group{{"shared", []string{"/archive/shared"}}, {"atlas", []string{"/archive/shared/atlas"}}},
+		Groups:  []Group{{Name: "shared", Paths: []string{"/archive/shared"}}, {Name: "atlas", Paths: []string{"/archive/shared/atlas"}}},
 		Classes: []string{"bulk", "urgent"},
 		FES: []fes.Node{
 			{Name: "pool01", Address: "192.0.2.1:22", Paths: []string{"/pool"}},

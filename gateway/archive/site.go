@@ -54,7 +54,7 @@ func newSite(cfg Config, old *site) *site {
 		s.users[u.Name] = s.withDefaults(u)
 	}
 	for _, g := range cfg.Groups {
-		s.groups = append(s.groups, Group{g.Name, cleanAll(g.Paths)})
+		s.groups = append(s.groups, Group{Name: g.Name, Paths: cleanAll(g.Paths)})
 	}
 	for _, n := range cfg.FES {
 		host, _, err := net.SplitHostPort(n.Address)

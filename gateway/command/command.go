@@ -74,6 +74,7 @@ func table() []entry {
 		{"boost", "Raise the priority of jobs, or of a FES node.", &boost{}},
 		{"priority", "Show a waiting job's priority, term by term.", &priority{}},
 		{"shares", "Show each group's and user's use against its target.", &shares{}},
+		{"holdings", "Show how many files and bytes each group holds, and its quota.", &holdings{}},
 		{"usage", "Sum up finished jobs, for accounting.", &accounting{}},
 		{"pause", "Start no jobs, or none of some sort.", &pause{on: true}},
 		{"unpause", "End a pause.", &pause{}},

@@ -158,6 +158,7 @@ func (s *server) statVFS(r request) (answer []byte, _ error) {
 	const block, maxName, unknown uint64 = 1024, 255, 0
 	return sftpwire.Encode(sftpwire.TypeExtendedReply, r.id,
 		block, block, uint64(use.Total)/block, uint64(use.Free)/block, uint64(use.Free)/block,
-		unknown, unknown, unknown, unknown, unknown, maxName, // three counts of inodes, an ID and flags
+		uint64(use.MaxFiles), uint64(use.FreeFiles), uint64(use.FreeFiles),
+		unknown, unknown, maxName, // an ID and flags
 	), err
 }

@@ -58,6 +58,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.tapes(monitor, st)
 	out.scrub(st.Scrub)
 	out.shares(shares)
+	out.holdings(st.Holdings)
 	if st.Leader != "" {
 		out.site(st)
 	}

@@ -41,7 +41,7 @@ func deeds() []deed {
 		return d.Remove(path, a, bob, permit)
 	}
 	undelete := func(d *Disk, path string, a job.Attempt, permit func() error) error {
-		return d.Undelete(path, "", a, permit)
+		return d.Undelete(path, "", a, func(int64) error { return ask(permit) })
 	}
 	inPlace, inTrash := outcome{"old", nil}, outcome{"", []string{"old"}}
 	return []deed{

@@ -89,7 +89,7 @@ func (p *place) checkCanUndelete(file unix.Stat_t, temp string) error {
 // Undelete moves a file from the trash back to path, if permit agrees. It takes the entry with
 // the given id, or the newest if id is empty. It gives job.ErrNotFound if there is no such
 // entry, and job.ErrConflict if another file is at path.
-func (d *Disk) Undelete(path, id string, a job.Attempt, permit func() error) (err error) {
+func (d *Disk) Undelete(path, id string, a job.Attempt, permit func(size int64) error) (err error) {
 	defer explain(&err, "undelete", path)
 	return d.withEntries(path, id, func(entries []*entry) error {
 		e, file, err := d.choose(entries, path, id)
@@ -102,13 +102,17 @@ func (d *Disk) Undelete(path, id string, a job.Attempt, permit func() error) (er
 		}
 		defer at.close()
 
+		var permitFile func() error
+		if permit != nil {
+			permitFile = func() error { return permit(file.Size) }
+		}
 		back, err := at.dir.holds(at.name, file)
 		if err != nil {
 			return err
 		} else if back {
-			err = ask(permit) // an earlier attempt got this far
+			err = ask(permitFile) // an earlier attempt got this far
 		} else {
-			err = at.bringBack(e, file, a.TempName(), permit)
+			err = at.bringBack(e, file, a.TempName(), permitFile)
 		}
 		if err != nil {
 			return err

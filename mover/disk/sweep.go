@@ -34,6 +34,9 @@ func attemptOf(name string) (a job.Attempt, ok bool) {
 // link to the replaced file under that name, Sweep moves it to the trash instead.
 func (d *Disk) Sweep(t TempFile) (err error) {
 	defer explain(&err, "sweep", t.Path())
+	if err := d.hook("sweep.start"); err != nil {
+		return err
+	}
 	dir, err := d.openDirectory(t.Dir)
 	if errors.Is(err, job.ErrNotFound) {
 		return nil

@@ -78,7 +78,7 @@ func TestUndeleteNeverOverwrites(t *testing.T) {
 		s := newSite(t)
 		s.store("a", "old")
 		s.remove("a")
-		err := s.Undelete(s.path("a"), "", s.attempt(), func() error { return s.intrude("a") })
+		err := s.Undelete(s.path("a"), "", s.attempt(), func(int64) error { return s.intrude("a") })
 		wantCode(t, "Undelete", err, job.ErrConflict)
 		s.wantContent("a", "intruder")
 		s.wantTidy("old")

@@ -25,6 +25,8 @@ type Walker struct {
 	disk   *Disk
 	levels []level // from the root down to the directory that it is in
 	names  int     // the most names to hold in memory; see maxNames
+
+	only []string // unless empty, the directories to visit; see Restrict
 }
 
 // A level is how far a Walker has come in one directory.
@@ -40,8 +42,14 @@ type Batch struct {
 	Files []WalkedFile
 	Temps []TempFile
 
-	// Unreadable has an error for each file or directory that was passed over.
-	Unreadable []error
+	// Unreadable has each file or directory that was passed over.
+	Unreadable []Unreadable
+}
+
+// An Unreadable is a file or directory that a Walker could not read.
+type Unreadable struct {
+	Path string
+	Err  error
 }
 
 // A WalkedFile is an archived file, with its record.
@@ -64,6 +72,14 @@ func (d *Disk) Walk(after string) *Walker {
 		dir = path.Join(dir, name)
 	}
 	return w
+}
+
+// Restrict makes the Walker visit only the files at or below dirs. Call it before Next.
+func (w *Walker) Restrict(dirs []string) { w.only = dirs }
+
+// wants reports whether the Walker visits p, or must pass through it.
+func (w *Walker) wants(p string) bool {
+	return len(w.only) == 0 || slices.ContainsFunc(w.only, func(dir string) bool { return job.Within(p, dir) || job.Within(dir, p) })
 }
 
 // Done reports whether the walk has ended.
@@ -103,7 +119,9 @@ func (w *Walker) advance(ctx context.Context, n int, b *Batch) (taken int, _ err
 	case ctx.Err() != nil, errors.Is(err, job.ErrUnavailable):
 		return 0, cmp.Or(ctx.Err(), err)
 	case err != nil, len(at.page) == 0:
-		b.noteUnreadable(at.dir, err)
+		if at.dir != path.Join(w.disk.root, "lost+found") { // only root may read it, and it holds no archived file
+			b.noteUnreadable(at.dir, err)
+		}
 		w.levels = w.levels[:len(w.levels)-1]
 		return 0, nil
 	}
@@ -111,6 +129,9 @@ func (w *Walker) advance(ctx context.Context, n int, b *Batch) (taken int, _ err
 		name := at.page[0]
 		at.after, at.page = name, at.page[1:]
 		taken++
+		if !w.wants(path.Join(at.dir, name)) {
+			continue
+		}
 		descend, err := b.add(&place{disk: w.disk, path: path.Join(at.dir, name), dir: dir, name: name})
 		b.noteUnreadable(path.Join(at.dir, name), err)
 		if descend {
@@ -191,6 +212,6 @@ func (b *Batch) add(p *place) (descend bool, _ error) {
 func (b *Batch) noteUnreadable(path string, err error) {
 	if err != nil && !missing(err) && !errors.Is(err, job.ErrNotFound) && !errors.Is(err, job.ErrConflict) && !errors.Is(err, errLink) {
 		explain(&err, "read", path)
-		b.Unreadable = append(b.Unreadable, err)
+		b.Unreadable = append(b.Unreadable, Unreadable{path, err})
 	}
 }

@@ -45,12 +45,14 @@ type Steward struct {
 	cfg  Config
 	poll time.Duration
 
+	regrouped chan struct{} // wakes the walk when the groups have changed
+
 	failingChores sync.Map // by job, the time.Time of the first failure
 }
 
 // New returns a Steward that does nothing until Run.
 func New(cfg Config) *Steward {
-	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D()}
+	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D(), regrouped: make(chan struct{}, 1)}
 	if cfg.AuditPurges == nil {
 		s.cfg.AuditPurges = func([][]any) error { return nil }
 	}
@@ -75,7 +77,8 @@ func (s *Steward) serve(term context.Context) {
 		})
 	}
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
-	repeat(s.poll, s.newWalk().advance)
+	repeat(queue.BeatInterval, s.keepHoldings)
+	wg.Go(func() { s.newWalk().run(term) })
 	repeat(s.poll, s.cancelScrub)
 	for _, chore := range s.cfg.Tape.Chores() {
 		repeat(s.poll, chore)

@@ -1,42 +1,28 @@
 package steward
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"gridms/mover/disk"
+	"gridms/dmf/hsm"
 	"gridms/mover/tape"
 	"gridms/queue/ledger"
 )
 
 // The walk's pace. A lap is one pass over the whole disk.
 const (
-	// The walk takes 1/workShare of the leader's time, unless jobs wait for room that
-	// only the walk can find.
-	workShare = 10
+	// The walk takes 1/workShare of the leader's time. While jobs wait for it, it takes half.
+	workShare = 30
 
 	// After a lap the walk rests for restFactor times as long as it has worked,
 	// within these bounds, and for at most a tenth of migrate_after.
 	restFactor = 100
 	minRest    = 5 * time.Second
 	maxRest    = time.Hour
+
+	// While stores wait for a group's first count, the walk works and pauses for at most this long in turn.
+	countingPause = time.Second
 )
-
-// A lap is the part of one pass over the disk that this leader makes.
-type lap struct {
-	*disk.Walker
-	whole  bool // it began at the start, not where another leader stopped
-	worked time.Duration
-
-	failures     int // how many names were skipped because of an error
-	firstFailure error
-}
-
-func (l *lap) passOver(err error) {
-	l.failures++
-	l.firstFailure = cmp.Or(l.firstFailure, err)
-}
 
 // walk runs the chores that must see every file. It scans the disk, since there is no database of files.
 type walk struct {
@@ -46,7 +32,7 @@ type walk struct {
 	scrubLap scrubLap
 
 	lap         *lap      // nil between two laps
-	resumed     bool      // the ledger has been asked where the last leader stopped
+	awaited     bool      // a group with a quota waits for its first count
 	notBefore   time.Time // when it may go on without exceeding its share of the time
 	nextLap     time.Time
 	lastWarning string // the first failure of the last lap, which is logged once
@@ -56,47 +42,70 @@ func (s *Steward) newWalk() *walk {
 	return &walk{Steward: s, room: s.cfg.Tape.NewRoom()}
 }
 
-// advance makes room if jobs need it, and walks for this poll's share of the time.
+// run walks until term ends.
+func (w *walk) run(term context.Context) {
+	for term.Err() == nil {
+		w.guard(term, w.advance)
+		select {
+		case <-time.After(w.pause()):
+		case <-w.regrouped:
+		case <-term.Done():
+		}
+	}
+}
+
+// pause returns the time between two calls of advance.
+func (w *walk) pause() time.Duration {
+	if w.awaited {
+		return min(w.poll, countingPause)
+	}
+	return w.poll
+}
+
+// hurried reports whether jobs wait for the walk: for a group's count, or for room that only the walk can find.
+func (w *walk) hurried() bool { return w.awaited || w.room.Starved() && w.cfg.Tape.Down() == nil }
+
+// share returns how long one call of advance may walk.
+func (w *walk) share() time.Duration {
+	if w.hurried() {
+		return w.pause()
+	}
+	return w.poll / workShare
+}
+
+// advance makes room if jobs need it, and walks for its share of the time.
 func (w *walk) advance(ctx context.Context) {
 	w.room.CheckMigrating(ctx)
 	w.room.Make(ctx)
 	defer w.room.Explain()
-	if !w.room.Starved() && time.Now().Before(w.notBefore) || w.lap == nil && !w.beginLap() {
+	var (
+		recorded  ledger.Walk
+		uncounted bool
+	)
+	if w.cfg.Queue.Read(func(v *ledger.View) {
+		recorded, uncounted, w.awaited = v.Site().Walk, !v.AllCounted(), len(v.UncountedQuotas()) > 0
+	}) != nil {
 		return
 	}
+	if !w.hurried() && time.Now().Before(w.notBefore) || !w.openLap(ctx, recorded, uncounted) {
+		return
+	}
+
 	began, current := time.Now(), w.lap
 	for w.step(ctx) && !current.Done() {
-		share := w.poll / workShare
 		w.room.Make(ctx)
-		if w.room.Starved() {
-			share = w.poll
-		}
-		if time.Since(began) >= share {
+		if time.Since(began) >= w.share() || len(current.seen) >= maxUnsaved && !w.save(ctx) {
 			break
 		}
 	}
+	saved := w.save(ctx)
 	spent := time.Since(began)
 	current.worked += spent
 	w.notBefore = time.Now().Add((workShare - 1) * spent)
-	if current.Done() {
+	if saved && current.Done() {
 		w.endLap()
 		w.room.Make(ctx)
 	}
-	w.save(ctx, current)
-}
-
-// beginLap reports whether a lap is due, and begins it.
-func (w *walk) beginLap() bool {
-	if time.Now().Before(w.nextLap) && !w.room.WantsLap() {
-		return false
-	}
-	var after string
-	if !w.resumed && w.cfg.Queue.Read(func(v *ledger.View) { after = v.Site().Walk.After }) != nil {
-		return false
-	}
-	w.resumed, w.lap = true, &lap{Walker: w.cfg.Disk.Walk(after), whole: after == ""}
-	w.room.BeginLap()
-	return true
 }
 
 func (w *walk) endLap() {
@@ -118,33 +127,18 @@ func (w *walk) endLap() {
 // step processes the next batch of files, and reports whether the walk can go on. Work that fails is
 // retried in the next lap. It logs nothing about a disk or an HSM that is down: status shows that.
 func (w *walk) step(ctx context.Context) bool {
-	if w.cfg.Tape.Down() != nil {
-		return false
-	}
 	b, down := w.lap.Next(ctx, w.cfg.Tape.Limits().Batch)
-	for _, err := range b.Unreadable {
-		w.lap.passOver(err)
+	var states map[string]hsm.State
+	if !w.lap.countsOnly {
+		w.sweep(ctx, b.Temps)
+		w.listDamaged(ctx, b)
+		w.scrub(ctx, b)
+		if w.cfg.Tape.Down() == nil {
+			states = w.room.Visit(ctx, b)
+		} else {
+			w.lap.whole = false
+		}
 	}
-	w.sweep(ctx, b.Temps)
-	w.listDamaged(ctx, b)
-	w.scrub(ctx, b)
-	w.room.Visit(ctx, b)
+	w.lap.note(b, states)
 	return down == nil && ctx.Err() == nil
-}
-
-// save records the lap's position in the ledger, for the next leader. A lap that begins and
-// ends between two saves is recorded at most once per maxRest. While any DM is too old to know
-// ledger.Walked, the position is kept in memory only.
-func (w *walk) save(ctx context.Context, l *lap) {
-	c := &ledger.Walked{After: l.Position()}
-	if known, _ := w.cfg.Queue.AllKnow(c); !known {
-		return
-	}
-	var last ledger.Walk
-	if w.cfg.Queue.Read(func(v *ledger.View) { last = v.Site().Walk }) != nil {
-		return
-	}
-	if c.After != last.After || l.Done() && w.cfg.Queue.Now().Sub(last.Ended).Abs() > maxRest {
-		w.propose(ctx, c)
-	}
 }

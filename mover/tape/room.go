@@ -64,10 +64,10 @@ func (r *Room) EndWholeLap(passedOver int) {
 }
 
 // Visit counts the files of one batch of the walk, notes those that may be released, and sends
-// those that are due to tape.
-func (r *Room) Visit(ctx context.Context, b disk.Batch) {
+// those that are due to tape. It returns the states that the HSM has given, by path.
+func (r *Room) Visit(ctx context.Context, b disk.Batch) map[string]hsm.State {
 	if !r.m.HasTape() {
-		return
+		return nil
 	}
 	var filled, due []string
 	for _, f := range b.Files {
@@ -113,6 +113,7 @@ func (r *Room) Visit(ctx context.Context, b disk.Batch) {
 	if err == nil {
 		r.sendToTape(ctx, due)
 	}
+	return states
 }
 
 func (r *Room) sendToTape(ctx context.Context, paths []string) {

@@ -48,6 +48,9 @@ func markCheckpointShared(j *row) {
 type Publish struct {
 	Attempt job.Attempt `cbor:"1,keyasint,omitzero"`
 	Result  job.Result  `cbor:"2,keyasint,omitzero"`
+
+	// Changes are what the attempt will do to the groups' holdings. An entry of BaseLevel drops them.
+	Changes []Change `cbor:"3,keyasint,omitempty"`
 }
 
 func (*Publish) kind() (string, int) { return "publish", 1 }
@@ -60,6 +63,9 @@ func (c *Publish) apply(t *tx) any {
 	if !j.Committed && t.cascading(j.Parent, job.Cancel) {
 		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "cancelled by its tree, job %d", j.Parent))
 		t.save(j)
+		return false
+	}
+	if len(c.Changes) > 0 && !t.openChanges(c.Attempt, c.Changes) {
 		return false
 	}
 	j.Committed, j.Result = true, &c.Result
@@ -121,6 +127,7 @@ func (c *Report) apply(t *tx) any {
 	default:
 		j.Result, j.Size, j.TempFiles = c.Result, &c.Result.Size, nil // the attempt removed all earlier temporary files
 		t.followDamage(&j.Job)
+		t.countSuccess(&j.Job)
 		// Do not wait for the tape copy of an empty file: DMF makes none, and there is no data to lose.
 		if j.UntilTape && c.Result.Size > 0 {
 			j.State, j.Note, j.Due = job.Archiving, "", t.now

@@ -37,6 +37,7 @@ var commands = []Command{
 	new(Recalled), new(Archived), new(Tidied), new(Claim), new(Released),
 	new(Boot), new(Mark), new(Drain), new(Pause), new(BoostFES), new(Called), new(Recovered),
 	new(NoteDamage), new(Walked), new(SetClock),
+	new(OpenWalk), new(SetGroups), new(Reserve), new(Settle), new(BeginMove), new(CountMove),
 	new(RecallsFailed), new(ClearVolumes), new(NoteArchiving),
 	new(BeginScrub), new(AdvanceScrub), new(ScrubWalked),
 	new(TreeReport),

@@ -21,7 +21,7 @@ const (
 var schema string
 
 // newerTables are those that baseFormat lacks.
-const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema + ";" + doubtfulVolumeSchema
+const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema + ";" + doubtfulVolumeSchema + ";" + holdingSchema
 
 var errDamaged = errors.New("the file is damaged")
 

@@ -52,7 +52,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"probe": m.probeOne, "checkpoint": m.checkpointOne, "publish": m.publishOne, "report": m.reportOne, "act": m.actOne, "chore": m.chore,
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
 			"submit a tree": m.submitTree, "list": m.reportOnTree, "list more": m.reportOnTree, "run a member": m.runMember,
-			"client": m.clientCall, "note": m.note, "clock": m.stepClock, "scrub": m.scrubSome,
+			"client": m.clientCall, "note": m.note, "clock": m.stepClock, "scrub": m.scrubSome, "holdings": m.holdings,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
 			},
@@ -295,6 +295,27 @@ func (m *model) clientCall(t *rapid.T) {
 	}
 }
 
+// holdings draws the commands that count files. TestHoldingsEqualTheDiskAndNoQuotaIsPassed checks their
+// results. Here they must leave the other rows right, and replicate.
+func (m *model) holdings(t *rapid.T) {
+	a, walk := m.anyAttempt(t), m.site().Walk
+	changes := []Change{{Path: anyPath(t), After: OneFile(10)}}
+	c := pick[Command](t,
+		&SetGroups{Groups{{Name: "g", Paths: []string{anyPath(t)}, Quota: Amount{Files: pick[int64](t, 0, 1)}}}},
+		&OpenWalk{},
+		&Walked{Epoch: walk.Epoch, From: walk.After, After: pick(t, "", "/b"), Counts: map[string]Count{"g": {Amount: OneFile(3)}}},
+		&Reserve{Attempt: a, Changes: changes},
+		&Publish{Attempt: a, Changes: changes},
+		&Settle{read(m.bench, (*View).Unsettled)},
+		&BeginMove{a},
+		&CountMove{Attempt: a},
+	)
+	reply := m.apply(c)[0]
+	if _, publishes := c.(*Publish); publishes && string(reply) == "true" {
+		m.granted[a.Job] = true
+	}
+}
+
 // note draws the commands that touch no job.
 func (m *model) note(t *rapid.T) {
 	call := job.Event{At: m.now.Add(pick(t, -time.Hour, time.Hour)), What: "a call"}
@@ -302,7 +323,6 @@ func (m *model) note(t *rapid.T) {
 		&NoteDamage{Found: []Damage{{Path: anyPath(t), Cause: "rot", Found: m.now}}},
 		&NoteDamage{Cleared: []string{anyPath(t)}},
 		&NoteDamage{Found: []Damage{Unreadable(anyPath(t), "L1", "media error", m.now)}, Readable: []string{anyPath(t)}},
-		&Walked{After: pick(t, "", "/b")},
 		&Called{Calls: map[string]Calls{"pool": {Login: call}}},
 		&BoostFES{FES: "pool", Boost: pick(t, 0, 5)},
 		&Mark{},

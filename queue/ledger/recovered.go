@@ -12,6 +12,9 @@ func (*Recovered) apply(t *tx) any {
 	// Skip the job IDs that the lost end of the log, or an earlier recovery of the same copy, may have used.
 	const gap, perSecond = 1_000_000_000, 10_000 // more than any site submits
 	t.site.LastID = max(t.site.LastID+gap, job.ID(t.now.Unix()*perSecond))
+	if t.site.Level > BaseLevel {
+		t.forgetCounts() // they lack the jobs at the lost end of the log
+	}
 	// A job that the copy shows as unfinished may have been done long ago, and its path
 	// reused since. So those that destroy or move a file are held. A survivor may be as
 	// stale as a backup, if it was down or behind.

@@ -40,6 +40,8 @@ type Site struct {
 
 	Scrub Scrub `json:"scrub,omitzero"`
 
+	DirectoryMoves []DirectoryMove `json:"directory_moves,omitempty"`
+
 	// Fanout lists finished jobs with dependents that are yet to be woken.
 	Fanout []job.ID `json:"fanout,omitempty"`
 

@@ -29,6 +29,8 @@ type tx struct {
 	fes     map[string]*FES
 	volumes map[string]*sched.Volume
 
+	cachedGroups *Groups // nil until groups is called
+
 	// Saving one job never changes another, since the command may hold a copy of that
 	// one. What follows for other jobs and files is noted here, and done when the
 	// command ends.
@@ -162,6 +164,9 @@ func (t *tx) save(j *row) {
 		j.Checkpoint = nil // its file is gone
 	}
 	t.account(was, &j.Job)
+	if was.Active && !j.Active {
+		t.endAttempt(was)
+	}
 	t.countRecalling(was, &j.Job)
 	t.countScrub(was, &j.Job)
 	t.yieldTurn(j)

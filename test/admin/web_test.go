@@ -46,7 +46,13 @@ func promtool(t *testing.T, stdin string, args ...string) {
 }
 
 func TestTheMetricsFollowFilesToTapeAndBack(t *testing.T) {
-	s, lofar := site.StartParallel(t, site.Options{Config: "dmf.poll = '50ms'"})
+	s, lofar := site.StartParallel(t, site.Options{Config: `
+dmf.poll = "50ms"
+[[group]]
+name = "lofar"
+paths = ["$ROOT/lofar"]
+max_bytes = "1TB"
+max_files = 1000`})
 	const unmigrated = "gridms_cluster_oldest_unmigrated_age_seconds"
 	removed, f := s.OnDisk("removed", 1000), s.OnDisk("a", 9000)
 	lofar.Run("remove", removed.Archived).Want(0)

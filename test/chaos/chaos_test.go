@@ -78,22 +78,25 @@ type world struct {
 	errands       []*errand
 	trespass      []trespass
 	snapshots     []snapshot
+	censuses      []census
+	cappedExits   tally // of the stores into the group capped
 }
 
 func TestTheGuaranteesHoldUnderChaos(t *testing.T) {
-	w := newWorld(t, "")
+	w := newWorld(t, quotaConfig)
 	w.launch()
 	began := time.Now()
-	struck := w.runUnderFaults()
+	struck := w.runUnderFaults((*worker).crowd)
 	took := time.Since(began)
 
 	e := w.gather(0)
+	w.takeLastCensus()
 	for _, dm := range w.DMs {
 		dm.Stop()
 	}
 	e.readDisks()
 	t.Logf("seed %d, %v\nfaults: %v\n%s", *seed, took.Round(time.Second), struck, e.figures())
-	for _, g := range guarantees {
+	for _, g := range append(guarantees, guarantee{"no quota is passed, and holdings equal the disk", (*verdict).quotas}) {
 		t.Run(g.name, func(t *testing.T) { g.check(&verdict{evidence: e, t: t}) })
 	}
 }
@@ -152,7 +155,7 @@ func newWorld(t *testing.T, more string) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &world{Site: s, t: t, mesh: s.NewMesh(), tape: tape, clients: map[string][]site.Failover{}, began: map[string]time.Time{}}
+	w := &world{Site: s, t: t, mesh: s.NewMesh(), tape: tape, clients: map[string][]site.Failover{}, began: map[string]time.Time{}, cappedExits: tally{}}
 	for _, user := range []string{"lofar", "atlas", "ops"} {
 		for i := range s.DMs {
 			w.clients[user] = append(w.clients[user], s.Failover(user, clientTimeout, slices.Concat(s.DMs[i:], s.DMs[:i])...))

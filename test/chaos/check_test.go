@@ -324,6 +324,9 @@ func (v *verdict) nothingLeftBehind() {
 	for _, s := range v.damageStories {
 		known[s.file.Path] = true
 	}
+	for i := range cappedFiles + 1 {
+		known[v.Archive(fmt.Sprintf("%s/%d", cappedDirectory, i)).Path] = true
+	}
 	for _, path := range v.files {
 		v.want(known[path], tellers[path], "%s should not be there", path)
 	}

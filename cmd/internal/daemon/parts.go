@@ -43,7 +43,9 @@ func (c *Config) fesNodes() []fes.Node {
 }
 
 func (c *Config) settings() queue.Settings {
-	return queue.Settings{Jobs: c.Queue, Policy: c.policy, Scrub: c.scrubSettings(), Lease: c.Cluster.Lease.D(), Digest: c.digest}
+	return queue.Settings{
+		Jobs: c.Queue, Policy: c.policy, Groups: c.rights().OwningGroups(), Scrub: c.scrubSettings(), Lease: c.Cluster.Lease.D(), Digest: c.digest,
+	}
 }
 
 func (c *Config) members() []cluster.Member {

@@ -122,11 +122,14 @@ func openQueue(t testing.TB, o Options) *queue.Queue {
 	}))
 }
 
-// ChangeRights reloads the users and FES nodes after a change.
+// ChangeRights reloads the users, groups and FES nodes after a change.
 func (dm *DM) ChangeRights(change func(*archive.Config)) {
 	dm.t.Helper()
 	change(&dm.rights)
 	testutil.Must(dm.t, dm.Archive.Reload(dm.rights))
+	settings := dm.Queue.Settings()
+	settings.Groups = dm.rights.OwningGroups()
+	dm.Queue.Reload(settings)
 }
 
 // Caller logs a user in.

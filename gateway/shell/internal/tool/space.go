@@ -50,10 +50,12 @@ func unitOf(f flags) (int64, error) {
 	return 1 << 10, nil
 }
 
-var df = withFlags(unitFlags+" P,portability", 0, func(f flags) (_ action, err error) {
+var df = withFlags(unitFlags+" P,portability i,inodes", 0, func(f flags) (_ action, err error) {
 	unit, err := unitOf(f)
 	title := []string{"Filesystem", strings.Replace(inUnits(unit, human), ".0", "", 1) + "-blocks", "Used", "Available", "Use%", "Mounted on"}
 	switch {
+	case f.has("i"):
+		title = []string{"Filesystem", "Inodes", "IUsed", "IFree", "IUse%", "Mounted on"}
 	case unit == human:
 		title[1], title[3] = "Size", "Avail"
 	case f.has("P"):
@@ -70,14 +72,24 @@ var df = withFlags(unitFlags+" P,portability", 0, func(f flags) (_ action, err e
 				c.fail(err, "%s", name)
 				continue
 			}
-			percent := math.Ceil(100 * float64(u.Used) / float64(max(1, u.Used+u.Free)))
-			rows = append(rows, []string{"gridms", inUnits(u.Total, unit), inUnits(u.Used, unit), inUnits(u.Free, unit), fmt.Sprint(percent, "%"), u.Root})
+			if used := u.MaxFiles - u.FreeFiles; f.has("i") {
+				rows = append(rows, []string{"gridms", fmt.Sprint(u.MaxFiles), fmt.Sprint(used), fmt.Sprint(u.FreeFiles), percentUsed(used, u.FreeFiles), u.Root})
+			} else {
+				rows = append(rows, []string{"gridms", inUnits(u.Total, unit), inUnits(u.Used, unit), inUnits(u.Free, unit), percentUsed(u.Used, u.Free), u.Root})
+			}
 		}
 		if len(rows) > 1 {
 			c.printDisks(rows)
 		}
 	}, err
 })
+
+func percentUsed(used, free int64) string {
+	if used+free == 0 {
+		return "-"
+	}
+	return fmt.Sprint(math.Ceil(100*float64(used)/float64(used+free)), "%")
+}
 
 func (c *call) printDisks(rows [][]string) {
 	w := []int{14, 5, 5, 5, 4}
