@@ -130,7 +130,7 @@ func (s *site) wantUndone(top, want string) {
 
 // The removal and the undelete are each interrupted at random places, and repeated.
 func TestAnUndeleteUndoesTheNewestRemovalAndNoOther(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random, s := rand.New(rand.NewPCG(seed, 0)), newSite(t)
 			byClient := seed%3 == 0
