@@ -28,7 +28,9 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	}
 
 	info, err := a.cfg.Disk.Stat(j.Path)
-	if err != nil {
+	if j.Parent != 0 && errors.Is(err, job.ErrNotFound) {
+		return job.Result{}, nil // another job has removed the file since "remove -r" listed it
+	} else if err != nil {
 		return job.Result{}, err
 	}
 	if err := a.markUnreadable(); err != nil {

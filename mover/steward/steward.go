@@ -34,6 +34,9 @@ type Config struct {
 	// that is about to leave the trash, given as keys and values. Its error stops the purge.
 	AuditPurges func(lines [][]any) error
 
+	// AuditRemoval, unless nil, does the same for a directory that is about to be removed.
+	AuditRemoval func(details ...any) error
+
 	// Hook is as in mover.Config.
 	Hook func(step string) error
 
@@ -55,6 +58,9 @@ func New(cfg Config) *Steward {
 	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D(), regrouped: make(chan struct{}, 1)}
 	if cfg.AuditPurges == nil {
 		s.cfg.AuditPurges = func([][]any) error { return nil }
+	}
+	if cfg.AuditRemoval == nil {
+		s.cfg.AuditRemoval = func(...any) error { return nil }
 	}
 	return s
 }

@@ -35,6 +35,10 @@ func (s *Steward) treeWork(tree *job.Job) (treeWork, error) {
 		return restoreTree{s, tree}, nil
 	case job.Stage, job.Verify:
 		return readTree{s, tree}, nil
+	case job.Remove:
+		return &removeTree{Steward: s, tree: tree}, nil
+	case job.Undelete:
+		return &undeleteTree{Steward: s, tree: tree}, nil
 	default:
 		return nil, job.Errorf(job.ErrUsage, "%s cannot work on a whole directory", tree.Kind)
 	}

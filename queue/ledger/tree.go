@@ -109,7 +109,7 @@ func (t *tx) addEntry(tree *row, e TreeEntry) bool {
 // submitMember creates the job for one file. A member never joins another job, and no request joins a
 // member, so an action on the tree job touches nobody else's work.
 func (t *tx) submitMember(tree *row, r job.Request, e TreeEntry) job.ID {
-	r.Vacant, r.Entry = e.Vacant, e.TrashEntry
+	r.Vacant, r.Entry, r.Removal = e.Vacant, e.TrashEntry, e.Removal
 	j := t.accept(r, identity(&r))
 	j.Parent, j.ListedSize, j.Boost = tree.ID, e.Size, tree.Boost
 	if r.Kind == job.Store {

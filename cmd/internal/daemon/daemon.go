@@ -210,7 +210,7 @@ func (d *daemon) open() error {
 	})
 	d.steward = steward.New(steward.Config{
 		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, AuditPurges: d.audit.Purges,
-		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(), Hook: hook,
+		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(), AuditRemoval: d.audit.Removal, Hook: hook,
 	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
 		return err
