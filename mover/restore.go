@@ -99,11 +99,11 @@ func (a *attempt) push(ctx context.Context, f *disk.File, dest *remote, old *fes
 }
 
 // describeRestored returns what is recorded about dest, which has the stat info and the checksums content.
-// A preserved mtime does not show when dest was last written, so such a file always counts as fresh.
+// A later restore that keeps mtimes could leave other bytes under the same size and mtime. So dest always
+// counts as fresh, which makes a repeated request read it.
 func (a *attempt) describeRestored(dest *remote, info fes.Info, content checksum.Set) job.Source {
 	restored := a.describe(dest, info)
-	restored.CRC32C = *content.CRC32C
-	restored.Fresh = restored.Fresh || a.job.Preserve
+	restored.CRC32C, restored.Fresh = *content.CRC32C, true
 	return restored
 }
 
