@@ -157,7 +157,7 @@ type Source struct {
 	CRC32C uint32 `json:"crc32c,omitempty" cbor:"4,keyasint,omitempty"`
 
 	// Fresh says that the file was copied very soon after ModTime. ModTime has whole seconds
-	// only, so the file could change again and keep the same ModTime.
+	// only, so the file could change again and keep the same ModTime. It is always set for a restore.
 	Fresh bool `json:"fresh,omitempty" cbor:"5,keyasint,omitempty"`
 }
 
