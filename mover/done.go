@@ -248,7 +248,8 @@ func (a *attempt) compareBytes(ctx context.Context, src *remote, before fes.Info
 		return read, errDiffers
 	}
 	record := a.soundRecord(f.Info, read)
-	if record.Source == (job.Source{}) {
+	// If the source has a new mtime, record it, or every later repeat would compare the bytes again.
+	if record.Source == (job.Source{}) || storedFrom(f, src) {
 		record.Source, record.Source.CRC32C = source, *read.CRC32C
 	}
 	return read, a.markSound(ctx, f, record)
