@@ -178,8 +178,8 @@ func (p *place) checkPath(step stepFunc) error {
 	return dir.expect(".", held, errChanged)
 }
 
-// syncPath fsyncs every directory from p's up to the root, and checks that p's path still
-// leads to file. All are synced because whoever created them may not have done so yet.
+// syncPath makes every directory from p's up to the root durable, and checks that p's path still
+// leads to file. All are included because whoever created them may not have fsynced them yet.
 func (p *place) syncPath(file unix.Stat_t) error {
 	if err := p.disk.syncs.sync(p.dir); err != nil {
 		return err
