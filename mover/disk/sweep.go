@@ -3,7 +3,6 @@ package disk
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 
@@ -20,15 +19,6 @@ type TempFile struct {
 
 // Path returns the path of the temporary file.
 func (t TempFile) Path() string { return path.Join(t.Dir, t.Attempt.TempName()) }
-
-// attemptOf is the inverse of [job.Attempt.TempName].
-func attemptOf(name string) (a job.Attempt, ok bool) {
-	if !strings.HasPrefix(name, job.HiddenPrefix) {
-		return a, false
-	}
-	_, err := fmt.Sscanf(name, job.HiddenPrefix+"-%d-%d.tmp", &a.Job, &a.N)
-	return a, err == nil && a.TempName() == name
-}
 
 // Sweep removes a temporary file that no job owns. If an interrupted replacement left the only
 // link to the replaced file under that name, Sweep moves it to the trash instead.

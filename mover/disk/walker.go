@@ -181,7 +181,7 @@ func (l *level) readPage(ctx context.Context, dir directory, size int) error {
 // walked reports whether a walk visits name in dir. It visits attempts' temporary files, but
 // skips GridMS's other hidden names, .nfsXXXX files, and names that cannot be passed to the HSM.
 func walked(dir, name string) bool {
-	if _, temporary := attemptOf(name); temporary {
+	if _, temporary := job.ParseTempName(name); temporary {
 		return true
 	}
 	_, err := job.CleanPath(dir + "/" + name)
@@ -191,7 +191,7 @@ func walked(dir, name string) bool {
 // add notes the file at p, or reports that p is a directory.
 func (b *Batch) add(p *place) (descend bool, _ error) {
 	st, err := p.dir.lstat(p.name)
-	attempt, temporary := attemptOf(p.name)
+	attempt, temporary := job.ParseTempName(p.name)
 	switch {
 	case err != nil:
 		return false, err
