@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"gridms/etc"
 	"gridms/mover/fes"
 	"gridms/queue"
 	"gridms/queue/job"
@@ -15,6 +16,10 @@ import (
 // treesPerLane is how many tree jobs of one lane the steward works on at a time. Each user, kind and
 // FES node has its own lanes, so a node that hangs holds up only its own trees.
 const treesPerLane = 4
+
+// reviewPause is the least time between two reviews of the tree jobs, so that a busy queue does not
+// pay for one at each change.
+const reviewPause = 10 * time.Millisecond
 
 // errRoundOver stops the work on a tree job that no longer waits for it, such as one that was cancelled.
 var errRoundOver = job.Errorf(job.ErrUnavailable, "the job no longer waits for this work")
@@ -53,29 +58,33 @@ func (s *Steward) tendTrees(term context.Context) {
 		case id := <-done:
 			delete(running, id)
 		case <-changed:
+			etc.Sleep(term, reviewPause)
 		case <-time.After(time.Second):
 		}
 	}
 }
 
-// reviewRounds stops the running rounds that their jobs no longer wait for, and returns the jobs
-// that need a new round.
+// reviewRounds returns the tree jobs that need a new round. It stops the running rounds that their
+// jobs no longer wait for. It also stops those that wait for room behind treesPerLane other jobs,
+// because each holds a connection open.
 func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
 	var over []*round
 	if s.cfg.Queue.Read(func(v *ledger.View) {
-		for id, r := range running {
-			if now, _ := v.Job(id); !now.InRound(r.tree.Tree.Round) {
-				over = append(over, r)
-			}
-		}
+		atFront := map[job.ID]bool{}
 		for _, l := range v.LiveLanes() {
 			if l.Wait != job.ForListing && l.Wait != job.ForRoom && l.Wait != job.ForDirectories {
 				continue
 			}
 			for _, tree := range v.Next(l, 0, treesPerLane) {
+				atFront[tree.ID] = true
 				if running[tree.ID] == nil {
 					due = append(due, tree)
 				}
+			}
+		}
+		for id, r := range running {
+			if now, _ := v.Job(id); !now.InRound(r.tree.Tree.Round) || now.Wait == job.ForRoom && !atFront[id] {
+				over = append(over, r)
 			}
 		}
 	}) != nil {
@@ -152,9 +161,6 @@ func (r *round) finishDirectories(ctx context.Context) (note string, _ error) {
 func (r *round) note() string {
 	if w, ok := r.work.(interface{ remark() string }); ok {
 		return w.remark()
-	}
-	if r.tree.Tree.Files == 0 { // an empty mount point looks the same
-		return "the directory holds no files"
 	}
 	return ""
 }

@@ -165,6 +165,15 @@ func TestAListIsProbedBeforeItIsAdmitted(t *testing.T) {
 	w.wantRecalls(listed)
 }
 
+func TestATreeIsListedBeforeItsFilesAreAdmitted(t *testing.T) {
+	w := newWorld(t, 1, "Drives = 8")
+	tree := w.add(job.Lane{Wait: job.ForListing, Kind: job.Restore, User: "a", Group: "a"}, 1, 0)
+	member := w.addVolume(recall("a", "p"), "A", 1)
+	w.wantRecalls()
+	w.take(tree)
+	w.wantRecalls(member)
+}
+
 func TestAnUrgentFileFindsRoomInAFullBudget(t *testing.T) {
 	for _, budget := range []string{"files = 20", "fes_files = 20", `bytes = "20GB"`, `fes_bytes = "20GB"`} {
 		w := newWorld(t, 1, "Drives = 2\nrecall."+budget)

@@ -99,7 +99,7 @@ func (w *world) snapshot() Snapshot {
 		if i >= len(w.waiting) {
 			e.State, e.Wait, e.Boost, e.Bucket = job.Recalling, "", 0, 0
 		}
-		if e.State == job.Recalling || e.Wait == job.ForProbe {
+		if e.State == job.Recalling || e.Wait == job.ForProbe || e.Wait == job.ForListing {
 			queues = &s.Upstream
 		}
 		if members[e.Lane] == nil {

@@ -1,0 +1,123 @@
+package trees
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"gridms/dmf/dmsim"
+	"gridms/test/site"
+	"gridms/test/testutil"
+)
+
+// awaitReason waits until status gives this reason for a job.
+func awaitReason(t *testing.T, c site.Client, id int64, reason string) {
+	t.Helper()
+	testutil.Until(t, "job "+fmt.Sprint(id)+" says: "+reason, func() bool { return c.Run("status", id).Says(reason) })
+}
+
+func TestTreesThatAreLargerThanTheQueueListOnAsRoomAppears(t *testing.T) {
+	const limit, trees, files = 6, 6, 3 // the tree jobs alone fill the queue
+	s, ops := site.StartPaused(t, site.Options{Plain: true, Config: fmt.Sprint("schedule.max_queued = ", limit)})
+	lofar, source := s.As("lofar"), s.Pool.File("obs")
+	plant(t, source, files)
+	var ids []int64
+	for i := range trees {
+		ids = append(ids, lofar.Submit("store", "-r", "--hold", source, fmt.Sprint("copy", i)))
+	}
+	for _, id := range ids {
+		lofar.Run("resume", id).Want(0)
+		awaitReason(t, lofar, id, "waits for room")
+	}
+	testutil.Equal(t, "the jobs: each tree and one member", len(lofar.Jobs()), 2*trees)
+
+	ops.Run("unpause").Want(0)
+	for i, id := range ids {
+		wantWhole(t, lofar.Run("wait", "--json", id), files)
+		wantSame(t, s.Archive(fmt.Sprint("lofar/copy", i)), snapshotTree(t, source))
+	}
+}
+
+func TestARepeatThatJoinsATreeStoresTheFilesAddedSince(t *testing.T) {
+	s, ops := site.StartPaused(t, site.Options{Plain: true})
+	lofar, store := s.As("lofar"), []any{"store", "-r", s.Pool.File("obs"), "obs"}
+	s.Pool.File("obs/early").Write([]byte("early"))
+	id := lofar.Submit(store...)
+	awaitReason(t, lofar, id, "each file has a job")
+
+	s.Pool.File("obs/late").Write([]byte("late"))
+	testutil.Equal(t, "the repeat's job", lofar.Submit(store...), id)
+	ops.Run("unpause").Want(0)
+	wantWhole(t, lofar.Run("wait", "--json", id), 2)
+	s.Archive("lofar/obs/late").Want([]byte("late"))
+}
+
+func TestARepeatedStoreSkipsOnlyTheFilesThatItsRecordsVouchFor(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{})
+	source := s.Pool.File("obs")
+	for _, name := range []string{"same", "offline", "damaged", "rewritten"} {
+		s.Pool.File("obs/"+name).Write([]byte("content"))
+	}
+	testutil.Must(t, os.WriteFile(s.Pool.File("obs/fresh").Path, []byte("content"), 0o644))
+	lofar.Run("store", "-r", source, "obs").Want(0)
+	s.Tape.Offline(s.Archive("lofar/obs/offline"))
+	damaged := s.Archive("lofar/obs/damaged")
+	site.Overwrite(t, damaged.Path, 0, []byte("rot"))
+	lofar.Run("verify", damaged).Want(4)
+	rewritten := s.Pool.File("obs/rewritten").Write([]byte("CONTENT"))
+	testutil.Must(t, os.Chtimes(rewritten.Path, time.Time{}, time.Now().Add(-2*time.Hour)))
+
+	lofar.Run("store", "-r", "--name", "again", source, "obs").Want(5, rewritten.Path)
+	testutil.Equal(t, "the jobs: the tree, and damaged, rewritten and fresh", len(lofar.Jobs("--name", "again")), 4)
+	damaged.Want([]byte("content"))
+	testutil.Equal(t, "the recalls", len(s.Tape.Events(dmsim.Recalled)), 0)
+
+	testutil.Must(t, os.Remove(rewritten.Path))
+	lofar.Run("store", "-r", "--until", "tape", source, "obs").Want(0)
+	testutil.Equal(t, "the state of a file that was stored without --until", s.Tape.State(s.Archive("lofar/obs/same")), "DUL")
+}
+
+func TestARepeatedRestoreRecallsOnlyTheFilesWhoseCopiesDiffer(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{})
+	source, back := s.Pool.File("obs"), s.Pool.File("back")
+	names := plant(t, source, 5)
+	lofar.Run("store", "-r", source, "obs").Want(0)
+	lofar.Run("restore", "-r", "--keep", "obs", back).Want(0)
+	s.Tape.Offline(below(t, s, "lofar/obs", names)...)
+
+	wantWhole(t, lofar.Run("restore", "-r", "--json", "obs", back), len(names))
+	testutil.Equal(t, "the recalls", len(s.Tape.Events(dmsim.Recalled)), 0)
+
+	rotten := s.Pool.File("back/" + names[1])
+	before := testutil.Value(os.Stat(rotten.Path))
+	testutil.Must(t, os.Chmod(rotten.Path, 0o600))
+	site.Overwrite(t, rotten.Path, 7, []byte("rot"))
+	testutil.Must(t, os.Chtimes(rotten.Path, time.Time{}, before.ModTime()))
+	lofar.Run("restore", "-r", "obs", back).Want(5, rotten.Path)
+	testutil.Equal(t, "the recalls", len(s.Tape.Events(dmsim.Recalled)), 1)
+}
+
+func TestDeletingTheSourcesLeavesTheCopyItsDirectoriesTimesEvenAfterARepeat(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	source, archived := s.Pool.File("obs"), s.Archive("lofar/obs")
+	names := plant(t, source, 3)
+	want := snapshotTree(t, source)
+	wantWhole(t, lofar.Run("store", "-r", "--json", "--delete-source", source, archived), len(names))
+	wantSame(t, archived, want)
+	lofar.Run("store", "-r", "--delete-source", source, archived).Want(0, "0 files")
+	wantSame(t, archived, want)
+}
+
+func TestTheFilesOfATreeAreAccountedToTheGroupsOfTheirPaths(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true, Config: `
+[[group]]
+name = "pulsars"
+paths = ["$ROOT/lofar/obs/pulsars"]`})
+	s.Pool.File("obs/a").Write([]byte("a"))
+	s.Pool.File("obs/pulsars/b").Write([]byte("b"))
+	lofar.Run("store", "-r", s.Pool.File("obs"), "obs").Want(0)
+	jobs := lofar.Jobs("--group", "pulsars")
+	testutil.Equal(t, "the jobs of the inner group", len(jobs), 1)
+	testutil.Equal(t, "its path", jobs[0].Path, s.Archive("lofar/obs/pulsars/b").Path)
+}
