@@ -75,6 +75,9 @@ func (c *act) run(ctx context.Context, s *session) error {
 			s.emit(public(j))
 		}
 	})
+	if err == nil && c.action == job.Cancel && set.HasTrees() {
+		err = s.reportLateFiles(ctx, v, set)
+	}
 	s.caller.Acted(s.name, cmp.Or(err, s.failure), "jobs", changed, "ids", first)
 	if !s.json && (changed+unchanged+skipped > 0 || err == nil && s.failure == nil) {
 		line := count(changed, "job") + " " + actions[c.action].past
@@ -88,9 +91,6 @@ func (c *act) run(ctx context.Context, s *session) error {
 			line += fmt.Sprintf(", %d skipped", skipped)
 		}
 		s.printf("%s", line)
-	}
-	if c.action == job.Cancel && set.HasTrees() && changed > 0 {
-		s.warnf(`files that were already delivered, or about to be, are not cancelled; "jobs --name" lists them`)
 	}
 	return cmp.Or(err, s.failure)
 }

@@ -207,6 +207,36 @@ func (s *session) listDamage(ctx context.Context, tree job.Job) (damaged bool) {
 	return damaged
 }
 
+// reportLateFiles says which files of the cancelled trees in set the cancel came too late for. If such a file's job
+// is still unfinished, the command fails, as it does when that job is cancelled by itself.
+func (s *session) reportLateFiles(ctx context.Context, v *archive.View, set archive.Set) error {
+	for id := range set.IDs() {
+		tree, err := v.Job(id)
+		if err != nil {
+			return err
+		}
+		if !tree.Recursive || tree.State != job.Cancelled {
+			continue
+		}
+		late := 0
+		for j, err := range v.Jobs(ctx, job.Filter{Name: tree.Name, States: actions[job.Cancel].states}) {
+			if err != nil {
+				return err
+			}
+			if j.Parent == id && j.Committed {
+				late++
+			}
+		}
+		if late > 0 {
+			s.refuseJob(id, job.Errorf(job.ErrFailed, "job %d is cancelled, but too late for %s, delivered or about to be", id, count(late, "file")))
+		}
+		if tree.Tree.Done > 0 {
+			s.warnf("job %d had already done %s, which the cancel does not undo", id, count(tree.Tree.Done, "file"))
+		}
+	}
+	return nil
+}
+
 // showFailures prints the first failures of tree, for "status ID".
 func (s *session) showFailures(ctx context.Context, tree job.Job) error {
 	label, shown := "failures", 0

@@ -193,6 +193,16 @@ func TestCancellingATreeCancelsItsFiles(t *testing.T) {
 	wantSame(t, archived, snapshotTree(t, source))
 }
 
+func TestCancellingATreeFailsIfItIsTooLateForAFile(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{})
+	s.Tape.Fail("dmput")
+	s.Pool.File("obs/a").Write([]byte("data"))
+	id := lofar.Submit("store", "-r", "--until", "tape", s.Pool.File("obs"), "obs")
+	lofar.AwaitJobs(1, "archiving")
+	lofar.Run("cancel", id).Want(1, "too late for 1 file")
+	lofar.Run("wait", id).Want(8)
+}
+
 func TestStageAndVerifyCoverATree(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{})
 	source, archived := s.Pool.File("obs"), s.Archive("lofar/obs")
