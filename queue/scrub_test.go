@@ -9,7 +9,7 @@ import (
 
 func TestAScrubIsLateWhenItDoesNotKeepItsPeriod(t *testing.T) {
 	now := time.Now()
-	ago := func(hours time.Duration) time.Time { return now.Add(-hours * time.Hour) }
+	ago := func(hours int) time.Time { return now.Add(-time.Duration(hours) * time.Hour) }
 	for name, c := range map[string]struct {
 		pass ledger.Scrub
 		late bool

@@ -171,6 +171,16 @@ func TestVerifyFromTapeReadsTheTapeAndLeavesTheFileWhereItWas(t *testing.T) {
 	testutil.Equal(t, "the trash", lofar.Run("trash", "--json").Want(0).Stdout, "")
 }
 
+func TestVerifyFromTapeOfADirectoryNamesTheRottenTapeCopy(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Config: quickTapes})
+	good, rotten := onDiskAndTape(s, "d/good"), onDiskAndTape(s, "d/rotten")
+	s.Tape.Rot(rotten.Archived)
+	lofar.Run("verify", "-r", "--from-tape", s.Archive("lofar/d")).Want(4, "the tape copy of "+rotten.Archived.Path)
+	s.Settle()
+	rotten.Archived.Want(rotten.Data)
+	testutil.Equal(t, "recalls of the good file", s.Tape.Count(dmsim.Recalled, good.Archived), 1)
+}
+
 func TestVerifyFromTapeReleasesNoDiskCopyThatMustStay(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{Config: "dmf.poll = '50ms'\nqueue.retries = 0"})
 	diskOnly, pinned, linked := s.OnDisk("disk-only", 3000), onDiskAndTape(s, "pinned"), onDiskAndTape(s, "linked")
