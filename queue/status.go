@@ -39,6 +39,7 @@ type Status struct {
 
 	Disk
 	Reserved int64
+	Trash    ledger.Trash
 
 	Lanes  []Tally // of all jobs, history included
 	Waits  []Wait  // the fullest lanes of waiting jobs
@@ -142,6 +143,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
 	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, q.Now())
+	s.Trash = site.Trash
 	q.describeNodes(&s, o, site, active)
 	return s, nil
 }

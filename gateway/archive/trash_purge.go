@@ -10,6 +10,7 @@ import (
 	"gridms/gateway/audit"
 	"gridms/mover/disk"
 	"gridms/queue/job"
+	"gridms/queue/ledger"
 )
 
 // A purge checks for undeletes before each purgeBatch entries, and destroys purgeAtOnce entries at a time.
@@ -78,12 +79,28 @@ func (c Files) purge(ctx context.Context, dir string, batch []disk.Entry, each f
 		})
 	}
 	err := g.Wait()
+	var gone []disk.Entry
 	for i, e := range batch {
 		if purged[i] {
+			gone = append(gone, e)
 			each(e)
 		}
 	}
+	c.archive.notePurged(ctx, gone)
 	return err
+}
+
+// notePurged lowers the ledger's size of the trash. If that fails, the leader's next count corrects the size.
+func (a *Archive) notePurged(ctx context.Context, gone []disk.Entry) {
+	c := &ledger.TrashPurged{Groups: map[string]ledger.Amount{}}
+	var groups ledger.Groups
+	if known, _ := a.queue.AllKnow(c); !known || len(gone) == 0 || a.queue.Read(func(v *ledger.View) { groups = v.Groups() }) != nil {
+		return
+	}
+	for _, e := range gone {
+		groups.AddFile(c.Groups, e.Path, e.Size)
+	}
+	_ = a.queue.Propose(ctx, c, nil)
 }
 
 // checkNoUndelete fails if an unfinished job is to undelete something at or below dir.

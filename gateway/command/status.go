@@ -49,6 +49,8 @@ type overview struct {
 		KeepFree int64 `json:"keep_free"`
 	} `json:"disk"`
 
+	Trash *trashSizeJSON `json:"trash,omitempty"`
+
 	Jobs    map[job.State]int `json:"jobs"`
 	Waiting []waitJSON        `json:"waiting,omitempty"`
 	Pauses  []archive.Pause   `json:"pauses,omitempty"`
@@ -109,6 +111,7 @@ func newOverview(st archive.Status, hasDMF bool) overview {
 		Slots: st.Slots, SlotsUsed: st.Transfers, SlotsReason: st.SlotsReason, Rate: st.Rate,
 		Nodes: []nodeJSON{}, Jobs: map[job.State]int{}, Pauses: st.Pauses, Boosts: map[string]int{},
 	}
+	o.Trash = publicTrashSize(st)
 	o.Scrub = publicScrub(st.Scrub)
 	o.Disk.Free, o.Disk.Reserved, o.Disk.Total, o.Disk.KeepFree = st.Free, st.Reserved, st.Total, st.KeepFree
 	for _, n := range st.Nodes {

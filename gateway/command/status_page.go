@@ -17,6 +17,9 @@ func (o overview) page(st archive.Status) page {
 	p.add("DMs", nodeLines(st)...).summary = nodeSummary(st)
 	p.add(st.HSMLabel(), o.dmfLine())
 	p.add("disk", diskLine(st))
+	if size := publicTrashSize(st); size != nil && size.Files > 0 {
+		p.add("trash", describeTrash(int(size.Files), size.Bytes))
+	}
 	if st.Scrub.On() {
 		p.add("scrub", scrubLine(st.Scrub))
 	}

@@ -2,10 +2,10 @@ package command
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"gridms/etc"
+	"gridms/gateway/archive"
 	"gridms/gateway/command/internal/batch"
 	"gridms/mover/disk"
 )
@@ -57,13 +57,31 @@ func (c *trash) purge(ctx context.Context, s *session) error {
 		err = files.Trash(ctx, c.Path, 0, out.add)
 	}
 	out.flushPage()
-	total := fmt.Sprintf("%s, %s", count(out.files, "file"), etc.FormatBytes(out.bytes))
+	total := describeTrash(out.files, out.bytes)
 	if c.Yes {
 		s.warnf("destroyed %s", total)
 	} else if err == nil && out.files > 0 {
 		return usage("nothing was destroyed; add --yes to destroy %s, for good", total)
 	}
 	return err
+}
+
+func describeTrash(files int, bytes int64) string {
+	return count(files, "file") + ", " + etc.FormatBytes(bytes)
+}
+
+type trashSizeJSON struct {
+	Files int64 `json:"files"`
+	Bytes int64 `json:"bytes"`
+}
+
+// publicTrashSize returns the size of the trash for status, or nil until a leader has counted the trash.
+func publicTrashSize(st archive.Status) *trashSizeJSON {
+	if !st.Trash.Counted {
+		return nil
+	}
+	total := st.Trash.Total()
+	return &trashSizeJSON{total.Files, total.Bytes}
 }
 
 // trashPage is how many lines a trashTable gathers, to learn the width of their first column.

@@ -153,6 +153,9 @@ func (s *session) treeOutcome(ctx context.Context, j job.Job) {
 	if remarks := treeRemarks(*p.Tree); remarks != "" {
 		line += " (" + remarks + ")"
 	}
+	if j.State == job.Done && j.Kind == job.Undelete && j.Note != "" {
+		line += "; " + j.Note
+	}
 	if s.json {
 		s.emit(p)
 	}

@@ -120,6 +120,10 @@ func (out scrape) jobs(st archive.Status, oldest ages) {
 	out.gauge("gridms_cluster_pauses", "Pauses in force.", float64(len(st.Pauses)))
 	out.gauge("gridms_cluster_slots_used", "Slots in use.", float64(st.Transfers))
 	out.gauge("gridms_cluster_disk_reserved_bytes", "Space that is promised to running stores and recalls.", float64(st.Reserved))
+	if total := st.Trash.Total(); st.Trash.Counted {
+		out.gauge("gridms_cluster_trash_files", "Files in the trash.", float64(total.Files))
+		out.gauge("gridms_cluster_trash_bytes", "Size of the files in the trash, on disk or on tape.", float64(total.Bytes))
+	}
 }
 
 func (out scrape) fes(st archive.Status) {

@@ -16,7 +16,13 @@ func (s *Steward) expire(ctx context.Context) {
 			return
 		}
 	}
-	if err := s.cfg.Disk.Expire(ctx, s.cfg.Queue.ExpiryTime(s.cfg.Trash), s.announcePurge); err != nil && ctx.Err() == nil {
+	var files int
+	err := s.cfg.Disk.Expire(ctx, s.cfg.Queue.ExpiryTime(s.cfg.Trash), func(due []disk.Entry) error {
+		files += len(due)
+		return s.announcePurge(due)
+	})
+	s.expiredFiles.Add(int64(files))
+	if err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("cannot empty the trash", "error", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gridms/etc"
@@ -51,6 +52,8 @@ type Steward struct {
 	regrouped chan struct{} // wakes the walk when the groups have changed
 
 	failingChores sync.Map // by job, the time.Time of the first failure
+
+	expiredFiles atomic.Int64 // how many files have expired from the trash under this Steward
 }
 
 // New returns a Steward that does nothing until Run.
@@ -83,6 +86,7 @@ func (s *Steward) serve(term context.Context) {
 		})
 	}
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
+	repeat(s.poll, (&trashCounter{Steward: s}).count)
 	repeat(queue.BeatInterval, s.keepHoldings)
 	wg.Go(func() { s.newWalk().run(term) })
 	repeat(s.poll, s.cancelScrub)

@@ -113,6 +113,7 @@ func (t *tx) countSuccess(j *job.Job) {
 		return
 	}
 	for _, p := range t.unsettledOf(j.ID) {
+		t.countTrash(j, p)
 		t.settle(p, p.After)
 	}
 	t.settleMove(j.Attempt(), true)

@@ -40,6 +40,7 @@ var commands = []Command{
 	new(OpenWalk), new(SetGroups), new(Reserve), new(Settle), new(BeginMove), new(CountMove),
 	new(RecallsFailed), new(ClearVolumes), new(NoteArchiving),
 	new(BeginScrub), new(AdvanceScrub), new(ScrubWalked),
+	new(TrashCounted), new(TrashPurged),
 	new(TreeReport),
 }
 

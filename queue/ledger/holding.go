@@ -104,8 +104,13 @@ func (h Holding) Counted() bool { return !h.CountedAt.IsZero() }
 
 // Holdings returns a Holding for each group, and last the one for the files of no group.
 func (v *View) Holdings() (all []Holding) {
+	trash := v.Site().Trash
 	for _, g := range append(slices.Clone(v.Groups()), Group{}) {
-		all = append(all, v.Holding(g))
+		h := v.Holding(g)
+		if trash.Counted {
+			h.TrashBytes = new(trash.Groups[g.Name].Bytes)
+		}
+		all = append(all, h)
 	}
 	return all
 }

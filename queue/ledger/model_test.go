@@ -303,6 +303,7 @@ func (m *model) holdings(t *rapid.T) {
 	c := pick[Command](t,
 		&SetGroups{Groups{{Name: "g", Paths: []string{anyPath(t)}, Quota: Amount{Files: pick[int64](t, 0, 1)}}}},
 		&OpenWalk{},
+		&TrashCounted{Groups: map[string]Amount{"g": OneFile(3)}}, &TrashPurged{Groups: map[string]Amount{"g": OneFile(2)}},
 		&Walked{Epoch: walk.Epoch, From: walk.After, After: pick(t, "", "/b"), Counts: map[string]Count{"g": {Amount: OneFile(3)}}},
 		&Reserve{Attempt: a, Changes: changes},
 		&Publish{Attempt: a, Changes: changes},

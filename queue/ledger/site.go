@@ -42,6 +42,8 @@ type Site struct {
 
 	DirectoryMoves []DirectoryMove `json:"directory_moves,omitempty"`
 
+	Trash Trash `json:"trash,omitzero"`
+
 	// Fanout lists finished jobs with dependents that are yet to be woken.
 	Fanout []job.ID `json:"fanout,omitempty"`
 

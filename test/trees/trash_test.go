@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gridms/test/site"
 	"gridms/test/testutil"
@@ -162,4 +163,35 @@ func TestAPurgeNeedsAnAdminsYesAndWaitsForNoUndelete(t *testing.T) {
 	site.AwaitAudit(t, s.DM.AuditLog(), "event", "purge", "path", f.Path, "user", "ops", "removed_by", "lofar")
 	lofar.Run("undelete", "-r", root).Want(3)
 	lofar.Do("undelete", beside)
+}
+
+func TestTheSizeOfTheTrashFollowsJobsPurgesAndExpiry(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	type size struct{ Files, Bytes int64 }
+	shown := func() *size { return site.JSON[struct{ Trash *size }](lofar.Run("status", "--json"))[0].Trash }
+	wantSize := func(after string, want size) {
+		t.Helper()
+		testutil.Until(t, fmt.Sprintf("the trash holds %v after %s", want, after), func() bool {
+			got := shown()
+			return got != nil && *got == want
+		})
+	}
+	wantSize("the start", size{})
+	a, b, c := s.OnDisk("a", 100), s.OnDisk("b", 2000), s.InPool("c", 30)
+	lofar.Do("remove", a.Archived)
+	lofar.Do("store", c.Source, b.Archived, "--replace")
+	wantSize("a remove and a replace", size{2, 2100})
+	lofar.Run("status").Want(0, "2 files, 2.1 kB")
+	testutil.Equal(t, "the metric", s.DM.Metrics()["gridms_cluster_trash_bytes"], 2100)
+
+	lofar.Do("undelete", a.Archived)
+	lofar.Run("mv", a.Archived, b.Archived).Want(0)
+	wantSize("an undelete and a move over a file", size{2, 2030})
+
+	s.AgeInTrash(b.Data, 15*24*time.Hour)
+	s.DM.Stop()
+	s.DM.Restart()
+	wantSize("an entry has expired", size{1, 30})
+	s.As("ops").Run("trash", "--purge", s.Archive("lofar"), "--yes").Want(0)
+	wantSize("a purge", size{})
 }
