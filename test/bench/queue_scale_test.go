@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -40,14 +38,7 @@ func BenchmarkMillion(b *testing.B) {
 		ops, source, n := connect(b, s.DM, login(b, s, "ops")), s.Pool.File("urgent").Write(testutil.Data("urgent", miB)), 0
 		return []func(){
 			func() { testutil.Must(b, ops.run(1, 1, func(int) []string { return []string{"status"} })) },
-			func() {
-				scrape, err := http.Get("http://" + s.DM.HTTP + "/metrics") //nolint:noctx // the daemon ends with the benchmark
-				testutil.Must(b, err)
-				defer scrape.Body.Close()
-				if _, err := io.Copy(io.Discard, scrape.Body); err != nil || scrape.StatusCode != http.StatusOK {
-					b.Fatal(scrape.Status, err)
-				}
-			},
+			func() { scrape(b, s.DM) },
 			func() {
 				n++
 				testutil.Must(b, ops.run(1, 1, func(int) []string { return []string{"store", source.String(), fmt.Sprint("urgent", n)} }))
