@@ -25,7 +25,7 @@ func (q *Queue) Assignments() (mine []Assignment, err error) {
 	}
 	var rates map[job.ID]int64
 	if policy.Throttles() {
-		rates = policy.Rates(q.snapshot(rows{active: running}, &overview{}))
+		rates = policy.Rates(rows{active: running}.snapshot(&overview{}))
 	}
 
 	// The scheduler sees only one job of each session. The session's jobs split its rate.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"iter"
+	"slices"
 
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -16,19 +17,24 @@ func (q *Queue) BadVolumes() (all []BadVolume, err error) {
 	return all, err
 }
 
-// JobsInLanes yields the jobs of each live lane for which wanted returns true. It reads them a
-// chunk at a time, so a job that changes lanes meanwhile may come twice or not at all.
-func (q *Queue) JobsInLanes(wanted func(Tally) bool) iter.Seq2[job.Job, error] {
+// ReadsInLanes yields the jobs of each lane of unfinished reads for which wanted returns true.
+// It reads them a chunk at a time, so a job that changes lanes meanwhile may come twice or not at all.
+func (q *Queue) ReadsInLanes(wanted func(Tally) bool) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
-		heads, err := q.LaneHeads(wanted)
-		for _, head := range heads {
-			for chunk := []job.Job{head.Job}; len(chunk) > 0 && err == nil; {
+		lanes := q.Census().Lanes(func(s Step) bool { return s.Kind.Reads() && !s.State.Finished() }, func(Step, string) int { return ledger.AllLanes })
+		var err error
+		for _, lane := range slices.DeleteFunc(lanes, func(l Tally) bool { return !wanted(l) }) {
+			for after, more := job.ID(0), true; more && err == nil; {
+				var chunk []job.Job
+				if err = q.Read(func(v *ledger.View) { chunk = v.Next(lane, after, Chunk) }); err != nil {
+					break
+				}
 				for _, j := range chunk {
-					if !yield(j, nil) {
+					if after = j.ID; !yield(j, nil) {
 						return
 					}
 				}
-				err = q.Read(func(v *ledger.View) { chunk = v.Next(head.Lane, chunk[len(chunk)-1].ID, Chunk) })
+				more = len(chunk) == Chunk
 			}
 		}
 		if err != nil {

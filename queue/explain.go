@@ -13,18 +13,22 @@ import (
 
 func (q *Queue) currentSnapshot() (sched.Snapshot, error) {
 	r, err := q.rows()
-	return q.snapshot(r, q.overview.Load()), err
+	return r.snapshot(q.overview.Load()), err
 }
 
 func waiting(j *job.Job) sched.Waiting {
 	return sched.Waiting{ID: j.ID, Size: j.Bytes(), Since: j.Submitted, At: j.Location()}
 }
 
-// Explainer returns a function that says in plain words why a job waits, based on the queue's
-// state at its first call. It is cheap enough to call for a million jobs.
+// Explainer returns a function that says in plain words why a job waits, based on the jobs that
+// ran at its first call. It is cheap enough to call for a million jobs.
 func (q *Queue) Explainer(context.Context) func(job.Job) string {
-	e := &explainer{Queue: q, now: q.Now(), snapshot: sync.OnceValues(q.currentSnapshot), lanes: map[job.Lane][]string{}}
-	e.openVolumes = sync.OnceValue(ledger.NewTapeIndex(q.Read, nil).Open)
+	return q.explainer(q.currentSnapshot)
+}
+
+func (q *Queue) explainer(snapshot func() (sched.Snapshot, error)) func(job.Job) string {
+	e := &explainer{Queue: q, now: q.Now(), snapshot: sync.OnceValues(snapshot), lanes: map[job.Lane][]string{}}
+	e.openVolumes = sync.OnceValue(ledger.NewTapeIndex(q.Read, q.Census()).Open)
 	return e.why
 }
 
@@ -107,7 +111,8 @@ func (e *explainer) askScheduler(j *job.Job) string {
 	if err != nil {
 		return err.Error()
 	}
-	reason := e.Settings().Policy.Why(s, e.now, lane, waiting(j))
+	var reason string
+	e.consult(s, func(s sched.Snapshot) { reason = e.Settings().Policy.Why(s, e.Now(), lane, waiting(j)) })
 	e.lanes[lane] = append(e.lanes[lane], reason)
 	return reason
 }
@@ -129,7 +134,9 @@ func (q *Queue) Priority(_ context.Context, j job.Job) ([]sched.Term, error) {
 	if j.Wait != job.ForRecall {
 		j.State, j.Wait = job.Queued, job.ForSlot
 	}
-	return q.Settings().Policy.Priority(s, q.Now(), j.Lane(), waiting(&j)), nil
+	var terms []sched.Term
+	q.consult(s, func(s sched.Snapshot) { terms = q.Settings().Policy.Priority(s, q.Now(), j.Lane(), waiting(&j)) })
+	return terms, nil
 }
 
 // Shares returns each group's and user's use beside its target.
@@ -138,5 +145,7 @@ func (q *Queue) Shares(context.Context) ([]sched.Share, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q.Settings().Policy.Shares(s, q.Now()), nil
+	var shares []sched.Share
+	q.consult(s, func(s sched.Snapshot) { shares = q.Settings().Policy.Shares(s, q.Now()) })
+	return shares, nil
 }

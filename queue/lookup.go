@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -67,21 +68,44 @@ type LaneHead struct {
 	Job  job.Job
 }
 
-// LaneHeads reads the first job of each live lane for which wanted returns true. Its cost does
-// not depend on the length of the lanes. wanted must not call the queue.
-func (q *Queue) LaneHeads(wanted func(Tally) bool) (heads []LaneHead, err error) {
-	err = q.Read(func(v *ledger.View) {
-		for _, lane := range v.LiveLanes() {
-			if !wanted(lane) {
-				continue
-			}
-			for _, first := range v.Next(lane, 0, 1) {
-				heads = append(heads, LaneHead{lane, first})
-			}
+// LaneHeads reads the first job of each unfinished lane of a FES node for which wanted returns true. Its
+// cost depends neither on the length of the lanes nor on other nodes.
+func (q *Queue) LaneHeads(fes string, wanted func(Tally) bool) (heads []LaneHead, err error) {
+	lanes := q.Census().Lanes(func(s Step) bool { return !s.State.Finished() }, func(_ Step, other string) int {
+		if other != fes {
+			return 0
 		}
+		return ledger.AllLanes
 	})
+	lanes = slices.DeleteFunc(lanes, func(l Tally) bool { return !wanted(l) })
+	slices.SortFunc(lanes, func(a, b Tally) int { return cmp.Compare(a.Head.ID, b.Head.ID) })
+	err = q.Read(func(v *ledger.View) { heads = headsOf(v, lanes) })
 	return heads, err
 }
+
+// headsOf reads the first jobs of lanes from the Census. It leaves out a lane that has emptied since.
+func headsOf(v *ledger.View, lanes []Tally) (heads []LaneHead) {
+	for _, lane := range lanes {
+		for _, first := range v.Next(lane, 0, 1) {
+			heads = append(heads, LaneHead{lane, first})
+		}
+	}
+	return heads
+}
+
+// Ages says since when jobs have waited.
+type Ages struct {
+	Oldest    []Tally   // for each step of unfinished jobs, the lane whose head was submitted first
+	Archiving time.Time // when the longest wait for a tape copy began, or the zero time
+}
+
+// Ages looks only at the first job of each lane.
+func (q *Queue) Ages() Ages {
+	return Ages{q.Census().Oldest(func(s Step) bool { return !s.State.Finished() }, 1), q.Census().ArchivingSince()}
+}
+
+// UnfinishedByFES returns the number of unfinished jobs of each FES node that has some.
+func (q *Queue) UnfinishedByFES() map[string]int { return q.Census().UnfinishedByFES() }
 
 // OldestRecall returns when the oldest unfinished recall began, or the zero time.
 func (q *Queue) OldestRecall() (since time.Time, err error) {

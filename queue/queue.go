@@ -46,7 +46,7 @@ type Queue struct {
 	term     atomic.Pointer[term]     // while this DM leads
 	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat
 	sample   atomic.Pointer[sample]   // this DM's last reading of the free space
-	backlog  atomic.Pointer[backlog]
+	backlog  backlog
 }
 
 // Open opens the state directory, making it if need be, and joins the cluster. It
@@ -101,6 +101,9 @@ func (q *Queue) Lead(ctx context.Context, work func(term context.Context)) { q.c
 
 // Read calls f with a view of this DM's replica. f must not call the Queue.
 func (q *Queue) Read(f func(*ledger.View)) error { return unavailable(q.ledger.Read(f)) }
+
+// Census returns the counts of this DM's replica, which cost no query.
+func (q *Queue) Census() *ledger.Census { return q.ledger.Census() }
 
 // Changed returns a channel that is closed at the replica's next change.
 func (q *Queue) Changed() <-chan struct{} { return q.ledger.Changed() }

@@ -45,8 +45,10 @@ func (t *term) plan() *ledger.Plan {
 	t.mu.Unlock()
 
 	policy := t.q.Settings().Policy
-	s := t.q.snapshot(r, t.overview())
-	plan := policy.Plan(s, t.q.Now())
+	s := r.snapshot(t.overview())
+	var plan sched.Plan
+	// The backlog and the rows may be a commit apart. The plan's basis is the older of the two.
+	basis := min(r.site.Plans, t.q.consult(s, func(s sched.Snapshot) { plan = policy.Plan(s, t.q.Now()) }))
 
 	var yields []job.Attempt
 	for _, j := range r.active {
@@ -58,7 +60,7 @@ func (t *term) plan() *ledger.Plan {
 	// slots were reduced, report all running transfers, even those above the new limit.
 	unthrottled := max(r.site.Transfers, min(r.site.Transfers+len(plan.Starts), s.Slots)) - len(policy.Rates(s))
 	recalling := 0
-	for _, l := range r.lanes {
+	for _, l := range t.q.Census().Totals() {
 		if l.State == job.Recalling {
 			recalling += l.Jobs
 		}
@@ -68,43 +70,28 @@ func (t *term) plan() *ledger.Plan {
 	t.yields, t.peak = yields, max(t.peak, unthrottled)
 	t.short, t.measured = sample.surely(sample.shortage(plan), r.active), sample.began
 	t.mu.Unlock()
-	return ledger.NewPlan(plan, r.site.Plans, s.Slots, space.Ceiling)
+	return ledger.NewPlan(plan, basis, s.Slots, space.Ceiling)
 }
 
-// rows are the ledger's part of a snapshot. They grow with lanes and slots, not
-// with jobs.
+// rows are what a snapshot reads from the ledger's file. They grow only with the slots.
 type rows struct {
 	site   ledger.Site
-	lanes  []ledger.Tally
 	active []job.Job
-	fes    []ledger.FES
-	use    []sched.Use
 }
 
 func (q *Queue) rows() (r rows, err error) {
-	err = q.Read(func(v *ledger.View) {
-		r = rows{v.Site(), v.LiveLanes(), v.Active(""), v.FES(), v.Recent()}
-	})
+	err = q.Read(func(v *ledger.View) { r = rows{v.Site(), v.Active("")} })
 	return r, err
 }
 
-// snapshot builds the scheduler's input from the ledger's rows and the leader's overview.
-func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
+// snapshot builds the scheduler's input from the rows and the leader's overview. Queue.consult adds what waits.
+func (r rows) snapshot(o *overview) sched.Snapshot {
 	s := sched.Snapshot{
-		Slots: o.Slots, Use: r.use, Pauses: r.site.Pauses, Memory: o.Reservation,
+		Slots: o.Slots, Memory: o.Reservation,
 		Room: o.Space.Ceiling - r.site.Promised, Capacity: o.Space.Total - o.Space.KeepFree,
-		Tapes:    ledger.NewTapeIndex(q.Read, r.lanes),
-		Recalled: map[string]sched.Recalled{}, Boosts: map[string]int{}, Failing: map[string]sched.Failing{},
 	}
 	for _, name := range o.Takers {
 		s.Nodes = append(s.Nodes, sched.Node{Name: name, Load: o.Nodes[name].Load})
-	}
-	for _, l := range r.lanes {
-		if l.Wait == job.ForSlot || l.Wait == job.ForRecall {
-			s.Queues = append(s.Queues, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: q.next(l)})
-		} else if l.Kind.Reads() && (l.Wait == job.ForProbe || l.Wait == job.ForListing || l.State == job.Recalling) {
-			s.Upstream = append(s.Upstream, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: q.next(l)})
-		}
 	}
 	progress := o.progress()
 	sessions := map[string]bool{}
@@ -118,23 +105,5 @@ func (q *Queue) snapshot(r rows, o *overview) sched.Snapshot {
 		p := progress[j.Attempt()]
 		s.Running = append(s.Running, sched.Running{Lane: j.Lane(), ID: j.ID, Node: j.Node, Size: j.Bytes(), Done: p.Done, Idle: p.Idle})
 	}
-	for _, f := range r.fes {
-		s.Recalled[f.Name] = sched.Recalled{Files: f.RecalledFiles, Bytes: f.RecalledBytes}
-		s.Boosts[f.Name] = f.Boost
-		if f.Failures > 0 {
-			s.Failing[f.Name] = sched.Failing{Count: f.Failures, Last: f.LastFailure}
-		}
-	}
 	return s
-}
-
-// next returns a function that reads a lane's jobs when the scheduler asks for them. They may
-// be newer than the snapshot, which is safe, as the ledger checks each start.
-func (q *Queue) next(lane ledger.Tally) func(job.ID, int) []sched.Waiting {
-	return func(after job.ID, n int) (heads []sched.Waiting) {
-		if q.Read(func(v *ledger.View) { heads = v.Waiting(lane, after, n) }) != nil {
-			return nil
-		}
-		return heads
-	}
 }

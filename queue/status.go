@@ -18,7 +18,7 @@ const maxWaits = 16
 // maxDamaged is how many damaged files a Status names.
 const maxDamaged = 16
 
-// Status is the whole site at a glance. It costs the same for any number of jobs.
+// Status is the whole site at a glance. It costs the same for any number of jobs and lanes.
 type Status struct {
 	Node string // the DM that answers
 	HSM  string // the HSM's name in messages, from that DM's config: "DMF", "the HSM"
@@ -41,7 +41,7 @@ type Status struct {
 	Reserved int64
 	Trash    ledger.Trash
 
-	Lanes  []Tally // of all jobs, history included
+	Totals []Total // of all jobs, history included
 	Waits  []Wait  // the fullest lanes of waiting jobs
 	Pauses []sched.Pause
 	FES    []FES
@@ -70,6 +70,10 @@ func (s Status) HSMLabel() string { return strings.TrimPrefix(s.HSM, "the ") }
 type (
 	// Tally counts the jobs in a lane.
 	Tally = ledger.Tally
+	// Total counts the jobs at one step of their life.
+	Total = ledger.Total
+	// Step is how far jobs of one kind have come.
+	Step = ledger.Step
 	// FES is what the queue knows of a FES node.
 	FES = ledger.FES
 )
@@ -106,7 +110,7 @@ type NodeStatus struct {
 
 // Status answers from this DM's replica and its last heartbeat, so it needs no
 // quorum.
-func (q *Queue) Status(ctx context.Context) (Status, error) {
+func (q *Queue) Status(context.Context) (Status, error) {
 	o := q.overview.Load()
 	if t := q.term.Load(); t != nil {
 		o = t.overview()
@@ -123,35 +127,29 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	var (
 		site   ledger.Site
 		active []job.Job
-		heads  []job.Job
+		heads  []LaneHead
 	)
+	census := q.Census()
+	s.Totals, s.FES = census.Totals(), census.FES()
+	fullest := census.Fullest(maxWaits)
 	if err := q.Read(func(v *ledger.View) {
-		site, active, s.Lanes, s.FES = v.Site(), v.Active(""), v.Lanes(), v.FES()
+		site, active = v.Site(), v.Active("")
 		s.DamagedFiles, s.Damaged = site.DamagedFiles, v.Damaged("", maxDamaged)
 		s.Holdings = q.holdings(v)
 		s.OpenVolumes, s.BadVolumes = len(v.OpenVolumes()), v.BadVolumes()
-		for _, l := range fullest(s.Lanes) {
-			s.Waits = append(s.Waits, Wait{Tally: l})
-			heads = append(heads, v.Next(l, 0, 1)...)
-		}
+		heads = headsOf(v, fullest)
 	}); err != nil {
 		return s, err
 	}
-	why := q.Explainer(ctx)
-	for i, j := range heads {
-		s.Waits[i].Oldest, s.Waits[i].Reason = j.Submitted, why(j)
+	why := q.explainer(func() (sched.Snapshot, error) { return rows{site, active}.snapshot(q.overview.Load()), nil })
+	for _, head := range heads {
+		s.Waits = append(s.Waits, Wait{head.Lane, head.Job.Submitted, why(head.Job)})
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
 	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, q.Now())
 	s.Trash = site.Trash
 	q.describeNodes(&s, o, site, active)
 	return s, nil
-}
-
-func fullest(lanes []Tally) []Tally {
-	lanes = slices.DeleteFunc(slices.Clone(lanes), func(l Tally) bool { return l.State.Finished() || l.State == job.Running })
-	slices.SortStableFunc(lanes, func(a, b Tally) int { return cmp.Compare(b.Jobs, a.Jobs) })
-	return lanes[:min(len(lanes), maxWaits)]
 }
 
 func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active []job.Job) {

@@ -61,28 +61,7 @@ func (q *Queue) Collect(ctx context.Context, ids []job.ID) error {
 
 // Admit returns an error if adding these numbers of jobs, by lane, would exceed a limit on queued jobs.
 func (q *Queue) Admit(adding map[job.Lane]int) error {
-	b := q.backlog.Load()
-	if applied := q.ledger.Applied(); b == nil || b.applied != applied {
-		b = &backlog{applied: applied}
-		if err := q.Read(func(v *ledger.View) {
-			for _, l := range v.LiveLanes() {
-				if !l.State.Finished() {
-					b.lanes = append(b.lanes, sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes})
-				}
-			}
-		}); err != nil {
-			return err
-		}
-		q.backlog.Store(b)
-	}
-	return q.Settings().Policy.Admit(b.lanes, adding)
-}
-
-// A backlog is the lanes of unfinished jobs, read once for all the submissions
-// that come between two changes.
-type backlog struct {
-	applied uint64
-	lanes   []sched.Queue
+	return q.Census().Admit(q.Settings().Policy, adding)
 }
 
 // Act cancels, holds, resumes, retries or boosts jobs.

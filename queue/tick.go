@@ -39,7 +39,7 @@ func (t *term) due() *ledger.Tick {
 		active = v.Active("")
 		tick = v.Tick(ledger.Timers{
 			Now: t.q.Now(), Expiry: t.q.ExpiryTime, Leading: time.Since(t.began),
-			History: s.Jobs.History.D(), HistoryJobs: s.Jobs.HistoryJobs, Grace: grace,
+			History: s.Jobs.History.D(), HistoryJobs: s.Jobs.HistoryJobs, Grace: grace, Finished: t.q.Census().Finished(),
 			Fairshare: s.Policy.Horizon(),
 		})
 	}) != nil {

@@ -88,9 +88,7 @@ func (v *View) newest(ctx context.Context, fes string, state job.State) (*job.Jo
 // findBacklog fills in f.Lanes and f.Oldest. It reads only the first job of each lane, so a
 // long queue is cheap.
 func (v *View) findBacklog(ctx context.Context, f *FESStatus) error {
-	heads, err := v.archive.queue.LaneHeads(func(l queue.Tally) bool {
-		return l.FES == f.Name && !l.State.Finished() && v.rights.sees(l.User)
-	})
+	heads, err := v.archive.queue.LaneHeads(f.Name, func(l queue.Tally) bool { return v.rights.sees(l.User) })
 	why := v.Explainer(ctx)
 	for _, head := range heads {
 		f.Lanes = append(f.Lanes, queue.Wait{Tally: head.Lane, Oldest: head.Job.Submitted, Reason: why(head.Job)})

@@ -43,7 +43,8 @@ type queueReader interface {
 	Active() ([]job.Job, error)
 	Trees() ([]job.Job, error)
 	Progress(context.Context) map[job.ID]int64
-	LaneHeads(wanted func(Tally) bool) ([]queue.LaneHead, error)
+	Ages() queue.Ages
+	UnfinishedByFES() map[string]int
 	OldestRecall() (time.Time, error)
 	Lead(ctx context.Context, work func(term context.Context))
 }

@@ -26,9 +26,9 @@ type (
 // Status returns a summary of the site. A client sees the health of the DMs, but only its own jobs.
 func (v *View) Status(ctx context.Context) (Status, error) {
 	s, err := v.siteStatus(ctx)
-	s.Lanes = slices.DeleteFunc(s.Lanes, func(l queue.Tally) bool { return !v.rights.sees(l.User) })
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
 	if v.rights.Role == Client {
+		s.Totals = v.archive.queue.Census().TotalsOf(v.rights.Name)
 		s.FES = nil // their errors may name other users' files
 	}
 	return s, err

@@ -73,7 +73,7 @@ func (v *View) Volumes(ctx context.Context) ([]Volume, error) {
 		counted := l.Wait == job.ForRecall || l.State == job.Recalling
 		return v.rights.sees(l.User) && (client && counted || len(bad) > 0 && l.Wait == job.ForBackoff && l.Kind.Reads())
 	}
-	for j, err := range q.JobsInLanes(uncounted) {
+	for j, err := range q.ReadsInLanes(uncounted) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"gridms/gateway/archive"
 	"gridms/gateway/client"
+	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/test/testutil"
 )
@@ -36,7 +37,8 @@ func troubledSite(t *rapid.T) archive.Status {
 	for range some(16) {
 		w := archive.Wait{Reason: text()}
 		w.User, w.Jobs, w.State = text(), some(10_000_000), rapid.SampledFrom(job.States()).Draw(t, "state")
-		st.Waits, st.Lanes = append(st.Waits, w), append(st.Lanes, w.Tally)
+		st.Waits = append(st.Waits, w)
+		st.Totals = append(st.Totals, queue.Total{Step: queue.Step{State: w.State, Kind: w.Kind}, Jobs: w.Jobs, Bytes: w.Bytes})
 	}
 	return st
 }

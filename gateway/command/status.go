@@ -126,7 +126,7 @@ func newOverview(st archive.Status, hasDMF bool) overview {
 	for _, state := range job.States() {
 		o.Jobs[state] = 0
 	}
-	for _, l := range st.Lanes {
+	for _, l := range st.Totals {
 		o.Jobs[l.State] += l.Jobs
 	}
 	for _, f := range st.FES {

@@ -109,7 +109,7 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	}
 	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
 	p.Waits = fullest(archive.JoinWaits(st.Waits))
-	for _, l := range st.Lanes {
+	for _, l := range st.Totals {
 		p.Jobs[string(l.State)] += l.Jobs
 		if !l.State.Finished() && l.State != job.Running {
 			p.Waiting += l.Jobs

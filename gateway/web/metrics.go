@@ -54,7 +54,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	out.gauge("gridms_damaged_files", "Archived files that are known to be damaged, and are yet to be repaired.", float64(st.DamagedFiles))
 	out.jobs(st, ages)
-	out.fes(st)
+	out.fes(st, monitor.UnfinishedByFES())
 	out.tapes(monitor, st)
 	out.scrub(st.Scrub)
 	out.shares(shares)
@@ -81,19 +81,12 @@ type stateAndKind struct {
 	job.Kind
 }
 
-// readAges finds the ages cheaply, by reading only the first job of each lane.
-func readAges(monitor *archive.Monitor) (ages, error) {
-	a := ages{now: monitor.Now(), jobs: map[stateAndKind]time.Time{}}
-	heads, err := monitor.LaneHeads(func(archive.Tally) bool { return true })
-	if err != nil {
-		return a, err
-	}
-	for _, head := range heads {
-		key := stateAndKind{head.Lane.State, head.Lane.Kind}
-		a.jobs[key] = earlier(a.jobs[key], head.Job.Submitted)
-		if head.Lane.State == job.Archiving {
-			a.archiving = earlier(a.archiving, head.Job.Due)
-		}
+func readAges(monitor *archive.Monitor) (a ages, err error) {
+	waited := monitor.Ages()
+	a = ages{now: monitor.Now(), jobs: map[stateAndKind]time.Time{}, archiving: waited.Archiving}
+	for _, l := range waited.Oldest {
+		key := stateAndKind{l.State, l.Kind}
+		a.jobs[key] = earlier(a.jobs[key], l.Head.Since)
 	}
 	a.recall, err = monitor.OldestRecall()
 	return a, err
@@ -101,7 +94,7 @@ func readAges(monitor *archive.Monitor) (ages, error) {
 
 func (out scrape) jobs(st archive.Status, oldest ages) {
 	sums := map[stateAndKind]archive.Tally{}
-	for _, l := range st.Lanes {
+	for _, l := range st.Totals {
 		key := stateAndKind{l.State, l.Kind}
 		sums[key] = archive.Tally{Jobs: sums[key].Jobs + l.Jobs, Bytes: sums[key].Bytes + l.Bytes}
 	}
@@ -126,15 +119,11 @@ func (out scrape) jobs(st archive.Status, oldest ages) {
 	}
 }
 
-func (out scrape) fes(st archive.Status) {
-	backlog, failures := map[string]int{}, map[string]int{}
+func (out scrape) fes(st archive.Status, backlog map[string]int) {
+	failures := map[string]int{}
 	for _, f := range st.FES {
-		backlog[f.Name], failures[f.Name] = 0, f.Failures
-	}
-	for _, l := range st.Lanes {
-		if !l.State.Finished() {
-			backlog[l.FES] += l.Jobs
-		}
+		backlog[f.Name] += 0 // so that a node without jobs is reported too
+		failures[f.Name] = f.Failures
 	}
 	delete(backlog, "")
 	for name, jobs := range backlog {

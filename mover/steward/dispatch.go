@@ -19,13 +19,21 @@ type task struct {
 	fes    string
 }
 
-// taskOf returns the task that a lane's jobs wait for, if they wait for the steward.
-func taskOf(l job.Lane) (task, bool) {
-	t := task{wait: l.Wait, stores: l.Kind == job.Store, fes: l.FES}
-	if l.Wait == job.ForProbe && !t.stores {
+// lanesPerFES is how many lanes one FES node may have in a chunk that is shared with other nodes.
+const lanesPerFES = 32
+
+// waitsForSteward reports whether the jobs at a step wait for a task.
+func waitsForSteward(s ledger.Step) bool {
+	return s.Wait == job.ForProbe || s.Wait == job.ForDeletion || s.Wait == job.ForSweep
+}
+
+// taskOf returns the task for the jobs of one kind and FES node that wait for the steward.
+func taskOf(wait job.Wait, kind job.Kind, fes string) task {
+	t := task{wait: wait, stores: kind == job.Store, fes: fes}
+	if wait == job.ForProbe && !t.stores {
 		t.fes = ""
 	}
-	return t, l.Wait == job.ForProbe || l.Wait == job.ForDeletion || l.Wait == job.ForSweep
+	return t
 }
 
 // dispatch starts a task as soon as jobs wait for its chore, until term ends.
@@ -56,18 +64,31 @@ func (s *Steward) dispatch(term context.Context) {
 	}
 }
 
-// waiting returns a chunk of jobs for each task that has some and is not busy.
+// waiting returns a chunk of jobs for each task that has some and is not busy. A task that has more lanes
+// than a chunk has jobs gets a random choice of them, so that a new lane does not wait for all others to empty.
 func (s *Steward) waiting(busy map[task]bool) map[task][]job.Job {
+	lanes := map[task][]ledger.Tally{}
+	for _, l := range s.cfg.Queue.Census().Lanes(waitsForSteward, func(step ledger.Step, fes string) int {
+		switch t := taskOf(step.Wait, step.Kind, fes); {
+		case busy[t]:
+			return 0
+		case t.fes != fes: // the task serves all FES nodes
+			return lanesPerFES
+		}
+		return queue.Chunk
+	}) {
+		t := taskOf(l.Wait, l.Kind, l.FES)
+		lanes[t] = append(lanes[t], l)
+	}
+	if len(lanes) == 0 {
+		return nil
+	}
 	work := map[task][]job.Job{}
 	if s.cfg.Queue.Read(func(v *ledger.View) {
-		lanes := map[task][]ledger.Tally{}
-		for _, l := range v.LiveLanes() {
-			if t, ok := taskOf(l.Lane); ok && !busy[t] {
-				lanes[t] = append(lanes[t], l)
-			}
-		}
 		for t := range lanes {
-			work[t] = v.Heads(lanes[t], queue.Chunk)
+			if jobs := v.Heads(lanes[t], queue.Chunk); len(jobs) > 0 {
+				work[t] = jobs
+			}
 		}
 	}) != nil {
 		return nil

@@ -127,7 +127,7 @@ func (s *Steward) cancelScrub(ctx context.Context) {
 		return
 	}
 	var ids []job.ID
-	for j, err := range s.cfg.Queue.JobsInLanes(func(l queue.Tally) bool { return l.User == job.ScrubUser && !l.State.Finished() }) {
+	for j, err := range s.cfg.Queue.ReadsInLanes(func(l queue.Tally) bool { return l.User == job.ScrubUser && !l.State.Finished() }) {
 		if err == nil && j.Scrub && !j.Committed {
 			ids = append(ids, j.ID)
 		}

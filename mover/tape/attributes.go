@@ -97,10 +97,10 @@ func (m *Manager) staging(ctx context.Context, paths []string) []string {
 
 // stagingNow is staging from this DM's replica as it is, without asking the leader.
 func (m *Manager) stagingNow(paths []string) (wanted []string) {
+	if !slices.ContainsFunc(m.queue.Census().Totals(), func(t ledger.Total) bool { return t.Kind == job.Stage && !t.State.Finished() }) {
+		return nil
+	}
 	_ = m.queue.Read(func(v *ledger.View) { // on a failure, the HSM's state is shown unchanged
-		if !slices.ContainsFunc(v.LiveLanes(), func(l ledger.Tally) bool { return l.Kind == job.Stage }) {
-			return
-		}
 		for _, p := range paths {
 			live := job.Filter{Path: p, Kinds: []job.Kind{job.Stage}, States: []job.State{job.Queued, job.Recalling}, Limit: 1}
 			if len(v.Find(live)) > 0 {

@@ -50,13 +50,9 @@ func (m *Manager) CheckBeforeReading(ctx context.Context, path string) error {
 
 // upcomingReads returns the paths that this DM may be about to read.
 func (m *Manager) upcomingReads() (paths []string) {
+	const lanesPerStep = 32
+	lanes := m.queue.Census().Oldest(func(s ledger.Step) bool { return s.Wait == job.ForSlot && (s.Kind.Reads() || s.Present) }, lanesPerStep)
 	_ = m.queue.Read(func(v *ledger.View) { // on a failure, each job makes its own query
-		var lanes []ledger.Tally
-		for _, l := range v.LiveLanes() {
-			if l.Wait == job.ForSlot && (l.Kind.Reads() || l.Present) {
-				lanes = append(lanes, l)
-			}
-		}
 		for _, j := range append(v.Active(m.queue.Node()), v.Heads(lanes, queue.Chunk/2)...) {
 			if j.Kind.Reads() || j.Present {
 				paths = append(paths, j.Path)

@@ -176,6 +176,7 @@ func (b *bench) pass(d time.Duration) {
 
 // timers fills in the times, for DMs whose clocks agree with the queue's.
 func (b *bench) timers(at Timers) Timers {
+	at.Finished = b.Census().Finished()
 	at.Now = b.now.Add(b.Clock().Offset)
 	at.Expiry = func(keep time.Duration) time.Time { return b.Clock().WithoutSteps(b.now, keep) }
 	return at

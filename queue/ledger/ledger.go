@@ -33,6 +33,7 @@ type Ledger struct {
 	finished     func([]job.Job)
 	pendingPaths *pendingPaths        // nil unless it is known to match the file
 	site         atomic.Pointer[Site] // as of the last entry applied
+	census       Census
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -104,11 +105,12 @@ func connect(path, options string, conns int) *sql.DB {
 
 // reload rereads the cached state and wakes every waiter, after the whole file may have changed.
 func (l *Ledger) reload(db *sql.DB) error {
-	var site Site
-	if err := transact(db, "BEGIN", func(v *View) { site = v.Site() }); err != nil {
+	var rows censusRows
+	if err := transact(db, "BEGIN", func(v *View) { rows = readCensus(v) }); err != nil {
 		return err
 	}
-	l.site.Store(&site)
+	l.census.replace(rows)
+	l.site.Store(rows.site)
 	l.announce(maps.Keys(l.watches))
 	return nil
 }
@@ -142,17 +144,20 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {
 		v.pendingPaths, l.pendingPaths = l.pendingPaths, nil
-		t = begin(v)
+		t = begin(v, &l.census)
 		for _, entry := range entries {
 			replies = append(replies, t.run(entry))
 		}
 		t.flush()
+		t.changes.readHeads(v)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
 	l.pendingPaths = t.pendingPaths
-	l.site.Store(new(t.site))
+	site := new(t.site)
+	l.census.update(site, &t.changes)
+	l.site.Store(site)
 	if l.finished != nil && len(t.finished) > 0 {
 		l.finished(t.finished)
 	}

@@ -23,11 +23,13 @@ const modelSlots = 2
 // Beside it, it keeps its own account of what users were told.
 type model struct {
 	*bench
-	before    map[job.ID]job.Job
-	attempts  []job.Attempt
-	cancelled map[job.ID]bool // cancel said yes, and there was no retry since
-	granted   map[job.ID]bool // an attempt was allowed to publish, likewise
-	ceiling   int64
+	heardLanes map[job.Lane]sched.Queue // from Census.News
+	heardUse   map[useKey]sched.Use
+	before     map[job.ID]job.Job
+	attempts   []job.Attempt
+	cancelled  map[job.ID]bool // cancel said yes, and there was no retry since
+	granted    map[job.ID]bool // an attempt was allowed to publish, likewise
+	ceiling    int64
 }
 
 func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
@@ -383,6 +385,7 @@ func (m *model) check(t *rapid.T) {
 	}
 	m.checkVolumes(t, jobs)
 	m.checkTrees(t, jobs)
+	m.checkCensus(t, jobs)
 	if damaged := read(m.bench, func(v *View) []Damage { return v.Damaged("", -1) }); len(damaged) != site.DamagedFiles {
 		t.Fatalf("%d files count as damaged, and these are listed: %v", site.DamagedFiles, damaged)
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -34,6 +35,25 @@ type Tally struct {
 	Jobs  int
 	Bytes int64
 	id    int64
+
+	// A Census also knows the first job of each live lane.
+	Head sched.Waiting
+	due  time.Time // its Due
+}
+
+// isLive reports whether the jobs of a lane are unfinished or wait for a chore.
+func isLive(l job.Lane) bool { return !l.State.Finished() || l.Wait != "" }
+
+func (l *Tally) setHead(j *job.Job) { l.Head, l.due = waiting(j), j.Due }
+
+func (v *View) readHead(l *Tally) {
+	for _, j := range v.Next(*l, 0, 1) {
+		l.setHead(&j)
+	}
+}
+
+func (l *Tally) queue() sched.Queue {
+	return sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Head: l.Head}
 }
 
 func (v *View) tallies(where string, args ...any) []Tally {
@@ -53,16 +73,20 @@ func (v *View) Next(lane Tally, after job.ID, n int) []job.Job {
 }
 
 // Waiting is like Next, but returns the jobs in the form that the scheduler takes.
-func (v *View) Waiting(lane Tally, after job.ID, n int) []sched.Waiting {
+func (v *View) Waiting(lane job.Lane, after job.ID, n int) []sched.Waiting {
 	var all []sched.Waiting
-	for _, j := range v.Next(lane, after, n) {
-		w := sched.Waiting{ID: j.ID, Size: j.Bytes(), Since: j.Submitted, At: j.Location()}
-		if j.Wait == job.ForSlot {
-			w.Size = max(0, w.Size-j.Saved())
-		}
-		all = append(all, w)
+	for _, j := range v.Next(Tally{id: laneID(lane)}, after, n) {
+		all = append(all, waiting(&j))
 	}
 	return all
+}
+
+func waiting(j *job.Job) sched.Waiting {
+	w := sched.Waiting{ID: j.ID, Size: j.Bytes(), Since: j.Submitted, At: j.Location()}
+	if j.Wait == job.ForSlot {
+		w.Size = max(0, w.Size-j.Saved())
+	}
+	return w
 }
 
 // Find returns the IDs of the jobs that match, in rising order.
@@ -114,11 +138,12 @@ func matches(f job.Filter, l job.Lane) bool {
 		is(f.User, l.User) && is(f.Group, l.Group) && is(f.Class, l.Class) && is(f.FES, l.FES)
 }
 
-// Heads returns about n jobs, taken evenly from the fronts of the lanes.
+// Heads returns up to n jobs, taken evenly from the fronts of the first n lanes.
 func (v *View) Heads(lanes []Tally, n int) []job.Job {
 	var jobs []job.Job
+	lanes = lanes[:min(n, len(lanes))]
 	for _, l := range lanes {
-		jobs = append(jobs, v.Next(l, 0, max(1, n/len(lanes)))...)
+		jobs = append(jobs, v.Next(l, 0, n/len(lanes))...)
 	}
 	return jobs
 }

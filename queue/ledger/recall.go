@@ -117,12 +117,13 @@ func (v *View) allHeld(path string) bool {
 	if !v.hasLine(path) {
 		return v.anyJobOn(path).State == job.Held
 	}
-	held := []int64{}
-	for _, l := range v.LiveLanes() {
-		if l.State == job.Held {
-			held = append(held, l.id)
+	const other = `id = (SELECT lane FROM turn CROSS JOIN job ON job.id = turn.job
+		WHERE turn.path = ? AND lane NOT IN (SELECT value FROM json_each(?)) LIMIT 1)`
+	for held := []int64{}; ; {
+		lanes := v.tallies(other, path, v.array(held))
+		if len(lanes) == 0 || lanes[0].State != job.Held {
+			return len(lanes) == 0
 		}
+		held = append(held, lanes[0].id)
 	}
-	return !one[bool](v, `SELECT 1 FROM turn CROSS JOIN job ON job.id = turn.job
-		WHERE turn.path = ? AND lane NOT IN (SELECT value FROM json_each(?)) LIMIT 1`, path, v.array(held))
 }

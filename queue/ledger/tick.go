@@ -80,6 +80,7 @@ func (c *Tick) apply(t *tx) any {
 	}
 	if !c.Horizon.IsZero() {
 		t.exec("DELETE FROM recent WHERE hour < ?", c.Horizon.Unix())
+		t.changes.forgetUse(c.Horizon)
 	}
 	return nil
 }
@@ -96,6 +97,7 @@ type Timers struct {
 	// newest HistoryJobs and older than Grace.
 	History, Grace time.Duration
 	HistoryJobs    int
+	Finished       int // how many jobs the history holds; see Census.Finished
 
 	Fairshare time.Duration
 }
@@ -115,7 +117,7 @@ func (v *View) Tick(at Timers) *Tick {
 	before := func(keep time.Duration) time.Time { return at.Expiry(keep).Add(-keep) }
 	const oldest = "SELECT id FROM job WHERE finished <= ? ORDER BY finished LIMIT ?"
 	c.Forget = column[job.ID](v, oldest, stamp(before(at.History)), Chunk)
-	if extra := one[int](v, "SELECT coalesce(sum(jobs), 0) FROM lane WHERE live = 0") - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
+	if extra := at.Finished - at.HistoryJobs; extra > 0 && len(c.Forget) == 0 {
 		c.Forget = column[job.ID](v, oldest, stamp(before(at.Grace)), min(extra, Chunk))
 	}
 	if horizon := before(at.Fairshare + time.Hour); one[bool](v, "SELECT 1 FROM recent WHERE hour < ? LIMIT 1", horizon.Unix()) {

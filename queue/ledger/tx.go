@@ -43,13 +43,15 @@ type tx struct {
 	lastCascade job.ID               // the tree job for which the command last started a cascade, or 0
 
 	// What to announce after the commit.
+	changes  changes
 	finished []job.Job
 	settled  []job.ID
 }
 
-func begin(v *View) *tx {
+func begin(v *View, census *Census) *tx {
 	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, volumes: map[string]*sched.Volume{}}
 	t.trees = map[job.ID]*job.Tree{}
+	t.changes = changes{census: census, lanes: map[int64]*changedLane{}, fes: map[string]*FES{}}
 	if t.pendingPaths == nil {
 		t.pendingPaths = loadPendingPaths(v)
 	}
@@ -113,6 +115,7 @@ func (t *tx) flush() {
 	for _, name := range slices.Sorted(maps.Keys(t.fes)) {
 		t.exec("INSERT OR REPLACE INTO fes VALUES (?, ?)", name, t.doc(t.fes[name]))
 	}
+	maps.Copy(t.changes.fes, t.fes)
 	clear(t.fes)
 	t.writeVolumes()
 	t.exec("UPDATE site SET doc = ?", t.doc(&t.site))
@@ -123,13 +126,17 @@ func (t *tx) count(j *job.Job, n int) int64 {
 	lane := j.Lane()
 	l := t.lanes[lane]
 	if l == nil {
-		l = &Tally{id: laneID(lane)}
-		t.exec("INSERT OR IGNORE INTO lane VALUES (?, ?, ?, 0, 0)", l.id, t.doc(new(lane)), !lane.State.Finished() || lane.Wait != "")
-		*l = first(t.tallies("id = ?", l.id))
+		l = &Tally{Lane: lane, id: laneID(lane)}
+		stored := scan(t.View, func(l *Tally) []any { return []any{&l.Jobs, &l.Bytes} }, "SELECT jobs, bytes FROM lane WHERE id = ?", l.id)
+		if len(stored) == 0 {
+			t.exec("INSERT INTO lane VALUES (?, ?, ?, 0, 0)", l.id, t.doc(new(lane)), isLive(lane))
+		}
+		l.Jobs, l.Bytes = first(stored).Jobs, first(stored).Bytes
 		t.lanes[lane] = l
 	}
 	l.Jobs += n
 	l.Bytes += int64(n) * j.Bytes()
+	t.changes.noteLane(l, j, n)
 	return l.id
 }
 

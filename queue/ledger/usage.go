@@ -37,8 +37,10 @@ func (t *tx) recordUse(j *job.Job) {
 	// A stage takes no slot, but one that recalled its file has used a drive.
 	countsForFairshare := j.Kind.Transfers() || j.Recalled > 0 && t.site.Level > BaseLevel
 	if j.State == job.Done && countsForFairshare {
+		use := sched.Use{User: j.User, Group: j.Group, Start: t.now.Truncate(time.Hour).UTC(), Bytes: bytes, Jobs: 1}
+		t.changes.use = append(t.changes.use, use)
 		t.exec("INSERT INTO recent VALUES (?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET jobs = jobs + 1, bytes = bytes + excluded.bytes",
-			t.now.Truncate(time.Hour).Unix(), j.User, j.Group, bytes)
+			use.Start.Unix(), j.User, j.Group, bytes)
 	}
 }
 

@@ -137,23 +137,17 @@ func (v *View) Volumes() []WantedVolume {
 }
 
 // A TapeIndex is the scheduler's sched.TapeIndex. It reads as it is asked, so what it
-// finds may be newer than the lanes that it was given. That is safe, as the ledger
+// finds may be newer than the scheduler's lanes. That is safe, as the ledger
 // checks each recall. After an error it finds nothing.
 type TapeIndex struct {
-	read  func(func(*View)) error
-	lanes map[int64]job.Lane
+	read   func(func(*View)) error
+	census *Census
 }
 
-// NewTapeIndex returns an index that reads through read. A job that is in none of the
-// lanes comes with the zero Lane.
-func NewTapeIndex(read func(func(*View)) error, lanes []Tally) *TapeIndex {
-	x := &TapeIndex{read: read, lanes: map[int64]job.Lane{}}
-	for _, l := range lanes {
-		if l.Wait == job.ForRecall {
-			x.lanes[l.id] = l.Lane
-		}
-	}
-	return x
+// NewTapeIndex returns an index that reads through read. A job whose lane the census
+// lacks comes with the zero Lane.
+func NewTapeIndex(read func(func(*View)) error, census *Census) *TapeIndex {
+	return &TapeIndex{read, census}
 }
 
 func lookUp[T any](x *TapeIndex, query func(*View) T) T {
@@ -192,6 +186,17 @@ func (x *TapeIndex) Before(at job.Location, n int) []sched.Neighbour {
 		at.Volume, at.Group, at.Place, n)
 }
 
+// Lanes is part of sched.TapeIndex.
+func (x *TapeIndex) Lanes(at job.Location, last int64) (lanes []job.Lane) {
+	for _, id := range lookUp(x, func(v *View) []int64 {
+		return column[int64](v, "SELECT DISTINCT +lane FROM tape_order WHERE recalling = 0 AND volume = ? AND grp = ? AND place BETWEEN ? AND ?",
+			at.Volume, at.Group, at.Place, last)
+	}) {
+		lanes = append(lanes, x.census.lane(id).Lane)
+	}
+	return lanes
+}
+
 // InLane is part of sched.TapeIndex.
 func (x *TapeIndex) InLane(l job.Lane, at job.Location, n int) []sched.Waiting {
 	var all []sched.Waiting
@@ -213,7 +218,7 @@ func (x *TapeIndex) neighbours(clauses string, args ...any) []sched.Neighbour {
 	})
 	all := make([]sched.Neighbour, len(rows))
 	for i, r := range rows {
-		all[i] = sched.Neighbour{Waiting: r.Waiting, Lane: x.lanes[r.lane]}
+		all[i] = sched.Neighbour{Waiting: r.Waiting, Lane: x.census.lane(r.lane).Lane}
 	}
 	return all
 }

@@ -48,7 +48,7 @@ func (m *model) checkVolumes(t *rapid.T, jobs []job.Job) {
 	if got := read(m.bench, (*View).Volumes); !reflect.DeepEqual(got, want) {
 		t.Fatalf("the volumes are %+v, want %+v", got, want)
 	}
-	index := NewTapeIndex(m.Read, read(m.bench, (*View).LiveLanes))
+	index := NewTapeIndex(m.Read, m.Census())
 	for start, want := range waiting {
 		slices.SortStableFunc(want, func(a, b sched.Neighbour) int { return cmp.Compare(a.At.Place, b.At.Place) })
 		if got := index.After(start, 0, -1); !slices.Equal(got, want) {
@@ -78,7 +78,7 @@ func TestTheTapeIndexFindsNeighbours(t *testing.T) {
 	add("g", "p", job.TapeKey{})
 	b.recall(recalled, w)
 
-	x := NewTapeIndex(b.Read, read(b, (*View).LiveLanes))
+	x := NewTapeIndex(b.Read, b.Census())
 	at := func(id job.ID) job.Location { return new(b.job(id)).Location() }
 	want := func(what string, found []sched.Neighbour, ids ...job.ID) {
 		t.Helper()

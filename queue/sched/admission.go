@@ -19,6 +19,10 @@ const (
 	// are in open stretches, the lane's first job in tape order outside those is used.
 	lookAhead = 32
 
+	// After maxMisses lanes have been asked in vain for a job in the open stretches, a plan asks
+	// the TapeIndex instead which lanes have jobs in them. That costs as much as the stretches are long.
+	maxMisses = 16
+
 	// The fraction of the recall budget that all bad volumes together may hold: badPart while
 	// other volumes want the budget, and badSurplusPart otherwise.
 	badPart, badSurplusPart = 0.1, 0.5
@@ -27,13 +31,15 @@ const (
 // An admission chooses the recalls of one plan.
 type admission struct {
 	*planner
-	lanes   map[job.Lane]*lane
+	bundles []*bundle
 	stopped map[string]bool // the FES nodes whose recall budget has stopped a file in this plan
 
 	loaded    bool // stretches has been brought up to date
 	stretches []*stretch
 
 	wantsSpans func() bool // whether any job waits whose volume is not known
+
+	misses int // how many lanes have won the budget and had no file to admit
 
 	// surplus says that budget is left over which the open stretches cannot use, so more may be opened.
 	surplus bool
@@ -46,26 +52,28 @@ type pick struct {
 	stretch *stretch // nil if the job is admitted outside any stretch
 }
 
-func (p *planner) newAdmission(lanes []*lane) *admission {
-	a := &admission{planner: p, lanes: map[job.Lane]*lane{}, stopped: map[string]bool{}}
+func (p *planner) newAdmission() *admission {
+	a := &admission{planner: p, bundles: p.layout.bundles[recallLanes], stopped: map[string]bool{}}
 	a.wantsSpans = sync.OnceValue(func() bool { return p.Tapes.Volume("").Waiting.Files > 0 })
-	for _, l := range lanes {
-		a.lanes[l.Lane] = l
-	}
 	return a
 }
 
 // fillDrives opens a stretch for each free drive.
-func (a *admission) fillDrives(lanes []*lane) {
-	hasBudget := func(l *lane) bool { return a.recalls.exceeded(l.FES, 0, true) == nil && a.mayRecall(l) }
-	if a.Tapes == nil || a.cfg.Recall.Order != atOnce || !slices.ContainsFunc(lanes, hasBudget) {
+func (a *admission) fillDrives() {
+	g := &gate{
+		admitsBundle: func(*bundle) bool { return true },
+		admitsFES:    func(fes string) bool { return a.recalls.exceeded(fes, 0, true) == nil },
+	}
+	if a.Tapes == nil || a.cfg.Recall.Order != atOnce || !g.admitsAny(a.bundles) {
 		return
 	}
 	a.load()
-	mayOpen := func(l *lane) bool { return a.drivesTaken(l) < a.drives() && hasBudget(l) }
-	for slices.ContainsFunc(lanes, mayOpen) {
-		a.chargeDrives(a.enter(lanes))
-		if !a.openForWinner(a.newRace(lanes, mayOpen)) {
+	g.admitsBundle = func(b *bundle) bool { return b.located && a.drivesTaken(b.rank) < a.drives() }
+	for g.admitsAny(a.bundles) {
+		a.chargeDrives(a.freshBooks())
+		r := a.newRace(a.bundles, g)
+		r.skip = func(b *bundle, oldest Waiting) bool { return a.beingProbed(b.shared.User, b.rank, oldest) }
+		if !a.openForWinner(r) {
 			return
 		}
 	}
@@ -75,14 +83,14 @@ func (a *admission) fillDrives(lanes []*lane) {
 // stretch as fast as a long one, so each open stretch costs its owner the same: the
 // mean of their driveCost.
 func (a *admission) chargeDrives(b books) {
-	b.chargeQueuedReads(a.Snapshot)
+	b.chargeReads(false)
 	onDrives := slices.DeleteFunc(slices.Clone(a.stretches), func(s *stretch) bool { return s.bad })
 	var mean float64
 	for _, s := range onDrives {
 		mean += s.driveCost() / float64(len(onDrives))
 	}
 	for _, s := range onDrives {
-		b.charge(s.Owner.Group, s.Owner.User, mean)
+		b.charge(s.Owner, mean)
 	}
 
 	// The drive at stake counts in the total that the shares divide. Without it, a
@@ -109,7 +117,7 @@ func (a *admission) openForWinner(r *race) bool {
 		if inSpans != nil && l.Group != inSpans.Group {
 			break
 		}
-		if a.inTapeOrder(l.Lane, head) && !a.demand().beingProbed(l.Lane, head) {
+		if a.inTapeOrder(l.Lane, head) && !a.beingProbed(l.User, l.rank, head) {
 			if a.openNext(l) != nil {
 				return true
 			}
@@ -117,31 +125,45 @@ func (a *admission) openForWinner(r *race) bool {
 				inSpans = l
 			}
 		}
-		l.out = true
+		r.drop()
 	}
 	return false
 }
 
 // choose returns the job to recall next, after lane l has won the race with its job head.
 func (a *admission) choose(l *lane, head Waiting) pick {
-	mayOpen := !a.demand().beingProbed(l.Lane, head)
+	mayOpen := !a.beingProbed(l.User, l.rank, head)
 	next := a.feed(l)
 	for next.lane == nil && mayOpen && a.surplus && a.openNext(l) != nil {
 		next = a.feed(l)
 	}
-	if next.lane == nil && mayOpen && a.demand().isLone(l.Lane) {
+	if next.lane == nil && mayOpen && a.isLone(l.bundle) {
 		return pick{Waiting: head, lane: l}
 	}
 	return next
 }
 
+// mustWaitForTape reports whether choose would find nothing for any lane of b whose head is no older than head.
+// On a site with many lanes, that is true of most: their files are on volumes that are not open.
+func (a *admission) mustWaitForTape(b *bundle, head Waiting) bool {
+	if a.misses < maxMisses {
+		return false
+	}
+	if !a.beingProbed(b.shared.User, b.rank, head) {
+		mayOpen := a.surplus && (a.drivesTaken(b.rank) < 2*a.drives() || a.wantsSpans())
+		if mayOpen || a.isLone(b) || a.asksLittleFirst(asker{b.shared.User, b.rank}, "") {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(a.stretches, func(s *stretch) bool { return s.hungry() && a.wantersOf(s).bundles[b] })
+}
+
 func (p *Policy) drives() int { return max(1, p.site.Drives) }
 
-// drivesTaken counts the open stretches that occupy a drive, as seen by lane l. Bad volumes do
-// not count. Nor do stretches of lower rank, since they get no budget while l wants it. While
-// a.surplus is set, only volumes that have recalls under way and have not stalled count.
-func (a *admission) drivesTaken(l *lane) (n int) {
-	rank := a.rankOf(l.Lane)
+// drivesTaken counts the open stretches that occupy a drive, as seen by a lane of the given rank. Bad volumes do
+// not count. Nor do stretches of lower rank, since they get no budget while that lane wants it.
+// While a.surplus is set, only volumes that have recalls under way and have not stalled count.
+func (a *admission) drivesTaken(rank float64) (n int) {
 	for _, s := range a.stretches {
 		atWork := s.Volume != "" && s.recalling.Files > 0 && a.now.Sub(s.Moved) < stallTimeout
 		if !s.bad && s.Rank >= rank && (atWork || !a.surplus) {
@@ -155,7 +177,7 @@ func (a *admission) drivesTaken(l *lane) (n int) {
 // surplus budget, up to two volumes per drive may be open: enough that no drive idles between
 // two tapes, and few enough that a new request does not wait behind many.
 func (a *admission) openNext(l *lane) *stretch {
-	full := a.drivesTaken(l) >= 2*a.drives()
+	full := a.drivesTaken(l.rank) >= 2*a.drives()
 	if full && !a.wantsSpans() {
 		return nil
 	}
@@ -175,7 +197,7 @@ func (a *admission) openNext(l *lane) *stretch {
 	default:
 		s = a.openVolume(a.Tapes.Volume(at.Volume))
 	}
-	s.Owner, s.Rank = Owner{l.User, l.Group}, a.rankOf(l.Lane)
+	s.Owner, s.Rank = Owner{l.User, l.Group}, l.rank
 	return s
 }
 
@@ -213,7 +235,7 @@ func (a *admission) feed(l *lane) pick {
 		if s.bad {
 			onBad = onBad.plus(s.recalling)
 		}
-		if s.Left > 0 && !s.spent {
+		if s.hungry() {
 			hungry = append(hungry, s)
 		}
 	}
@@ -227,7 +249,7 @@ func (a *admission) feed(l *lane) pick {
 			continue
 		}
 		if next := a.nextIn(s, l); next.lane != nil {
-			s.Rank, s.Active = max(s.Rank, a.rankOf(l.Lane)), a.now
+			s.Rank, s.Active = max(s.Rank, l.rank), a.now
 			return next
 		}
 	}

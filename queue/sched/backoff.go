@@ -64,7 +64,7 @@ func (p *planner) crowds(l job.Lane) bool {
 
 // reclaimSlots takes back from hung FES nodes as many slots as other jobs could use. Each node
 // keeps the transfer that has got furthest, which will show whether the node recovers or fails.
-func (p *planner) reclaimSlots(lanes []*lane) {
+func (p *planner) reclaimSlots() {
 	if p.free > 0 || len(p.hung) == 0 {
 		return
 	}
@@ -81,15 +81,24 @@ func (p *planner) reclaimSlots(lanes []*lane) {
 		kept[r.FES] = true
 		return first
 	})
-	wanted := 0
-	for _, l := range lanes {
-		if p.barred(l.Lane) == nil && p.backedOff(l.FES, false) == nil {
-			wanted += l.Jobs - l.read + len(l.ahead)
-		}
-	}
+	wanted := p.couldUseSlots(len(stuck))
 	for _, r := range stuck[max(0, len(stuck)-wanted):] {
 		p.plan.Yields = append(p.plan.Yields, r.ID)
 	}
+}
+
+// couldUseSlots counts the transfers that still wait and whose FES nodes are not backed off. It stops at enough.
+func (p *planner) couldUseSlots(enough int) (n int) {
+	g := &gate{admitsBundle: func(*bundle) bool { return true }, admitsFES: func(fes string) bool { return p.backedOff(fes, false) == nil }}
+	for _, b := range p.layout.bundles[transferLanes] {
+		for i := g.firstAdmitted(b, 0); i < len(b.lanes); i = g.firstAdmitted(b, i+1) {
+			l := p.lane(b.lanes[i])
+			if n += l.Jobs - l.read + len(l.ahead); n >= enough {
+				return n
+			}
+		}
+	}
+	return n
 }
 
 func byProgress(a, b Running) int {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"gridms/queue/job"
 )
@@ -17,23 +18,40 @@ func because(format string, args ...any) reason {
 }
 
 // barred returns why a pause or a class's time window stops lane l, or nil. It applies to recalls too.
-func (p *planner) barred(l job.Lane) reason {
-	for _, pause := range p.Pauses {
-		if pause.Covers(l) {
-			return pause.describe
-		}
-	}
-	windows := p.site.Classes[classOf(l)].Windows
-	if len(windows) > 0 && !slices.ContainsFunc(windows, func(w Window) bool { return w.holds(p.now.In(p.zone)) }) {
-		return func() string {
-			var times []string
-			for _, w := range windows {
-				times = append(times, w.text)
+func (y *layout) barred(l job.Lane) reason {
+	if len(y.pauses) > 0 {
+		for _, kind := range [2]job.Kind{"", l.Kind} {
+			for _, group := range [2]string{"", l.Group} {
+				for _, fes := range [2]string{"", l.FES} {
+					if pause := (Pause{kind, fes, group}); y.pausedBy[pause] {
+						return pause.describe
+					}
+				}
 			}
-			return fmt.Sprintf("class %s starts jobs only during %s", classOf(l), strings.Join(times, " or "))
 		}
 	}
-	return nil
+	class := classOf(l)
+	if !y.closed[class] {
+		return nil
+	}
+	return func() string {
+		var times []string
+		for _, w := range y.policy.site.Classes[class].Windows {
+			times = append(times, w.text)
+		}
+		return fmt.Sprintf("class %s starts jobs only during %s", class, strings.Join(times, " or "))
+	}
+}
+
+// closedClasses returns the classes that are outside their windows at time now.
+func (p *Policy) closedClasses(now time.Time) map[string]bool {
+	closed := map[string]bool{}
+	for name, c := range p.site.Classes {
+		if len(c.Windows) > 0 && !slices.ContainsFunc(c.Windows, func(w Window) bool { return w.holds(now.In(p.zone)) }) {
+			closed[name] = true
+		}
+	}
+	return closed
 }
 
 func (p Pause) describe() string {
@@ -50,12 +68,21 @@ func (p Pause) describe() string {
 	return strings.Join(words, " ") + " are paused; unpause lets them start"
 }
 
-// blocked returns why no transfer of lane l may start, or nil. It checks neither disk space nor
-// free slots. Soft limits count only if soft is set.
-func (p *planner) blocked(l job.Lane, soft bool) reason {
-	if why := p.barred(l); why != nil {
-		return why
+// slotGate returns the gate that admits the transfers that are not blocked, and for which some DM has room.
+func (p *planner) slotGate(soft bool) *gate {
+	return &gate{
+		admitsBundle: func(b *bundle) bool {
+			return p.blocked(b.shared, soft) == nil && slices.ContainsFunc(p.Nodes, func(n Node) bool { return p.atLimit(scope{ofNode, n.Name}, soft) == nil })
+		},
+		admitsFES: func(fes string) bool {
+			return p.backedOff(fes, soft) == nil && p.atLimit(scope{ofFES, fes}, soft) == nil
+		},
 	}
+}
+
+// blocked returns why a limit or a failure stops all transfers of lane l, or nil. It checks neither
+// disk space nor free slots. Soft limits count only if soft is set.
+func (p *planner) blocked(l job.Lane, soft bool) reason {
 	if why := p.backedOff(l.FES, soft); why != nil {
 		return why
 	}

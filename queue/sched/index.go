@@ -23,6 +23,9 @@ type TapeIndex interface {
 	// The nearest comes first.
 	Before(at job.Location, n int) []Neighbour
 
+	// Lanes returns the lanes of the waiting jobs that have at's Volume and Group, and a Place from at's to last.
+	Lanes(at job.Location, last int64) []job.Lane
+
 	// InLane returns the first n waiting jobs of a lane at or after a location, on
 	// that volume or on later ones. The location's Group is ignored.
 	InLane(l job.Lane, at job.Location, n int) []Waiting

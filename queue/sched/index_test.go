@@ -92,6 +92,14 @@ func (x *worldIndex) Before(at job.Location, n int) []Neighbour {
 	})
 }
 
+func (x *worldIndex) Lanes(at job.Location, last int64) (lanes []job.Lane) {
+	in := Stretch{Volume: at.Volume, Group: at.Group, First: at.Place, Last: last}
+	for _, j := range x.find(x.inOrder, len(x.inOrder), func(j Neighbour) bool { return in.holds(j.At) }) {
+		lanes = append(lanes, j.Lane)
+	}
+	return lanes
+}
+
 func (x *worldIndex) InLane(l job.Lane, at job.Location, n int) (found []Waiting) {
 	for _, j := range x.find(x.inOrder, n, func(j Neighbour) bool { return j.Lane == l && compareLocations(j.At, at) >= 0 }) {
 		found = append(found, j.Waiting)

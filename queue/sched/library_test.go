@@ -94,7 +94,7 @@ func (l *library) advance() {
 }
 
 // countUse keeps one row of use for each user, as the ledger does for an hour.
-func (l *library) countUse(e entry) {
+func (l *library) countUse(e queued) {
 	i := slices.IndexFunc(l.Use, func(u Use) bool { return u.User == e.User })
 	if i < 0 {
 		i, l.Use = len(l.Use), append(l.Use, Use{User: e.User, Group: e.Group, Start: l.now})

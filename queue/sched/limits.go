@@ -70,27 +70,44 @@ func (l Limits) bandwidth(contended bool) int64 {
 	return hard
 }
 
-// Admit reports whether the limits on queued jobs allow the new jobs counted in adding. waiting
-// holds all unfinished lanes. The error is job.ErrUnavailable if the jobs will fit once others
-// have finished, and job.ErrImpossible if they never can.
-func (p *Policy) Admit(waiting []Queue, adding map[job.Lane]int) error {
-	have, add := map[scope]int{}, map[scope]int{}
-	haveAll, addAll := 0, 0
-	for _, q := range waiting {
-		haveAll += q.Jobs
-		for _, s := range scopes(&q.Lane, q.Node) {
-			have[s] += q.Jobs
+// Unfinished counts the unfinished jobs of the site, in all and by scope. Its zero value counts none.
+type Unfinished struct {
+	all     int
+	byScope map[scope]int
+}
+
+// Add adds n jobs of lane l to the counts. n may be negative.
+func (u *Unfinished) Add(l job.Lane, n int) {
+	if u.byScope == nil {
+		u.byScope = map[scope]int{}
+	}
+	u.all += n
+	for _, s := range scopes(&l, l.Node) {
+		addCount(u.byScope, s, n)
+	}
+}
+
+// ByFES returns the count of each FES node that has unfinished jobs.
+func (u *Unfinished) ByFES() map[string]int {
+	counts := map[string]int{}
+	for s, n := range u.byScope {
+		if s.sort == ofFES && s.name != "" {
+			counts[s.name] = n
 		}
 	}
+	return counts
+}
+
+// Admit reports whether the limits on queued jobs allow the new jobs counted in adding. The error is
+// job.ErrUnavailable if the jobs will fit once others have finished, and job.ErrImpossible if they never can.
+func (p *Policy) Admit(have *Unfinished, adding map[job.Lane]int) error {
+	var add Unfinished
 	for l, n := range adding {
-		addAll += n
-		for _, s := range scopes(&l, l.Node) {
-			add[s] += n
-		}
+		add.Add(l, n)
 	}
-	worst := admit("the queue", haveAll, addAll, p.cfg.MaxQueued)
-	for s, n := range add {
-		if err := admit(s.String(), have[s], n, p.limitsOf(s).MaxQueued); err != nil && !errors.Is(worst, job.ErrImpossible) {
+	worst := admit("the queue", have.all, add.all, p.cfg.MaxQueued)
+	for s, n := range add.byScope {
+		if err := admit(s.String(), have.byScope[s], n, p.limitsOf(s).MaxQueued); err != nil && !errors.Is(worst, job.ErrImpossible) {
 			worst = err
 		}
 	}

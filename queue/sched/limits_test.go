@@ -74,18 +74,23 @@ func TestThrottledJobsLeaveSlotsToOthers(t *testing.T) {
 }
 
 func TestLimitsOnQueuedJobs(t *testing.T) {
+	unfinished := func(l job.Lane, jobs int) *Unfinished {
+		u := new(Unfinished)
+		u.Add(l, jobs)
+		return u
+	}
 	l := store("a", "p")
 	l.Node = "dm1"
 	for _, table := range []string{"", "users.a.", "groups.a.", "classes.default.", "limits.store.", "fes.p.", "nodes.dm1.", "limits.user."} {
 		p := newWorld(t, 1, table+"max_queued = 10").policy
 		for adding, want := range map[int]error{4: nil, 5: job.ErrUnavailable, 11: job.ErrImpossible} {
-			if err := p.Admit([]Queue{{Lane: l, Jobs: 6}}, map[job.Lane]int{l: adding}); !errors.Is(err, want) {
+			if err := p.Admit(unfinished(l, 6), map[job.Lane]int{l: adding}); !errors.Is(err, want) {
 				t.Errorf("%smax_queued, adding %d: got %v, want %v", table, adding, err, want)
 			}
 		}
 	}
 	p := newWorld(t, 1, "users.b.max_queued = 1").policy
-	if err := p.Admit([]Queue{{Lane: store("b", "p"), Jobs: 9_000_000}}, map[job.Lane]int{l: 1_000_000}); err != nil {
+	if err := p.Admit(unfinished(store("b", "p"), 9_000_000), map[job.Lane]int{l: 1_000_000}); err != nil {
 		t.Errorf("ten million jobs: %v", err)
 	}
 }

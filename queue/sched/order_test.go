@@ -220,26 +220,3 @@ func TestAPlanReadsFewHeads(t *testing.T) {
 		t.Errorf("%d reads with no slot free", w.reads)
 	}
 }
-
-func BenchmarkPlan(b *testing.B) {
-	for _, c := range []struct{ jobs, free int }{{10_000, 8}, {10_000_000, 8}, {10_000_000, 0}} {
-		b.Run(fmt.Sprintf("lanes=500/jobs=%d/free=%d", c.jobs, c.free), func(b *testing.B) {
-			const lanes = 500
-			w := newWorld(b, c.free, "")
-			for i := range lanes {
-				l := store(fmt.Sprint("user", i%10), fmt.Sprint("pool", i/10))
-				l.Bucket = job.Bucket(gb)
-				w.Queues = append(w.Queues, Queue{l, c.jobs / lanes, int64(c.jobs/lanes) * gb, func(after job.ID, n int) []Waiting {
-					jobs := make([]Waiting, n)
-					for k := range jobs {
-						jobs[k] = Waiting{ID: max(after, job.ID(i)) + job.ID(k+1)*lanes, Size: gb, Since: w.now}
-					}
-					return jobs
-				}})
-			}
-			for b.Loop() {
-				w.policy.Plan(w.Snapshot, w.now)
-			}
-		})
-	}
-}

@@ -16,8 +16,11 @@ const (
 type planner struct {
 	*Policy
 	*Snapshot
-	now  time.Time
-	plan Plan
+	layout *layout
+	now    time.Time
+	plan   Plan
+	lanes  map[*entry]*lane // those that the plan has looked at
+	opened map[*bundle]bool // the bundles of those lanes
 
 	free      int                   // slots
 	transfers [sorts]map[string]int // running transfers per FES node, per DM, and per other scope that has limits
@@ -28,12 +31,16 @@ type planner struct {
 	recalls   recallBudget
 	space     space
 	open      []Stretch
-	demanded  *demand // nil until it is asked for
+
+	flows       map[flow]int        // running transfers
+	startedLast map[Owner]direction // in this plan
 }
 
 func (p *Policy) newPlanner(s *Snapshot, now time.Time) *planner {
 	pl := &planner{
 		Policy: p, Snapshot: s, now: now, free: s.Slots,
+		layout: s.Backlog.arrange(p, s, now), lanes: map[*entry]*lane{}, opened: map[*bundle]bool{},
+		flows: map[flow]int{}, startedLast: map[Owner]direction{},
 		chores: map[string]int{}, hung: p.hungNodes(s),
 		recalls: p.newRecallBudget(s),
 		space:   space{room: s.Room, Memory: s.Memory},
@@ -58,6 +65,7 @@ func (p *planner) occupy(l *job.Lane, node string) {
 		return
 	}
 	p.free--
+	p.flows[flowOf(*l)]++
 	for _, s := range scopes(l, node) {
 		if counts := p.transfers[s.sort]; counts != nil {
 			counts[s.name]++
@@ -69,66 +77,52 @@ func (p *planner) occupy(l *job.Lane, node string) {
 	}
 }
 
-// Plan decides what should happen at time now. Its cost grows with the lanes
-// and with what it starts, not with the jobs that wait.
+// Plan decides what should happen at time now. It looks at the lanes that have changed, and at those whose
+// jobs may go next. If a job may start, it also does a little arithmetic for each bundle and each account.
 func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
 	pl := p.newPlanner(&s, now)
-	var chores, transfers, recalls []*lane
-	lanes := make([]lane, len(s.Queues))
-	for i := range lanes {
-		l := &lanes[i]
-		l.Queue = &s.Queues[i]
-		pl.refuseHopeless(l)
-		switch {
-		case l.Wait == job.ForRecall:
-			recalls = append(recalls, l)
-		case l.Kind.Transfers():
-			transfers = append(transfers, l)
-		default:
-			chores = append(chores, l)
-		}
-	}
-	pl.startChores(chores)
+	pl.refuseHopeless()
+	pl.startChores()
 
 	// Stores and recalls compete for disk space. If a store held the last reservation, recalls go
 	// first, and otherwise transfers do. So the two take turns at getting the reservation.
-	pl.honourReservation(transfers, recalls)
+	pl.honourReservation()
 	if pl.space.Lane.Wait == job.ForSlot {
-		pl.startRecalls(recalls)
-		pl.startTransfers(transfers)
+		pl.startRecalls()
+		pl.startTransfers()
 	} else {
-		pl.startTransfers(transfers)
-		pl.startRecalls(recalls)
+		pl.startTransfers()
+		pl.startRecalls()
 	}
-	pl.reclaimSlots(transfers)
+	pl.reclaimSlots()
 
 	pl.plan.Short, pl.plan.Memory = pl.short(), pl.space.Memory
 	pl.plan.Memory.Open = pl.open
 	return pl.plan
 }
 
-// enter prepares lanes for a race, with fresh fairshare accounts. So what is charged while
+// freshBooks prepares the fairshare accounts for a race. So what is charged while
 // recalls are picked does not lower the priority of the same owner's transfers.
-func (p *planner) enter(lanes []*lane) books {
-	b := p.contenders(p.Snapshot, p.now)
-	for _, l := range lanes {
-		l.account, l.standing = b.open(l.Group, l.User), p.standing(p.Snapshot, l.Lane)
-	}
-	return b
-}
+func (p *planner) freshBooks() books { return p.openBooks(p.Snapshot, p.now) }
 
 func (p *planner) start(l *lane, w Waiting, node string) {
 	p.plan.Starts = append(p.plan.Starts, Start{w.ID, node})
 	p.occupy(&l.Lane, node)
+	if l.Kind.Transfers() {
+		f := flowOf(l.Lane)
+		p.startedLast[f.owner] = f.direction
+	}
 	l.pop()
 }
 
-func (p *planner) startChores(lanes []*lane) {
-	if len(lanes) == 0 {
+func (p *planner) startChores() {
+	bundles := p.layout.bundles[choreLanes]
+	g := &gate{admitsBundle: func(b *bundle) bool { return p.choreNode(b.shared) != "" }, admitsFES: func(string) bool { return true }}
+	if !g.admitsAny(bundles) {
 		return
 	}
-	p.enter(lanes)
-	r := p.newRace(lanes, func(l *lane) bool { return p.barred(l.Lane) == nil && p.choreNode(l.Lane) != "" })
+	p.freshBooks()
+	r := p.newRace(bundles, g)
 	for l, w := r.next(); l != nil; l, w = r.next() {
 		l.account.charge(jobCharge)
 		p.start(l, w, p.choreNode(l.Lane))
@@ -137,30 +131,52 @@ func (p *planner) startChores(lanes []*lane) {
 
 // startTransfers fills the free slots, first within the soft limits and then,
 // if slots are left, within the hard ones.
-func (p *planner) startTransfers(lanes []*lane) {
-	if p.free <= 0 || len(lanes) == 0 {
+func (p *planner) startTransfers() {
+	if p.free <= 0 || !p.slotGate(false).admitsAny(p.layout.bundles[transferLanes]) {
 		return
 	}
-	p.enter(lanes)
-	p.fillSlots(lanes, true)
+	p.freshBooks()
+	p.fillSlots(true)
 	if p.free > 0 {
-		p.fillSlots(lanes, false)
+		p.fillSlots(false)
 	}
 }
 
-func (p *planner) fillSlots(lanes []*lane, soft bool) {
-	r := p.newRace(lanes, func(l *lane) bool { return p.blocked(l.Lane, soft) == nil })
+// A slotFiller starts transfers, within either the soft limits or the hard ones.
+type slotFiller struct {
+	*planner
+	soft   bool
+	gate   *gate
+	byFlow map[flow]*race // for startOpposite
+}
+
+func (p *planner) fillSlots(soft bool) {
+	f := &slotFiller{p, soft, p.slotGate(soft), map[flow]*race{}}
+	r := f.newSlotRace(p.layout.bundles[transferLanes])
 	for p.free > 0 {
 		l, w := r.next()
 		if l == nil {
 			return
 		}
-		node := p.place(l.Lane, w.Size, soft)
-		if node == "" || !p.claimSpace(l, w) {
-			l.out = true
-			continue
+		if !f.startOpposite(l) && !f.tryStart(l, w) {
+			r.drop()
 		}
-		l.account.charge(float64(w.Size) + jobCharge)
-		p.start(l, w, node)
 	}
+}
+
+func (f *slotFiller) newSlotRace(bundles []*bundle) *race {
+	r := f.newRace(bundles, f.gate)
+	r.skip = func(b *bundle, oldest Waiting) bool { return f.noneFits(b, oldest, f.gate) }
+	return r
+}
+
+// tryStart starts w, the head of l, if a DM and the disk can take it.
+func (f *slotFiller) tryStart(l *lane, w Waiting) bool {
+	node := f.place(l.Lane, w.Size, f.soft)
+	if node == "" || !f.claimSpace(l, w) {
+		return false
+	}
+	l.account.charge(float64(w.Size) + jobCharge)
+	f.start(l, w, node)
+	return true
 }

@@ -45,8 +45,8 @@ func (p *Policy) credentials(l job.Lane) fourParts {
 	return fourParts{component(w.Credentials, c.Credentials, user, group, class, fes), user, group, class, fes}
 }
 
-func (p *Policy) boost(s *Snapshot, l job.Lane) twoParts {
-	own, fes := factor{weight: 1, value: float64(l.Boost)}, factor{weight: 1, value: float64(s.Boosts[l.FES])}
+func (p *Policy) boost(byFES map[string]int, l job.Lane) twoParts {
+	own, fes := factor{weight: 1, value: float64(l.Boost)}, factor{weight: 1, value: float64(byFES[l.FES])}
 	return twoParts{component(p.cfg.Weights.Boost, p.cfg.Caps.Boost, own, fes), own, fes}
 }
 
@@ -64,13 +64,10 @@ func (p *Policy) service(l job.Lane, waited time.Duration) twoParts {
 	return twoParts{component(w.Service, c.Service, queued, expansion), queued, expansion}
 }
 
-// mostService returns the most points that a job can earn by waiting. A lane that would lose
-// even with that many need not be read.
-func (p *Policy) mostService() float64 {
-	if p.cfg.Caps.Service == 0 {
-		return math.Inf(1)
-	}
-	return math.Abs(p.cfg.Weights.Service) * p.cfg.Caps.Service
+// waitingCosts reports whether the weights let waiting lower a job's priority.
+func (p *Policy) waitingCosts() bool {
+	w := &p.cfg.Weights
+	return w.Service*w.Queued < 0 || w.Service*w.Expansion < 0
 }
 
 func (p *Policy) size(l job.Lane) factor {
@@ -80,11 +77,6 @@ func (p *Policy) size(l job.Lane) factor {
 // typicalSize is the geometric middle of l's size bucket, in bytes. Priorities use it instead
 // of each job's size, so that the lane stays first in, first out.
 func typicalSize(l job.Lane) float64 { return math.Floor(math.Ldexp(0.5, 2*l.Bucket)) }
-
-// standing is the fixed part of a priority: all but fairshare and waiting time.
-func (p *Policy) standing(s *Snapshot, l job.Lane) float64 {
-	return p.credentials(l)[0].points() + p.boost(s, l)[0].points() + p.size(l).points()
-}
 
 // A Term is one part of a job's priority. The priority is the sum of the terms'
 // Points.
@@ -113,9 +105,10 @@ func (p *Policy) Priority(s Snapshot, now time.Time, l job.Lane, w Waiting) []Te
 		return fmt.Sprintf("target %.1f%%%s, used %.1f%% %s", a.target, a.share.bound, a.percentUsed(), among)
 	}
 	l.Bucket = job.Bucket(w.Size)
-	a := p.contenders(&s, now, l).open(l.Group, l.User)
+	a := s.Backlog.account(l.Group, l.User)
+	p.openBooks(&s, now, a)
 	waited := max(0, now.Sub(w.Since))
-	credentials, boost, fairshare, service := p.credentials(l), p.boost(&s, l), p.fairshare(a), p.service(l, waited)
+	credentials, boost, fairshare, service := p.credentials(l), p.boost(s.Boosts, l), p.fairshare(a), p.service(l, waited)
 
 	type label = [2]string
 	add("credentials", credentials[:], label{"user", l.User}, label{"group", l.Group}, label{"class", classOf(l)}, label{"fes", l.FES})

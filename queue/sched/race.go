@@ -1,90 +1,66 @@
 package sched
 
 import (
-	"cmp"
-	"slices"
-
+	"gridms/etc"
 	"gridms/queue/job"
 )
 
-// A lane is a Queue during one plan. It reads its jobs only when asked for one.
-type lane struct {
-	*Queue
-	account  *account
-	standing float64
-	atStart  float64 // its merit when the race began
-
-	ahead []Waiting // read and not yet taken
-	last  job.ID    // the last one read
-	read  int
-	taken int64 // the bytes of the jobs taken in this plan
-	spent bool  // Next has no more
-	out   bool  // it has dropped out of the current race
-
-	picked map[job.ID]bool // the recalls that were taken, in whatever order
-
-	service float64 // the points that the job with the ID scored has earned by waiting
-	scored  job.ID
+// A gate says which lanes may compete. Its answers may change only from yes to no.
+type gate struct {
+	admitsBundle func(*bundle) bool // whatever the FES node
+	admitsFES    func(string) bool  // whatever the bundle
+	closed       fesSet             // the FES nodes that admitsFES has refused so far
+	askedAll     bool               // closeAll has run
 }
 
-// fetch reads up to n more jobs and reports whether there were any.
-func (l *lane) fetch(n int) bool {
-	if l.spent || l.read >= l.Jobs {
+func (g *gate) admits(e *entry) bool { return g.admitsBundle(e.bundle) && g.admitsNodeOf(e) }
+
+func (g *gate) admitsNodeOf(e *entry) bool {
+	if g.closed.has(e.fes) {
 		return false
 	}
-	more := l.Next(l.last, n)
-	l.spent = len(more) < n
-	if len(more) == 0 {
+	if !g.admitsFES(e.FES) {
+		g.closed.add(e.fes)
 		return false
 	}
-	l.ahead, l.last, l.read = append(l.ahead, more...), more[len(more)-1].ID, l.read+len(more)
 	return true
 }
 
-// head returns the job that competes for the lane. Each read of the ledger doubles in size, so
-// a lane that keeps winning costs few reads, and a lane that loses costs one row.
-func (l *lane) head() (Waiting, bool) {
-	for len(l.ahead) > 0 || l.fetch(min(l.read+1, 512)) {
-		if !l.picked[l.ahead[0].ID] {
-			return l.ahead[0], true
+// closeAll puts every FES node that g refuses into g.closed, at its first call.
+func (g *gate) closeAll(y *layout) {
+	if g.askedAll {
+		return
+	}
+	g.askedAll = true
+	for name, number := range y.fes {
+		if !g.admitsFES(name) {
+			g.closed.add(number)
 		}
-		l.ahead = l.ahead[1:]
 	}
-	return Waiting{}, false
 }
 
-// take is like pop for a job that need not be the head.
-func (l *lane) take(w Waiting) {
-	if l.picked == nil {
-		l.picked = map[job.ID]bool{}
+// firstAdmitted returns the index of the first lane of b, from the given one on, that g admits, or len(b.lanes).
+func (g *gate) firstAdmitted(b *bundle, from int) int {
+	if b.fes.within(g.closed) || !g.admitsBundle(b) {
+		return len(b.lanes)
 	}
-	l.taken, l.picked[w.ID] = l.taken+w.Size, true
-}
-
-func (l *lane) pop() { l.taken, l.ahead = l.taken+l.ahead[0].Size, l.ahead[1:] }
-
-// A race hands out the heads of some lanes in order of priority.
-type race struct {
-	*planner
-	lanes []*lane
-
-	// open reports whether a lane may compete. After it returns false, the lane is out of the race.
-	open func(*lane) bool
-}
-
-func (p *planner) newRace(lanes []*lane, open func(*lane) bool) *race {
-	for _, l := range lanes {
-		l.out, l.atStart = false, p.merit(l)
+	for from < len(b.lanes) && !g.admitsNodeOf(b.lanes[from]) {
+		from++
 	}
-	// With the likely winners first, next can pass over most of the others unread.
-	slices.SortFunc(lanes, func(a, b *lane) int { return cmp.Compare(b.atStart, a.atStart) })
-	return &race{p, lanes, open}
+	return from
 }
 
-// merit is the priority of a lane's jobs without the points for waiting time.
-func (p *planner) merit(l *lane) float64 { return l.standing + p.fairshare(l.account)[0].points() }
+// admitsAny reports whether g admits some lane of the bundles.
+func (g *gate) admitsAny(bundles []*bundle) bool {
+	for _, b := range bundles {
+		if g.firstAdmitted(b, 0) < len(b.lanes) {
+			return true
+		}
+	}
+	return false
+}
 
-// A bid is how a lane's head compares with the others.
+// A bid is how a job compares with the others.
 type bid struct {
 	priority float64
 	crowding bool
@@ -101,47 +77,129 @@ func (b bid) beats(other bid) bool {
 	return b.id < other.id
 }
 
+// A runner is one lane in a race, or else all the lanes of a bundle that have not entered the race singly.
+// Those lanes bid as the oldest of them would, which none of them can beat.
+type runner struct {
+	*bundle
+	lane *lane // nil for the rest of a bundle
+	rest int   // the index in the bundle of the first lane that has not entered
+
+	service float64 // the points that the job bid.id has earned by waiting
+	bid     bid
+}
+
+// A race hands out the heads of some lanes in order of priority. It starts with one runner for each bundle,
+// and takes a lane out of its bundle only when that bundle leads.
+type race struct {
+	*planner
+	*gate
+	runners *etc.Heap[*runner]
+	scored  int // the number of decisions in the plan when the runners made their bids
+
+	// skip, unless nil, reports whether the rest of a bundle, given its oldest head, has nothing to gain from the race.
+	skip func(b *bundle, oldest Waiting) bool
+}
+
+func (p *planner) newRace(bundles []*bundle, g *gate) *race {
+	r := &race{planner: p, gate: g, scored: -1, runners: etc.NewHeap(func(a, b *runner) bool { return a.bid.beats(b.bid) }, nil)}
+	runners := make([]*runner, 0, len(bundles))
+	for _, b := range bundles {
+		switch first := g.firstAdmitted(b, 0); {
+		case first == len(b.lanes):
+		case p.waitingCosts(): // b has one lane, whose next job may bid more than its head
+			runners = append(runners, &runner{bundle: b, lane: p.lane(b.lanes[first])})
+		default:
+			runners = append(runners, &runner{bundle: b, rest: first})
+		}
+	}
+	r.runners.Reset(runners)
+	return r
+}
+
+// score sets the bid of a runner. A lane that has been popped keeps its last job's bid until it leads
+// again, so that the next job is read only if it may be needed. That job is younger, and cannot bid more.
+func (r *race) score(x *runner) {
+	head := Waiting{ID: x.bid.id}
+	if x.lane == nil {
+		head = x.lanes[x.rest].Head
+	} else if len(x.lane.ahead) > 0 {
+		head = x.lane.ahead[0]
+	}
+	if head.ID != x.bid.id {
+		x.service = r.service(x.shared, r.now.Sub(head.Since))[0].points()
+	}
+	merit := x.standing + r.fairshare(x.account)[0].points()
+	x.bid = bid{merit + x.service, x.lane != nil && r.crowds(x.lane.Lane), head.ID}
+	if x.bid.crowding {
+		x.bid.priority = merit + min(0, x.service)
+	}
+}
+
 // next returns the lane whose head has the highest priority, or nil. Before calling next again,
-// the caller must take a job or set the lane's out.
+// the caller must take a job, close the gate to the lane, or call drop.
 func (r *race) next() (*lane, Waiting) {
-	var winner *lane
-	var best bid
-	mostService := r.mostService()
-	for _, l := range r.lanes {
-		if l.out {
-			continue
-		}
-		merit := r.merit(l)
-		if winner != nil && merit+mostService < best.priority {
-			continue
-		}
-		if l.scored == 0 && !r.open(l) { // checked first, to avoid reading the lane
-			l.out = true
-			continue
-		}
-		w, ok := l.head()
-		for ; ok && l.scored != w.ID && r.refuse(l, w); w, ok = l.head() {
-			l.pop()
-		}
-		if !ok {
-			l.out = true
-			continue
-		}
-		if l.scored != w.ID {
-			l.service, l.scored = r.service(l.Lane, r.now.Sub(w.Since))[0].points(), w.ID
-		}
-		b := bid{merit + l.service, r.crowds(l.Lane), w.ID}
-		if b.crowding {
-			b.priority = merit + min(0, l.service)
-		}
-		if winner == nil || b.beats(best) {
-			if l.out = !r.open(l); !l.out {
-				winner, best = l, b
+	if decisions := len(r.plan.Starts) + len(r.plan.Recalls); decisions != r.scored {
+		r.scored = decisions // each decision is charged to an account, which changes everybody's share
+		for _, x := range r.runners.Items() {
+			if x.lane != nil && r.waitingCosts() {
+				x.lane.head() // the next job may bid more than the last
 			}
+			r.score(x)
+		}
+		r.runners.Reset(r.runners.Items())
+	}
+	for len(r.runners.Items()) > 0 {
+		x := r.runners.Items()[0]
+		if x.lane == nil {
+			r.enterNextLane(x)
+			continue
+		}
+		w, ok := Waiting{}, r.admits(x.lane.entry)
+		if ok {
+			w, ok = r.hopefulHead(x.lane)
+		}
+		switch {
+		case !ok:
+			r.drop()
+		case w.ID == x.bid.id:
+			return x.lane, w
+		default:
+			r.score(x)
+			r.runners.Fix(0)
 		}
 	}
-	if winner == nil {
-		return nil, Waiting{}
+	return nil, Waiting{}
+}
+
+// drop takes the lane that next has just returned out of the race.
+func (r *race) drop() { r.runners.Remove(0) }
+
+// enterNextLane lets the oldest lane of the leading runner x, which is the rest of a bundle, run by itself.
+func (r *race) enterNextLane(x *runner) {
+	x.rest = r.firstAdmitted(x.bundle, x.rest)
+	if x.rest == len(x.lanes) || r.skip != nil && r.skip(x.bundle, x.lanes[x.rest].Head) {
+		r.drop()
+		return
 	}
-	return winner, winner.ahead[0]
+	single := &runner{bundle: x.bundle, lane: r.lane(x.lanes[x.rest])}
+	if x.rest++; x.rest == len(x.lanes) {
+		r.drop()
+	} else {
+		r.score(x)
+		r.runners.Fix(0)
+	}
+	if _, ok := single.lane.head(); ok {
+		r.score(single)
+		r.runners.Push(single)
+	}
+}
+
+// hopefulHead refuses the jobs at the front of l that can never run, and returns the first other job.
+func (p *planner) hopefulHead(l *lane) (Waiting, bool) {
+	w, ok := l.head()
+	for ; ok && l.cleared != w.ID && p.refuse(l, w); w, ok = l.head() {
+		l.pop()
+	}
+	l.cleared = w.ID
+	return w, ok
 }

@@ -1,10 +1,6 @@
 package sched
 
-import (
-	"maps"
-
-	"gridms/etc"
-)
+import "gridms/etc"
 
 // Admission by tape leaves 1/headroom of each recall budget free, so that an urgent file need not
 // wait for other recalls to end. A budget that holds fewer than headroom files keeps nothing free.
@@ -13,7 +9,8 @@ const headroom = 10
 // A recallBudget holds the files that count as Recalled and the limits on them, in total and by FES node.
 type recallBudget struct {
 	all   Recalled
-	byFES map[string]Recalled
+	byFES map[string]Recalled // before this plan
+	added map[string]Recalled // by this plan, by FES node
 
 	most, mostByFES Recalled
 	filesKey        string // the config key behind most.Files
@@ -22,7 +19,8 @@ type recallBudget struct {
 func (p *Policy) newRecallBudget(s *Snapshot) recallBudget {
 	c := p.cfg.Recall
 	b := recallBudget{
-		byFES:     map[string]Recalled{},
+		byFES:     s.Recalled,
+		added:     map[string]Recalled{},
 		most:      Recalled{c.Files, c.Bytes.Of(s.Capacity)},
 		mostByFES: Recalled{c.FESFiles, c.FESBytes.Of(s.Capacity)},
 		filesKey:  "recall.files",
@@ -30,7 +28,6 @@ func (p *Policy) newRecallBudget(s *Snapshot) recallBudget {
 	if c.Order == byPriority && c.Window < c.Files {
 		b.most.Files, b.filesKey = c.Window, "recall.window"
 	}
-	maps.Copy(b.byFES, s.Recalled)
 	for _, r := range s.Recalled {
 		b.all = b.all.plus(r)
 	}
@@ -81,7 +78,7 @@ func (b *recallBudget) exceeded(fes string, size int64, keepHeadroom bool) reaso
 }
 
 func (b *recallBudget) exceededByFES(fes string, size int64, keepHeadroom bool) reason {
-	out := b.byFES[fes]
+	out := b.byFES[fes].plus(b.added[fes])
 	switch limit, rest := usable(b.mostByFES, out, keepHeadroom); {
 	case fes == "":
 	case out.Files >= limit.Files:
@@ -94,22 +91,22 @@ func (b *recallBudget) exceededByFES(fes string, size int64, keepHeadroom bool) 
 
 func (p *planner) recall(l *lane, w Waiting) {
 	p.plan.Recalls = append(p.plan.Recalls, w.ID)
-	p.recalls.all, p.recalls.byFES[l.FES] = p.recalls.all.with(w.Size), p.recalls.byFES[l.FES].with(w.Size)
+	p.recalls.all, p.recalls.added[l.FES] = p.recalls.all.with(w.Size), p.recalls.added[l.FES].with(w.Size)
 	l.take(w)
 }
 
 // startRecalls spends the budgets: first on as many volumes as there are drives, and then, if
 // budget is left, on the volumes that the drives will read next.
-func (p *planner) startRecalls(lanes []*lane) {
-	if len(lanes) == 0 || p.recalls.exceeded("", 0, false) != nil {
+func (p *planner) startRecalls() {
+	if len(p.layout.bundles[recallLanes]) == 0 || p.recalls.exceeded("", 0, false) != nil {
 		return
 	}
-	a := p.newAdmission(lanes)
-	a.fillDrives(lanes)
-	p.enter(lanes).chargeRecalls(p.Snapshot)
-	if leftOver := a.spend(lanes); leftOver && a.loaded {
+	a := p.newAdmission()
+	a.fillDrives()
+	p.freshBooks().chargeReads(true)
+	if leftOver := a.spend(); leftOver && a.loaded {
 		a.surplus = true
-		a.spend(lanes)
+		a.spend()
 	}
 	if a.loaded {
 		p.open = a.stillOpen()
@@ -118,10 +115,18 @@ func (p *planner) startRecalls(lanes []*lane) {
 
 // spend admits recalls in order of priority, and reports whether budget and room are left. When a
 // file does not fit a budget, no later file may use that budget; otherwise a large file could starve.
-func (a *admission) spend(lanes []*lane) (leftOver bool) {
+func (a *admission) spend() (leftOver bool) {
 	b := &a.recalls
-	r := a.newRace(lanes, a.mayRecall)
+	r := a.newRace(a.bundles, &gate{admitsBundle: func(*bundle) bool { return true }, admitsFES: a.mayRecallFor})
 	leftOver = true
+	r.skip = func(b *bundle, oldest Waiting) bool {
+		if a.sortsByTape(oldest) {
+			return a.mustWaitForTape(b, oldest)
+		}
+		full := a.noneFits(b, oldest, r.gate)
+		leftOver = leftOver && !full
+		return full
+	}
 	for l, head := r.next(); l != nil; l, head = r.next() {
 		if len(a.plan.Recalls) >= maxRecalls {
 			a.plan.More = true
@@ -135,7 +140,8 @@ func (a *admission) spend(lanes []*lane) (leftOver bool) {
 		}
 		switch {
 		case next.lane == nil:
-			l.out = true
+			a.misses++
+			r.drop()
 		case b.exceededByFES(next.lane.FES, next.Size, keepHeadroom) != nil:
 			a.stopped[next.lane.FES] = true
 		case b.exceeded(next.lane.FES, next.Size, keepHeadroom) != nil:
@@ -145,12 +151,14 @@ func (a *admission) spend(lanes []*lane) (leftOver bool) {
 			a.recall(next.lane, next.Waiting)
 			a.book(next)
 		default:
-			l.out, leftOver = true, false
+			leftOver = false
+			r.drop()
 		}
 	}
 	return leftOver
 }
 
-func (a *admission) mayRecall(l *lane) bool {
-	return !a.stopped[l.FES] && a.barred(l.Lane) == nil && a.recalls.exceededByFES(l.FES, 0, false) == nil
+// mayRecallFor reports whether the budget of a FES node may take another file.
+func (a *admission) mayRecallFor(fes string) bool {
+	return !a.stopped[fes] && a.recalls.exceededByFES(fes, 0, false) == nil
 }

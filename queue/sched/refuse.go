@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -38,15 +39,35 @@ func (p *planner) hopeless(l job.Lane, size int64) reason {
 	return because("no DM can ever meet require = %q", p.cfg.Require)
 }
 
-// refuseHopeless refuses the jobs near the front of l that can never run, with or without a
-// free slot. It reads the lane only if its size bucket could hold such a job.
-func (p *planner) refuseHopeless(l *lane) {
-	smallest, largest := bucketRange(l.Bucket)
-	if p.hopeless(l.Lane, min(largest, l.Bytes)) == nil && p.hopeless(l.Lane, smallest) == nil {
+// refuseHopeless refuses the jobs near the front of a lane that can never run, with or without a free
+// slot. It checks only the Backlog's suspects, and reads a lane only if its size bucket could hold such a job.
+func (p *planner) refuseHopeless() {
+	b := p.Backlog
+	if p.Capacity > 0 && p.Capacity < b.cleared {
+		b.suspectAll()
+	}
+	if len(b.suspects) == 0 {
 		return
 	}
-	l.fetch(maxRefusals)
-	l.ahead = slices.DeleteFunc(l.ahead, func(w Waiting) bool { return p.refuse(l, w) })
+	var suspects []*entry
+	for e := range b.suspects {
+		smallest, largest := bucketRange(e.Bucket)
+		largest = min(largest, e.Bytes)
+		if p.hopeless(e.Lane, largest) != nil || p.hopeless(e.Lane, smallest) != nil {
+			suspects = append(suspects, e)
+		} else if fills(e.Lane) {
+			b.cleared = max(b.cleared, largest)
+		}
+	}
+	b.suspects = map[*entry]bool{} // a new map, since a map that was once large stays slow to go through
+	slices.SortFunc(suspects, func(x, y *entry) int { return cmp.Compare(x.Head.ID, y.Head.ID) })
+	for _, e := range suspects {
+		b.suspects[e] = true
+		if l := p.lane(e); len(p.plan.Refusals) < maxRefusals {
+			l.fetch(maxRefusals)
+			l.ahead = slices.DeleteFunc(l.ahead, func(w Waiting) bool { return p.refuse(l, w) })
+		}
+	}
 }
 
 // refuse reports whether w can never run, and if so adds it to the refusals.

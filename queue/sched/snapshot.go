@@ -1,7 +1,7 @@
 // Package sched decides which jobs start, where, and which files are recalled.
-// It is pure: a Policy turns a Snapshot and a time into a Plan, and reads no
-// clock, disk or database. It also holds the Controller, which finds the number
-// of transfers at which the disk does best.
+// A Policy turns a Snapshot and a time into a Plan, and reads no clock, disk or
+// database. So the same input always gives the same plan. The package also holds the
+// Controller, which finds the number of transfers at which the disk does best.
 package sched
 
 import (
@@ -12,7 +12,11 @@ import (
 
 // A Snapshot is all that the scheduler knows of the site at one moment.
 type Snapshot struct {
-	Queues  []Queue
+	Backlog *Backlog
+
+	// Next returns the first n jobs of a lane with IDs above after, in order.
+	Next func(l job.Lane, after job.ID, n int) []Waiting
+
 	Running []Running
 	Nodes   []Node // the DMs that may take jobs
 	Slots   int
@@ -21,11 +25,8 @@ type Snapshot struct {
 	// the most that one job could ever get, or 0 while unknown.
 	Room, Capacity int64
 
-	// Upstream holds the lanes of reads that wait ForProbe or ForListing, or are being recalled.
-	Upstream []Queue
-	Tapes    TapeIndex // may be nil if no job has a tape key
+	Tapes TapeIndex // may be nil if no job has a tape key
 
-	Use      []Use
 	Pauses   []Pause
 	Recalled map[string]Recalled // by FES node
 	Boosts   map[string]int      // by FES node
@@ -33,14 +34,12 @@ type Snapshot struct {
 	Memory   Memory              // from the last plan
 }
 
-// A Queue is a lane whose jobs wait ForSlot or ForRecall.
+// A Queue is a lane with its totals and its first job.
 type Queue struct {
 	job.Lane
 	Jobs  int
 	Bytes int64
-
-	// Next returns the first n jobs with ids above after, in order.
-	Next func(after job.ID, n int) []Waiting
+	Head  Waiting
 }
 
 // Waiting is a job in a Queue.
@@ -117,6 +116,8 @@ type Plan struct {
 	Short  int64  // how many more bytes of Room the waiting jobs need
 	More   bool   // the plan was cut short; make another once it is applied
 	Memory Memory // for the next Snapshot
+
+	Visited int // how many lanes the plan has looked at singly, as a measure of its work
 }
 
 // A Start puts a job on a DM. The ledger's log stores it.

@@ -28,6 +28,9 @@ type space struct {
 	Memory
 	room   int64
 	wanted map[*lane]int64 // by lane, the size of the job that did not fit
+
+	// wantedByBundle is like wanted for the bundles that were passed over whole.
+	wantedByBundle map[*bundle]sizes
 }
 
 func (s *space) want(l *lane, size int64) {
@@ -46,6 +49,13 @@ func (p *planner) short() int64 {
 			recall, recalls = max(recall, size), recalls+l.Bytes-l.taken
 		} else {
 			store = max(store, size)
+		}
+	}
+	for b, all := range p.space.wantedByBundle {
+		if b.shared.Wait == job.ForRecall {
+			recall, recalls = max(recall, all.largest), recalls+all.total
+		} else {
+			store = max(store, all.largest)
 		}
 	}
 	if recall > 0 {
@@ -118,27 +128,37 @@ func (p *planner) claimSpace(l *lane, w Waiting) bool {
 	return true
 }
 
+// noneFits reports whether the disk has no space for the head of any lane of b that g admits, and if so records what
+// those lanes want. It says no until a race has awarded the reservation, and for a bundle whose heads may have changed.
+func (p *planner) noneFits(b *bundle, oldest Waiting, g *gate) bool {
+	s := &p.space
+	if s.Job == 0 || p.opened[b] || p.lacksSpace(b.shared, oldest) == nil {
+		return false
+	}
+	g.closeAll(p.layout)
+	left := b.sizesBut(g.closed)
+	if p.lacksSpace(b.shared, Waiting{Size: left.smallest}) == nil {
+		return false
+	}
+	if s.wantedByBundle == nil {
+		s.wantedByBundle = map[*bundle]sizes{}
+	}
+	s.wantedByBundle[b] = left
+	return true
+}
+
 // honourReservation lets the reserved job go ahead of all others once it fits, and drops the
 // reservation if the job waits for anything other than disk space or a slot.
-func (p *planner) honourReservation(transfers, recalls []*lane) {
+func (p *planner) honourReservation() {
 	s := &p.space
-	if s.Job == 0 {
-		return
-	}
-	var l *lane
-	for _, lanes := range [][]*lane{transfers, recalls} {
-		for _, candidate := range lanes {
-			if candidate.Lane == s.Lane {
-				l = candidate
-			}
-		}
-	}
-	if l == nil {
+	e := p.Backlog.lanes[s.Lane]
+	if s.Job == 0 || e == nil || e.bundle == nil {
 		s.Job = 0
 		return
 	}
+	l := p.lane(e)
 	w, ok := s.reservedIn(l)
-	if !ok || w.ID > s.Job || p.barred(l.Lane) != nil {
+	if !ok || w.ID > s.Job {
 		s.Job = 0
 		return
 	}
@@ -168,7 +188,7 @@ func (s *space) reservedIn(l *lane) (Waiting, bool) {
 	if !s.byTape {
 		return l.head()
 	}
-	if found := l.Next(s.Job-1, 1); len(found) > 0 {
+	if found := l.next(l.Lane, s.Job-1, 1); len(found) > 0 {
 		return found[0], true
 	}
 	return Waiting{}, false

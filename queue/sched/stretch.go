@@ -79,7 +79,29 @@ type stretch struct {
 	passedOver int
 	spent      bool // it has no job left that could go in this plan
 
-	byLane map[*lane]*ownJobs
+	byLane  map[*lane]*ownJobs
+	wanters *wanters // nil until it is asked for
+}
+
+// hungry reports whether s may have a job to admit in this plan.
+func (s *stretch) hungry() bool { return s.Left > 0 && !s.spent }
+
+// wanters are the lanes that have jobs in a stretch, and their bundles.
+type wanters struct {
+	lanes   map[*entry]bool
+	bundles map[*bundle]bool
+}
+
+func (a *admission) wantersOf(s *stretch) *wanters {
+	if s.wanters == nil {
+		s.wanters = &wanters{map[*entry]bool{}, map[*bundle]bool{}}
+		for _, l := range a.Tapes.Lanes(s.start(), s.Last) {
+			if e := a.Backlog.lanes[l]; e != nil {
+				s.wanters.lanes[e], s.wanters.bundles[e.bundle] = true, true
+			}
+		}
+	}
+	return s.wanters
 }
 
 // ownJobs is what has been read of one lane's jobs in a stretch.
@@ -123,7 +145,7 @@ func (a *admission) load() {
 	}
 	for _, v := range reading {
 		if v.Waiting.Files > 0 {
-			a.openVolume(v).Rank = a.demand().lowest
+			a.openVolume(v).Rank = a.layout.demand.lowestRank()
 		}
 	}
 }
@@ -186,11 +208,11 @@ func (a *admission) nextNeighbour(s *stretch) pick {
 		if s.spent = !ok; s.spent {
 			break
 		}
-		switch l := a.lanes[n.Lane]; {
-		case l == nil || !a.mayRecall(l) || a.hopeless(l.Lane, n.Size) != nil:
+		switch e := a.Backlog.lanes[n.Lane]; {
+		case e == nil || e.bundle == nil || !a.mayRecallFor(e.FES) || a.hopeless(e.Lane, n.Size) != nil:
 			s.passedOver++
-		case !l.picked[n.ID]:
-			return pick{n.Waiting, l, s}
+		case !a.lane(e).picked[n.ID]:
+			return pick{n.Waiting, a.lane(e), s}
 		}
 		s.ahead = s.ahead[1:]
 	}
@@ -214,6 +236,9 @@ func (a *admission) peek(s *stretch) (Neighbour, bool) {
 
 // nextOwn returns the first job of lane l in s that may go now.
 func (a *admission) nextOwn(s *stretch, l *lane) (Waiting, bool) {
+	if a.misses >= maxMisses && !a.wantersOf(s).lanes[l.entry] {
+		return Waiting{}, false
+	}
 	if s.byLane == nil {
 		s.byLane = map[*lane]*ownJobs{}
 	}

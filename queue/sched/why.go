@@ -9,27 +9,21 @@ import (
 	"gridms/queue/job"
 )
 
-// Why says in plain words what keeps job w of lane l waiting. It reads at most
-// the head of that lane.
+// Why says in plain words what keeps job w of lane l waiting. It reads no job.
 func (p *Policy) Why(s Snapshot, now time.Time, l job.Lane, w Waiting) string {
 	pl := p.newPlanner(&s, now)
 	if why := pl.obstacle(l, w); why != nil {
 		return why()
 	}
 	if l.Wait == job.ForRecall && pl.inTapeOrder(l, w) {
-		if pl.demand().beingProbed(l, w) {
+		if pl.beingProbed(l.User, pl.layout.rankOf(l), w) {
 			return "the rest of its list is being looked up, so that all of it is recalled in tape order"
 		}
 		return "recalls go in order of priority, each with its neighbours on tape"
 	}
-	for _, q := range s.Queues {
-		if q.Lane != l || q.Next == nil {
-			continue
-		}
-		if head := q.Next(0, 1); len(head) > 0 && head[0].ID < w.ID {
-			if why := pl.obstacle(l, head[0]); why != nil {
-				return fmt.Sprintf("behind job %d: %s", head[0].ID, why())
-			}
+	if e := s.Backlog.lanes[l]; e != nil && e.Head.ID < w.ID {
+		if why := pl.obstacle(l, e.Head); why != nil {
+			return fmt.Sprintf("behind job %d: %s", e.Head.ID, why())
 		}
 	}
 	if l.Wait == job.ForRecall {
@@ -64,7 +58,7 @@ func WhichVolume(name string, open []Volume) string {
 func (p *planner) obstacle(l job.Lane, w Waiting) reason {
 	checks := []func() reason{
 		func() reason { return p.hopeless(l, w.Size) },
-		func() reason { return p.barred(l) },
+		func() reason { return p.layout.barred(l) },
 	}
 	space := func() reason { return p.lacksSpace(l, w) }
 	switch {
@@ -128,10 +122,10 @@ func (p *planner) lacksSlot(l job.Lane) reason {
 
 // outranking counts the transfers that a higher priority or boost puts before l.
 func (p *planner) outranking(l job.Lane) int {
-	n, own := 0, p.standing(p.Snapshot, l)
-	for _, q := range p.Queues {
-		if q.Wait == job.ForSlot && q.Kind.Transfers() && p.standing(p.Snapshot, q.Lane) > own && p.barred(q.Lane) == nil {
-			n += q.Jobs
+	n, own := 0, p.layout.standingOf(l)
+	for _, b := range p.layout.bundles[transferLanes] {
+		if b.standing > own {
+			n += b.jobs
 		}
 	}
 	return n

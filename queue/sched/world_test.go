@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,7 +43,11 @@ type world struct {
 	policy *Policy
 	now    time.Time
 
-	jobs    map[job.ID]entry
+	Use         []Use
+	reported    map[job.Lane]Queue // to the Backlog
+	reportedUse map[Use]Use        // by user, group and start
+
+	jobs    map[job.ID]queued
 	waiting []job.ID
 	reads   int // calls of Next
 
@@ -51,7 +56,7 @@ type world struct {
 	rowsRead  int             // from the TapeIndex
 }
 
-type entry struct {
+type queued struct {
 	job.Lane
 	Waiting
 }
@@ -63,10 +68,10 @@ func newWorld(t failer, slots int, config string) *world {
 		t.Fatalf("%v", err)
 	}
 	return &world{
-		t: t, policy: p, jobs: map[job.ID]entry{},
+		t: t, policy: p, jobs: map[job.ID]queued{},
 		now: time.Date(2024, time.January, 1, 12, 0, 0, 0, time.UTC), // a Monday
 		Snapshot: Snapshot{
-			Slots: slots, Nodes: []Node{{Name: "dm1"}, {Name: "dm2"}}, Room: 1000 * gb, Capacity: 1000 * gb,
+			Backlog: NewBacklog(), Slots: slots, Nodes: []Node{{Name: "dm1"}, {Name: "dm2"}}, Room: 1000 * gb, Capacity: 1000 * gb,
 			Recalled: map[string]Recalled{}, Failing: map[string]Failing{},
 		},
 	}
@@ -85,38 +90,64 @@ func (w *world) add(l job.Lane, n int, size int64) job.ID {
 	l.Bucket = job.Bucket(size)
 	for range n {
 		id := job.ID(len(w.jobs) + 1)
-		w.jobs[id], w.waiting = entry{l, Waiting{ID: id, Size: size, Since: w.now}}, append(w.waiting, id)
+		w.jobs[id], w.waiting = queued{l, Waiting{ID: id, Size: size, Since: w.now}}, append(w.waiting, id)
 	}
 	return job.ID(len(w.jobs) - n + 1)
 }
 
+// snapshot reports to the Backlog what has changed since the last call, as the daemon does.
 func (w *world) snapshot() Snapshot {
-	s, index, members := w.Snapshot, map[job.Lane]int{}, map[job.Lane][]Waiting{}
+	s, queues, members := w.Snapshot, map[job.Lane]Queue{}, map[job.Lane][]Waiting{}
 	slices.Sort(w.waiting)
 	s.Tapes = w.index()
 	for i, id := range slices.Concat(w.waiting, w.recalling) {
-		e, queues := w.jobs[id], &s.Queues
+		e := w.jobs[id]
 		if i >= len(w.waiting) {
 			e.State, e.Wait, e.Boost, e.Bucket = job.Recalling, "", 0, 0
 		}
-		if e.State == job.Recalling || e.Wait == job.ForProbe || e.Wait == job.ForListing {
-			queues = &s.Upstream
-		}
-		if members[e.Lane] == nil {
-			index[e.Lane] = len(*queues)
-			*queues = append(*queues, Queue{Lane: e.Lane, Next: func(after job.ID, n int) []Waiting {
-				w.reads++
-				return firstMatches(members[e.Lane], n, func(j Waiting) bool { return j.ID > after })
-			}})
-		}
 		members[e.Lane] = append(members[e.Lane], e.Waiting)
-		(*queues)[index[e.Lane]].Jobs++
-		(*queues)[index[e.Lane]].Bytes += e.Size
+		queues[e.Lane] = Queue{e.Lane, len(members[e.Lane]), queues[e.Lane].Bytes + e.Size, members[e.Lane][0]}
 	}
+	s.Next = func(l job.Lane, after job.ID, n int) []Waiting {
+		w.reads++
+		return firstMatches(members[l], n, func(j Waiting) bool { return j.ID > after })
+	}
+	var changed []Queue
+	for l, q := range queues {
+		if w.reported[l] != q {
+			changed = append(changed, q)
+		}
+	}
+	for l, q := range w.reported {
+		if queues[l].Jobs == 0 {
+			changed = append(changed, Queue{Lane: l, Head: q.Head})
+		}
+	}
+	slices.SortFunc(changed, func(a, b Queue) int { return cmp.Compare(a.Head.ID, b.Head.ID) })
+	for _, q := range changed {
+		w.Backlog.Set(q)
+	}
+	w.reported = queues
+	w.reportUse()
 	return s
 }
 
-func (w *world) take(id job.ID) entry {
+func (w *world) reportUse() {
+	sums := map[Use]Use{}
+	for _, u := range w.Use {
+		key := Use{User: u.User, Group: u.Group, Start: u.Start}
+		u.Bytes, u.Jobs = u.Bytes+sums[key].Bytes, u.Jobs+sums[key].Jobs
+		sums[key] = u
+	}
+	for key, u := range sums {
+		if w.reportedUse[key] != u {
+			w.Backlog.SetUse(u)
+		}
+	}
+	w.reportedUse = sums
+}
+
+func (w *world) take(id job.ID) queued {
 	w.t.Helper()
 	i := slices.Index(w.waiting, id)
 	if i < 0 {

@@ -3,6 +3,7 @@ package simulate
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -28,35 +29,30 @@ func (l *line) find(id job.ID) int {
 	return i
 }
 
-func (l *line) next(after job.ID, n int) []sched.Waiting {
-	rest := l.jobs[l.find(after+1):]
-	return rest[:min(n, len(rest))]
-}
-
-// A backlog holds the waiting jobs, as the ledger does in the daemon.
+// A backlog holds the waiting jobs and the recent use, as the ledger does in the daemon.
 type backlog struct {
 	tasks  map[job.ID]*task
 	byLane map[job.Lane]*line
-	lines  []*line // in a repeatable order
-	queues []sched.Queue
+	use    []sched.Use // by hour
+	lanes  *sched.Backlog
 }
 
-func newBacklog() backlog {
-	return backlog{tasks: map[job.ID]*task{}, byLane: map[job.Lane]*line{}}
+func newBacklog() *backlog {
+	return &backlog{tasks: map[job.ID]*task{}, byLane: map[job.Lane]*line{}, lanes: sched.NewBacklog()}
 }
 
 func (b *backlog) add(t *task, wait job.Wait) {
 	t.lane.State, t.lane.Wait, t.lane.Bucket = job.Queued, wait, job.Bucket(t.size)
 	l := b.byLane[t.lane]
 	if l == nil {
-		l = &line{}
-		l.queue = sched.Queue{Lane: t.lane, Next: l.next}
-		b.byLane[t.lane], b.lines = l, append(b.lines, l)
+		l = &line{queue: sched.Queue{Lane: t.lane}}
+		b.byLane[t.lane] = l
 	}
 	l.jobs = slices.Insert(l.jobs, l.find(t.ID), t.Waiting)
 	l.queue.Jobs++
 	l.queue.Bytes += t.size
 	b.tasks[t.ID], t.line = t, l
+	b.report(l)
 }
 
 func (b *backlog) take(id job.ID) *task {
@@ -66,18 +62,41 @@ func (b *backlog) take(id job.ID) *task {
 	l.queue.Jobs--
 	l.queue.Bytes -= t.size
 	delete(b.tasks, id)
+	b.report(l)
 	return t
 }
 
-// snapshot returns the lanes that have jobs. The slice is valid until the next call.
-func (b *backlog) snapshot() []sched.Queue {
-	b.queues = b.queues[:0]
-	for _, l := range b.lines {
-		if len(l.jobs) > 0 {
-			b.queues = append(b.queues, l.queue)
-		}
+// report tells the scheduler that l has changed.
+func (b *backlog) report(l *line) {
+	if len(l.jobs) > 0 {
+		l.queue.Head = l.jobs[0]
 	}
-	return b.queues
+	b.lanes.Set(l.queue)
+}
+
+// next is the scheduler's Snapshot.Next.
+func (b *backlog) next(lane job.Lane, after job.ID, n int) []sched.Waiting {
+	l := b.byLane[lane]
+	rest := l.jobs[l.find(after+1):]
+	return rest[:min(n, len(rest))]
+}
+
+// charge counts a finished job towards fairshare, and forgets use that is older than horizon.
+func (b *backlog) charge(t *task, now time.Time, horizon time.Duration) {
+	hour := now.Truncate(time.Hour)
+	for ; len(b.use) > 0 && hour.Sub(b.use[0].Start) > horizon; b.use = b.use[1:] {
+		b.lanes.SetUse(sched.Use{User: b.use[0].User, Group: b.use[0].Group, Start: b.use[0].Start})
+	}
+	i := len(b.use) - 1
+	for i >= 0 && b.use[i].Start.Equal(hour) && (b.use[i].User != t.lane.User || b.use[i].Group != t.lane.Group) {
+		i--
+	}
+	if i < 0 || !b.use[i].Start.Equal(hour) {
+		i, b.use = len(b.use), append(b.use, sched.Use{User: t.lane.User, Group: t.lane.Group, Start: hour})
+	}
+	b.use[i].Bytes += t.size
+	b.use[i].Jobs++
+	b.lanes.SetUse(b.use[i])
 }
 
 // deleteAt removes one element of s, by moving those on its shorter side.

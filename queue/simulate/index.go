@@ -116,6 +116,18 @@ func (x *tapeIndex) Before(at job.Location, n int) (found []sched.Neighbour) {
 	return found
 }
 
+func (x *tapeIndex) Lanes(at job.Location, last int64) (lanes []job.Lane) {
+	for _, t := range x.waiting[x.waiting.find(at, 0):] {
+		if t.At.Volume != at.Volume || t.At.Group != at.Group || t.At.Place > last {
+			break
+		}
+		if !slices.Contains(lanes, t.lane) {
+			lanes = append(lanes, t.lane)
+		}
+	}
+	return lanes
+}
+
 func (x *tapeIndex) InLane(l job.Lane, at job.Location, n int) (found []sched.Waiting) {
 	at.Group = ""
 	if at.Volume == "" {

@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"gridms/queue/job"
@@ -30,10 +29,11 @@ type recalls struct {
 	policy *sched.Policy
 	state  sched.Snapshot
 
-	backlog backlog
-	index   *tapeIndex
-	library library
-	onDisk  []*task
+	backlog   *backlog
+	recalling map[job.Lane]sched.Recalled
+	index     *tapeIndex
+	library   library
+	onDisk    []*task
 }
 
 // play fills in the row's results.
@@ -42,8 +42,9 @@ func (row *campaignRow) play(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	waiting := newBacklog()
 	r := &recalls{
-		campaignRow: row, policy: policy, state: emptySite(o.Site), backlog: newBacklog(),
+		campaignRow: row, policy: policy, state: emptySite(o.Site, waiting), backlog: waiting, recalling: map[job.Lane]sched.Recalled{},
 		library: library{tapes: make([]tape, row.tapes), drives: make([]drive, o.Site.Drives)},
 	}
 	tasks := row.tasks(o.Seed, row.known)
@@ -70,7 +71,7 @@ func (r *recalls) poll(now int) {
 	clock := monday.Add(time.Duration(now) * time.Second)
 	for _, t := range r.onDisk {
 		hold(&r.state, t, -1)
-		charge(&r.state, t, clock, r.policy.Horizon())
+		r.backlog.charge(t, clock, r.policy.Horizon())
 	}
 	for more := len(r.onDisk) > 0 || now%60 == 0; more; {
 		more = r.admit(clock)
@@ -85,7 +86,6 @@ func (r *recalls) poll(now int) {
 
 // admit carries out one plan, and reports whether it was cut short.
 func (r *recalls) admit(now time.Time) (more bool) {
-	r.state.Queues = r.backlog.snapshot()
 	plan := r.policy.Plan(r.state, now)
 	r.state.Memory = plan.Memory
 	for _, refusal := range plan.Refusals {
@@ -105,12 +105,7 @@ func (r *recalls) admit(now time.Time) (more bool) {
 // countRecalling adds t to the lanes that are being recalled (sign is 1), or removes it (sign is -1).
 func (r *recalls) countRecalling(t *task, sign int) {
 	lane := job.Lane{State: job.Recalling, Kind: t.lane.Kind, User: t.lane.User, Group: t.lane.Group, FES: t.lane.FES}
-	lanes := r.state.Upstream
-	i := slices.IndexFunc(lanes, func(q sched.Queue) bool { return q.Lane == lane })
-	if i < 0 {
-		i, lanes = len(lanes), append(lanes, sched.Queue{Lane: lane})
-	}
-	lanes[i].Jobs += sign
-	lanes[i].Bytes += int64(sign) * t.size
-	r.state.Upstream = slices.DeleteFunc(lanes, func(q sched.Queue) bool { return q.Jobs == 0 })
+	files := plus(r.recalling[lane], sign, t.size)
+	r.recalling[lane] = files
+	r.state.Backlog.Set(sched.Queue{Lane: lane, Jobs: files.Files, Bytes: files.Bytes})
 }

@@ -32,7 +32,7 @@ type site struct {
 	control controller
 	now     float64
 
-	backlog    backlog
+	backlog    *backlog
 	disk       disk
 	state      sched.Snapshot
 	changed    bool // since the last plan
@@ -92,11 +92,12 @@ func (sc *scenario) newSite(r rule) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
+	waiting := newBacklog()
 	s := &site{
 		scenario: sc, policy: policy, control: control,
-		backlog:  newBacklog(),
+		backlog:  waiting,
 		disk:     disk{weather: newWeather(sc.seed, sc.noise, sc.knee)},
-		state:    emptySite(sc.site),
+		state:    emptySite(sc.site, waiting),
 		jobRand:  rand.New(rand.NewPCG(sc.seed, jobStream)),
 		tapeRand: rand.New(rand.NewPCG(sc.seed, tapeStream)),
 		outcome:  outcome{groups: map[string]*service{}},
@@ -136,7 +137,6 @@ func (s *site) submit(r request, src *source) {
 }
 
 func (s *site) plan() {
-	s.state.Queues = s.backlog.snapshot()
 	plan := s.policy.Plan(s.state, s.clock())
 	s.state.Memory, s.changed = plan.Memory, plan.More
 	for _, refusal := range plan.Refusals {
@@ -218,7 +218,7 @@ func (s *site) ended(st *stream) {
 func (s *site) finish(t *task) {
 	s.unfinished--
 	hold(&s.state, t, -1)
-	charge(&s.state, t, s.clock(), s.policy.Horizon())
+	s.backlog.charge(t, s.clock(), s.policy.Horizon())
 	if t.source != nil {
 		s.draw(t.source)
 	}

@@ -17,9 +17,10 @@ import (
 // A recallQueue is a real ledger and the real scheduler, with restores from tape for 48 pools.
 type recallQueue struct {
 	*ledger.Ledger
-	b      *testing.B
-	policy *sched.Policy
-	memory sched.Memory
+	b       *testing.B
+	policy  *sched.Policy
+	memory  sched.Memory
+	backlog *sched.Backlog
 }
 
 // newRecallQueue queues restores that take their volumes in turn.
@@ -36,7 +37,7 @@ func newRecallQueue(b *testing.B, restores, volumes int) *recallQueue {
 	policy, err := sched.NewPolicy(cfg, sched.Site{Drives: 8})
 	testutil.Must(b, err)
 
-	q := &recallQueue{Ledger: l, b: b, policy: policy}
+	q := &recallQueue{Ledger: l, b: b, policy: policy, backlog: sched.NewBacklog()}
 	const atOnce = 20_000
 	for first := 0; first < restores; first += atOnce {
 		submit, probe := &ledger.Submit{Token: job.NewToken()}, &ledger.Probe{}
@@ -63,25 +64,19 @@ func (q *recallQueue) read(f func(*ledger.View)) { testutil.Must(q.b, q.Read(f))
 
 // decide reads a snapshot as the leader does, and plans. It must admit so many recalls.
 func (q *recallQueue) decide(want int) sched.Plan {
-	s := sched.Snapshot{Room: 1 << 50, Capacity: 1 << 50, Memory: q.memory, Recalled: map[string]sched.Recalled{}}
-	var lanes []ledger.Tally
-	q.read(func(v *ledger.View) {
-		lanes = v.LiveLanes()
-		for _, f := range v.FES() {
-			s.Recalled[f.Name] = sched.Recalled{Files: f.RecalledFiles, Bytes: f.RecalledBytes}
-		}
-	})
-	s.Tapes = ledger.NewTapeIndex(q.Read, lanes)
-	for _, l := range lanes {
-		queue := sched.Queue{Lane: l.Lane, Jobs: l.Jobs, Bytes: l.Bytes, Next: func(after job.ID, n int) (heads []sched.Waiting) {
-			q.read(func(v *ledger.View) { heads = v.Waiting(l, after, n) })
-			return heads
-		}}
-		if l.State == job.Recalling {
-			s.Upstream = append(s.Upstream, queue)
-		} else {
-			s.Queues = append(s.Queues, queue)
-		}
+	s := sched.Snapshot{
+		Backlog: q.backlog, Tapes: ledger.NewTapeIndex(q.Read, q.Census()),
+		Room: 1 << 50, Capacity: 1 << 50, Memory: q.memory, Recalled: map[string]sched.Recalled{},
+	}
+	s.Next = func(l job.Lane, after job.ID, n int) (jobs []sched.Waiting) {
+		q.read(func(v *ledger.View) { jobs = v.Waiting(l, after, n) })
+		return jobs
+	}
+	for _, l := range q.Census().News().Lanes {
+		q.backlog.Set(l)
+	}
+	for _, f := range q.Census().FES() {
+		s.Recalled[f.Name] = sched.Recalled{Files: f.RecalledFiles, Bytes: f.RecalledBytes}
 	}
 	plan := q.policy.Plan(s, time.Now())
 	if len(plan.Recalls) != want {
