@@ -21,7 +21,7 @@ func (q *Queue) BadVolumes() (all []BadVolume, err error) {
 // It reads them a chunk at a time, so a job that changes lanes meanwhile may come twice or not at all.
 func (q *Queue) ReadsInLanes(wanted func(Tally) bool) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
-		lanes := q.Census().Lanes(func(s Step) bool { return s.Kind.Reads() && !s.State.Finished() }, func(Step, string) int { return ledger.AllLanes })
+		lanes := q.Census().Lanes(func(s Step) bool { return s.Kind.Reads() && !s.State.Finished() })
 		var err error
 		for _, lane := range slices.DeleteFunc(lanes, func(l Tally) bool { return !wanted(l) }) {
 			for after, more := job.ID(0), true; more && err == nil; {

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -71,11 +72,11 @@ type LaneHead struct {
 // LaneHeads reads the first job of each unfinished lane of a FES node for which wanted returns true. Its
 // cost depends neither on the length of the lanes nor on other nodes.
 func (q *Queue) LaneHeads(fes string, wanted func(Tally) bool) (heads []LaneHead, err error) {
-	lanes := q.Census().Lanes(func(s Step) bool { return !s.State.Finished() }, func(_ Step, other string) int {
+	lanes := q.Census().SomeLanes(func(s Step) bool { return !s.State.Finished() }, func(_ Step, other string) int {
 		if other != fes {
 			return 0
 		}
-		return ledger.AllLanes
+		return math.MaxInt
 	})
 	lanes = slices.DeleteFunc(lanes, func(l Tally) bool { return !wanted(l) })
 	slices.SortFunc(lanes, func(a, b Tally) int { return cmp.Compare(a.Head.ID, b.Head.ID) })

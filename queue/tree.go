@@ -45,7 +45,14 @@ func (q *Queue) TreeFailures(tree job.ID) iter.Seq2[TreeEntry, error] {
 // Trees returns the tree jobs that are under way, by rising ID. It leaves out those that are held or wait
 // to begin, and takes at most Chunk from each lane.
 func (q *Queue) Trees() (trees []job.Job, err error) {
-	err = q.Read(func(v *ledger.View) { trees = v.Trees(Chunk) })
+	lanes := q.Census().Lanes(func(s Step) bool {
+		return slices.Contains([]job.Wait{job.ForListing, job.ForRoom, job.ForMembers, job.ForDirectories}, s.Wait)
+	})
+	err = q.Read(func(v *ledger.View) {
+		for _, l := range lanes {
+			trees = append(trees, v.Next(l, 0, Chunk)...)
+		}
+	})
 	slices.SortFunc(trees, func(a, b job.Job) int { return cmp.Compare(a.ID, b.ID) })
 	return trees, err
 }

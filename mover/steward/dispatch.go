@@ -68,7 +68,7 @@ func (s *Steward) dispatch(term context.Context) {
 // than a chunk has jobs gets a random choice of them, so that a new lane does not wait for all others to empty.
 func (s *Steward) waiting(busy map[task]bool) map[task][]job.Job {
 	lanes := map[task][]ledger.Tally{}
-	for _, l := range s.cfg.Queue.Census().Lanes(waitsForSteward, func(step ledger.Step, fes string) int {
+	for _, l := range s.cfg.Queue.Census().SomeLanes(waitsForSteward, func(step ledger.Step, fes string) int {
 		switch t := taskOf(step.Wait, step.Kind, fes); {
 		case busy[t]:
 			return 0

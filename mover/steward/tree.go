@@ -68,13 +68,16 @@ func (s *Steward) tendTrees(term context.Context) {
 // jobs no longer wait for. It also stops those that wait for room behind treesPerLane other jobs,
 // because each holds a connection open.
 func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
+	lanes := s.cfg.Queue.Census().Lanes(func(s ledger.Step) bool {
+		return s.Wait == job.ForListing || s.Wait == job.ForRoom || s.Wait == job.ForDirectories
+	})
+	if len(lanes)+len(running) == 0 {
+		return nil
+	}
 	var over []*round
 	if s.cfg.Queue.Read(func(v *ledger.View) {
 		atFront := map[job.ID]bool{}
-		for _, l := range v.LiveLanes() {
-			if l.Wait != job.ForListing && l.Wait != job.ForRoom && l.Wait != job.ForDirectories {
-				continue
-			}
+		for _, l := range lanes {
 			for _, tree := range v.Next(l, 0, treesPerLane) {
 				atFront[tree.ID] = true
 				if running[tree.ID] == nil {

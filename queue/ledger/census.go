@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -223,12 +224,14 @@ func firstOf(h *etc.Heap[*countedLane], n int) (lanes []Tally) {
 	return lanes
 }
 
-// AllLanes is the limit that lets Census.Lanes return every lane.
-const AllLanes = -1
+// Lanes returns the lanes of the steps that are wanted, in no order.
+func (c *Census) Lanes(wanted func(Step) bool) []Tally {
+	return c.SomeLanes(wanted, func(Step, string) int { return math.MaxInt })
+}
 
-// Lanes returns the lanes of the steps that are wanted, in no order. For each FES node that has lanes at such a
-// step, it returns as many as limit says. Which ones differs from call to call.
-func (c *Census) Lanes(wanted func(Step) bool, limit func(step Step, fes string) int) (lanes []Tally) {
+// SomeLanes is like Lanes, but returns no more than limit says for each step and FES node. Which
+// lanes those are differs from call to call.
+func (c *Census) SomeLanes(wanted func(Step) bool, limit func(step Step, fes string) int) (lanes []Tally) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for step, found := range c.steps {

@@ -183,8 +183,8 @@ func (b *bench) timers(at Timers) Timers {
 }
 
 func (b *bench) tick(at Timers) {
-	at = b.timers(at)
-	for c := read(b, func(v *View) *Tick { return v.Tick(at) }); !c.Idle(); c = read(b, func(v *View) *Tick { return v.Tick(at) }) {
+	due := func(v *View) *Tick { return v.Tick(b.timers(at)) }
+	for c := read(b, due); !c.Idle(); c = read(b, due) {
 		b.do(c, nil)
 	}
 }

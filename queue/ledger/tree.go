@@ -245,14 +245,3 @@ func (t *tx) updateTrees() {
 		t.save(j)
 	}
 }
-
-// Trees returns up to n of the tree jobs that list, wait for their members or finish their
-// directories, from each lane.
-func (v *View) Trees(n int) (trees []job.Job) {
-	for _, l := range v.LiveLanes() {
-		if slices.Contains([]job.Wait{job.ForListing, job.ForRoom, job.ForMembers, job.ForDirectories}, l.Wait) {
-			trees = append(trees, v.Next(l, 0, n)...)
-		}
-	}
-	return trees
-}
