@@ -91,12 +91,10 @@ func measureLanes(b *testing.B, users, jobsPerUser, pools int, place func(user, 
 			}
 			s.As(fmt.Sprint("user", user)).Input(list.String()).Run("store", "--batch", "--no-wait").Want(0)
 		}
-		for daemonCPU(b, s.DM, func() { time.Sleep(time.Second) }) > 100*time.Millisecond {
-			continue // the steward is still probing
-		}
 	}) / time.Duration(jobs)
 
 	const seconds, requests = 10, 500
+	time.Sleep(seconds * time.Second) // until the index of paths and a snapshot are written
 	c.rest = daemonCPU(b, s.DM, func() { time.Sleep(seconds * time.Second) }) / seconds
 	open := connect(b, s.DM, login(b, s, "ops")) // a login for each request would hide the rest
 	c.status = daemonCPU(b, s.DM, func() {
