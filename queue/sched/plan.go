@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"slices"
 	"time"
 
 	"gridms/queue/job"
@@ -117,15 +118,20 @@ func (p *planner) start(l *lane, w Waiting, node string) {
 
 func (p *planner) startChores() {
 	bundles := p.layout.bundles[choreLanes]
-	g := &gate{admitsBundle: func(b *bundle) bool { return p.choreNode(b.shared) != "" }, admitsFES: func(string) bool { return true }}
+	hasRoom := func(n Node) bool { return p.chores[n.Name] < choresPerNode }
+	g := &gate{admitsBundle: func(*bundle) bool { return slices.ContainsFunc(p.Nodes, hasRoom) }, admitsFES: func(string) bool { return true }}
 	if !g.admitsAny(bundles) {
 		return
 	}
 	p.freshBooks()
 	r := p.newRace(bundles, g)
 	for l, w := r.next(); l != nil; l, w = r.next() {
-		l.account.charge(jobCharge)
-		p.start(l, w, p.choreNode(l.Lane))
+		if node := p.choreNode(l.Lane); node != "" {
+			l.account.charge(jobCharge)
+			p.start(l, w, node)
+		} else {
+			r.drop()
+		}
 	}
 }
 
