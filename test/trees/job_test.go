@@ -57,7 +57,7 @@ func TestARepeatedStoreSkipsOnlyTheFilesThatItsRecordsVouchFor(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{})
 	source := s.Pool.File("obs")
 	for _, name := range []string{"same", "offline", "damaged", "rewritten"} {
-		s.Pool.File("obs/"+name).Write([]byte("content"))
+		s.Pool.File("obs/" + name).Write([]byte("content"))
 	}
 	testutil.Must(t, os.WriteFile(s.Pool.File("obs/fresh").Path, []byte("content"), 0o644))
 	lofar.Run("store", "-r", source, "obs").Want(0)
