@@ -22,6 +22,10 @@ const (
 	maxHelpers     = 3
 )
 
+// usualRecord is enough bytes for nearly every record. The kernel clears a buffer of the given size for each
+// read of an attribute, so a listing asks for no more, and opens the file if its record is longer.
+const usualRecord = 1000
+
 // A TreeEntry is a file, directory, symbolic link or special file that [Disk.Tree] found.
 type TreeEntry struct {
 	Path string // absolute and clean
@@ -142,13 +146,13 @@ func (l *treeListing) descend(ctx context.Context, parent directory, dirPath str
 // describeAll returns the entry for each of names, which is valid until the next call.
 func (l *treeListing) describeAll(dir directory, dirPath string, names []string) []TreeEntry {
 	l.entries = slices.Grow(l.entries[:0], len(names))[:len(names)]
-	prefix, procPrefix := strings.TrimSuffix(dirPath, "/")+"/", procName(dir.file)+"/"
+	prefix := strings.TrimSuffix(dirPath, "/") + "/"
 	var taken atomic.Int64
 	work := func() {
-		buffer := make([]byte, maxRecord)
+		buffer := make([]byte, usualRecord)
 		for i := taken.Add(1) - 1; i < int64(len(names)); i = taken.Add(1) - 1 {
 			at := place{disk: l.disk, path: prefix + names[i], dir: dir, name: names[i]}
-			info, err := l.describe(&at, procPrefix, buffer)
+			info, err := l.describe(&at, buffer)
 			l.entries[i] = TreeEntry{at.path, info, err}
 		}
 	}
@@ -161,8 +165,8 @@ func (l *treeListing) describeAll(dir directory, dirPath string, names []string)
 	return l.entries
 }
 
-// describe returns the Info of at. procPrefix names at's directory in /proc, and buffer has room for a record.
-func (l *treeListing) describe(at *place, procPrefix string, buffer []byte) (Info, error) {
+// describe returns the Info of at. buffer is space for reading a record.
+func (l *treeListing) describe(at *place, buffer []byte) (Info, error) {
 	if len(at.path) >= unix.PathMax {
 		return Info{}, unix.ENAMETOOLONG // no command could name the path
 	}
@@ -175,7 +179,7 @@ func (l *treeListing) describe(at *place, procPrefix string, buffer []byte) (Inf
 	// is always opened, since only that refreshes the client's cache of the record.
 	if at.dir.nfs == nil {
 		info := describe(st)
-		n, err := unix.Lgetxattr(procPrefix+at.name, recordAttr, buffer)
+		n, err := at.dir.getxattr(at.name, recordAttr, buffer)
 		if err == nil {
 			info.Record, err = parseRecord(buffer[:n])
 		}
