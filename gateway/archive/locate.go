@@ -31,6 +31,11 @@ type Located struct {
 	Incomplete error
 }
 
+// VolumeUnknown reports whether some of the file is on a tape that neither the HSM nor the hint file names.
+func (l *Located) VolumeUnknown() bool {
+	return l.Volume == "" && hsm.State(l.State).OnTape() && *l.Size > 0
+}
+
 // A Listing yields pages of files, each valid until the next. An error ends the sequence, and means that no
 // further answer could be trusted, as when the disk is not mounted. An error about one path is in its Located.
 type Listing = iter.Seq2[[]Located, error]

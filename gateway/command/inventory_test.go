@@ -20,7 +20,6 @@ import (
 	"gridms/gateway/internal/testdm"
 	"gridms/queue"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 	"gridms/test/testutil"
 )
 
@@ -81,7 +80,7 @@ func TestTheInventoryShowsDamageThatOnlyTheQueueKnows(t *testing.T) {
 		p := s.write(fmt.Sprintf("lofar/%03d", i), "hello")
 		library.Set(hsm.TapeOnly, p)
 		if i != 7 {
-			found = append(found, ledger.Unreadable(p, "L1", "media error", time.Now()))
+			found = append(found, queue.Damage{Path: p, Cause: "media error", Found: time.Now(), Unmarked: true, Unreadable: true})
 		}
 	}
 	testutil.Must(t, s.Queue.NoteDamage(t.Context(), found, nil))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"iter"
 
-	"gridms/dmf/hsm"
 	"gridms/gateway/archive"
 	"gridms/gateway/client"
 	"gridms/gateway/command/internal/batch"
@@ -164,7 +163,7 @@ func (c *locate) note(s *session, found *findings, f *archive.Located) {
 	if lacksTapeCopy(f) {
 		found.notOnTape++
 	}
-	if f.Volume == "" && *f.Size > 0 && hsm.State(f.State).OnTape() {
+	if f.VolumeUnknown() {
 		found.noVolume++
 	}
 }
