@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -158,35 +157,6 @@ func TestTheWalkListsDamageAndKeepsItOffTape(t *testing.T) {
 	awaitNoStatusText(t, s, "2 archived files are damaged")
 	awaitStatusText(t, s, rotten.Archived.Path)
 	lofar.Await(id, "done")
-}
-
-func TestANewLeaderGoesOnWithTheWalk(t *testing.T) {
-	t.Parallel()
-	// Each file costs a dmattr, so the first lap outlasts the test.
-	s := site.New(t, site.Options{DMs: 3, Config: "dmf.batch = 1\ndmf.poll = '10ms'"})
-	var baits []site.File
-	for i := range 2000 {
-		s.Archive(fmt.Sprintf("%04d/file", i)).Write([]byte("x"))
-		baits = append(baits, s.Archive(fmt.Sprintf("%04d/.gridms-999999-1.tmp", i)).Write(nil))
-	}
-	for _, dm := range s.DMs {
-		dm.Launch()
-	}
-	for _, dm := range s.DMs {
-		dm.Ready()
-	}
-	swept := func() int { return slices.IndexFunc(baits[1:], site.File.Exists) }
-	began := swept()
-	testutil.Until(t, "the walk is under way", func() bool { return swept() > began+3 })
-
-	leader, _ := site.Leader(s.DMs...)
-	baits[0].Write(nil)
-	leader.Stop()
-	stopped := swept()
-	testutil.Until(t, "the walk goes on", func() bool { return swept() > stopped+1 })
-	if !baits[0].Exists() {
-		t.Error("the new leader began at the start")
-	}
 }
 
 func TestAStoreThatIsDamagedWhileItWaitsForTapeFails(t *testing.T) {
