@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"gridms/dmf/hsm"
 	"gridms/mover/disk"
 	"gridms/queue/ledger"
 )
@@ -44,10 +43,10 @@ func (l *lap) passOver(err error) {
 	l.firstFailure = cmp.Or(l.firstFailure, err)
 }
 
-// note keeps the files of b for the next save. A file that states lacks counts as not on tape.
-func (l *lap) note(b disk.Batch, states map[string]hsm.State) {
+// note keeps the files of b for the next save. onTape has the paths that are known to be on tape.
+func (l *lap) note(b disk.Batch, onTape map[string]bool) {
 	for _, f := range b.Files {
-		l.seen = append(l.seen, ledger.Seen{Path: f.Path, Size: f.Size, OnTape: states[f.Path].WholeOnTape()})
+		l.seen = append(l.seen, ledger.Seen{Path: f.Path, Size: f.Size, OnTape: onTape[f.Path]})
 	}
 	for _, u := range b.Unreadable {
 		l.unreadable = append(l.unreadable, u.Path)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"gridms/dmf/hsm"
 	"gridms/mover/tape"
 	"gridms/queue/ledger"
 )
@@ -128,17 +127,17 @@ func (w *walk) endLap() {
 // retried in the next lap. It logs nothing about a disk or an HSM that is down: status shows that.
 func (w *walk) step(ctx context.Context) bool {
 	b, down := w.lap.Next(ctx, w.cfg.Tape.Limits().Batch)
-	var states map[string]hsm.State
+	var onTape map[string]bool
 	if !w.lap.countsOnly {
 		w.sweep(ctx, b.Temps)
 		w.listDamaged(ctx, b)
 		w.scrub(ctx, b)
 		if w.cfg.Tape.Down() == nil {
-			states = w.room.Visit(ctx, b)
+			onTape = w.room.Visit(ctx, b)
 		} else {
 			w.lap.whole = false
 		}
 	}
-	w.lap.note(b, states)
+	w.lap.note(b, onTape)
 	return down == nil && ctx.Err() == nil
 }

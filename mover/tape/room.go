@@ -64,8 +64,8 @@ func (r *Room) EndWholeLap(passedOver int) {
 }
 
 // Visit counts the files of one batch of the walk, notes those that may be released, and sends
-// those that are due to tape. It returns the states that the HSM has given, by path.
-func (r *Room) Visit(ctx context.Context, b disk.Batch) map[string]hsm.State {
+// those that are due to tape. It returns the paths of the files that the HSM shows as wholly on tape.
+func (r *Room) Visit(ctx context.Context, b disk.Batch) (onTape map[string]bool) {
 	if !r.m.HasTape() {
 		return nil
 	}
@@ -113,7 +113,13 @@ func (r *Room) Visit(ctx context.Context, b disk.Batch) map[string]hsm.State {
 	if err == nil {
 		r.sendToTape(ctx, due)
 	}
-	return states
+	onTape = map[string]bool{}
+	for path, state := range states {
+		if state.WholeOnTape() {
+			onTape[path] = true
+		}
+	}
+	return onTape
 }
 
 func (r *Room) sendToTape(ctx context.Context, paths []string) {
