@@ -50,6 +50,9 @@ var ErrNotText = errors.New("not plain text")
 // Printable makes s safe to print on a terminal or in a log. It replaces control characters,
 // formatting characters and invalid UTF-8 with Go escapes such as \n and \x1b.
 func Printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for s != "" {
 		r, n := utf8.DecodeRuneInString(s)

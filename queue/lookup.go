@@ -84,11 +84,20 @@ func (q *Queue) LaneHeads(fes string, wanted func(Tally) bool) (heads []LaneHead
 	return heads, err
 }
 
-// headsOf reads the first jobs of lanes from the Census. It leaves out a lane that has emptied since.
+// headsOf reads the heads of lanes from the Census. It leaves out a lane that has emptied since.
 func headsOf(v *ledger.View, lanes []Tally) (heads []LaneHead) {
+	ids := make([]job.ID, len(lanes))
+	for i, lane := range lanes {
+		ids[i] = lane.Head.ID
+	}
+	jobs := v.Jobs(ids)
+	heads = make([]LaneHead, 0, len(lanes))
 	for _, lane := range lanes {
-		for _, first := range v.Next(lane, 0, 1) {
-			heads = append(heads, LaneHead{lane, first})
+		i, found := slices.BinarySearchFunc(jobs, lane.Head.ID, func(j job.Job, id job.ID) int { return cmp.Compare(j.ID, id) })
+		if found && jobs[i].Lane() == lane.Lane {
+			heads = append(heads, LaneHead{lane, jobs[i]})
+		} else if next := v.Next(lane, 0, 1); len(next) > 0 {
+			heads = append(heads, LaneHead{lane, next[0]})
 		}
 	}
 	return heads

@@ -24,6 +24,11 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 		"/metrics":      func() { p.want(call{url: "http://@@/metrics"}, http.StatusOK) },
 		"the dashboard": func() { p.want(call{url: "http://@@/", password: password}, http.StatusOK) },
 		"status":        func() { testutil.Value(p.Queue.Status(t.Context())) },
+		"a search by path": func() {
+			for _, err := range p.Queue.Jobs(job.Filter{Path: p.Path("0"), Kinds: []job.Kind{job.Store}}) {
+				testutil.Must(t, err)
+			}
+		},
 		"a job": func() {
 			removed++
 			remove := job.Request{Kind: job.Remove, User: "lofar", Path: p.Write(fmt.Sprint("old", removed), "data")}

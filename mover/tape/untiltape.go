@@ -33,7 +33,8 @@ func (w *untilTapeWait) run(ctx context.Context) {
 }
 
 func (w *untilTapeWait) beginPass() {
-	if w.queue.Read(func(v *ledger.View) { w.left = v.Find(job.Filter{States: []job.State{job.Archiving}}) }) != nil {
+	lanes := w.queue.Census().Lanes(func(s ledger.Step) bool { return s.State == job.Archiving })
+	if w.queue.Read(func(v *ledger.View) { w.left = v.InLanes(lanes) }) != nil {
 		w.left = nil
 		return
 	}

@@ -89,18 +89,9 @@ func waiting(j *job.Job) sched.Waiting {
 	return w
 }
 
-// Find returns the IDs of the jobs that match, in rising order.
+// Find returns the IDs of the jobs that match, in rising order. With a name or a path, its cost grows only with
+// the jobs that have that name or path. Without either, it reads every lane if the filter asks about lanes.
 func (v *View) Find(f job.Filter) []job.ID {
-	all := v.Lanes()
-	var lanes []int64
-	for _, l := range all {
-		if matches(f, l.Lane) {
-			lanes = append(lanes, l.id)
-		}
-	}
-	if len(lanes) == 0 {
-		return nil
-	}
 	where, args := []string{"true"}, []any{}
 	add := func(clause string, values ...any) { where, args = append(where, clause), append(args, values...) }
 	if f.Name != "" {
@@ -116,12 +107,24 @@ func (v *View) Find(f job.Filter) []job.ID {
 			add("id IN (SELECT job FROM path WHERE "+within+" UNION ALL SELECT value FROM json_each(?))", append(bounds, v.array(pending))...)
 		}
 	}
-	switch {
-	case len(lanes) == len(all):
-	case len(args) > 0: // the plus stops SQLite from using the lane index instead of a narrower one
-		add("+lane IN (SELECT value FROM json_each(?))", v.array(lanes))
-	default:
-		add("lane IN (SELECT value FROM json_each(?))", v.array(lanes))
+	if len(f.States)+len(f.Kinds) > 0 || f.User+f.Group+f.Class+f.FES != "" {
+		candidates, inLanes := "true", "lane IN (SELECT value FROM json_each(?))"
+		if len(args) > 0 { // the plus stops SQLite from using the lane index instead of a narrower one
+			candidates, inLanes = "id IN (SELECT +lane FROM job WHERE "+strings.Join(where, " AND ")+")", "+"+inLanes
+		}
+		all := v.tallies(candidates, args...)
+		var lanes []int64
+		for _, l := range all {
+			if matches(f, l.Lane) {
+				lanes = append(lanes, l.id)
+			}
+		}
+		if len(lanes) == 0 {
+			return nil
+		}
+		if len(lanes) < len(all) {
+			add(inLanes, v.array(lanes))
+		}
 	}
 	if f.Limit <= 0 {
 		f.Limit = -1
@@ -136,6 +139,15 @@ func matches(f job.Filter, l job.Lane) bool {
 	return (len(f.States) == 0 || slices.Contains(f.States, l.State)) &&
 		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, l.Kind)) &&
 		is(f.User, l.User) && is(f.Group, l.Group) && is(f.Class, l.Class) && is(f.FES, l.FES)
+}
+
+// InLanes returns the IDs of the jobs in some lanes, in rising order.
+func (v *View) InLanes(lanes []Tally) []job.ID {
+	ids := make([]int64, len(lanes))
+	for i, l := range lanes {
+		ids[i] = l.id
+	}
+	return column[job.ID](v, "SELECT id FROM job INDEXED BY job_lane WHERE lane IN (SELECT value FROM json_each(?)) ORDER BY id", v.array(ids))
 }
 
 // Heads returns up to n jobs, taken evenly from the fronts of the first n lanes.
