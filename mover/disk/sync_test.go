@@ -64,9 +64,9 @@ func TestADirectoryIsSkippedOnlyOnceNoChangeCanHideBehindItsCtime(t *testing.T) 
 			return called
 		}
 		testutil.Equal(t, "an fsync at first sight", fsyncs("a", 1, nil), true)
-		time.Sleep(ctimeStep - 1)
+		time.Sleep(ctimeStep - time.Nanosecond)
 		testutil.Equal(t, "an fsync while a change could get the same ctime", fsyncs("a", 1, nil), true)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		testutil.Equal(t, "an fsync just after that time", fsyncs("a", 1, unix.EIO), true)
 		testutil.Equal(t, "an fsync after a failed one", fsyncs("a", 1, nil), true)
 		testutil.Equal(t, "an fsync of the unchanged directory", fsyncs("a", 1, nil), false)

@@ -29,6 +29,17 @@ func wantAttrs(t *testing.T, path string, mode fs.FileMode, mtime time.Time) fs.
 	return info
 }
 
+// pollToEnd repeats a command with --poll until its job has ended. Only a poll may be answered by an earlier job.
+func pollToEnd(t *testing.T, c site.Client, words ...any) (last site.Result) {
+	t.Helper()
+	const unfinished = 10
+	testutil.Until(t, "the polled job ends", func() bool {
+		last = c.Run(append(words, "--poll")...)
+		return last.Exit != unfinished
+	})
+	return last
+}
+
 func TestModeAndMtimeAreSetBeforeAFileGetsItsName(t *testing.T) {
 	for transport, kept := range map[string]time.Time{"direct": observed, "sftp": observed.Truncate(time.Second)} {
 		t.Run(transport, func(t *testing.T) {
@@ -62,8 +73,8 @@ func TestARepeatMendsTheModeAndMtimeWithoutCopying(t *testing.T) {
 		mtime time.Time
 	}{{0o666, observed}, {0o400, observed}, {0o400, observed.Add(time.Millisecond)}} {
 		setAttrs(t, f.Source.Path, step.mode, step.mtime)
-		lofar.Do("store", "-p", f.Source, f.Archived)
-		lofar.Do("restore", "-p", f.Archived, f.Back)
+		pollToEnd(t, lofar, "store", "-p", f.Source, f.Archived).Want(0)
+		pollToEnd(t, lofar, "restore", "-p", f.Archived, f.Back).Want(0)
 		if !os.SameFile(archived, wantAttrs(t, f.Archived.Path, step.mode, step.mtime)) || !os.SameFile(back, wantAttrs(t, f.Back.Path, step.mode, step.mtime)) {
 			t.Fatal("a file was copied again")
 		}
@@ -99,12 +110,12 @@ func TestAnEarlierSuccessIsNotReusedForAFileReplacedUnderTheSameMtime(t *testing
 
 			lofar.Do("store", "-p", a, archived)
 			lofar.Do("store", "-p", "--replace", b, archived)
-			lofar.Run("store", "-p", a, archived).Want(5)
+			pollToEnd(t, lofar, "store", "-p", a, archived).Want(5)
 
 			lofar.Do("store", "-p", a, other)
 			lofar.Do("restore", "-p", other, back)
 			lofar.Do("restore", "-p", "--replace", archived, back)
-			lofar.Run("restore", "-p", other, back).Want(5)
+			pollToEnd(t, lofar, "restore", "-p", other, back).Want(5)
 		})
 	}
 }
