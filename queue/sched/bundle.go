@@ -58,18 +58,15 @@ func (b *bundle) remove(e *entry) {
 	}
 }
 
-// sizes sums up the disk space that some lanes want, in bytes.
-type sizes struct {
-	smallest, largest int64 // of the heads
-	total             int64 // of all jobs
-}
+// sizes are the least and the most disk space that the heads of some lanes want, in bytes.
+type sizes struct{ smallest, largest int64 }
 
 // sizesOf returns the sizes of the lanes whose FES nodes are not in closed.
 func sizesOf(lanes []*entry, closed fesSet) sizes {
 	s := sizes{smallest: math.MaxInt64}
 	for _, e := range lanes {
 		if !closed.has(e.fes) {
-			s = sizes{min(s.smallest, e.Head.Size), max(s.largest, e.Head.Size), s.total + e.Bytes}
+			s = sizes{min(s.smallest, e.Head.Size), max(s.largest, e.Head.Size)}
 		}
 	}
 	return s

@@ -1,6 +1,10 @@
 package sched
 
-import "gridms/queue/job"
+import (
+	"slices"
+
+	"gridms/queue/job"
+)
 
 // A user's stores and reads share the slots that the user wins. Otherwise a store would wait for all the
 // restores that the same login had queued before it, and a pool that stages could not flush.
@@ -41,19 +45,20 @@ func (p *planner) isAhead(l *lane) bool {
 	return last == f.direction
 }
 
-// startOpposite gives the slot that winner has won to its owner's best transfer in the opposite direction, if
-// winner's direction is ahead and does not outrank that transfer. It reports whether a transfer has started.
-func (f *slotFiller) startOpposite(winner *lane) bool {
-	opposite := flowOf(winner.Lane).opposite()
-	if len(f.layout.byOwner[opposite]) == 0 || !f.isAhead(winner) {
+// startOpposite gives the slot that head, of the lane winner, has won to its owner's best transfer in the opposite
+// direction and of no lower rank. It does so only if winner's direction is ahead, and head could have used the slot.
+// It reports whether a transfer has started.
+func (f *slotFiller) startOpposite(winner *lane, head Waiting) bool {
+	opposite := f.layout.byOwner[flowOf(winner.Lane).opposite()]
+	if len(opposite) == 0 || !f.isAhead(winner) || f.lacksSpace(winner.Lane, head) != nil || f.place(winner.Lane, head.Size, f.soft) == "" {
 		return false
 	}
-	r := f.byFlow[opposite]
+	r := f.against[winner.bundle]
 	if r == nil {
-		r = f.newSlotRace(f.layout.byOwner[opposite])
-		f.byFlow[opposite] = r
+		r = f.newSlotRace(slices.DeleteFunc(slices.Clone(opposite), func(b *bundle) bool { return b.rank < winner.rank }))
+		f.against[winner.bundle] = r
 	}
-	for l, w := r.next(); l != nil && l.rank >= winner.rank; l, w = r.next() {
+	for l, w := r.next(); l != nil; l, w = r.next() {
 		if f.tryStart(l, w) {
 			return true
 		}

@@ -151,20 +151,20 @@ func (p *planner) startTransfers() {
 // A slotFiller starts transfers, within either the soft limits or the hard ones.
 type slotFiller struct {
 	*planner
-	soft   bool
-	gate   *gate
-	byFlow map[flow]*race // for startOpposite
+	soft    bool
+	gate    *gate
+	against map[*bundle]*race // the races of startOpposite, by the winner's bundle
 }
 
 func (p *planner) fillSlots(soft bool) {
-	f := &slotFiller{p, soft, p.slotGate(soft), map[flow]*race{}}
+	f := &slotFiller{p, soft, p.slotGate(soft), map[*bundle]*race{}}
 	r := f.newSlotRace(p.layout.bundles[transferLanes])
 	for p.free > 0 {
 		l, w := r.next()
 		if l == nil {
 			return
 		}
-		if !f.startOpposite(l) && !f.tryStart(l, w) {
+		if !f.startOpposite(l, w) && !f.tryStart(l, w) {
 			r.drop()
 		}
 	}

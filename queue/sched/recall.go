@@ -119,14 +119,7 @@ func (a *admission) spend() (leftOver bool) {
 	b := &a.recalls
 	r := a.newRace(a.bundles, &gate{admitsBundle: func(*bundle) bool { return true }, admitsFES: a.mayRecallFor})
 	leftOver = true
-	r.skip = func(b *bundle, oldest Waiting) bool {
-		if a.sortsByTape(oldest) {
-			return a.mustWaitForTape(b, oldest)
-		}
-		full := a.noneFits(b, oldest, r.gate)
-		leftOver = leftOver && !full
-		return full
-	}
+	r.skip = func(b *bundle, oldest Waiting) bool { return a.sortsByTape(oldest) && a.mustWaitForTape(b, oldest) }
 	for l, head := r.next(); l != nil; l, head = r.next() {
 		if len(a.plan.Recalls) >= maxRecalls {
 			a.plan.More = true

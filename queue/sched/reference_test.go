@@ -144,9 +144,9 @@ func (r *reference) startTransfers() {
 				break
 			}
 			l.account.servedLast = r.w.Backlog.account(l.Group, l.User).servedLast
-			if r.isAhead(l) {
-				other, head := r.best(func(o *lane) bool { return open(o) && flowOf(o.Lane) == flowOf(l.Lane).opposite() })
-				if other != nil && other.rank >= l.rank {
+			if r.isAhead(l) && r.lacksSpace(l.Lane, w) == nil && r.place(l.Lane, w.Size, soft) != "" {
+				other, head := r.best(func(o *lane) bool { return open(o) && flowOf(o.Lane) == flowOf(l.Lane).opposite() && o.rank >= l.rank })
+				if other != nil {
 					l, w = other, head
 				}
 			}

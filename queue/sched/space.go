@@ -29,8 +29,7 @@ type space struct {
 	room   int64
 	wanted map[*lane]int64 // by lane, the size of the job that did not fit
 
-	// wantedByBundle is like wanted for the bundles that were passed over whole.
-	wantedByBundle map[*bundle]sizes
+	largestSkipped int64 // the largest store that did not fit, in the bundles that were passed over whole
 }
 
 func (s *space) want(l *lane, size int64) {
@@ -43,19 +42,13 @@ func (s *space) want(l *lane, size int64) {
 // short returns the bytes of disk space that are missing: for the largest store that did not
 // fit, and for as many recalls as the budget allows, since an HSM works best with many at once.
 func (p *planner) short() int64 {
-	var store, recall, recalls int64
+	var recall, recalls int64
+	store := p.space.largestSkipped
 	for l, size := range p.space.wanted {
 		if l.Wait == job.ForRecall {
 			recall, recalls = max(recall, size), recalls+l.Bytes-l.taken
 		} else {
 			store = max(store, size)
-		}
-	}
-	for b, all := range p.space.wantedByBundle {
-		if b.shared.Wait == job.ForRecall {
-			recall, recalls = max(recall, all.largest), recalls+all.total
-		} else {
-			store = max(store, all.largest)
 		}
 	}
 	if recall > 0 {
@@ -128,8 +121,8 @@ func (p *planner) claimSpace(l *lane, w Waiting) bool {
 	return true
 }
 
-// noneFits reports whether the disk has no space for the head of any lane of b that g admits, and if so records what
-// those lanes want. It says no until a race has awarded the reservation, and for a bundle whose heads may have changed.
+// noneFits reports whether the disk has no space for the head of any lane of b that g admits, and if so records the
+// largest. b holds transfers. It says no until a race has awarded the reservation, and for a bundle whose heads may have changed.
 func (p *planner) noneFits(b *bundle, oldest Waiting, g *gate) bool {
 	s := &p.space
 	if s.Job == 0 || p.opened[b] || p.lacksSpace(b.shared, oldest) == nil {
@@ -140,10 +133,7 @@ func (p *planner) noneFits(b *bundle, oldest Waiting, g *gate) bool {
 	if p.lacksSpace(b.shared, Waiting{Size: left.smallest}) == nil {
 		return false
 	}
-	if s.wantedByBundle == nil {
-		s.wantedByBundle = map[*bundle]sizes{}
-	}
-	s.wantedByBundle[b] = left
+	s.largestSkipped = max(s.largestSkipped, left.largest)
 	return true
 }
 
