@@ -139,12 +139,12 @@ func (h *history) decayed(rules Fairshare, now time.Time) float64 {
 	interval := rules.Interval.D()
 	h.sum, h.rules, h.from, h.until = 0, rules, now, now.Add(interval)
 	for _, u := range h.hours {
-		window := max(0, now.Sub(u.Start)) / interval
-		if int(window) >= rules.Depth {
+		window := int(max(0, now.Sub(u.Start)) / interval)
+		if window >= rules.Depth {
 			continue
 		}
 		h.sum += Recalled{u.Jobs, u.Bytes}.cost() * math.Pow(rules.Decay, float64(window))
-		if end := u.Start.Add((window + 1) * interval); end.Before(h.until) {
+		if end := u.Start.Add(time.Duration(window+1) * interval); end.Before(h.until) {
 			h.until = end
 		}
 	}

@@ -17,7 +17,12 @@ const (
 	writing direction = true
 )
 
-func directionOf(l job.Lane) direction { return l.Kind == job.Store }
+func directionOf(l job.Lane) direction {
+	if l.Kind == job.Store {
+		return writing
+	}
+	return reading
+}
 
 // A flow is the transfers of one user for one group, in one direction.
 type flow struct {

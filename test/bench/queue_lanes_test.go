@@ -25,10 +25,10 @@ func daemonCPU(b *testing.B, dm *site.DM, work func()) time.Duration {
 		const tick = 10 * time.Millisecond
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", dm.PID()))
 		testutil.Must(b, err)
-		var user, system time.Duration
+		var user, system int64
 		_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
 		testutil.Must(b, err)
-		return (user + system) * tick
+		return time.Duration(user+system) * tick
 	}
 	before := used()
 	work()
@@ -36,7 +36,10 @@ func daemonCPU(b *testing.B, dm *site.DM, work func()) time.Duration {
 }
 
 // laneCosts are a daemon's processor times for one job, one second at rest, and one request.
-type laneCosts struct{ submit, rest, status, metrics, run time.Duration }
+type laneCosts struct {
+	submit, rest, status, metrics, run time.Duration
+	memory                             string // its peak
+}
 
 // BenchmarkLanes compares the daemon's processor time for the same number of small stores: in one
 // lane, and spread over many users, 200 pools and five size buckets. One sshd serves all the pools.
@@ -56,6 +59,7 @@ func BenchmarkLanes(b *testing.B) {
 	show("a second at rest, all jobs paused", one.rest, many.rest)
 	show("`status`", one.status, many.status)
 	show("`/metrics`", one.metrics, many.metrics)
+	row("peak memory", one.memory, many.memory, "")
 }
 
 // measureLanes starts a site and runs its jobs. place gives the pool and size bucket of a user's nth job.
@@ -117,6 +121,7 @@ func measureLanes(b *testing.B, users, jobsPerUser, pools int, place func(user, 
 		}
 	})
 	c.run /= time.Duration(max(1, done))
+	c.memory = mostMemory(s.DM)
 	return c
 }
 
