@@ -23,13 +23,13 @@ func waiting(j *job.Job) sched.Waiting {
 // Explainer returns a function that says in plain words why a job waits, based on the jobs that
 // ran at its first call. It is cheap enough to call for a million jobs.
 func (q *Queue) Explainer(context.Context) func(job.Job) string {
-	return q.explainer(q.currentSnapshot)
+	return q.explainer(q.currentSnapshot).why
 }
 
-func (q *Queue) explainer(snapshot func() (sched.Snapshot, error)) func(job.Job) string {
+func (q *Queue) explainer(snapshot func() (sched.Snapshot, error)) *explainer {
 	e := &explainer{Queue: q, now: q.Now(), snapshot: sync.OnceValues(snapshot), lanes: map[job.Lane][]string{}}
 	e.openVolumes = sync.OnceValue(ledger.NewTapeIndex(q.Read, q.Census()).Open)
-	return e.why
+	return e
 }
 
 type explainer struct {
@@ -83,24 +83,24 @@ func (e *explainer) whyQueued(j *job.Job) string {
 			return "the source's size is being looked up on " + j.FES
 		}
 		return e.unlessHSMFails("the file's state is being looked up")
-	case job.ForRecall:
-		if j.Tape.Volume != "" {
-			return sched.WhichVolume(j.Tape.Volume, e.openVolumes()) + "; " + e.askScheduler(j)
-		}
-		return e.askScheduler(j)
-	case job.ForSlot:
-		return e.askScheduler(j)
-	case job.ForListing, job.ForRoom, job.ForMembers, job.ForDirectories:
-		return whyTreeWaits(j)
+	case job.ForRecall, job.ForSlot:
+		return e.whyUnscheduled(j.Lane(), waiting(j))
 	default:
 		return "its last attempt is still stopping"
 	}
 }
 
-// askScheduler asks the scheduler why j waits. After eight jobs of one lane, it reuses the last reason.
-func (e *explainer) askScheduler(j *job.Job) string {
+// whyUnscheduled says why job w of a lane that waits ForRecall or ForSlot still waits.
+func (e *explainer) whyUnscheduled(lane job.Lane, w sched.Waiting) string {
+	if lane.Wait == job.ForRecall && w.At.Volume != "" {
+		return sched.WhichVolume(w.At.Volume, e.openVolumes()) + "; " + e.askScheduler(lane, w)
+	}
+	return e.askScheduler(lane, w)
+}
+
+// askScheduler asks the scheduler why w waits. After eight jobs of one lane, it reuses the last reason.
+func (e *explainer) askScheduler(lane job.Lane, w sched.Waiting) string {
 	const exact = 8
-	lane := j.Lane()
 	if given := e.lanes[lane]; len(given) == exact {
 		return given[exact-1]
 	}
@@ -112,7 +112,7 @@ func (e *explainer) askScheduler(j *job.Job) string {
 		return err.Error()
 	}
 	var reason string
-	e.consult(s, func(s sched.Snapshot) { reason = e.Settings().Policy.Why(s, e.Now(), lane, waiting(j)) })
+	e.consult(s, func(s sched.Snapshot) { reason = e.Settings().Policy.Why(s, e.Now(), lane, w) })
 	e.lanes[lane] = append(e.lanes[lane], reason)
 	return reason
 }

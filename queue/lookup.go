@@ -86,6 +86,9 @@ func (q *Queue) LaneHeads(fes string, wanted func(Tally) bool) (heads []LaneHead
 
 // headsOf reads the heads of lanes from the Census. It leaves out a lane that has emptied since.
 func headsOf(v *ledger.View, lanes []Tally) (heads []LaneHead) {
+	if len(lanes) == 0 {
+		return nil
+	}
 	ids := make([]job.ID, len(lanes))
 	for i, lane := range lanes {
 		ids[i] = lane.Head.ID

@@ -132,18 +132,24 @@ func (q *Queue) Status(context.Context) (Status, error) {
 	census := q.Census()
 	s.Totals, s.FES = census.Totals(), census.FES()
 	fullest := census.Fullest(maxWaits)
+	// For the lanes that wait for the scheduler, the census knows enough of the head to explain the wait.
+	others := slices.DeleteFunc(slices.Clone(fullest), func(l Tally) bool { return l.Wait == job.ForRecall || l.Wait == job.ForSlot })
 	if err := q.Read(func(v *ledger.View) {
 		site, active = v.Site(), v.Active("")
 		s.DamagedFiles, s.Damaged = site.DamagedFiles, v.Damaged("", maxDamaged)
 		s.Holdings = q.holdings(v)
 		s.OpenVolumes, s.BadVolumes = len(v.OpenVolumes()), v.BadVolumes()
-		heads = headsOf(v, fullest)
+		heads = headsOf(v, others)
 	}); err != nil {
 		return s, err
 	}
-	why := q.explainer(func() (sched.Snapshot, error) { return rows{site, active}.snapshot(q.overview.Load()), nil })
-	for _, head := range heads {
-		s.Waits = append(s.Waits, Wait{head.Lane, head.Job.Submitted, why(head.Job)})
+	e := q.explainer(func() (sched.Snapshot, error) { return rows{site, active}.snapshot(q.overview.Load()), nil })
+	for _, l := range fullest {
+		if l.Wait == job.ForRecall || l.Wait == job.ForSlot {
+			s.Waits = append(s.Waits, Wait{l, l.Head.Since, e.whyUnscheduled(l.Lane, l.Head)})
+		} else if i := slices.IndexFunc(heads, func(h LaneHead) bool { return h.Lane.Lane == l.Lane }); i >= 0 {
+			s.Waits = append(s.Waits, Wait{l, heads[i].Job.Submitted, e.why(heads[i].Job)})
+		}
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
 	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, q.Now())
