@@ -24,8 +24,8 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 		"/metrics":      func() { p.want(call{url: "http://@@/metrics"}, http.StatusOK) },
 		"the dashboard": func() { p.want(call{url: "http://@@/", password: password}, http.StatusOK) },
 		"status":        func() { testutil.Value(p.Queue.Status(t.Context())) },
-		"a search by path": func() {
-			for _, err := range p.Queue.Jobs(job.Filter{Path: p.Path("0"), Kinds: []job.Kind{job.Store}}) {
+		"a search by name": func() {
+			for _, err := range p.Queue.Jobs(job.Filter{Name: "0", Kinds: []job.Kind{job.Store}}) {
 				testutil.Must(t, err)
 			}
 		},
@@ -47,7 +47,7 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 			if user, pool, bucket := i%users, i/users%pools, i/users/pools; wanted(user, pool, bucket) {
 				stores = append(stores, job.Request{
 					Kind: job.Store, User: fmt.Sprint("user", user), Path: p.Path(fmt.Sprint(i)), FES: fmt.Sprint("pool", pool), FESPath: "/pool/file",
-					WantSize: new(int64(1) << (2 * bucket)), Terms: job.Terms{Group: fmt.Sprint("user", user), Vacant: true},
+					WantSize: new(int64(1) << (2 * bucket)), Terms: job.Terms{Group: fmt.Sprint("user", user), Name: fmt.Sprint(i), Vacant: true},
 				})
 			}
 		}
