@@ -97,7 +97,7 @@ func measureLanes(b *testing.B, users, jobsPerUser, pools int, place func(user, 
 		}
 	}) / time.Duration(jobs)
 
-	const seconds, requests = 10, 500
+	const seconds, requests, scrapes = 15, 10_000, 500 // enough to include many garbage collections
 	time.Sleep(seconds * time.Second) // until the index of paths and a snapshot are written
 	c.rest = daemonCPU(b, s.DM, func() { time.Sleep(seconds * time.Second) }) / seconds
 	open := connect(b, s.DM, login(b, s, "ops")) // a login for each request would hide the rest
@@ -105,10 +105,10 @@ func measureLanes(b *testing.B, users, jobsPerUser, pools int, place func(user, 
 		testutil.Must(b, open.run(requests, 1, func(int) []string { return []string{"status"} }))
 	}) / requests
 	c.metrics = daemonCPU(b, s.DM, func() {
-		for range requests {
+		for range scrapes {
 			scrape(b, s.DM)
 		}
-	}) / requests
+	}) / scrapes
 
 	done := 0
 	c.run = daemonCPU(b, s.DM, func() {
