@@ -85,6 +85,8 @@ func (e *explainer) whyQueued(j *job.Job) string {
 		return e.unlessHSMFails("the file's state is being looked up")
 	case job.ForRecall, job.ForSlot:
 		return e.whyUnscheduled(j.Lane(), waiting(j))
+	case job.ForListing, job.ForRoom, job.ForMembers, job.ForDirectories:
+		return whyTreeWaits(j)
 	default:
 		return "its last attempt is still stopping"
 	}

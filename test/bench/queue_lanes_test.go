@@ -98,7 +98,7 @@ func measureLanes(b *testing.B, users, jobsPerUser, pools int, place func(user, 
 	}) / time.Duration(jobs)
 
 	const seconds, requests, scrapes = 15, 10_000, 500 // enough to include many garbage collections
-	time.Sleep(seconds * time.Second) // until the index of paths and a snapshot are written
+	time.Sleep(seconds * time.Second)                  // until the index of paths and a snapshot are written
 	c.rest = daemonCPU(b, s.DM, func() { time.Sleep(seconds * time.Second) }) / seconds
 	open := connect(b, s.DM, login(b, s, "ops")) // a login for each request would hide the rest
 	c.status = daemonCPU(b, s.DM, func() {
