@@ -8,7 +8,6 @@ import (
 	"gridms/gateway/audit"
 	"gridms/mover/disk"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 // BeginRemoval returns the id for a recursive removal of top, to be passed to RemoveEach and Rmdir. The id is empty
@@ -18,8 +17,7 @@ func (c Files) BeginRemoval(top string, isDir bool) (id string, _ error) {
 	if err != nil {
 		return "", err
 	}
-	withID := job.Request{Terms: job.Terms{Removal: "any"}}
-	if known, err := c.archive.queue.AllKnow(&ledger.Submit{Requests: []job.Request{withID}}); !known {
+	if kept, err := c.archive.queue.KeepsRemovalIDs(); !kept {
 		return "", err
 	}
 	id, err = c.archive.disk.BeginRemoval(top, isDir)

@@ -8,6 +8,9 @@ import (
 	"gridms/mover/disk"
 )
 
+// A TrashEntry is a removed or replaced file in the trash.
+type TrashEntry = disk.Entry
+
 // trashTimeout is how long the disk may take to list the trash.
 const trashTimeout = 10 * time.Minute
 

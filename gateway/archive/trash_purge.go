@@ -10,7 +10,6 @@ import (
 	"gridms/gateway/audit"
 	"gridms/mover/disk"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 // A purge checks for undeletes before each purgeBatch entries, and destroys purgeAtOnce entries at a time.
@@ -92,15 +91,16 @@ func (c Files) purge(ctx context.Context, dir string, batch []disk.Entry, each f
 
 // notePurged lowers the ledger's size of the trash. If that fails, the leader's next count corrects the size.
 func (a *Archive) notePurged(ctx context.Context, gone []disk.Entry) {
-	c := &ledger.TrashPurged{Groups: map[string]ledger.Amount{}}
-	var groups ledger.Groups
-	if known, _ := a.queue.AllKnow(c); !known || len(gone) == 0 || a.queue.Read(func(v *ledger.View) { groups = v.Groups() }) != nil {
+	if len(gone) == 0 {
 		return
 	}
-	for _, e := range gone {
-		groups.AddFile(c.Groups, e.Path, e.Size)
-	}
-	_ = a.queue.Propose(ctx, c, nil)
+	_ = a.queue.NotePurged(ctx, func(yield func(string, int64) bool) {
+		for _, e := range gone {
+			if !yield(e.Path, e.Size) {
+				return
+			}
+		}
+	})
 }
 
 // checkNoUndelete fails if an unfinished job is to undelete something at or below dir.

@@ -7,7 +7,6 @@ import (
 	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/gateway/command/internal/batch"
-	"gridms/mover/disk"
 )
 
 type trash struct {
@@ -52,7 +51,7 @@ func (c *trash) purge(ctx context.Context, s *session) error {
 		return err
 	}
 	if c.Yes {
-		err = files.Purge(ctx, c.Path, func(e disk.Entry) { _ = out.add(e) }) // Run reports a broken output
+		err = files.Purge(ctx, c.Path, func(e archive.TrashEntry) { _ = out.add(e) }) // Run reports a broken output
 	} else {
 		err = files.Trash(ctx, c.Path, 0, out.add)
 	}
@@ -90,14 +89,14 @@ const trashPage = 1000
 // A trashTable prints trash entries as they come, as text or JSON.
 type trashTable struct {
 	*session
-	page  []disk.Entry
+	page  []archive.TrashEntry
 	width int // of the column ENTRY; 0 until the header is printed
 	files int
 	bytes int64
 }
 
 // add prints e, or keeps it for flushPage. It fails if the output is broken.
-func (t *trashTable) add(e disk.Entry) error {
+func (t *trashTable) add(e archive.TrashEntry) error {
 	t.files, t.bytes = t.files+1, t.bytes+e.Size
 	if t.json {
 		t.emit(trashJSON{e.ID, e.Path, e.Size, e.User, e.Replaced, e.Removed, e.Expires})

@@ -20,10 +20,13 @@ func TestTheLastReleaseSharesTheTrash(t *testing.T) {
 	old.Launch(oldDM)
 	site.Leader(s.DMs...)
 	lofar, ops := s.As("lofar"), s.As("ops")
-	runJobsOn := func(only *site.DM) {
+	undrainAll := func() {
 		for _, dm := range s.DMs {
 			ops.Run("undrain", dm.Name).Want(0)
 		}
+	}
+	runJobsOn := func(only *site.DM) {
+		undrainAll()
 		for _, dm := range s.DMs {
 			if dm != only {
 				ops.Run("drain", dm.Name).Want(0)
@@ -47,6 +50,7 @@ func TestTheLastReleaseSharesTheTrash(t *testing.T) {
 	single.Want(content(single.Path))
 	lofar.On(oldDM).Do("remove", byOld)
 
+	undrainAll()
 	oldDM.Stop()
 	oldDM.Launch()
 	oldDM.Ready()
