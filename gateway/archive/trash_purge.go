@@ -32,9 +32,9 @@ func (c Files) purgeablePath(dir string) (string, error) {
 	return r.diskPath(dir)
 }
 
-// Purge destroys the trash's entries at and below dir, oldest first, and calls each for those that it has destroyed.
-// It keeps a file that is removed after the listing. It stops with ErrConflict if an undelete of any of those paths
-// is unfinished, and with the audit log's error if it cannot audit an entry.
+// Purge lists the trash's entries at and below dir, oldest first, and destroys them in batches. It calls each for
+// every entry destroyed. A file that enters the trash after that listing stays there. Purge stops with ErrConflict
+// if an undelete of any of those paths is unfinished, and with the audit log's error if it cannot audit an entry.
 func (c Files) Purge(ctx context.Context, dir string, each func(disk.Entry)) error {
 	dir, err := c.purgeablePath(dir)
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 )
 
 // sweep removes the temporary files that no job owns. A job removes its own, but cannot find
-// them if their directory has been moved meanwhile.
+// them if their directory has been moved meanwhile. Files with the attempt number 0 may be the only
+// good copy of a file, and are never removed.
 func (w *walk) sweep(ctx context.Context, temps []disk.TempFile) {
 	// An attempt is in the ledger before it creates its file. So after a Sync, the replica knows
 	// the owner of every file in this batch, and no file's age needs to be judged.

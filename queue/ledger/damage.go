@@ -11,7 +11,8 @@ import (
 const damageSchema = "CREATE TABLE IF NOT EXISTS damage (path TEXT PRIMARY KEY, doc BLOB NOT NULL) WITHOUT ROWID"
 
 // Damage says that an archived file does not match its record, or cannot be recalled. The damage mark
-// in the file's record is authoritative. The ledger lists the marked paths so that status need not walk the disk.
+// in the file's record is authoritative, unless the entry is Unmarked. The ledger lists the
+// damaged paths so that status need not walk the disk.
 type Damage struct {
 	Path  string    `json:"path"`
 	Cause string    `json:"cause"`

@@ -24,8 +24,8 @@ const (
 	// scrubClass is the default of scrub.class. Unless a [[class]] has that name, its policy is scrubPolicy.
 	scrubClass = "scrub"
 
-	// maxScrubQueued is the most jobs that the scrub has queued. The scheduler sorts only queued
-	// jobs into tape order, so a high number saves mounts.
+	// maxScrubQueued is the most unfinished jobs that the scrub may have at once. The scheduler sorts only
+	// queued jobs into tape order, so a high number saves mounts.
 	maxScrubQueued = 100_000
 )
 
