@@ -33,6 +33,9 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 	} else if err != nil {
 		return job.Result{}, err
 	}
+	if err := a.checkOlderThanTree(info); err != nil {
+		return job.Result{}, err
+	}
 	if err := a.markUnreadable(); err != nil {
 		a.cfg.Log.Warn("cannot mark a file as damaged", "job", j.ID, "error", err)
 	}
@@ -49,6 +52,38 @@ func (a *attempt) remove(ctx context.Context) (job.Result, error) {
 		err = nil
 	}
 	return result, err
+}
+
+// checkOlderThanTree keeps a member of "remove -r" from removing a file that arrived after the command was given.
+// info describes the file. The member checks, and not the listing, because only the member has the lock on the path.
+func (a *attempt) checkOlderThanTree(info disk.Info) error {
+	j := &a.job
+	if j.Parent == 0 {
+		return nil
+	}
+	tree, err := a.cfg.Queue.Job(j.Parent)
+	if errors.Is(err, job.ErrNotFound) {
+		tree = *j // the tree job has left the history
+	} else if err != nil {
+		return err
+	}
+	// A store, a move and an undelete all set the ctime.
+	newer, err := a.cfg.Disk.ChangedAfter(j.Path, info, tree.Submitted)
+	if err != nil || !newer {
+		return err
+	}
+	// The ctime is also set by the removal of another hard link, by an earlier attempt of this job, and by a job
+	// of --after that reads the file. In those cases the record decides, if there is one.
+	switch r := info.Record; {
+	case r != nil && (info.Links > 1 || j.Attempts > 1 || len(tree.After) > 0):
+		newer = r.Archived.After(tree.Submitted) || info.ModTime.After(r.ModTime)
+	case info.Links > 1:
+		newer = info.ModTime.After(tree.Submitted)
+	}
+	if !newer {
+		return nil
+	}
+	return job.Errorf(job.ErrConflict, "%s was kept, since it was stored or changed after remove -r was given", j.Path)
 }
 
 // undelete brings a file back from the trash.

@@ -62,3 +62,16 @@ func TestUndeleteBringsBackTheLastRemovalWhateverTheClocksSaid(t *testing.T) {
 	testutil.Must(t, s.Undelete(s.path("a"), "", s.attempt(), nil))
 	s.wantContent("a", "second")
 }
+
+func TestChangedAfterAllowsForTheFileServersClock(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, 0, time.Hour} {
+		s := newSite(t)
+		s.store("a", "data")
+		s.wait(skew)
+		for ago, want := range map[time.Duration]bool{0: false, 30 * time.Minute: true} {
+			if got, err := s.ChangedAfter(s.path("a"), s.stat("a"), s.Now().Add(-ago)); err != nil || got != want {
+				t.Errorf("with clocks %v apart, for the time %v ago: got %v, %v", skew, ago, got, err)
+			}
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"gridms/mover/disk"
 	"gridms/queue/job"
@@ -16,6 +17,9 @@ type removeTree struct {
 	*Steward
 	tree    *job.Job
 	removal string // the removal's id, once remover has been called
+
+	movedTo  map[string]bool // the destinations of the moves that were submitted after the tree job
+	lastMove job.ID          // the newest move in movedTo
 }
 
 // remover begins the removal, or takes up the one that an earlier round or command left unfinished.
@@ -49,7 +53,38 @@ func (w *removeTree) list(ctx context.Context, found func(ledger.TreeEntry) erro
 	return err
 }
 
-func (*removeTree) prepare(context.Context, []ledger.TreeEntry) error { return nil }
+// prepare turns each name that was moved into the tree after the command was given into a problem. A member
+// refuses a file with a newer ctime, but the files of a moved directory keep their ctimes.
+func (w *removeTree) prepare(_ context.Context, batch []ledger.TreeEntry) error {
+	if err := w.readMoves(); err != nil {
+		return err
+	}
+	for i, e := range batch {
+		name := path.Join(w.tree.Path, e.Path)
+		for p := name; p != "/"; p = path.Dir(p) {
+			if w.movedTo[p] {
+				batch[i] = problem(e.Path, job.Errorf(job.ErrConflict, "%s was kept, since it was moved there after remove -r was given", name))
+			}
+		}
+	}
+	return nil
+}
+
+// readMoves brings w.movedTo up to date.
+func (w *removeTree) readMoves() error {
+	if w.movedTo == nil {
+		w.movedTo, w.lastMove = map[string]bool{}, w.tree.ID
+	}
+	return w.cfg.Queue.Read(func(v *ledger.View) {
+		ids := slices.DeleteFunc(v.Find(job.Filter{Kinds: []job.Kind{job.Move}}), func(id job.ID) bool { return id <= w.lastMove })
+		for _, move := range v.Jobs(ids) {
+			w.lastMove = max(w.lastMove, move.ID)
+			if job.Within(move.To, w.tree.Path) || job.Within(w.tree.Path, move.To) {
+				w.movedTo[move.To] = true
+			}
+		}
+	})
+}
 
 func (w *removeTree) finish(_ context.Context, listed ledger.TreeEntry) error {
 	dir := path.Join(w.tree.Path, listed.Path)

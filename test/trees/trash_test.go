@@ -195,3 +195,30 @@ func TestTheSizeOfTheTrashFollowsJobsPurgesAndExpiry(t *testing.T) {
 	s.As("ops").Run("trash", "--purge", s.Archive("lofar"), "--yes").Want(0)
 	wantSize("a purge", size{})
 }
+
+func TestRemoveKeepsWhatArrivesAfterTheCommand(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	file := func(name string) site.File { return s.Archive("lofar/" + name).Write([]byte(name)) }
+	root, old, replaced := s.Archive("lofar/set"), file("set/old"), file("set/replaced")
+	link, stored, source := s.Archive("lofar/set/link"), s.Archive("lofar/set/stored"), s.Pool.File("new").Write([]byte("new"))
+	testutil.Must(t, os.Link(old.Path, link.Path))
+	file("outside/moved")
+
+	s.DM.Arm("tree.list", site.Pause)
+	id := lofar.Submit("remove", "-r", root)
+	s.DM.Reach("tree.list")
+	lofar.Do("store", "--replace", source, replaced)
+	lofar.Do("store", "-p", source, stored)
+	lofar.Run("mv", s.Archive("lofar/outside"), s.Archive("lofar/set/dir")).Want(0)
+	s.DM.Kill()
+	s.DM.Release("tree.list")
+	s.DM.Restart() // the tree is listed again
+
+	lofar.Run("wait", id).Want(5, stored.Path, replaced.Path, "set/dir/moved", "after remove -r was given")
+	stored.Want([]byte("new"))
+	replaced.Want([]byte("new"))
+	s.Archive("lofar/set/dir/moved").Want([]byte("outside/moved"))
+	old.WantAbsent()
+	link.WantAbsent()
+	lofar.Run("remove", "-r", root).Want(0)
+}
