@@ -133,8 +133,6 @@ func (s *session) serve(r request) {
 		s.reply(reply{}, s.makeDir(r))
 	case verbSetDirAttrs:
 		s.reply(reply{}, s.setDirAttrs(r))
-	case verbRemoveDir:
-		s.reply(reply{}, s.removeDir(r.Path))
 	default:
 		s.reply(reply{}, fmt.Errorf("the agent knows no request %.40q", r.Verb))
 	}

@@ -54,9 +54,3 @@ func (c *Client) SetDirAttrs(dir string, mode fs.FileMode, mtime time.Time) erro
 	_, err := c.callNew(request{Verb: verbSetDirAttrs, Path: dir, Mode: mode, ModTime: mtime.Unix(), Nanos: mtime.Nanosecond()})
 	return err
 }
-
-// RemoveDir removes an empty directory, if it is there.
-func (c *Client) RemoveDir(dir string) error {
-	_, err := c.callNew(request{Verb: verbRemoveDir, Path: dir})
-	return err
-}

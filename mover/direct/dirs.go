@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridms/etc"
-	"gridms/queue/job"
 )
 
 const (
@@ -144,26 +143,4 @@ func (s *session) setDirAttrs(r request) error {
 		return classify("change its mode", err)
 	}
 	return s.syncing(func() error { return p.syncDirs(len(p.dirs)) })
-}
-
-func (s *session) removeDir(dir string) error {
-	p, err := openDir(s.options.Paths, dir)
-	if errors.Is(err, job.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer p.close()
-	if len(p.dirs) == 1 {
-		return ErrConfiguredDir
-	}
-	parent := p.dirs[len(p.dirs)-2]
-	err = etc.RetryEINTR(func() error { return unix.Unlinkat(parent, p.name(), unix.AT_REMOVEDIR) })
-	switch {
-	case errors.Is(err, unix.ENOENT):
-		return nil
-	case errors.Is(err, unix.ENOTEMPTY), errors.Is(err, unix.EEXIST):
-		return ErrNotEmpty
-	}
-	return classify("remove it", err)
 }

@@ -74,9 +74,3 @@ func CheckRegular(path string, mode uint32) error {
 
 // NotDir returns the job.ErrUsage for a path that should be a directory and is something else.
 func NotDir(path string) error { return job.Errorf(job.ErrUsage, "%s is not a directory", path) }
-
-// The reasons why a directory is not removed.
-var (
-	ErrNotEmpty      = job.Errorf(job.ErrConflict, "the directory is not empty")
-	ErrConfiguredDir = job.Errorf(job.ErrDenied, "a configured directory of the node is never removed")
-)

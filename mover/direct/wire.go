@@ -77,7 +77,6 @@ const (
 	verbEndListings verb = "endlistings"
 	verbMakeDir     verb = "makedir"
 	verbSetDirAttrs verb = "setdirattrs"
-	verbRemoveDir   verb = "removedir"
 )
 
 type request struct {

@@ -112,5 +112,4 @@ func (a *agentSession) setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time
 	return a.agent.SetDirAttrs(dir.path(), mode, mtime)
 }
 
-func (a *agentSession) removeDir(dir *route) error { return a.agent.RemoveDir(dir.path()) }
-func (a *agentSession) endListings()               { a.agent.EndListings() }
+func (a *agentSession) endListings() { a.agent.EndListings() }

@@ -21,12 +21,6 @@ func (c *Conn) SetDirAttrs(ctx context.Context, dir string, mode fs.FileMode, mt
 	return c.callOnDir(ctx, dir, func(s session, dir *route) error { return s.setDirAttrs(dir, mode, mtime) })
 }
 
-// RemoveDir removes an empty directory. A missing directory is success. A directory that is not empty
-// gives job.ErrConflict, and one of the node's Paths job.ErrDenied.
-func (c *Conn) RemoveDir(ctx context.Context, dir string) error {
-	return c.callOnDir(ctx, dir, session.removeDir)
-}
-
 // callOnDir is call for a directory, which unlike a file may not have a temporary name.
 func (c *Conn) callOnDir(ctx context.Context, dir string, do func(session, *route) error) error {
 	if _, err := job.CleanPath(dir); err != nil {

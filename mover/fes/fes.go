@@ -40,7 +40,6 @@ type session interface {
 	setAttrs(file *route, mode fs.FileMode, mtime time.Time) error
 	makeDir(dir *route, mode fs.FileMode) error
 	setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time) error
-	removeDir(dir *route) error
 
 	// list opens a directory, which needs no prepare. endListings closes all that list has opened.
 	list(dir *route) (dirReader, error)

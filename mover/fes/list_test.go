@@ -191,7 +191,6 @@ var treeSuite = []struct {
 			wantError(t, c.List(t.Context(), dir, func(Entry) error { return nil }), code)
 			wantError(t, c.MakeDir(t.Context(), dir, 0o755), code)
 			wantError(t, c.SetDirAttrs(t.Context(), dir, 0o700, longAgo), code)
-			wantError(t, c.RemoveDir(t.Context(), dir), code)
 		}
 		wantError(t, c.SetAttrs(t.Context(), s.path("link/file"), 0o600, longAgo), job.ErrDenied)
 		wantError(t, c.SetAttrs(t.Context(), s.path("real"), 0o600, longAgo), job.ErrUsage)
@@ -203,10 +202,9 @@ var treeSuite = []struct {
 
 		configured := s.node.Paths[0]
 		testutil.Must(t, c.MakeDir(t.Context(), configured, 0o755))
-		wantError(t, c.RemoveDir(t.Context(), configured), job.ErrDenied, "never removed")
 	}},
 
-	{"a read-only directory is made, filled, opened again and removed", func(t *testing.T, s *site, c *Conn) {
+	{"a read-only directory is made, filled and opened again", func(t *testing.T, s *site, c *Conn) {
 		ctx, dir := t.Context(), s.path("new/dir")
 		testutil.Must(t, c.MakeDir(ctx, dir, 0o500))
 		testutil.Equal(t, "the new directory's mode", testutil.Value(os.Stat(dir)).Mode(), fs.ModeDir|0o700)
@@ -219,9 +217,6 @@ var treeSuite = []struct {
 
 		testutil.Must(t, c.MakeDir(ctx, dir, 0o500))
 		testutil.Must(t, s.write(c, "new/dir/b", nil))
-		wantError(t, c.RemoveDir(ctx, dir), job.ErrConflict, "not empty")
-		testutil.Must(t, errors.Join(c.Remove(ctx, dir+"/a"), c.Remove(ctx, dir+"/b"), c.RemoveDir(ctx, dir), c.RemoveDir(ctx, dir)))
-		wantNoFile(t, dir)
 	}},
 
 	{"an mtime before 1970 is kept or refused", func(t *testing.T, s *site, c *Conn) {

@@ -140,26 +140,3 @@ func (s *sftpSession) setstat(r *route, mode fs.FileMode, mtime time.Time) error
 	}
 	return classify("change its mode and mtime", s.sftp.Do(sftp3.Setstat(r.path(), mode, time.Now(), mtime)).Err)
 }
-
-func (s *sftpSession) removeDir(dir *route) error {
-	if !dir.exists() {
-		return nil
-	}
-	if err := dir.checkDir(); err != nil {
-		return err
-	}
-	if len(dir.levels) == 1 {
-		return direct.ErrConfiguredDir
-	}
-	err := s.sftp.Do(sftp3.Rmdir(dir.path())).Err
-	switch {
-	case errors.Is(err, sftpwire.NoSuchFile):
-		return nil
-	case errors.Is(err, sftpwire.Failure): // SFTP 3 has no code for "not empty", so look inside
-		defer s.endListings()
-		if r, err := s.list(dir); err == nil && len(r.page.Entries) > 0 {
-			return direct.ErrNotEmpty
-		}
-	}
-	return classify("remove it", err)
-}

@@ -72,9 +72,6 @@ func Mkdir(path string, mode fs.FileMode) Request {
 	return request(sftpwire.TypeMkdir, path, sftpwire.HasMode, uint32(mode.Perm()))
 }
 
-// Rmdir removes an empty directory.
-func Rmdir(path string) Request { return request(sftpwire.TypeRmdir, path) }
-
 // Opendir asks for a Handle to list a directory, following symbolic links.
 func Opendir(path string) Request { return request(sftpwire.TypeOpendir, path) }
 
