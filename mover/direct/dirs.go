@@ -105,14 +105,15 @@ func (s *session) makeDir(r request) error {
 		return err
 	}
 	defer p.close()
-	if len(levels) > 1 {
-		err := etc.RetryEINTR(func() error { return unix.Mkdirat(p.dir(), p.name(), uint32(r.Mode.Perm()|etc.OwnerAll)) })
-		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return classify("make the directory", err)
-		}
-		if err := p.descend(p.path(), true); err != nil {
-			return err
-		}
+	if len(levels) == 1 {
+		return nil // a configured directory keeps its mode
+	}
+	err = etc.RetryEINTR(func() error { return unix.Mkdirat(p.dir(), p.name(), uint32(r.Mode.Perm()|etc.OwnerAll)) })
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return classify("make the directory", err)
+	}
+	if err := p.descend(p.path(), true); err != nil {
+		return err
 	}
 	f, info, err := p.openDeepestDir("open it")
 	if err != nil {
@@ -131,6 +132,9 @@ func (s *session) setDirAttrs(r request) error {
 		return err
 	}
 	defer p.close()
+	if len(p.dirs) == 1 {
+		return nil // a configured directory keeps its mode and mtime
+	}
 	f, info, err := p.openDeepestDir("open it")
 	if err != nil {
 		return err

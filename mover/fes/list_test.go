@@ -201,7 +201,11 @@ var treeSuite = []struct {
 		wantError(t, c.SetDirAttrs(t.Context(), s.path("none"), 0o700, longAgo), job.ErrNotFound)
 
 		configured := s.node.Paths[0]
-		testutil.Must(t, c.MakeDir(t.Context(), configured, 0o755))
+		testutil.Must(t, os.Chmod(configured, 0o550))
+		defer os.Chmod(configured, 0o755)
+		before = testutil.Value(os.Stat(configured))
+		testutil.Must(t, errors.Join(c.MakeDir(t.Context(), configured, 0o755), c.SetDirAttrs(t.Context(), configured, 0o777, longAgo)))
+		wantAttrs(t, configured, before.Mode(), before.ModTime())
 	}},
 
 	{"a read-only directory is made, filled and opened again", func(t *testing.T, s *site, c *Conn) {

@@ -26,6 +26,9 @@ func (r *route) path() string   { return r.levels[len(r.levels)-1] }
 func (r *route) dirs() []string { return r.levels[:len(r.levels)-1] }
 func (r *route) exists() bool   { return r.found == len(r.levels) }
 
+// isConfigured reports whether the route ends in one of the node's configured directories.
+func (r *route) isConfigured() bool { return len(r.levels) == 1 }
+
 // child returns the route to p, which is a name in the directory in which r ends.
 func (r *route) child(p string) *route { return &route{levels: append(slices.Clip(r.levels), p)} }
 

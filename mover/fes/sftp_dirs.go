@@ -113,7 +113,7 @@ func (s *sftpSession) makeDir(dir *route, mode fs.FileMode) error {
 			return s.explainWriteError(dir, "make the directory", 0, cmp.Or(refused, errors.New("the new directory has vanished")))
 		}
 	}
-	if err := dir.checkDir(); err != nil {
+	if err := dir.checkDir(); err != nil || dir.isConfigured() {
 		return err
 	}
 	if has := *dir.deepest.Mode; has&etc.OwnerAll != etc.OwnerAll {
@@ -123,7 +123,7 @@ func (s *sftpSession) makeDir(dir *route, mode fs.FileMode) error {
 }
 
 func (s *sftpSession) setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time) error {
-	if err := dir.checkDir(); err != nil {
+	if err := dir.checkDir(); err != nil || dir.isConfigured() {
 		return err
 	}
 	if err := s.setstat(dir, etc.PreservedDirMode(mode, *dir.deepest.Mode), mtime); err != nil {

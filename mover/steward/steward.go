@@ -38,6 +38,10 @@ type Config struct {
 	// AuditRemoval, unless nil, does the same for a directory that is about to be removed.
 	AuditRemoval func(details ...any) error
 
+	// IsTopDirectory, unless nil, reports whether dir is one of the configured paths of a user or a group.
+	// "store -r" leaves the mode and mtime of such a directory alone.
+	IsTopDirectory func(dir string) bool
+
 	// Hook is as in mover.Config.
 	Hook func(step string) error
 

@@ -103,5 +103,9 @@ func (w storeTree) makeDirectory(dir *ledger.TreeEntry) error {
 }
 
 func (w storeTree) finish(_ context.Context, dir ledger.TreeEntry) error {
-	return w.cfg.Disk.SetDirAttrs(path.Join(w.tree.Path, dir.Path), finalMode(w.tree, dir), dir.ModTime.Time())
+	dest := path.Join(w.tree.Path, dir.Path)
+	if w.cfg.IsTopDirectory != nil && w.cfg.IsTopDirectory(dest) {
+		return nil
+	}
+	return w.cfg.Disk.SetDirAttrs(dest, finalMode(w.tree, dir), dir.ModTime.Time())
 }
