@@ -152,7 +152,9 @@ func (a *attempt) countMove(ctx context.Context, from, to string) error {
 	count := &ledger.CountMove{Attempt: a.job.Attempt(), Shifts: ledger.Shifts{}}
 	if basis.NeedsCount(from, to) {
 		for e, err := range a.cfg.Disk.TreeWithoutRecords(ctx, from) {
-			if err := cmp.Or(err, e.Err); err != nil {
+			if errors.Is(e.Err, job.ErrNotFound) {
+				continue
+			} else if err := cmp.Or(err, e.Err); err != nil {
 				return err
 			}
 			if e.Mode.IsRegular() {

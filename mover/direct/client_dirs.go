@@ -5,10 +5,13 @@ import (
 	"time"
 )
 
+// Vanished is the Kind of a DirEntry whose name was gone when the agent came to stat it.
+const Vanished uint32 = 0
+
 // A DirEntry is one name in a directory, as the node reports it. The name has not been checked.
 type DirEntry struct {
 	Name string
-	Kind uint32 // unix.S_IFREG, or another type of st_mode
+	Kind uint32 // unix.S_IFREG, another type of st_mode, or Vanished
 	Info
 }
 

@@ -76,12 +76,14 @@ func (l *listing) nextPage() (entries []entry, more bool, err error) {
 		l.unsent = l.unsent[1:]
 		var info unix.Stat_t
 		err := etc.RetryEINTR(func() error { return unix.Fstatat(int(l.dir.Fd()), name, &info, unix.AT_SYMLINK_NOFOLLOW) })
-		if errors.Is(err, unix.ENOENT) {
-			continue // the file was removed after its name was read
-		} else if err != nil {
+		switch {
+		case errors.Is(err, unix.ENOENT): // the name may have been that of a directory, which now has another
+			entries = append(entries, entry{[]byte(name), attrs{Kind: Vanished}})
+		case err != nil:
 			return nil, false, err
+		default:
+			entries = append(entries, entry{[]byte(name), attrsOf(info)})
 		}
-		entries = append(entries, entry{[]byte(name), attrsOf(info)})
 		room -= entryOverhead + len(name)*4/3 // the name is sent in base64
 	}
 	return entries, true, nil

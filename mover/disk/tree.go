@@ -32,7 +32,7 @@ type TreeEntry struct {
 	Info
 
 	// Err says that Path could not be read, so that the listing lacks Path or some of what is below it.
-	// Info is then zero.
+	// Info is then zero. Err is job.ErrNotFound if Path was moved or removed after its name was read.
 	Err error
 }
 
@@ -190,13 +190,13 @@ func (l *treeListing) describe(at *place, buffer []byte) (Info, error) {
 	return at.describeWithRecord(st)
 }
 
-// emit yields e, unless e.Err says that e.Path has gone. It returns e.Err if that is about the whole disk.
+// emit yields e. It returns e.Err if that is about the whole disk.
 func (l *treeListing) emit(e TreeEntry) error {
 	if e.Err != nil {
-		if missing(e.Err) || errors.Is(e.Err, job.ErrNotFound) {
-			return nil
-		}
 		err := e.Err
+		if missing(err) || errors.Is(err, job.ErrNotFound) { // it may be a directory that now has another name
+			err = job.Errorf(job.ErrNotFound, "%s was moved or removed while its directory was listed", e.Path)
+		}
 		explain(&err, "read", e.Path)
 		if errors.Is(err, job.ErrUnavailable) {
 			return err

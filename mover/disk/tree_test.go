@@ -78,6 +78,20 @@ func TestATreeReportsADirectoryThatIsMovedBeforeItIsReached(t *testing.T) {
 	testutil.Equal(t, "what is reported as missed", fmt.Sprint(missed), "[sub]")
 }
 
+func TestATreeReportsANameThatVanishesBeforeItsStat(t *testing.T) {
+	s := newSite(t)
+	s.plantAll("top/moved/a")
+	dir := testutil.Value(s.openDirectory(s.path("top")))
+	defer dir.close()
+	var got error
+	l := treeListing{disk: s.Disk, yield: func(e TreeEntry, _ error) bool {
+		got = e.Err
+		return true
+	}}
+	testutil.Must(t, l.listNames(t.Context(), dir, s.path("top"), []string{"sub"}))
+	wantCode(t, "the entry of the old name", got, job.ErrNotFound)
+}
+
 func TestATreeOfOneLargeDirectoryTakesFlatMemoryAndCanBeCancelled(t *testing.T) {
 	const files, mostBytes = 20_000, 1 << 20 // the names alone take 4 MB
 	s := newSite(t)

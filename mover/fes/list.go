@@ -25,6 +25,13 @@ type Entry struct {
 	// Err, unless nil, says why the entry cannot be copied, and names NODE:PATH. The entry is a link, a
 	// special file, a name that GridMS reserves, or a directory that cannot be listed to its end.
 	Err error
+
+	// Vanished says that the name was moved or removed while its directory was read. Err is set too.
+	Vanished bool
+
+	// SetAsideBy, unless 0, is the store whose --delete-source gave the file this temporary name. Err is set too,
+	// because the file may be the only copy of a source that has changed.
+	SetAsideBy job.ID
 }
 
 // List calls visit for the directory dir and for everything below it, in bounded memory. A directory comes
@@ -90,10 +97,16 @@ func (l *lister) examine(dir *route, e direct.DirEntry, depth int) error {
 	if e.Name == "" || e.Name == "." || e.Name == ".." || strings.ContainsAny(e.Name, "/\x00") {
 		return job.Errorf(job.ErrDenied, "the node lists %.300q in %q, which cannot be the name of a file", e.Name, dir.path())
 	}
-	if _, temporary := job.ParseTempName(e.Name); temporary && e.Kind == syscall.S_IFREG {
-		return nil
-	}
 	p := path.Join(dir.path(), e.Name)
+	switch attempt, temporary := job.ParseTempName(e.Name); {
+	case temporary && e.Kind == syscall.S_IFREG && attempt.N == 0:
+		return l.report(p, Entry{SetAsideBy: attempt.Job, Err: job.Errorf(job.ErrConflict,
+			"job %d set this source aside for --delete-source, and it may be the only copy; give it its name back, or delete it", attempt.Job)})
+	case temporary && (e.Kind == syscall.S_IFREG || e.Kind == direct.Vanished):
+		return nil
+	case e.Kind == direct.Vanished:
+		return l.report(p, Entry{Vanished: true, Err: job.Errorf(job.ErrNotFound, "it was moved or removed while its directory was listed")})
+	}
 	if _, err := job.CleanPath(p); err != nil {
 		return l.report(p, Entry{IsDir: e.Kind == syscall.S_IFDIR, Err: err})
 	}

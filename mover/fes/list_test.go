@@ -118,7 +118,7 @@ var treeSuite = []struct {
 	}},
 
 	{"what cannot be copied is named, and the rest is listed", func(t *testing.T, s *site, c *Conn) {
-		for _, name := range []string{"good/file", "closed/file", "unsearchable/file", ".gridms-notes", ".gridms-1-1.tmp/file"} {
+		for _, name := range []string{"good/file", "closed/file", "unsearchable/file", ".gridms-notes", ".gridms-7-0.tmp", ".gridms-1-1.tmp/file"} {
 			put(t, s.path(name), nil)
 		}
 		testutil.Must(t, errors.Join(os.Symlink("good", s.path("link")), syscall.Mkfifo(s.path("fifo"), 0o600)))
@@ -129,7 +129,7 @@ var treeSuite = []struct {
 		found := s.mustList(c, "")
 		for name, code := range map[string]job.Code{
 			"link": job.ErrDenied, "fifo": job.ErrUsage, "closed": job.ErrDenied, "unsearchable": job.ErrDenied,
-			".gridms-notes": job.ErrDenied, ".gridms-1-1.tmp": job.ErrDenied,
+			".gridms-notes": job.ErrDenied, ".gridms-1-1.tmp": job.ErrDenied, ".gridms-7-0.tmp": job.ErrConflict,
 		} {
 			wantError(t, found[name].Err, code, "pool01:"+s.path(name))
 			delete(found, name)
@@ -233,6 +233,30 @@ var treeSuite = []struct {
 			wantError(t, err, job.ErrImpossible, "before 1970")
 		}
 	}},
+}
+
+func TestAgentReportsANameThatVanishesBeforeItsStat(t *testing.T) {
+	s := realNode(t, transportDirect)
+	const n = 200 // the agent reads these names at once, and sends them in two pages
+	for i := range n {
+		testutil.Must(t, os.MkdirAll(s.path(fmt.Sprintf("top/%0250d", i)), 0o755))
+	}
+	var missed, vanished int
+	testutil.Must(t, s.conn().List(t.Context(), s.path("top"), func(e Entry) error {
+		if e.Vanished {
+			vanished++
+		}
+		if errors.Is(e.Err, job.ErrNotFound) {
+			missed++
+		}
+		for i := 0; e.Path == "." && i < n; i++ {
+			testutil.Must(t, os.Rename(s.path(fmt.Sprintf("top/%0250d", i)), s.path(fmt.Sprint(i))))
+		}
+		return nil
+	}))
+	if missed != n || vanished == 0 {
+		t.Errorf("%d of %d moved directories are reported, %d of them as vanished", missed, n, vanished)
+	}
 }
 
 func TestListingCutShortIsAnError(t *testing.T) {

@@ -32,6 +32,9 @@ func (w storeTree) list(ctx context.Context, found func(ledger.TreeEntry) error)
 			e.Kind = ledger.DirectoryEntry
 		}
 		if listed.Err != nil {
+			if w.isDeletedSource(e.Path, listed) {
+				return nil
+			}
 			return found(problem(e.Path, listed.Err))
 		}
 		if err := w.checkName(e.Path); isFinal(err) {
@@ -41,6 +44,23 @@ func (w storeTree) list(ctx context.Context, found func(ledger.TreeEntry) error)
 		}
 		return found(e)
 	})
+}
+
+// isDeletedSource reports whether listed, an entry at rel that has an error, is only a trace of a --delete-source
+// that is under way or has succeeded. If the queue cannot be read, it reports false.
+func (w storeTree) isDeletedSource(rel string, listed fes.Entry) bool {
+	if listed.Vanished {
+		known, _ := w.cfg.Queue.TreeHasFile(w.tree.ID, rel)
+		return known && w.tree.DeleteSource
+	}
+	if listed.SetAsideBy == 0 {
+		return false
+	}
+	store, err := w.cfg.Queue.Job(listed.SetAsideBy)
+	if err != nil || !store.DeleteSource || store.FES != w.tree.FES || path.Dir(store.FESPath) != path.Join(w.tree.FESPath, path.Dir(rel)) {
+		return false
+	}
+	return store.Wait == job.ForDeletion || store.State == job.Done && store.Note == "" // a note says why a source was kept
 }
 
 // checkName applies the rules for a single store's destination to the file at rel. A name that is not

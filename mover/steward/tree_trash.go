@@ -33,6 +33,9 @@ func (w *removeTree) remover() (by disk.Remover, err error) {
 func (w *removeTree) list(ctx context.Context, found func(ledger.TreeEntry) error) error {
 	var opened string
 	err := w.listDisk(ctx, w.tree.Path, func(e ledger.TreeEntry) error {
+		if e.Err != nil && e.Err.Code == job.ErrNotFound {
+			return nil // the name has gone; if it has moved inside the tree, finish finds a directory that is not empty
+		}
 		by, err := w.remover()
 		if err != nil {
 			return err

@@ -1,7 +1,10 @@
 package trees
 
 import (
+	"errors"
 	"flag"
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -134,4 +137,32 @@ func TestAPoolThatIsLostInTheListingLeavesNoSetThatLooksComplete(t *testing.T) {
 	s.Pool.Link.Thaw()
 	wantWhole(t, call.Wait(), len(files))
 	wantSame(t, archived, snapshotTree(t, source))
+}
+
+func TestASourceThatStaysSetAsideFailsAStore(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	source, archived := s.Pool.File("obs"), s.Archive("lofar/obs")
+	s.Pool.File("obs/b").Write([]byte("b"))
+	s.DM.Arm("store.delete-aside", site.Pause)
+	id := lofar.Submit("store", "--delete-source", s.Pool.File("obs/a").Write([]byte("a")), s.Archive("lofar/a"))
+	s.DM.Reach("store.delete-aside")
+	lofar.Run("store", "-r", source, archived).Want(0) // the job is still deleting its source
+
+	// The source changes under its temporary name, and another file takes its name.
+	aside := s.Pool.File(fmt.Sprintf("obs/.gridms-%v-0.tmp", id)).Write([]byte("the only copy"))
+	s.Pool.File("obs/a").Write([]byte("another"))
+	s.DM.Release("store.delete-aside")
+	lofar.Start("wait", id).Wait()
+	lofar.Run("store", "-r", source, archived).Want(5, aside.Path, "may be the only copy")
+	aside.Want([]byte("the only copy"))
+}
+
+func TestAStoreLeavesAUsersTopDirectoryAsItIs(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	source, top := s.Pool.File("obs"), s.Archive("lofar")
+	s.Pool.File("obs/a").Write([]byte("a"))
+	s.Archive("lofar/other").Write([]byte("other"))
+	testutil.Must(t, errors.Join(os.Chmod(source.Path, 0o777), os.Chmod(top.Path, 0o750)))
+	lofar.Run("store", "-r", source, top).Want(0)
+	testutil.Equal(t, "the mode", testutil.Value(os.Stat(top.Path)).Mode().Perm(), 0o750)
 }
