@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"maps"
 	"os"
@@ -325,6 +326,63 @@ func TestListingRefusesWhatNoDirectoryHolds(t *testing.T) {
 			t.Errorf("got %v, want an error that says %q", err, words)
 		}
 	}
+}
+
+func TestSFTPListingNoticesWhatOpenSSHLeavesOut(t *testing.T) {
+	t.Parallel()
+	dir := func(name string, links int) []any {
+		const flags = sftpwire.HasSize | sftpwire.HasMode | sftpwire.HasTimes
+		return []any{name, fmt.Sprintf("drwxr-xr-x %4d root root", links), flags, uint64(0), uint32(syscall.S_IFDIR | 0o755), uint32(1), uint32(1)}
+	}
+	dot, dotDot, a, b := dir(".", 2), dir("..", 9), regularFile("a"), regularFile("b")
+	for name, test := range map[string]struct {
+		passes       [2][]any
+		found, fault string
+	}{
+		"an error in the first pass":  {[2][]any{{dot, dotDot, a}, {dot, dotDot, a, b}}, ". a b", ""},
+		"an error in the second pass": {[2][]any{{dot, dotDot, a, b}, {a}}, ". a b", ""},
+		"nothing at first":            {[2][]any{nil, {dot, dotDot, a}}, ". a", ""},
+		"an unreadable directory":     {[2][]any{}, ".", "incomplete"},
+		"an early end":                {[2][]any{{a, dot}, {a, dot}}, ". a", "incomplete"},
+		"a hidden subdirectory":       {[2][]any{{dir(".", 3), dotDot, a}, {dir(".", 3), dotDot, a}}, ". a", "0 of its 1 subdirectories"},
+		"links that are not counted":  {[2][]any{{dir(".", 1), dotDot}, {dir(".", 1), dotDot}}, ".", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var opened int
+			var unsent []any
+			s := oddNode(t, quirks{extensions: []string{fsyncExtension}, request: func(p packet) packet {
+				switch names := unsent; {
+				case p.kind() == sftpwire.TypeOpendir:
+					unsent, opened = test.passes[opened], opened+1
+				case p.kind() == sftpwire.TypeReaddir && names == nil:
+					return p.status(uint32(sftpwire.EOF))
+				case p.kind() == sftpwire.TypeReaddir:
+					unsent = nil
+					return p.names(uint32(len(names)), names...)
+				}
+				return nil
+			}})
+			found := s.mustList(s.conn(), "")
+			testutil.Equal(t, "the entries", strings.Join(slices.Sorted(maps.Keys(found)), " "), test.found)
+			if err := found["."].Err; (err == nil) != (test.fault == "") || !strings.Contains(fmt.Sprint(err), test.fault) {
+				t.Errorf("got %v, want an error that says %q", err, test.fault)
+			}
+		})
+	}
+}
+
+func TestOpenSSHGivesWhatTheChecksOfAListingNeed(t *testing.T) {
+	s := realNode(t, transportSFTP)
+	put(t, s.path("top/sub/file"), nil)
+	testutil.Must(t, s.conn().callOnDir(t.Context(), s.path("top"), func(open session, dir *route) error {
+		l := sftpListing{session: open.(*sftpSession), dir: dir, seed: maphash.MakeSeed()}
+		defer open.endListings()
+		testutil.Must(t, l.open())
+		_, err := l.read()
+		links := int(testutil.Value(os.Stat(dir.path())).Sys().(*syscall.Stat_t).Nlink)
+		testutil.Equal(t, "the pass", l.pass, listingPass{handle: l.pass.handle, ended: true, dots: 2, links: links, subdirectories: 1})
+		return err
+	}))
 }
 
 func TestSFTPListingClosesEveryDirectory(t *testing.T) {

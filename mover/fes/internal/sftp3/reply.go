@@ -21,6 +21,7 @@ type Reply struct {
 // A Name is one entry of a directory, exactly as the server sent it.
 type Name struct {
 	Name  string
+	Long  string // the line that ls -l would print
 	Attrs sftpwire.Attrs
 }
 
@@ -86,9 +87,7 @@ func decodeStatus(d *sftpwire.Decoder) error {
 
 func decodeNames(d *sftpwire.Decoder) (names []Name) {
 	for count := d.Uint32(); count > 0 && !d.Bad; count-- {
-		name := d.Text()
-		d.Bytes() // the line that ls -l would print
-		names = append(names, Name{name, d.Attrs()})
+		names = append(names, Name{d.Text(), d.Text(), d.Attrs()})
 	}
 	return names
 }
