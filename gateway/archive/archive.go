@@ -6,6 +6,8 @@ package archive
 import (
 	"context"
 	"net/netip"
+	"path"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -58,6 +60,19 @@ func (a *Archive) Reload(cfg Config) error {
 	}
 	a.site.Store(newSite(cfg, a.site.Load()))
 	return nil
+}
+
+// IsTopDirectory reports whether dir is one of the configured paths of a user or a group.
+func (a *Archive) IsTopDirectory(dir string) bool {
+	s := a.site.Load()
+	var tops []string
+	for _, u := range s.users {
+		tops = append(tops, u.Paths...)
+	}
+	for _, g := range s.groups {
+		tops = append(tops, g.Paths...)
+	}
+	return slices.ContainsFunc(tops, func(top string) bool { return path.Clean(top) == dir })
 }
 
 // A Caller is an authenticated user. Its rights are looked up at each use. It is safe for concurrent use.

@@ -208,13 +208,13 @@ func (d *daemon) open() error {
 		KeepFree:     cfg.Disk.KeepFree,
 		StallTimeout: cfg.Mover.StallTimeout.D(), SyncTimeout: cfg.Mover.SyncTimeout.D(),
 	})
-	d.steward = steward.New(steward.Config{
-		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, AuditPurges: d.audit.Purges,
-		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(), AuditRemoval: d.audit.Removal, Hook: hook,
-	})
 	if d.archive, err = archive.New(cfg.rights(), d.queue, shared, d.mover); err != nil {
 		return err
 	}
+	d.steward = steward.New(steward.Config{
+		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, AuditPurges: d.audit.Purges,
+		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(), AuditRemoval: d.audit.Removal, IsTopDirectory: d.archive.IsTopDirectory, Hook: hook,
+	})
 	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
 		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: d.audit.Logger(), DurableAudit: d.audit.Durably,
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
