@@ -50,6 +50,7 @@ type chooser struct {
 	newest  choice      // without From, unless earlier is true
 	earlier bool        // newest is from a choiceMemo
 	gone    []time.Time // when dir itself was removed
+	last    time.Time   // the time of the newest label
 
 	// busy holds the periods in which names were removed. It has one element for each second that has a removal,
 	// so that its size does not grow with the number of files.
@@ -77,6 +78,9 @@ func (c *chooser) addMemo(m memo) {
 // add takes note of one removed name. isDir says that the name is c.dir itself.
 func (c *chooser) add(l label, isDir bool) {
 	c.markBusy(mannerOf(l), period{l.Removed, l.Removed})
+	if l.Removed.After(c.last) {
+		c.last = l.Removed
+	}
 	if isDir {
 		c.gone = append(c.gone, l.Removed)
 	}

@@ -23,8 +23,11 @@ type memo struct {
 	// Gone says that the directory itself was removed, and not only something in it.
 	Gone bool `json:"gone,omitempty"`
 
-	// Choice is set in a memo of the kind choiceMemo.
-	Choice *choice `json:"choice,omitempty"`
+	// These are set in a memo of the kind choiceMemo. Job is as in Undeleter. Until is the time of the newest
+	// removal below the directory when the choice was made.
+	Choice *choice   `json:"choice,omitempty"`
+	Job    string    `json:"job,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
 
 	Format int `json:"format"`
 

@@ -18,13 +18,15 @@ import (
 )
 
 // An Undeletion undoes the newest removal of a directory. The caller calls MakeDirectories, undeletes each entry
-// that Files yields, and then calls FinishDirectory for each directory, deepest first. After any interruption, a new Undeletion of the same directory chooses
-// the same removal, and does what is missing. Its memory grows with the number of directories, but not of files.
+// that Files yields, and then calls FinishDirectory for each directory, deepest first. After any interruption, a new
+// Undeletion for the same job does what is missing. Its memory grows with the number of directories, but not of files.
 type Undeletion struct {
 	disk   *Disk
 	dir    string
 	chosen choice
-	since  time.Time // if not zero, whatever was removed from then on is undeleted too
+
+	// If since is not zero, whatever was removed from since to until, both included, is undeleted too.
+	since, until time.Time
 
 	unfinished map[string]*formerDir // what FinishDirectory has read, or nil
 	left       int
@@ -34,38 +36,60 @@ type Undeletion struct {
 // It is known after MakeDirectories or FinishDirectory.
 func (u *Undeletion) Left() int { return u.left }
 
+// An Undeleter is the job for which PlanUndelete chooses a removal.
+type Undeleter struct {
+	Job   string    // tells the job from every other, also from those of a rebuilt cluster
+	Since time.Time // if not zero, whatever was removed from then on is undeleted too
+
+	// HasChosen says that an earlier PlanUndelete for Job has succeeded.
+	HasChosen bool
+}
+
 // PlanUndelete chooses the newest removal of dir, and notes the choice in the trash. docs/trash.md gives the rules.
-// If nothing was removed at or below dir, it gives job.ErrNotFound.
-func (d *Disk) PlanUndelete(ctx context.Context, dir string, since time.Time) (_ *Undeletion, err error) {
+// Each later call for the same job makes the same choice, whatever has been removed since. If nothing was removed
+// at or below dir, or if the job's choice has left the trash, PlanUndelete gives job.ErrNotFound.
+func (d *Disk) PlanUndelete(ctx context.Context, dir string, by Undeleter) (_ *Undeletion, err error) {
 	defer explain(&err, "undelete", dir)
 	dir, relative, err := d.confine(dir)
 	if err != nil {
 		return nil, err
 	}
-	u, c := &Undeletion{disk: d, dir: dir, since: since}, chooser{dir: relative}
+	u, c := &Undeletion{disk: d, dir: dir, since: by.Since}, chooser{dir: relative}
+	var own *memo
 	unreadable, err := u.scan(ctx, func(files []Entry, memos []memo) error {
 		for _, e := range files {
 			c.addFile(e.label)
 		}
 		for _, m := range memos {
 			c.addMemo(m)
+			if m.Choice != nil && m.Job == by.Job && (own == nil || m.Until.Before(own.Until)) {
+				own = &m
+			}
 		}
 		return nil
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case own != nil:
+		u.chosen, u.until = *own.Choice, own.Until
+		return u, nil
+	case by.HasChosen:
+		return nil, cmp.Or[error](unreadable, job.Errorf(job.ErrNotFound, "the removal of %s that this job was undoing has expired or was purged", dir))
 	}
 	var found bool
 	if u.chosen, found = c.choose(); !found {
 		return nil, cmp.Or[error](unreadable, job.Errorf(job.ErrNotFound, "the trash holds nothing that was removed from the directory %s", dir))
 	}
-	if c.earlier {
-		return u, nil
+	if !c.earlier {
+		if err := d.EndRemoval(dir); err != nil {
+			return nil, err
+		}
 	}
-	if err := d.EndRemoval(dir); err != nil {
-		return nil, err
-	}
-	_, err = d.saveMemo(choiceMemo, memo{Label: label{Path: relative, Removed: u.chosen.To.Add(-clockSkew)}, Choice: &u.chosen})
+	u.until = c.last
+	_, err = d.saveMemo(choiceMemo, memo{
+		Label: label{Path: relative, Removed: u.chosen.To.Add(-clockSkew)}, Choice: &u.chosen, Job: by.Job, Until: u.until,
+	})
 	return u, err
 }
 
@@ -90,7 +114,7 @@ func (u *Undeletion) scan(ctx context.Context, visit func([]Entry, []memo) error
 }
 
 func (u *Undeletion) includes(l label) bool {
-	return u.chosen.includes(l) || !u.since.IsZero() && !l.Removed.Before(u.since)
+	return u.chosen.includes(l) || !u.since.IsZero() && !l.Removed.Before(u.since) && !l.Removed.After(u.until)
 }
 
 // wanted returns the entries to undelete among files: for each path, the newest one of the chosen removal. For a

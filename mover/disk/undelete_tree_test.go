@@ -92,10 +92,15 @@ func (s *site) wait(d time.Duration) {
 }
 
 // undeleteTree does what a tree job does, but stops after the given number of files and directories, unless that is negative.
-func (s *site) undeleteTree(top string, since time.Time, steps int) (failures error) {
+func (s *site) undeleteTree(top string, since time.Time, steps int) error {
+	s.t.Helper()
+	return s.undeleteTreeFor(Undeleter{Job: randomText(), Since: since}, top, steps)
+}
+
+func (s *site) undeleteTreeFor(by Undeleter, top string, steps int) (failures error) {
 	s.t.Helper()
 	ctx := s.t.Context()
-	u, err := s.PlanUndelete(ctx, s.path(top), since)
+	u, err := s.PlanUndelete(ctx, s.path(top), by)
 	if err != nil {
 		return err
 	}
@@ -349,5 +354,23 @@ func TestAPurgeAtAnyStepOfAnUndeleteGivesNoFalseSuccess(t *testing.T) {
 		if purged, err := s.Purge(listed); purged || err != nil {
 			t.Errorf("a second purge gave %v, %v", purged, err)
 		}
+	}
+}
+
+func TestAJobKeepsItsChoiceOfRemoval(t *testing.T) {
+	for _, since := range []time.Time{{}, time.Now().Add(-time.Hour)} {
+		s, by := newSite(t), Undeleter{Job: "7", Since: since}
+		s.store("d/a", "a")
+		s.removeTree("d")
+		testutil.Must(t, s.undeleteTreeFor(by, "d", 0))
+		s.wait(time.Minute)
+		s.store("d/b", "on purpose")
+		s.removeTree("d")
+
+		by.HasChosen = true
+		testutil.Must(t, s.undeleteTreeFor(by, "d", -1))
+		s.wantContent("d/a", "a")
+		testutil.Equal(t, "the trash", strings.Join(s.trashed(), ","), "on purpose")
+		wantCode(t, "a job whose choice has gone", s.undeleteTreeFor(Undeleter{Job: "8", HasChosen: true}, "d", -1), job.ErrNotFound)
 	}
 }

@@ -131,7 +131,9 @@ type undeleteTree struct {
 
 func (w *undeleteTree) choose(ctx context.Context) (err error) {
 	if w.plan == nil {
-		w.plan, err = w.cfg.Disk.PlanUndelete(ctx, w.tree.Path, w.tree.Since)
+		w.plan, err = w.cfg.Disk.PlanUndelete(ctx, w.tree.Path, disk.Undeleter{
+			Job: fmt.Sprintf("%d-%d", w.tree.ID, w.tree.Submitted.UnixMicro()), Since: w.tree.Since, HasChosen: w.tree.Tree.Directories > 0,
+		})
 	}
 	return err
 }
