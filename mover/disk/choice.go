@@ -63,6 +63,11 @@ func (c *chooser) addFile(l label) { c.add(l, false) }
 
 func (c *chooser) addMemo(m memo) {
 	switch {
+	case m.kind == purgedMemo:
+		// What was purged must not look like a pause, or let an older removal seem the newest. It never counts
+		// as the removal of the whole directory, which would win over every later removal inside the directory.
+		c.noteRemoval(m.Label)
+		c.consider(choice{By: mannerOf(m.Label), To: m.Label.Removed.Add(clockSkew)}, false)
 	case m.Choice == nil:
 		c.add(m.Label, m.Gone && m.Label.Path == c.dir)
 	case m.Label.Path == c.dir:
@@ -77,10 +82,7 @@ func (c *chooser) addMemo(m memo) {
 
 // add takes note of one removed name. isDir says that the name is c.dir itself.
 func (c *chooser) add(l label, isDir bool) {
-	c.markBusy(mannerOf(l), period{l.Removed, l.Removed})
-	if l.Removed.After(c.last) {
-		c.last = l.Removed
-	}
+	c.noteRemoval(l)
 	if isDir {
 		c.gone = append(c.gone, l.Removed)
 	}
@@ -89,6 +91,13 @@ func (c *chooser) add(l label, isDir bool) {
 		candidate = choice{Whole: true, Removal: l.Removal, To: candidate.To}
 	}
 	c.consider(candidate, false)
+}
+
+func (c *chooser) noteRemoval(l label) {
+	c.markBusy(mannerOf(l), period{l.Removed, l.Removed})
+	if l.Removed.After(c.last) {
+		c.last = l.Removed
+	}
 }
 
 func (c *chooser) consider(candidate choice, earlier bool) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +40,7 @@ const (
 	removedMemo = "removed" // the directory is yet to be restored
 	undoneMemo  = "undone"  // a removedMemo, renamed once the directory has been restored
 	choiceMemo  = "choice"  // which removal an undelete of the directory has chosen
+	purgedMemo  = "purged"  // a part of a removal was purged from the directory
 )
 
 // A dirState is the mode and mtime of a directory at one moment. Its times are numbers, since JSON has no
@@ -70,7 +72,7 @@ func (d *Disk) saveMemo(kind string, m memo) (name string, _ error) {
 	}
 	defer bucket.close()
 	m.Format, m.Label.Format = format, format
-	name = kind + "-" + key + "-" + randomText() + "-" + tagsOf(m.Label.Path) + labelSuffix
+	name = memoName(kind, m.Label.Path, randomText())
 	if err := bucket.save(name, 0o600, m); err != nil {
 		_ = bucket.unlink(name) // Expire removes what stays
 		return "", err
@@ -88,13 +90,18 @@ func (d *Disk) inBucket(relative string, do func(bucket directory) error) error 
 	return do(bucket)
 }
 
+// memoName returns the name of a memo for the path relative. unique tells the path's memos of one kind apart.
+func memoName(kind, relative, unique string) string {
+	return kind + "-" + keyOf(relative) + "-" + unique + "-" + tagsOf(relative) + labelSuffix
+}
+
 // parseMemoName returns the kind and the tags in a memo's name. ok is false for any other name.
 func parseMemoName(name string) (kind, tags string, ok bool) {
 	parts := strings.Split(strings.TrimSuffix(name, labelSuffix), "-")
 	if len(parts) != 4 {
 		return "", "", false
 	}
-	return parts[0], parts[3], parts[0] == removedMemo || parts[0] == undoneMemo || parts[0] == choiceMemo
+	return parts[0], parts[3], slices.Contains([]string{removedMemo, undoneMemo, choiceMemo, purgedMemo}, parts[0])
 }
 
 func loadMemo(bucket directory, name string) (m memo, err error) {
@@ -159,7 +166,7 @@ func (d *Disk) expireMemos(c contents, now time.Time) (first error) {
 }
 
 // PurgeDirectories makes the trash forget the directories at or below dir that were removed up to the time until.
-// Otherwise, after their files were purged, an undelete of dir would bring back empty directories and succeed.
+// Otherwise, after their files were purged, an undelete of dir would bring back empty directories.
 func (d *Disk) PurgeDirectories(ctx context.Context, dir string, until time.Time) (err error) {
 	defer explain(&err, "purge", dir)
 	for c, err := range d.buckets {
@@ -168,10 +175,15 @@ func (d *Disk) PurgeDirectories(ctx context.Context, dir string, until time.Time
 			return err
 		}
 		for _, m := range memos {
-			if m.Label.Removed.After(until) {
-				continue
+			forget := func() error { return cmp.Or(c.bucket.unlink(m.name), c.bucket.sync()) }
+			switch {
+			case m.kind == purgedMemo, m.Label.Removed.After(until):
+			case m.kind == removedMemo:
+				err = d.purgeNoted(m.Label.Path, m.Label, forget)
+			default:
+				err = forget()
 			}
-			if err := cmp.Or(c.bucket.unlink(m.name), c.bucket.sync()); err != nil {
+			if err != nil {
 				return err
 			}
 		}

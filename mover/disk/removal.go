@@ -3,8 +3,11 @@ package disk
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"path"
+	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,7 +41,7 @@ func (d *Disk) BeginRemoval(top string, isDir bool) (id string, err error) {
 		return "", err
 	}
 	key := keyOf(relative)
-	id = key + "-" + randomText()
+	id = fmt.Sprintf("%s-%s-%012d", key, randomText(), d.Now().Unix())
 	if !isDir {
 		return id, nil
 	}
@@ -57,6 +60,12 @@ func (d *Disk) BeginRemoval(top string, isDir bool) (id string, err error) {
 		})
 	}
 	return id, cmp.Or(missingMeans(errChanged, err), bucket.sync())
+}
+
+// removalStart returns when the recursive removal with this id began.
+func removalStart(id string) time.Time {
+	seconds, _ := strconv.ParseInt(id[strings.LastIndexByte(id, '-')+1:], 10, 64) // a damaged id counts as very old
+	return time.Unix(seconds, 0)
 }
 
 // covers reports whether id names a recursive removal of the path relative, or of a directory above that path.
@@ -117,7 +126,7 @@ func (d *Disk) Rmdir(dir string, by Remover) error {
 		m := memo{Label: by.label(parent), State: stateOf(st), Gone: true}
 		m.Label.Path, m.Label.Removed = path.Join(path.Join(at.parents...), at.name), d.Now().UTC()
 		name, err := d.saveMemo(removedMemo, m)
-		if err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+		if err != nil && !diskFull(err) {
 			return err
 		}
 		if err := unix.Unlinkat(at.dir.fd(), at.name, unix.AT_REMOVEDIR); err != nil {

@@ -146,7 +146,10 @@ func (d *Disk) Purge(listed Entry) (purged bool, err error) {
 				continue
 			}
 			purged = true
-			return e.drop()
+			if listed.Replaced { // a recursive undelete never brings back a replaced file
+				return e.drop()
+			}
+			return d.purgeNoted(path.Dir(listed.label.Path), listed.label, e.drop)
 		}
 		return nil
 	})

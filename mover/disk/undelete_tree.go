@@ -137,11 +137,13 @@ func (u *Undeletion) wanted(files []Entry) []Entry {
 	})
 }
 
-// Files calls each for every entry to undelete, and stops at each's first error. If some label could not be read,
-// Files returns that error as unreadable, since the label may be that of a file of the chosen removal.
-func (u *Undeletion) Files(ctx context.Context, each func(Entry) error) (unreadable, err error) {
-	defer explain(&unreadable, "undelete all of", u.dir)
-	return u.scan(ctx, func(files []Entry, _ []memo) error {
+// Files calls each for every entry to undelete, and stops at each's first error. incomplete, unless nil, says why
+// those entries may not be the whole removal: a part was purged or may have expired, or a label cannot be read.
+func (u *Undeletion) Files(ctx context.Context, each func(Entry) error) (incomplete, err error) {
+	defer explain(&incomplete, "undelete all of", u.dir)
+	var purged error
+	unreadable, err := u.scan(ctx, func(files []Entry, memos []memo) error {
+		purged = cmp.Or(purged, u.checkNotPurged(memos))
 		for _, e := range u.wanted(files) {
 			if err := each(e); err != nil {
 				return err
@@ -149,6 +151,7 @@ func (u *Undeletion) Files(ctx context.Context, each func(Entry) error) (unreada
 		}
 		return nil
 	})
+	return cmp.Or(unreadable, purged, u.checkNotExpired()), err
 }
 
 // A formerDir is what the trash knows of a directory from before the removal.

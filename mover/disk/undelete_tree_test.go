@@ -331,7 +331,7 @@ func TestMemosExpireAndArePurged(t *testing.T) {
 	wantCode(t, "an undelete after the purge", s.undeleteTree("purged", time.Time{}, -1), job.ErrNotFound)
 
 	s.wantExpired(time.Now().Add(s.keep-time.Minute), 0)
-	testutil.Equal(t, "the names in the trash", len(s.inTrash("*")), 6)
+	testutil.Equal(t, "the names in the trash", len(s.inTrash("*")), 9)
 	s.wantExpired(time.Now().Add(s.keep+time.Minute), 0)
 	s.wantTidy()
 }
@@ -350,6 +350,7 @@ func TestAPurgeAtAnyStepOfAnUndeleteGivesNoFalseSuccess(t *testing.T) {
 		if (err == nil) != (s.content("a") == "data") || (err == nil) == (step == "undelete.link") {
 			t.Errorf("with a purge before %s, the undelete gave %v and the file holds %q", step, err, s.content("a"))
 		}
+		testutil.Must(t, os.Remove(s.inTrash(purgedMemo + "-*")[0]))
 		s.wantTidy()
 		if purged, err := s.Purge(listed); purged || err != nil {
 			t.Errorf("a second purge gave %v, %v", purged, err)
@@ -373,4 +374,52 @@ func TestAJobKeepsItsChoiceOfRemoval(t *testing.T) {
 		testutil.Equal(t, "the trash", strings.Join(s.trashed(), ","), "on purpose")
 		wantCode(t, "a job whose choice has gone", s.undeleteTreeFor(Undeleter{Job: "8", HasChosen: true}, "d", -1), job.ErrNotFound)
 	}
+}
+
+func TestAnUndeleteBringsBackTheRestOfAPartlyLostRemovalAndFails(t *testing.T) {
+	for says, lose := range map[string]func(*site){
+		"purged": func(s *site) {
+			for e, err := range s.Trash(t.Context(), s.path("d/sub")) {
+				testutil.Must(t, err)
+				testutil.Equal(t, "purged", testutil.Value(s.Purge(e)), true)
+			}
+		},
+		"d/empty": func(s *site) { testutil.Must(t, s.PurgeDirectories(t.Context(), s.path("d/empty"), s.Now())) },
+		"expired": func(s *site) {
+			s.wait(s.keep - maxPause/4)
+			s.wantExpired(s.Now(), 1)
+		},
+	} {
+		for _, byClient := range []bool{false, true} {
+			s, by := newSite(t), sftpClient
+			s.store("d/sub/first", "first")
+			s.store("d/last", "last")
+			testutil.Must(t, os.Mkdir(s.path("d/empty"), 0o755))
+			if !byClient {
+				by = s.recursively("d")
+			}
+			s.removeNames(by, "d/sub/first")
+			s.wait(maxPause / 2)
+			s.removeNames(by, "d/last", "d/sub", "d/empty", "d")
+			lose(s)
+			for range 2 {
+				if err := s.undeleteTree("d", time.Time{}, -1); !errors.Is(err, job.ErrNotFound) || !strings.Contains(err.Error(), says) {
+					t.Errorf("got %v, want an error that says %q", err, says)
+				}
+				s.wantContent("d/last", "last")
+			}
+		}
+	}
+}
+
+func TestAPurgedRemovalDoesNotFailTheUndeleteOfALaterOne(t *testing.T) {
+	s := newSite(t)
+	s.store("d/a", "purged")
+	s.removeTree("d")
+	testutil.Value(s.Purge(s.entries()[0]))
+	testutil.Must(t, s.PurgeDirectories(t.Context(), s.path("d"), s.Now()))
+	s.store("d/b", "b")
+	want := s.picture("d")
+	s.remove("d/b")
+	s.wantUndone("d", want)
 }

@@ -155,11 +155,11 @@ func (w *undeleteTree) list(ctx context.Context, found func(ledger.TreeEntry) er
 	}); err != nil {
 		return err
 	}
-	unreadable, err := w.plan.Files(ctx, func(e disk.Entry) error {
+	incomplete, err := w.plan.Files(ctx, func(e disk.Entry) error {
 		return found(ledger.TreeEntry{Kind: ledger.FileEntry, Path: w.tree.Below(e.Path), Size: e.Size, TrashEntry: e.ID})
 	})
-	if err == nil && unreadable != nil {
-		return found(problem("", unreadable))
+	if err == nil && incomplete != nil {
+		return found(problem("", incomplete))
 	}
 	return err
 }
