@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"gridms/checksum"
 	"gridms/dmf/hsm"
 	"gridms/gateway/client"
 	"gridms/mover/disk"
@@ -17,7 +18,7 @@ import (
 // locateTimeout limits the time that the disk may take over one page of a listing.
 const locateTimeout = time.Minute
 
-// ErrNotAFile is in the chain of Located.Err for a link or special file that LocateTrees found in a directory.
+// ErrNotAFile is in the chain of Located.Err for a link or special file that Locate found in a directory.
 var ErrNotAFile = job.Errorf(job.ErrImpossible, "it is a link or a special file, and has no data in the archive")
 
 // Located is one line of a listing. If the HSM gave no answer about the file, OnTape is nil and State is hsm.Invalid.
@@ -29,6 +30,13 @@ type Located struct {
 
 	// Incomplete says why the file's tape state or its record is missing from Location, or is nil.
 	Incomplete error
+
+	// Unconfirmed says why the file cannot be said to have the size and checksums of its Query, or is nil.
+	// Only a strict listing sets it.
+	Unconfirmed error
+
+	// MaybeOnBadVolume says that OnTape is false only because the file's volume is unknown while some volume is bad.
+	MaybeOnBadVolume bool
 }
 
 // VolumeUnknown reports whether some of the file is on a tape that neither the HSM nor the hint file names.
@@ -40,31 +48,56 @@ func (l *Located) VolumeUnknown() bool {
 // further answer could be trusted, as when the disk is not mounted. An error about one path is in its Located.
 type Listing = iter.Seq2[[]Located, error]
 
-// Locate describes the files at paths, in order, without recalling them. An error from paths ends the Listing.
-func (v *View) Locate(ctx context.Context, paths iter.Seq2[string, error]) Listing {
+// A Query is a path to locate, with the size and checksums that the caller expects. Each of those may be nil.
+type Query struct {
+	Path    string
+	Size    *int64
+	Adler32 *checksum.Adler32
+	MD5     *checksum.MD5
+}
+
+// LocateOptions say what a Listing covers.
+type LocateOptions struct {
+	// Recursive lets a directory stand for all the files below it. The Listing then keeps no order.
+	Recursive bool
+
+	// Strict is for a caller that vouches for a whole data set. Each file is compared with its Query. A directory
+	// that holds no file or changes during the listing is an error, and so is a file that vanishes.
+	Strict bool
+
+	// OnUnfinished must be set if Strict is. It gets a message when a job is found that may yet add, replace
+	// or remove a file of the listing. It is not called for every such job.
+	OnUnfinished func(message string)
+}
+
+// Locate describes the files that queries name, in order, without recalling them. Its memory does not grow
+// with the number of files. An error from queries ends the Listing.
+func (v *View) Locate(ctx context.Context, queries iter.Seq2[Query, error], o LocateOptions) Listing {
 	return func(yield func([]Located, error) bool) {
-		l := v.newLocator(true, yield)
-		var asked []string
-		for p, err := range paths {
+		l := &locator{LocateOptions: o, archive: v.archive, caller: v.caller, yield: yield}
+		l.tapes = v.archive.mover.Tape().Inventory(!o.Recursive)
+		var asked []Query
+		for q, err := range queries {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			if asked = append(asked, p); len(asked) == l.tapes.PageSize() {
-				if !l.locateNamed(ctx, asked) {
+			if asked = append(asked, q); len(asked) == l.tapes.PageSize() {
+				if !l.locateAll(ctx, asked) {
 					return
 				}
 				asked = nil
 			}
 		}
 		if len(asked) > 0 {
-			l.locateNamed(ctx, asked)
+			l.locateAll(ctx, asked)
 		}
 	}
 }
 
 // A locator makes one Listing. Its methods return false when the Listing must end.
 type locator struct {
+	LocateOptions
 	archive *Archive
 	caller  *Caller
 	tapes   *tape.Inventory
@@ -72,26 +105,74 @@ type locator struct {
 	page    []Located // reused for each page
 }
 
-func (v *View) newLocator(shareQueries bool, yield func([]Located, error) bool) *locator {
-	return &locator{archive: v.archive, caller: v.caller, tapes: v.archive.mover.Tape().Inventory(shareQueries), yield: yield}
-}
-
 func (l *locator) fail(err error) bool {
 	l.yield(nil, err)
 	return false
 }
 
-// locateNamed yields one page, with a line for each path in asked.
-func (l *locator) locateNamed(ctx context.Context, asked []string) bool {
+// locateAll yields one page for the files in asked, and then the pages of each directory in asked.
+func (l *locator) locateAll(ctx context.Context, asked []Query) bool {
 	r, err := l.caller.rights()
 	if err != nil {
 		return l.fail(err)
 	}
-	limited, cancel := context.WithTimeout(ctx, locateTimeout)
+	// Look for jobs before reading the disk: a store that ends during the listing may add a file that is not listed.
+	if err := l.reportUnfinished(r, asked); err != nil {
+		return l.fail(err)
+	}
+	entries, err := l.statAll(ctx, r, asked)
+	if err != nil {
+		return l.fail(err)
+	}
+	var (
+		files, trees []Query
+		fileEntries  []disk.TreeEntry
+		statErrs     []error // one for each of trees
+	)
+	for i, e := range entries {
+		if l.Recursive && e.Err != nil { // a directory, or a path whose error locateTree will report
+			trees, statErrs = append(trees, asked[i]), append(statErrs, e.Err)
+		} else {
+			files, fileEntries = append(files, asked[i]), append(fileEntries, e)
+		}
+	}
+	if len(files) > 0 && !l.locateFiles(ctx, files, fileEntries) {
+		return false
+	}
+	for i, q := range trees {
+		if !l.locateTree(ctx, q, statErrs[i]) {
+			return false
+		}
+	}
+	// Listing a directory may take hours, so look for jobs that have come meanwhile.
+	if err := l.reportUnfinished(r, trees); err != nil {
+		return l.fail(err)
+	}
+	return true
+}
+
+// locateFiles yields one page, with a line for each of asked. entries is what statAll returned for asked.
+func (l *locator) locateFiles(ctx context.Context, asked []Query, entries []disk.TreeEntry) bool {
+	if err := l.describe(ctx, entries); err != nil {
+		return l.fail(err)
+	}
+	for i := range l.page {
+		f := &l.page[i]
+		f.Asked = asked[i].Path
+		if l.Strict && f.Err == nil {
+			f.Unconfirmed = asked[i].compare(&entries[i])
+		}
+	}
+	return l.yield(l.page, nil)
+}
+
+// statAll returns an entry for each of asked. An entry that is not a regular file has an Err.
+func (l *locator) statAll(ctx context.Context, r rights, asked []Query) ([]disk.TreeEntry, error) {
+	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	entries, err := readDisk(limited, l.archive.diskReads, func() (entries []disk.TreeEntry, _ error) {
-		for _, p := range asked {
-			e := l.archive.statFile(r, p)
+	return readDisk(ctx, l.archive.diskReads, func() (entries []disk.TreeEntry, _ error) {
+		for _, q := range asked {
+			e := l.archive.statFile(r, q.Path)
 			if errors.Is(e.Err, job.ErrUnavailable) {
 				return nil, e.Err
 			}
@@ -99,16 +180,6 @@ func (l *locator) locateNamed(ctx context.Context, asked []string) bool {
 		}
 		return entries, nil
 	})
-	if err == nil {
-		err = l.describe(ctx, entries)
-	}
-	if err != nil {
-		return l.fail(err)
-	}
-	for i := range l.page {
-		l.page[i].Asked = asked[i]
-	}
-	return l.yield(l.page, nil)
 }
 
 func (a *Archive) statFile(r rights, p string) (e disk.TreeEntry) {
@@ -151,12 +222,22 @@ func notLocated(path string, err error) Located {
 	return Located{Location: client.Location{Asked: path, Error: job.AsError(err)}, Err: err}
 }
 
+// changedSinceRecord reports whether a file that has a record has another mtime than the record knows. An
+// imported record has no ModTime, but its Archived is the mtime that the file had at the import.
+func changedSinceRecord(info disk.Info) bool {
+	recorded := info.Record.ModTime
+	if recorded.IsZero() {
+		recorded = info.Record.Archived
+	}
+	return !recorded.IsZero() && !recorded.Equal(info.ModTime)
+}
+
 // located joins what the disk and the HSM say of a file. The result points into e and onTape.
 func located(e *disk.TreeEntry, onTape *tape.Copy) Located {
 	if errors.Is(onTape.Err, job.ErrNotFound) {
 		return notLocated(e.Path, onTape.Err)
 	}
-	l := Located{Incomplete: onTape.Err, Location: client.Location{
+	l := Located{Incomplete: onTape.Err, MaybeOnBadVolume: onTape.MaybeOnBadVolume, Location: client.Location{
 		Asked: e.Path, Path: e.Path, Size: &e.Size,
 		State: string(cmp.Or(onTape.State, hsm.Invalid)), Volume: onTape.Volume, Damage: e.DamageCause(),
 	}}
@@ -167,6 +248,7 @@ func located(e *disk.TreeEntry, onTape *tape.Copy) Located {
 	}
 	if e.Record != nil {
 		l.Adler32, l.MD5, l.CheckedAt = &e.Record.Adler32, e.Record.MD5, e.Record.Checked
+		l.Changed = !l.Damaged && changedSinceRecord(e.Info)
 	} else if e.RecordFault != nil && !l.Damaged && l.Incomplete == nil {
 		l.Incomplete = job.Errorf(job.ErrImpossible, "cannot read the record of %s: %v", e.Path, e.RecordFault)
 	}

@@ -14,47 +14,43 @@ import (
 	"gridms/queue/job"
 )
 
-// LocateTrees is like Locate, but a directory in paths stands for all the files below it, in no particular order.
-// Its memory does not grow with the number of files. A file that is moved during the listing may be missed.
-func (v *View) LocateTrees(ctx context.Context, paths iter.Seq2[string, error]) Listing {
-	return func(yield func([]Located, error) bool) {
-		l := v.newLocator(false, yield)
-		for p, err := range paths {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if !l.locateTree(ctx, p) {
-				return
-			}
-		}
-	}
-}
-
-// locateTree yields the files below the directory asked, or the file asked.
-func (l *locator) locateTree(ctx context.Context, asked string) bool {
-	top, err := l.allowed(asked)
+// locateTree yields the files below the directory that q names. If q names no directory, it yields statErr, which
+// says why q names no regular file either.
+func (l *locator) locateTree(ctx context.Context, q Query, statErr error) bool {
+	refuse := func(err error) bool { return l.yield([]Located{notLocated(q.Path, err)}, nil) }
+	top, err := l.allowed(q.Path)
 	if err != nil {
-		return l.yield([]Located{notLocated(asked, err)}, nil)
+		return refuse(err)
 	}
-	for entries, err := range l.archive.readTree(ctx, top, l.tapes.PageSize()) {
+	empty := true
+	for entries, err := range l.readTree(ctx, top) {
 		switch {
-		case errors.Is(err, job.ErrConflict): // top is a file
-			return l.locateNamed(ctx, []string{asked})
 		case errors.Is(err, job.ErrUnavailable) || ctx.Err() != nil:
 			return l.fail(cmp.Or(ctx.Err(), err))
+		case errors.Is(err, job.ErrConflict):
+			return refuse(statErr)
 		case err != nil:
-			return l.yield([]Located{notLocated(asked, err)}, nil)
+			return refuse(err)
 		}
+		empty = false
 		if _, err := l.allowed(top); err != nil { // a reload has taken the caller's rights away
 			return l.fail(err)
 		}
 		if err := l.describe(ctx, entries); err != nil {
 			return l.fail(err)
 		}
-		if !l.yield(slices.DeleteFunc(l.page, l.removedMeanwhile), nil) {
+		if !l.Strict {
+			l.page = slices.DeleteFunc(l.page, l.removedMeanwhile)
+		}
+		if !l.yield(l.page, nil) {
 			return false
 		}
+	}
+	switch {
+	case l.Strict && empty:
+		return refuse(job.Errorf(job.ErrNotFound, "%s holds no file", top))
+	case l.Strict && q != Query{Path: q.Path}:
+		return refuse(job.Errorf(job.ErrMismatch, "%s is a directory, but the list gives it a size or a checksum", top))
 	}
 	return true
 }
@@ -84,10 +80,11 @@ type treePage struct {
 	err     error
 }
 
-// readTree yields the entries below the directory top, at most pageSize at a time. It leaves out the directories
+// readTree yields the entries below the directory top, a page at a time. It leaves out the directories
 // that could be read, and gives links and special files an Err. A goroutine reads the disk while the caller handles
-// the previous page. If the disk hangs, that goroutine outlives readTree and keeps its place in a.treeReads.
-func (a *Archive) readTree(ctx context.Context, top string, pageSize int) iter.Seq2[[]disk.TreeEntry, error] {
+// the previous page. If the disk hangs, that goroutine outlives readTree and keeps its place in treeReads.
+func (l *locator) readTree(ctx context.Context, top string) iter.Seq2[[]disk.TreeEntry, error] {
+	a, pageSize := l.archive, l.tapes.PageSize()
 	return func(yield func([]disk.TreeEntry, error) bool) {
 		if !a.treeReads.TryAcquire(1) {
 			yield(nil, job.Errorf(job.ErrUnavailable, "this DM is already listing %d directories; repeat the command later, or on another DM", maxTreeReads))
@@ -108,7 +105,7 @@ func (a *Archive) readTree(ctx context.Context, top string, pageSize int) iter.S
 			defer OnPanic(ctx, "a listing of the disk panicked", func(any) {
 				send(treePage{err: job.Errorf(job.ErrFailed, "internal error; the log of this DM says more")})
 			})
-			a.sendPages(ctx, top, pageSize, send)
+			a.sendPages(ctx, top, pageSize, l.Strict, send)
 		}()
 		for more := true; more; {
 			var page treePage
@@ -134,17 +131,21 @@ func (a *Archive) readTree(ctx context.Context, top string, pageSize int) iter.S
 
 // sendPages reads the tree for readTree. It sends a page when that is full or when the disk has taken a quarter
 // of locateTimeout over it, so that a slow disk or a run of empty directories is not taken for a hung disk.
-func (a *Archive) sendPages(ctx context.Context, top string, pageSize int, send func(treePage)) {
+func (a *Archive) sendPages(ctx context.Context, top string, pageSize int, strict bool, send func(treePage)) {
+	start := time.Now()
 	entries, due := make([]disk.TreeEntry, 0, pageSize), time.Now().Add(locateTimeout/4)
 	for e, err := range a.disk.Tree(ctx, top) {
 		if err != nil {
 			send(treePage{err: err})
 			return
 		}
-		if !e.Mode.IsDir() {
-			if !e.Mode.IsRegular() {
-				e.Err = fmt.Errorf("%s: %w", e.Path, ErrNotAFile)
-			}
+		switch {
+		case e.Mode.IsDir() && strict:
+			e.Err = a.checkUnchanged(&e, start)
+		case !e.Mode.IsDir() && !e.Mode.IsRegular():
+			e.Err = fmt.Errorf("%s: %w", e.Path, ErrNotAFile)
+		}
+		if e.Err != nil || !e.Mode.IsDir() {
 			entries = append(entries, e)
 		}
 		if len(entries) == pageSize || time.Until(due) < 0 {

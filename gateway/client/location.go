@@ -22,11 +22,14 @@ type Location struct {
 	Damage  string            `json:"damage,omitempty"`  // describes the damage
 	Error   *job.Error        `json:"error,omitempty"`
 
-	// OnTape says whether the file has a whole tape copy that is not known to be bad. It is nil
-	// if the HSM gave no answer; State is then INV.
+	// OnTape says whether the file has a whole tape copy that is not known to be bad. It is false if the
+	// file's volume is unknown while some volume is bad. It is nil if the HSM gave no answer; State is then INV.
 	OnTape    *bool     `json:"on_tape,omitempty"`
 	Volume    string    `json:"volume,omitempty"`    // the tape that holds the copy, if known
 	CheckedAt time.Time `json:"checked_at,omitzero"` // when the file was last read whole and matched its record
+
+	// Changed says that the file's mtime is not the recorded one, so Adler32 and MD5 may describe older content.
+	Changed bool `json:"changed,omitempty"`
 }
 
 // A LocationSummary is what "locate --summary --json" prints.

@@ -22,7 +22,7 @@ type locate struct {
 	Volume    string   `placeholder:"V" help:"Only files on this tape volume."`
 	Summary   bool     `help:"Print only the totals."`
 	CSV       bool     `name:"csv" help:"Print CSV with a header."`
-	Expect    *string  `enum:"tape" placeholder:"tape" help:"Exit 10 if a file that is not empty lacks a tape copy, and 4 if one is damaged. The filters do not change this."`
+	Expect    *string  `enum:"tape" placeholder:"tape" help:"Exit 10 if a file that is not empty lacks a tape copy or a store is unfinished, and 4 if a file is damaged or differs from the list. The filters do not change this."`
 }
 
 // listingBuffer is the bytes of a listing that are sent at once. Each write costs a packet of the SSH connection.
@@ -37,17 +37,15 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	case c.CSV && s.json:
 		return usage("give --csv or --json, not both")
 	}
-	listing, err := c.start(ctx, s)
+	var found findings
+	listing, err := c.start(ctx, s, &found)
 	if err != nil {
 		return err
 	}
 	s.stdout = bufio.NewWriterSize(s.io.Stdout, listingBuffer)
 	out := locationPrinter{s: s, csv: c.CSV}
 	out.header(c.Summary)
-	var (
-		found    findings
-		selected client.LocationSummary
-	)
+	var selected client.LocationSummary
 	for page, err := range listing {
 		if err != nil {
 			return err
@@ -77,26 +75,28 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	return c.conclude(s, found)
 }
 
-func (c *locate) start(ctx context.Context, s *session) (archive.Listing, error) {
-	// Some damage is known only to the queue. An answer that says "no damage" must not come from a stale copy of it.
+func (c *locate) start(ctx context.Context, s *session, found *findings) (archive.Listing, error) {
+	// Only the queue knows of bad volumes, unfinished jobs and some damage. An answer that says "there is none"
+	// must not come from a stale copy of the queue.
 	view := s.view
-	if c.Expect != nil || c.Damaged || c.Summary {
+	if c.Expect != nil || c.Damaged || c.NotOnTape || c.Summary {
 		view = s.caller.Current
 	}
 	v, err := view(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if c.Recursive {
-		return v.LocateTrees(ctx, c.paths(s)), nil
-	}
-	return v.Locate(ctx, c.paths(s)), nil
+	return v.Locate(ctx, c.queries(s), archive.LocateOptions{
+		Recursive:    c.Recursive,
+		Strict:       c.Expect != nil,
+		OnUnfinished: func(message string) { found.unfinished = message },
+	}), nil
 }
 
-func (c *locate) paths(s *session) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
+func (c *locate) queries(s *session) iter.Seq2[archive.Query, error] {
+	return func(yield func(archive.Query, error) bool) {
 		for _, p := range c.Paths {
-			if !yield(p, nil) {
+			if !yield(archive.Query{Path: p}, nil) {
 				return
 			}
 		}
@@ -104,7 +104,7 @@ func (c *locate) paths(s *session) iter.Seq2[string, error] {
 			return
 		}
 		for e, err := range batch.Scan(s.stream, batch.Locate) {
-			if !yield(e.Source, err) {
+			if !yield(archive.Query{Path: e.Source, Size: e.Size, Adler32: e.Sum, MD5: e.MD5}, err) {
 				return
 			}
 		}
@@ -129,7 +129,11 @@ type findings struct {
 	failure    error // the exitStatus of the first path that could not be described
 	noAnswer   error // why the HSM gave no state
 	unanswered int
+	unfinished string // names a job that may yet change the files
 	damaged    int
+	differing  int // files whose size or checksum is not the list's
+	changed    int // files whose mtime is not the recorded one
+	maybeBad   int // files that may be on a bad volume; notOnTape leaves them out
 	notOnTape  int
 	noVolume   int // files on tape whose volume is not known
 }
@@ -160,7 +164,21 @@ func (c *locate) note(s *session, found *findings, f *archive.Located) {
 			s.warnf("PROBLEM: %s is damaged: %s", f.Path, f.Damage)
 		}
 	}
-	if lacksTapeCopy(f) {
+	if errors.Is(f.Unconfirmed, job.ErrMismatch) {
+		found.differing++
+		s.warnf("%v", f.Unconfirmed)
+	} else if f.Unconfirmed != nil {
+		fail(f.Unconfirmed)
+	}
+	if f.Changed {
+		found.changed++
+		if !s.json {
+			s.warnf(`%s has changed since its checksum was recorded; "verify" compares the content`, f.Path)
+		}
+	}
+	if lacksTapeCopy(f) && f.MaybeOnBadVolume {
+		found.maybeBad++
+	} else if lacksTapeCopy(f) {
 		found.notOnTape++
 	}
 	if f.VolumeUnknown() {
@@ -178,12 +196,27 @@ func (c *locate) conclude(s *session, found findings) error {
 	if c.Expect != nil && found.damaged > 0 {
 		report(job.ErrMismatch.Exit(), "damaged: %s", count(found.damaged, "file"))
 	}
-	status = cmp.Or(status, found.failure)
+	if found.differing > 0 {
+		report(job.ErrMismatch.Exit(), "different from the list: %s", count(found.differing, "file"))
+	}
+	// While a job is unfinished, a missing file may yet arrive, so the exit code is exitUnfinished.
+	if found.unfinished == "" || !errors.Is(found.failure, exitStatus(job.ErrNotFound.Exit())) {
+		status = cmp.Or(status, found.failure)
+	}
 	if found.unanswered > 0 {
 		report(job.ErrUnavailable.Exit(), "the tape state of %s is unknown: %v", count(found.unanswered, "file"), found.noAnswer)
 	}
 	if c.Volume != "" && found.noVolume > 0 {
 		report(job.ErrImpossible.Exit(), "the list may be incomplete: neither the HSM nor a hint file gives the volume of %s on tape", count(found.noVolume, "file"))
+	}
+	if c.Expect != nil && found.maybeBad > 0 {
+		report(job.ErrImpossible.Exit(), `a volume is bad (see "tapes"), and neither the HSM nor a hint file gives the volume of %s`, count(found.maybeBad, "file"))
+	}
+	if found.unfinished != "" {
+		report(exitUnfinished, "%s", found.unfinished)
+	}
+	if c.Expect != nil && found.changed > 0 {
+		report(job.ErrImpossible.Exit(), "changed since the checksum was recorded: %s", count(found.changed, "file"))
 	}
 	if c.Expect != nil && found.notOnTape > 0 && found.unanswered == 0 {
 		report(exitUnfinished, "not on tape: %s; --not-on-tape lists which", count(found.notOnTape, "file"))

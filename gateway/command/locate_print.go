@@ -22,7 +22,7 @@ type locationPrinter struct {
 
 func (p *locationPrinter) header(summary bool) {
 	if p.csv && !summary {
-		p.s.write("path,size,adler32,md5,state,on_tape,volume,damaged,checked_at\n")
+		p.s.write("path,size,adler32,md5,state,on_tape,volume,damaged,checked_at,changed\n")
 	}
 }
 
@@ -72,6 +72,7 @@ func csvLine(l *client.Location) string {
 	return strings.Join([]string{
 		csvCell(batch.Quote(l.Path)), strconv.FormatInt(*l.Size, 10), adler32, md5,
 		csvCell(asText(l.State)), onTape, csvCell(asText(l.Volume)), strconv.FormatBool(l.Damaged), checked,
+		strconv.FormatBool(l.Changed),
 	}, ",") + "\n"
 }
 

@@ -54,7 +54,7 @@ func TestWithoutAQuorumReadsAreStaleAndNothingSucceeds(t *testing.T) {
 	testutil.Slow(t)
 	s := newSiteWith(t, testdm.Options{AbsentPeer: true})
 	answers := map[string]<-chan result{}
-	for line := range strings.SplitSeq("status|status --json|jobs|status 1|wait 1|wait --name n|cancel 1|stage a --no-wait|pause", "|") {
+	for line := range strings.SplitSeq("status|status --json|jobs|status 1|wait 1|wait --name n|cancel 1|stage a --no-wait|pause|locate -r . --not-on-tape", "|") {
 		answers[line] = s.start(call{user: "admin"}, strings.Fields(line)...)
 	}
 	for line, answer := range answers {

@@ -19,6 +19,9 @@ type Copy struct {
 	// OnTape says that the HSM has a whole copy on tape, and that no recall has shown the copy or its volume to be bad.
 	OnTape bool
 
+	// MaybeOnBadVolume says that OnTape is false only because Volume is unknown while some volume is bad.
+	MaybeOnBadVolume bool
+
 	// Err is job.ErrUnavailable if the HSM gave no answer, and job.ErrNotFound if the file has gone.
 	// The other fields are then zero.
 	Err error
@@ -76,7 +79,9 @@ func (v *Inventory) Copies(ctx context.Context, paths []string) ([]Copy, error) 
 		case status.State.OnTape():
 			c.Volume = v.m.placed(ctx, job.TapeKey{}, p, status).Volume
 			recallFailed := status.RecallError != "" && !status.State.Online()
-			c.OnTape = status.State.WholeOnTape() && !recallFailed && (c.Volume == "" || !bad[c.Volume])
+			whole := status.State.WholeOnTape() && !recallFailed
+			c.MaybeOnBadVolume = whole && c.Volume == "" && len(bad) > 0
+			c.OnTape = whole && !c.MaybeOnBadVolume && !bad[c.Volume]
 		}
 		c.State = status.State
 		if c.State == hsm.TapeOnly && staging[p] {

@@ -67,7 +67,7 @@ func columnNamed(name string, kind job.Kind) (column, bool) {
 		return size, true
 	case "entry":
 		return trashEntry, true
-	case "asked", "ontape", "volume", "damage", "checkedat", "replaced", "removedat", "expiresat", "cause", "foundat", "recorded":
+	case "asked", "ontape", "volume", "damage", "checkedat", "changed", "replaced", "removedat", "expiresat", "cause", "foundat", "recorded":
 		return ignored, true // the other fields of locate, trash, damaged and record
 	case "comment", "comments", "note", "notes", "remark", "remarks", "description":
 		return ignored, true
