@@ -58,10 +58,16 @@ func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, err
 		l, err = open(path)
 	}
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(err, unlock(lock))
 	}
 	l.lock, l.finished = lock, finished
 	return l, nil
+}
+
+// unlock unlocks and closes the lock file. Closing alone is not enough: a child process
+// that is just being started shares the lock until its exec.
+func unlock(lock *os.File) error {
+	return errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_UN), lock.Close())
 }
 
 func open(path string) (*Ledger, error) {
@@ -119,7 +125,7 @@ func (l *Ledger) reload(db *sql.DB) error {
 func (l *Ledger) Close() error {
 	err := errors.Join(l.readers.Close(), l.writer.Close())
 	if l.lock != nil {
-		_ = l.lock.Close()
+		_ = unlock(l.lock)
 	}
 	return err
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"gridms/queue/job"
 )
 
@@ -69,6 +71,16 @@ func TestADamagedFileStartsEmptyAndANewerOneIsLeftAlone(t *testing.T) {
 			t.Fatalf("a newer format gave %v", err)
 		}
 	}
+}
+
+func TestCloseUnlocksWhileAChildProcessSharesTheLockFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "queue.db")
+	b := openBench(t, path)
+	inherited, err := unix.Dup(int(b.lock.Fd())) // as a child has it between its fork and its exec
+	b.must(err)
+	defer unix.Close(inherited)
+	b.must(b.Close())
+	b.must(openBench(t, path).Close())
 }
 
 func TestAnUnknownCommandHaltsTheReplicaAndChangesNothing(t *testing.T) {
