@@ -68,10 +68,14 @@ func (t *tx) requeue(j *row) {
 }
 
 // setback handles a failure of j. If the error is final, the retries are used up or j is a
-// running attached job, j fails. Otherwise it is queued again after a backoff.
+// running attached job, j fails. Otherwise it is queued again after a backoff. The backoff after an
+// error that counts against the retry limit grows only with the earlier errors that counted too.
 func (t *tx) setback(j *row, err *job.Error, policy Retry) {
-	longest := maxFreeBackoff
+	doublings, longest := j.Setbacks, maxFreeBackoff
 	if err.Code != job.ErrUnavailable {
+		if t.site.Level > BaseLevel { // level 1 must match the first release, which doubles for every setback
+			doublings = j.Failures
+		}
 		j.Failures++
 		longest = maxBackoff
 	}
@@ -79,19 +83,20 @@ func (t *tx) setback(j *row, err *job.Error, policy Retry) {
 		t.finish(j, job.Failed, err)
 		return
 	}
-	j.Due = t.backoff(j, policy, longest)
+	j.Setbacks++
+	j.Due = t.now.Add(policy.delay(doublings, longest))
 	j.Note = err.Message
 	t.addEvent(j, "will try again: %s", err.Message)
 	t.requeue(j)
 }
 
-func (t *tx) backoff(j *row, policy Retry, longest time.Duration) time.Time {
-	delay := policy.Backoff
-	for i := 0; i < j.Setbacks && delay < longest; i++ {
+// delay returns r.Backoff, doubled the given number of times. The doubling stops at longest.
+func (r Retry) delay(doublings int, longest time.Duration) time.Duration {
+	delay := r.Backoff
+	for i := 0; i < doublings && delay < longest; i++ {
 		delay = min(2*delay, longest)
 	}
-	j.Setbacks++
-	return t.now.Add(delay)
+	return delay
 }
 
 // finish ends j as failed or cancelled, with err as the reason.

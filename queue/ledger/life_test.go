@@ -210,6 +210,33 @@ func TestOnlyRealFailuresSpendRetries(t *testing.T) {
 	b.expect(id, "queued/slot")
 }
 
+func TestOnlyRealFailuresLengthenTheBackoffOfARealFailure(t *testing.T) {
+	for level, want := range map[int][]time.Duration{
+		BaseLevel: {maxBackoff, maxBackoff}, // as in the first release
+		Level:     {patient.Backoff, 2 * patient.Backoff},
+	} {
+		b := newBench(t)
+		b.entryLevel = level
+		id := b.submit(remove("/a"))
+		backoffAfter := func(code job.Code) time.Duration {
+			b.fail(id, code)
+			backoff := b.job(id).Due.Sub(b.now)
+			b.pass(backoff)
+			return backoff
+		}
+		for n := range 12 {
+			if got, want := backoffAfter(job.ErrUnavailable), min(patient.Backoff<<n, maxFreeBackoff); got != want {
+				t.Errorf("level %d: setback %d has a backoff of %v, want %v", level, n+1, got, want)
+			}
+		}
+		for n, want := range want {
+			if got := backoffAfter(job.ErrFailed); got != want {
+				t.Errorf("level %d: failure %d has a backoff of %v, want %v", level, n+1, got, want)
+			}
+		}
+	}
+}
+
 func TestAPlanIsCheckedAgain(t *testing.T) {
 	b := newBench(t)
 	x, y, z := b.submit(store("/x", 600)), b.submit(store("/y", 600)), b.submit(store("/z", 1))
