@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gridms/mover/fes"
@@ -38,6 +39,10 @@ type attempt struct {
 	// temporary file could be resumed.
 	saved   bool
 	savedAt time.Time
+
+	// resuming is set from when the attempt begins to take over an earlier attempt's partial copy
+	// until the ledger has a checkpoint with that copy's new name.
+	resuming atomic.Bool
 }
 
 func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {

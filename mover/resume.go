@@ -44,6 +44,7 @@ func (a *attempt) checkpoint(ctx context.Context, up *disk.Upload, c job.Checkpo
 		return err
 	}
 	a.saved, a.savedAt = true, time.Now()
+	a.resuming.Store(false)
 	return nil
 }
 
@@ -77,6 +78,10 @@ func (a *attempt) suspends(err error) bool {
 
 // resumeUpload reopens the upload at checkpoint c, and writes the bytes before c.Offset to seen.
 func (a *attempt) resumeUpload(ctx context.Context, c job.Checkpoint, seen io.Writer) (*disk.Upload, error) {
+	a.resuming.Store(true)
+	if ctx.Err() != nil { // a stopped attempt must leave the partial copy to the next attempt
+		return nil, ctx.Err()
+	}
 	up, err := a.cfg.Disk.Resume(a.job.Path, a.job.Attempt(), c, writerFunc(func(p []byte) (int, error) {
 		a.meter.enter(onDisk) // each write is progress, so restart the stall timeout
 		if ctx.Err() != nil {

@@ -16,12 +16,22 @@ import (
 	"gridms/queue/ledger"
 )
 
-// diskTimeout is how long the shared disk may take to report its free
-// space before this DM takes no more jobs.
-const diskTimeout = 10 * time.Second
+const (
+	// diskTimeout is how long the shared disk may take to report its free space. After that the disk
+	// counts as hung: this DM takes no more jobs, and may give its running jobs back.
+	diskTimeout = 10 * time.Second
+
+	// A call to the shared disk that takes longer than slowCall counts as slow.
+	slowCall = 2 * time.Second
+)
+
+// ProbeStep is the label that Config.Hook gets before each probe of the shared disk.
+const ProbeStep = "disk.probe"
 
 type diskHealth struct {
 	ready   bool
+	prompt  bool // ready, and no probe was slow within the last diskTimeout
+	hung    bool // the current probe has had no answer for diskTimeout
 	trouble string
 }
 
@@ -60,7 +70,7 @@ func (m *Mover) yield(stuck []job.Attempt) {
 
 func (m *Mover) vitals() queue.Vitals {
 	disk := m.disk.Load()
-	v := queue.Vitals{Ready: disk.ready, Disk: disk.trouble, Moved: m.moved.Load()}
+	v := queue.Vitals{Ready: disk.ready, DiskPrompt: disk.prompt, Disk: disk.trouble, Moved: m.moved.Load()}
 	for _, a := range m.running() {
 		p := queue.Progress{Attempt: a.job.Attempt(), Done: a.meter.done.Load(), Written: a.meter.written.Load()}
 		if phase, spent := a.meter.now(); phase == onFES {
@@ -84,10 +94,12 @@ func (m *Mover) vitals() queue.Vitals {
 	return v
 }
 
-// watchAttempts stops attempts that have stalled. If the leader stops answering heartbeats, it
-// stops every attempt shortly before the lease ends and the job goes to another DM.
+// watchAttempts stops attempts that have stalled, or that wait for a hung disk. If the leader stops answering
+// heartbeats, it stops every attempt shortly before the lease ends and the job goes to another DM.
 func (m *Mover) watchAttempts(ctx context.Context) {
+	givenBack := map[job.ID]bool{}
 	for etc.Sleep(ctx, 100*time.Millisecond) {
+		m.giveBackHung(givenBack)
 		for _, a := range m.running() {
 			if min(time.Since(*m.acked.Load()), time.Since(a.began)) > m.cfg.Queue.Settings().Lease*9/10 {
 				a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
@@ -104,8 +116,9 @@ func (m *Mover) watchAttempts(ctx context.Context) {
 
 // watchDisk samples the free space, and finds out when the disk is gone or hangs.
 func (m *Mover) watchDisk(ctx context.Context) {
+	var lastSlow time.Time // when the last slow probe ended
 	for ctx.Err() == nil {
-		changed := m.cfg.Queue.Changed()
+		changed, began := m.cfg.Queue.Changed(), time.Now()
 		done := make(chan diskHealth, 1)
 		go func() { done <- m.probeDisk() }() // a hung disk must not hang the shutdown
 		var health diskHealth
@@ -115,8 +128,16 @@ func (m *Mover) watchDisk(ctx context.Context) {
 				return
 			case health = <-done:
 				waiting = false
-			case <-time.After(diskTimeout):
-				health = diskHealth{trouble: m.cfg.Disk.Root() + " does not answer"}
+				if time.Since(began) > slowCall {
+					lastSlow = time.Now()
+				}
+				health.prompt = health.ready && time.Since(lastSlow) > diskTimeout
+			case <-time.After(slowCall):
+				health = *m.disk.Load()
+				health.prompt = false
+				if time.Since(began) >= diskTimeout {
+					health = diskHealth{hung: true, trouble: m.cfg.Disk.Root() + " does not answer"}
+				}
 			}
 			m.setDiskHealth(health)
 		}
@@ -137,6 +158,9 @@ func (m *Mover) probeDisk() diskHealth {
 		return diskHealth{}
 	}
 	err := m.cfg.Queue.Measure(func() (d queue.Disk, err error) {
+		if err := m.step(ProbeStep); err != nil {
+			return d, err
+		}
 		if !marked {
 			d.Free, d.Total, err = m.cfg.Disk.Probe()
 		} else if err = m.cfg.Disk.Check(); err == nil {

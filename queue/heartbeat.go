@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"gridms/etc/bytejson"
@@ -24,6 +25,9 @@ type Vitals struct {
 	Attempts []Progress `json:"attempts,omitempty"`
 	Moved    int64      `json:"moved"` // bytes, since it started
 	Load     float64    `json:"load"`
+
+	// DiskPrompt says that the shared disk has lately answered every probe of this DM without delay.
+	DiskPrompt bool `json:"disk_prompt,omitempty"`
 
 	Disk     string    `json:"disk,omitempty"` // what is wrong with the shared disk
 	DMF      string    `json:"dmf,omitempty"`  // what is wrong with the HSM's commands
@@ -146,6 +150,12 @@ func (o *overview) noDisk() error {
 		return job.Errorf(job.ErrUnavailable, "no DM has the shared disk: %s", why)
 	}
 	return nil
+}
+
+// DiskWorksElsewhere reports whether another DM takes jobs and has Vitals.DiskPrompt, as of the last heartbeats.
+func (q *Queue) DiskWorksElsewhere() bool {
+	o := q.overview.Load()
+	return o.fresh() && slices.ContainsFunc(o.Takers, func(name string) bool { return name != q.node && o.Nodes[name].DiskPrompt })
 }
 
 // Progress returns the bytes done by each running job, as of the last heartbeats.

@@ -11,11 +11,13 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"gridms/mover"
 )
 
 // faultHook lets tests stop the daemon at one exact step, through files in the
-// directory $GRIDMS_FAULTS. Every step appends its label to the file "trace". If
-// there is a file LABEL, the step creates LABEL.reached and acts on the word in LABEL:
+// directory $GRIDMS_FAULTS. Every step but the probe of the disk appends its label to the file
+// "trace". If there is a file LABEL, the step creates LABEL.reached and acts on the word in LABEL:
 //
 //	fail    the step returns an error
 //	panic   the step panics
@@ -30,8 +32,10 @@ func faultHook(log *slog.Logger) func(step string) error {
 	}
 	log.Warn("this build injects faults, and is for tests only", "dir", dir)
 	return func(step string) error {
-		if err := appendTo(filepath.Join(dir, "trace"), step+"\n"); err != nil {
-			log.Error("cannot trace a step", "error", err)
+		if step != mover.ProbeStep { // probes come four times a second, and would flood the trace
+			if err := appendTo(filepath.Join(dir, "trace"), step+"\n"); err != nil {
+				log.Error("cannot trace a step", "error", err)
+			}
 		}
 		return inject(filepath.Join(dir, step))
 	}
