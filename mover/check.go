@@ -57,6 +57,9 @@ func expectedSize(j *job.Job, info disk.Info) error {
 
 // verifiable refuses a verify job that has no checksum to compare and cannot record one either.
 func (m *Mover) verifiable(j *job.Job, info disk.Info) error {
+	if j.WasOffline {
+		return tapeCopyVerifiable(j, info)
+	}
 	nothingToCompare := info.Record == nil && !info.Damaged() && !j.HasChecksum()
 	if j.Kind == job.Verify && !j.Attached && nothingToCompare && !m.cfg.Disk.KeepsRecords() {
 		return job.Errorf(job.ErrImpossible, "%s cannot be verified: this disk keeps no records (disk.records = false); give --adler32 or --md5", j.Path)
@@ -67,6 +70,9 @@ func (m *Mover) verifiable(j *job.Job, info disk.Info) error {
 // WorthRecalling returns an error if j would fail even after its file came back from tape
 // exactly as recorded. It returns nil if a recall could let j succeed.
 func (m *Mover) WorthRecalling(j *job.Job, info disk.Info) error {
+	if err := tapeCopyVerifiable(j, info); err != nil {
+		return err
+	}
 	if info.Damaged() {
 		return nil // only reading the file shows whether it is still damaged
 	}

@@ -61,6 +61,15 @@ func (a *attempt) verifyFromTape(ctx context.Context) (job.Result, error) {
 	return job.Result{}, cmp.Or(a.releaseDiskCopy(ctx), tape.ErrOffline)
 }
 
+// tapeCopyVerifiable refuses a verify with FromTape, of a file that is or was offline, if there is no checksum
+// to compare the recalled bytes with. A file that the job finds on disk gets a record before its release.
+func tapeCopyVerifiable(j *job.Job, info disk.Info) error {
+	if j.FromTape && info.Record == nil && !j.HasChecksum() {
+		return job.Errorf(job.ErrImpossible, "the tape copy of %s cannot be verified: the file has no record; give --adler32 or --md5", j.Path)
+	}
+	return nil
+}
+
 func (a *attempt) fenceAllButSpare() error {
 	return a.fence(func(earlier job.Attempt) error {
 		if earlier.N == spareAttempt {

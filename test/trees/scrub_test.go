@@ -2,6 +2,7 @@ package trees
 
 import (
 	"fmt"
+	"hash/adler32"
 	"os"
 	"strings"
 	"syscall"
@@ -169,6 +170,27 @@ func TestVerifyFromTapeReadsTheTapeAndLeavesTheFileWhereItWas(t *testing.T) {
 	testutil.Equal(t, "the state", s.Tape.State(online.Archived), "DUL")
 	testutil.Equal(t, "temporary files", len(s.Temporaries()), 0)
 	testutil.Equal(t, "the trash", lofar.Run("trash", "--json").Want(0).Stdout, "")
+}
+
+func TestVerifyFromTapeNeedsAChecksumToCompare(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Config: quickTapes})
+	offline, online, recalled := s.OnTape("offline", 3000), onDiskAndTape(s, "online"), s.OnTape("recalled", 3000)
+	dropRecord := func(f site.Sample) { testutil.Must(t, syscall.Removexattr(f.Archived.Path, "user.gridms")) }
+	dropRecord(offline)
+	lofar.Run("verify", "--from-tape", offline.Archived).Want(7, "has no record")
+	testutil.Equal(t, "recalls", s.Tape.Count(dmsim.Recalled, offline.Archived), 0)
+	lofar.Do("verify", "--from-tape", "--adler32", fmt.Sprintf("%08x", adler32.Checksum(offline.Data)), offline.Archived)
+
+	dropRecord(online)
+	s.Tape.Rot(online.Archived)
+	lofar.Run("verify", "--from-tape", online.Archived).Want(4, "the disk copy was kept")
+
+	s.DM.Arm("verify.start", site.Pause)
+	id := lofar.Submit("verify", "--from-tape", recalled.Archived)
+	s.DM.Reach("verify.start")
+	dropRecord(recalled)
+	s.DM.Release("verify.start")
+	lofar.Run("wait", id).Want(7, "has no record")
 }
 
 func TestVerifyFromTapeOfADirectoryNamesTheRottenTapeCopy(t *testing.T) {
