@@ -76,7 +76,7 @@ func (c Config) OwningGroups() (groups queue.Groups) {
 // go to tape, so the disk's own free space does not limit the result.
 func (u DiskUse) withQuota(h Holding, p string) DiskUse {
 	left := func(limit, held int64) int64 {
-		if !h.Counted() {
+		if !h.Counted() || h.Incomplete {
 			return 0 // stores wait for the count
 		}
 		return max(0, limit-held)
@@ -101,9 +101,13 @@ func quotaProblems(st Status) []problemGroup {
 		if !h.HasQuota() {
 			continue
 		}
-		if !h.Counted() {
+		switch {
+		case !h.Counted():
 			unknown.addf("the group %s has a quota and is not counted yet, so its stores wait; the count needs this release on every DM", h.Name)
-		} else if h.Unreadable > 0 {
+		case h.Incomplete:
+			unknown.addf("the group %s has a quota and was never fully counted, so its stores wait: the walk could not read %d of its names; see the leader's log",
+				h.Name, h.Unreadable)
+		case h.Unreadable > 0:
 			unknown.addf("the group %s may hold more than its quota: the walk could not read %d of its names; see the leader's log", h.Name, h.Unreadable)
 		}
 		if limit := h.Quota.Bytes; isNear(h.Bytes, limit) {

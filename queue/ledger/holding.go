@@ -73,6 +73,8 @@ type counters struct {
 	Held      Count     `json:"held,omitzero"`
 	CountedAt time.Time `json:"counted_at,omitzero"`
 	Lap       Count     `json:"lap,omitzero"` // the files behind the walk's position
+
+	Incomplete bool `json:"incomplete,omitempty"` // as in Holding
 }
 
 func (v *View) counters(group string) counters {
@@ -94,6 +96,10 @@ type Holding struct {
 	// CountedAt is when the last lap that counted the group began. If CountedAt is zero, no lap has
 	// counted the group, and Count is zero too.
 	CountedAt time.Time
+
+	// Incomplete says that every lap that counted the group has left out names that it could not read.
+	// The group may then hold any amount more than Count, so its quota admits no growth.
+	Incomplete bool
 
 	// TrashBytes is the size of the group's files in the trash, or nil if that is not known yet.
 	TrashBytes *int64
@@ -118,7 +124,7 @@ func (v *View) Holdings() (all []Holding) {
 // Holding returns what g holds.
 func (v *View) Holding(g Group) Holding {
 	if c := v.counters(g.Name); !c.CountedAt.IsZero() {
-		return Holding{Group: g, Count: c.Held, CountedAt: c.CountedAt}
+		return Holding{Group: g, Count: c.Held, CountedAt: c.CountedAt, Incomplete: c.Incomplete}
 	}
 	return Holding{Group: g}
 }

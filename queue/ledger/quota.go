@@ -123,6 +123,9 @@ func (t *tx) checkQuota(path string, g Group, has, want Amount) *job.Error {
 	if !h.Counted() {
 		return errorf(job.ErrUnavailable, "%s: the group %s has a quota, and its files are still being counted; try again later", path, g.Name)
 	}
+	if h.Incomplete {
+		return errorf(job.ErrUnavailable, "%s: the group %s has a quota, and some of its files could not be counted; see `status`", path, g.Name)
+	}
 	room := g.Quota.minus(h.Amount)
 	tooMany := func(room Amount) bool { return g.Quota.Files > 0 && want.Files > max(has.Files, room.Files) }
 	tooLarge := func(room Amount) bool { return g.Quota.Bytes > 0 && want.Bytes > max(has.Bytes, room.Bytes) }

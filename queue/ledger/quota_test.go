@@ -74,6 +74,23 @@ func TestALapThatCannotReadADirectoryLowersNoCounterOfItsGroups(t *testing.T) {
 	testutil.Equal(t, "h", b.holdingAt("/h").Count, Count{})
 }
 
+func TestAQuotaAdmitsNothingUntilOneLapHasReadAllOfItsGroup(t *testing.T) {
+	b := newBench(t)
+	b.do(&SetGroups{Groups{{"g", []string{"/g"}, Amount{Bytes: 10}}}}, nil)
+	for _, path := range []string{"/g/a", "/g/b"} {
+		b.lap(nil, "/g/d")
+		_, grant := b.reserveStore(path, Amount{}, 1)
+		wantRefusal(t, grant, job.ErrUnavailable, "could not be counted")
+	}
+	// Otherwise the walk would repeat the short lap for ever, and send no file to tape.
+	testutil.Equal(t, "groups that wait for a short lap", len(read(b, (*View).UncountedQuotas)), 0)
+
+	b.lap([]Seen{{Path: "/g/d/old", Size: 9}})
+	b.lap(nil, "/g/d")
+	_, grant := b.reserveStore("/g/c", Amount{}, 1)
+	testutil.Equal(t, "the refusal after one complete count", grant.Err, nil)
+}
+
 func TestOnlyTheGroupsThatGainOrLoseADirectoryAreCountedAnew(t *testing.T) {
 	b := newBench(t)
 	g, h := Group{Name: "g", Paths: []string{"/g"}}, Group{Name: "h", Paths: []string{"/h"}}

@@ -211,6 +211,7 @@ func (t *tx) endLap() {
 		}
 		t.changeCounters(h.Name, func(c *counters) {
 			c.Held, c.CountedAt = c.Lap, w.Began
+			c.Incomplete = c.Lap.Unreadable > 0 && (h.Incomplete || !h.Counted())
 			if c.Lap.Unreadable > 0 { // the files that the lap could not see may still be there
 				c.Held.Amount, c.Held.NotOnTape = c.Lap.atLeast(h.Amount), max(c.Lap.NotOnTape, h.NotOnTape)
 			}
