@@ -63,8 +63,8 @@ func (m *Mover) quotaAt(path string) (ledger.Amount, error) {
 }
 
 // reserveQuota reserves room for changes, if the last of them is in a group with a quota. It also asks for
-// spare more bytes for that last file, and returns the size up to which the file may now grow.
-func (a *attempt) reserveQuota(ctx context.Context, spare int64, changes ...ledger.Change) (allowed int64, err error) {
+// headroom more bytes for that last file, and returns the size up to which the file may now grow.
+func (a *attempt) reserveQuota(ctx context.Context, headroom int64, changes ...ledger.Change) (allowed int64, err error) {
 	last := changes[len(changes)-1]
 	quota, err := a.quotaAt(last.Path)
 	if err != nil || quota == (ledger.Amount{}) {
@@ -78,9 +78,9 @@ func (a *attempt) reserveQuota(ctx context.Context, spare int64, changes ...ledg
 			return nil, err
 		}
 		grant = ledger.Grant{}
-		return &grant, a.cfg.Queue.ProposeRetry(ctx, &ledger.Reserve{Attempt: a.job.Attempt(), Changes: changes, Spare: spare, Quota: quota}, &grant)
+		return &grant, a.cfg.Queue.ProposeRetry(ctx, &ledger.Reserve{Attempt: a.job.Attempt(), Changes: changes, Headroom: headroom, Quota: quota}, &grant)
 	})
-	return last.After.Bytes + grant.Spare, err
+	return last.After.Bytes + grant.Headroom, err
 }
 
 // permitWithinQuota is permit for an attempt that has not called reserveQuota.

@@ -69,11 +69,11 @@ func (u *Upload) receive(ctx context.Context, a *attempt) (job.Result, error) {
 		}
 	}
 	// Refuse before any data is sent, and later at a write: some clients ignore an error at the end.
-	declared, spare := int64(0), a.job.Bytes()
+	declared, headroom := int64(0), a.job.Bytes()
 	if a.job.WantSize != nil {
-		declared, spare = *a.job.WantSize, 0
+		declared, headroom = *a.job.WantSize, 0
 	}
-	allowed, err := a.reserveQuota(ctx, spare, writing(a.job.Path, declared))
+	allowed, err := a.reserveQuota(ctx, headroom, writing(a.job.Path, declared))
 	if err != nil {
 		return job.Result{}, err
 	}

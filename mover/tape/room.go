@@ -100,7 +100,7 @@ func (r *Room) Visit(ctx context.Context, b disk.Batch) (onTape map[string]bool)
 				count.wanted += f.Size
 			case !state.Releasable():
 				count.kept += f.Size
-			case !v.Spare(f.Path, now):
+			case !v.Releasable(f.Path, now):
 				count.wanted += f.Size
 			default:
 				// The census is shown only if the shortage outlasts the lap. By then the HSM

@@ -147,7 +147,7 @@ func (m *diskModel) step(t *rapid.T) {
 		ok = m.countMove(a)
 	case a.steps == 1:
 		var grant Grant
-		m.do(&Reserve{Attempt: a.Attempt, Changes: m.observe(a), Spare: pick[int64](t, 0, 9)}, &grant)
+		m.do(&Reserve{Attempt: a.Attempt, Changes: m.observe(a), Headroom: pick[int64](t, 0, 9)}, &grant)
 		ok = grant.Err == nil || rarely(t) // Publish must refuse by itself
 	case a.steps == 2:
 		c := &Publish{Attempt: a.Attempt, Changes: m.observe(a)}

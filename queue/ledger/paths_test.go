@@ -56,7 +56,7 @@ func TestAJobIsFoundByItsPathWhateverBecameOfItsRun(t *testing.T) {
 			if found := read(b, func(v *View) []job.ID { return v.Find(job.Filter{Path: "/d/a"}) }); !slices.Equal(found, []job.ID{a, below}) {
 				t.Errorf("found the jobs %v", found)
 			}
-			if read(b, func(v *View) bool { return v.Spare("/d/a", b.now) || !v.Spare("/d/new", b.now) }) {
+			if read(b, func(v *View) bool { return v.Releasable("/d/a", b.now) || !v.Releasable("/d/new", b.now) }) {
 				t.Error("a wanted file may be released, or one that nobody wants may not")
 			}
 			if again := b.submit(store("/d/a", 1)); again != a {

@@ -9,9 +9,9 @@ import (
 	"gridms/queue/job"
 )
 
-// spareShare limits what an upload of unknown size may reserve ahead of its writes: 1/spareShare of
+// headroomShare limits what an upload of unknown size may reserve ahead of its writes: 1/headroomShare of
 // the room that is left in the quota. The rest stays open to other jobs.
-const spareShare = 8
+const headroomShare = 8
 
 // Reserve sets aside room in the groups' quotas for the changes that an attempt plans. Its reply is
 // a Grant. The attempt keeps the room until it ends, so that its Publish cannot be refused for a quota.
@@ -19,8 +19,8 @@ type Reserve struct {
 	Attempt job.Attempt `json:"attempt"`
 	Changes []Change    `json:"changes"`
 
-	// Spare is how many bytes the attempt would like beyond Changes.
-	Spare int64 `json:"spare,omitempty"`
+	// Headroom is how many bytes the attempt would like beyond Changes.
+	Headroom int64 `json:"headroom,omitempty"`
 
 	// Quota, unless zero, is the quota for the last of Changes in the proposer's own config. If
 	// another quota is in force, the attempt is refused for the time being.
@@ -29,9 +29,9 @@ type Reserve struct {
 
 // A Grant answers a Reserve.
 type Grant struct {
-	Current bool       `json:"current"`         // the attempt is its job's running attempt
-	Err     *job.Error `json:"error,omitempty"` // why nothing was reserved
-	Spare   int64      `json:"spare,omitempty"` // the part of Reserve.Spare that was reserved
+	Current  bool       `json:"current"`            // the attempt is its job's running attempt
+	Err      *job.Error `json:"error,omitempty"`    // why nothing was reserved
+	Headroom int64      `json:"headroom,omitempty"` // the part of Reserve.Headroom that was reserved
 }
 
 func (*Reserve) kind() (string, int) { return "reserve", 2 }
@@ -50,17 +50,17 @@ func (c *Reserve) apply(t *tx) any {
 	if err := t.reserveRows(c.Attempt.Job, rows); err != nil {
 		return &Grant{Current: true, Err: err}
 	}
-	if c.Spare == 0 || group.Quota.Bytes == 0 {
-		return &Grant{Current: true, Spare: c.Spare}
+	if c.Headroom == 0 || group.Quota.Bytes == 0 {
+		return &Grant{Current: true, Headroom: c.Headroom}
 	}
 	room := group.Quota.Bytes - t.Holding(group).Bytes - t.reserved(group.Name).Bytes
 	// A file that replaces a larger one may grow to that size without any room in the quota.
-	spare := min(c.Spare, max(0, room)/spareShare+max(0, last.Counted.Bytes-last.After.Bytes))
-	last.After.Bytes += spare
+	headroom := min(c.Headroom, max(0, room)/headroomShare+max(0, last.Counted.Bytes-last.After.Bytes))
+	last.After.Bytes += headroom
 	if t.reserveRows(c.Attempt.Job, rows) != nil {
-		spare = 0
+		headroom = 0
 	}
-	return &Grant{Current: true, Spare: spare}
+	return &Grant{Current: true, Headroom: headroom}
 }
 
 // reserved returns the room that all jobs have reserved in a group's quota.

@@ -75,9 +75,9 @@ func (c *Released) apply(t *tx) any {
 	return nil
 }
 
-// Spare reports whether a file's blocks could be released now: no job, recall or pin wants them, and no
+// Releasable reports whether a file's blocks could be released now: no job, recall or pin wants them, and no
 // release is under way. A scrub job that has not begun does not count.
-func (v *View) Spare(path string, now time.Time) bool {
+func (v *View) Releasable(path string, now time.Time) bool {
 	f := v.File(path)
 	return (f.Phase == "" || f.Phase == Resting) && !f.Pin.After(now) && (!v.busy(path) || v.idleScrub(path) != 0)
 }

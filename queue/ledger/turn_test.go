@@ -37,7 +37,7 @@ func TestAPathWithNoLineNoticesWhatComesInTheSameCommit(t *testing.T) {
 func TestTheOnlyJobOnAPathHoldsBackWhateverComesLater(t *testing.T) {
 	b := newBench(t)
 	parent, first := b.submit(store("/parent", 1)), b.submit(store("/a", 1))
-	if b.do(&Evict{Paths: []string{"/a"}}, nil); len(b.claim("/a")) > 0 || read(b, func(v *View) bool { return v.Spare("/parent", b.now) }) {
+	if b.do(&Evict{Paths: []string{"/a"}}, nil); len(b.claim("/a")) > 0 || read(b, func(v *View) bool { return v.Releasable("/parent", b.now) }) {
 		t.Fatal("a file that a job wants may be released")
 	}
 
