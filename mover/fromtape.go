@@ -22,7 +22,7 @@ import (
 //  4. Its next attempt checks the recalled bytes, and deletes the spare if they are good.
 //  5. If the job fails at any step, the leader's sweep calls settleSpare, which puts the spare back.
 //
-// The job holds the write lock on its path throughout.
+// The job holds the write lock on its path throughout. The queue reserves the space for the spare (Job.Space).
 
 // spareAttempt is the number that stands for the spare in a job's TempFiles.
 const spareAttempt = 0
@@ -45,6 +45,8 @@ func (a *attempt) verifyFromTape(ctx context.Context) (job.Result, error) {
 	case j.WasOffline && hasSpare:
 		return a.verifyRecalled(ctx)
 	case j.WasOffline, j.Bytes() == 0: // an empty file has no tape copy, and needs none
+		return a.verify(ctx)
+	case j.NoRoomForSpare && !hasSpare:
 		return a.verify(ctx)
 	}
 
@@ -107,12 +109,9 @@ func (a *attempt) makeSpare(ctx context.Context) error {
 		return err
 	}
 	defer f.Close()
-	if err := a.checkSpaceForSpare(f.Size); err != nil {
-		return err
-	}
 	_, err = a.upload(a.create, func(up *disk.Upload) (result job.Result, err error) {
 		hasher := a.hasher(f.Record)
-		sink := a.meter.writer(ctx, 0, io.MultiWriter(hasher, io.NewOffsetWriter(up, 0)))
+		sink := a.meter.writer(ctx, 0, io.MultiWriter(hasher, io.NewOffsetWriter(up, 0), byteCounter{&a.meter.written}))
 		if _, err := io.CopyBuffer(sink, io.NewSectionReader(f, 0, f.Size), make([]byte, blockSize)); err != nil {
 			return result, err
 		}
@@ -130,18 +129,12 @@ func (a *attempt) makeSpare(ctx context.Context) error {
 	return err
 }
 
-// checkSpaceForSpare fails unless size bytes are free beyond keep_free and the space that is promised to
-// other jobs. The scheduler reserves none for a spare: the release that follows frees as much again.
-func (a *attempt) checkSpaceForSpare(size int64) error {
-	free, total, err := a.cfg.Disk.Space()
-	if err != nil {
-		return err
-	}
-	reserved, err := a.cfg.Queue.Reserved()
-	if err == nil && size > free-reserved-a.cfg.KeepFree.Of(total) {
-		return job.Errorf(job.ErrFailed, "%s is not released: the shared disk has no space for a spare copy", a.job.Path)
-	}
-	return err
+// A byteCounter adds the length of each write to total.
+type byteCounter struct{ total *atomic.Int64 }
+
+func (c byteCounter) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return len(p), nil
 }
 
 // releaseDiskCopy reads the job's spare back, and releases the job's file if the spare is intact.

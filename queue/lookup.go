@@ -139,12 +139,3 @@ func (q *Queue) Usage(since, until time.Time) (rows []Usage, err error) {
 	err = q.Read(func(v *ledger.View) { rows = v.Usage(since, until) })
 	return rows, err
 }
-
-// Reserved returns the bytes of the shared disk that are promised to running stores and recalls.
-func (q *Queue) Reserved() (bytes int64, err error) {
-	err = q.Read(func(v *ledger.View) {
-		site := v.Site()
-		bytes = site.Promised - site.Landed
-	})
-	return bytes, err
-}

@@ -260,6 +260,10 @@ type Job struct {
 	// WasOffline says that a probe for a verify with FromTape has found all of the file on tape only.
 	WasOffline bool `json:"was_offline,omitempty" cbor:"37,keyasint,omitempty"`
 
+	// NoRoomForSpare says that the disk had no space for a spare copy when the latest attempt of this scrub
+	// job started. That attempt checks only the disk copy.
+	NoRoomForSpare bool `json:"no_room_for_spare,omitempty" cbor:"38,keyasint,omitempty"`
+
 	// Tree is the progress of a tree job.
 	Tree Tree `json:"tree,omitzero" cbor:"31,keyasint,omitzero"`
 
@@ -282,11 +286,17 @@ func (j *Job) Bytes() int64 {
 
 // Space returns the bytes of the shared disk that an attempt has yet to fill.
 func (j *Job) Space() int64 {
-	if j.Kind != Store || j.Present {
-		return 0
+	switch {
+	case j.Kind == Store && !j.Present:
+		return max(0, j.Bytes()-j.Saved())
+	case j.NeedsSpare() && !j.NoRoomForSpare:
+		return j.Bytes()
 	}
-	return max(0, j.Bytes()-j.Saved())
+	return 0
 }
+
+// NeedsSpare reports whether j is a verify with FromTape that has yet to write a spare copy of its file.
+func (j *Job) NeedsSpare() bool { return j.FromTape && !j.WasOffline && !j.Committed }
 
 // Saved returns how many bytes an attempt need not copy again.
 func (j *Job) Saved() int64 {

@@ -19,6 +19,7 @@ type Lane struct {
 	Boost   int    `json:"boost,omitempty" cbor:"9,keyasint,omitempty"`
 	Bucket  int    `json:"bucket,omitempty" cbor:"10,keyasint,omitempty"`
 	Present bool   `json:"present,omitempty" cbor:"11,keyasint,omitempty"` // stores that need no space
+	Spare   bool   `json:"spare,omitempty" cbor:"12,keyasint,omitempty"`   // verifies that wait for space for a spare copy
 }
 
 // Lane returns the lane that j is in.
@@ -26,6 +27,7 @@ func (j *Job) Lane() Lane {
 	l := Lane{State: j.State, Wait: j.Wait, Kind: j.Kind, User: j.User, Group: j.Group, Class: j.Class, FES: j.FES}
 	if j.Wait == ForRecall || j.Wait == ForSlot {
 		l.Node, l.Boost, l.Bucket, l.Present = j.Client.Node, j.Boost, Bucket(j.Bytes()), j.Present
+		l.Spare = j.Wait == ForSlot && j.NeedsSpare() && !j.Scrub // a scrub job starts without the space
 	}
 	return l
 }

@@ -55,7 +55,7 @@ func records() []any {
 // newerFields are the fields that the positional layout lacks.
 var newerFields = []string{
 	"WantMD5", "Accept", "FromTape", "Scrub", "WasOffline", "Unverified", "Damaged", "Tape", "Changes",
-	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize", "Removal",
+	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize", "Removal", "NoRoomForSpare", "Spare",
 }
 
 // dropNewerFields clears the newerFields.

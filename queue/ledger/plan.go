@@ -42,7 +42,12 @@ func (c *Plan) apply(t *tx) any {
 	fits := func(space int64) bool { return space == 0 || space <= c.Ceiling-t.site.Promised }
 	for _, s := range c.Starts {
 		j := t.load(s.ID)
-		if j == nil || j.Wait != job.ForSlot || t.site.Members[s.Node].Draining || j.Attached && j.Client.Node != s.Node ||
+		if j == nil || j.Wait != job.ForSlot {
+			continue
+		}
+		// A scrub job does not wait for space: waiting would hold stores back, and have other files released.
+		j.NoRoomForSpare = j.Scrub && j.NeedsSpare() && !fits(j.Bytes())
+		if t.site.Members[s.Node].Draining || j.Attached && j.Client.Node != s.Node ||
 			j.Kind.Transfers() && t.site.Transfers >= c.Slots || !fits(j.Space()) {
 			continue
 		}

@@ -11,8 +11,8 @@ import (
 
 // hopeless returns why a job could never run, however long it waited, or nil.
 func (p *planner) hopeless(l job.Lane, size int64) reason {
-	if fills(l) && p.Capacity > 0 && size > p.Capacity {
-		return because("needs %s of disk space, and the most that one job can ever get is %s", etc.FormatBytes(size), etc.FormatBytes(p.Capacity))
+	if peak := footprint(l, size); fills(l) && p.Capacity > 0 && peak > p.Capacity {
+		return because("needs %s of disk space, and the most that one job can ever get is %s", etc.FormatBytes(peak), etc.FormatBytes(p.Capacity))
 	}
 	if p.require == nil || l.Kind == job.Stage || len(p.site.Nodes) == 0 { // no DM runs a stage
 		return nil
@@ -56,7 +56,7 @@ func (p *planner) refuseHopeless() {
 		if p.hopeless(e.Lane, largest) != nil || p.hopeless(e.Lane, smallest) != nil {
 			suspects = append(suspects, e)
 		} else if fills(e.Lane) {
-			b.cleared = max(b.cleared, largest)
+			b.cleared = max(b.cleared, footprint(e.Lane, largest))
 		}
 	}
 	b.suspects = map[*entry]bool{} // a new map, since a map that was once large stays slow to go through

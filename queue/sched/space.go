@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"math"
 	"time"
 
 	"gridms/etc"
@@ -61,7 +62,17 @@ func (p *planner) short() int64 {
 }
 
 // fills reports whether the jobs of l take room on the disk.
-func fills(l job.Lane) bool { return l.Wait == job.ForRecall || l.Kind == job.Store && !l.Present }
+func fills(l job.Lane) bool {
+	return l.Wait == job.ForRecall || l.Kind == job.Store && !l.Present || l.Spare
+}
+
+// footprint returns the bytes of the disk that a job of l occupies at its peak. A spare copy lies beside its file.
+func footprint(l job.Lane, size int64) int64 {
+	if l.Spare {
+		return 2 * min(size, math.MaxInt64/2)
+	}
+	return size
+}
 
 // need returns the free bytes that a job needs to go ahead. A recall must also leave store_reserve free,
 // unless no other file is in the recall budget. So the reserve can slow restores down, but never stop them.
