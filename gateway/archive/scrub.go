@@ -23,5 +23,8 @@ func scrubProblems(s ScrubStatus) (p problemGroup) {
 	default:
 		p.addf(late+"no pass has begun since the one of %s; a pass begins with the next walk of the disk", every, Ago(s.Began))
 	}
+	if s.On() && s.Unreadable > 0 {
+		p.addf("the scrub's latest pass has left out %d directories or files that the walk could not read; see the leader's log", s.Unreadable)
+	}
 	return p
 }

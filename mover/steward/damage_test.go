@@ -15,12 +15,15 @@ import (
 )
 
 // loneLeader returns a steward that runs no chores, with a queue of one DM and an empty disk.
-func loneLeader(t *testing.T) *Steward {
+func loneLeader(t *testing.T) *Steward { return loneScrubber(t, queue.ScrubSettings{}) }
+
+// loneScrubber is loneLeader with settings for the scrub.
+func loneScrubber(t *testing.T, scrub queue.ScrubSettings) *Steward {
 	log := slog.New(slog.DiscardHandler)
 	policy := testutil.Value(sched.NewPolicy(sched.DefaultConfig(), sched.Site{}))
 	q := testutil.Value(queue.Open(queue.Config{
 		Cluster:  cluster.Config{Name: "test", Node: "dm1", Dir: t.TempDir(), Log: log, Members: []cluster.Member{{Name: "dm1"}}},
-		Settings: queue.Settings{Jobs: queue.DefaultJobs(), Policy: policy, Lease: queue.DefaultLease},
+		Settings: queue.Settings{Jobs: queue.DefaultJobs(), Policy: policy, Lease: queue.DefaultLease, Scrub: scrub},
 	}))
 	var running sync.WaitGroup
 	running.Go(func() { q.Run(t.Context()) })

@@ -21,8 +21,9 @@ const (
 // A lap is the part of one pass over the disk that this leader makes.
 type lap struct {
 	*disk.Walker
-	whole      bool // this leader has shown every file of the disk to every chore
 	countsOnly bool // it is a short lap, which only counts the files of some groups
+	coversDisk bool // it is not short, and this leader began it, so its Walker visits every file
+	hsmWasDown bool // the tape states of some of its files were not read
 	worked     time.Duration
 
 	// recorded is the ledger's Walk as of this Walker's start, with the position last saved. It is zero
@@ -86,7 +87,7 @@ func (w *walk) openLap(ctx context.Context, recorded ledger.Walk, uncounted bool
 
 func (w *walk) beginLap(opened ledger.Walk) {
 	short := len(opened.Only) > 0
-	w.lap = &lap{Walker: w.walkerFor(opened), recorded: opened, countsOnly: short, whole: opened.After == "" && !short}
+	w.lap = &lap{Walker: w.walkerFor(opened), recorded: opened, countsOnly: short, coversDisk: opened.After == "" && !short}
 	if !short {
 		w.room.BeginLap()
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"gridms/mover/disk"
 	"gridms/mover/tape"
@@ -22,26 +21,41 @@ type scrubLap struct {
 	lap   *lap
 	files int64
 
-	// feeds says that the lap has left out no file that the pass has yet to reach. Once a lap
-	// has left one out, the pass waits for the next lap.
-	feeds bool
+	// queueing says that the lap still queues files for the pass. It turns false at the first file that
+	// cannot be queued now. The pass then stays before that file, and the next lap goes on from there.
+	queueing bool
+
+	// unreadable has the names that the lap could not read, and that the pass has yet to move past.
+	unreadable []string
 }
 
 // scrub queues the files of one batch that the scrub's pass has yet to reach.
 func (w *walk) scrub(ctx context.Context, b disk.Batch) {
 	settings, s := w.cfg.Queue.Settings().Scrub, &w.scrubLap
+	if !w.lap.coversDisk {
+		return // the lap may have begun beyond files that the pass has yet to reach
+	}
 	if s.lap != w.lap {
-		*s = scrubLap{lap: w.lap, feeds: settings.On() && w.lap.whole && w.beginScrub(ctx, settings)}
+		*s = scrubLap{lap: w.lap, queueing: settings.On() && w.beginScrub(ctx, settings)}
 	}
 	s.files += int64(len(b.Files))
-	s.feeds = s.feeds && settings.On() && w.lap.whole && w.feedScrub(ctx, settings, b.Files)
+	s.queueing = s.queueing && settings.On() && w.queueScrub(ctx, settings, b)
 
-	if !settings.On() || !w.lap.whole || !w.lap.Done() {
+	if !settings.On() || !w.lap.Done() {
 		return
 	}
-	if pass, ok := w.scrubPass(); ok && !pass.Began.IsZero() && (s.feeds || pass.Files != s.files) {
-		w.propose(ctx, &ledger.ScrubWalked{Files: s.files, Listed: s.feeds})
+	if pass, ok := w.scrubPass(); ok && !pass.Began.IsZero() && (s.queueing || pass.Files != s.files) {
+		w.propose(ctx, &ledger.ScrubWalked{Files: s.files, ReachedEnd: s.queueing, Unreadable: len(s.unreadable)})
 	}
+}
+
+// movePast drops the unreadable names that a pass at the file position has left behind, and returns their number.
+func (s *scrubLap) movePast(position string) int {
+	before := len(s.unreadable)
+	s.unreadable = slices.DeleteFunc(s.unreadable, func(name string) bool {
+		return position == name || ledger.WalkedAfter(position, name) && !job.Within(position, name)
+	})
+	return before - len(s.unreadable)
 }
 
 func (s *Steward) scrubPass() (pass ledger.Scrub, ok bool) {
@@ -53,7 +67,7 @@ func (s *Steward) scrubPass() (pass ledger.Scrub, ok bool) {
 func (w *walk) beginScrub(ctx context.Context, settings queue.ScrubSettings) bool {
 	pass, ok := w.scrubPass()
 	if !ok || pass.UnderWay() {
-		return ok && !pass.Listed
+		return ok && !pass.ReachedEnd
 	}
 	// Abs, because a time far in the future came from a wrong clock and must not put the scrub off.
 	if w.cfg.Queue.Now().Sub(pass.Began).Abs() < settings.Every {
@@ -64,14 +78,19 @@ func (w *walk) beginScrub(ctx context.Context, settings queue.ScrubSettings) boo
 	return known && w.propose(ctx, begin)
 }
 
-// feedScrub queues or skips the files that the pass has yet to reach. It reports whether it has dealt with them all.
-func (w *walk) feedScrub(ctx context.Context, settings queue.ScrubSettings, files []disk.WalkedFile) bool {
-	for {
+// queueScrub queues or skips the files of b that the pass has yet to reach. It reports whether it has dealt with them all.
+func (w *walk) queueScrub(ctx context.Context, settings queue.ScrubSettings, b disk.Batch) bool {
+	s := &w.scrubLap
+	for _, u := range b.Unreadable {
+		s.unreadable = append(s.unreadable, u.Path)
+	}
+	for files := b.Files; ; {
 		pass, ok := w.scrubPass()
 		if !ok {
 			return false
 		}
-		next := slices.IndexFunc(files, func(f disk.WalkedFile) bool { return walkedAfter(f.Path, pass.After) })
+		s.movePast(pass.After) // an earlier lap has read or counted these names
+		next := slices.IndexFunc(files, func(f disk.WalkedFile) bool { return ledger.WalkedAfter(f.Path, pass.After) })
 		if next < 0 {
 			return true
 		}
@@ -84,18 +103,13 @@ func (w *walk) feedScrub(ctx context.Context, settings queue.ScrubSettings, file
 		if c.Paths, ok = w.worthScrubbing(ctx, part, settings.Tape); !ok {
 			return false
 		}
-		c.Skipped = len(part) - len(c.Paths)
+		c.Skipped, c.Unreadable = len(part)-len(c.Paths), s.movePast(c.To)
 		var advanced bool
 		if w.cfg.Queue.ProposeAsLeader(ctx, c, &advanced) != nil || !advanced {
 			return false
 		}
 		files = files[next+room:]
 	}
-}
-
-// walkedAfter reports whether the walk, which sorts each directory by name, comes to path a after path b.
-func walkedAfter(a, b string) bool {
-	return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) > 0
 }
 
 // worthScrubbing returns the paths of the files that the scrub checks. It leaves out files that are known
@@ -121,7 +135,7 @@ func (w *walk) worthScrubbing(ctx context.Context, files []disk.WalkedFile, with
 	return online, true
 }
 
-// cancelScrub cancels the scrub's jobs once the config no longer has a scrub. Their files count as skipped.
+// cancelScrub cancels the scrub's jobs once the config no longer has a scrub. Their files count as missed.
 func (s *Steward) cancelScrub(ctx context.Context) {
 	if pass, _ := s.scrubPass(); pass.Queued == 0 || s.cfg.Queue.Settings().Scrub.On() {
 		return

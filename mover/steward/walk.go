@@ -111,7 +111,7 @@ func (w *walk) endLap() {
 	l := w.lap
 	rest := min(max(restFactor*l.worked, minRest), maxRest, w.cfg.Tape.Limits().MigrateAfter.D()/10)
 	w.lap, w.nextLap = nil, time.Now().Add(rest)
-	if l.whole {
+	if l.coversDisk && !l.hsmWasDown {
 		w.room.EndWholeLap(l.failures)
 	}
 
@@ -135,7 +135,7 @@ func (w *walk) step(ctx context.Context) bool {
 		if w.cfg.Tape.Down() == nil {
 			onTape = w.room.Visit(ctx, b)
 		} else {
-			w.lap.whole = false
+			w.lap.hsmWasDown = true
 		}
 	}
 	w.lap.note(b, onTape)

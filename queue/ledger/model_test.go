@@ -146,7 +146,7 @@ func (m *model) scrubSome(t *rapid.T) {
 	pass := m.site().Scrub
 	m.do(&BeginScrub{Previous: pass.Began}, nil)
 	m.do(&AdvanceScrub{From: m.site().Scrub.After, To: fmt.Sprint("/", len(m.log)), Paths: []string{anyPath(t)}, FromTape: pick(t, true, false)}, nil)
-	m.do(&ScrubWalked{Files: 3, Listed: rarely(t)}, nil)
+	m.do(&ScrubWalked{Files: 3, ReachedEnd: rarely(t)}, nil)
 }
 
 func (m *model) actOnAll(t *rapid.T) {

@@ -5,7 +5,7 @@ import "gridms/queue/job"
 // needRecall makes a job wait for its file to come from tape.
 func (t *tx) needRecall(j *row) {
 	if j.Scrub && !j.FromTape {
-		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "%s is on tape only, and scrub.tape is false", j.Path))
+		t.finish(j, job.Cancelled, errorf(job.ErrImpossible, "%s is on tape only, and scrub.tape is false", j.Path))
 		return
 	}
 	switch f := t.File(j.Path); f.Phase {

@@ -18,9 +18,9 @@ type Scrub struct {
 	// Took is how long the last finished pass took.
 	Took time.Duration `json:"took,omitempty"`
 
-	// After is the last path that the pass has queued or skipped. Listed says that no path is left.
-	After  string `json:"after,omitempty"`
-	Listed bool   `json:"listed,omitempty"`
+	// After is the last path that the pass has queued or skipped. ReachedEnd says that no file comes after it.
+	After      string `json:"after,omitempty"`
+	ReachedEnd bool   `json:"reached_end,omitempty"`
 
 	// Files is how many files the last whole walk found, or 0 before the first has ended.
 	Files int64 `json:"files,omitempty"`
@@ -30,14 +30,22 @@ type Scrub struct {
 	Checked      int64 `json:"checked,omitempty"`
 	CheckedBytes int64 `json:"checked_bytes,omitempty"`
 	Failed       int64 `json:"failed,omitempty"`
-	Skipped      int64 `json:"skipped,omitempty"`
+	DiskOnly     int64 `json:"disk_only,omitempty"` // the disk copy is intact, but the tape copy was to be read and was not
+	Skipped      int64 `json:"skipped,omitempty"`   // the scrub is not meant to check them
+	Missed       int64 `json:"missed,omitempty"`    // they were in use or had moved, or their jobs were cancelled
+
+	// Unreadable is how many directories and files the pass has left out because the walk could not read them.
+	Unreadable int64 `json:"unreadable,omitempty"`
 }
+
+// Incomplete reports whether the pass has left out a file or a tape copy that it was meant to check.
+func (s Scrub) Incomplete() bool { return s.DiskOnly+s.Missed+s.Unreadable > 0 }
 
 // UnderWay reports whether a pass has begun and has not ended.
 func (s Scrub) UnderWay() bool { return !s.Began.IsZero() && s.Ended.IsZero() }
 
 func (s *Scrub) endIfDone(now time.Time) {
-	if s.UnderWay() && s.Listed && s.Queued == 0 {
+	if s.UnderWay() && s.ReachedEnd && s.Queued == 0 {
 		s.Ended, s.Took = now, now.Sub(s.Began)
 	}
 }
@@ -64,6 +72,9 @@ type AdvanceScrub struct {
 	Paths   []string `json:"paths,omitempty"`
 	Skipped int      `json:"skipped,omitempty"` // the other files after From, up to To
 
+	// Unreadable is how many names after From, up to To, the walk could not read.
+	Unreadable int `json:"unreadable,omitempty"`
+
 	Class    string `json:"class"`
 	FromTape bool   `json:"from_tape,omitempty"`
 }
@@ -72,15 +83,16 @@ func (*AdvanceScrub) kind() (string, int) { return "advance-scrub", 2 }
 
 func (c *AdvanceScrub) apply(t *tx) any {
 	s := &t.site.Scrub
-	if !s.UnderWay() || s.Listed || s.After != c.From || c.To == c.From {
+	if !s.UnderWay() || s.ReachedEnd || s.After != c.From || c.To == c.From {
 		return false
 	}
 	s.After = c.To
 	s.Skipped += int64(c.Skipped)
+	s.Unreadable += int64(c.Unreadable)
 	for _, path := range c.Paths {
 		// A scrub job is always the first in its path's line; giveWay relies on that.
 		if t.busy(path) {
-			s.Skipped++
+			s.Missed++
 			continue
 		}
 		r := job.Request{Kind: job.Verify, User: job.ScrubUser, Path: path, FromTape: c.FromTape, Scrub: true}
@@ -90,18 +102,25 @@ func (c *AdvanceScrub) apply(t *tx) any {
 	return true
 }
 
-// ScrubWalked records that a whole walk has ended, and found this many Files. Listed says that the
-// walk has left the pass no file to queue.
+// ScrubWalked records that a whole walk has ended, and found this many Files.
 type ScrubWalked struct {
-	Files  int64 `json:"files,omitempty"`
-	Listed bool  `json:"listed,omitempty"`
+	Files int64 `json:"files,omitempty"`
+
+	// ReachedEnd says that the walk has found no file after Scrub.After. Unreadable is how many names
+	// after Scrub.After the walk could not read, and counts only together with ReachedEnd.
+	ReachedEnd bool `json:"reached_end,omitempty"`
+	Unreadable int  `json:"unreadable,omitempty"`
 }
 
 func (*ScrubWalked) kind() (string, int) { return "scrub-walked", 2 }
 
 func (c *ScrubWalked) apply(t *tx) any {
 	s := &t.site.Scrub
-	s.Files, s.Listed = c.Files, s.Listed || c.Listed
+	s.Files = c.Files
+	if c.ReachedEnd && !s.ReachedEnd {
+		s.ReachedEnd = true
+		s.Unreadable += int64(c.Unreadable)
+	}
 	s.endIfDone(t.now)
 	return nil
 }
@@ -118,14 +137,18 @@ func (t *tx) countScrub(was, j *job.Job) {
 		return
 	}
 	s.Queued--
-	switch j.State {
-	case job.Done:
+	switch {
+	case j.State == job.Done && j.FromTape && !j.WasOffline && j.Bytes() > 0:
+		s.DiskOnly++
+	case j.State == job.Done:
 		s.Checked++
 		s.CheckedBytes += j.Bytes()
-	case job.Failed:
+	case j.State == job.Failed:
 		s.Failed++
-	default:
+	case j.Error.Code == job.ErrImpossible: // needRecall has cancelled it, since scrub.tape is false
 		s.Skipped++
+	default:
+		s.Missed++
 	}
 	s.endIfDone(t.now)
 }

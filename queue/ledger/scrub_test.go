@@ -6,6 +6,7 @@ import (
 
 	"gridms/queue/job"
 	"gridms/queue/sched"
+	"gridms/test/testutil"
 )
 
 // scrub begins a pass, queues a job for each path, and returns the first job's id.
@@ -20,7 +21,7 @@ func TestAPassCountsEachFileOnceAndKeepsOnlyFailuresInTheHistory(t *testing.T) {
 	b := newBench(t)
 	users := b.submit(remove("/busy"))
 	id := b.scrub(false, "/a", "/b", "/c", "/busy")
-	b.do(&ScrubWalked{Files: 4, Listed: true}, nil)
+	b.do(&ScrubWalked{Files: 4, ReachedEnd: true}, nil)
 	b.probe(id, 10, false)
 	b.complete(id)
 	b.probe(id+1, 10, false)
@@ -29,7 +30,7 @@ func TestAPassCountsEachFileOnceAndKeepsOnlyFailuresInTheHistory(t *testing.T) {
 		t.Error("the pass has ended before its last job")
 	}
 	b.probe(id+2, 10, true) // it was released since the walk saw it, and must not be recalled
-	if s := b.site().Scrub; s.UnderWay() || s.Checked != 1 || s.CheckedBytes != 10 || s.Failed != 1 || s.Skipped != 2 || s.Queued != 0 {
+	if s := b.site().Scrub; s.UnderWay() || s.Checked != 1 || s.CheckedBytes != 10 || s.Failed != 1 || s.Skipped != 1 || s.Missed != 1 || !s.Incomplete() || s.Queued != 0 {
 		t.Errorf("the pass is %+v", s)
 	}
 
@@ -68,6 +69,9 @@ func TestAScrubJobGivesWayToAUsersJobOrARelease(t *testing.T) {
 
 	b.do(&Probe{Findings: []Finding{{ID: id + 4, Err: errorf(job.ErrNotFound, "moved")}}}, nil)
 	b.expect(id+4, "cancelled")
+	if s := b.site().Scrub; s.Missed != 4 || s.Skipped != 0 {
+		t.Errorf("the pass is %+v, want 4 missed", s)
+	}
 }
 
 func TestAFailedVerifyFromTapeKeepsItsPathUntilTheSpareIsBack(t *testing.T) {
@@ -88,4 +92,31 @@ func TestAFailedVerifyFromTapeKeepsItsPathUntilTheSpareIsBack(t *testing.T) {
 	}
 	b.do(&Tidied{Verdict: Verdict{ID: id}, Chore: job.ForSweep, TempFiles: []int{0}}, nil)
 	b.expect(reader, "queued/survey")
+}
+
+func TestSpareCopiesShareNoSpace(t *testing.T) {
+	b := newBench(t)
+	startWithRoom := func(room int64, ids ...job.ID) {
+		plan := b.plan(ids...)
+		plan.Ceiling = b.site().Landed + room
+		b.do(plan, nil)
+	}
+	first := b.submit(job.Request{Kind: job.Verify, User: "u", Path: "/a", FromTape: true})
+	second := b.submit(job.Request{Kind: job.Verify, User: "u", Path: "/b", FromTape: true})
+	scrub := b.scrub(true, "/c", "/d")
+	for id := first; id <= scrub+1; id++ {
+		b.probe(id, 10, false)
+	}
+	startWithRoom(15, first, second, scrub)
+	b.expect(first, "running")
+	b.expect(second, "queued/slot")
+	b.expect(scrub, "running")
+	testutil.Equal(t, "the first scrub job has no room", b.job(scrub).NoRoomForSpare, true)
+	testutil.Equal(t, "the bytes reserved", b.site().Promised-b.site().Landed, 10)
+
+	startWithRoom(25, scrub+1, second)
+	b.expect(second, "queued/slot")
+	testutil.Equal(t, "the second scrub job has no room", b.job(scrub+1).NoRoomForSpare, false)
+	b.publish(b.attempt(first))
+	testutil.Equal(t, "the bytes reserved once a spare is written", b.site().Promised-b.site().Landed, 10)
 }

@@ -35,6 +35,9 @@ type Walk struct {
 // walkKey returns a key for path that sorts in the order of the walk: depth first, and by name.
 func walkKey(path string) string { return strings.ReplaceAll(path, "/", "\x00") }
 
+// WalkedAfter reports whether the walk comes to path a after path b. Every path comes after "".
+func WalkedAfter(a, b string) bool { return walkKey(a) > walkKey(b) }
+
 // keyAfter returns the lowest key that follows position, which is as in Walk.After.
 func keyAfter(position string) string {
 	if strings.HasSuffix(position, "/") {

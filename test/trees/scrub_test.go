@@ -82,9 +82,9 @@ func TestAScrubFindsEveryDamagedFileOnDiskAndOnTape(t *testing.T) {
 	usersJobs := len(ops.Jobs("--state", "done"))
 
 	reloadWith(s, "scrub = {every = '1d', tape = true}")
-	awaitPass(t, ops, 3, 3, 1)
+	awaitPass(t, ops, 2, 3, 1)
 	s.Settle()
-	ops.Run("status").Want(0, "3 checked", "3 failed", "2 archived files are damaged")
+	ops.Run("status").Want(0, "2 checked", "incomplete: 1 disk only", "3 failed", "2 archived files are damaged")
 	ops.Run("damaged").Want(0, badDisk.Archived.Path, badTape.Archived.Path)
 	failed := ops.Jobs("--state", "failed", "--path", hidden.Archived)
 	ops.Run("wait", failed[0].ID).Want(4, "the tape copy of", "the disk copy was kept")
@@ -100,7 +100,7 @@ func TestAScrubFindsEveryDamagedFileOnDiskAndOnTape(t *testing.T) {
 	testutil.Equal(t, "done jobs in the history", len(ops.Jobs("--state", "done")), usersJobs+2)
 	testutil.Equal(t, "audit lines", len(site.Audited(t, s.DM.AuditLog(), "user", "gridms-scrub", "kind", "verify")), 3)
 	wantGoodTapeCopy(s, hidden)
-	awaitPass(t, ops, 3, 3, 1) // later laps of the walk have queued nothing again
+	awaitPass(t, ops, 2, 3, 1) // later laps of the walk have queued nothing again
 }
 
 func TestAScrubWithoutTapeRecallsNothingAndBeginsAgainInTheNextPeriod(t *testing.T) {
@@ -193,6 +193,33 @@ func TestVerifyFromTapeNeedsAChecksumToCompare(t *testing.T) {
 	lofar.Run("wait", id).Want(7, "has no record")
 }
 
+func TestVerifyFromTapeWaitsForSpaceForItsSpare(t *testing.T) {
+	const miB = 1 << 20
+	s, lofar := site.StartParallel(t, site.Options{DiskSize: 7 * miB, Config: quickTapes})
+	a, b := s.OnDisk("a", 2*miB), s.OnDisk("b", 2*miB)
+	s.Tape.Await(a.Archived, "DUL")
+	s.Tape.Await(b.Archived, "DUL")
+	s.DM.Arm("verify.start", site.Pause)
+	first := lofar.Submit("verify", "--from-tape", a.Archived)
+	s.DM.Reach("verify.start")
+	second := lofar.Submit("verify", "--from-tape", b.Archived)
+	testutil.Until(t, "the second job waits for space", func() bool { return lofar.Run("status", second).Says("of disk space") })
+	s.DM.Release("verify.start")
+	lofar.Run("wait", first, second).Want(0)
+}
+
+func TestAFileTooLargeForASpareIsScrubbedOnDiskOnly(t *testing.T) {
+	const miB = 1 << 20
+	s, lofar := site.StartParallel(t, site.Options{DiskSize: 7 * miB, Config: quickTapes})
+	f := s.OnDisk("large", 4*miB)
+	s.Tape.Await(f.Archived, "DUL")
+	lofar.Run("verify", "--from-tape", f.Archived).Want(7, "the most that one job can ever get")
+	reloadWith(s, "scrub = {every = '1d', tape = true}")
+	awaitPass(t, lofar, 0, 0, 0)
+	s.As("ops").Run("status").Want(0, "incomplete: 1 disk only")
+	testutil.Equal(t, "releases", len(s.Tape.Events(dmsim.Released)), 0)
+}
+
 func TestVerifyFromTapeOfADirectoryNamesTheRottenTapeCopy(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{Config: quickTapes})
 	good, rotten := onDiskAndTape(s, "d/good"), onDiskAndTape(s, "d/rotten")
@@ -211,6 +238,8 @@ func TestVerifyFromTapeReleasesNoDiskCopyThatMustStay(t *testing.T) {
 	testutil.Must(t, os.Link(linked.Archived.Path, linked.Archived.Path+"2"))
 	rotOnDisk(t, rotten)
 
+	s.As("watch").Run("verify", "--from-tape", noSpare.Archived).Want(6, "may change nothing")
+	s.As("atlas").Run("verify", "--from-tape", noSpare.Archived).Want(6, "outside the paths")
 	lofar.Run("verify", "--from-tape", "--accept", rotten.Archived).Want(2)
 	lofar.Run("verify", "--from-tape", diskOnly.Archived).Want(7, "no tape copy")
 	lofar.Run("verify", "--from-tape", pinned.Archived).Want(7, "pinned")
