@@ -56,6 +56,10 @@ func (c *Submit) identify() (identities [][]byte, whole token) {
 func laneID(lane job.Lane) int64 {
 	var p packer
 	p.lane(&lane)
+	if lane.Spare {
+		newer, _ := marshalTagged(&job.Lane{Spare: true}) // this type always encodes
+		p.buf = append(p.buf, newer...)
+	}
 	sum := sha256.Sum256(p.buf)
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
