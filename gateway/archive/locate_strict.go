@@ -6,7 +6,6 @@ import (
 	"gridms/checksum"
 	"gridms/mover/disk"
 	"gridms/queue/job"
-	"gridms/queue/ledger"
 )
 
 // This file holds the checks that LocateOptions.Strict adds to a listing.
@@ -22,11 +21,8 @@ func (l *locator) reportUnfinished(r rights, queries []Query) error {
 			paths = append(paths, p)
 		}
 	}
-	var (
-		p string
-		j job.Job
-	)
-	if err := l.archive.queue.Read(func(v *ledger.View) { p, j = v.UnfinishedChange(paths) }); err != nil || p == "" {
+	p, j, err := l.archive.queue.UnfinishedChange(paths)
+	if err != nil || p == "" {
 		return err
 	}
 	which := "another user's job"

@@ -65,6 +65,8 @@ func TestWithoutAQuorumReadsAreStaleAndNothingSucceeds(t *testing.T) {
 			equal(t, strings.Contains(r.want(0, `"stale":true`).stdout, `"leader":`), false)
 		case "jobs":
 			r.want(0, "stale")
+		case "locate -r . --not-on-tape":
+			r.want(75, "copy of the queue may be stale")
 		default:
 			r.want(75)
 		}
