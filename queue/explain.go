@@ -68,11 +68,7 @@ func (e *explainer) whyQueued(j *job.Job) string {
 	case job.ForJobs:
 		return fmt.Sprintf("it follows job %d, which is not done", j.Awaits[0])
 	case job.ForTurn:
-		var ahead job.ID
-		if e.Read(func(v *ledger.View) { ahead, _ = v.Blocker(j) }) == nil && ahead != 0 {
-			return fmt.Sprintf("job %d is ahead of it on the same path", ahead)
-		}
-		return "it waits for its turn on the path"
+		return e.whyNoTurn(j)
 	case job.ForBackoff:
 		return fmt.Sprintf("%s; next try in %v", j.Note, max(0, j.Due.Sub(e.now)).Round(time.Second))
 	case job.ForProbe:
@@ -150,4 +146,21 @@ func (q *Queue) Shares(context.Context) ([]sched.Share, error) {
 	var shares []sched.Share
 	q.consult(s, func(s sched.Snapshot) { shares = q.Settings().Policy.Shares(s, q.Now()) })
 	return shares, nil
+}
+
+// whyNoTurn names the job that j waits for. If that is a tree job of the same user, as it is for a
+// repeated request, whyNoTurn adds the tree's progress.
+func (e *explainer) whyNoTurn(j *job.Job) string {
+	var ahead job.Job
+	err := e.Read(func(v *ledger.View) {
+		id, _ := v.Blocker(j)
+		ahead, _ = v.Job(id)
+	})
+	switch {
+	case err != nil || ahead.ID == 0:
+		return "it waits for its turn on the path"
+	case ahead.User == j.User && ahead.Tree.Files > 0:
+		return fmt.Sprintf("it follows job %d, in which %d of %d files are done", ahead.ID, ahead.Tree.Done, ahead.Tree.Files)
+	}
+	return fmt.Sprintf("job %d is ahead of it on the same path", ahead.ID)
 }

@@ -65,7 +65,7 @@ func (s *session) announceTree(set archive.Set) {
 func publicTree(j job.Job) *client.Tree {
 	t := j.Tree
 	return &client.Tree{
-		Listed: t.Listed && !t.ListAgain, Files: t.Files, Bytes: t.Bytes,
+		Listed: t.Listed, Files: t.Files, Bytes: t.Bytes,
 		DoneFiles: t.Done, DoneBytes: t.DoneBytes, FailedFiles: t.Failed, FailedBytes: t.FailedBytes,
 		SkippedFiles: t.Skipped, UnverifiedFiles: t.Unverified, SourcesKept: t.SourcesKept, Problems: t.Problems,
 	}

@@ -18,7 +18,7 @@ func TestATreeIsOneNamedJobWhateverItsPathsEndIn(t *testing.T) {
 	equal(t, j.Path, s.path("lofar/raw"))
 	equal(t, j.Recursive && j.Preserve, true)
 	equal(t, s.held("lofar", "store", "-r", "pool01:/pool/obs", "raw"), id)
-	s.run("lofar", "store", "-r", "--poll", "pool01:/pool/obs", "raw").want(10, "held")
+	s.run("lofar", "store", "-r", "--poll", "pool01:/pool/obs", "raw").want(10, "job "+id+" is ahead")
 	s.run("lofar", "status", "--name", j.Name).want(0, "store -r", "[listing").wantWidth()
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // A treeWork is the part of one tree job that depends on the job's kind. Each method must be safe to
-// repeat: a new leader, a retry and a repeated request all list the tree again.
+// repeat: a new leader and a retry both list the tree again.
 type treeWork interface {
 	// list calls found for each name in the tree, and stops at found's first error.
 	// It returns nil only if the listing was whole, apart from the problems passed to found.

@@ -32,14 +32,12 @@ type Tree struct {
 	// unreadable directory.
 	Problems int `json:"problems,omitempty" cbor:"11,keyasint,omitempty"`
 
-	// Listed says that the listing has ended. ListAgain says that the request was repeated during
-	// the listing, so another listing must follow: files may have been added before the repeat.
-	Listed    bool `json:"listed,omitempty" cbor:"12,keyasint,omitempty"`
-	ListAgain bool `json:"list_again,omitempty" cbor:"13,keyasint,omitempty"`
+	// Listed says that the listing has ended.
+	Listed bool `json:"listed,omitempty" cbor:"12,keyasint,omitempty"`
 
 	// Round rises each time that the job begins to wait ForListing or ForDirectories. The queue
 	// ignores the steward's reports about an earlier round.
-	Round int `json:"round,omitempty" cbor:"14,keyasint,omitempty"`
+	Round int `json:"round,omitempty" cbor:"13,keyasint,omitempty"`
 }
 
 // Pending returns the number of listed files whose jobs have not ended.

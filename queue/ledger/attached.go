@@ -34,7 +34,7 @@ func (c *Attach) apply(t *tx) any {
 		t.cancelIdleScrub(r.To)
 	}
 	id := identity(&r)
-	j := t.latest(r.Path, id)
+	j := t.latest(&r, id, false)
 	if j != nil && j.State == job.Cancelled && j.Error.Code == job.ErrUnavailable && t.now.Sub(j.Finished) < placeKept {
 		j.Terms = r.Terms
 		t.addEvent(j, "the client is back")

@@ -446,7 +446,8 @@ func clash(a, b *job.Job) bool {
 		return j.FromTape || !j.Kind.Reads() && j.State != job.Archiving && j.State != job.Done
 	}
 	there := func(j *job.Job) bool { return !j.Recursive && (j.DeleteSource || j.Kind == job.Restore && !j.Attached) }
-	return a.Path == b.Path && (writes(a) || writes(b)) || there(a) && there(b) && a.FES == b.FES && a.FESPath == b.FESPath
+	repeat := a.Recursive && string(identity(&a.Request)) == string(identity(&b.Request))
+	return repeat || a.Path == b.Path && (writes(a) || writes(b)) || there(a) && there(b) && a.FES == b.FES && a.FESPath == b.FESPath
 }
 
 // drain lets everything go well from here on. Every job must then end, and

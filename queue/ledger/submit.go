@@ -22,7 +22,8 @@ type Submit struct {
 	Avoid []job.ID `cbor:"4,keyasint,omitempty"`
 
 	// JoinOnly makes no new job: the ticket of a request that needs one has ID 0.
-	// It lets repeats and polls through to a queue that is at its limit.
+	// It lets repeats and polls through to a queue that is at its limit. The exception is the repeat of an
+	// unfinished tree job: it gets its new job, because the tree's own members may be what fills the queue.
 	JoinOnly bool `cbor:"5,keyasint,omitempty"`
 }
 
@@ -68,7 +69,7 @@ func (c *Submit) apply(t *tx) any {
 		var ticket Ticket
 		if j := c.joinable(t, r, identities[i]); j != nil {
 			ticket = c.join(t, j, r)
-		} else if !c.JoinOnly {
+		} else if !c.JoinOnly || t.unfinishedTree(&r, identities[i]) != nil {
 			ticket = c.create(t, r, identities[i])
 		}
 		tickets = append(tickets, ticket)
@@ -81,9 +82,9 @@ func (c *Submit) apply(t *tx) any {
 	return &tickets
 }
 
-// latest returns the newest job with an identity, or nil.
-func (t *tx) latest(path string, id []byte) *row {
-	found := t.newestWithKey(pathKey{path, identityHash(id)})
+// latest returns the newest job with r's searchKey, or nil. id is r's identity.
+func (t *tx) latest(r *job.Request, id []byte, poll bool) *row {
+	found := t.newestWithKey(pathKey{r.Path, identityHash(searchKey(r, id, poll))})
 	if found == 0 {
 		return nil
 	}
@@ -95,14 +96,14 @@ func (t *tx) latest(path string, id []byte) *row {
 
 // joinable returns the job that r may join, if there is one.
 func (c *Submit) joinable(t *tx, r job.Request, id []byte) *row {
-	j := t.latest(r.Path, id)
+	j := t.latest(&r, id, c.Poll)
 	var ok bool
 	switch {
 	case j == nil || j.Parent != 0 || slices.Contains(c.Avoid, j.ID):
 	case r.Name != "" && j.Name != "" && r.Name != j.Name:
 		// Do not join: a caller that waits by r.Name would not find the job.
-	case j.State == job.Done && j.Recursive:
-		ok = c.Poll && j.Polled && !j.Told && t.now.Sub(j.Finished) < pollWindow && !t.overtaken(&j.Job)
+	case j.Recursive:
+		ok = c.mayJoinTree(t, j)
 	case j.State == job.Done:
 		ok = c.Poll && !t.overtaken(&j.Job)
 	case j.State.Finished():
@@ -154,9 +155,6 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 			j.Lease = 0
 		}
 		t.renew(j, 0)
-		if j.Recursive && !c.Poll {
-			t.listAgain(j)
-		}
 	}
 	if j.Name == "" {
 		j.Name = r.Name
@@ -166,18 +164,23 @@ func (c *Submit) join(t *tx, j *row, r job.Request) Ticket {
 }
 
 func (c *Submit) create(t *tx, r job.Request, id []byte) Ticket {
-	j := t.accept(r, id)
+	key := searchKey(&r, id, c.Poll)
+	if earlier := t.unfinishedTree(&r, id); earlier != nil && r.Name == "" {
+		r.Name = earlier.Name // so that a cancel by name stops both jobs
+	}
+	j := t.accept(r, key)
 	t.advance(j)
 	j.Polled, j.Told = c.Poll, c.Poll && j.State.Finished()
 	t.save(j)
 	return Ticket{ID: j.ID, State: j.State}
 }
 
-func (t *tx) accept(r job.Request, id []byte) *row {
+// accept returns a new job for r, to be indexed under key: see searchKey.
+func (t *tx) accept(r job.Request, key []byte) *row {
 	t.site.LastID++
 	j := new(row)
 	j.ID, j.Request, j.State, j.Size, j.Awaits, j.Submitted = t.site.LastID, r, job.Queued, r.WantSize, r.After, t.now
-	j.identity = identityHash(id)
+	j.identity = identityHash(key)
 	if r.Recursive && r.Name == "" {
 		j.Name = "tree-" + j.ID.String()
 	}

@@ -5,17 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"gridms/queue/job"
 )
 
 // namedFailures is how many failures the error of a tree job names.
 const namedFailures = 5
-
-// pollWindow is how long after its end a tree job's success is given to a poll. The files of a tree are
-// not checked again for the poll, so a later poll gets a new tree job.
-const pollWindow = time.Hour
 
 // A TreeReport is one step of the steward's work on a tree job: of listing it, or of finishing its
 // directories. Its reply is whether the steward should go on with that round.
@@ -76,7 +71,7 @@ func (c *TreeReport) endRound(t *tx, j *row) {
 		t.endTree(j, c.Note)
 		return
 	}
-	j.Tree.Listed, j.Failures, j.Setbacks, j.Note = !j.Tree.ListAgain, 0, 0, ""
+	j.Tree.Listed, j.Failures, j.Setbacks, j.Note = true, 0, 0, ""
 	t.addEvent(j, "listed: %d files, %d bytes", j.Tree.Files, j.Tree.Bytes)
 	t.requeue(j)
 }
@@ -132,7 +127,7 @@ func (t *tx) advanceTree(j *row) {
 	case !j.Tree.Listed && j.Listing():
 		return
 	case !j.Tree.Listed:
-		next, j.Tree.ListAgain = job.ForListing, false
+		next = job.ForListing
 	case j.Tree.Pending() > 0:
 		next = job.ForMembers
 	}
@@ -140,18 +135,6 @@ func (t *tx) advanceTree(j *row) {
 		j.Tree.Round++
 	}
 	j.Wait = next
-}
-
-// listAgain makes a tree job that a repeated request has joined cover the files that are there now.
-func (t *tx) listAgain(j *row) {
-	switch {
-	case j.Kind == job.Remove || j.Kind == job.Undelete: // the job itself takes away what it has listed
-	case j.Listing():
-		j.Tree.ListAgain = true
-	default:
-		j.Tree.Listed = false
-		t.changeTree(j.ID)
-	}
 }
 
 // endTree gives a tree job its outcome, once its members have ended and its directories are finished.

@@ -127,13 +127,14 @@ func (v *View) TreeHasFile(tree job.ID, rel string) bool {
 }
 
 // IsNewEntry reports whether a tree job has yet to handle e. That is so if no listing has found the
-// name, or if the file has changed and its member is too far along to notice.
+// name, or if the file has changed and its member is too far along to notice. IsNewEntry serves a job
+// that lists again, after a failover or a retry. It does not prove that a file's copy is still in place.
 func (v *View) IsNewEntry(tree job.ID, e TreeEntry) bool {
 	old := v.lastEntry(tree, e)
 	switch {
 	case old.Kind == 0:
 		return true
-	case e.Kind != FileEntry, old.Err != nil, old.Size == e.Size && old.ModTime == e.ModTime:
+	case e.Kind != FileEntry, old.Err != nil, old.Size == e.Size && old.ModTime == e.ModTime && old.Mode == e.Mode:
 		return false
 	}
 	member, known := v.Job(old.Job)

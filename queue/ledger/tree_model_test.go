@@ -17,8 +17,8 @@ func (m *model) submitTree(t *rapid.T) {
 	poll := rarely(t)
 	ticket := m.ticket(Submit{Poll: poll}, r)
 	j := m.job(ticket.ID)
-	if !poll && j.Kind != job.Remove && j.Tree.Listed {
-		t.Fatalf("a request got a tree job that will not list again: %+v", j)
+	if !poll && j.Kind != job.Remove && ticket.Joined && (j.Listing() || j.Tree != job.Tree{}) {
+		t.Fatalf("a request joined a tree job whose listing had begun: %+v", j)
 	}
 }
 
@@ -70,7 +70,7 @@ func (m *model) checkTrees(t *rapid.T, jobs []job.Job) {
 		if !tree.Recursive {
 			continue
 		}
-		want := job.Tree{Listed: tree.Tree.Listed, ListAgain: tree.Tree.ListAgain, Round: tree.Tree.Round}
+		want := job.Tree{Listed: tree.Tree.Listed, Round: tree.Tree.Round}
 		members := 0
 		for _, e := range read(m.bench, func(v *View) []TreeEntry { return v.entriesAfter(tree.ID, TreeEntry{}, -1) }) {
 			want.Add(m.countEntry(t, tree, e), +1)

@@ -101,42 +101,91 @@ func TestDirectoriesComeAfterThoseBelowThem(t *testing.T) {
 	testutil.Equal(t, "the order", strings.Join(order, " "), "\xff a/b a- a - ")
 }
 
-func TestARepeatJoinsATreeAndCoversWhatHasChangedSince(t *testing.T) {
-	b := newBench(t)
-	tree := b.submit(storeTree())
-	b.reportTree(tree, TreeReport{Entries: []TreeEntry{fileEntry("a")}})
-	b.complete(tree + 1)
-	testutil.Equal(t, "the repeat's job", b.submit(storeTree()), tree)
-	b.endRound(tree)
-	b.expect(tree, "queued/listing") // the first listing may have passed a file that was added before the repeat
-
-	changed := fileEntry("a")
-	changed.ModTime[0], changed.InPlace = 1, true
-	b.endRound(tree, changed)
-	b.expect(tree+2, "queued/slot")
-	b.expect(tree, "queued/members")
-
-	b.ticket(Submit{Poll: true}, storeTree())
-	b.expect(tree, "queued/members")
-	b.submit(storeTree())
-	b.expect(tree, "queued/listing")
+func TestASecondListingGivesAChangedFileANewJob(t *testing.T) {
+	for name, change := range map[string]func(*TreeEntry){
+		"size":  func(e *TreeEntry) { e.Size++ },
+		"mtime": func(e *TreeEntry) { e.ModTime[1]++ },
+		"mode":  func(e *TreeEntry) { e.Mode = 0o600 },
+	} {
+		b := newBench(t)
+		tree, e := b.submit(storeTree()), fileEntry("a")
+		b.reportTree(tree, TreeReport{Entries: []TreeEntry{e}})
+		b.complete(tree + 1)
+		change(&e)
+		b.endRound(tree, e)
+		testutil.Equal(t, "the files that are pending after a change of "+name, b.job(tree).Tree.Pending(), 1)
+	}
 }
 
-func TestAPollGetsATreesSuccessOnceAndOnlyWhileItIsRecent(t *testing.T) {
+// finishTree takes a tree job that waits for its listing to its success.
+func (b *bench) finishTree(tree job.ID) {
+	b.endRound(tree)
+	b.endRound(tree)
+	b.expect(tree, "done")
+}
+
+func TestARepeatOfATreeThatHasBegunFollowsIt(t *testing.T) {
+	restoreTree := storeTree()
+	restoreTree.Kind = job.Restore
+	for _, r := range []job.Request{
+		storeTree(), restoreTree,
+		{Kind: job.Stage, User: "u", Path: "/t", Recursive: true},
+		{Kind: job.Verify, User: "u", Path: "/t", Recursive: true},
+	} {
+		b := newBench(t)
+		tree := b.ticket(Submit{Token: "first"}, r).ID
+		testutil.Equal(t, "the job for the same token", b.ticket(Submit{Token: "first"}, r).ID, tree)
+		repeat := b.ticket(Submit{JoinOnly: true}, r).ID // as in a full queue
+		testutil.Equal(t, "the repeat's job", repeat, tree+1)
+		testutil.Equal(t, "the repeat's name", b.job(repeat).Name, b.job(tree).Name)
+		b.expect(repeat, "queued/turn")
+		testutil.Equal(t, "the job of a second repeat", b.submit(r), repeat)
+		b.finishTree(tree)
+		b.expect(repeat, "queued/listing")
+	}
+}
+
+func TestARepeatJoinsARecursiveRemoveOrUndelete(t *testing.T) {
+	for _, kind := range []job.Kind{job.Remove, job.Undelete} {
+		b := newBench(t)
+		r := job.Request{Kind: kind, User: "u", Path: "/t", Recursive: true}
+		tree := b.submit(r)
+		b.endRound(tree, fileEntry("a"))
+		testutil.Equal(t, "the repeat's job", b.submit(r), tree)
+	}
+}
+
+func TestPollsFollowTheTreeThatTheFirstOfThemMade(t *testing.T) {
 	b := newBench(t)
 	poll := func() Ticket { return b.ticket(Submit{Poll: true}, storeTree()) }
-	finish := func() job.ID {
-		tree := poll().ID
-		b.endRound(tree)
-		b.endRound(tree)
-		return tree
-	}
-	tree := finish()
-	testutil.Equal(t, "the poll", poll(), Ticket{ID: tree, State: job.Done, Joined: true})
-	b.do(&Collect{IDs: []job.ID{tree}}, nil)
-	testutil.Equal(t, "the job of the next poll", finish(), tree+1)
-	b.pass(pollWindow)
-	testutil.Equal(t, "the job of a late poll", poll().ID, tree+2)
+	earlier := b.submit(storeTree())
+	polled := poll().ID
+	testutil.Equal(t, "the job of the first poll", polled, earlier+1)
+	b.finishTree(earlier)
+	testutil.Equal(t, "the second poll", poll(), Ticket{ID: polled, State: job.Queued, Joined: true})
+	b.finishTree(polled)
+
+	b.finishTree(b.submit(storeTree()))
+	named := storeTree()
+	named.Name = "another run"
+	testutil.Equal(t, "a poll under another name joins", b.ticket(Submit{Poll: true}, named).Joined, false)
+	b.now = b.now.Add(24 * time.Hour)
+	testutil.Equal(t, "a poll on the next day", poll(), Ticket{ID: polled, State: job.Done, Joined: true})
+	b.do(&Collect{IDs: []job.ID{polled}}, nil)
+	testutil.Equal(t, "the poll after the success joins", poll().Joined, false)
+}
+
+func TestATreesSuccessWaitsForAPollOnlyAsLongAsItsLease(t *testing.T) {
+	b := newBench(t)
+	r := storeTree()
+	r.Lease = time.Hour
+	poll := func() job.ID { return b.ticket(Submit{Poll: true}, r).ID }
+	tree := poll()
+	b.finishTree(tree)
+	b.now = b.now.Add(59 * time.Minute)
+	testutil.Equal(t, "the job of a poll within the lease", poll(), tree)
+	b.now = b.now.Add(2 * time.Minute)
+	testutil.Equal(t, "the job of a later poll", poll(), tree+1)
 }
 
 func TestAMemberIsSharedWithNoOtherRequest(t *testing.T) {

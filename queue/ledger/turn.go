@@ -22,6 +22,8 @@ type claim struct {
 func claims(j *job.Job) []claim {
 	all := append(make([]claim, 0, 2), claim{j.Path, j.FromTape || !j.Kind.Reads() && !published(j)})
 	switch {
+	case j.Recursive && j.Kind.Reads():
+		all = append(all, repeatClaim(j))
 	case j.Recursive: // its members lock the paths on the FES node
 	case j.Kind == job.Move && j.To != j.Path:
 		all = append(all, claim{j.To, true})

@@ -39,17 +39,22 @@ func TestTreesThatAreLargerThanTheQueueListOnAsRoomAppears(t *testing.T) {
 	}
 }
 
-func TestARepeatThatJoinsATreeStoresTheFilesAddedSince(t *testing.T) {
-	s, ops := site.StartPaused(t, site.Options{Plain: true})
-	lofar, store := s.As("lofar"), []any{"store", "-r", s.Pool.File("obs"), "obs"}
-	s.Pool.File("obs/early").Write([]byte("early"))
+func TestARepeatOfAnUnfinishedTreeCoversWhatHasChangedSince(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{})
+	store := []any{"store", "-r", "--until", "tape", s.Pool.File("obs"), "obs"}
+	s.Pool.File("obs/removed").Write(nil) // an empty file needs no tape, and is done at once
+	s.Pool.File("obs/slow").Write([]byte("slow"))
+	mend := s.Tape.Fail("dmput")
 	id := lofar.Submit(store...)
-	awaitReason(t, lofar, id, "each file has a job")
+	awaitReason(t, lofar, id, "each file has a job; 1 of 2 files are done")
 
+	lofar.Run("remove", "obs/removed").Want(0)
 	s.Pool.File("obs/late").Write([]byte("late"))
-	testutil.Equal(t, "the repeat's job", lofar.Submit(store...), id)
-	ops.Run("unpause").Want(0)
-	wantWhole(t, lofar.Run("wait", "--json", id), 2)
+	repeat := lofar.Submit(store...)
+	awaitReason(t, lofar, repeat, fmt.Sprintf("it follows job %d, in which 1 of 2 files are done", id))
+	mend()
+	wantWhole(t, lofar.Run("wait", "--json", repeat), 3)
+	s.Archive("lofar/obs/removed").Want(nil)
 	s.Archive("lofar/obs/late").Want([]byte("late"))
 }
 
