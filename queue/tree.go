@@ -19,6 +19,19 @@ func (q *Queue) TreeHasFile(tree job.ID, rel string) (has bool, err error) {
 	return has, err
 }
 
+// TreesAbove returns the tree jobs whose top directory is above f.Path, and which match the rest of f.
+// The jobs of one directory come by rising ID.
+func (q *Queue) TreesAbove(f job.Filter) (trees []job.Job, err error) {
+	err = q.Read(func(v *ledger.View) { trees = v.TreesAbove(f) })
+	return trees, err
+}
+
+// TreeHasListed reports whether tree has listed everything at and below p, a path in the archive.
+func (q *Queue) TreeHasListed(tree *job.Job, p string) (has bool, err error) {
+	err = q.Read(func(v *ledger.View) { has = v.TreeHasListed(tree, p) })
+	return has, err
+}
+
 // TreeFailures yields what has failed in a tree job so far, reading a chunk at a time: first the
 // problems, such as links and unreadable directories, then the files whose jobs have failed or were
 // cancelled. Every entry has an Err. The list is complete even if those jobs have left the history.

@@ -36,6 +36,37 @@ func (v *View) Outermost(ctx context.Context, f job.Filter) iter.Seq2[job.Job, e
 	}
 }
 
+// SelectToWait is Select for a wait. If a tree job above f.Path has not listed all of f.Path, its members
+// so far are not the whole work. So the set then holds that tree job too, unless a later one repeats it.
+func (v *View) SelectToWait(ctx context.Context, f job.Filter) (Set, error) {
+	s, err := v.Select(ctx, f)
+	if err != nil || f.Path == "" {
+		return s, err
+	}
+	if f.Path, err = v.rights.absolute(f.Path); err != nil {
+		return Set{}, err
+	}
+	trees, err := v.archive.queue.TreesAbove(f)
+	if err != nil {
+		return Set{}, err
+	}
+	for i, tree := range trees {
+		repeated := slices.ContainsFunc(trees[i+1:], func(later job.Job) bool { return sameWork(tree.Request, later.Request) })
+		if !v.rights.sees(tree.User) || repeated && tree.State.Finished() {
+			continue
+		}
+		listed, err := v.archive.queue.TreeHasListed(&tree, f.Path)
+		if err != nil {
+			return Set{}, err
+		}
+		if !listed {
+			s.add(&tree)
+		}
+	}
+	slices.Sort(s.ids)
+	return s, nil
+}
+
 // sameWork reports whether a and b ask for the same outcome.
 func sameWork(a, b job.Request) bool {
 	if a.Path != b.Path {

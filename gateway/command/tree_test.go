@@ -75,3 +75,18 @@ func TestASetsProgressCountsItsFailedJobs(t *testing.T) {
 	sum := decode[summary](s.run("lofar", "status", "--name", "night", "--json").want(0))[0]
 	equal(t, [3]int64{sum.Size, sum.BytesDone, sum.BytesFailed}, [3]int64{20, 10, 10})
 }
+
+func TestARetryByFilterSkipsATreeThatRemovesOrReplaces(t *testing.T) {
+	s := newSite(t)
+	s.write("lofar/raw/a", "hello")
+	for _, args := range [][]string{
+		{"remove", "-r", "raw"},
+		{"store", "-r", "--replace", "pool01:/pool/obs", "new"},
+		{"restore", "-r", "--replace", "raw", "pool01:/pool/obs"},
+	} {
+		id := s.held("lofar", args[0], args[1:]...)
+		s.run("lofar", "cancel", id).want(0)
+		s.run("lofar", "retry", "--state", "cancelled", "--kind", args[0]).want(0, "job "+id+" is skipped: it would list")
+		equal(t, s.row(id).State, job.Cancelled)
+	}
+}

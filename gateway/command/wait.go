@@ -29,7 +29,7 @@ func (c *wait) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	set, err := selectSome(ctx, v, f)
+	set, err := v.SelectToWait(ctx, f)
 	if err != nil {
 		return err
 	}

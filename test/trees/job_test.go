@@ -110,7 +110,7 @@ func TestDeletingTheSourcesLeavesTheCopyItsDirectoriesTimesEvenAfterARepeat(t *t
 	want := snapshotTree(t, source)
 	wantWhole(t, lofar.Run("store", "-r", "--json", "--delete-source", source, archived), len(names))
 	wantSame(t, archived, want)
-	lofar.Run("store", "-r", "--delete-source", source, archived).Want(0, "0 files")
+	lofar.Run("store", "-r", "--delete-source", source, archived).Want(0, "WARNING", "stored 0 files")
 	wantSame(t, archived, want)
 }
 
@@ -125,4 +125,23 @@ paths = ["$ROOT/lofar/obs/pulsars"]`})
 	jobs := lofar.Jobs("--group", "pulsars")
 	testutil.Equal(t, "the jobs of the inner group", len(jobs), 1)
 	testutil.Equal(t, "its path", jobs[0].Path, s.Archive("lofar/obs/pulsars/b").Path)
+}
+
+func TestWaitingForASubdirectoryFailsIfItsListingWasNotWhole(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	s.Pool.File("obs/whole/a").Write([]byte("a"))
+	s.Pool.File("obs/part/a").Write([]byte("a"))
+	link := s.Pool.File("obs/part/link").Path
+	testutil.Must(t, os.Symlink("a", link))
+	store := []any{"store", "-r", s.Pool.File("obs"), "obs"}
+	site.WantFailure(t, lofar.Start(store...), link)
+	lofar.Run("wait", "--path", "obs/whole").Want(0)
+	site.WantFailure(t, lofar.Start("wait", "--path", "obs/part"), link)
+
+	testutil.Must(t, os.Remove(link))
+	lofar.Run(store...).Want(0)
+	lofar.Run("wait", "--path", "obs/part").Want(0)
+
+	lofar.Run("cancel", lofar.Submit(append(store, "--hold")...)).Want(0) // it has listed nothing
+	lofar.Run("wait", "--path", "obs/part").Want(8)
 }
