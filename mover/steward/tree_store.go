@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"time"
 
 	"gridms/mover/fes"
 	"gridms/queue/job"
@@ -111,15 +112,29 @@ func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error 
 }
 
 func (w storeTree) makeDirectory(dir *ledger.TreeEntry) error {
-	dest := path.Join(w.tree.Path, dir.Path)
-	// Deleting a source gives its directory a new mtime. So if an earlier request has done
-	// that, the directory's copy has the original mtime.
 	if w.tree.DeleteSource {
-		if copied, err := w.cfg.Disk.StatWithoutRecord(dest); err == nil && copied.ModTime.Before(dir.ModTime.Time()) {
-			dir.ModTime = ledger.UnixTimeOf(copied.ModTime)
+		if err := w.cfg.Queue.Read(func(v *ledger.View) { dir.ModTime = w.originalModTime(v, dir) }); err != nil {
+			return err
 		}
 	}
-	return w.cfg.Disk.MakeDir(dest, dir.Mode)
+	return w.cfg.Disk.MakeDir(path.Join(w.tree.Path, dir.Path), dir.Mode)
+}
+
+// originalModTime returns the mtime that the source directory dir had before --delete-source changed it. If an
+// earlier tree job has deleted sources in this tree, and dir has not changed since that job ended, this
+// is the mtime which that job listed. Otherwise it is dir's present mtime.
+func (w storeTree) originalModTime(v *ledger.View, dir *ledger.TreeEntry) ledger.UnixTime {
+	const clockSkew = time.Minute // between the FES node and the leader
+	for _, earlier := range v.TreesAt(w.tree.Path) {
+		deleted := earlier.DeleteSource && earlier.Tree.Done > 0 && earlier.FES == w.tree.FES && earlier.FESPath == w.tree.FESPath
+		if !deleted || !earlier.State.Finished() || dir.ModTime.Time().After(earlier.Finished.Add(clockSkew)) {
+			continue
+		}
+		if listed, ok := v.ListedModTime(earlier.ID, dir.Path); ok {
+			return ledger.UnixTimeOf(listed)
+		}
+	}
+	return dir.ModTime
 }
 
 func (w storeTree) finish(_ context.Context, dir ledger.TreeEntry) error {

@@ -108,6 +108,8 @@ func TestDeletingTheSourcesLeavesTheCopyItsDirectoriesTimesEvenAfterARepeat(t *t
 	source, archived := s.Pool.File("obs"), s.Archive("lofar/obs")
 	names := plant(t, source, 3)
 	want := snapshotTree(t, source)
+	testutil.Must(t, os.MkdirAll(archived.Path, 0o755)) // a destination that is older than the source
+	testutil.Must(t, os.Chtimes(archived.Path, time.Time{}, time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)))
 	wantWhole(t, lofar.Run("store", "-r", "--json", "--delete-source", source, archived), len(names))
 	wantSame(t, archived, want)
 	lofar.Run("store", "-r", "--delete-source", source, archived).Want(0, "WARNING", "stored 0 files")
