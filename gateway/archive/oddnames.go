@@ -1,8 +1,6 @@
 package archive
 
 import (
-	"errors"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -14,19 +12,11 @@ import (
 
 // checkNames refuses p if it has an odd name that neither exists on disk nor occurs in source, which may be "".
 func (a *Archive) checkNames(p, source string) error {
-	if job.IsPlain(p) {
-		return nil
-	}
-	names := strings.Split(p, "/")
-	for i, name := range names {
-		if isPlainOrFrom(name, source) {
-			continue
-		}
-		if _, err := a.disk.StatWithoutRecord(strings.Join(names[:i+1], "/")); errors.Is(err, job.ErrNotFound) {
-			return refuse(job.ErrUsage, syscall.EILSEQ, "the path %q %s, and no such name is in the archive", p, job.Oddity(name))
-		} else if err != nil {
-			return withErrno(err)
-		}
+	switch odd, err := job.NewOddName(p, source, a.disk.StatWithoutRecord); {
+	case err != nil:
+		return withErrno(err)
+	case odd != "":
+		return refuse(job.ErrUsage, syscall.EILSEQ, "%s", job.AsError(job.OddNameError(p, odd)).Message)
 	}
 	return nil
 }
@@ -37,13 +27,9 @@ func (a *Archive) checkRequestNames(req job.Request) error {
 		return nil
 	}
 	for name := range strings.SplitSeq(req.FESPath, "/") {
-		if !isPlainOrFrom(name, req.Path) {
+		if !job.IsPlainOrFrom(name, req.Path) {
 			return job.Errorf(job.ErrUsage, "the path %q %s", req.FESPath, job.Oddity(name))
 		}
 	}
 	return a.checkNames(req.Path, "")
-}
-
-func isPlainOrFrom(name, source string) bool {
-	return job.IsPlain(name) || slices.Contains(strings.Split(source, "/"), name)
 }

@@ -146,24 +146,14 @@ func (r rights) group(asked, p string) (string, error) {
 		}
 		return asked, nil
 	}
-	group, longest := r.Groups[0], 0
-	for _, g := range r.site.groups {
-		for _, dir := range g.Paths {
-			if len(dir) > longest && job.Within(p, dir) {
-				group, longest = g.Name, len(dir)
-			}
-		}
-	}
-	return group, nil
+	return cmp.Or(job.InnermostGroup(r.site.groupPaths, p), r.Groups[0]), nil
 }
 
 // subgroups returns the paths of the [[group]] tables that lie below the directory top.
 func (r rights) subgroups(top string) (below []job.Subgroup) {
-	for _, g := range r.site.groups {
-		for _, dir := range g.Paths {
-			if dir != top && job.Within(dir, top) {
-				below = append(below, job.Subgroup{Path: dir, Group: g.Name})
-			}
+	for _, dir := range r.site.groupPaths {
+		if dir.Path != top && job.Within(dir.Path, top) {
+			below = append(below, dir)
 		}
 	}
 	return below

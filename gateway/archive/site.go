@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/queue/job"
 	"gridms/queue/sched"
 )
 
@@ -19,13 +20,15 @@ const resolveTimeout = 5 * time.Second
 
 // A site is a Config with clean paths, defaults and resolved addresses. A reload makes a new site.
 type site struct {
-	root    string
-	users   map[string]User // with clean paths, and defaults filled in
-	groups  []Group
-	classes []string
-	peers   map[string]string
-	fes     map[string]*fesNode
-	fesAt   map[netip.Addr][]string // the names of the FES nodes at an address
+	root   string
+	users  map[string]User // with clean paths, and defaults filled in
+	groups []Group
+
+	groupPaths []job.Subgroup // each path of each group
+	classes    []string
+	peers      map[string]string
+	fes        map[string]*fesNode
+	fesAt      map[netip.Addr][]string // the names of the FES nodes at an address
 
 	attachedMaxWait time.Duration
 }
@@ -55,6 +58,9 @@ func newSite(cfg Config, old *site) *site {
 	}
 	for _, g := range cfg.Groups {
 		s.groups = append(s.groups, Group{Name: g.Name, Paths: cleanAll(g.Paths)})
+		for _, dir := range cleanAll(g.Paths) {
+			s.groupPaths = append(s.groupPaths, job.Subgroup{Path: dir, Group: g.Name})
+		}
 	}
 	for _, n := range cfg.FES {
 		host, _, err := net.SplitHostPort(n.Address)

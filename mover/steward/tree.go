@@ -21,27 +21,27 @@ const treesPerLane = 4
 // pay for one at each change.
 const reviewPause = 10 * time.Millisecond
 
-// errRoundOver stops the work on a tree job that no longer waits for it, such as one that was cancelled.
-var errRoundOver = job.Errorf(job.ErrUnavailable, "the job no longer waits for this work")
+// errPassOver stops the work on a tree job that no longer waits for it, such as one that was cancelled.
+var errPassOver = job.Errorf(job.ErrUnavailable, "the job no longer waits for this work")
 
-// A round is one listing of a tree job, or one pass over its directories.
-type round struct {
+// A pass is one listing of a tree job, or the finishing of its directories.
+type pass struct {
 	*Steward
 	tree job.Job
 	work treeWork
 	stop context.CancelFunc
 }
 
-// tendTrees runs a round for each tree job that waits for one, until term ends.
+// tendTrees runs a pass for each tree job that waits for one, until term ends.
 func (s *Steward) tendTrees(term context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	running, done := map[job.ID]*round{}, make(chan job.ID)
+	running, done := map[job.ID]*pass{}, make(chan job.ID)
 	for {
 		changed := s.cfg.Queue.Changed()
-		for _, tree := range s.reviewRounds(running) {
+		for _, tree := range s.reviewPasses(running) {
 			ctx, stop := context.WithCancel(term)
-			r := &round{Steward: s, tree: tree, stop: stop}
+			r := &pass{Steward: s, tree: tree, stop: stop}
 			running[tree.ID] = r
 			wg.Go(func() {
 				defer stop()
@@ -64,17 +64,17 @@ func (s *Steward) tendTrees(term context.Context) {
 	}
 }
 
-// reviewRounds returns the tree jobs that need a new round. It stops the running rounds that their
+// reviewPasses returns the tree jobs that need a new pass. It stops the running passes that their
 // jobs no longer wait for. It also stops those that wait for room behind treesPerLane other jobs,
 // because each holds a connection open.
-func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
+func (s *Steward) reviewPasses(running map[job.ID]*pass) (due []job.Job) {
 	lanes := s.cfg.Queue.Census().Lanes(func(s ledger.Step) bool {
 		return s.Wait == job.ForListing || s.Wait == job.ForRoom || s.Wait == job.ForDirectories
 	})
 	if len(lanes)+len(running) == 0 {
 		return nil
 	}
-	var over []*round
+	var over []*pass
 	if s.cfg.Queue.Read(func(v *ledger.View) {
 		atFront := map[job.ID]bool{}
 		for _, l := range lanes {
@@ -86,7 +86,7 @@ func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
 			}
 		}
 		for id, r := range running {
-			if now, _ := v.Job(id); !now.InRound(r.tree.Tree.Round) || now.Wait == job.ForRoom && !atFront[id] {
+			if now, _ := v.Job(id); !now.InPass(r.tree.Tree.Pass) || now.Wait == job.ForRoom && !atFront[id] {
 				over = append(over, r)
 			}
 		}
@@ -99,8 +99,8 @@ func (s *Steward) reviewRounds(running map[job.ID]*round) (due []job.Job) {
 	return due
 }
 
-// run does the round, and reports how it ended.
-func (r *round) run(ctx context.Context) {
+// run does the pass, and reports how it ended.
+func (r *pass) run(ctx context.Context) {
 	end := ledger.TreeReport{End: true, Retry: r.cfg.Queue.Retry()}
 	var err error
 	switch r.work, err = r.treeWork(&r.tree); {
@@ -110,27 +110,27 @@ func (r *round) run(ctx context.Context) {
 	default:
 		end.Note, err = r.finishDirectories(ctx)
 	}
-	if ctx.Err() == nil && !errors.Is(err, errRoundOver) {
+	if ctx.Err() == nil && !errors.Is(err, errPassOver) {
 		end.Err, end.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
-		_ = r.report(ctx, end) // after a failure the job still waits, and the round is run again
+		_ = r.report(ctx, end) // after a failure the job still waits, and the pass is run again
 	}
 }
 
-// report commits one step of the round. It returns errRoundOver if the round must not go on.
-func (r *round) report(ctx context.Context, c ledger.TreeReport) error {
-	c.Tree, c.Round = r.tree.ID, r.tree.Tree.Round
+// report commits one step of the pass. It returns errPassOver if the pass must not go on.
+func (r *pass) report(ctx context.Context, c ledger.TreeReport) error {
+	c.Tree, c.Pass = r.tree.ID, r.tree.Tree.Pass
 	var goOn bool
 	if err := r.cfg.Queue.ProposeAsLeader(ctx, &c, &goOn); err != nil {
 		return err
 	}
 	if !goOn {
-		return errRoundOver
+		return errPassOver
 	}
 	return nil
 }
 
 // finishDirectories finishes each directory that was listed, deepest first. It returns the job's note.
-func (r *round) finishDirectories(ctx context.Context) (note string, _ error) {
+func (r *pass) finishDirectories(ctx context.Context) (note string, _ error) {
 	if err := r.step("tree.finish"); err != nil {
 		return "", err
 	}
@@ -140,7 +140,7 @@ func (r *round) finishDirectories(ctx context.Context) (note string, _ error) {
 			return "", err
 		}
 		if len(page) == 0 {
-			return r.note(), nil
+			return r.work.note(), nil
 		}
 		for _, last = range page {
 			if err := ctx.Err(); err != nil {
@@ -158,14 +158,6 @@ func (r *round) finishDirectories(ctx context.Context) (note string, _ error) {
 			}
 		}
 	}
-}
-
-// note returns what a user should know about the tree job even if it succeeds.
-func (r *round) note() string {
-	if w, ok := r.work.(interface{ remark() string }); ok {
-		return w.remark()
-	}
-	return ""
 }
 
 // isFinal reports whether err is an error that another try would not mend.

@@ -22,7 +22,7 @@ const (
 )
 
 // list lists the tree, and submits the members a batch at a time.
-func (r *round) list(ctx context.Context) error {
+func (r *pass) list(ctx context.Context) error {
 	var batch []ledger.TreeEntry
 	full, began := firstBatch, time.Now()
 	err := r.work.list(ctx, func(e ledger.TreeEntry) error {
@@ -40,7 +40,7 @@ func (r *round) list(ctx context.Context) error {
 }
 
 // submit adds the new entries of batch to the tree job. It waits for room if the queue is full.
-func (r *round) submit(ctx context.Context, batch []ledger.TreeEntry) error {
+func (r *pass) submit(ctx context.Context, batch []ledger.TreeEntry) error {
 	// Known directories stay in the batch, because prepare must make them writable again.
 	if err := r.cfg.Queue.Read(func(v *ledger.View) {
 		batch = slices.DeleteFunc(batch, func(e ledger.TreeEntry) bool {
@@ -72,7 +72,7 @@ func (r *round) submit(ctx context.Context, batch []ledger.TreeEntry) error {
 }
 
 // awaitRoom waits until the limits on queued jobs allow the first entries of batch, and returns how many.
-func (r *round) awaitRoom(ctx context.Context, batch []ledger.TreeEntry) (int, error) {
+func (r *pass) awaitRoom(ctx context.Context, batch []ledger.TreeEntry) (int, error) {
 	for told := false; ; told = true {
 		for n := len(batch); n > 0; n /= 2 {
 			if r.cfg.Queue.Admit(r.lanesOf(batch[:n])) == nil {
@@ -96,7 +96,7 @@ func (r *round) awaitRoom(ctx context.Context, batch []ledger.TreeEntry) (int, e
 }
 
 // lanesOf counts the members that entries would get, by lane.
-func (r *round) lanesOf(entries []ledger.TreeEntry) map[job.Lane]int {
+func (r *pass) lanesOf(entries []ledger.TreeEntry) map[job.Lane]int {
 	lanes := map[job.Lane]int{}
 	for _, e := range entries {
 		if e.Kind == ledger.FileEntry {

@@ -30,6 +30,8 @@ func (readTree) prepare(context.Context, []ledger.TreeEntry) error { return nil 
 
 func (readTree) finish(context.Context, ledger.TreeEntry) error { return nil }
 
+func (readTree) note() string { return "" }
+
 // restoreTree is the work of `restore -r`.
 type restoreTree struct {
 	*Steward
@@ -91,7 +93,7 @@ func (w restoreTree) prepare(ctx context.Context, batch []ledger.TreeEntry) erro
 	for i := range batch {
 		switch e := &batch[i]; e.Kind {
 		case ledger.DirectoryEntry:
-			if err := prepared(e, conn.MakeDir(ctx, w.dest(e), e.Mode)); err != nil {
+			if err := problemIfFinal(e, conn.MakeDir(ctx, w.dest(e), e.Mode)); err != nil {
 				return err
 			}
 		case ledger.FileEntry:
@@ -105,7 +107,7 @@ func (w restoreTree) prepare(ctx context.Context, batch []ledger.TreeEntry) erro
 	return w.findCopies(ctx, conn, files)
 }
 
-// findCopies sets Copied for each file whose destination has the file's size and mtime.
+// findCopies sets LooksCopied for each file whose destination has the file's size and mtime.
 func (w restoreTree) findCopies(ctx context.Context, conn *fes.Conn, files []*ledger.TreeEntry) error {
 	for part := range slices.Chunk(files, statBatch) {
 		dests := make([]string, len(part))
@@ -118,7 +120,7 @@ func (w restoreTree) findCopies(ctx context.Context, conn *fes.Conn, files []*le
 		}
 		for i, e := range part {
 			there, ok := found[dests[i]]
-			e.Copied = ok && there.Size == e.Size && there.ModTime.Unix() == e.ModTime.Time().Unix()
+			e.LooksCopied = ok && there.Size == e.Size && there.ModTime.Unix() == e.ModTime.Time().Unix()
 		}
 	}
 	return nil
@@ -134,3 +136,5 @@ func (w restoreTree) finish(ctx context.Context, dir ledger.TreeEntry) error {
 }
 
 func (w restoreTree) dest(e *ledger.TreeEntry) string { return path.Join(w.tree.FESPath, e.Path) }
+
+func (restoreTree) note() string { return "" }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path"
-	"strings"
 	"time"
 
 	"gridms/mover/fes"
@@ -64,20 +63,15 @@ func (w storeTree) isDeletedSource(rel string, listed fes.Entry) bool {
 	return store.Wait == job.ForDeletion || store.State == job.Done && store.Note == "" // a note says why a source was kept
 }
 
-// checkName applies the rules for a single store's destination to the file at rel. A name that is not
-// plain text is allowed only if the archive has it already.
+// checkName applies the rules for a single store's destination to the file at rel.
 func (w storeTree) checkName(rel string) error {
 	dest := path.Join(w.tree.Path, rel)
-	if _, err := job.CleanPath(dest); err != nil || job.IsPlain(rel) {
+	if _, err := job.CleanPath(dest); err != nil {
 		return err
 	}
-	odd := dest // up to its last odd name
-	for job.IsPlain(path.Base(odd)) && strings.Contains(odd[1:], "/") {
-		odd = path.Dir(odd)
-	}
-	_, err := w.cfg.Disk.StatWithoutRecord(odd)
-	if errors.Is(err, job.ErrNotFound) {
-		return job.Errorf(job.ErrUsage, "the path %q %s, and no such name is in the archive", dest, job.Oddity(rel))
+	odd, err := job.NewOddName(dest, "", w.cfg.Disk.StatWithoutRecord)
+	if odd != "" {
+		return job.OddNameError(dest, odd)
 	}
 	return err
 }
@@ -92,7 +86,7 @@ func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error 
 	for i := range batch {
 		switch e := &batch[i]; e.Kind {
 		case ledger.DirectoryEntry:
-			if err := prepared(e, w.makeDirectory(e)); err != nil {
+			if err := problemIfFinal(e, w.makeDirectory(e)); err != nil {
 				return err
 			}
 		case ledger.FileEntry:
@@ -100,7 +94,8 @@ func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error 
 			_, err := w.cfg.Disk.StatWithoutRecord(r.Path) // the member reports any other error
 			if e.Vacant = errors.Is(err, job.ErrNotFound); err == nil {
 				present, requests = append(present, e), append(requests, r)
-				sources = append(sources, fes.Info{Size: e.Size, Mode: e.Mode, ModTime: ledger.UnixTime{e.ModTime[0]}.Time(), ExactModTime: e.ModTime.Time()})
+				mtime := e.ModTime.Time()
+				sources = append(sources, fes.Info{Size: e.Size, Mode: e.Mode, ModTime: mtime.Truncate(time.Second), ExactModTime: mtime})
 			}
 		case ledger.ProblemEntry:
 		}
@@ -144,3 +139,5 @@ func (w storeTree) finish(_ context.Context, dir ledger.TreeEntry) error {
 	}
 	return w.cfg.Disk.SetDirAttrs(dest, finalMode(w.tree, dir), dir.ModTime.Time())
 }
+
+func (storeTree) note() string { return "" }

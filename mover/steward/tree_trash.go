@@ -22,7 +22,7 @@ type removeTree struct {
 	lastMove job.ID          // the newest move in movedTo
 }
 
-// remover begins the removal, or takes up the one that an earlier round or command left unfinished.
+// remover begins the removal, or takes up the one that an earlier pass or command left unfinished.
 func (w *removeTree) remover() (by disk.Remover, err error) {
 	if w.removal == "" {
 		w.removal, err = w.cfg.Disk.BeginRemoval(w.tree.Path, true)
@@ -51,7 +51,7 @@ func (w *removeTree) list(ctx context.Context, found func(ledger.TreeEntry) erro
 		return found(e)
 	})
 	if errors.Is(err, job.ErrNotFound) && w.tree.Tree.Directories > 0 {
-		return nil // an earlier round has removed the directory
+		return nil // an earlier pass has removed the directory
 	}
 	return err
 }
@@ -122,6 +122,8 @@ func (w *removeTree) keep(dir string, listed ledger.TreeEntry) error {
 	return job.Errorf(job.ErrConflict, "%s was kept, since something was put into it after it was listed", dir)
 }
 
+func (*removeTree) note() string { return "" }
+
 // undeleteTree is the work of "undelete -r".
 type undeleteTree struct {
 	*Steward
@@ -142,13 +144,13 @@ func (w *undeleteTree) list(ctx context.Context, found func(ledger.TreeEntry) er
 	if err := w.choose(ctx); err != nil {
 		return err
 	}
-	// The top directory is listed even if nothing is left to undo, so that finish runs and remark can count.
+	// The top directory is listed even if nothing is left to undo, so that finish runs and note can count.
 	if err := found(ledger.TreeEntry{Kind: ledger.DirectoryEntry}); err != nil {
 		return err
 	}
 	if err := w.plan.MakeDirectories(ctx, func(dir string, err error) error {
 		e := ledger.TreeEntry{Kind: ledger.DirectoryEntry, Path: w.tree.Below(dir)}
-		if err := prepared(&e, err); err != nil || e.Path == "" {
+		if err := problemIfFinal(&e, err); err != nil || e.Path == "" {
 			return err
 		}
 		return found(e)
@@ -173,7 +175,7 @@ func (w *undeleteTree) finish(ctx context.Context, dir ledger.TreeEntry) error {
 	return w.plan.FinishDirectory(ctx, path.Join(w.tree.Path, dir.Path))
 }
 
-func (w *undeleteTree) remark() string {
+func (w *undeleteTree) note() string {
 	if w.plan == nil || w.plan.Left() == 0 {
 		return ""
 	}

@@ -24,6 +24,9 @@ type treeWork interface {
 	// ended, even if some have failed. An error with a final code fails only that directory. After
 	// any other error, all directories are finished again later.
 	finish(ctx context.Context, dir ledger.TreeEntry) error
+
+	// note is called after the last finish. It returns what a user should know even if the job succeeds, or "".
+	note() string
 }
 
 // treeWork returns the work of a tree job.
@@ -49,9 +52,9 @@ func problem(rel string, err error) ledger.TreeEntry {
 	return ledger.TreeEntry{Kind: ledger.ProblemEntry, Path: rel, Err: job.AsError(err)}
 }
 
-// prepared handles the outcome of making the copy of the directory dir. A final error turns dir into
+// problemIfFinal handles the outcome of making the copy of the directory dir. A final error turns dir into
 // a problem. Any other error is returned, and so is every error of the top directory.
-func prepared(dir *ledger.TreeEntry, err error) error {
+func problemIfFinal(dir *ledger.TreeEntry, err error) error {
 	if dir.Path == "" || !isFinal(err) {
 		return err
 	}

@@ -1,7 +1,9 @@
 package job
 
 import (
+	"errors"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -61,6 +63,36 @@ func Oddity(name string) string {
 		return "holds a control character"
 	}
 	return ""
+}
+
+// NewOddName returns the first name in the path p that is not plain, does not occur in the path source, and does
+// not exist according to stat. It returns "" if there is none. source may be "".
+func NewOddName[Info any](p, source string, stat func(string) (Info, error)) (string, error) {
+	if IsPlain(p) {
+		return "", nil
+	}
+	names := strings.Split(p, "/")
+	for i, name := range names {
+		if IsPlainOrFrom(name, source) {
+			continue
+		}
+		if _, err := stat(strings.Join(names[:i+1], "/")); errors.Is(err, ErrNotFound) {
+			return name, nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+// OddNameError returns the error that refuses the path p for the name that NewOddName found in it.
+func OddNameError(p, name string) error {
+	return Errorf(ErrUsage, "the path %q %s, and no such name is in the archive", p, Oddity(name))
+}
+
+// IsPlainOrFrom reports whether name is plain, or is one of the names in the path source.
+func IsPlainOrFrom(name, source string) bool {
+	return IsPlain(name) || slices.Contains(strings.Split(source, "/"), name)
 }
 
 // Within reports whether p is dir or lies below it. Both must be clean.

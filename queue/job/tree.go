@@ -35,9 +35,9 @@ type Tree struct {
 	// Listed says that the listing has ended.
 	Listed bool `json:"listed,omitempty" cbor:"12,keyasint,omitempty"`
 
-	// Round rises each time that the job begins to wait ForListing or ForDirectories. The queue
-	// ignores the steward's reports about an earlier round.
-	Round int `json:"round,omitempty" cbor:"13,keyasint,omitempty"`
+	// Pass rises each time that the job begins to wait ForListing or ForDirectories. The queue
+	// ignores the steward's reports about an earlier pass.
+	Pass int `json:"pass,omitempty" cbor:"13,keyasint,omitempty"`
 }
 
 // Pending returns the number of listed files whose jobs have not ended.
@@ -61,9 +61,9 @@ func (t *Tree) Add(u Tree, sign int) {
 // Listing reports whether j is a tree job whose listing is under way, or waits for room.
 func (j *Job) Listing() bool { return j.Wait == ForListing || j.Wait == ForRoom }
 
-// InRound reports whether j is a tree job that still waits for the steward's work of that round.
-func (j *Job) InRound(round int) bool {
-	return j.Tree.Round == round && (j.Listing() || j.Wait == ForDirectories)
+// InPass reports whether j is a tree job that still waits for the steward's work of that pass.
+func (j *Job) InPass(pass int) bool {
+	return j.Tree.Pass == pass && (j.Listing() || j.Wait == ForDirectories)
 }
 
 // MayRestoreWithoutRecall reports whether the restore r can be done while its file stays on tape,
@@ -92,12 +92,17 @@ func (r *Request) Member(rel string) Request {
 	if r.Kind.Remote() {
 		m.FESPath = path.Join(r.FESPath, rel)
 	}
+	m.Group = cmp.Or(InnermostGroup(r.Subgroups, m.Path), r.Group)
+	return m
+}
+
+// InnermostGroup returns the group of the longest path in dirs that holds p, or "" if none does.
+func InnermostGroup(dirs []Subgroup, p string) string {
 	var innermost Subgroup
-	for _, sub := range r.Subgroups {
-		if len(sub.Path) > len(innermost.Path) && Within(m.Path, sub.Path) {
-			innermost = sub
+	for _, dir := range dirs {
+		if len(dir.Path) > len(innermost.Path) && Within(p, dir.Path) {
+			innermost = dir
 		}
 	}
-	m.Group = cmp.Or(innermost.Group, r.Group)
-	return m
+	return innermost.Group
 }

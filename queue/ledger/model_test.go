@@ -491,8 +491,8 @@ func (m *model) nextStep(j job.Job) []Command {
 		return []Command{&Act{Action: job.Resume, IDs: []job.ID{j.ID}}}
 	case j.State == job.Archiving:
 		return []Command{&Archived{Verdicts: []Verdict{{ID: j.ID}}}}
-	case j.InRound(j.Tree.Round):
-		return []Command{&TreeReport{Tree: j.ID, Round: j.Tree.Round, End: true}}
+	case j.InPass(j.Tree.Pass):
+		return []Command{&TreeReport{Tree: j.ID, Pass: j.Tree.Pass, End: true}}
 	case j.Wait == job.ForProbe:
 		return []Command{&Probe{Findings: []Finding{{ID: j.ID, Size: 10}}}}
 	case j.Wait == job.ForSlot, j.Wait == job.ForRecall:

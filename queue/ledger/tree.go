@@ -13,10 +13,10 @@ import (
 const namedFailures = 5
 
 // A TreeReport is one step of the steward's work on a tree job: of listing it, or of finishing its
-// directories. Its reply is whether the steward should go on with that round.
+// directories. Its reply is whether the steward should go on with that pass.
 type TreeReport struct {
-	Tree  job.ID `json:"tree"`
-	Round int    `json:"round"`
+	Tree job.ID `json:"tree"`
+	Pass int    `json:"pass"`
 
 	// Entries are names that the listing has found, or the problems met in finishing directories.
 	Entries []TreeEntry `json:"entries,omitempty"`
@@ -24,7 +24,7 @@ type TreeReport struct {
 	// NoRoom says that the listing pauses until the limits on queued jobs allow more members.
 	NoRoom bool `json:"no_room,omitempty"`
 
-	// End says that the round is over: with Err if it was cut short, and else with an optional
+	// End says that the pass is over: with Err if it was cut short, and else with an optional
 	// Note for the job. Unreachable is as in Report.
 	End         bool       `json:"end,omitempty"`
 	Note        string     `json:"note,omitempty"`
@@ -37,7 +37,7 @@ func (*TreeReport) kind() (string, int) { return "tree", 2 }
 
 func (c *TreeReport) apply(t *tx) any {
 	j := t.load(c.Tree)
-	if j == nil || !j.InRound(c.Round) {
+	if j == nil || !j.InPass(c.Pass) {
 		return false
 	}
 	for _, e := range c.Entries {
@@ -47,7 +47,7 @@ func (c *TreeReport) apply(t *tx) any {
 	}
 	switch {
 	case c.End:
-		c.endRound(t, j)
+		c.endPass(t, j)
 	case j.Listing() && c.NoRoom:
 		j.Wait = job.ForRoom
 	case j.Listing():
@@ -57,7 +57,7 @@ func (c *TreeReport) apply(t *tx) any {
 	return !c.End
 }
 
-func (c *TreeReport) endRound(t *tx, j *row) {
+func (c *TreeReport) endPass(t *tx, j *row) {
 	if c.Err != nil {
 		t.noteContact(j.FES, c.Err, c.Unreachable)
 		if c.Err.Code == job.ErrUnavailable || !c.Err.Code.Final() && j.Failures < c.Retry.Limit {
@@ -111,7 +111,7 @@ func (t *tx) submitMember(tree *row, r job.Request, e TreeEntry) job.ID {
 		j.Size = &e.Size // if the source grows, the attempt fails, and the job is probed before the next one
 	}
 	t.advance(j)
-	if e.Copied && j.Wait == job.ForProbe { // a probe would have the file recalled, and the attempt may not need it
+	if e.LooksCopied && j.Wait == job.ForProbe { // a probe would have the file recalled, and the attempt may not need it
 		j.Size, j.Wait = &e.Size, job.ForSlot
 	}
 	t.save(j)
@@ -132,7 +132,7 @@ func (t *tx) advanceTree(j *row) {
 		next = job.ForMembers
 	}
 	if next != j.Wait && next != job.ForMembers {
-		j.Tree.Round++
+		j.Tree.Pass++
 	}
 	j.Wait = next
 }

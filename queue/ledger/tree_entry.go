@@ -48,11 +48,11 @@ type TreeEntry struct {
 	Err *job.Error `json:"error,omitempty"`
 
 	// What the steward knows about a file that it submits. None of this is kept in the table.
-	Vacant     bool   `json:"vacant,omitempty"`      // as in job.Terms
-	InPlace    bool   `json:"in_place,omitempty"`    // an earlier request has done the file's work
-	Copied     bool   `json:"copied,omitempty"`      // a restore's destination has the file's size and mtime
-	TrashEntry string `json:"trash_entry,omitempty"` // the member's job.Request.Entry
-	Removal    string `json:"removal,omitempty"`     // as in job.Terms
+	Vacant      bool   `json:"vacant,omitempty"`       // as in job.Terms
+	InPlace     bool   `json:"in_place,omitempty"`     // an earlier request has done the file's work
+	LooksCopied bool   `json:"looks_copied,omitempty"` // a restore's destination has the file's size and mtime
+	TrashEntry  string `json:"trash_entry,omitempty"`  // the member's job.Request.Entry
+	Removal     string `json:"removal,omitempty"`      // as in job.Terms
 
 	// Job is the file's member, in an entry that was read from the table. It may have left the history.
 	Job job.ID `json:"job,omitempty"`

@@ -23,15 +23,15 @@ func (m *model) submitTree(t *rapid.T) {
 }
 
 func (m *model) reportOnTree(t *rapid.T) {
-	was := m.job(m.anyJob(t, func(j job.Job) bool { return j.InRound(j.Tree.Round) }))
-	c := &TreeReport{Tree: was.ID, Round: was.Tree.Round - pick(t, 0, 0, 0, 0, 1), NoRoom: rarely(t), End: pick(t, true, false), Retry: patient}
+	was := m.job(m.anyJob(t, func(j job.Job) bool { return j.InPass(j.Tree.Pass) }))
+	c := &TreeReport{Tree: was.ID, Pass: was.Tree.Pass - pick(t, 0, 0, 0, 0, 1), NoRoom: rarely(t), End: pick(t, true, false), Retry: patient}
 	if c.End {
 		c.Err = m.anyError(t)
 	}
 	for range pick(t, 0, 1, 3) {
 		e := TreeEntry{Kind: pick(t, FileEntry, FileEntry, FileEntry, FileEntry, DirectoryEntry, ProblemEntry), Path: anyPath(t)[1:]}
 		e.Size, e.ModTime[0], e.InPlace = 10, pick[int64](t, 1, 1, 2), rarely(t)
-		e.Vacant, e.Copied = was.Kind == job.Store && rarely(t), was.Kind == job.Restore && rarely(t)
+		e.Vacant, e.LooksCopied = was.Kind == job.Store && rarely(t), was.Kind == job.Restore && rarely(t)
 		if e.Kind == ProblemEntry {
 			e.Err = errorf(job.ErrUsage, "a link")
 		}
@@ -39,7 +39,7 @@ func (m *model) reportOnTree(t *rapid.T) {
 	}
 	m.do(c, nil)
 	now := m.job(was.ID)
-	if !was.InRound(c.Round) && (now.Tree != was.Tree || now.State != was.State) {
+	if !was.InPass(c.Pass) && (now.Tree != was.Tree || now.State != was.State) {
 		t.Fatalf("a stale report changed %+v to %+v", was, now)
 	}
 	if m.do(c, nil); m.job(was.ID).Tree != now.Tree {
@@ -70,7 +70,7 @@ func (m *model) checkTrees(t *rapid.T, jobs []job.Job) {
 		if !tree.Recursive {
 			continue
 		}
-		want := job.Tree{Listed: tree.Tree.Listed, Round: tree.Tree.Round}
+		want := job.Tree{Listed: tree.Tree.Listed, Pass: tree.Tree.Pass}
 		members := 0
 		for _, e := range read(m.bench, func(v *View) []TreeEntry { return v.entriesAfter(tree.ID, TreeEntry{}, -1) }) {
 			want.Add(m.countEntry(t, tree, e), +1)

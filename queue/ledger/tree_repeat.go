@@ -35,7 +35,7 @@ func (c *Submit) mayJoinTree(t *tx, tree *row) bool {
 		// A second remove would fail for lack of the directory, and a second undelete would undo an older removal.
 		return true
 	}
-	return tree.Tree.Round == 0 // the listing has not begun
+	return tree.Tree.Pass == 0 // the listing has not begun
 }
 
 // unfinishedTree returns an unfinished tree job for the same request as r, or nil. If r has a name, the job

@@ -26,15 +26,15 @@ func fileEntries(n int) (all []TreeEntry) {
 	return all
 }
 
-// reportTree sends c for the tree job's current round.
+// reportTree sends c for the tree job's current pass.
 func (b *bench) reportTree(tree job.ID, c TreeReport) (goOn bool) {
-	c.Tree, c.Round, c.Retry = tree, b.job(tree).Tree.Round, patient
+	c.Tree, c.Pass, c.Retry = tree, b.job(tree).Tree.Pass, patient
 	b.do(&c, &goOn)
 	return goOn
 }
 
-// endRound ends a listing that has found entries, or a pass over the directories.
-func (b *bench) endRound(tree job.ID, entries ...TreeEntry) {
+// endPass ends a listing that has found entries, or a pass over the directories.
+func (b *bench) endPass(tree job.ID, entries ...TreeEntry) {
 	b.reportTree(tree, TreeReport{Entries: entries, End: true})
 }
 
@@ -59,13 +59,13 @@ func TestATreeIsDoneOnlyAfterItsListingItsMembersAndItsDirectories(t *testing.T)
 	b.complete(after + 1)
 	b.expect(tree, "queued/listing")
 
-	b.endRound(tree, fileEntry("b"))
+	b.endPass(tree, fileEntry("b"))
 	b.expect(tree, "queued/members")
 	b.complete(after + 2)
 	b.expect(tree, "queued/directories")
 	b.expect(after, "queued/jobs")
 
-	b.endRound(tree)
+	b.endPass(tree)
 	b.expect(tree, "done")
 	b.expect(after, "queued/slot")
 	usage := read(b, func(v *View) []Usage { return v.Usage(time.Time{}, b.now.Add(time.Hour)) })
@@ -81,8 +81,8 @@ func TestASecondListingAddsOnlyWhatIsNewEvenAfterMembersLeftTheHistory(t *testin
 	b.forgetHistory()
 
 	touched := TreeEntry{Kind: DirectoryEntry, Mode: 0o750, ModTime: UnixTime{7}} // as --delete-source leaves it
-	b.endRound(tree, touched, fileEntry("a"), fileEntry("b"))
-	testutil.Equal(t, "the progress", b.job(tree).Tree, job.Tree{Files: 2, Bytes: 20, Done: 1, DoneBytes: 10, Directories: 1, Listed: true, Round: 1})
+	b.endPass(tree, touched, fileEntry("a"), fileEntry("b"))
+	testutil.Equal(t, "the progress", b.job(tree).Tree, job.Tree{Files: 2, Bytes: 20, Done: 1, DoneBytes: 10, Directories: 1, Listed: true, Pass: 1})
 	testutil.Equal(t, "the directory", read(b, func(v *View) []TreeEntry { return v.TreeDirectories(tree, TreeEntry{}, 9) })[0], dir)
 }
 
@@ -112,15 +112,15 @@ func TestASecondListingGivesAChangedFileANewJob(t *testing.T) {
 		b.reportTree(tree, TreeReport{Entries: []TreeEntry{e}})
 		b.complete(tree + 1)
 		change(&e)
-		b.endRound(tree, e)
+		b.endPass(tree, e)
 		testutil.Equal(t, "the files that are pending after a change of "+name, b.job(tree).Tree.Pending(), 1)
 	}
 }
 
 // finishTree takes a tree job that waits for its listing to its success.
 func (b *bench) finishTree(tree job.ID) {
-	b.endRound(tree)
-	b.endRound(tree)
+	b.endPass(tree)
+	b.endPass(tree)
 	b.expect(tree, "done")
 }
 
@@ -150,7 +150,7 @@ func TestARepeatJoinsARecursiveRemoveOrUndelete(t *testing.T) {
 		b := newBench(t)
 		r := job.Request{Kind: kind, User: "u", Path: "/t", Recursive: true}
 		tree := b.submit(r)
-		b.endRound(tree, fileEntry("a"))
+		b.endPass(tree, fileEntry("a"))
 		testutil.Equal(t, "the repeat's job", b.submit(r), tree)
 	}
 }
@@ -193,7 +193,7 @@ func TestAMemberIsSharedWithNoOtherRequest(t *testing.T) {
 	request := storeTree()
 	single := request.Member("a")
 	earlier, tree := b.submit(single), b.submit(request)
-	b.endRound(tree, fileEntry("a"))
+	b.endPass(tree, fileEntry("a"))
 	b.expect(tree+1, "queued/turn")
 	later := b.submit(single)
 
@@ -207,8 +207,8 @@ func TestAFileInPlaceGetsAJobIfAnotherJobWantsItsPath(t *testing.T) {
 	b := newBench(t)
 	b.submit(remove("/t/doomed"))
 	tree := b.submit(storeTree())
-	b.endRound(tree, TreeEntry{Kind: FileEntry, Path: "doomed", InPlace: true}, TreeEntry{Kind: FileEntry, Path: "safe", InPlace: true})
-	testutil.Equal(t, "the progress", b.job(tree).Tree, job.Tree{Files: 2, Done: 1, Skipped: 1, Listed: true, Round: 1})
+	b.endPass(tree, TreeEntry{Kind: FileEntry, Path: "doomed", InPlace: true}, TreeEntry{Kind: FileEntry, Path: "safe", InPlace: true})
+	testutil.Equal(t, "the progress", b.job(tree).Tree, job.Tree{Files: 2, Done: 1, Skipped: 1, Listed: true, Pass: 1})
 	b.expect(tree+1, "queued/turn")
 }
 
@@ -216,7 +216,7 @@ func TestActionsOnALargeTreeReachEveryMember(t *testing.T) {
 	const files = Chunk + 2
 	b := newBench(t)
 	tree := b.submit(storeTree())
-	b.endRound(tree, fileEntries(files)...)
+	b.endPass(tree, fileEntries(files)...)
 	last := tree + files
 
 	b.act(job.Hold, tree)
@@ -254,7 +254,7 @@ func TestATreesLeaseCancelsItsMembers(t *testing.T) {
 	r := storeTree()
 	r.Lease = time.Minute
 	tree := b.submit(r)
-	b.endRound(tree, fileEntry("a"))
+	b.endPass(tree, fileEntry("a"))
 	b.pass(50 * time.Second)
 	b.do(&Renew{IDs: []job.ID{tree}}, nil)
 	b.pass(50 * time.Second)
@@ -271,20 +271,20 @@ func TestATreeNamesItsFailuresAndARetryMendsThem(t *testing.T) {
 	b.reportTree(tree, TreeReport{Entries: []TreeEntry{fileEntry("old"), link}})
 	b.fail(tree+1, job.ErrConflict)
 	b.forgetHistory()
-	b.endRound(tree, fileEntry("recent"))
+	b.endPass(tree, fileEntry("recent"))
 	b.fail(tree+2, job.ErrConflict)
-	b.endRound(tree)
+	b.endPass(tree)
 	testutil.Equal(t, "the error", *b.job(tree).Error, job.Error{
 		Code:    job.ErrFailed,
 		Message: "/t is incomplete (0 of 2 listed files are done): /pool/t/link is a link; /t/old: no luck; /t/recent: no luck",
 	})
 
 	b.act(job.Retry, tree)
-	b.endRound(tree, fileEntry("old"), fileEntry("recent"))
+	b.endPass(tree, fileEntry("old"), fileEntry("recent"))
 	b.probe(tree+2, 10, false)
 	b.complete(tree + 2)
 	b.complete(tree + 3)
-	b.endRound(tree)
+	b.endPass(tree)
 	b.expect(tree, "done")
 	testutil.Equal(t, "the files", b.job(tree).Tree.Files, 2)
 }
@@ -301,7 +301,7 @@ func TestAListingThatKeepsFailingFailsTheTreeAfterItsMembers(t *testing.T) {
 	}
 	b.expect(tree, "queued/members")
 	b.complete(tree + 1)
-	b.endRound(tree)
+	b.endPass(tree)
 	b.expect(tree, "failed")
 }
 
@@ -310,11 +310,11 @@ func TestAMemberCountsOnlyOnceItsSourceIsDealtWith(t *testing.T) {
 	r := storeTree()
 	r.DeleteSource = true
 	tree := b.submit(r)
-	b.endRound(tree, fileEntry("a"))
+	b.endPass(tree, fileEntry("a"))
 	b.complete(tree + 1)
 	b.expect(tree, "queued/members")
 	b.do(&Tidied{Verdict: Verdict{tree + 1, errorf(job.ErrMismatch, "the source has changed")}, Chore: job.ForDeletion, Fails: true}, nil)
-	b.endRound(tree)
+	b.endPass(tree)
 	b.expect(tree, "failed")
 	testutil.Equal(t, "the code", b.job(tree).Error.Code, job.ErrMismatch)
 }
