@@ -43,6 +43,9 @@ const (
 	// socket, together. Any account on the DM can connect, and must not use up the pools' sessions.
 	maxLocalViewers = 256
 
+	// turnAwayGrace is how long a connection over max_connections stays open, so that its client can learn why.
+	turnAwayGrace = 2 * time.Second
+
 	// Shutdown waits for clients to get their exit status: stopGrace for the next, maxStopGrace in all.
 	stopGrace, maxStopGrace = 2 * time.Second, 15 * time.Second
 )

@@ -45,7 +45,8 @@ type Gateway struct {
 	settings   atomic.Pointer[settings]
 	run        func(ctx context.Context, who identity, what invocation, streams command.IO) (exit int)
 
-	connections, logins, sessions, viewers quota
+	logins                         quota // connections that have yet to log in
+	connections, sessions, viewers etc.Places
 
 	loggedInConns sync.Map       // the set of each *connection that has logged in
 	workers       sync.WaitGroup // counts the gateway's goroutines; Serve waits for them
@@ -138,8 +139,8 @@ func (g *Gateway) Serve(ctx context.Context, remote, local net.Listener) {
 // when no session has ended for stopGrace. On a busy DM, thousands of clients need more than one stopGrace.
 func (g *Gateway) awaitStatuses() {
 	began := time.Now()
-	for left, taken := g.sessions.used.Load(), began; g.owedStatus.Load() > 0; time.Sleep(5 * time.Millisecond) {
-		if n := g.sessions.used.Load(); n < left {
+	for left, taken := g.sessions.Used(), began; g.owedStatus.Load() > 0; time.Sleep(5 * time.Millisecond) {
+		if n := g.sessions.Used(); n < left {
 			left, taken = n, time.Now()
 		}
 		if time.Since(taken) > stopGrace || time.Since(began) > maxStopGrace {
@@ -232,20 +233,6 @@ func (g *Gateway) recoverPanic(who identity, stderr io.Writer, exit *int) {
 		g.opts.Log.Error("a command panicked", "user", who.user, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
 		*exit = complain(stderr, fmt.Errorf("internal error on %s, whose log says more; the command is safe to repeat", g.opts.Node))
 	}
-}
-
-// admit counts one session or command against the caller's limit, or refuses it. Call leave when it ends.
-func (g *Gateway) admit(who identity) (leave func(), err error) {
-	q, limit, key := &g.sessions, g.settings.Load().MaxSessions, "gateway.max_sessions"
-	if who.local && !who.admin {
-		q, limit, key = &g.viewers, maxLocalViewers, "the limit for local viewers"
-	}
-	if !q.take(limit) {
-		err = job.Errorf(job.ErrUnavailable, "%s has %d sessions, which is %s; repeat the command later", g.opts.Node, limit, key)
-		auditor{Gateway: g, who: who}.Refused("", err)
-		return nil, err
-	}
-	return q.release, nil
 }
 
 // A quota counts places in use. The limit is an argument of take, because a reload may change it.

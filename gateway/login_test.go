@@ -153,16 +153,18 @@ func TestACrowdOfLoginsIsPaced(t *testing.T) {
 func TestConnectionsAndSessionsAreLimited(t *testing.T) {
 	d := startDM(t, func(d *dm) { d.cfg.MaxConnections, d.cfg.MaxSessions = 1, 1 })
 	first := d.alice()
-	if said := testutil.Value(io.ReadAll(d.dial())); !strings.Contains(string(said), "too many connections") {
-		t.Errorf("a second connection got %q", said)
-	}
 	testutil.Value(first.NewSession())
+	second := d.alice()
+	if _, err := second.NewSession(); err == nil || !strings.Contains(err.Error(), "too many connections") {
+		t.Errorf("a second connection got %v", err)
+	}
+	_ = second.Wait() // the DM closes it
 	_, err := first.NewSession()
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); !ok || !strings.Contains(refusal.Message, "max_sessions") {
 		t.Errorf("a second session got %v", err)
 	}
 	first.Close()
-	testutil.Until(t, "all places are free", func() bool { return d.connections.used.Load()+d.sessions.used.Load()+d.logins.used.Load() == 0 })
+	testutil.Until(t, "all places are free", func() bool { return d.connections.Used()+d.sessions.Used() == 0 && d.logins.used.Load() == 0 })
 }
 
 func TestNothingIsForwarded(t *testing.T) {

@@ -3,13 +3,10 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -40,12 +37,6 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	defer loginEnded()
 	cfg := g.settings.Load()
 	from := ipOf(conn.RemoteAddr())
-	if !g.connections.take(cfg.MaxConnections) {
-		g.refuseLogin(identity{from: from}, fmt.Errorf("gateway.max_connections is reached (%d)", cfg.MaxConnections))
-		disconnectBusy(conn, fmt.Sprintf("%s has too many connections (gateway.max_connections); try again later", g.opts.Node))
-		return
-	}
-	defer g.connections.release()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -62,10 +53,20 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	}
 	c.ssh = server
 	stopQuickAck()
-	loginEnded()
 
 	var workers sync.WaitGroup
 	workers.Go(func() { ssh.DiscardRequests(requests) }) // refuses all global requests, such as port forwarding
+
+	// The limit on connections is checked after the login, because only the login shows who is an admin.
+	leave, err := g.admitConnection(c.who)
+	if err != nil {
+		c.turnAway(channels, err)
+		workers.Wait()
+		return
+	}
+	defer leave()
+	loginEnded()
+
 	workers.Go(func() { c.keepAlive(cfg.Keepalive.D()) })
 	for offer := range channels {
 		if offer.ChannelType() == "session" {
@@ -78,21 +79,14 @@ func (g *Gateway) serveSSH(ctx context.Context, conn net.Conn) {
 	workers.Wait()
 }
 
-// disconnectBusy ends a new connection with an SSH disconnect message, whose text ssh shows to its
-// user. It builds the packet itself, to avoid the cost of a key exchange.
-func disconnectBusy(conn net.Conn, text string) {
-	const disconnect, tooManyConnections = 1, 12 // RFC 4253, section 11.1
-	payload := ssh.Marshal(struct {
-		Type           byte
-		Reason         uint32
-		Text, Language string
-	}{disconnect, tooManyConnections, text, ""})
-	padding := 4 + (8-(5+len(payload)+4)%8)%8
-	packet := binary.BigEndian.AppendUint32([]byte("SSH-2.0-GridMS\r\n"), uint32(1+len(payload)+padding))
-	_ = conn.SetDeadline(time.Now().Add(time.Second))
-	_, _ = conn.Write(slices.Concat(packet, []byte{byte(padding)}, payload, make([]byte, padding)))
-	// Drain the input first. Closing with unread input resets the connection, and the message would be lost.
-	_, _ = io.Copy(io.Discard, io.LimitReader(conn, 64<<10))
+// turnAway rejects the sessions of a connection that is over the limit, with a reason that ssh shows to its
+// user. It returns when the client has closed the connection, or closes the connection after turnAwayGrace.
+func (c *connection) turnAway(channels <-chan ssh.NewChannel, why error) {
+	c.opts.Log.Warn("connection refused", "user", c.who.user, "from", c.from.String(), "reason", why)
+	defer time.AfterFunc(turnAwayGrace, func() { _ = c.socket.Close() }).Stop()
+	for offer := range channels {
+		_ = offer.Reject(ssh.ResourceShortage, why.Error())
+	}
 }
 
 func (c *connection) serverConfig(keys *Keys) *ssh.ServerConfig {

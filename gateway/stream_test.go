@@ -19,6 +19,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gridms/etc"
 	"gridms/gateway/client"
 	"gridms/gateway/command"
 	"gridms/gateway/internal/testdm"
@@ -111,10 +112,14 @@ func TestFiveThousandCommandsWaitAtOnce(t *testing.T) {
 	testutil.Until(t, "all wait", func() bool { return len(d.started) == n })
 	d.cfg.MaxSessions = n
 	d.reload()
+	const reserved = etc.AdminPlaces * 9 / 10 // the test's account is an admin
+	for id := range reserved {
+		k.say(fmt.Sprintf(`{"id":%d,"args":["block"]}`, n+id+1))
+	}
 	k.say(`{"id":9999,"args":["echo"]}`)
 	k.expect("max_sessions", `{"id":9999,"exit":75}`)
 	go d.stop()
-	for range n {
+	for range n + reserved {
 		k.expect(`"exit":75,"stopping":true}`)
 	}
 }

@@ -1,12 +1,14 @@
 package doors
 
 import (
-	"bufio"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"testing"
 
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/sys/unix"
 
 	"gridms/test/site"
@@ -67,19 +69,47 @@ func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
 	testutil.Equal(t, "the number of jobs", len(s.As("ops").Jobs()), 0)
 }
 
-func TestSSHTellsItsUserOfTooManyConnections(t *testing.T) {
-	s, lofar := startCapped(t, "gateway.max_connections = 20")
-	for range 200 {
-		conn, err := net.Dial("tcp", s.DM.SSH)
-		testutil.Must(t, err)
-		defer conn.Close()
-		_, err = bufio.NewReader(conn).ReadString('\n')
-		testutil.Must(t, err)
-		if len(s.DM.Logged("max_connections")) > 0 {
-			break
+// dial logs user in, and keeps the connection until the test ends.
+func dial(t *testing.T, s *site.Site, user string) *ssh.Client {
+	key := testutil.Value(ssh.ParsePrivateKey(testutil.Value(os.ReadFile(s.Key(user)))))
+	conn := testutil.Value(ssh.Dial("tcp", s.DM.SSH, &ssh.ClientConfig{
+		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: testutil.Value(knownhosts.New(s.KnownHosts())),
+	}))
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// countSessions calls open up to tries times, and returns how many sessions it opened before the first refusal.
+func countSessions(tries int, open func() (*ssh.Session, error)) int {
+	for n := range tries {
+		if _, err := open(); err != nil {
+			return n
 		}
 	}
-	testutil.Until(t, "ssh is turned away", func() bool { return strings.Contains(lofar.Run("status").Stderr, "dm1 has too many connections") })
+	return tries
+}
+
+func TestNoUserTakesAllConnectionsAndAnAdminAlwaysGetsIn(t *testing.T) {
+	s, lofar := startCapped(t, "gateway.max_connections = 20\ngateway.max_sessions = 20")
+	fill := func(user string) int {
+		return countSessions(21, func() (*ssh.Session, error) { return dial(t, s, user).NewSession() })
+	}
+	testutil.Equal(t, "lofar's connections", fill("lofar"), 18)
+	lofar.Run("status").Want(255, "dm1 has too many connections for lofar", "gateway.max_connections is 20")
+	testutil.Equal(t, "atlas's connections", fill("atlas"), 1)
+	testutil.Equal(t, "watch's connections", fill("watch"), 1)
+	s.As("ops").Run("status").Want(0)
+}
+
+func TestNoUserTakesAllSessions(t *testing.T) {
+	testutil.Slow(t)
+	s, lofar := startCapped(t, "")
+	fill := func(user string) int { return countSessions(20_000, dial(t, s, user).NewSession) }
+	testutil.Equal(t, "lofar's sessions", fill("lofar"), 18_000)
+	lofar.Run("status").Want(255, "dm1 has too many sessions for lofar", "gateway.max_sessions is 20000")
+	testutil.Equal(t, "atlas's sessions", fill("atlas"), 1_800)
+	testutil.Equal(t, "watch's sessions", fill("watch"), 180)
+	s.As("ops").Run("status").Want(0)
 }
 
 func TestCallersWhoNeverLogInAreDroppedAndOthersGetTheirTurn(t *testing.T) {
