@@ -10,6 +10,9 @@ import (
 
 // A backlog is the scheduler's part of the ledger's Census. Plans and explanations take turns at it.
 type backlog struct {
+	// An explanation locks explaining before mu. So a plan waits for one explanation, however many clients ask.
+	explaining sync.Mutex
+
 	mu       sync.Mutex
 	lanes    *sched.Backlog
 	recalled map[string]sched.Recalled // these three hold only the FES nodes that have a value
@@ -26,9 +29,16 @@ func (q *Queue) consult(s sched.Snapshot, f func(sched.Snapshot)) (plans int64) 
 	news := q.Census().News()
 	b.update(news)
 	s.Backlog, s.Pauses, s.Recalled, s.Boosts, s.Failing = b.lanes, news.Site.Pauses, b.recalled, b.boosts, b.failing
-	s.Next, s.Tapes = q.next, ledger.NewTapeIndex(q.Read, q.Census())
+	s.Next, s.Tapes = q.next, ledger.NewTapeIndex(q.readForScheduler, q.Census())
 	f(s)
 	return news.Site.Plans
+}
+
+// consultForClient is consult for an answer to a client. Plans go first.
+func (q *Queue) consultForClient(s sched.Snapshot, f func(sched.Snapshot)) {
+	q.backlog.explaining.Lock()
+	defer q.backlog.explaining.Unlock()
+	q.consult(s, f)
 }
 
 func (b *backlog) update(news ledger.News) {
@@ -60,7 +70,7 @@ func setIf[T any](ok bool, values map[string]T, name string, value T) {
 // next reads a lane's jobs when the scheduler asks for them. They may be newer than the
 // backlog, which is safe, as the ledger checks each start.
 func (q *Queue) next(lane job.Lane, after job.ID, n int) (jobs []sched.Waiting) {
-	if q.Read(func(v *ledger.View) { jobs = v.Waiting(lane, after, n) }) != nil {
+	if q.readForScheduler(func(v *ledger.View) { jobs = v.Waiting(lane, after, n) }) != nil {
 		return nil
 	}
 	return jobs

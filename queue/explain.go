@@ -12,7 +12,7 @@ import (
 )
 
 func (q *Queue) currentSnapshot() (sched.Snapshot, error) {
-	r, err := q.rows()
+	r, err := readRows(q.Read)
 	return r.snapshot(q.overview.Load()), err
 }
 
@@ -31,6 +31,9 @@ func (q *Queue) explainer(snapshot func() (sched.Snapshot, error)) *explainer {
 	e.openVolumes = sync.OnceValue(ledger.NewTapeIndex(q.Read, q.Census()).Open)
 	return e
 }
+
+// maxExplainedLanes bounds the memory of an explainer, which lives as long as its listing.
+const maxExplainedLanes = 1024
 
 type explainer struct {
 	*Queue
@@ -110,7 +113,10 @@ func (e *explainer) askScheduler(lane job.Lane, w sched.Waiting) string {
 		return err.Error()
 	}
 	var reason string
-	e.consult(s, func(s sched.Snapshot) { reason = e.Settings().Policy.Why(s, e.Now(), lane, w) })
+	e.consultForClient(s, func(s sched.Snapshot) { reason = e.Settings().Policy.Why(s, e.Now(), lane, w) })
+	if len(e.lanes) > maxExplainedLanes {
+		clear(e.lanes)
+	}
 	e.lanes[lane] = append(e.lanes[lane], reason)
 	return reason
 }
@@ -133,7 +139,7 @@ func (q *Queue) Priority(_ context.Context, j job.Job) ([]sched.Term, error) {
 		j.State, j.Wait = job.Queued, job.ForSlot
 	}
 	var terms []sched.Term
-	q.consult(s, func(s sched.Snapshot) { terms = q.Settings().Policy.Priority(s, q.Now(), j.Lane(), waiting(&j)) })
+	q.consultForClient(s, func(s sched.Snapshot) { terms = q.Settings().Policy.Priority(s, q.Now(), j.Lane(), waiting(&j)) })
 	return terms, nil
 }
 
@@ -144,7 +150,7 @@ func (q *Queue) Shares(context.Context) ([]sched.Share, error) {
 		return nil, err
 	}
 	var shares []sched.Share
-	q.consult(s, func(s sched.Snapshot) { shares = q.Settings().Policy.Shares(s, q.Now()) })
+	q.consultForClient(s, func(s sched.Snapshot) { shares = q.Settings().Policy.Shares(s, q.Now()) })
 	return shares, nil
 }
 

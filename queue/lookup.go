@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"math"
 	"slices"
@@ -29,7 +30,8 @@ func noJob(id job.ID) error {
 }
 
 // Jobs yields the jobs that match now, by rising ID. It reads them a chunk at a
-// time, so each is as it was when its chunk was read.
+// time, so each is as it was when its chunk was read. Jobs holds all their ids, and serves
+// the daemon's own decisions. To answer a client's question, use List.
 func (q *Queue) Jobs(f job.Filter) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
 		var ids []job.ID
@@ -51,6 +53,25 @@ func (q *Queue) Jobs(f job.Filter) iter.Seq2[job.Job, error] {
 		}
 	}
 }
+
+// List yields the jobs that match in bounded memory, and takes turns with other listings: see ledger.Ledger.List.
+func (q *Queue) List(ctx context.Context, f job.Filter) iter.Seq2[job.Job, error] {
+	return func(yield func(job.Job, error) bool) {
+		for j, err := range q.ledger.List(ctx, f) {
+			if err = listingError(ctx, err); !yield(j, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// readForListing is like Read, for one step of a client's listing.
+func (q *Queue) readForListing(ctx context.Context, f func(*ledger.View)) error {
+	return listingError(ctx, q.ledger.ReadForListing(ctx, f))
+}
+
+// listingError returns ctx's error if ctx has ended, and otherwise err as job.ErrUnavailable.
+func listingError(ctx context.Context, err error) error { return cmp.Or(ctx.Err(), unavailable(err)) }
 
 func (q *Queue) jobs(ids []job.ID) (jobs []job.Job, err error) {
 	err = q.Read(func(v *ledger.View) { jobs = v.Jobs(ids) })
@@ -135,7 +156,7 @@ func (q *Queue) OldestRecall() (since time.Time, err error) {
 type Usage = ledger.Usage
 
 // Usage returns the totals of the days (UTC) that begin in [since, until).
-func (q *Queue) Usage(since, until time.Time) (rows []Usage, err error) {
-	err = q.Read(func(v *ledger.View) { rows = v.Usage(since, until) })
+func (q *Queue) Usage(ctx context.Context, since, until time.Time) (rows []Usage, err error) {
+	err = q.readForListing(ctx, func(v *ledger.View) { rows = v.Usage(since, until) })
 	return rows, err
 }

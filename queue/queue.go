@@ -102,6 +102,11 @@ func (q *Queue) Lead(ctx context.Context, work func(term context.Context)) { q.c
 // Read calls f with a view of this DM's replica. f must not call the Queue.
 func (q *Queue) Read(f func(*ledger.View)) error { return unavailable(q.ledger.Read(f)) }
 
+// readForScheduler is like Read, but never waits for a connection that a client's command holds.
+func (q *Queue) readForScheduler(f func(*ledger.View)) error {
+	return unavailable(q.ledger.ReadForScheduler(f))
+}
+
 // Census returns the counts of this DM's replica, which cost no query.
 func (q *Queue) Census() *ledger.Census { return q.ledger.Census() }
 

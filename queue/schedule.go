@@ -35,7 +35,7 @@ func (t *term) plan() *ledger.Plan {
 	// The sample must be older than the rows, or it could count a job as landed
 	// that the rows show as active, and give back its bytes twice.
 	sample := t.q.sample.Load()
-	r, err := t.q.rows()
+	r, err := readRows(t.q.readForScheduler)
 	if err != nil {
 		return nil
 	}
@@ -79,8 +79,8 @@ type rows struct {
 	active []job.Job
 }
 
-func (q *Queue) rows() (r rows, err error) {
-	err = q.Read(func(v *ledger.View) { r = rows{v.Site(), v.Active("")} })
+func readRows(read func(func(*ledger.View)) error) (r rows, err error) {
+	err = read(func(v *ledger.View) { r = rows{v.Site(), v.Active("")} })
 	return r, err
 }
 

@@ -35,7 +35,7 @@ func (t *term) due() *ledger.Tick {
 		tick   *ledger.Tick
 		active []job.Job
 	)
-	if t.q.Read(func(v *ledger.View) {
+	if t.q.readForScheduler(func(v *ledger.View) {
 		active = v.Active("")
 		tick = v.Tick(ledger.Timers{
 			Now: t.q.Now(), Expiry: t.q.ExpiryTime, Leading: time.Since(t.began),

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"iter"
 	"slices"
@@ -35,11 +36,11 @@ func (q *Queue) TreeHasListed(tree *job.Job, p string) (has bool, err error) {
 // TreeFailures yields what has failed in a tree job so far, reading a chunk at a time: first the
 // problems, such as links and unreadable directories, then the files whose jobs have failed or were
 // cancelled. Every entry has an Err. The list is complete even if those jobs have left the history.
-func (q *Queue) TreeFailures(tree job.ID) iter.Seq2[TreeEntry, error] {
+func (q *Queue) TreeFailures(ctx context.Context, tree job.ID) iter.Seq2[TreeEntry, error] {
 	return func(yield func(TreeEntry, error) bool) {
 		for last := (TreeEntry{}); ; {
 			var page []TreeEntry
-			if err := q.Read(func(v *ledger.View) { page = v.TreeFailures(tree, last, Chunk) }); err != nil {
+			if err := q.readForListing(ctx, func(v *ledger.View) { page = v.TreeFailures(tree, last, Chunk) }); err != nil {
 				yield(TreeEntry{}, err)
 				return
 			}

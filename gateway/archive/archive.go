@@ -36,6 +36,7 @@ type Archive struct {
 
 	diskReads, rechecks *semaphore.Weighted // for readDisk
 	treeReads           *semaphore.Weighted // for readTree
+	listings            etc.Places          // for View.List
 	calls               calls
 	held                atomic.Int64 // bytes, by all MemoryBudgets
 }

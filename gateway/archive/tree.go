@@ -38,8 +38,8 @@ func (v *View) Outermost(ctx context.Context, f job.Filter) iter.Seq2[job.Job, e
 
 // SelectToWait is Select for a wait. If a tree job above f.Path has not listed all of f.Path, its members
 // so far are not the whole work. So the set then holds that tree job too, unless a later one repeats it.
-func (v *View) SelectToWait(ctx context.Context, f job.Filter) (Set, error) {
-	s, err := v.Select(ctx, f)
+func (v *View) SelectToWait(ctx context.Context, f job.Filter, budget *MemoryBudget) (Set, error) {
+	s, err := v.Select(ctx, f, budget)
 	if err != nil || f.Path == "" {
 		return s, err
 	}
@@ -92,7 +92,7 @@ type TreeFailure struct {
 // TreeFailures yields what has failed in a tree so far. tree must be a job that the caller may see.
 func (c Jobs) TreeFailures(ctx context.Context, tree job.Job) iter.Seq2[TreeFailure, error] {
 	return func(yield func(TreeFailure, error) bool) {
-		for e, err := range c.archive.queue.TreeFailures(tree.ID) {
+		for e, err := range c.archive.queue.TreeFailures(ctx, tree.ID) {
 			err = cmp.Or(err, ctx.Err())
 			if !yield(TreeFailure{tree.Member(e.Path), e.Job, e.Err}, err) || err != nil {
 				return

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -96,12 +95,7 @@ func (v *View) Jobs(ctx context.Context, f job.Filter) iter.Seq2[job.Job, error]
 			}
 			f.User = v.rights.Name
 		}
-		for j, err := range v.archive.queue.Jobs(f) {
-			err = cmp.Or(err, ctx.Err())
-			if !yield(j, err) || err != nil {
-				return
-			}
-		}
+		v.archive.queue.List(ctx, f)(yield)
 	}
 }
 
@@ -122,8 +116,8 @@ func (v *View) Usage(ctx context.Context, since, until time.Time) iter.Seq2[Usag
 	const step = 92 * 24 * time.Hour
 	return func(yield func(Usage, error) bool) {
 		for from := since; from.Before(until); from = from.Add(step) {
-			rows, err := v.archive.queue.Usage(from, from.Add(min(step, until.Sub(from))))
-			if err = cmp.Or(err, ctx.Err()); err != nil {
+			rows, err := v.archive.queue.Usage(ctx, from, from.Add(min(step, until.Sub(from))))
+			if err != nil {
 				yield(Usage{}, err)
 				return
 			}
@@ -191,13 +185,16 @@ func (s *Set) add(j *job.Job) {
 }
 
 // Select returns the set of the Outermost jobs that match f. It fails on a stale view, because the
-// caller would mistake an incomplete set for a complete one.
-func (v *View) Select(ctx context.Context, f job.Filter) (Set, error) {
+// caller would mistake an incomplete set for a complete one. The set counts against budget.
+func (v *View) Select(ctx context.Context, f job.Filter, budget *MemoryBudget) (Set, error) {
 	if v.stale != nil {
 		return Set{}, v.stale
 	}
 	s := Set{byFilter: true}
 	for j, err := range v.Outermost(ctx, f) {
+		if err == nil {
+			err = budget.Take(jobOverhead)
+		}
 		if err != nil {
 			return Set{}, err
 		}

@@ -42,7 +42,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 	}
 	set := v.Find(ids, s.refuseJob)
 	if ids == nil {
-		if set, err = c.selectFit(ctx, v, f); err != nil {
+		if set, err = c.selectFit(ctx, s, v, f); err != nil {
 			return err
 		}
 		if !set.HasTrees() { // the action on a tree job reaches its members in every state
@@ -97,16 +97,16 @@ func (c *act) run(ctx context.Context, s *session) error {
 
 // selectFit returns the jobs that match f. Unless f names states, it keeps only those to which the action
 // applies, which may be none. If f matches no job at all, it returns errNoMatch: f is probably misspelt.
-func (c *act) selectFit(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
+func (c *act) selectFit(ctx context.Context, s *session, v *archive.View, f job.Filter) (archive.Set, error) {
 	if len(f.States) > 0 {
-		return selectSome(ctx, v, f)
+		return s.selectSome(ctx, v, f)
 	}
 	fit := f
 	fit.States = actions[c.action].states
-	set, err := v.Select(ctx, fit)
+	set, err := v.Select(ctx, fit, s.budget)
 	if err == nil && set.Len() == 0 {
 		f.Limit = 1
-		_, err = selectSome(ctx, v, f)
+		_, err = s.selectSome(ctx, v, f)
 	}
 	return set, err
 }
@@ -119,7 +119,7 @@ func (c *act) mentionLate(ctx context.Context, s *session, v *archive.View, f jo
 		return
 	}
 	f.States, f.Limit = []job.State{late}, 1
-	switch set, err := v.Select(ctx, f); {
+	switch set, err := v.Select(ctx, f, s.budget); {
 	case err != nil || set.Len() == 0:
 	case c.action == job.Retry:
 		s.warnf("the cancelled jobs stay cancelled; add --state cancelled to retry them")

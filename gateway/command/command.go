@@ -120,9 +120,9 @@ func Run(ctx context.Context, c *archive.Caller, args []string, stdio IO, token 
 		args = []string{"help"}
 	}
 	s := newSession(c, stdio, token)
-	budget := c.MemoryBudget()
-	defer budget.Free()
-	s.io.Stdin = budget.Reader(s.io.Stdin)
+	s.budget = c.MemoryBudget()
+	defer s.budget.Free()
+	s.io.Stdin = s.budget.Reader(s.io.Stdin)
 	s.json = slices.Contains(flagWords(args), "--json") // a guess, for errors that come before parsing
 	e, err := lookup(args[0])
 	if err != nil {

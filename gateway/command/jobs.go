@@ -30,7 +30,7 @@ func (c *jobs) run(ctx context.Context, s *session) error {
 	}
 	describe := describer(ctx, v)
 	n := 0
-	for j, err := range v.Jobs(ctx, f) {
+	for j, err := range v.List(ctx, f) {
 		if err = cmp.Or(err, s.broken); err != nil {
 			return err
 		}

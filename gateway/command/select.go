@@ -60,8 +60,8 @@ func (c *selection) parse() (ids []job.ID, f job.Filter, err error) {
 var errNoMatch = job.Errorf(job.ErrNotFound, "no job matches the filter")
 
 // selectSome is View.Select, except that an empty set is an error.
-func selectSome(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
-	set, err := v.Select(ctx, f)
+func (s *session) selectSome(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
+	set, err := v.Select(ctx, f, s.budget)
 	if err == nil && set.Len() == 0 {
 		err = errNoMatch
 	}

@@ -28,6 +28,7 @@ type session struct {
 
 	// stream is stdin for a command that keeps none of what it reads. io.Stdin counts against a memory budget.
 	stream io.Reader
+	budget *archive.MemoryBudget // for io.Stdin, and for the jobs that a filter selects
 
 	failure  error // the exitStatus of the job failedID; nil until a job fails
 	failedID job.ID

@@ -29,7 +29,7 @@ func (c *wait) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	set, err := v.SelectToWait(ctx, f)
+	set, err := v.SelectToWait(ctx, f, s.budget)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 		"the dashboard": func() { p.want(call{url: "http://@@/", password: password}, http.StatusOK) },
 		"status":        func() { testutil.Value(p.Queue.Status(t.Context())) },
 		"a search by name": func() {
-			for _, err := range p.Queue.Jobs(job.Filter{Name: "0", Kinds: []job.Kind{job.Store}}) {
+			for _, err := range p.Queue.List(t.Context(), job.Filter{Name: "0", Kinds: []job.Kind{job.Store}}) {
 				testutil.Must(t, err)
 			}
 		},

@@ -28,7 +28,7 @@ import (
 type Ledger struct {
 	path         string
 	writer       *sql.DB
-	readers      *sql.DB
+	readers      readers
 	lock         *os.File
 	finished     func([]job.Job)
 	pendingPaths *pendingPaths        // nil unless it is known to match the file
@@ -83,7 +83,7 @@ func open(path string) (*Ledger, error) {
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
-	l.readers = connect(path, "_query_only=1", 8)
+	l.readers = connectReaders(path)
 	for _, step := range []func(*sql.DB) error{tune, create, check, addTables, l.reload} {
 		if err := step(l.writer); err != nil {
 			_ = l.Close()
@@ -123,7 +123,7 @@ func (l *Ledger) reload(db *sql.DB) error {
 
 // Close closes the file.
 func (l *Ledger) Close() error {
-	err := errors.Join(l.readers.Close(), l.writer.Close())
+	err := errors.Join(l.readers.close(), l.writer.Close())
 	if l.lock != nil {
 		_ = unlock(l.lock)
 	}
@@ -170,7 +170,3 @@ func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
 	l.announce(slices.Values(t.settled))
 	return replies, nil
 }
-
-// Read calls f with one consistent view, and returns the first error that any of its queries
-// met. After an error, discard what f read.
-func (l *Ledger) Read(f func(*View)) error { return transact(l.readers, "BEGIN", f) }

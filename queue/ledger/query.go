@@ -91,20 +91,29 @@ func waiting(j *job.Job) sched.Waiting {
 
 // Find returns the IDs of the jobs that match, in rising order. With a name or a path, its cost grows only with
 // the jobs that have that name or path. Without either, it reads every lane if the filter asks about lanes.
-func (v *View) Find(f job.Filter) []job.ID {
+func (v *View) Find(f job.Filter) []job.ID { return v.find(f, nil) }
+
+// pathWithin is the condition that the column path is a directory or lies below it. pathBounds gives its arguments.
+const pathWithin = "path >= ? AND path < ? AND (path = ? OR path > ?)"
+
+func pathBounds(dir string) []any { return []any{dir, dir + "0", dir, dir + "/"} } // '0' follows '/'
+
+// find is Find among the jobs in window, or among all jobs if window is nil.
+func (v *View) find(f job.Filter, window *idRange) []job.ID {
 	where, args := []string{"true"}, []any{}
 	add := func(clause string, values ...any) { where, args = append(where, clause), append(args, values...) }
+	if window != nil {
+		add("id > ? AND id <= ?", int64(window.after), int64(window.last))
+	}
 	if f.Name != "" {
 		add("name = ?", f.Name)
 	}
 	if dir := strings.TrimSuffix(f.Path, "/"); dir != "" {
-		const within = "path >= ? AND path < ? AND (path = ? OR path > ?)"
-		bounds := []any{dir, dir + "0", dir, dir + "/"} // '0' follows '/'
-		if f.Name != "" {
-			add(within, bounds...)
+		if len(args) > 0 { // the window or the name has narrowed the search already
+			add(pathWithin, pathBounds(dir)...)
 		} else {
 			pending := append(v.inRun(dir, dir+"\x00"), v.inRun(dir+"/", dir+"0")...)
-			add("id IN (SELECT job FROM path WHERE "+within+" UNION ALL SELECT value FROM json_each(?))", append(bounds, v.array(pending))...)
+			add("id IN (SELECT job FROM path WHERE "+pathWithin+" UNION ALL SELECT value FROM json_each(?))", append(pathBounds(dir), v.array(pending))...)
 		}
 	}
 	if len(f.States)+len(f.Kinds) > 0 || f.User+f.Group+f.Class+f.FES != "" {

@@ -13,8 +13,8 @@ import (
 func TestTheStatementsOfAJobsLifeArePlannedOnce(t *testing.T) {
 	b := newBench(t)
 	var planned []string
-	b.must(b.readers.Close())
-	b.readers = b.writer // so that one connection sees all
+	b.must(b.readers.general.Close())
+	b.readers.general = b.writer // so that one connection sees all
 	conn, err := b.writer.Conn(t.Context())
 	b.must(err)
 	b.must(conn.Raw(func(c any) error {

@@ -1,9 +1,12 @@
 package doors
 
 import (
+	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/sys/unix"
 
+	"gridms/gateway/client"
 	"gridms/test/site"
 	"gridms/test/testutil"
 )
@@ -110,6 +114,47 @@ func TestNoUserTakesAllSessions(t *testing.T) {
 	testutil.Equal(t, "atlas's sessions", fill("atlas"), 1_800)
 	testutil.Equal(t, "watch's sessions", fill("watch"), 180)
 	s.As("ops").Run("status").Want(0)
+}
+
+func TestListingsThatNobodyReadsAreLimitedAndTakeLittleMemory(t *testing.T) {
+	testutil.Slow(t)
+	const jobs = 5000
+	s, lofar := startCapped(t, "")
+	var list strings.Builder
+	for i := range jobs {
+		fmt.Fprintf(&list, "%v\t%s%d\n", s.Pool.File("a"), strings.Repeat("long/", 200), i) // so that few jobs fill a socket's buffer
+	}
+	lofar.Input(list.String()).Run("store", "--batch", "--hold", "--no-wait").Want(0)
+
+	// stall starts a listing on the local socket, and reads only its first reply.
+	stall := func() (conn net.Conn, first client.Reply) {
+		testutil.Must(t, client.AtSocket(filepath.Join(s.DM.StateDir, client.SocketName), func(address string) (err error) {
+			conn, err = net.Dial("unix", address)
+			return err
+		}))
+		t.Cleanup(func() { conn.Close() })
+		testutil.Must(t, client.WriteLine(conn, client.Request{ID: 1, Args: []string{"jobs", "--limit", "0"}}))
+		replies := json.NewDecoder(conn)
+		testutil.Must(t, replies.Decode(new(client.Reply))) // the greeting
+		testutil.Must(t, replies.Decode(&first))
+		return conn, first
+	}
+	var last net.Conn
+	for i := range 230 + 57 { // the test's account is an admin, and gets nine tenths of 256 and of 64
+		var first client.Reply
+		if last, first = stall(); first.Stdout == "" {
+			t.Fatalf("listing %d began with %+v", i+1, first)
+		}
+	}
+	if _, first := stall(); !strings.Contains(first.Stderr, "too many listings") {
+		t.Errorf("a listing over the limit began with %.200q", first.Stdout+first.Stderr)
+	}
+	testutil.Equal(t, "the lines of another user's listing", strings.Count(lofar.Run("jobs", "--limit", 0).Want(0).Stdout, "\n"), 1+jobs)
+	last.Close()
+	testutil.Until(t, "the closed listing has freed its place", func() bool {
+		_, first := stall()
+		return first.Stdout != ""
+	})
 }
 
 func TestCallersWhoNeverLogInAreDroppedAndOthersGetTheirTurn(t *testing.T) {
