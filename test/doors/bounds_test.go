@@ -99,7 +99,7 @@ func TestNoUserTakesAllConnectionsAndAnAdminAlwaysGetsIn(t *testing.T) {
 		return countSessions(21, func() (*ssh.Session, error) { return dial(t, s, user).NewSession() })
 	}
 	testutil.Equal(t, "lofar's connections", fill("lofar"), 18)
-	lofar.Run("status").Want(255, "dm1 has too many connections for lofar", "gateway.max_connections is 20")
+	lofar.With("-oLogLevel=INFO").Run("status").Want(255, "dm1 has too many connections for lofar", "gateway.max_connections is 20")
 	testutil.Equal(t, "atlas's connections", fill("atlas"), 1)
 	testutil.Equal(t, "watch's connections", fill("watch"), 1)
 	s.As("ops").Run("status").Want(0)
@@ -110,7 +110,7 @@ func TestNoUserTakesAllSessions(t *testing.T) {
 	s, lofar := startCapped(t, "")
 	fill := func(user string) int { return countSessions(20_000, dial(t, s, user).NewSession) }
 	testutil.Equal(t, "lofar's sessions", fill("lofar"), 18_000)
-	lofar.Run("status").Want(255, "dm1 has too many sessions for lofar", "gateway.max_sessions is 20000")
+	lofar.With("-oLogLevel=INFO").Run("status").Want(255, "dm1 has too many sessions for lofar", "gateway.max_sessions is 20000")
 	testutil.Equal(t, "atlas's sessions", fill("atlas"), 1_800)
 	testutil.Equal(t, "watch's sessions", fill("watch"), 180)
 	s.As("ops").Run("status").Want(0)
