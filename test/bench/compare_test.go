@@ -27,19 +27,20 @@ type side struct {
 type outcome struct {
 	name        string
 	took, alone time.Duration // with and without then
+	first       time.Duration // of run in the round that warms up
 	cpu         time.Duration // of the whole machine
 	peak        int64         // bytes of memory
 }
 
 // compare lets the sides take turns, so that none has the cold or the quiet minutes
-// to itself. A first round is not timed: it warms up, and is watched for memory.
+// to itself. A first round is timed apart: it warms up, and is watched for memory.
 func compare(b *testing.B, sides ...side) []outcome {
 	took, alone, cpu := make([][]time.Duration, len(sides)), make([][]time.Duration, len(sides)), make([][]time.Duration, len(sides))
 	outcomes := make([]outcome, len(sides))
 	for round := range 1 + *rounds {
 		for i, s := range sides {
 			if round == 0 {
-				outcomes[i].peak = watchMemory(s.run, s.daemons)
+				outcomes[i].peak = watchMemory(func() { outcomes[i].first = timed(s.run) }, s.daemons)
 			} else {
 				busy, began := machineCPU(b), time.Now()
 				s.run()
@@ -55,7 +56,7 @@ func compare(b *testing.B, sides ...side) []outcome {
 		}
 	}
 	for i, s := range sides {
-		outcomes[i] = outcome{s.name, median(took[i]), median(alone[i]), median(cpu[i]), outcomes[i].peak}
+		outcomes[i] = outcome{s.name, median(took[i]), median(alone[i]), outcomes[i].first, median(cpu[i]), outcomes[i].peak}
 	}
 	return outcomes
 }

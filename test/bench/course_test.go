@@ -38,6 +38,9 @@ func newTrack(b *testing.B, o site.Options) *track {
 			name, s.Pool.Address, s.Pool.Login, s.Pool.Dir, site.Shipped(b, "gridms")))
 	}
 	s.Configure("[[user]]\nname = 'lofar'\nfes = ['*']")
+	if *slotCount != "auto" {
+		s.Configure("[schedule]\nslots = " + *slotCount)
+	}
 	s.DM.LaunchShipped()
 	s.DM.Ready()
 	host, port, _ := net.SplitHostPort(s.Pool.Address)
@@ -178,6 +181,9 @@ func (c *course) gridFTP(flags ...string) side {
 		}
 		cmd := c.globus(append(words, from, to)...)
 		cmd.Env = append(cmd.Env, "GLOBUS_REMOTE_SSHFTP="+c.Path("pool01_home/.globus/sshftp"))
+		if c.Pool.SiteIP != "" {
+			cmd.Env = append(cmd.Env, "GLOBUS_FTP_CLIENT_DATA_IP="+c.Pool.SiteIP)
+		}
 		run(c.b, cmd)
 	})
 }

@@ -10,7 +10,10 @@ import (
 	"gridms/test/site"
 )
 
-var rounds = flag.Int("rounds", 5, "how often each side is timed")
+var (
+	rounds    = flag.Int("rounds", 5, "how often each side is timed")
+	slotCount = flag.String("slots", "auto", "schedule.slots for the benchmarks of transfers")
+)
 
 func init() {
 	flag.Func("congestion", "TCP's congestion control for all sides, in place of the machine's", func(name string) error {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gridms/test/testutil"
@@ -17,7 +18,8 @@ type FES struct {
 	Name, Dir   string
 	IP, Address string
 	Login       string
-	Link        *Link // nil without Options.Links
+	Link        *Link  // nil without Options.Links
+	SiteIP      string // at which the node reaches the site; empty without Options.RoundTrip
 
 	site *Site
 }
@@ -28,7 +30,13 @@ func (s *Site) addFES(n int, o Options) {
 	account, err := user.Current()
 	testutil.Must(s.t, err)
 	name, ip := fmt.Sprintf("pool%02d", n), s.IP(100+n)
-	f := &FES{site: s, Name: name, Dir: s.volume(name, o.PoolSize), IP: ip, Address: address(ip, sshPort), Login: account.Username}
+	var enter []string
+	var siteIP string
+	sshdIP := ip // the node's clients stay on loopback, at ip
+	if o.RoundTrip > 0 {
+		siteIP, sshdIP, enter = s.distantNetwork(n, o.RoundTrip)
+	}
+	f := &FES{site: s, Name: name, Dir: s.volume(name, o.PoolSize), IP: ip, Address: address(sshdIP, sshPort), SiteIP: siteIP, Login: account.Username}
 
 	if os.Geteuid() == 0 {
 		testutil.Must(s.t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd insists on it
@@ -43,7 +51,8 @@ StrictModes no
 UsePAM no
 Subsystem sftp internal-sftp
 `, f.Address, s.newKey(name+"_key"), s.Path("mover_key.pub"))+settings)
-	server := Spawn(s.t, exec.Command(sshd, "-D", "-e", "-f", s.Path(name+"_sshd_config")))
+	words := slices.Concat(enter, []string{sshd, "-D", "-e", "-f", s.Path(name + "_sshd_config")})
+	server := Spawn(s.t, exec.Command(words[0], words[1:]...))
 	testutil.Until(s.t, name+" listens", func() bool {
 		if !server.Running() {
 			s.t.Fatalf("sshd ended: %v", server.Wait())
@@ -56,7 +65,7 @@ Subsystem sftp internal-sftp
 		f.Link = NewLink(s.t, address(ip, linkPort), f.Address)
 		reachedAt = f.Link.Address
 	}
-	s.trust(ip, name+"_key")
+	s.trust(sshdIP, name+"_key")
 	s.Configure(fmt.Sprintf("[[fes]]\nname = %q\naddress = %q\nlogin = %q\npaths = [%q]", name, reachedAt, f.Login, f.Dir) + keys)
 	s.FES = append(s.FES, f)
 }

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"gridms/test/testutil"
 )
@@ -32,6 +33,9 @@ type Options struct {
 	// Transport is that of every FES node. If empty it is $GRIDMS_TEST_TRANSPORT,
 	// or else "sftp". Only SSH goes through a Link; other data goes around it.
 	Transport string
+
+	// RoundTrip, if above 0, is the latency of all traffic to the FES nodes. It takes root, and rules out Links.
+	RoundTrip time.Duration
 
 	// Config is TOML that is laid over the usual configuration, as by Configure.
 	Config string
