@@ -4,6 +4,23 @@
 # "gridms". Every DM reports gridms_cluster_*, so those are taken with
 # "without (instance)" and alert once. Suit the times to your site.
 groups:
+  - name: gridms-health
+    rules:
+      # Every problem that "status" shows raises an alert. This one has the
+      # problem's own severity, and covers the kinds without an alert below.
+      - alert: GridMSProblem
+        expr: |
+          max without (instance) (max_over_time(gridms_cluster_problem{
+            kind!~"no_leader|queue_halted|dm_down|clock_skew|clock_jumped|configs_differ",
+            kind!~"damaged_file|bad_volume|not_on_tape|scrub_late|hsm_fails|hints_unreadable",
+            kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_failing"
+          }[2m])) == 1
+        for: 10m
+        annotations:
+          summary: "GridMS has a problem of the kind {{ $labels.kind }}."
+          description: "For what to do, run: status"
+          runbook: "monitoring.md#health"
+
   - name: gridms-data
     rules:
       - alert: GridMSDamagedFiles

@@ -79,6 +79,7 @@ type overview struct {
 	Reservation sched.Memory  `json:"reservation,omitzero"`
 	Yields      []job.Attempt `json:"yields,omitempty"`
 	NoRoom      string        `json:"no_room,omitempty"`
+	NotOnTape   *NotOnTape    `json:"not_on_tape,omitempty"`
 
 	received time.Time
 }

@@ -23,6 +23,8 @@ type Status struct {
 	Node string // the DM that answers
 	HSM  string // the HSM's name in messages, from that DM's config: "DMF", "the HSM"
 
+	Now time.Time // the cluster's time
+
 	// Leader is empty while this DM knows no live leader. The fields that come from the leader
 	// are then as of the time Heard.
 	Leader  string
@@ -46,6 +48,9 @@ type Status struct {
 	Pauses []sched.Pause
 	FES    []FES
 
+	UnfinishedByFES map[string]int // jobs, for each FES node that has some
+	FullFES         []FullFES      // by name
+
 	DamagedFiles int
 	Damaged      []Damage // the first few of them, by path
 
@@ -55,6 +60,7 @@ type Status struct {
 
 	OpenVolumes int
 	BadVolumes  []BadVolume
+	NotOnTape   *NotOnTape // nil without tape, and until the leader knows
 
 	// NoRoom is why the leader cannot make the room that jobs wait for, if it cannot.
 	NoRoom string
@@ -116,9 +122,9 @@ func (q *Queue) Status(context.Context) (Status, error) {
 		o = t.overview()
 		o.received = time.Now()
 	}
-	s := Status{Node: q.node, HSM: q.hsm, Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
+	s := Status{Node: q.node, HSM: q.hsm, Now: q.Now(), Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
-		s.Leader, s.Jump = o.Leader, o.Jump
+		s.Leader, s.Jump, s.NotOnTape = o.Leader, o.Jump, o.NotOnTape
 	}
 	if err := q.cluster.Trouble(); err != nil {
 		s.Trouble = err.Error()
@@ -130,16 +136,18 @@ func (q *Queue) Status(context.Context) (Status, error) {
 		heads  []LaneHead
 	)
 	census := q.Census()
-	s.Totals, s.FES = census.Totals(), census.FES()
+	s.Totals, s.FES, s.UnfinishedByFES = census.Totals(), census.FES(), census.UnfinishedByFES()
 	fullest := census.Fullest(maxWaits)
 	// For the lanes that wait for the scheduler, the census knows enough of the head to explain the wait.
 	others := slices.DeleteFunc(slices.Clone(fullest), func(l Tally) bool { return l.Wait == job.ForRecall || l.Wait == job.ForSlot })
+	retrying := q.retryingRestores()
 	if err := q.Read(func(v *ledger.View) {
 		site, active = v.Site(), v.Active("")
 		s.DamagedFiles, s.Damaged = site.DamagedFiles, v.Damaged("", maxDamaged)
 		s.Holdings = q.holdings(v)
 		s.OpenVolumes, s.BadVolumes = len(v.OpenVolumes()), v.BadVolumes()
 		heads = headsOf(v, others)
+		s.FullFES = fullFES(v, retrying, active)
 	}); err != nil {
 		return s, err
 	}
@@ -152,7 +160,7 @@ func (q *Queue) Status(context.Context) (Status, error) {
 		}
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
-	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, q.Now())
+	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, s.Now)
 	s.Trash = site.Trash
 	q.describeNodes(&s, o, site, active)
 	return s, nil

@@ -35,6 +35,7 @@ type term struct {
 	short      int64
 	measured   time.Time // when the reading behind short began
 	noRoom     string    // why the steward cannot free the short bytes
+	notOnTape  *NotOnTape
 
 	jump   time.Duration // the last large step of the queue's time
 	jumped time.Time
@@ -100,7 +101,7 @@ func (t *term) overview() *overview {
 	o := &overview{
 		Leader: t.q.node, Nodes: map[string]pulse{},
 		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(),
-		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom,
+		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom, NotOnTape: t.notOnTape,
 	}
 	clock, steady, known := t.q.steadyNow()
 	if known {

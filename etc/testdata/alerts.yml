@@ -16,6 +16,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="GridMSMismatch",kind="restore"}', value: 1}
           - {labels: '{alertname="GridMSSourceMismatch",kind="store"}', value: 1}
+  - name: a problem alerts once, unless its kind has an alert of its own, and stops when it is over
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_problem{job="gridms",instance="a",kind="no_working_dm",severity="critical"}', values: '1x14 0x9'}
+      - {series: 'gridms_cluster_problem{job="gridms",instance="b",kind="no_working_dm",severity="critical"}', values: '1x14 0x9'}
+      - {series: 'gridms_cluster_problem{job="gridms",instance="a",kind="fes_full",severity="warning"}', values: '0x24'}
+      - {series: 'gridms_cluster_problem{job="gridms",instance="a",kind="dm_down",severity="warning"}', values: '1x24'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: 'ALERTS{alertstate="firing"}'
+        eval_time: 11m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="GridMSProblem",alertstate="firing",job="gridms",kind="no_working_dm",severity="critical"}', value: 1}
+      - {expr: *firing, eval_time: 18m}
   - name: a file stays off tape through a change of leader
     interval: 1m
     input_series:

@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"gridms/queue"
@@ -54,12 +55,13 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 		return f, err
 	}
 	st.FES = nil
-	f.Problems = append(f.ownProblems(), Problems(st)...)
+	st.FullFES = slices.DeleteFunc(st.FullFES, func(full queue.FullFES) bool { return full.Name != name })
+	f.Problems = append(f.ownProblems(), Sentences(Judge(st).Problems)...)
 	err = v.findBacklog(ctx, &f)
 	return f, err
 }
 
-func (f *FESStatus) ownProblems() (p problemGroup) {
+func (f *FESStatus) ownProblems() (p []string) {
 	if f.Done != nil && f.Done.Finished.After(f.LastSuccess) { // scp, SFTP or GridFTP transfers do not update LastSuccess
 		f.LastSuccess = f.Done.Finished
 	}
@@ -73,7 +75,7 @@ func (f *FESStatus) ownProblems() (p problemGroup) {
 		p = append(p, because("nothing has succeeded since a command from "+f.Name+" was refused "+Ago(refused.At), refused.What))
 	}
 	if j := f.Failed; j != nil && j.Finished.After(f.LastSuccess) && f.Failures == 0 {
-		p.addf("nothing has succeeded since job %d failed %s: %v", j.ID, Ago(j.Finished), failure(*j))
+		p = append(p, fmt.Sprintf("nothing has succeeded since job %d failed %s: %v", j.ID, Ago(j.Finished), failure(*j)))
 	}
 	return p
 }

@@ -95,29 +95,27 @@ func (u DiskUse) withQuota(h Holding, p string) DiskUse {
 	return u
 }
 
-func quotaProblems(st Status) []problemGroup {
-	var near, unknown problemGroup
+func (f *findings) checkQuotas(st Status) {
 	for _, h := range st.Holdings {
 		if !h.HasQuota() {
 			continue
 		}
 		switch {
 		case !h.Counted():
-			unknown.addf("the group %s has a quota and is not counted yet, so its stores wait; the count needs this release on every DM", h.Name)
+			f.addf(QuotaNotCounted, h.Name, "the group %s has a quota and is not counted yet, so its stores wait; the count needs this release on every DM", h.Name)
 		case h.Incomplete:
-			unknown.addf("the group %s has a quota and was never fully counted, so its stores wait: the walk could not read %d of its names; see the leader's log",
+			f.addf(QuotaNotCounted, h.Name, "the group %s has a quota and was never fully counted, so its stores wait: the walk could not read %d of its names",
 				h.Name, h.Unreadable)
 		case h.Unreadable > 0:
-			unknown.addf("the group %s may hold more than its quota: the walk could not read %d of its names; see the leader's log", h.Name, h.Unreadable)
+			f.addf(QuotaNotCounted, h.Name, "the group %s may hold more than its quota: the walk could not read %d of its names", h.Name, h.Unreadable)
 		}
 		if limit := h.Quota.Bytes; isNear(h.Bytes, limit) {
-			near.addf("the group %s holds %s, and its quota is %s", h.Name, etc.FormatBytes(h.Bytes), etc.FormatBytes(limit))
+			f.addf(NearQuota, h.Name, "the group %s holds %s, and its quota is %s", h.Name, etc.FormatBytes(h.Bytes), etc.FormatBytes(limit))
 		}
 		if limit := h.Quota.Files; isNear(h.Files, limit) {
-			near.addf("the group %s holds %d files, and its quota is %d", h.Name, h.Files, limit)
+			f.addf(NearQuota, h.Name, "the group %s holds %d files, and its quota is %d", h.Name, h.Files, limit)
 		}
 	}
-	return []problemGroup{near, unknown}
 }
 
 func isNear(held, limit int64) bool { return limit > 0 && float64(held)/float64(limit) >= nearQuota }

@@ -16,8 +16,6 @@ type (
 	Tally = queue.Tally
 	// Share is the fair-share use and target of a group or a user.
 	Share = sched.Share
-	// Uncopied is an archived file that is not yet on tape.
-	Uncopied = tape.Uncopied
 )
 
 // MaxSkew is how far a DM's clock may differ from the cluster's time before it is reported.
@@ -27,8 +25,8 @@ const MaxSkew = queue.MaxSkew
 // checks no rights and hides nothing. It cannot change anything.
 type Monitor struct {
 	queueReader
+	archive *Archive
 	tapes   *tape.Manager
-	backlog *tape.Backlog
 }
 
 // queueReader is the part of the queue that a Monitor exposes.
@@ -37,7 +35,6 @@ type queueReader interface {
 	Now() time.Time
 	Settings() queue.Settings
 	Summary() queue.Summary
-	Status(context.Context) (Status, error)
 	Shares(context.Context) ([]Share, error)
 	Jobs(job.Filter) iter.Seq2[job.Job, error]
 	Active() ([]job.Job, error)
@@ -49,16 +46,11 @@ type queueReader interface {
 	Lead(ctx context.Context, work func(term context.Context))
 }
 
-// Monitor returns a Monitor of this archive and of its backlog of tape copies.
-func (a *Archive) Monitor(backlog *tape.Backlog) *Monitor {
-	return &Monitor{a.queue, a.mover.Tape(), backlog}
-}
+// Monitor returns a Monitor of this archive.
+func (a *Archive) Monitor() *Monitor { return &Monitor{a.queue, a, a.mover.Tape()} }
 
-// OldestUncopied returns the file longest without a tape copy: a zero value if there is none, nil if unknown.
-func (m *Monitor) OldestUncopied() *Uncopied { return m.backlog.Oldest() }
-
-// UncopiedBytes returns the total size of the files without a tape copy. Only the leader can know it.
-func (m *Monitor) UncopiedBytes() (bytes int64, known bool) { return m.backlog.Bytes() }
+// Status returns a summary of the whole site, for Judge among others.
+func (m *Monitor) Status(ctx context.Context) (Status, error) { return m.archive.status(ctx) }
 
 // RecallCounts counts the recalls that have ended while this DM was the leader.
 func (m *Monitor) RecallCounts() *tape.RecallCounts { return m.tapes.RecallCounts() }

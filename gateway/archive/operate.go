@@ -25,26 +25,61 @@ type (
 
 // Status returns a summary of the site. A client sees the health of the DMs, but only its own jobs.
 func (v *View) Status(ctx context.Context) (Status, error) {
-	s, err := v.siteStatus(ctx)
+	s, _, err := v.StatusAndHealth(ctx)
+	return s, err
+}
+
+// StatusAndHealth is Status with its Health. Every caller gets the same verdict, but a client
+// gets only the problems that it may see.
+func (v *View) StatusAndHealth(ctx context.Context) (Status, Health, error) {
+	s, err := v.archive.status(ctx)
+	health := Judge(s)
+	if err != nil || v.rights.Role != Client {
+		return s, health, err
+	}
+	if s, err = v.redact(ctx, s); err != nil {
+		return Status{}, Health{}, err
+	}
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
-	if v.rights.Role == Client {
-		s.Totals = v.archive.queue.Census().TotalsOf(v.rights.Name)
-		s.FES = nil // their errors may name other users' files
+	s.Totals = v.archive.queue.Census().TotalsOf(v.rights.Name)
+	s.FES, s.UnfinishedByFES = nil, nil // their errors may name other users' files
+	health.Problems = Judge(s).Problems
+	return s, health, nil
+}
+
+// status returns the queue's status, without the faults of FES nodes that have left the config. The
+// ledger keeps those for good, since no success will ever follow them.
+func (a *Archive) status(ctx context.Context) (Status, error) {
+	s, err := a.queue.Status(ctx)
+	configured := a.site.Load().fes
+	for i, f := range s.FES {
+		if configured[f.Name] == nil {
+			s.FES[i] = FES{Name: f.Name, Boost: f.Boost}
+		}
 	}
 	return s, err
 }
 
-// siteStatus returns the queue's status, without the damaged files and DMF errors that the caller may not see.
+// siteStatus returns the status, without the damaged files and DMF errors that the caller may not see.
 func (v *View) siteStatus(ctx context.Context) (Status, error) {
-	s, err := v.archive.queue.Status(ctx)
+	s, err := v.archive.status(ctx)
 	if err != nil {
 		return Status{}, err
 	}
+	return v.redact(ctx, s)
+}
+
+// redact takes out of s what a client may not see of other users' files.
+func (v *View) redact(ctx context.Context, s Status) (Status, error) {
 	if v.rights.Role != Client {
 		return s, nil
 	}
 	s.Holdings = v.ownHoldings(s.Holdings)
 	s.Nodes, s.BadVolumes = withoutDMFErrors(s.Nodes), v.withoutOthersFailures(s.BadVolumes)
+	s.FullFES = slices.DeleteFunc(s.FullFES, func(f queue.FullFES) bool { return !v.rights.sees(f.User) })
+	if u := s.NotOnTape; u != nil && !within(u.Path, v.rights.Paths) {
+		s.NotOnTape = &queue.NotOnTape{Since: u.Since, Overdue: u.Overdue}
+	}
 	if s.DamagedFiles == 0 {
 		return s, nil
 	}

@@ -10,124 +10,118 @@ import (
 	"gridms/queue"
 )
 
-// lockoutWindow is how long a refused login counts as a problem of the site. A
-// node that still needs to log in will have tried again by then.
-const lockoutWindow = time.Hour
+// fesMemory is how long a FES node's refused login, or its failure while it has no jobs, counts as a problem of
+// the site. Nothing says when such a fault is over, but a node that still has it will have shown it again by then.
+const fesMemory = time.Hour
 
-// Problems lists what needs an operator. It starts with one problem of each kind, the gravest
-// first, so that many of one kind do not hide the others.
-func Problems(st Status) (all []string) {
-	groups := slices.Concat(clusterProblems(st), nodeProblems(st), tapeProblems(st), quotaProblems(st), fesProblems(st))
-	groups = append(groups, scrubProblems(st.Scrub))
-	for _, group := range groups {
-		all = append(all, group[:min(len(group), 1)]...)
-	}
-	for _, group := range groups {
-		all = append(all, group[min(len(group), 1):]...)
-	}
-	return all
-}
-
-// A problemGroup holds the messages for one kind of problem.
-type problemGroup []string
-
-func (p *problemGroup) addf(format string, args ...any) {
-	*p = append(*p, fmt.Sprintf(format, args...))
-}
-
-func clusterProblems(st Status) []problemGroup {
-	var leader, queue, down, full, noRoom problemGroup
-	if st.Leader == "" && st.Heard.IsZero() {
-		leader.addf("no leader: %s has not heard of one yet, so this is stale and nothing can be changed", st.Node)
-	} else if st.Leader == "" {
-		leader.addf("no leader: %s last heard of one %s, so this is stale and nothing can be changed", st.Node, Ago(st.Heard))
-	}
+func (f *findings) checkCluster(st Status) {
 	if st.Trouble != "" {
-		queue.addf("the queue on %s: %s", st.Node, st.Trouble)
+		f.addf(QueueHalted, st.Node, "the queue on %s: %s", st.Node, st.Trouble)
 	}
-	var silent []string
+	if st.Leader == "" {
+		heard := "has not heard of one yet"
+		if !st.Heard.IsZero() {
+			heard = "last heard of one " + Ago(st.Heard)
+		}
+		f.addf(NoLeader, "", "no leader: %s %s, so this is stale and nothing can be changed", st.Node, heard)
+		return
+	}
+	var down []string
 	for _, n := range st.Nodes {
-		if !n.Up && st.Leader != "" {
-			silent = append(silent, n.Name)
+		if !n.Up && !n.Draining { // a drained DM may be stopped
+			down = append(down, n.Name)
 		}
 	}
-	if len(silent) == 1 {
-		down.addf("%s is down", silent[0])
-	} else if len(silent) > 1 {
-		down.addf("%d DMs are down: %s", len(silent), strings.Join(silent, ", "))
+	f.summarize(DMDown, "%d DMs are down: %s", down)
+	for _, name := range down {
+		f.addf(DMDown, name, "%s is down", name)
 	}
-	if st.Total > 0 && st.Free <= st.KeepFree {
-		full.addf("the shared disk is full: %s are free, and keep_free is %s", etc.FormatBytes(st.Free), etc.FormatBytes(st.KeepFree))
+	if !slices.ContainsFunc(st.Nodes, canWork) {
+		f.addf(NoWorkingDM, "", "no job can start: every DM is drained, down, halted or without the shared disk")
 	}
-	if st.NoRoom != "" && st.Leader != "" {
-		noRoom.addf("the shared disk is short of space, and no room can be made: %s", st.NoRoom)
+	if st.Jump != 0 {
+		f.addf(ClockJumped, "", "the cluster's time has jumped within the last hour, to %s what it was, but nothing expires early for that", DescribeSkew(st.Jump))
 	}
-	return []problemGroup{leader, queue, damageProblems(st), down, noRoom, full}
 }
 
-func damageProblems(st Status) (p problemGroup) {
-	if st.DamagedFiles > 1 {
-		p.addf(`%d archived files are damaged; "damaged" lists them`, st.DamagedFiles)
+// canWork is like NodeStatus.Taking, which follows a drain or an undrain only with the next heartbeat.
+func canWork(n NodeStatus) bool { return n.Up && !n.Draining && n.Replica == "" && n.Disk == "" }
+
+// summarize adds one problem that names all subjects, if there are several. It goes before their own
+// problems, of which a screen may show only the first. format gets the count and the names.
+func (f *findings) summarize(kind ProblemKind, format string, subjects []string) {
+	if len(subjects) > 1 {
+		f.addf(kind, "", format, len(subjects), strings.Join(subjects, ", "))
 	}
-	for _, d := range st.Damaged {
-		p.addf("%s is damaged: %s; store a good copy under that name", d.Path, d.Cause)
-	}
-	return p
 }
 
-func nodeProblems(st Status) []problemGroup {
-	var replicas, disks, dmf, clocks, configs problemGroup
+func (f *findings) checkNodes(st Status) {
 	digests := map[string]bool{}
 	for _, n := range st.Nodes {
 		if !n.Up {
 			continue
 		}
 		if n.Replica != "" && n.Name != st.Node {
-			replicas.addf("the queue on %s: %s", n.Name, n.Replica)
+			f.addf(QueueHalted, n.Name, "the queue on %s: %s", n.Name, n.Replica)
 		}
 		if n.Disk != "" {
-			disks.addf("the shared disk on %s: %s", n.Name, n.Disk)
+			f.addf(DiskMissing, n.Name, "the shared disk on %s: %s", n.Name, n.Disk)
 		}
 		if n.DMF != "" {
-			dmf.addf("%s fails on %s since %s (%s): %s", st.HSM, n.Name, n.DMFSince.Local().Format(time.DateTime), Ago(n.DMFSince), n.DMF)
+			f.addf(HSMFails, n.Name, "%s fails on %s since %s (%s): %s", st.HSM, n.Name, n.DMFSince.Local().Format(time.DateTime), Ago(n.DMFSince), n.DMF)
 		}
 		if n.Skew != nil && n.Skew.Abs() > queue.MaxSkew {
-			clocks.addf("the clock of %s is %s the cluster's time; synchronize the clocks of all DMs", n.Name, DescribeSkew(*n.Skew))
+			f.addf(ClockSkew, n.Name, "the clock of %s is %s the cluster's time", n.Name, DescribeSkew(*n.Skew))
 		}
 		if n.Digest != "" {
 			digests[n.Digest] = true
 		}
 	}
-	if st.Jump != 0 {
-		clocks.addf("the cluster's time has jumped within the last hour, to %s what it was; nothing expires early for that, but see that the clocks are right", DescribeSkew(st.Jump))
-	}
 	if len(digests) > 1 {
-		configs.addf(`the DMs run different configs; see "nodes"`)
+		f.addf(ConfigsDiffer, "", "the DMs run different configs")
 	}
-	return []problemGroup{replicas, disks, dmf, clocks, configs}
 }
 
-func fesProblems(st Status) []problemGroup {
-	var failing, lockedOutNodes problemGroup
-	var failingNames, lockedOutNames []string
-	for _, f := range st.FES {
-		if f.Failures > 0 && f.Name != "" {
-			failing, failingNames = append(failing, failures(f)), append(failingNames, f.Name)
+func (f *findings) checkDisk(st Status) {
+	if st.Total > 0 && st.Free <= st.KeepFree {
+		f.addf(DiskFull, "", "the shared disk is full: %s are free, and keep_free is %s", etc.FormatBytes(st.Free), etc.FormatBytes(st.KeepFree))
+	}
+	if st.NoRoom != "" && st.Leader != "" {
+		f.addf(NoRoom, "", "the shared disk is short of space, and no room can be made: %s", st.NoRoom)
+	}
+}
+
+func (f *findings) checkDamage(st Status) {
+	if st.DamagedFiles > 1 {
+		f.addf(DamagedFile, "", `%d archived files are damaged; "damaged" lists them`, st.DamagedFiles)
+	}
+	for _, d := range st.Damaged {
+		f.addf(DamagedFile, d.Path, "%s is damaged: %s", d.Path, d.Cause)
+	}
+}
+
+func (f *findings) checkFES(st Status) {
+	var failing, refused []string
+	var each findings
+	for _, node := range st.FES {
+		if node.Failures > 0 && node.Name != "" && (st.UnfinishedByFES[node.Name] > 0 || st.Now.Sub(node.LastFailure) < fesMemory) {
+			failing = append(failing, node.Name)
+			each.addf(FESFailing, node.Name, "%s", failures(node))
 		}
-		if lockedOut(f) && time.Since(f.Calls.RefusedLogin.At) < lockoutWindow {
-			lockedOutNodes, lockedOutNames = append(lockedOutNodes, lockout(f)), append(lockedOutNames, f.Name)
+		if lockedOut(node) && st.Now.Sub(node.Calls.RefusedLogin.At) < fesMemory {
+			refused = append(refused, node.Name)
+			each.addf(FESRefused, node.Name, "%s", lockout(node))
 		}
 	}
-	withSummary := func(p problemGroup, format string, names []string) problemGroup {
-		if len(names) < 3 {
-			return p
-		}
-		return slices.Insert(p, 0, fmt.Sprintf(format, len(names), strings.Join(names, ", ")))
+	var full []string
+	for _, node := range st.FullFES {
+		full = append(full, node.Name)
+		each.addf(FESFull, node.Name, "%s is full, so restores to it wait, such as job %d", node.Name, node.Job)
 	}
-	return []problemGroup{
-		withSummary(failing, "%d FES nodes are failing: %s", failingNames),
-		withSummary(lockedOutNodes, "%d FES nodes cannot log in: %s", lockedOutNames),
-	}
+	f.summarize(FESFailing, "%d FES nodes are failing: %s", failing)
+	f.summarize(FESRefused, "%d FES nodes cannot log in: %s", refused)
+	f.summarize(FESFull, "%d FES nodes are full, so restores to them wait: %s", full)
+	*f = append(*f, each...)
 }
 
 func failures(f FES) string {

@@ -10,7 +10,7 @@ import (
 func TestAPassThatLeftOutUnreadableNamesIsAProblem(t *testing.T) {
 	var s ScrubStatus
 	s.Every, s.Unreadable = time.Hour, 2
-	if got := fmt.Sprint(scrubProblems(s)); !strings.Contains(got, "left out 2 directories or files") {
+	if got := fmt.Sprint(Judge(Status{Scrub: s})); !strings.Contains(got, "left out 2 directories or files") {
 		t.Errorf("the problems are %s", got)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"gridms/queue/job"
 )
 
-// maxBadNamed is the most bad volumes that Problems lists one by one.
+// maxBadNamed is the most bad volumes that Judge lists one by one.
 const maxBadNamed = 16
 
 // A Volume is a tape that jobs need files from, or that is bad because recalls from it fail.
@@ -105,23 +105,24 @@ func (v *View) withoutOthersFailures(bad []queue.BadVolume) []queue.BadVolume {
 	return bad
 }
 
-func tapeProblems(st Status) []problemGroup {
-	var bad, hints, unanswered problemGroup
+func (f *findings) checkTapes(st Status) {
 	if len(st.BadVolumes) > 2 {
-		bad.addf(`recalls fail on %d volumes, so look at the drives and the library too; "tapes" lists them`, len(st.BadVolumes))
+		f.addf(BadVolume, "", "recalls fail on %d volumes, so look at the drives and the library too", len(st.BadVolumes))
 	}
 	for _, b := range st.BadVolumes[:min(len(st.BadVolumes), maxBadNamed)] {
-		bad = append(bad, describeBadVolume(b))
+		f.addf(BadVolume, b.Name, "%s", describeBadVolume(b))
+	}
+	if u := st.NotOnTape; u != nil && u.Overdue {
+		f.addf(NotOnTape, u.Path, "%s was stored %s, and has no tape copy yet", cmp.Or(u.Path, "a file"), Ago(u.Since))
 	}
 	for _, n := range st.Nodes {
 		if n.Up && n.Hints != "" {
-			hints.addf("%s cannot read the tape hints, and keeps any that it had: %s", n.Name, n.Hints)
+			f.addf(HintsUnreadable, n.Name, "%s cannot read the tape hints, and keeps any that it had: %s", n.Name, n.Hints)
 		}
 		if n.Up && n.Unanswered != "" {
-			unanswered.addf("%s cannot learn the state of some files: %s", n.Name, n.Unanswered)
+			f.addf(StateUnknown, n.Name, "%s cannot learn the state of some files: %s", n.Name, n.Unanswered)
 		}
 	}
-	return []problemGroup{bad, hints, unanswered}
 }
 
 func describeBadVolume(b queue.BadVolume) string {

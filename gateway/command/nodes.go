@@ -37,6 +37,8 @@ type nodeJSON struct {
 	DMF      string    `json:"dmf_error,omitempty"`
 	DMFSince time.Time `json:"dmf_error_since,omitzero"`
 	Skew     *float64  `json:"clock_skew_seconds,omitempty"`
+
+	State archive.Condition `json:"state"`
 }
 
 func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
@@ -53,24 +55,8 @@ func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
 	return nodeJSON{
 		Name: n.Name, Up: n.Up, Running: n.Running, Role: role, Draining: n.Draining, Taking: n.Taking, Rate: n.Rate,
 		Address: n.Address, Version: n.Version, Lag: n.Lag, Digest: n.Digest,
-		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince, Skew: skew,
+		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince, Skew: skew, State: archive.ConditionOf(st, n),
 	}
-}
-
-func condition(st archive.Status, n archive.NodeStatus) string {
-	switch {
-	case !n.Up && st.Leader == "":
-		return "unknown"
-	case !n.Up:
-		return "down"
-	case n.Draining && n.Running > 0:
-		return "draining"
-	case n.Draining:
-		return "drained"
-	case n.Replica != "" || n.Disk != "" || n.DMF != "":
-		return "faulty"
-	}
-	return "up"
 }
 
 // clockCondition is "ok", or how far a DM's clock is ahead of the cluster's time.
@@ -120,7 +106,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 			s.emit(p)
 		}
 		rows = append(rows, []string{
-			n.Name, p.Role, condition(st, n), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
+			n.Name, p.Role, string(p.State), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
 			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), cmp.Or(n.Address, "-"), clockCondition(n),
 		})
 	}

@@ -56,7 +56,7 @@ func TestEveryScreenFitsWhateverTheSite(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		st := troubledSite(t)
-		o := newOverview(st, true)
+		o := newOverview(st, archive.Judge(st), true)
 		f := archive.FESStatus{Problems: o.Problems, Pauses: st.Pauses, Lanes: st.Waits}
 		if len(st.FES) > 0 {
 			f.FES = st.FES[0]
@@ -93,7 +93,7 @@ func TestAFloodOfOneProblemHidesNoOther(t *testing.T) {
 	show := func(all bool) result {
 		var out strings.Builder
 		s := newSession(nil, IO{Stdout: &out}, "")
-		s.show(newOverview(st, true).page(st), all)
+		s.show(newOverview(st, archive.Judge(st), true).page(st), all)
 		s.flush()
 		return result{t: t, stdout: out.String()}.wantWidth()
 	}
@@ -103,7 +103,7 @@ func TestAFloodOfOneProblemHidesNoOther(t *testing.T) {
 
 func TestStatusTellsAPlainDiskFromAHealthyDMF(t *testing.T) {
 	newSite(t).run("lofar", "status").want(0, "plain disk")
-	equal(t, strings.HasPrefix(newOverview(archive.Status{}, true).dmfLine(), "healthy"), true)
+	equal(t, strings.HasPrefix(newOverview(archive.Status{}, archive.Health{}, true).dmfLine(), "healthy"), true)
 }
 
 func TestAClientAsksOnlyAboutItsOwnFESNodesAndJobs(t *testing.T) {

@@ -32,6 +32,8 @@ type overview struct {
 	CanLose  int        `json:"can_lose"`
 	DMF      string     `json:"dmf"`
 
+	Health archive.Health `json:"health"`
+
 	DamagedFiles int `json:"damaged_files"`
 	BadVolumes   int `json:"bad_volumes"`
 
@@ -84,11 +86,11 @@ func (c *status) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	st, err := v.Status(ctx)
+	st, health, err := v.StatusAndHealth(ctx)
 	if err != nil {
 		return err
 	}
-	if o := newOverview(st, v.HasDMF()); s.json {
+	if o := newOverview(st, health, v.HasDMF()); s.json {
 		s.emit(o)
 	} else {
 		s.show(o.page(st), c.All)
@@ -104,10 +106,11 @@ func (s *session) status(ctx context.Context) (archive.Status, error) {
 	return v.Status(ctx)
 }
 
-func newOverview(st archive.Status, hasDMF bool) overview {
+func newOverview(st archive.Status, health archive.Health, hasDMF bool) overview {
 	o := overview{
 		DMF: dmfHealthy, DamagedFiles: st.DamagedFiles, BadVolumes: len(st.BadVolumes), Waiting: sumWaits(st.Waits),
-		Node: st.Node, Leader: st.Leader, Stale: st.Leader == "", Problems: archive.Problems(st), CanLose: max(st.CanLose, 0),
+		Node: st.Node, Leader: st.Leader, Stale: st.Leader == "", CanLose: max(st.CanLose, 0),
+		Health: health, Problems: archive.Sentences(health.Problems),
 		Slots: st.Slots, SlotsUsed: st.Transfers, SlotsReason: st.SlotsReason, Rate: st.Rate,
 		Nodes: []nodeJSON{}, Jobs: map[job.State]int{}, Pauses: st.Pauses, Boosts: map[string]int{},
 	}

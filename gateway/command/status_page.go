@@ -13,6 +13,7 @@ import (
 // page lays out the output of "status", with problems and pauses first.
 func (o overview) page(st archive.Status) page {
 	p := alarms(o.Problems, o.Pauses)
+	p.add("health", o.healthLine())
 	p.addf("leader", "%s; %s", cmp.Or(o.Leader, "none"), tolerance(st))
 	p.add("DMs", nodeLines(st)...).summary = nodeSummary(st)
 	p.add(st.HSMLabel(), o.dmfLine())
@@ -41,6 +42,14 @@ func (o overview) page(st archive.Status) page {
 	return p
 }
 
+func (o overview) healthLine() string {
+	verdict := o.Health.Verdict
+	if len(o.Problems) == 0 && (verdict == archive.Warning || verdict == archive.Critical) {
+		return string(verdict) + "; an operator can see why"
+	}
+	return string(verdict)
+}
+
 func alarms(problems []string, pauses []archive.Pause) (p page) {
 	var scopes []string
 	for _, pause := range pauses {
@@ -61,20 +70,20 @@ func nodeLines(st archive.Status) (lines []string) {
 		width = min(max(width, Width(n.Name)), longest)
 	}
 	for _, n := range st.Nodes {
-		lines = append(lines, fmt.Sprintf("%s  %-8s %3d running  %10s", pad(Clip(n.Name, longest), width), condition(st, n), n.Running, rate(float64(n.Rate))))
+		lines = append(lines, fmt.Sprintf("%s  %-8s %3d running  %10s", pad(Clip(n.Name, longest), width), archive.ConditionOf(st, n), n.Running, rate(float64(n.Rate))))
 	}
 	return lines
 }
 
 func nodeSummary(st archive.Status) string {
-	counts := map[string]int{}
+	counts := map[archive.Condition]int{}
 	for _, n := range st.Nodes {
-		counts[condition(st, n)]++
+		counts[archive.ConditionOf(st, n)]++
 	}
 	var parts []string
-	for _, word := range []string{"up", "faulty", "draining", "drained", "down", "unknown"} {
+	for _, word := range archive.Conditions() {
 		if counts[word] > 0 {
-			parts = append(parts, fmt.Sprint(counts[word], " ", word))
+			parts = append(parts, fmt.Sprintf("%d %s", counts[word], word))
 		}
 	}
 	return strings.Join(parts, ", ")

@@ -42,7 +42,7 @@ func TestStatusLeadsWithWhatIsWrong(t *testing.T) {
 	}}
 	var out strings.Builder
 	s := newSession(nil, IO{Stdout: &out}, "")
-	s.show(newOverview(st, true).page(st), false)
+	s.show(newOverview(st, archive.Judge(st), true).page(st), false)
 	s.flush()
 	result{t: t, stdout: out.String()}.want(0, "ScoutAM fails on dm1 since "+when(since), "\nScoutAM ", "the shared disk on dm3: not mounted", "no spare DM").wantWidth()
 	if want := "PROBLEM    dm2 is down"; !strings.HasPrefix(out.String(), want) {

@@ -49,7 +49,7 @@ func (w *watch) sample(ctx context.Context, c *archive.Caller) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	st, err := v.Status(ctx)
+	st, health, err := v.StatusAndHealth(ctx)
 	if err != nil {
 		return sample{}, err
 	}
@@ -58,7 +58,7 @@ func (w *watch) sample(ctx context.Context, c *archive.Caller) (sample, error) {
 		return sample{}, err
 	}
 	jobs, err := v.Running()
-	l := sample{At: time.Now(), overview: newOverview(st, v.HasDMF()), Running: []runningJSON{}, status: st}
+	l := sample{At: time.Now(), overview: newOverview(st, health, v.HasDMF()), Running: []runningJSON{}, status: st}
 	describe, speeds := describer(ctx, v), map[job.ID]speedometer{}
 	for _, j := range jobs {
 		r, speed := runningJSON{Job: describe(j)}, w.speeds[j.ID]

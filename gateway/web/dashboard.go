@@ -34,7 +34,8 @@ var (
 	// function "text", which escapes characters that would reorder or hide text.
 	pageTemplate = template.Must(template.New("").Funcs(template.FuncMap{
 		"text": etc.Printable, "bytes": etc.FormatBytes, "rate": perSecond, "since": etc.FormatAge, "percent": percent, "split": split,
-		"count": func(n int) string { return humanize.Comma(int64(n)) },
+		"condition": archive.ConditionOf,
+		"count":     func(n int) string { return humanize.Comma(int64(n)) },
 	}).Parse(layout))
 )
 
@@ -44,12 +45,11 @@ type page struct {
 	Cluster, Version string
 	Now              time.Time
 	Live             bool // the page reloads itself
-	Problems         []string
+	archive.Health
 
 	Throughput, SlotsChart chart
 	Used, UsedOrReserved   int64 // bytes of the shared disk
 	Usable                 int64
-	NotOnTape              *archive.Uncopied
 
 	Jobs    map[string]int // by state
 	Waiting int
@@ -103,9 +103,9 @@ func (s *Server) page(ctx context.Context) (*page, error) {
 	}
 
 	p := &page{
-		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Problems: archive.Problems(st),
+		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Health: archive.Judge(st),
 		Used: st.Total - st.Free, UsedOrReserved: st.Total - st.Free + st.Reserved, Usable: st.Total - st.KeepFree,
-		NotOnTape: s.opts.Monitor.OldestUncopied(), Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
+		Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
 	}
 	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
 	p.Waits = fullest(archive.JoinWaits(st.Waits))

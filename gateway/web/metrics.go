@@ -53,6 +53,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		return
 	}
 	out.gauge("gridms_damaged_files", "Archived files that are known to be damaged, and are yet to be repaired.", float64(st.DamagedFiles))
+	out.health(st)
 	out.jobs(st, ages)
 	out.fes(st, monitor.UnfinishedByFES())
 	out.tapes(monitor, st)
@@ -62,9 +63,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	if st.Leader != "" {
 		out.site(st)
 	}
-	if oldest := c.opts.Monitor.OldestUncopied(); oldest != nil {
+	if oldest := st.NotOnTape; oldest != nil {
 		out.gauge("gridms_cluster_oldest_unmigrated_age_seconds",
-			"How long the oldest stored file has been without a tape copy. Only the leader reports it.", max(ages.since(oldest.Since), ages.since(ages.archiving)))
+			"How long the oldest stored file has been without a tape copy.", max(ages.since(oldest.Since), ages.since(ages.archiving)))
 	}
 }
 

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"gridms/gateway/internal/testdm"
-	"gridms/mover/tape"
 	"gridms/test/testutil"
 )
 
@@ -39,7 +38,7 @@ func serve(t *testing.T, public bool) *port {
 	p := &port{DM: testdm.Start(t), t: t, roots: x509.NewCertPool()}
 	log := slog.New(slog.DiscardHandler)
 	p.Server = New(&Access{dashboard: true, password: new(sha256.Sum256([]byte(password)))}, Options{
-		Cluster: "test", Monitor: p.Archive.Monitor(new(tape.Backlog)), Outcomes: NewOutcomes(), Log: log, Audit: log, AuditLost: func() int64 { return 0 },
+		Cluster: "test", Monitor: p.Archive.Monitor(), Outcomes: NewOutcomes(), Log: log, Audit: log, AuditLost: func() int64 { return 0 },
 	})
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	testutil.Must(p.t, err)

@@ -19,8 +19,7 @@ func (out scrape) tapes(monitor *archive.Monitor, st archive.Status) {
 	out.gauge("gridms_dm_hints_ok", "Whether this DM could read the tape hints as they now are, or needs none.", oneIf(monitor.HintsTrouble() == nil))
 	out.gauge("gridms_cluster_open_volumes", "Volumes from which files are being recalled.", float64(st.OpenVolumes))
 	out.gauge("gridms_cluster_bad_volumes", "Volumes from which recalls fail.", float64(len(st.BadVolumes)))
-	if bytes, known := monitor.UncopiedBytes(); known {
-		out.gauge("gridms_cluster_unmigrated_bytes",
-			"Size of the stored files without a tape copy, at the last walk of the disk. Only the leader reports it.", float64(bytes))
+	if u := st.NotOnTape; u != nil && u.Bytes != nil {
+		out.gauge("gridms_cluster_unmigrated_bytes", "Size of the stored files without a tape copy, at the last walk of the disk.", float64(*u.Bytes))
 	}
 }

@@ -207,7 +207,7 @@ func classify(action string, err error) error {
 	case errno == unix.EACCES, errno == unix.EPERM:
 		return job.Errorf(job.ErrDenied, "permission denied: the login account may not %s", action)
 	case errno == unix.ENOSPC, errno == unix.EDQUOT:
-		return job.Errorf(job.ErrUnavailable, "cannot %s: the node's disk, inodes or quota are full (%v); the job goes on once there is room", action, errno)
+		return job.FESFull("cannot %s: the node's disk, inodes or quota are full (%v)", action, errno)
 	}
 	return fmt.Errorf("cannot %s: %w", action, errno)
 }

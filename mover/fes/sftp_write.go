@@ -224,5 +224,5 @@ func (s *sftpSession) explainWriteError(file *route, action string, need int64, 
 }
 
 func diskFull(action, evidence string) error {
-	return job.Errorf(job.ErrUnavailable, "cannot %s: the node's disk or quota is full (%s); the job goes on once there is room", action, evidence)
+	return job.FESFull("cannot %s: the node's disk or quota is full (%s)", action, evidence)
 }

@@ -16,6 +16,9 @@ import (
 // backlogPolls is how many poll intervals pass between two checks of the backlog.
 const backlogPolls = 30
 
+// overdueAfter is how long a file may lack a tape copy before that is a problem. A long migrate_after extends it.
+const overdueAfter = 24 * time.Hour
+
 // A Backlog tracks the stored files that are not yet on tape. A store without --until tape is done once it
 // is on disk, so the queue alone would not notice if the HSM stopped migrating. The Backlog learns of new
 // files from their jobs, and of older files, whose jobs have left the history, from the walk of the disk.
@@ -23,8 +26,8 @@ const backlogPolls = 30
 // It is separate from the Manager because the queue reports finished jobs as soon as it opens,
 // before the Manager exists. The zero Backlog is ready for use.
 type Backlog struct {
-	oldest atomic.Pointer[Uncopied]
-	walked atomic.Pointer[census] // the last whole lap of this term
+	oldest atomic.Pointer[Uncopied] // a zero value if all files have a copy; nil before the first check of this term
+	walked atomic.Pointer[census]   // the last whole lap of this term
 
 	mu       sync.Mutex
 	followed bool     // this DM leads, so Add collects finished stores
@@ -37,17 +40,22 @@ type Uncopied struct {
 	Since time.Time
 }
 
-// Oldest returns the file that has been longest without a tape copy, or a zero value if all have
-// one. It returns nil unless this DM leads a site with tape, and has completed a first check.
-func (b *Backlog) Oldest() *Uncopied { return b.oldest.Load() }
-
-// Bytes returns the total size of the files stored by GridMS that the last walk of the disk
-// found without a tape copy. It is known only on the leader, after its first complete walk.
-func (b *Backlog) Bytes() (bytes int64, known bool) {
-	if lap := b.walked.Load(); lap != nil && b.Oldest() != nil {
-		return lap.notOnTape, true
+// publishBacklog passes what the Backlog knows to the queue, which shows it on every DM. It does
+// nothing before the first check of this term.
+func (m *Manager) publishBacklog() {
+	b := m.backlog
+	b.mu.Lock() // or an older reading might be published last
+	defer b.mu.Unlock()
+	oldest := b.oldest.Load()
+	if oldest == nil {
+		return
 	}
-	return 0, false
+	found := queue.NotOnTape{Path: oldest.Path, Since: oldest.Since}
+	found.Overdue = oldest.Path != "" && m.queue.Now().Sub(oldest.Since) > max(overdueAfter, 2*m.limits.MigrateAfter.D())
+	if lap := b.walked.Load(); lap != nil {
+		found.Bytes = new(lap.notOnTape)
+	}
+	m.queue.SetNotOnTape(found)
 }
 
 // Add records a job that has just finished, if it is a successful store.
@@ -150,6 +158,7 @@ func (w *backlogWait) settle(_ context.Context, states map[string]hsm.State, tro
 		oldest = w.walked
 	}
 	w.backlog.oldest.Store(&oldest)
+	w.publishBacklog()
 	return backlogPolls * w.poll, false
 }
 

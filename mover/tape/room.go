@@ -61,6 +61,7 @@ func (r *Room) EndWholeLap(passedOver int) {
 	r.lastLap = r.thisLap
 	r.lastLap.passedOver = passedOver
 	r.m.backlog.walked.Store(new(r.lastLap))
+	r.m.publishBacklog()
 }
 
 // Visit counts the files of one batch of the walk, notes those that may be released, and sends

@@ -80,10 +80,16 @@ func newSite(t *testing.T, changes ...func(*hsmtest.Fake, *hsm.Config)) *site {
 	})
 	s.until("the DM takes jobs", func() bool {
 		status, err := s.queue.Status(t.Context())
-		_, walked := s.backlog.Bytes() // the first walk would otherwise see only some of a test's files
+		walked := status.NotOnTape != nil && status.NotOnTape.Bytes != nil // the first walk would otherwise see only some of a test's files
 		return err == nil && len(status.Nodes) == 1 && status.Nodes[0].Taking && walked
 	})
 	return s
+}
+
+func (s *site) notOnTape() queue.NotOnTape {
+	status, err := s.queue.Status(s.Context())
+	s.must(err)
+	return *status.NotOnTape
 }
 
 // beat stands in for the mover's heartbeats.

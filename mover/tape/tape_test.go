@@ -174,7 +174,7 @@ func TestTheBacklogNamesTheOldestFileWithoutATapeCopy(t *testing.T) {
 	}
 	expect := func(path string) {
 		t.Helper()
-		s.until(fmt.Sprintf("the oldest is %q", path), func() bool { return s.backlog.Oldest().Path == path })
+		s.until(fmt.Sprintf("the oldest is %q", path), func() bool { return s.notOnTape().Path == path })
 	}
 	expect(paths[0])
 	s.hsm.Set(hsm.DiskAndTape, paths[0])
@@ -203,8 +203,8 @@ func TestTheBacklogKnowsFilesWhoseJobsAreForgotten(t *testing.T) {
 	expect := func(path string, want int64) {
 		t.Helper()
 		s.until(fmt.Sprintf("%d bytes lack a copy, and the oldest is %q", want, path), func() bool {
-			bytes, known := s.backlog.Bytes()
-			return known && bytes == want && s.backlog.Oldest().Path == path
+			found := s.notOnTape()
+			return *found.Bytes == want && found.Path == path && found.Overdue == (path == old)
 		})
 	}
 	expect(old, 2*fileSize)

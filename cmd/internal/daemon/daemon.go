@@ -220,7 +220,7 @@ func (d *daemon) open() error {
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
 	})
 	d.web = web.New(access, web.Options{
-		Cluster: cfg.Cluster.Name, Version: version.String(), Monitor: d.archive.Monitor(backlog), Outcomes: outcomes,
+		Cluster: cfg.Cluster.Name, Version: version.String(), Monitor: d.archive.Monitor(), Outcomes: outcomes,
 		Log: d.log, Audit: d.audit.Logger(), AuditLost: d.audit.Lost,
 	})
 	return nil
