@@ -15,20 +15,20 @@ import (
 )
 
 // DecodeFile decodes the TOML file at path into v, a pointer to a struct that holds the defaults.
-// It also returns the file's content as a map, without the defaults. An unknown key is an error.
-// Errors name the file and the line.
-func DecodeFile(path string, v any) (document map[string]any, err error) {
+// It also returns the file as it was written. An unknown key is an error. Errors name the file and the line.
+func DecodeFile(path string, v any) (*Document, error) {
 	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := toml.Decode(string(text), &document); err != nil {
+	document := &Document{Path: path, text: string(text)}
+	if _, err := toml.Decode(string(text), &document.Values); err != nil {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			return nil, fmt.Errorf("%s, line %d: %s", path, syntax.Position.Line, Printable(syntax.Message))
 		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if key, other := findCaseClash(document); key != "" {
+	if key, other := findCaseClash(document.Values); key != "" {
 		return nil, fmt.Errorf("%s, line %d: %.80q and %.80q are the same key; keep one spelling", path, lineOf(string(text), key), key, other)
 	}
 	if err = decode(string(text), v); err == nil {
@@ -225,6 +225,9 @@ func advice(root reflect.Type, name string, known []string) string {
 	}
 	if len(homes) > 0 {
 		return ": it belongs in " + strings.Join(homes, " or ")
+	}
+	if at := slices.Index(tables, name); at >= 0 && element(types[at]).Kind() != reflect.Struct {
+		return ": it belongs at the top of the file, before any table"
 	}
 	return ": the keys here are " + strings.Join(known, ", ")
 }

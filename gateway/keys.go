@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -98,31 +95,13 @@ func (k *Keys) addUser(user, file string) error {
 	return nil
 }
 
-// checkWriters returns an error if other accounts could add a key to file, either by writing to it,
-// or by replacing the file or the symlink that leads to it.
+// checkWriters returns an error if other accounts could add a key to file.
 func checkWriters(file string) error {
-	target, err := filepath.EvalSymlinks(file)
-	if err != nil {
-		return err
+	name, err := etc.OpenToOthers(file)
+	if name != "" {
+		return fmt.Errorf("others can write %s, and so log in as this user; run chmod go-w %[1]s", name)
 	}
-	names := []string{target, filepath.Dir(target), filepath.Dir(file)}
-	if target == os.DevNull {
-		names = names[2:]
-	}
-	for _, name := range names {
-		info, err := os.Stat(name)
-		if err != nil {
-			return err
-		}
-		others := info.Mode() & 0o022
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Gid == 0 {
-			others &^= 0o020
-		}
-		if sticky := info.IsDir() && info.Mode()&os.ModeSticky != 0; others != 0 && !sticky {
-			return fmt.Errorf("others can write %s, and so log in as this user; run chmod go-w %[1]s", name)
-		}
-	}
-	return nil
+	return err
 }
 
 // find returns user's first authorized_keys line that has key, allows the address from, and has not expired.

@@ -74,7 +74,7 @@ func (c Config) Validate() error {
 		seen[title] = true
 		for _, err := range append(errs, checkName("name", name)) {
 			if err != nil {
-				faults = append(faults, fmt.Errorf("%s: %w", title, err))
+				faults = append(faults, etc.InTable(table, name, fmt.Errorf("%s: %w", title, err)))
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func (c Config) Validate() error {
 		note("group", g.Name, checkPaths("paths", g.Paths, c.Root), g.checkQuota())
 		for _, p := range cleanAll(g.Paths) {
 			if seen[p] {
-				faults = append(faults, fmt.Errorf("[[group]] %q: paths: %s counts for a group already", g.Name, p))
+				faults = append(faults, etc.InTable("group", g.Name, fmt.Errorf("[[group]] %q: paths: %s counts for a group already", g.Name, p)))
 			}
 			seen[p] = true
 		}

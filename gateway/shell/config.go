@@ -54,7 +54,7 @@ func (c Config) Validate() error {
 		}
 		names = append(names, name)
 		if err != nil {
-			faults = append(faults, fmt.Errorf("[[%s]] %q: %w", table, name, err))
+			faults = append(faults, etc.InTable(table, name, fmt.Errorf("[[%s]] %q: %w", table, name, err)))
 		}
 	}
 	for _, a := range c.Aliases {

@@ -27,7 +27,7 @@ const (
 
 	MinSecret  = 32       // bytes
 	maxEntry   = 16 << 20 // bytes in a proposal or a question
-	maxMembers = 64
+	MaxMembers = 64
 
 	minElectionTimeout = 20 * time.Millisecond
 )
@@ -79,21 +79,21 @@ func (c Config) Validate() error {
 		return fmt.Errorf("the cluster secret has %d bytes; it needs %d or more", len(c.Secret), MinSecret)
 	case len(c.Secret) == 0 && len(c.Members) > 1:
 		return errors.New("a cluster of more than one DM needs a secret")
-	case len(c.Members) > maxMembers:
-		return fmt.Errorf("%d DMs are listed; the limit is %d", len(c.Members), maxMembers)
+	case len(c.Members) > MaxMembers:
+		return fmt.Errorf("%d DMs are listed; the limit is %d", len(c.Members), MaxMembers)
 	case c.ElectionTimeout != 0 && c.ElectionTimeout < minElectionTimeout:
 		return fmt.Errorf("the election timeout is %v; it must be %v or more", c.ElectionTimeout, minElectionTimeout)
 	}
 	for i, m := range c.Members {
 		if err := m.check(len(c.Members) > 1); err != nil {
-			return err
+			return etc.InTable("node", m.Name, err)
 		}
 		for _, other := range c.Members[:i] {
 			if other.Name == m.Name {
-				return fmt.Errorf("DM %s is listed twice", m.Name)
+				return etc.InTable("node", m.Name, fmt.Errorf("DM %s is listed twice", m.Name))
 			}
 			if other.Address == m.Address {
-				return fmt.Errorf("DMs %s and %s have the same peer address %s", other.Name, m.Name, m.Address)
+				return etc.InTable("node", m.Name, fmt.Errorf("DMs %s and %s have the same peer address %s", other.Name, m.Name, m.Address))
 			}
 		}
 	}

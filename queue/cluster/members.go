@@ -73,8 +73,8 @@ func (c *Cluster) withMembersLock(ctx context.Context, change func() error) erro
 // addNonvoter adds a member without a vote, or changes the address of one that is there.
 func (c *Cluster) addNonvoter(ctx context.Context, id raft.ServerID, address string) error {
 	_, known := c.serverNamed(nameOf(id))
-	if !known && len(c.Members()) >= maxMembers {
-		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", maxMembers)
+	if !known && len(c.Members()) >= MaxMembers {
+		return job.Errorf(job.ErrImpossible, "the cluster has %d members, which is the limit", MaxMembers)
 	}
 	_, err := awaitFuture(ctx, func() raft.IndexFuture {
 		return c.raft.AddNonvoter(id, server(id, address).Address, 0, callTimeout)

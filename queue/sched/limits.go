@@ -29,6 +29,11 @@ func (s scope) String() string {
 	return [sorts]string{"user", "group", "class", "kind", "FES node", "DM"}[s.sort] + " " + s.name
 }
 
+// table returns the key of the config's [[…]] tables for this sort of scope. A kind has none.
+func (s scope) table() string {
+	return [sorts]string{"user", "group", "class", "", "fes", "node"}[s.sort]
+}
+
 // scopes lists the scopes of a job in lane l on the given DM. A scope's name is empty if the
 // job has no FES node, or no DM yet.
 func scopes(l *job.Lane, node string) [sorts]scope {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/expr-lang/expr"
 
+	"gridms/etc"
 	"gridms/queue/job"
 )
 
@@ -49,7 +50,7 @@ func (p *Policy) gatherLimits() error {
 	var errs []error
 	add := func(s scope, l Limits) {
 		if t := &p.limits[s.sort]; l != (Limits{}) {
-			errs = append(errs, l.check(s.String()))
+			errs = append(errs, etc.InTable(s.table(), s.name, l.check(s.String())))
 			t.named[s.name] = l.or(t.defaults)
 			p.throttles = p.throttles || l.bandwidth(true) > 0
 		}
@@ -79,7 +80,7 @@ func (s Site) checkClose() error {
 	for _, name := range slices.Sorted(maps.Keys(s.FES)) {
 		for _, dm := range s.FES[name].Close {
 			if _, ok := s.Nodes[dm]; !ok {
-				return fmt.Errorf("FES node %s: close names %q, which is not a [[node]]", name, dm)
+				return etc.InTable("fes", name, fmt.Errorf("FES node %s: close names %q, which is not a [[node]]", name, dm))
 			}
 		}
 	}

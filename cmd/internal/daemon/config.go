@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,6 +29,8 @@ import (
 // Config is the daemon's config file. The type of most tables comes from the package that uses the
 // table. A few, such as [[user]], embed types from two packages.
 type Config struct {
+	Include []string `toml:"include"`
+
 	Cluster  clusterTable   `toml:"cluster"`
 	Nodes    []Node         `toml:"node"`
 	Gateway  gateway.Config `toml:"gateway"`
@@ -54,9 +54,10 @@ type Config struct {
 	Commands []shell.Command `toml:"command"`
 	GridFTP  sshftp.Config   `toml:"gridftp"`
 
-	path   string
-	digest string
-	policy *sched.Policy
+	path    string
+	sources sources
+	digest  string
+	policy  *sched.Policy
 }
 
 type clusterTable struct {
@@ -100,17 +101,15 @@ type userTable struct {
 	sched.UserPolicy
 }
 
-// Load reads and validates a config file. It does not open the files that the config names. Its
+// Load reads and validates a config file, with the files that it includes. It opens no key file. Its
 // error is a job.ErrUsage that lists every fault found, one per line.
 func Load(path string) (*Config, error) {
 	c, err := read(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, job.Errorf(job.ErrUsage, "%v; name the config with --config, or write one with gridmsd init", err)
-	} else if err != nil {
+	if err != nil {
 		return nil, job.Errorf(job.ErrUsage, "%v", err)
 	}
 	if err := c.validate(); err != nil {
-		return nil, job.Errorf(job.ErrUsage, "%s: %s", path, strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
+		return nil, job.Errorf(job.ErrUsage, "%s", c.sources.explain(err))
 	}
 	return c, nil
 }
@@ -131,29 +130,39 @@ func read(path string) (*Config, error) {
 
 		HSMTables: defaultHSMTables(),
 	}
-	written, err := etc.DecodeFile(path, c)
-	if err != nil {
+	main, err := etc.DecodeFile(path, c)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; name the config with --config, or write one with gridmsd init", err)
+	} else if err != nil {
 		return nil, err
 	}
-	c.keepWritten(written)
-	// Hash the parsed document. fmt prints maps in key order, so layout and comments do not affect the digest.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", written))
-	c.digest = hex.EncodeToString(sum[:4])
+	c.keepWritten(main.Values)
 	if c.path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
+	if err := c.sources.add(main, c); err != nil {
+		return nil, err
+	}
+	if err := c.readIncluded(main); err != nil {
+		return nil, err
+	}
+	c.digest = c.sources.digest()
 	c.resolvePaths()
 	c.Gateway.Shell = shell.Config{Options: c.Shell, Aliases: c.Aliases, Commands: c.Commands, GridFTP: c.GridFTP}
 	return c, nil
 }
 
-// resolvePaths makes every relative path on this DM start at the config file's directory.
-func (c *Config) resolvePaths() {
-	resolve := func(p *string) {
-		if *p != "" && !filepath.IsAbs(*p) {
-			*p = filepath.Join(filepath.Dir(c.path), *p)
-		}
+// resolve makes a relative path start at the main config file's directory.
+func (c *Config) resolve(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
 	}
+	return filepath.Join(filepath.Dir(c.path), path)
+}
+
+// resolvePaths resolves every path on this DM, including those from included files.
+func (c *Config) resolvePaths() {
+	resolve := func(p *string) { *p = c.resolve(*p) }
 	resolveAll := func(paths []string) {
 		for i := range paths {
 			resolve(&paths[i])
@@ -202,23 +211,29 @@ func (c *Config) validate() error {
 	if len(c.FES) > 0 && (c.Mover.Identity == "" || c.Mover.KnownHosts == "") {
 		errs = append(errs, errors.New("mover.identity and mover.known_hosts are needed to log in to FES nodes"))
 	}
-	for i, f := range c.FES {
-		errs = append(errs, f.Validate())
-		if slices.ContainsFunc(c.FES[:i], func(other fesTable) bool { return other.Name == f.Name }) {
-			errs = append(errs, fmt.Errorf("[[fes]] %q: the name is used twice", f.Name))
+	fesNames := map[string]bool{}
+	for _, f := range c.FES {
+		errs = append(errs, etc.InTable("fes", f.Name, f.Validate()))
+		if fesNames[f.Name] {
+			errs = append(errs, tableFault("fes", f.Name, "the name is used twice"))
 		}
+		fesNames[f.Name] = true
 	}
 	for i, class := range c.Classes {
 		if class.Name == "" || slices.ContainsFunc(c.Classes[:i], func(other classTable) bool { return other.Name == class.Name }) {
-			errs = append(errs, fmt.Errorf("[[class]] %q: every class needs a name of its own", class.Name))
+			errs = append(errs, tableFault("class", class.Name, "every class needs a name of its own"))
 		}
 	}
 	for _, u := range c.Users {
 		if u.AuthorizedKeys == "" {
-			errs = append(errs, fmt.Errorf("[[user]] %q: authorized_keys must name a file of public keys", u.Name))
+			errs = append(errs, tableFault("user", u.Name, "authorized_keys must name a file of public keys"))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func tableFault(table, name, fault string) error {
+	return etc.InTable(table, name, fmt.Errorf("[[%s]] %q: %s", table, name, fault))
 }
 
 func (c *Config) checkNodes() error {
@@ -228,7 +243,7 @@ func (c *Config) checkNodes() error {
 	var errs []error
 	for _, n := range c.Nodes {
 		fault := func(format string, args ...any) {
-			errs = append(errs, fmt.Errorf("[[node]] %q: %s", n.Name, fmt.Sprintf(format, args...)))
+			errs = append(errs, tableFault("node", n.Name, fmt.Sprintf(format, args...)))
 		}
 		if _, _, ok := etc.SplitAddress(n.SSH); !ok {
 			fault(`ssh is %q; write HOST:PORT, or ":2222" for every address`, n.SSH)
