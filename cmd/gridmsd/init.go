@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"text/template"
 
 	"golang.org/x/crypto/ssh"
@@ -27,18 +27,10 @@ import (
 var configTemplate string
 
 const clientConfig = `# For the gridms client, whose default is /etc/gridms/client.toml.
-dm = ["127.0.0.1:2222"]
+dm = %s
 user = "admin"
 identity = "admin_key"
 known_hosts = "client_known_hosts"
-`
-
-const trialSteps = `
-Add your DMs, disk, FES nodes and users to the config%[3]s:
-
-  gridmsd check --config %[1]s
-  gridmsd serve --config %[1]s
-  gridms --config %[2]s status
 `
 
 // hsmSteps holds the setup advice that init prints for each HSM, keyed by the name of its config table.
@@ -73,9 +65,11 @@ type initCmd struct {
 	Root string `type:"path" placeholder:"DIR" help:"The shared disk. Default: a new directory in the same place, for a trial."`
 	HSM  string `name:"hsm" enum:"auto,dmf,scoutam,lustre,hsm,none" default:"auto" placeholder:"TABLE" help:"The HSM of --root: dmf, scoutam, lustre, hsm for a program of your own, or none. Default: the one whose commands are found."`
 
-	Service bool     `help:"Set up for gridms.service, whose directory is /etc/gridms, and not for a trial on loopback. Needs --root."`
-	DM      []string `name:"dm" placeholder:"HOST" help:"With --service: the host name of each DM. Default: this host alone."`
-	Account string   `placeholder:"USER" help:"With --service: the account that runs the daemon and owns the archive. Default: the owner of --root, or gridms if that is root."`
+	DM     []string `name:"dm" placeholder:"HOST" help:"The host name of each DM. Without --root, they all run on this machine, for a trial. Default: one DM."`
+	Shared string   `type:"path" placeholder:"DIR" help:"Keep conf.d, keys and known_hosts in this directory, which every DM mounts, and link to them. It must be outside --root."`
+
+	Service bool   `help:"Set up for gridms.service, whose directory is /etc/gridms. Needs --root."`
+	Account string `placeholder:"USER" help:"With --service: the account that runs the daemon and owns the archive. Default: the owner of --root, or gridms if that is root."`
 }
 
 // A plan is what init is going to write.
@@ -89,10 +83,6 @@ type plan struct {
 	account     *account // the service's account, which must be able to read the daemon's keys
 	steps       string
 }
-
-type planNode struct{ Name, Host, SSH, StateDir string }
-
-func (n planNode) Peer() string { return net.JoinHostPort(n.Host, "2223") }
 
 type planFile struct {
 	name, content, what string
@@ -110,17 +100,22 @@ func (c *initCmd) Run(out io.Writer) error {
 	if err := t.Execute(&config, p); err != nil {
 		return err
 	}
-	for _, name := range p.directories {
-		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
-			return err
-		}
-	}
 	report := func(name string, made bool, what string) {
 		verb := "kept"
 		if made {
 			verb = "wrote"
 		}
 		fmt.Fprintf(out, "%-5s  %-19s  %s\n", verb, name, what)
+	}
+	if c.Shared != "" {
+		if err := c.linkShared(report); err != nil {
+			return err
+		}
+	}
+	for _, name := range p.directories {
+		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
+			return err
+		}
 	}
 
 	public := map[string]ssh.PublicKey{}
@@ -138,7 +133,7 @@ func (c *initCmd) Run(out io.Writer) error {
 	}
 	var pinned string
 	for _, n := range p.Nodes {
-		pinned += knownhosts.Line([]string{net.JoinHostPort(n.Host, "2222")}, public["host_key"]) + "\n"
+		pinned += knownhosts.Line([]string{n.clientAddress()}, public["host_key"]) + "\n"
 	}
 
 	var wroteConfig bool // ends up describing gridms.toml, the last file in the list
@@ -169,10 +164,16 @@ func (c *initCmd) Run(out io.Writer) error {
 	return nil
 }
 
-func (c *initCmd) path(name string) string { return filepath.Join(c.Dir, name) }
+// path returns where a file of the site is written: in the shared directory, if it belongs there.
+func (c *initCmd) path(name string) string {
+	if top, _, _ := strings.Cut(name, "/"); c.Shared != "" && slices.Contains(sharedNames, top) {
+		return filepath.Join(c.Shared, name)
+	}
+	return filepath.Join(c.Dir, name)
+}
 
-func (c *initCmd) plan() (plan, error) {
-	p := plan{Root: c.Root, directories: []string{"keys"}}
+func (c *initCmd) plan() (p plan, err error) {
+	p = plan{Root: c.Root, directories: []string{".", "keys", "conf.d"}}
 	if c.Root == "" {
 		p.Root, p.directories = "archive", append(p.directories, "archive")
 	} else if c.HSM == "auto" {
@@ -181,18 +182,52 @@ func (c *initCmd) plan() (plan, error) {
 	if c.HSM != "auto" && c.HSM != "none" {
 		p.HSM = c.HSM
 	}
+	if p.Nodes, err = c.planNodes(); err != nil {
+		return p, err
+	}
+	if c.Shared != "" {
+		if err := c.checkShared(); err != nil {
+			return p, job.Errorf(job.ErrUsage, "--shared: %v", err)
+		}
+	}
 	if c.Service {
 		return c.planService(p)
 	}
-	if len(c.DM) > 0 || c.Account != "" {
-		return p, job.Errorf(job.ErrUsage, "--dm and --account need --service")
+	if c.Account != "" {
+		return p, job.Errorf(job.ErrUsage, "--account needs --service")
 	}
-	p.Nodes = []planNode{{Name: "dm1", Host: "127.0.0.1", SSH: "127.0.0.1:2222", StateDir: "state"}}
-	p.files = []planFile{{"client.toml", clientConfig, "settings of the gridms client", 0o644}}
-	next := ", or try it as it is"
-	if p.HSM == "scoutam" || p.HSM == "hsm" {
-		next = ".\nReplace the placeholders in [" + p.HSM + "], and then try it"
+	var addresses []string
+	for _, n := range p.Nodes {
+		addresses = append(addresses, n.clientAddress())
 	}
-	p.steps = fmt.Sprintf(trialSteps, c.path("gridms.toml"), c.path("client.toml"), next)
+	p.files = []planFile{{"client.toml", fmt.Sprintf(clientConfig, etc.FormatList(addresses)), "settings of the gridms client", 0o644}}
+	p.steps = c.manualSteps(p)
 	return p, nil
+}
+
+// manualSteps says how to start a site that does not run as a service.
+func (c *initCmd) manualSteps(p plan) string {
+	var steps strings.Builder
+	steps.WriteString("\nAdd your disk, FES nodes and users to the config")
+	if p.HSM == "scoutam" || p.HSM == "hsm" {
+		steps.WriteString(".\nReplace the placeholders in [" + p.HSM + "], and then try it")
+	} else {
+		steps.WriteString(", or try it as it is")
+	}
+	flags := []string{""}
+	if len(p.Nodes) > 1 && c.onLoopback() {
+		steps.WriteString(".\nThe cluster forms when all its DMs run, each in a terminal of its own")
+		flags = nil
+		for _, n := range p.Nodes {
+			flags = append(flags, " --node "+n.Name)
+		}
+	} else if len(p.Nodes) > 1 {
+		steps.WriteString(".\nCopy the directory to a local disk of each other DM, and on every DM run")
+	}
+	fmt.Fprintf(&steps, ":\n\n  gridmsd check --config %s%s\n", c.path("gridms.toml"), flags[0])
+	for _, flag := range flags {
+		fmt.Fprintf(&steps, "  gridmsd serve --config %s%s\n", c.path("gridms.toml"), flag)
+	}
+	fmt.Fprintf(&steps, "  gridms --config %s status\n", c.path("client.toml"))
+	return steps.String()
 }

@@ -3,11 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"os"
 	"regexp"
-	"slices"
-	"strings"
 	"syscall"
 
 	"gridms/queue/job"
@@ -24,19 +21,16 @@ ReadWritePaths="-%s"
 `
 
 const serviceSteps = `
-Add your FES nodes and users to %s. Then copy the whole directory, with its
-owners, to the other DMs, and on each run:
+Add your FES nodes and users to a file in %s. Copy %s,
+with its owners, to any other DMs, and on every DM run:
 
   systemctl enable gridms
   gridmsd check
   systemctl start gridms
 `
 
-var (
-	isHostName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`).MatchString
-	// unfitForUnit matches the characters that have a special meaning in a systemd unit file.
-	unfitForUnit = regexp.MustCompile(`["\\%\pC]`).MatchString
-)
+// unfitForUnit matches the characters that have a special meaning in a systemd unit file.
+var unfitForUnit = regexp.MustCompile(`["\\%\pC]`).MatchString
 
 // planService completes a plan for the packaged service. It writes no client.toml,
 // so that gridms on a DM uses the local socket.
@@ -44,25 +38,6 @@ func (c *initCmd) planService(p plan) (plan, error) {
 	if c.Root == "" || unfitForUnit(c.Root) {
 		return p, job.Errorf(job.ErrUsage, `--service needs --root, with the path of the shared disk, free of " \ %% and control characters`)
 	}
-	hosts := c.DM
-	if len(hosts) == 0 {
-		host, err := os.Hostname()
-		if err != nil {
-			return p, err
-		}
-		hosts = []string{host}
-	}
-	for _, host := range hosts {
-		if _, err := netip.ParseAddr(host); err == nil || !isHostName(host) {
-			return p, job.Errorf(job.ErrUsage, "--dm %q: give a host name, without a port; each DM finds its [[node]] by that name", host)
-		}
-		name, _, _ := strings.Cut(host, ".")
-		if slices.ContainsFunc(p.Nodes, func(n planNode) bool { return n.Name == name }) {
-			return p, job.Errorf(job.ErrUsage, "--dm: two DMs are named %q", name)
-		}
-		p.Nodes = append(p.Nodes, planNode{Name: name, Host: host, SSH: ":2222", StateDir: "/var/lib/gridms"})
-	}
-
 	a, err := lookUpAccount(cmp.Or(c.Account, ownerOf(c.Root), "gridms"))
 	if err != nil {
 		return p, job.Errorf(job.ErrUsage, "%v; create it, or give another with --account", err)
@@ -71,7 +46,7 @@ func (c *initCmd) planService(p plan) (plan, error) {
 	syscall.Umask(0o022)
 	p.account, p.directories = &a, append(p.directories, "service.d")
 	p.files = []planFile{{"service.d/site.conf", fmt.Sprintf(dropInText, a.name, c.Root), "runs the service as " + a.name + ", and lets it write in " + c.Root, 0o644}}
-	p.steps = fmt.Sprintf(serviceSteps, c.path("gridms.toml"))
+	p.steps = fmt.Sprintf(serviceSteps, c.path("conf.d"), c.Dir)
 	return p, nil
 }
 

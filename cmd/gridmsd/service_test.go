@@ -63,7 +63,7 @@ func TestInitForTheServiceRefusesWhatCouldNotWork(t *testing.T) {
 	t.Parallel()
 	dir, me := filepath.Join(t.TempDir(), "etc"), testutil.Value(user.Current()).Username
 	for complaint, args := range map[string][]string{
-		"need --service":     {"--dm", "dm1"},
+		"needs --service":    {"--account", me},
 		"needs --root":       {"--service"},
 		"control characters": {"--service", "--root", "/a\nUser=root"},
 		"without a port":     {"--service", "--root", "/a", "--dm", "dm1:22"},
