@@ -48,6 +48,7 @@ type attempt struct {
 func (m *Mover) newAttempt(ctx context.Context, j job.Job) *attempt {
 	a := &attempt{Mover: m, job: j, began: time.Now(), savedAt: time.Now(), tempFiles: slices.Clone(j.TempFiles)}
 	a.meter.moved, a.meter.since = &m.moved, a.began
+	a.meter.movedForFES = m.rates.counter(j.FES)
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
 }

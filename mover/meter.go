@@ -25,6 +25,7 @@ const (
 type meter struct {
 	done, written atomic.Int64
 	moved         *atomic.Int64 // bytes moved by all attempts on this DM
+	movedForFES   *atomic.Int64 // the part of that for this attempt's FES node; may be nil
 	limiter       atomic.Pointer[rate.Limiter]
 
 	mu    sync.Mutex
@@ -85,6 +86,9 @@ func (m *meter) pass(ctx context.Context, n int) error {
 		}
 		m.done.Add(int64(part))
 		m.moved.Add(int64(part))
+		if m.movedForFES != nil {
+			m.movedForFES.Add(int64(part))
+		}
 		n -= part
 	}
 	return ctx.Err()

@@ -45,7 +45,8 @@ type Config struct {
 type Mover struct {
 	cfg    Config
 	checks checkedFiles
-	moved  atomic.Int64  // bytes, by all transfers
+	moved  atomic.Int64 // bytes, by all transfers
+	rates  fesRates
 	news   chan struct{} // triggers a heartbeat at once
 	calls  sync.Map      // job.Client.Handle to *call, for old-style clients that await an attempt
 	disk   atomic.Pointer[diskHealth]

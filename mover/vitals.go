@@ -78,6 +78,7 @@ func (m *Mover) vitals() queue.Vitals {
 		}
 		v.Attempts = append(v.Attempts, p)
 	}
+	v.FESRates = m.rates.at(time.Now())
 	if since, err := m.cfg.Tape.Trouble(); err != nil {
 		v.DMF, v.DMFSince = err.Error(), since
 	}

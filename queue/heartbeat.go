@@ -26,6 +26,8 @@ type Vitals struct {
 	Moved    int64      `json:"moved"` // bytes, since it started
 	Load     float64    `json:"load"`
 
+	FESRates map[string]int64 `json:"fes_rates,omitempty"` // bytes a second, of the FES nodes that are busy
+
 	// DiskPrompt says that the shared disk has lately answered every probe of this DM without delay.
 	DiskPrompt bool `json:"disk_prompt,omitempty"`
 

@@ -138,9 +138,6 @@ func (q *Queue) Ages() Ages {
 	return Ages{q.Census().Oldest(func(s Step) bool { return !s.State.Finished() }, 1), q.Census().ArchivingSince()}
 }
 
-// UnfinishedByFES returns the number of unfinished jobs of each FES node that has some.
-func (q *Queue) UnfinishedByFES() map[string]int { return q.Census().UnfinishedByFES() }
-
 // OldestRecall returns when the oldest unfinished recall began, or the zero time.
 func (q *Queue) OldestRecall() (since time.Time, err error) {
 	before := q.Now().Add(time.Hour) // the leader's clock may be ahead

@@ -41,7 +41,6 @@ type queueReader interface {
 	Trees() ([]job.Job, error)
 	Progress(context.Context) map[job.ID]int64
 	Ages() queue.Ages
-	UnfinishedByFES() map[string]int
 	OldestRecall() (time.Time, error)
 	Lead(ctx context.Context, work func(term context.Context))
 }

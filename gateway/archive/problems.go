@@ -104,7 +104,7 @@ func (f *findings) checkFES(st Status) {
 	var failing, refused []string
 	var each findings
 	for _, node := range st.FES {
-		if node.Failures > 0 && node.Name != "" && (st.UnfinishedByFES[node.Name] > 0 || st.Now.Sub(node.LastFailure) < fesMemory) {
+		if isFailing(st, node) {
 			failing = append(failing, node.Name)
 			each.addf(FESFailing, node.Name, "%s", failures(node))
 		}
@@ -122,6 +122,10 @@ func (f *findings) checkFES(st Status) {
 	f.summarize(FESRefused, "%d FES nodes cannot log in: %s", refused)
 	f.summarize(FESFull, "%d FES nodes are full, so restores to them wait: %s", full)
 	*f = append(*f, each...)
+}
+
+func isFailing(st Status, f FES) bool {
+	return f.Failures > 0 && f.Name != "" && (st.UnfinishedByFES[f.Name] > 0 || st.Now.Sub(f.LastFailure) < fesMemory)
 }
 
 func failures(f FES) string {

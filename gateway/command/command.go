@@ -64,6 +64,7 @@ func table() []entry {
 		{"locate", "Show the size, HSM state and recorded checksum of files.", &locate{}},
 		{"record", "Give files that have no record their checksums, from a catalogue.", &record{}},
 		{"status", "Show the whole system, a FES node, some jobs, or a named set.", &status{}},
+		{"pools", "List the FES nodes, the troubled ones first.", &pools{}},
 		{"top", "Watch the system and its running jobs.", &top{}},
 		{"jobs", "List jobs.", &jobs{}},
 		{"wait", "Wait for jobs, and exit 0 only if all of them are done.", &wait{}},

@@ -38,7 +38,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	st, statusErr := monitor.Status(context.Background())
 	shares, sharesErr := monitor.Shares(context.Background())
 	ages, agesErr := readAges(monitor)
-	readable := errors.Join(statusErr, sharesErr, agesErr) == nil
+	pools, poolsErr := monitor.Pools(st)
+	readable := errors.Join(statusErr, sharesErr, agesErr, poolsErr) == nil
 
 	out.gauge("gridms_dm_info", "The cluster, name, version and config digest of this DM.", 1,
 		"cluster", c.opts.Cluster, "node", monitor.Node(), "version", c.opts.Version, "digest", monitor.Settings().Digest)
@@ -55,7 +56,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.gauge("gridms_damaged_files", "Archived files that are known to be damaged, and are yet to be repaired.", float64(st.DamagedFiles))
 	out.health(st)
 	out.jobs(st, ages)
-	out.fes(st, monitor.UnfinishedByFES())
+	out.pools(monitor, pools, ages)
 	out.tapes(monitor, st)
 	out.scrub(st.Scrub)
 	out.shares(shares)
@@ -117,19 +118,6 @@ func (out scrape) jobs(st archive.Status, oldest ages) {
 	if total := st.Trash.Total(); st.Trash.Counted {
 		out.gauge("gridms_cluster_trash_files", "Files in the trash.", float64(total.Files))
 		out.gauge("gridms_cluster_trash_bytes", "Size of the files in the trash, on disk or on tape.", float64(total.Bytes))
-	}
-}
-
-func (out scrape) fes(st archive.Status, backlog map[string]int) {
-	failures := map[string]int{}
-	for _, f := range st.FES {
-		backlog[f.Name] += 0 // so that a node without jobs is reported too
-		failures[f.Name] = f.Failures
-	}
-	delete(backlog, "")
-	for name, jobs := range backlog {
-		out.gauge("gridms_cluster_fes_jobs", "Unfinished jobs of a FES node.", float64(jobs), "fes", name)
-		out.gauge("gridms_cluster_fes_consecutive_failures", "Failures in a row to reach a FES node.", float64(failures[name]), "fes", name)
 	}
 }
 

@@ -33,6 +33,8 @@ type censusRows struct {
 	unfinished sched.Unfinished
 	fes        []FES // by name
 	use        map[useKey]sched.Use
+	scopes     map[Scope]*scopeLanes
+	traffic    map[TrafficKey]Traffic
 
 	unread *unread // nil if the next call of News must return everything
 }
@@ -61,6 +63,7 @@ func (t Total) plus(l *Tally, sign int) Total {
 type countedLane struct {
 	Tally
 	inOldest, inFullest int // its indexes in the heaps
+	inScope             [scopeSorts]struct{ oldest, fullest int }
 }
 
 // stepLanes are the lanes of one step.
@@ -89,6 +92,7 @@ func readCensus(v *View) censusRows {
 		site: new(v.Site()), fes: v.FES(), use: map[useKey]sched.Use{},
 		lanes: map[int64]*countedLane{}, steps: map[Step]*stepLanes{}, byUser: map[string]map[Step]Total{},
 		fullest: etc.NewHeap(fuller, func(l *countedLane, i int) { l.inFullest = i }),
+		scopes:  map[Scope]*scopeLanes{}, traffic: v.readTraffic(),
 	}
 	for _, l := range v.Lanes() {
 		if isLive(l.Lane) {
@@ -133,11 +137,17 @@ func (c *censusRows) addLane(l *countedLane) {
 	if isWaiting(l.Lane) {
 		c.fullest.Push(l)
 	}
+	if !l.State.Finished() {
+		c.addToScopes(l)
+	}
 	c.sum(&l.Tally, +1)
 }
 
 func (c *censusRows) removeLane(l *countedLane) {
 	c.sum(&l.Tally, -1)
+	if !l.State.Finished() {
+		c.removeFromScopes(l)
+	}
 	if isWaiting(l.Lane) {
 		c.fullest.Remove(l.inFullest)
 	}

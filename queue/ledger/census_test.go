@@ -48,10 +48,42 @@ func (m *model) checkCensus(t *rapid.T, jobs []job.Job) {
 	if got, want := c.FES(), read(m.bench, (*View).FES); len(got)+len(want) > 0 && !reflect.DeepEqual(got, want) {
 		t.Fatalf("the FES nodes are %+v, want %+v", got, want)
 	}
+	m.checkBacklogs(t, jobs)
+	if got, want := c.traffic, read(m.bench, (*View).readTraffic); !maps.Equal(got, want) {
+		t.Fatalf("the traffic is %+v, want %+v", got, want)
+	}
 	waiting := slices.DeleteFunc(read(m.bench, (*View).Lanes), func(l Tally) bool { return !isWaiting(l.Lane) })
 	slices.SortStableFunc(waiting, func(a, b Tally) int { return cmp.Compare(b.Jobs, a.Jobs) })
 	if got := c.Fullest(3); !slices.EqualFunc(got, waiting[:min(3, len(waiting))], func(a, b Tally) bool { return a.Lane == b.Lane }) {
 		t.Fatalf("the fullest lanes are %v, of %v", got, waiting)
+	}
+}
+
+// checkBacklogs compares the Backlog of each scope with its jobs.
+func (m *model) checkBacklogs(t *rapid.T, jobs []job.Job) {
+	want := map[Scope]Load{}
+	for _, j := range jobs {
+		for _, scope := range scopesOf(j.Lane()) {
+			load := want[scope]
+			if !j.State.Finished() {
+				load = load.plus(loadOf(&Tally{Lane: j.Lane(), Jobs: 1, Bytes: j.Bytes()}), +1)
+			}
+			want[scope] = load
+		}
+	}
+	delete(want, Scope{})
+	for scope, load := range want {
+		got, lanes := m.Census().Backlog(scope), m.Census().FullestOf(scope, len(jobs))
+		inLanes := 0
+		for i, l := range lanes {
+			inLanes += l.Jobs
+			if l.Head.Since.Before(got.Oldest.Head.Since) || i > 0 && l.Jobs > lanes[i-1].Jobs {
+				t.Fatalf("%+v has the oldest lane %+v and the fullest %+v", scope, got.Oldest, lanes)
+			}
+		}
+		if got.Load != load || inLanes != load.Jobs {
+			t.Fatalf("%+v has the backlog %+v and %d jobs in its lanes, want %+v", scope, got.Load, inLanes, load)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ type changes struct {
 	census  *Census
 	lanes   map[int64]*changedLane
 	fes     map[string]*FES
+	traffic map[TrafficKey]Traffic
 	use     []sched.Use // to be added
 	horizon time.Time   // the use before it was deleted
 }
@@ -104,6 +105,7 @@ func (c *Census) update(site *Site, changed *changes) {
 		}
 		news.fes[name] = *f
 	}
+	maps.Copy(c.traffic, changed.traffic)
 	if !changed.horizon.IsZero() {
 		for key, u := range c.use {
 			if key.hour < changed.horizon.Unix() {

@@ -22,6 +22,8 @@ type FES struct {
 	LastFailure time.Time `json:"last_failure,omitzero"`
 	LastError   string    `json:"last_error,omitempty"`
 
+	Outage Outage `json:"outage,omitzero"`
+
 	Calls Calls `json:"calls,omitzero"`
 }
 

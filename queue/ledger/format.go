@@ -21,7 +21,8 @@ const (
 var schema string
 
 // newerTables are those that baseFormat lacks.
-const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema + ";" + doubtfulVolumeSchema + ";" + holdingSchema
+const newerTables = damageSchema + ";" + volumeSchema + ";" + badVolumeSchema + ";" + treeSchema + ";" + doubtfulVolumeSchema + ";" + holdingSchema +
+	";" + trafficSchema
 
 var errDamaged = errors.New("the file is damaged")
 

@@ -51,7 +51,7 @@ type tx struct {
 func begin(v *View, census *Census) *tx {
 	t := &tx{View: v, site: v.Site(), lanes: map[job.Lane]*Tally{}, fes: map[string]*FES{}, volumes: map[string]*sched.Volume{}}
 	t.trees = map[job.ID]*job.Tree{}
-	t.changes = changes{census: census, lanes: map[int64]*changedLane{}, fes: map[string]*FES{}}
+	t.changes = changes{census: census, lanes: map[int64]*changedLane{}, fes: map[string]*FES{}, traffic: map[TrafficKey]Traffic{}}
 	if t.pendingPaths == nil {
 		t.pendingPaths = loadPendingPaths(v)
 	}
@@ -117,6 +117,7 @@ func (t *tx) flush() {
 	}
 	maps.Copy(t.changes.fes, t.fes)
 	clear(t.fes)
+	t.writeTraffic()
 	t.writeVolumes()
 	t.exec("UPDATE site SET doc = ?", t.doc(&t.site))
 }

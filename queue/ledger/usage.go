@@ -31,6 +31,7 @@ func (t *tx) recordUse(j *job.Job) {
 	default:
 		return
 	}
+	t.countTraffic(j)
 	t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 		SET files = files + excluded.files, bytes = bytes + excluded.bytes, failed = failed + excluded.failed`,
 		t.now.Truncate(24*time.Hour).Unix(), j.User, j.Group, string(j.Kind), j.FES, files, bytes, failed)
