@@ -25,13 +25,6 @@ func TestAClusterIsInstalledUpgradedMendedAndRecovered(t *testing.T) {
 	site.Need(t, "rpm")
 	dm1, dm2, dm3 := l.boot(1), l.boot(2), l.boot(3)
 	all := []*machine{dm1, dm2, dm3}
-	install := func(m *machine) {
-		if m == dm3 {
-			m.sh(rpmInstall)
-		} else {
-			m.install()
-		}
-	}
 	whole := func() {
 		t.Helper()
 		for _, m := range all {
@@ -42,7 +35,12 @@ func TestAClusterIsInstalledUpgradedMendedAndRecovered(t *testing.T) {
 	t.Log("Install, with an archive that belongs to the site's own account")
 	for _, m := range all {
 		m.sh("systemd-sysusers --inline 'u dcache 500'; chown dcache:dcache /dmf")
-		install(m)
+		if m == dm3 {
+			m.sh(rpmInstall)
+		} else {
+			m.install()
+		}
+		m.installOlderDaemon()
 	}
 	dm1.sh("gridmsd init /etc/gridms --service --root /dmf --dm dm1 --dm dm2 --dm dm3; sed -i 's/^keep_free.*/keep_free = 0/' /etc/gridms/gridms.toml")
 	dm1.addPool()
@@ -57,13 +55,7 @@ func TestAClusterIsInstalledUpgradedMendedAndRecovered(t *testing.T) {
 	dm1.sh("gridms verify --hold --no-wait --name kept /dmf/a")
 
 	t.Log("Upgrade")
-	dm1.sh("gridmsd backup /root/queue.db")
-	for _, m := range all[1:] { // one of each kind of package
-		m.sh("gridms drain %s --wait", m.name)
-		install(m)
-		m.sh("systemctl restart gridms; gridms undrain %s", m.name)
-		whole()
-	}
+	upgradeUnderLoad(all)
 
 	t.Log("Replace a DM")
 	dm2.sh("systemctl stop gridms; mv /var/lib/gridms /var/lib/gridms.old; systemctl start gridms")
