@@ -15,12 +15,17 @@ type FullFES struct {
 	User string // of Job
 }
 
-// retryingRestores returns the lanes of restores that wait after a failed try: a few for each FES node, to bound the cost.
+// retryingRestores returns a bounded number of lanes whose first restores may have had a failed try: a few of
+// each FES node that wait out a backoff, and the oldest of those that wait to start.
 func (q *Queue) retryingRestores() []Tally {
-	const lanesPerFES = 4
-	return q.Census().SomeLanes(
-		func(s Step) bool { return s.Kind == job.Restore && s.State == job.Queued && s.Wait == job.ForBackoff },
-		func(Step, string) int { return lanesPerFES })
+	const few = 4
+	waitsFor := func(waits ...job.Wait) func(Step) bool {
+		return func(s Step) bool {
+			return s.Kind == job.Restore && s.State == job.Queued && slices.Contains(waits, s.Wait)
+		}
+	}
+	backingOff := q.Census().SomeLanes(waitsFor(job.ForBackoff), func(Step, string) int { return few })
+	return append(backingOff, q.Census().Oldest(waitsFor(job.ForProbe, job.ForSlot), few)...)
 }
 
 // fullFES finds the full FES nodes from the heads of the lanes retrying. It looks at the active

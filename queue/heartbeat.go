@@ -84,6 +84,7 @@ type overview struct {
 	NotOnTape   *NotOnTape    `json:"not_on_tape,omitempty"`
 
 	received time.Time
+	rollCall time.Time // since when this leader has been seen to await a DM's first heartbeat
 }
 
 // Heartbeat tells the leader how this DM is. Success renews the lease of each attempt in v, as
@@ -113,6 +114,7 @@ func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) 
 	if o.Steady != nil && o.Leader != q.node {
 		q.steady.set(*o.Steady, time.Since(asked))
 	}
+	o.noteRollCall(q.overview.Load())
 	q.overview.Store(o)
 	return o.Yields, halted
 }

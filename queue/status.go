@@ -84,13 +84,6 @@ type (
 	FES = ledger.FES
 )
 
-// A Wait is a lane of waiting jobs, with its first job's reason.
-type Wait struct {
-	Tally
-	Oldest time.Time
-	Reason string
-}
-
 // NodeStatus is one DM.
 type NodeStatus struct {
 	Name, Address   string
@@ -116,12 +109,20 @@ type NodeStatus struct {
 
 // Status answers from this DM's replica and its last heartbeat, so it needs no
 // quorum.
-func (q *Queue) Status(context.Context) (Status, error) {
-	o := q.overview.Load()
-	if t := q.term.Load(); t != nil {
-		o = t.overview()
-		o.received = time.Now()
+func (q *Queue) Status(context.Context) (Status, error) { return q.status(q.latestOverview()) }
+
+// latestOverview returns the reply to the last heartbeat or, on the leader, the reply that a heartbeat would get now.
+func (q *Queue) latestOverview() *overview {
+	t := q.term.Load()
+	if t == nil {
+		return q.overview.Load()
 	}
+	o := t.overview()
+	o.received, o.rollCall = time.Now(), t.began
+	return o
+}
+
+func (q *Queue) status(o *overview) (Status, error) {
 	s := Status{Node: q.node, HSM: q.hsm, Now: q.Now(), Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
 		s.Leader, s.Jump, s.NotOnTape = o.Leader, o.Jump, o.NotOnTape
@@ -154,9 +155,11 @@ func (q *Queue) Status(context.Context) (Status, error) {
 	e := q.explainer(func() (sched.Snapshot, error) { return rows{site, active}.snapshot(q.overview.Load()), nil })
 	for _, l := range fullest {
 		if l.Wait == job.ForRecall || l.Wait == job.ForSlot {
-			s.Waits = append(s.Waits, Wait{l, l.Head.Since, e.whyUnscheduled(l.Lane, l.Head)})
+			w := e.unscheduledWait(l)
+			w.Unplaced = l.Wait == job.ForSlot && len(active) == 0 && s.Leader != "" && e.unplaceable(l)
+			s.Waits = append(s.Waits, w)
 		} else if i := slices.IndexFunc(heads, func(h LaneHead) bool { return h.Lane.Lane == l.Lane }); i >= 0 {
-			s.Waits = append(s.Waits, Wait{l, heads[i].Job.Submitted, e.why(heads[i].Job)})
+			s.Waits = append(s.Waits, heads[i].Wait(e.why(heads[i].Job)))
 		}
 	}
 	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses

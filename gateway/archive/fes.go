@@ -54,7 +54,7 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 	if f.Failed, err = v.newest(ctx, name, job.Failed); err != nil {
 		return f, err
 	}
-	st.FES = nil
+	st.FES, st.Waits = nil, nil
 	st.FullFES = slices.DeleteFunc(st.FullFES, func(full queue.FullFES) bool { return full.Name != name })
 	f.Problems = append(f.ownProblems(), Sentences(Judge(st).Problems)...)
 	err = v.findBacklog(ctx, &f)
@@ -93,7 +93,7 @@ func (v *View) findBacklog(ctx context.Context, f *FESStatus) error {
 	heads, err := v.archive.queue.LaneHeads(f.Name, func(l queue.Tally) bool { return v.rights.sees(l.User) })
 	why := v.Explainer(ctx)
 	for _, head := range heads {
-		f.Lanes = append(f.Lanes, queue.Wait{Tally: head.Lane, Oldest: head.Job.Submitted, Reason: why(head.Job)})
+		f.Lanes = append(f.Lanes, head.Wait(why(head.Job)))
 		if f.Oldest == nil || head.Job.ID < f.Oldest.ID {
 			f.Oldest = &head.Job
 		}

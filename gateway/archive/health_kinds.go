@@ -16,6 +16,7 @@ const (
 	DiskFull        ProblemKind = "disk_full"
 	DiskMissing     ProblemKind = "disk_missing"
 	BadVolume       ProblemKind = "bad_volume"
+	NoDMFits        ProblemKind = "no_dm_fits"
 	HSMFails        ProblemKind = "hsm_fails"
 	NotOnTape       ProblemKind = "not_on_tape"
 	FESFailing      ProblemKind = "fes_failing"
@@ -49,6 +50,7 @@ var problemKinds = []aboutKind{
 	{DiskFull, Critical, "get files to tape, or purge the trash"},
 	{DiskMissing, Critical, `run "gridmsd check" there`},
 	{BadVolume, Critical, `see "tapes", and keep all other copies`},
+	{NoDMFits, Warning, `see "nodes", and schedule.require in the config`},
 	{HSMFails, Warning, `run "gridmsd check" there`},
 	{NotOnTape, Warning, "check the HSM's migration policy and drives"},
 	{FESFailing, Warning, `see "status --fes"`},

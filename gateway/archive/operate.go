@@ -15,7 +15,7 @@ type (
 	Status = queue.Status
 	// NodeStatus is one DM in a Status.
 	NodeStatus = queue.NodeStatus
-	// Wait is a lane of unfinished jobs, with the reason why its first job waits.
+	// Wait is a lane of unfinished jobs, with the reason why they wait.
 	Wait = queue.Wait
 	// Term is one part of a job's priority.
 	Term = sched.Term
@@ -50,7 +50,7 @@ func (v *View) StatusAndHealth(ctx context.Context) (Status, Health, error) {
 // status returns the queue's status, without the faults of FES nodes that have left the config. The
 // ledger keeps those for good, since no success will ever follow them.
 func (a *Archive) status(ctx context.Context) (Status, error) {
-	s, err := a.queue.Status(ctx)
+	s, err := a.queue.SettledStatus(ctx)
 	configured := a.site.Load().fes
 	for i, f := range s.FES {
 		if configured[f.Name] == nil {

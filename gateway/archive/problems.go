@@ -39,6 +39,9 @@ func (f *findings) checkCluster(st Status) {
 	if !slices.ContainsFunc(st.Nodes, canWork) {
 		f.addf(NoWorkingDM, "", "no job can start: every DM is drained, down, halted or without the shared disk")
 	}
+	if i := slices.IndexFunc(st.Waits, func(w Wait) bool { return w.Unplaced }); i >= 0 {
+		f.addf(NoDMFits, "", "nothing runs, and job %d cannot start: %s", st.Waits[i].Head.ID, st.Waits[i].Reason)
+	}
 	if st.Jump != 0 {
 		f.addf(ClockJumped, "", "the cluster's time has jumped within the last hour, to %s what it was, but nothing expires early for that", DescribeSkew(st.Jump))
 	}

@@ -158,13 +158,7 @@ func (c *drain) run(ctx context.Context, s *session) error {
 // itself causes an election.
 const leaderlessLimit = 15 * time.Second
 
-// rollCallTime is how long "drain --wait" lets a new leader hear from the DMs before it reports
-// "not safe". A new leader counts each DM as down until it has heard from it.
-const rollCallTime = 2 * time.Second
-
 func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n archive.NodeStatus, err error) {
-	var leader string
-	var elected time.Time
 	for lastLed := time.Now(); ; {
 		if st, err = s.status(ctx); err != nil {
 			return st, n, err
@@ -175,12 +169,8 @@ func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n
 		}
 		n = st.Nodes[i]
 		hasSuccessor := slices.ContainsFunc(st.Nodes, func(other archive.NodeStatus) bool { return other.Voter && other.Taking && !other.Draining })
-		if st.Leader != leader {
-			leader, elected = st.Leader, time.Now()
-		}
-		safe, _ := safeToStop(st, n)
 		switch {
-		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !hasSuccessor) && (safe || time.Since(elected) > rollCallTime):
+		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !hasSuccessor):
 			return st, n, nil
 		case st.Leader != "":
 			lastLed = time.Now()

@@ -32,6 +32,19 @@ func (p *Policy) Why(s Snapshot, now time.Time, l job.Lane, w Waiting) string {
 	return "ready to start at the scheduler's next pass"
 }
 
+// Unplaceable reports whether some DMs take jobs, but none of them may run job w of lane l now. It
+// is false for a lane that a pause or a window keeps from starting.
+func (p *Policy) Unplaceable(s Snapshot, now time.Time, l job.Lane, w Waiting) bool {
+	pl := p.newPlanner(&s, now)
+	switch {
+	case len(s.Nodes) == 0 || pl.layout.barred(l) != nil:
+		return false
+	case l.Kind.Transfers():
+		return pl.place(l, w.Size, false) == ""
+	}
+	return pl.choreNode(l) == ""
+}
+
 // WhichVolume says which volume a job waits for, and which open volumes are ahead of it.
 func WhichVolume(name string, open []Volume) string {
 	const mostNamed = 3

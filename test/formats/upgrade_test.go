@@ -44,7 +44,7 @@ func TestAClusterOfTheLastReleaseIsUpgradedUnderLoad(t *testing.T) {
 
 	load := startLoad(t, old)
 	drain := func(dm *site.DM) {
-		// The answer is no until a new leader has heard from the other DMs.
+		// The release answers no until a new leader has heard from the other DMs.
 		testutil.Until(t, "it is safe to stop "+dm.Name, func() bool { return s.As("ops").On(dm).Run("drain", dm.Name, "--wait").Exit == 0 })
 	}
 	replace := func(dm *site.DM, launch func()) {

@@ -46,6 +46,7 @@ func (dm *DM) Wipe() {
 // A Node is a line of "nodes --json".
 type Node struct {
 	Name, Role, Version string
+	State               string
 	Up, Draining        bool
 	Taking              bool   `json:"taking_jobs"`
 	Digest              string `json:"config_digest"`

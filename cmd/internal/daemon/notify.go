@@ -12,6 +12,7 @@ import (
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
 	"gridms/etc"
+	"gridms/gateway/archive"
 	"gridms/queue"
 )
 
@@ -101,7 +102,7 @@ func statusLine(s queue.Status, err error) string {
 		role = "leads"
 	}
 	if self.Draining {
-		role += " and is draining"
+		role += " and is " + string(archive.ConditionOf(s, self))
 	}
 	return strings.Join(append(parts, fmt.Sprintf("%s %s, %d of %d DMs up, %d running here, %s/s",
 		s.Node, role, up, len(s.Nodes), self.Running, etc.FormatBytes(self.Rate))), "; ")
