@@ -50,40 +50,6 @@ func (m *Mover) Holds(ctx context.Context, j job.Job, repeat bool) bool {
 	return err == nil || j.DeleteSource && errors.Is(err, job.ErrNotFound)
 }
 
-// AlreadyStored reports for each member of a tree whether it needs no job, because the archive holds
-// an intact copy of its source. sources describes each request's source as it is now. Like Holds, it
-// trusts a size and an mtime only if the copy was made from this very source, when that was not fresh.
-func (m *Mover) AlreadyStored(ctx context.Context, requests []job.Request, sources []fes.Info) []bool {
-	var (
-		candidates []int
-		paths      []string
-	)
-	for i := range requests {
-		if r := &requests[i]; m.recordedAsCopyOf(r, sources[i]) {
-			candidates, paths = append(candidates, i), append(paths, r.Path)
-		}
-	}
-	stored := make([]bool, len(requests))
-	if len(candidates) > 0 {
-		for n, reliable := range m.cfg.Tape.Reliable(ctx, paths, requests[0].UntilTape) { // members share their options
-			stored[candidates[n]] = reliable
-		}
-	}
-	return stored
-}
-
-func (m *Mover) recordedAsCopyOf(r *job.Request, source fes.Info) bool {
-	if r.Replace || r.DeleteSource { // these options need the archived bytes read
-		return false
-	}
-	info, err := m.Stat(r.Path)
-	if err != nil || !info.Untouched() || info.RecordFault != nil || info.Size != source.Size || info.Record.Size != source.Size {
-		return false
-	}
-	from := info.Record.Source
-	return from.FES == r.FES && from.Path == r.FESPath && from.ModTime.Equal(source.ModTime) && !from.Fresh && attrsMatch(job.Store, info, source)
-}
-
 // stillArchived checks that the archive holds the file that j delivered or read.
 func (m *Mover) stillArchived(j *job.Job) error {
 	info, err := m.Stat(j.Path)

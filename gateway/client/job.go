@@ -63,9 +63,7 @@ type Tree struct {
 	FailedFiles int   `json:"failed_files"` // includes cancelled files
 	FailedBytes int64 `json:"failed_bytes"`
 
-	// Of DoneFiles: those that were already in place, those that had no checksum to compare with, and
-	// those whose source --delete-source did not delete.
-	SkippedFiles    int `json:"skipped_files,omitempty"`
+	// Of DoneFiles: those that had no checksum to compare with, and those whose source --delete-source did not delete.
 	UnverifiedFiles int `json:"unverified_files,omitempty"`
 	SourcesKept     int `json:"sources_kept,omitempty"`
 

@@ -55,7 +55,7 @@ func (s *session) showSet(ctx context.Context, name string) error {
 }
 
 // summarize totals the jobs of one name. The progress of a tree comes from its tree job, because
-// a file that was already in place has no job, and the job of another may have left the history.
+// the job of a file may have left the history.
 func summarize(ctx context.Context, v *archive.View, name string) (*summary, error) {
 	m := &summary{Name: name, Jobs: map[job.State]int{}, files: client.Tree{Listed: true}}
 	describe, named := describer(ctx, v), job.Filter{Name: name}

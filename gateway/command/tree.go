@@ -67,7 +67,7 @@ func publicTree(j job.Job) *client.Tree {
 	return &client.Tree{
 		Listed: t.Listed, Files: t.Files, Bytes: t.Bytes,
 		DoneFiles: t.Done, DoneBytes: t.DoneBytes, FailedFiles: t.Failed, FailedBytes: t.FailedBytes,
-		SkippedFiles: t.Skipped, UnverifiedFiles: t.Unverified, SourcesKept: t.SourcesKept, Problems: t.Problems,
+		UnverifiedFiles: t.Unverified, SourcesKept: t.SourcesKept, Problems: t.Problems,
 	}
 }
 
@@ -119,9 +119,6 @@ func treeProgress(j client.Job) string {
 // treeRemarks returns what else there is to say about the files of t that are done, or "".
 func treeRemarks(t client.Tree) string {
 	var remarks []string
-	if t.SkippedFiles > 0 {
-		remarks = append(remarks, fmt.Sprintf("%d already in place", t.SkippedFiles))
-	}
 	if t.UnverifiedFiles > 0 {
 		remarks = append(remarks, fmt.Sprintf("%d unverified, with no checksum to compare with", t.UnverifiedFiles))
 	}

@@ -76,13 +76,8 @@ func (w storeTree) checkName(rel string) error {
 	return err
 }
 
-// prepare makes the directories, and finds out which files are missing from the archive and which are stored already.
-func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error {
-	var (
-		present  []*ledger.TreeEntry
-		requests []job.Request
-		sources  []fes.Info
-	)
+// prepare makes the directories, and finds out which files are missing from the archive.
+func (w storeTree) prepare(_ context.Context, batch []ledger.TreeEntry) error {
 	for i := range batch {
 		switch e := &batch[i]; e.Kind {
 		case ledger.DirectoryEntry:
@@ -90,18 +85,10 @@ func (w storeTree) prepare(ctx context.Context, batch []ledger.TreeEntry) error 
 				return err
 			}
 		case ledger.FileEntry:
-			r := w.tree.Member(e.Path)
-			_, err := w.cfg.Disk.StatWithoutRecord(r.Path) // the member reports any other error
-			if e.Vacant = errors.Is(err, job.ErrNotFound); err == nil {
-				present, requests = append(present, e), append(requests, r)
-				mtime := e.ModTime.Time()
-				sources = append(sources, fes.Info{Size: e.Size, Mode: e.Mode, ModTime: mtime.Truncate(time.Second), ExactModTime: mtime})
-			}
+			_, err := w.cfg.Disk.StatWithoutRecord(path.Join(w.tree.Path, e.Path)) // the member reports any other error
+			e.Vacant = errors.Is(err, job.ErrNotFound)
 		case ledger.ProblemEntry:
 		}
-	}
-	for i, stored := range w.cfg.Mover.AlreadyStored(ctx, requests, sources) {
-		present[i].InPlace = stored
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gridms/dmf/hsm"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -27,25 +26,7 @@ func (m *Manager) CheckCopy(ctx context.Context, path string) CopyCheck {
 		return CopyCheck{}
 	}
 	statuses, _ := m.hsm.Statuses(ctx, []string{path}) // without an answer, the hints and the ledger decide
-	return m.checkCopy(ctx, path, statuses[path])
-}
-
-// Reliable reports for each file whether a store may rely on it unread: the HSM gives its state, and
-// CheckCopy has no doubt. With onTape, the file must also have a whole copy on tape. It recalls nothing.
-func (m *Manager) Reliable(ctx context.Context, paths []string, onTape bool) []bool {
-	if !m.HasTape() || len(paths) == 0 {
-		return slices.Repeat([]bool{!onTape}, len(paths))
-	}
-	statuses, _ := m.hsm.Statuses(ctx, paths) // a file without an answer has no state
-	reliable := make([]bool, len(paths))
-	for i, path := range paths {
-		status := statuses[path]
-		reliable[i] = status.State != "" && (!onTape || status.State.WholeOnTape()) && !m.checkCopy(ctx, path, status).Doubtful
-	}
-	return reliable
-}
-
-func (m *Manager) checkCopy(ctx context.Context, path string, status hsm.Status) CopyCheck {
+	status := statuses[path]
 	if status.State.Online() {
 		return CopyCheck{}
 	}

@@ -19,9 +19,8 @@ type Tree struct {
 	Failed      int   `json:"failed" cbor:"5,keyasint,omitempty"`
 	FailedBytes int64 `json:"failed_bytes" cbor:"6,keyasint,omitempty"`
 
-	// Of the files that are done: Skipped were in place already and needed no job, SourcesKept have
-	// a source that --delete-source could not delete, and Unverified had no checksum to compare with.
-	Skipped     int `json:"skipped,omitempty" cbor:"7,keyasint,omitempty"`
+	// Of the files that are done: SourcesKept have a source that --delete-source could not delete, and
+	// Unverified had no checksum to compare with.
 	SourcesKept int `json:"sources_kept,omitempty" cbor:"8,keyasint,omitempty"`
 	Unverified  int `json:"unverified,omitempty" cbor:"9,keyasint,omitempty"`
 
@@ -51,7 +50,6 @@ func (t *Tree) Add(u Tree, sign int) {
 	t.DoneBytes += int64(sign) * u.DoneBytes
 	t.Failed += sign * u.Failed
 	t.FailedBytes += int64(sign) * u.FailedBytes
-	t.Skipped += sign * u.Skipped
 	t.SourcesKept += sign * u.SourcesKept
 	t.Unverified += sign * u.Unverified
 	t.Directories += sign * u.Directories

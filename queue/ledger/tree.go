@@ -89,13 +89,7 @@ func (t *tx) addEntry(tree *row, e TreeEntry) bool {
 	case FileEntry:
 		progress.Files++
 		progress.Bytes += e.Size
-		// A file that was in place needs a job after all if another job on its path may undo that, or if it
-		// has changed since an earlier listing.
-		if r := tree.Member(e.Path); e.InPlace && !t.busy(r.Path) && t.lastEntry(tree.ID, e).Kind == 0 {
-			progress.Add(job.Tree{Done: 1, DoneBytes: e.Size, Skipped: 1}, +1)
-		} else {
-			e.Job = t.submitMember(tree, r, e)
-		}
+		e.Job = t.submitMember(tree, e)
 	}
 	t.insertEntry(tree.ID, e)
 	return true
@@ -103,7 +97,8 @@ func (t *tx) addEntry(tree *row, e TreeEntry) bool {
 
 // submitMember creates the job for one file. A member never joins another job, and no request joins a
 // member, so an action on the tree job touches nobody else's work.
-func (t *tx) submitMember(tree *row, r job.Request, e TreeEntry) job.ID {
+func (t *tx) submitMember(tree *row, e TreeEntry) job.ID {
+	r := tree.Member(e.Path)
 	r.Vacant, r.Entry, r.Removal = e.Vacant, e.TrashEntry, e.Removal
 	j := t.accept(r, identity(&r))
 	j.Parent, j.ListedSize, j.Boost = tree.ID, e.Size, tree.Boost

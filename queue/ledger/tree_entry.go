@@ -49,7 +49,6 @@ type TreeEntry struct {
 
 	// What the steward knows about a file that it submits. None of this is kept in the table.
 	Vacant      bool   `json:"vacant,omitempty"`       // as in job.Terms
-	InPlace     bool   `json:"in_place,omitempty"`     // an earlier request has done the file's work
 	LooksCopied bool   `json:"looks_copied,omitempty"` // a restore's destination has the file's size and mtime
 	TrashEntry  string `json:"trash_entry,omitempty"`  // the member's job.Request.Entry
 	Removal     string `json:"removal,omitempty"`      // as in job.Terms

@@ -30,7 +30,7 @@ func (m *model) reportOnTree(t *rapid.T) {
 	}
 	for range pick(t, 0, 1, 3) {
 		e := TreeEntry{Kind: pick(t, FileEntry, FileEntry, FileEntry, FileEntry, DirectoryEntry, ProblemEntry), Path: anyPath(t)[1:]}
-		e.Size, e.ModTime[0], e.InPlace = 10, pick[int64](t, 1, 1, 2), rarely(t)
+		e.Size, e.ModTime[0] = 10, pick[int64](t, 1, 1, 2)
 		e.Vacant, e.LooksCopied = was.Kind == job.Store && rarely(t), was.Kind == job.Restore && rarely(t)
 		if e.Kind == ProblemEntry {
 			e.Err = errorf(job.ErrUsage, "a link")
@@ -101,8 +101,6 @@ func (m *model) countEntry(t *rapid.T, tree job.Job, e TreeEntry) job.Tree {
 		return job.Tree{Problems: 1}
 	case e.Kind == DirectoryEntry:
 		return job.Tree{Directories: 1}
-	case e.Job == 0:
-		return job.Tree{Files: 1, Bytes: e.Size, Done: 1, DoneBytes: e.Size, Skipped: 1}
 	}
 	count, j := job.Tree{Files: 1, Bytes: e.Size}, m.job(e.Job)
 	switch {

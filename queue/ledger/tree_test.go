@@ -203,15 +203,6 @@ func TestAMemberIsSharedWithNoOtherRequest(t *testing.T) {
 	b.expect(later, "queued/turn")
 }
 
-func TestAFileInPlaceGetsAJobIfAnotherJobWantsItsPath(t *testing.T) {
-	b := newBench(t)
-	b.submit(remove("/t/doomed"))
-	tree := b.submit(storeTree())
-	b.endPass(tree, TreeEntry{Kind: FileEntry, Path: "doomed", InPlace: true}, TreeEntry{Kind: FileEntry, Path: "safe", InPlace: true})
-	testutil.Equal(t, "the progress", b.job(tree).Tree, job.Tree{Files: 2, Done: 1, Skipped: 1, Listed: true, Pass: 1})
-	b.expect(tree+1, "queued/turn")
-}
-
 func TestActionsOnALargeTreeReachEveryMember(t *testing.T) {
 	const files = Chunk + 2
 	b := newBench(t)

@@ -58,31 +58,6 @@ func TestARepeatOfAnUnfinishedTreeCoversWhatHasChangedSince(t *testing.T) {
 	s.Archive("lofar/obs/late").Want([]byte("late"))
 }
 
-func TestARepeatedStoreSkipsOnlyTheFilesThatItsRecordsVouchFor(t *testing.T) {
-	s, lofar := site.StartParallel(t, site.Options{})
-	source := s.Pool.File("obs")
-	for _, name := range []string{"same", "offline", "damaged", "rewritten"} {
-		s.Pool.File("obs/" + name).Write([]byte("content"))
-	}
-	testutil.Must(t, os.WriteFile(s.Pool.File("obs/fresh").Path, []byte("content"), 0o644))
-	lofar.Run("store", "-r", source, "obs").Want(0)
-	s.Tape.Offline(s.Archive("lofar/obs/offline"))
-	damaged := s.Archive("lofar/obs/damaged")
-	site.Overwrite(t, damaged.Path, 0, []byte("rot"))
-	lofar.Run("verify", damaged).Want(4)
-	rewritten := s.Pool.File("obs/rewritten").Write([]byte("CONTENT"))
-	testutil.Must(t, os.Chtimes(rewritten.Path, time.Time{}, time.Now().Add(-2*time.Hour)))
-
-	lofar.Run("store", "-r", "--name", "again", source, "obs").Want(5, rewritten.Path)
-	testutil.Equal(t, "the jobs: the tree, and damaged, rewritten and fresh", len(lofar.Jobs("--name", "again")), 4)
-	damaged.Want([]byte("content"))
-	testutil.Equal(t, "the recalls", len(s.Tape.Events(dmsim.Recalled)), 0)
-
-	testutil.Must(t, os.Remove(rewritten.Path))
-	lofar.Run("store", "-r", "--until", "tape", source, "obs").Want(0)
-	testutil.Equal(t, "the state of a file that was stored without --until", s.Tape.State(s.Archive("lofar/obs/same")), "DUL")
-}
-
 func TestARepeatedRestoreRecallsOnlyTheFilesWhoseCopiesDiffer(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{})
 	source, back := s.Pool.File("obs"), s.Pool.File("back")
