@@ -274,7 +274,7 @@ func (a *attempt) findRestoredOffline(ctx context.Context, dest *remote) (job.Re
 	defer f.Close()
 	old, err := dest.stat(ctx)
 	// Adler-32 alone collides too easily to stand in for the bytes.
-	if err != nil || !f.Untouched() || f.Record.CRC32C == nil || old.Size != f.Size || !sameModTime(f.ModTime, old.ExactModTime) {
+	if err != nil || !f.Untouched() || f.Record.CRC32C == nil || old.Size != f.Size || !SameModTime(f.ModTime, old.ExactModTime) {
 		return job.Result{}, tape.ErrOffline
 	}
 	hasher := a.hasher(f.Record)

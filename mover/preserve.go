@@ -11,15 +11,15 @@ import (
 
 // This file keeps modes and mtimes, for the jobs that have Request.Preserve.
 
-// sameModTime reports whether a and b can be the same mtime. SFTP and some file systems drop the
+// SameModTime reports whether a and b can be the same mtime. SFTP and some file systems drop the
 // fraction of a second, so a time in whole seconds equals every time within that second.
-func sameModTime(a, b time.Time) bool {
+func SameModTime(a, b time.Time) bool {
 	return a.Equal(b) || a.Unix() == b.Unix() && (a.Nanosecond() == 0 || b.Nanosecond() == 0)
 }
 
 // attrsMatch reports whether the destination of a job of the given kind has the mode and mtime of its source.
 func attrsMatch(kind job.Kind, archived disk.Info, onFES fes.Info) bool {
-	if !sameModTime(archived.ModTime, onFES.ExactModTime) {
+	if !SameModTime(archived.ModTime, onFES.ExactModTime) {
 		return false
 	}
 	if kind == job.Store {
@@ -41,7 +41,7 @@ func (m *Mover) attrsHold(ctx context.Context, j *job.Job, r *remote) bool {
 // mendStored gives f, whose bytes equal those of the source, the source's mode and mtime.
 func mendStored(f *disk.File, source fes.Info) error {
 	mtime := source.ExactModTime
-	if sameModTime(f.ModTime, mtime) {
+	if SameModTime(f.ModTime, mtime) {
 		mtime = f.ModTime
 	}
 	return f.SetAttrs(disk.PreservedMode(source.Mode), mtime)

@@ -83,7 +83,7 @@ func whyTreeWaits(j *job.Job) string {
 	case job.ForRoom:
 		return "the listing waits for room in the queue (max_queued); so far " + progress
 	case job.ForDirectories:
-		return "the directories are being finished; " + progress
+		return "the directories are being finished and checked; " + progress
 	default:
 		return "each file has a job; " + progress
 	}

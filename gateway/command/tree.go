@@ -164,6 +164,9 @@ func (s *session) treeOutcome(ctx context.Context, j job.Job) {
 	if j.State == job.Done && j.Kind == job.Store && j.Tree.Files == 0 {
 		s.warnf("WARNING: job %d stored 0 files, because %s:%s holds none. If you expected files, check that its file system is mounted", j.ID, j.FES, j.FESPath)
 	}
+	if j.State == job.Done && j.Kind == job.Restore && j.Tree.Files == 0 {
+		s.warnf("WARNING: job %d restored 0 files, because %s holds none", j.ID, j.Path)
+	}
 }
 
 // listFailures prints a line for each failure in tree. If tree was cancelled, it leaves out the files that

@@ -129,7 +129,7 @@ func (r *pass) report(ctx context.Context, c ledger.TreeReport) error {
 	return nil
 }
 
-// finishDirectories finishes each directory that was listed, deepest first. It returns the job's note.
+// finishDirectories finishes each directory that was listed, deepest first, and concludes. It returns the job's note.
 func (r *pass) finishDirectories(ctx context.Context) (note string, _ error) {
 	if err := r.step("tree.finish"); err != nil {
 		return "", err
@@ -140,7 +140,7 @@ func (r *pass) finishDirectories(ctx context.Context) (note string, _ error) {
 			return "", err
 		}
 		if len(page) == 0 {
-			return r.work.note(), nil
+			return r.conclude(ctx)
 		}
 		for _, last = range page {
 			if err := ctx.Err(); err != nil {
@@ -158,6 +158,25 @@ func (r *pass) finishDirectories(ctx context.Context) (note string, _ error) {
 			}
 		}
 	}
+}
+
+// conclude takes the last step of the work, and reports its problems a chunk at a time. It returns the job's note.
+func (r *pass) conclude(ctx context.Context) (note string, err error) {
+	var problems []ledger.TreeEntry
+	flush := func() error {
+		defer func() { problems = nil }()
+		return r.report(ctx, ledger.TreeReport{Entries: problems})
+	}
+	note, err = r.work.conclude(ctx, func(e ledger.TreeEntry) error {
+		if problems = append(problems, e); len(problems) < queue.Chunk {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil && len(problems) > 0 {
+		err = flush()
+	}
+	return note, err
 }
 
 // isFinal reports whether err is an error that another try would not mend.

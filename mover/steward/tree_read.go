@@ -2,7 +2,6 @@ package steward
 
 import (
 	"context"
-
 	"path"
 	"slices"
 
@@ -30,7 +29,13 @@ func (readTree) prepare(context.Context, []ledger.TreeEntry) error { return nil 
 
 func (readTree) finish(context.Context, ledger.TreeEntry) error { return nil }
 
-func (readTree) note() string { return "" }
+// conclude fails a tree that holds no file, because success would vouch for a data set that is not there.
+func (w readTree) conclude(_ context.Context, fail func(ledger.TreeEntry) error) (string, error) {
+	if progress := w.tree.Tree; progress.Files+progress.Problems > 0 {
+		return "", nil
+	}
+	return "", fail(problem("", job.Errorf(job.ErrNotFound, "%s holds no file", w.tree.Path)))
+}
 
 // restoreTree is the work of `restore -r`.
 type restoreTree struct {
@@ -137,4 +142,6 @@ func (w restoreTree) finish(ctx context.Context, dir ledger.TreeEntry) error {
 
 func (w restoreTree) dest(e *ledger.TreeEntry) string { return path.Join(w.tree.FESPath, e.Path) }
 
-func (restoreTree) note() string { return "" }
+func (restoreTree) conclude(context.Context, func(ledger.TreeEntry) error) (string, error) {
+	return "", nil
+}

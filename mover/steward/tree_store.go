@@ -6,6 +6,7 @@ import (
 	"path"
 	"time"
 
+	"gridms/mover"
 	"gridms/mover/fes"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
@@ -127,4 +128,45 @@ func (w storeTree) finish(_ context.Context, dir ledger.TreeEntry) error {
 	return w.cfg.Disk.SetDirAttrs(dest, finalMode(w.tree, dir), dir.ModTime.Time())
 }
 
-func (storeTree) note() string { return "" }
+// conclude lists the source again, and fails each name that is new or has changed. The first listing may
+// be days old by now, and whoever gets exit 0 will delete the whole directory.
+func (w storeTree) conclude(ctx context.Context, fail func(ledger.TreeEntry) error) (string, error) {
+	if progress := w.tree.Tree; progress.Failed+progress.Problems > 0 {
+		return "", nil // the job fails anyway
+	}
+	err := w.list(ctx, func(e ledger.TreeEntry) error {
+		if e.Kind == ledger.ProblemEntry {
+			return fail(e)
+		}
+		err := w.checkStored(e)
+		if isFinal(err) {
+			return fail(problem(e.Path, err))
+		}
+		return err
+	})
+	if errors.Is(err, job.ErrNotFound) {
+		return "", nil // as for a single file, a source that has gone leaves nothing to store
+	}
+	return "", err
+}
+
+// checkStored gives job.ErrConflict unless the tree job has stored the name now, with its present size and mtime.
+func (w storeTree) checkStored(now ledger.TreeEntry) error {
+	var listed ledger.TreeEntry
+	if err := w.cfg.Queue.Read(func(v *ledger.View) { listed = v.LastEntry(w.tree.ID, now) }); err != nil {
+		return err
+	}
+	source := w.tree.FES + ":" + path.Join(w.tree.FESPath, now.Path)
+	switch {
+	case listed.Kind != now.Kind:
+		return job.Errorf(job.ErrConflict, "%s has appeared since the listing, and is not stored; repeat the command", source)
+	case now.Kind == ledger.DirectoryEntry, now.Size == listed.Size && now.ModTime == listed.ModTime:
+		return nil
+	}
+	// The file may have changed before it was copied. The copy then has the new size and mtime.
+	copied, err := w.cfg.Disk.StatWithoutRecord(path.Join(w.tree.Path, now.Path))
+	if err == nil && (copied.Size != now.Size || !mover.SameModTime(copied.ModTime, now.ModTime.Time())) {
+		return job.Errorf(job.ErrConflict, "%s has changed since it was copied", source)
+	}
+	return err
+}

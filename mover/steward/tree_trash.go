@@ -122,7 +122,9 @@ func (w *removeTree) keep(dir string, listed ledger.TreeEntry) error {
 	return job.Errorf(job.ErrConflict, "%s was kept, since something was put into it after it was listed", dir)
 }
 
-func (*removeTree) note() string { return "" }
+func (*removeTree) conclude(context.Context, func(ledger.TreeEntry) error) (string, error) {
+	return "", nil
+}
 
 // undeleteTree is the work of "undelete -r".
 type undeleteTree struct {
@@ -144,7 +146,7 @@ func (w *undeleteTree) list(ctx context.Context, found func(ledger.TreeEntry) er
 	if err := w.choose(ctx); err != nil {
 		return err
 	}
-	// The top directory is listed even if nothing is left to undo, so that finish runs and note can count.
+	// The top directory is listed even if nothing is left to undo, so that finish runs and conclude can count.
 	if err := found(ledger.TreeEntry{Kind: ledger.DirectoryEntry}); err != nil {
 		return err
 	}
@@ -175,9 +177,9 @@ func (w *undeleteTree) finish(ctx context.Context, dir ledger.TreeEntry) error {
 	return w.plan.FinishDirectory(ctx, path.Join(w.tree.Path, dir.Path))
 }
 
-func (w *undeleteTree) note() string {
+func (w *undeleteTree) conclude(context.Context, func(ledger.TreeEntry) error) (string, error) {
 	if w.plan == nil || w.plan.Left() == 0 {
-		return ""
+		return "", nil
 	}
-	return fmt.Sprintf("files of other removals left in the trash: %d; trash lists them, and --since includes them", w.plan.Left())
+	return fmt.Sprintf("files of other removals left in the trash: %d; trash lists them, and --since includes them", w.plan.Left()), nil
 }

@@ -25,8 +25,9 @@ type treeWork interface {
 	// any other error, all directories are finished again later.
 	finish(ctx context.Context, dir ledger.TreeEntry) error
 
-	// note is called after the last finish. It returns what a user should know even if the job succeeds, or "".
-	note() string
+	// conclude is called after the last finish. It passes to fail each problem that only shows now, and stops
+	// at fail's first error. It returns what a user should know even if the job succeeds, or "".
+	conclude(ctx context.Context, fail func(ledger.TreeEntry) error) (note string, _ error)
 }
 
 // treeWork returns the work of a tree job.

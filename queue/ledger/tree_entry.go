@@ -115,21 +115,21 @@ func (v *View) TreeDirectories(tree job.ID, after TreeEntry, n int) []TreeEntry 
 	return v.entries("WHERE tree = ? AND kind = ? AND path < ?"+order, int64(tree), int(DirectoryEntry), after.Path, n)
 }
 
-// lastEntry returns the newest of a tree job's entries with e's kind and path, or the zero value.
-func (v *View) lastEntry(tree job.ID, e TreeEntry) TreeEntry {
+// LastEntry returns the newest of a tree job's entries with e's kind and path, or the zero value.
+func (v *View) LastEntry(tree job.ID, e TreeEntry) TreeEntry {
 	return first(v.entries("WHERE tree = ? AND kind = ? AND path = ? ORDER BY job DESC LIMIT 1", int64(tree), int(e.Kind), e.Path))
 }
 
 // TreeHasFile reports whether a tree job has listed a file at rel, a path below the tree's top directory.
 func (v *View) TreeHasFile(tree job.ID, rel string) bool {
-	return v.lastEntry(tree, TreeEntry{Kind: FileEntry, Path: rel}).Kind == FileEntry
+	return v.LastEntry(tree, TreeEntry{Kind: FileEntry, Path: rel}).Kind == FileEntry
 }
 
 // IsNewEntry reports whether a tree job has yet to handle e. That is so if no listing has found the
 // name, or if the file has changed and its member is too far along to notice. IsNewEntry serves a job
 // that lists again, after a failover or a retry. It does not prove that a file's copy is still in place.
 func (v *View) IsNewEntry(tree job.ID, e TreeEntry) bool {
-	old := v.lastEntry(tree, e)
+	old := v.LastEntry(tree, e)
 	switch {
 	case old.Kind == 0:
 		return true

@@ -42,6 +42,6 @@ func (v *View) TreeHasListed(tree *job.Job, p string) bool {
 
 // ListedModTime returns the mtime with which a tree job has listed the directory at rel, or false if it has not.
 func (v *View) ListedModTime(tree job.ID, rel string) (time.Time, bool) {
-	e := v.lastEntry(tree, TreeEntry{Kind: DirectoryEntry, Path: rel})
+	e := v.LastEntry(tree, TreeEntry{Kind: DirectoryEntry, Path: rel})
 	return e.ModTime.Time(), e.Kind == DirectoryEntry
 }
