@@ -75,7 +75,6 @@ var goodLists = []struct {
 	{"one column with a header", job.Stage, "Files of run 7\nPath\n/x/a b\n", "/x/a b"},
 	{"from a spreadsheet", job.Verify, "sep=,\npath,\n/x/a,\n", "/x/a"},
 	{"from a data frame", job.Verify, "path,size\n/x/a,5.0\n/x/b,\n", "/x/a size 5 | /x/b"},
-	{"a path that locate could not describe", job.Remove, `{"asked":"b","error":{"code":"failed"}}` + "\n" + `{"asked":"a","path":"/x/a"}`, "/x/a"},
 	{"a catalogue", Record, "my file,1,5\n/x/b,2,0\n", "my file sum 00000001 size 5 | /x/b sum 00000002 size 0"},
 	{"sums to verify", job.Verify, "/x/a\t1\t5\n/x/b\n", "/x/a sum 00000001 size 5 | /x/b"},
 }
@@ -127,6 +126,7 @@ func TestBadOrAmbiguousLinesAreNamed(t *testing.T) {
 		{job.Remove, "/x/a\n/p/a,/x/a\n", "line 2: it may be one path or several cells"},
 		{job.Remove, "/x/a\t/x/b\n", "line 1: cell 2"},
 		{job.Remove, `{"path":"/x/a"}` + "\n" + `{"error":{"code":"unavailable"}}`, "line 2: it is an error message"},
+		{job.Remove, `{"asked":"b","error":{"code":"failed"}}` + "\n" + `{"asked":"a","path":"/x/a"}`, "line 1: it is an error message"},
 		{job.Remove, "DUL 5 - /x/a\n/x/b\n", "line 2: the list began as the output of locate"},
 		{job.Restore, "DUL 5 - /x/a\n", "no paths on a FES node"},
 		{job.Remove, "a\npath\nb\n", `line 2: "path" may be a file or a header`},

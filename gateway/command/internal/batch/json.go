@@ -23,8 +23,8 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 		return r, errors.New("it is not a JSON object")
 	}
 	var (
-		have          []column
-		asked, failed bool
+		have   []column
+		failed bool
 	)
 	for d.More() {
 		key, _ := d.Token() // cannot fail: Unmarshal checked the syntax above
@@ -36,7 +36,7 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 		if err := d.Decode(&value); err != nil {
 			return r, err
 		}
-		asked, failed = asked || name == "asked", failed || name == "error" && value != nil
+		failed = failed || name == "error" && value != nil
 		c := have[len(have)-1]
 		cell, isText := value.(string)
 		number, isNumber := value.(json.Number)
@@ -54,11 +54,8 @@ func readJSON(text string, kind job.Kind) (r row, err error) {
 			r[c] = bytejson.Unescape(cell)
 		}
 	}
-	switch {
-	case failed && r[source] == "" && asked:
-		return r, errNoFile // locate could not describe a path, and has said so on stderr and in its exit code
-	case failed && len(have) == 1:
-		return r, errors.New("it is an error message, so the command that printed the list did not finish")
+	if failed && r[source] == "" { // a failed job names its file, and may be submitted again
+		return r, errors.New("it is an error message, so the command that printed the list has failed")
 	}
 	return r, nil
 }
