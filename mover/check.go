@@ -244,7 +244,7 @@ func (a *attempt) unlessReleased(ctx context.Context, f *disk.File, verdict erro
 		return verdict
 	}
 	defer a.meter.during(elsewhere)()
-	if err := a.cfg.Tape.CheckOnline(ctx, a.job.Path)[0]; err != nil {
+	if err := a.cfg.Tape.CheckAfterReading(ctx, a.job.Path); err != nil {
 		return err
 	}
 	return verdict

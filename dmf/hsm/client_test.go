@@ -95,6 +95,41 @@ func TestAPrefetchedStateServesOnceAndForASecond(t *testing.T) {
 	})
 }
 
+// hanging answers no state query until mended is closed.
+type hanging struct {
+	hsmtest.Fake
+	mended chan struct{}
+}
+
+func (h *hanging) States(ctx context.Context, paths []string) (map[string]hsm.Status, error) {
+	select {
+	case <-h.mended:
+		return h.Fake.States(ctx, paths)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func TestOnlyTheFirstTransferWaitsForAnHSMThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		driver, path := &hanging{mended: make(chan struct{})}, createFiles(t, 1)[0]
+		c := hsm.New(driver, hsm.DefaultConfig(), slog.New(slog.DiscardHandler))
+		for _, want := range []time.Duration{30 * time.Second, 0, 0} {
+			began := time.Now()
+			_, err := c.StateForReading(t.Context(), path, func() []string { return nil })
+			if waited := time.Since(began); err == nil || waited != want {
+				t.Fatalf("got %v after %v, want an error after %v", err, waited, want)
+			}
+			time.Sleep(time.Minute)
+		}
+		close(driver.mended)
+		c.Probe(t.Context(), path)
+		if got, err := c.StateForTransfer(t.Context(), path); got.State != hsm.DiskOnly {
+			t.Fatalf("after the outage: got %v, %v", got, err)
+		}
+	})
+}
+
 type panicking struct{ hsmtest.Fake }
 
 func (*panicking) States(context.Context, []string) (map[string]hsm.Status, error) {

@@ -22,7 +22,7 @@ const (
 	prefetchLife = time.Second
 	// maxCostlyPrefetch bounds the upcoming files that StateForReading queries if Traits.StatePerFile is set.
 	maxCostlyPrefetch = 16
-	// minReadTimeout is the least time that StateForReading gives the HSM.
+	// minReadTimeout is the least time that a transfer gives the HSM.
 	minReadTimeout = 10 * time.Second
 )
 
@@ -79,19 +79,16 @@ func (c *Client) PollAttributes(ctx context.Context, paths []string) (map[string
 
 // prefetched is what StateForReading last learned.
 type prefetched struct {
-	lock    slots // a mutex whose wait can be cancelled
-	asked   time.Time
-	states  map[string]Status
-	timeout error // the HSM did not answer in time
+	lock   slots // a mutex whose wait can be cancelled
+	asked  time.Time
+	states map[string]Status
 }
 
 // StateForReading returns the status of a file that a transfer is about to read. It
 // asks about the upcoming files in the same call, so that a stream of small
 // transfers does not cost a call each. An answer that the file is online may
 // therefore be a second old; every other answer is fresh.
-//
-// After a query has timed out, StateForReading fails at once for the length of another timeout.
-// Otherwise each transfer would wait out the timeout in turn, holding a slot that a store could use.
+// Like StateForTransfer, it does not wait for an HSM that is failing.
 func (c *Client) StateForReading(ctx context.Context, path string, upcoming func() []string) (Status, error) {
 	if !c.traits.HasTape {
 		return c.driver.State(ctx, path)
@@ -107,26 +104,38 @@ func (c *Client) StateForReading(ctx context.Context, path string, upcoming func
 		delete(p.states, path) // a second attempt must ask afresh
 		return status, nil
 	}
-	timeout := max(3*c.cfg.Poll.D(), minReadTimeout)
-	if p.timeout != nil && time.Since(p.asked) < timeout {
-		return Status{}, p.timeout
-	}
-
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	p.asked, p.timeout = time.Now(), nil
+	p.asked = time.Now()
 	others := upcoming()
 	if c.traits.StatePerFile {
 		others = others[:min(len(others), maxCostlyPrefetch)]
 	}
 	var err error
-	p.states, err = c.Statuses(limited, append(slices.Clip(others), path))
-	if err != nil && len(p.states) == 0 && ctx.Err() == nil && limited.Err() != nil {
-		p.asked, p.timeout = time.Now(), err
-	}
+	p.states, err = c.statusesInTime(ctx, append(slices.Clip(others), path))
 	status := p.states[path]
 	delete(p.states, path)
 	return status, err
+}
+
+// StateForTransfer returns the fresh status of a file, for a transfer, which holds a slot that a plain store could
+// use. So it gives the HSM little time, and fails at once from then until another query, such as Probe, has worked.
+func (c *Client) StateForTransfer(ctx context.Context, path string) (Status, error) {
+	statuses, err := c.statusesInTime(ctx, []string{path})
+	return statuses[path], err
+}
+
+func (c *Client) statusesInTime(ctx context.Context, paths []string) (map[string]Status, error) {
+	cmd := c.stateCommand
+	if _, err := cmd.health.trouble(); err != nil {
+		return nil, err
+	}
+	began, timeout := time.Now(), max(3*c.cfg.Poll.D(), minReadTimeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	statuses, err := c.Statuses(limited, paths)
+	if err != nil && len(statuses) == 0 && ctx.Err() == nil && limited.Err() != nil {
+		cmd.health.failed(began, fmt.Errorf("%s hangs: no reply within %s about %s", cmd.name, etc.FormatDuration(timeout), some(paths)))
+	}
+	return statuses, err
 }
 
 // askStates answers one batch of the states batcher.

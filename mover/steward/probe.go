@@ -35,6 +35,9 @@ func (s *Steward) probeStores(ctx context.Context, node string, jobs []job.Job) 
 	for i := 0; i < len(jobs) && ok && (i < minProbe || time.Since(began) < probeTime); i++ {
 		f, err := s.probeStore(&jobs[i], func() (int64, error) { return sources.size(ctx, jobs[i:]) })
 		f.Err, f.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
+		if err == nil {
+			f.Err = job.AsError(s.needHSM(&jobs[i], f.Size)) // the other stores go on without a pause
+		}
 		findings = append(findings, f)
 		ok = !f.Unreachable && !errors.Is(err, job.ErrUnavailable)
 		if f.Unreachable {
@@ -74,6 +77,18 @@ func (s *Steward) probeStore(j *job.Job, sourceSize func() (int64, error)) (ledg
 		f.Size, err = old.Size, nil // the attempt will see whether this is a repeat
 	}
 	return f, err
+}
+
+// needHSM gives job.ErrUnavailable if the HSM is down and the store j, whose source has this size, must be compared
+// with an archived file. The job then waits without a slot, since its attempt could only fail.
+func (s *Steward) needHSM(j *job.Job, size int64) error {
+	if s.cfg.Tape.Down() == nil || size == 0 {
+		return nil
+	}
+	if old, err := s.cfg.Mover.Stat(j.Path); err != nil || old.Size != size || old.Damaged() {
+		return nil
+	}
+	return job.Errorf(job.ErrUnavailable, `%s exists, and cannot be compared while the HSM does not answer; see "status"`, j.Path)
 }
 
 // probeReads learns the size of each archived file, and whether it is on disk.

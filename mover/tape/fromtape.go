@@ -12,11 +12,11 @@ import (
 // CheckReleasable returns nil if a file is both on disk and on tape, and is not pinned. It returns
 // ErrOffline if the file is not on disk, and job.ErrImpossible if the disk copy must stay.
 func (m *Manager) CheckReleasable(ctx context.Context, path string) error {
-	statuses, trouble := m.hsm.Statuses(ctx, []string{path})
-	if err := m.readable(path, statuses[path], trouble); err != nil {
+	status, trouble := m.hsm.StateForTransfer(ctx, path)
+	if err := m.readable(path, status, trouble); err != nil {
 		return err
 	}
-	if state := statuses[path].State; state != hsm.DiskAndTape {
+	if state := status.State; state != hsm.DiskAndTape {
 		return job.Errorf(job.ErrImpossible, "%s has no tape copy to verify; its state is %s", path, state)
 	}
 	var pinned bool

@@ -31,7 +31,7 @@ func NotOnDisk(err error) bool {
 // the file can be read at once, ErrOffline, or why the HSM cannot say.
 //
 // A file that was released while it was read may have given any bytes. So a caller that trusts
-// or condemns a file by its bytes must call CheckOnline after reading them.
+// or condemns a file by its bytes must call CheckAfterReading.
 func (m *Manager) CheckOnline(ctx context.Context, paths ...string) []error {
 	statuses, trouble := m.hsm.Statuses(ctx, paths)
 	errs := make([]error, len(paths))
@@ -45,6 +45,12 @@ func (m *Manager) CheckOnline(ctx context.Context, paths ...string) []error {
 // share one query to the HSM, so an answer that the file is online may be a second old.
 func (m *Manager) CheckBeforeReading(ctx context.Context, path string) error {
 	status, trouble := m.hsm.StateForReading(ctx, path, m.upcomingReads)
+	return m.readable(path, status, trouble)
+}
+
+// CheckAfterReading is like CheckOnline, for a transfer that has read the file.
+func (m *Manager) CheckAfterReading(ctx context.Context, path string) error {
+	status, trouble := m.hsm.StateForTransfer(ctx, path)
 	return m.readable(path, status, trouble)
 }
 
