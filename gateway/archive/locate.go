@@ -66,7 +66,7 @@ type LocateOptions struct {
 	Strict bool
 
 	// OnUnfinished must be set if Strict is. It gets a message when a job is found that may yet add, replace
-	// or remove a file of the listing. It is not called for every such job.
+	// or remove a file of the listing, or that checks its tape copy. It is not called for every such job.
 	OnUnfinished func(message string)
 }
 

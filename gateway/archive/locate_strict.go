@@ -10,7 +10,8 @@ import (
 
 // This file holds the checks that LocateOptions.Strict adds to a listing.
 
-// reportUnfinished calls OnUnfinished if a job may yet change the files that one of queries stands for.
+// reportUnfinished calls OnUnfinished if a job may yet change the files that one of queries stands for,
+// or checks their tape copies.
 func (l *locator) reportUnfinished(r rights, queries []Query) error {
 	if !l.Strict || len(queries) == 0 {
 		return nil
@@ -29,7 +30,11 @@ func (l *locator) reportUnfinished(r rights, queries []Query) error {
 	if r.sees(j.User) {
 		which = "job " + j.ID.String()
 	}
-	l.OnUnfinished(p + " may still change: " + which + " (" + string(j.Kind) + ") is unfinished")
+	if j.FromTape {
+		l.OnUnfinished(p + " is not known to be good on tape: " + which + " (verify --from-tape) is unfinished")
+	} else {
+		l.OnUnfinished(p + " may still change: " + which + " (" + string(j.Kind) + ") is unfinished")
+	}
 	return nil
 }
 

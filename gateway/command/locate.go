@@ -22,7 +22,7 @@ type locate struct {
 	Volume    string   `placeholder:"V" help:"Only files on this tape volume."`
 	Summary   bool     `help:"Print only the totals."`
 	CSV       bool     `name:"csv" help:"Print CSV with a header."`
-	Expect    *string  `enum:"tape" placeholder:"tape" help:"Exit 10 if a file that is not empty lacks a tape copy or a store is unfinished, and 4 if a file is damaged or differs from the list. The filters do not change this."`
+	Expect    *string  `enum:"tape" placeholder:"tape" help:"Exit 10 if a file that is not empty lacks a tape copy or a store or tape check is unfinished, and 4 if a file is damaged or differs from the list. The filters do not change this."`
 }
 
 // listingBuffer is the bytes of a listing that are sent at once. Each write costs a packet of the SSH connection.

@@ -11,6 +11,13 @@ import "gridms/queue/job"
 // releasesDiskCopy reports whether j found its file on disk, and has won the right to release it.
 func releasesDiskCopy(j *job.Job) bool { return j.FromTape && j.Committed }
 
+// checksTape reports whether j is a check of a tape copy that is under way. The scrub queues
+// its jobs weeks ahead, so one of them counts only once its work has begun.
+func checksTape(j *job.Job) bool {
+	begun := j.Attempts > 0 || j.State == job.Recalling || j.Recalled > 0
+	return j.FromTape && !j.Settled() && (begun || !j.Scrub)
+}
+
 // holdsSpare reports whether j has ended, and the sweep has yet to deal with its spare copy.
 func holdsSpare(j *job.Job) bool {
 	return j.FromTape && j.State.Finished() && (j.Active || !j.Settled())
