@@ -166,3 +166,23 @@ func TestAStoreLeavesAUsersTopDirectoryAsItIs(t *testing.T) {
 	lofar.Run("store", "-r", source, top).Want(0)
 	testutil.Equal(t, "the mode", testutil.Value(os.Stat(top.Path)).Mode().Perm(), 0o750)
 }
+
+func TestANewLeaderDeletesTheRestOfTheSources(t *testing.T) {
+	testutil.Slow(t)
+	const files = 60
+	s, leader, followers := site.StartCluster(t, site.Options{Plain: true, Config: "cluster.lease = '3s'"})
+	source, archived := s.Pool.File("obs"), s.Archive("lofar/obs")
+	names := plant(t, source, files)
+	want := snapshotTree(t, source)
+	leader.Arm("store.delete-aside", site.Pause)
+	call := s.Gridms("lofar", append([]*site.DM{leader}, followers...), "store", "-r", "--json", "--delete-source", source, archived)
+	leader.Reach("store.delete-aside") // one source has its temporary name
+	leader.Kill()
+
+	wantWhole(t, call.Wait(), files)
+	for _, name := range names {
+		s.Pool.File("obs/" + name).WantAbsent()
+	}
+	testutil.Equal(t, "the temporary files", len(s.Temporaries()), 0)
+	wantSame(t, archived, want)
+}
