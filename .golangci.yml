@@ -202,7 +202,7 @@ linters:
           deny: *upward
         etc:
           list-mode: lax
-          files: ["**/etc/*.go", "!$test"]
+          files: ["**/etc/*.go", "**/etc/accounts/*.go", "!$test"]
           deny: *upward
 
         no-ledger:

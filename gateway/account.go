@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/user"
 	"slices"
 	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"gridms/etc/accounts"
 	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
@@ -38,8 +38,8 @@ func account(conn net.Conn) (identity, error) {
 	}
 	uid := strconv.FormatUint(uint64(cred.Uid), 10)
 	who := identity{user: "uid" + uid, gids: append(gids, cred.Gid), local: true, admin: cred.Uid == 0 || int(cred.Uid) == os.Geteuid()}
-	if u, err := user.LookupId(uid); err == nil {
-		who.user = u.Username
+	if u, err := accounts.LookupUser(uid); err == nil {
+		who.user = u.Name
 	}
 	return who, nil
 }
@@ -62,11 +62,13 @@ func peerGroups(fd uintptr) []uint32 {
 
 // ViewerGID looks up the system group whose members are viewers on the local socket.
 func (c Config) ViewerGID() (uint32, error) {
-	number := cmp.Or(c.ViewerGroup, strconv.Itoa(os.Getegid()))
-	if group, err := user.LookupGroup(c.ViewerGroup); err == nil {
-		number = group.Gid
+	if c.ViewerGroup == "" {
+		return uint32(os.Getegid()), nil
 	}
-	gid, err := strconv.ParseUint(number, 10, 32)
+	if group, err := accounts.LookupGroup(c.ViewerGroup); err == nil {
+		return uint32(group.GID), nil
+	}
+	gid, err := strconv.ParseUint(c.ViewerGroup, 10, 32) // a group need not have a name
 	if err != nil {
 		return 0, fmt.Errorf("gateway.viewer_group: this DM knows no group %q; create it, or name another", c.ViewerGroup)
 	}

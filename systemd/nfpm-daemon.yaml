@@ -34,10 +34,6 @@ scripts:
   preremove: systemd/scripts/before-remove
   postremove: systemd/scripts/after-remove
 
-overrides:
-  deb:
-    depends: [gridms-client, systemd, "libc6 (>= ${GLIBC})"]
-  rpm:
-    depends: [gridms-client, systemd, "glibc >= ${GLIBC}"]
+depends: [gridms-client, systemd]
 rpm:
   buildhost: localhost

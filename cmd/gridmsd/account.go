@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
 	"strconv"
 	"syscall"
 
 	"gridms/cmd/internal/daemon"
+	"gridms/etc/accounts"
 )
 
 // An account is a system account with its groups. gids[0] is its primary group.
@@ -20,29 +20,24 @@ type account struct {
 
 // lookUpAccount finds an account by name or uid, and adds the given groups to those that it already has.
 func lookUpAccount(name string, groups ...string) (account, error) {
-	u, err := user.Lookup(name)
-	if err != nil {
-		if u, _ = user.LookupId(name); u == nil {
-			return account{}, fmt.Errorf("there is no account %q on this machine", name)
-		}
+	u, err := accounts.LookupUser(name)
+	if errors.Is(err, accounts.ErrUnknown) {
+		return account{}, fmt.Errorf("there is no account %q on this machine", name)
+	} else if err != nil {
+		return account{}, err
 	}
-	ids, _ := u.GroupIds() // if this fails, the primary group is enough
+	supplementary, _ := u.SupplementaryGIDs() // if this fails, the primary group is enough
+	a := account{name: u.Name, uid: u.UID, gids: append([]int{u.GID}, supplementary...)}
 	for _, group := range groups {
-		if g, err := user.LookupGroup(group); err == nil {
-			group = g.Gid
+		g, err := accounts.LookupGroup(group)
+		if err != nil {
+			if g.GID, err = strconv.Atoi(group); err != nil { // a group need not have a name
+				return a, fmt.Errorf("there is no group %q on this machine", group)
+			}
 		}
-		ids = append(ids, group)
+		a.gids = append(a.gids, g.GID)
 	}
-	a := account{name: u.Username}
-	a.uid, err = strconv.Atoi(u.Uid)
-	for _, id := range append([]string{u.Gid}, ids...) {
-		gid, bad := strconv.Atoi(id)
-		if bad != nil {
-			return a, fmt.Errorf("there is no group %q on this machine", id)
-		}
-		a.gids = append(a.gids, gid)
-	}
-	return a, err
+	return a, nil
 }
 
 // ownerOf returns the uid of path's owner. It returns "" if the owner is root, or if stat fails.

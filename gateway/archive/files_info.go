@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io/fs"
 	"os"
-	"os/user"
 	"path"
 	"strconv"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"gridms/etc"
+	"gridms/etc/accounts"
 	"gridms/mover/disk"
 )
 
@@ -64,8 +64,8 @@ func UnixMode(mode fs.FileMode) uint32 {
 // Owner returns the name of the owning account, or its number if it has none.
 func (i Info) Owner() string {
 	return accountName(&ownerNames, i.UID, func(id string) string {
-		if u, err := user.LookupId(id); err == nil {
-			return u.Username
+		if u, err := accounts.LookupUser(id); err == nil {
+			return u.Name
 		}
 		return id
 	})
@@ -74,7 +74,7 @@ func (i Info) Owner() string {
 // Group returns the name of the owning group, or its number if it has none.
 func (i Info) Group() string {
 	return accountName(&groupNames, i.GID, func(id string) string {
-		if g, err := user.LookupGroupId(id); err == nil {
+		if g, err := accounts.LookupGroup(id); err == nil {
 			return g.Name
 		}
 		return id

@@ -99,14 +99,15 @@ func (m *machine) writeBaseFiles() {
 		testutil.Must(m.T, os.Symlink("usr/"+link, filepath.Join(m.root, link)))
 	}
 	installed := run(m.T, "dpkg-query", "-W", "-f", "Package: ${Package}\nStatus: install ok installed\nVersion: ${Version}\nArchitecture: all\nMaintainer: -\nDescription: -\n\n",
-		"libc6:"+strings.TrimSpace(run(m.T, "dpkg", "--print-architecture").Stdout), "systemd").Want(0).Stdout
+		"systemd").Want(0).Stdout
 	for name, content := range map[string]string{
 		"etc/os-release": "ID=test\n", "etc/hostname": m.name, "etc/machine-id": fmt.Sprintf("%032x\n", m.name),
 		"etc/passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:99:99::/:/bin/false\n", "etc/group": "root:x:0:\n",
 		"etc/hosts":          "127.0.0.1 localhost\n10.0.0.1 dm1 pool01\n10.0.0.2 dm2\n10.0.0.3 dm3\n",
+		"etc/nsswitch.conf":  "passwd: files systemd\nhosts: files\n",
 		"etc/manpath.config": "MANDATORY_MANPATH /usr/share/man\n",
 		"etc/.updated":       "", "var/.updated": "", // or the boot rebuilds caches
-		"var/lib/dpkg/status": installed, "var/lib/dpkg/info/libc6.list": "", "var/lib/dpkg/info/systemd.list": "",
+		"var/lib/dpkg/status": installed, "var/lib/dpkg/info/systemd.list": "",
 	} {
 		testutil.Must(m.T, os.WriteFile(filepath.Join(m.root, name), []byte(content), 0o644))
 	}

@@ -40,8 +40,8 @@ func TestTheRPMsHoldWhatTheyShouldAndNoConfig(t *testing.T) {
 			t.Errorf("a removal would take away %s", line)
 		}
 	}
-	rpm("--requires", daemon).Want(0, "gridms-client", "systemd", "glibc >= 2.")
-	testutil.Equal(t, "what the client needs", strings.Contains(rpm("--requires", client).Want(0).Stdout, "libc"), false)
+	rpm("--requires", daemon).Want(0, "gridms-client", "systemd")
+	testutil.Equal(t, "whether a package needs a libc", strings.Contains(rpm("--requires", daemon, client).Want(0).Stdout, "libc"), false)
 }
 
 func TestThePackagedProgramsAndTheirManuals(t *testing.T) {
@@ -52,12 +52,12 @@ func TestThePackagedProgramsAndTheirManuals(t *testing.T) {
 	}
 	commands := command.Grammar()
 
-	t.Run("know their version, and the clients are static", func(t *testing.T) {
+	t.Run("know their version, and are static", func(t *testing.T) {
 		for _, name := range []string{"gridmsd", "gridms", "gridms-dcache"} {
 			testutil.Equal(t, "the version", run(t, root+"/usr/bin/"+name, "--version").Want(0).Stdout, name+" "+version+"\n")
 			program, err := elf.Open(root + "/usr/bin/" + name)
 			testutil.Must(t, err)
-			testutil.Equal(t, "whether "+name+" is static", program.Section(".interp") == nil, name != "gridmsd")
+			testutil.Equal(t, "whether "+name+" is static", program.Section(".interp") == nil, true)
 			testutil.Must(t, program.Close())
 		}
 	})

@@ -61,6 +61,11 @@ func TestTheServiceFromInstallToPurge(t *testing.T) {
 	m.try("gridms locate --json /dmf/run/1/a").Want(0, `"state":"OFL"`, `"adler32"`)
 	m.sh("gridms restore /dmf/run/1/a pool01:/pool/back; cmp /pool/a /pool/back")
 
+	t.Log("it knows accounts that are not in /etc/passwd")
+	m.sh(`mkdir -p /run/userdb; echo '{"userName":"carol","uid":4242,"gid":4242}' >/run/userdb/carol.user; ln -s carol.user /run/userdb/4242.user
+		install -o 4242 /dev/null /dmf/run/carols`)
+	m.try(admin+" -p 2222 admin@dm1 ls -l run/carols").Want(0, " carol ")
+
 	t.Log("a bad file fails the reload, and changes nothing")
 	m.configure("[[user]]\nname = 'alice'\nauthorized_keys = 'keys/alice'\npaths = []\nfes_paths = []")
 	m.try("systemctl reload gridms").Want(1, "failed")

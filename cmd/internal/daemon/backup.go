@@ -7,13 +7,13 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"gridms/etc"
+	"gridms/etc/accounts"
 	"gridms/gateway/audit"
 	"gridms/gateway/client"
 	"gridms/queue"
@@ -48,8 +48,8 @@ func asOwner(dir string, work func() error) error {
 		return work()
 	}
 	gid, ownersGID := os.Getegid(), int(st.Gid)
-	if owner, err := user.LookupId(strconv.Itoa(int(st.Uid))); err == nil {
-		ownersGID, _ = strconv.Atoi(owner.Gid) // not the directory's group, which may be root
+	if owner, err := accounts.LookupUser(strconv.Itoa(int(st.Uid))); err == nil {
+		ownersGID = owner.GID // not the directory's group, which may be root
 	}
 	groups, err := syscall.Getgroups()
 	if err != nil {
