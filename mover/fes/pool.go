@@ -53,11 +53,13 @@ type host struct {
 	key          ssh.Signer
 	loginTimeout time.Duration
 	logins       chan struct{} // a semaphore of maxLogins; kept across Reload
+	handover     chan *link    // unbuffered; gives a link that has come free to a Dial that waits to log in
 	warnOldAgent sync.Once
 
 	// Pool.mu guards these.
-	idle     []*link
-	timedOut time.Time // when a login last timed out
+	idle      []*link
+	timedOut  time.Time     // when a login last timed out
+	roundTrip time.Duration // as of the last login; kept across Reload
 }
 
 // NewPool checks the config and reads its key files. It connects to nothing.
@@ -82,7 +84,7 @@ func (p *Pool) Reload(cfg Config, nodes []Node) error {
 	defer p.mu.Unlock()
 	for name, old := range p.hosts {
 		if h := hosts[name]; h != nil {
-			h.logins = old.logins
+			h.logins, h.roundTrip = old.logins, old.roundTrip
 		}
 		for _, l := range old.idle {
 			l.end(errLinkClosed)
@@ -117,6 +119,7 @@ func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
 			Node: n, cfg: cfg, key: key,
 			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
 			logins:       make(chan struct{}, maxLogins),
+			handover:     make(chan *link),
 		}
 	}
 	return hosts, nil
@@ -131,8 +134,8 @@ func (p *Pool) Close() {
 	p.workers.Wait()
 }
 
-// Dial returns a connection to the named node, logging in if none is idle.
-// The context bounds only the dialling.
+// Dial returns a connection to the named node, logging in if none is idle. While it waits for its turn
+// to log in, it takes any connection that comes free. The context bounds only the dialling.
 func (p *Pool) Dial(ctx context.Context, name string) (*Conn, error) {
 	p.mu.Lock()
 	h := p.hosts[name]
@@ -144,7 +147,7 @@ func (p *Pool) Dial(ctx context.Context, name string) (*Conn, error) {
 	l := p.takeIdle(h)
 	if l == nil {
 		var err error
-		if l, err = p.connect(ctx, h); err != nil {
+		if l, err = p.connect(ctx, h, h.handover); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -168,6 +171,19 @@ func (p *Pool) Check(ctx context.Context, name string) error {
 	return c.link.run(ctx, working, c.link.session.checkDataPorts)
 }
 
+// RoundTrips returns the network's round-trip time to each node that was at least atLeast away at its last login.
+func (p *Pool) RoundTrips(atLeast time.Duration) map[string]time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	distant := map[string]time.Duration{}
+	for name, h := range p.hosts {
+		if h.roundTrip >= atLeast {
+			distant[name] = h.roundTrip
+		}
+	}
+	return distant
+}
+
 // takeIdle returns the most recently used idle link, or nil. Taking the newest lets
 // surplus links time out.
 func (p *Pool) takeIdle(h *host) *link {
@@ -189,18 +205,26 @@ func (p *Pool) putIdle(h *host, l *link) {
 	if p.hosts[h.Name] != h {
 		l.end(errLinkClosed)
 	}
-	if l.err() == nil {
-		l.mayBeStale, l.lastReply = true, time.Time{}
+	if l.err() != nil {
+		return
+	}
+	l.mayBeStale, l.lastReply = true, time.Time{}
+	select {
+	case h.handover <- l:
+	default:
 		h.idle = append(h.idle, l)
 	}
 }
 
-// connect logs in, once fewer than maxLogins logins to the node are under way.
-func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
+// connect logs in, once fewer than maxLogins logins to the node are under way. If a link
+// comes from handover before that, connect returns that link. handover may be nil.
+func (p *Pool) connect(ctx context.Context, h *host, handover <-chan *link) (*link, error) {
 	asked := time.Now()
 	select {
 	case h.logins <- struct{}{}:
 		defer func() { <-h.logins }()
+	case l := <-handover:
+		return l, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -230,6 +254,9 @@ func (p *Pool) connect(ctx context.Context, h *host) (*link, error) {
 		}
 		return nil, err
 	}
+	p.mu.Lock()
+	h.roundTrip = l.socket.roundTrip()
+	p.mu.Unlock()
 	p.log.Debug("logged in to a FES node", "fes", h.Name, "address", h.Address)
 	return l, nil
 }

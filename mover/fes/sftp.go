@@ -96,7 +96,7 @@ func (s *sftpSession) read(file *route, from, size int64, drain func([]byte) err
 	} else {
 		err = s.sftp.Download(handle, from, size, drain)
 	}
-	s.sftp.Do(sftp3.Close(handle)) // the outcome cannot change what was read
+	s.sftp.Release(handle) // the outcome cannot change what was read
 	if errors.Is(err, sftpwire.EOF) {
 		return direct.TooShort(size)
 	}

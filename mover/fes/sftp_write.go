@@ -144,16 +144,27 @@ func (s *sftpSession) rename(source, target *route, replace bool) error {
 		// Removing the old file first could leave the node with neither.
 		action = "replace it (the server lacks posix-rename, so remove the file first)"
 	}
-	switch err := s.sftp.Do(request).Err; {
-	case err == nil:
-		// Sync every level: an earlier attempt may have made one and died before
-		// syncing it.
-		return s.syncDirs(target.dirs())
-	case replace:
-		return s.explainWriteError(target, action, 0, err)
-	default:
-		return s.explainNameError(target, action, err)
+	// Sync every level: an earlier attempt may have made one and died before syncing it. The first
+	// directories are opened in the round trip of the rename, and fsynced only after its reply.
+	dirs := target.dirs()
+	opens := s.dirOpens(dirs[:min(len(dirs), maxOpenDirs)])
+	replies := s.sftp.Batch(append(opens, request)...)
+	opened, err := replies[:len(opens)], replies[len(opens)].Err
+	if err == nil {
+		if err := s.syncOpenDirs(opened); err != nil {
+			return err
+		}
+		return s.syncDirs(dirs[len(opens):])
 	}
+	for _, dir := range opened {
+		if dir.Err == nil {
+			s.sftp.Release(dir.Handle)
+		}
+	}
+	if replace {
+		return s.explainWriteError(target, action, 0, err)
+	}
+	return s.explainNameError(target, action, err)
 }
 
 func (s *sftpSession) sync(file *route) error {
@@ -169,27 +180,39 @@ func (s *sftpSession) sync(file *route) error {
 
 // syncDirs fsyncs dirs. It skips a directory that the server refuses to open as a file.
 func (s *sftpSession) syncDirs(dirs []string) error {
+	for some := range slices.Chunk(dirs, maxOpenDirs) {
+		if err := s.syncOpenDirs(s.sftp.Batch(s.dirOpens(some)...)); err != nil {
+			return err
+		}
+	}
+	return s.sftp.Err()
+}
+
+// dirOpens returns the requests that open dirs for syncOpenDirs, or none if the server cannot fsync.
+func (s *sftpSession) dirOpens(dirs []string) (opens []sftp3.Request) {
 	if !s.sftp.Offers(sftp3.Fsync("")) {
 		return nil
 	}
-	for some := range slices.Chunk(dirs, maxOpenDirs) {
-		var opens, syncs []sftp3.Request
-		for _, dir := range some {
-			opens = append(opens, sftp3.Open(dir))
+	for _, dir := range dirs {
+		opens = append(opens, sftp3.Open(dir))
+	}
+	return opens
+}
+
+// syncOpenDirs fsyncs and closes the directories, given the replies to dirOpens.
+func (s *sftpSession) syncOpenDirs(opened []sftp3.Reply) error {
+	var syncs []sftp3.Request
+	for _, dir := range opened {
+		if dir.Err == nil {
+			syncs = append(syncs, sftp3.Fsync(dir.Handle), sftp3.Close(dir.Handle))
 		}
-		for _, opened := range s.sftp.Batch(opens...) {
-			if opened.Err == nil {
-				syncs = append(syncs, sftp3.Fsync(opened.Handle), sftp3.Close(opened.Handle))
-			}
-		}
-		s.link.enter(syncing)
-		replies := s.sftp.Batch(syncs...)
-		s.link.enter(working)
-		for _, reply := range replies {
-			// Any code other than Failure means that this server cannot fsync directories.
-			if errors.Is(reply.Err, sftpwire.Failure) {
-				return classify("fsync the directories above it", reply.Err)
-			}
+	}
+	s.link.enter(syncing)
+	defer s.link.enter(working)
+	for _, reply := range s.sftp.Batch(syncs...) {
+		// Any code other than Failure means that this server cannot fsync directories.
+		if errors.Is(reply.Err, sftpwire.Failure) {
+			return classify("fsync the directories above it", reply.Err)
 		}
 	}
 	return s.sftp.Err()

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,6 +37,12 @@ func (s *socket) addOverhead(n int) { s.overhead.Add(int64(n)) }
 // acknowledged them: the kernel accepts megabytes at once, and may need long to deliver them.
 func (s *socket) moved() int64 {
 	return s.received.Load() - s.overhead.Load() + int64(tcpInfo(s.TCPConn).Bytes_acked)
+}
+
+// roundTrip returns the shortest round-trip time that the kernel has seen. A busy node does not lengthen it.
+func (s *socket) roundTrip() time.Duration {
+	info := tcpInfo(s.TCPConn)
+	return time.Duration(min(info.Min_rtt, info.Rtt)) * time.Microsecond // Min_rtt is all ones until it is known
 }
 
 // tcpInfo returns the kernel's counters, which are zero for a closed socket.

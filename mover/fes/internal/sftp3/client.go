@@ -33,6 +33,8 @@ type Client struct {
 	readBlock  int
 	writeBlock int
 
+	released uint32 // the id of Release's request while its reply is unread, or else 0
+
 	nextID  uint32
 	out, in []byte
 	header  [headerLen]byte
@@ -120,8 +122,21 @@ func (c *Client) exchange(requests []Request, replies []Reply) {
 	}
 }
 
+// Release closes a handle whose outcome does not matter, and does not wait for the reply.
+func (c *Client) Release(h Handle) {
+	r := Close(h)
+	if c.released != 0 { // only one reply may be left unread
+		c.Do(r)
+		return
+	}
+	c.released = c.newID()
+	c.out = append(c.out, sftpwire.Encode(r.kind, c.released, r.fields)...)
+	c.flush()
+}
+
+// newID returns the id for a request. It is never 0.
 func (c *Client) newID() uint32 {
-	c.nextID++
+	c.nextID = max(1, c.nextID+1)
 	return c.nextID
 }
 
@@ -148,10 +163,16 @@ func (c *Client) read(p []byte) {
 	}
 }
 
-// next reads the header of a reply, and returns the length of what follows.
+// next reads the header of a reply, and returns the length of what follows. It skips the reply to Release.
 func (c *Client) next() (kind byte, id uint32, length int64) {
 	c.read(c.header[:])
-	return c.header[4], binary.BigEndian.Uint32(c.header[5:]), int64(binary.BigEndian.Uint32(c.header[:])) - 5
+	kind, id, length = c.header[4], binary.BigEndian.Uint32(c.header[5:]), int64(binary.BigEndian.Uint32(c.header[:]))-5
+	if c.released == 0 || id != c.released {
+		return kind, id, length
+	}
+	c.released = 0
+	c.reply(Close(""), kind, length)
+	return c.next()
 }
 
 // body reads the rest of a reply that is not file data. The result is valid until the next call.
