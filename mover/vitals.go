@@ -14,6 +14,7 @@ import (
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
+	"gridms/queue/sched"
 )
 
 const (
@@ -71,6 +72,9 @@ func (m *Mover) yield(stuck []job.Attempt) {
 func (m *Mover) vitals() queue.Vitals {
 	disk := m.disk.Load()
 	v := queue.Vitals{Ready: disk.ready, DiskPrompt: disk.prompt, Disk: disk.trouble, Moved: m.moved.Load()}
+	if m.cfg.FES != nil {
+		v.RoundTrips = m.cfg.FES.RoundTrips(sched.NearRoundTrip)
+	}
 	for _, a := range m.running() {
 		p := queue.Progress{Attempt: a.job.Attempt(), Done: a.meter.done.Load(), Written: a.meter.written.Load()}
 		if phase, spent := a.meter.now(); phase == onFES {

@@ -37,6 +37,8 @@ type Vitals struct {
 	Hints    string    `json:"hints,omitempty"` // what is wrong with the tape hints
 
 	Unanswered string `json:"unanswered,omitempty"` // the files to which the HSM keeps giving no state
+
+	RoundTrips map[string]time.Duration `json:"round_trips,omitempty"` // to the FES nodes that are distant
 }
 
 // Progress is how far one attempt has come.
@@ -77,6 +79,7 @@ type overview struct {
 	Slots       int           `json:"slots"`
 	SlotsReason string        `json:"slots_reason,omitempty"`
 	SlotsHome   int           `json:"slots_home,omitempty"` // the slot count from which the next leader starts tuning
+	SlotsUsed   int           `json:"slots_used,omitempty"` // as of the last plan; 0 unless transfers share a slot
 	Space       space         `json:"space"`
 	Reservation sched.Memory  `json:"reservation,omitzero"`
 	Yields      []job.Attempt `json:"yields,omitempty"`
@@ -133,6 +136,27 @@ func (q *Queue) answer(_ context.Context, question []byte) ([]byte, error) {
 }
 
 func (o *overview) fresh() bool { return o.Leader != "" && time.Since(o.received) < downAfter }
+
+// slotsUsed returns how many slots are in use, given the ledger's count of transfers.
+func (o *overview) slotsUsed(transfers int) int {
+	if o.SlotsUsed == 0 {
+		return transfers
+	}
+	return min(transfers, o.SlotsUsed)
+}
+
+// roundTrips returns the round-trip time to each distant FES node, from the nearest DM that reports one.
+func (o *overview) roundTrips() map[string]time.Duration {
+	all := map[string]time.Duration{}
+	for _, n := range o.Nodes {
+		for fes, took := range n.RoundTrips {
+			if least, ok := all[fes]; n.Up && (!ok || took < least) {
+				all[fes] = took
+			}
+		}
+	}
+	return all
+}
 
 func (o *overview) progress() map[job.Attempt]Progress {
 	all := map[job.Attempt]Progress{}

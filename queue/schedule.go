@@ -58,7 +58,7 @@ func (t *term) plan() *ledger.Plan {
 	}
 	// Short transfers may end before a plan sees them run, so count the starts too. After the
 	// slots were reduced, report all running transfers, even those above the new limit.
-	unthrottled := max(r.site.Transfers, min(r.site.Transfers+len(plan.Starts), s.Slots)) - len(policy.Rates(s))
+	unthrottled := max(0, plan.SlotsUsed-len(policy.Rates(s)))
 	recalling := 0
 	for _, l := range t.q.Census().Totals() {
 		if l.State == job.Recalling {
@@ -69,8 +69,12 @@ func (t *term) plan() *ledger.Plan {
 	t.running, t.recalling, t.memory = unthrottled, recalling, plan.Memory
 	t.yields, t.peak = yields, max(t.peak, unthrottled)
 	t.short, t.measured = sample.surely(sample.shortage(plan), r.active), sample.began
+	t.slotsUsed = 0
+	if plan.Transfers > plan.SlotsUsed {
+		t.slotsUsed = plan.SlotsUsed
+	}
 	t.mu.Unlock()
-	return ledger.NewPlan(plan, basis, s.Slots, space.Ceiling)
+	return ledger.NewPlan(plan, basis, s.Slots+plan.Transfers-plan.SlotsUsed, space.Ceiling)
 }
 
 // rows are what a snapshot reads from the ledger's file. They grow only with the slots.
@@ -87,7 +91,7 @@ func readRows(read func(func(*ledger.View)) error) (r rows, err error) {
 // snapshot builds the scheduler's input from the rows and the leader's overview. Queue.consult adds what waits.
 func (r rows) snapshot(o *overview) sched.Snapshot {
 	s := sched.Snapshot{
-		Slots: o.Slots, Memory: o.Reservation,
+		Slots: o.Slots, Memory: o.Reservation, RoundTrips: o.roundTrips(),
 		Room: o.Space.Ceiling - r.site.Promised, Capacity: o.Space.Total - o.Space.KeepFree,
 	}
 	for _, name := range o.Takers {
@@ -102,8 +106,9 @@ func (r rows) snapshot(o *overview) sched.Snapshot {
 			}
 			sessions[j.Client.Session] = true
 		}
-		p := progress[j.Attempt()]
-		s.Running = append(s.Running, sched.Running{Lane: j.Lane(), ID: j.ID, Node: j.Node, Size: j.Bytes(), Done: p.Done, Idle: p.Idle})
+		lane, p := j.Lane(), progress[j.Attempt()]
+		lane.Node = j.Client.Node
+		s.Running = append(s.Running, sched.Running{Lane: lane, ID: j.ID, Node: j.Node, Size: j.Bytes(), Done: p.Done, Idle: p.Idle})
 	}
 	return s
 }

@@ -162,7 +162,7 @@ func (q *Queue) status(o *overview) (Status, error) {
 			s.Waits = append(s.Waits, heads[i].Wait(e.why(heads[i].Job)))
 		}
 	}
-	s.Transfers, s.Reserved, s.Pauses = site.Transfers, site.Promised-site.Landed, site.Pauses
+	s.Transfers, s.Reserved, s.Pauses = o.slotsUsed(site.Transfers), site.Promised-site.Landed, site.Pauses
 	s.Scrub = scrubStatus(q.Settings().Scrub, site.Scrub, s.Now)
 	s.Trash = site.Trash
 	q.describeNodes(&s, o, site, active)

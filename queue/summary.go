@@ -22,7 +22,7 @@ func (q *Queue) Summary() Summary {
 	o := q.overview.Load()
 	self := o.Nodes[q.node]
 	g := Summary{NoDisk: self.Disk != "", Applied: q.cluster.Index(), Moved: self.Moved}
-	g.Halted = q.Read(func(v *ledger.View) { g.Transfers = v.Site().Transfers }) != nil || q.cluster.Trouble() != nil
+	g.Halted = q.Read(func(v *ledger.View) { g.Transfers = o.slotsUsed(v.Site().Transfers) }) != nil || q.cluster.Trouble() != nil
 	if o.fresh() && q.cluster.Leader() == o.Leader {
 		g.Leader, g.Slots = o.Leader, o.Slots
 		for _, n := range o.Nodes {

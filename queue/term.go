@@ -30,7 +30,8 @@ type term struct {
 	memory     sched.Memory // of the last plan
 	yields     []job.Attempt
 	recalling  int
-	running    int // transfers at full speed, as of the last plan
+	slotsUsed  int // see overview.SlotsUsed
+	running    int // slots with transfers at full speed, as of the last plan
 	peak       int // the highest value of running since the controller's last sample
 	short      int64
 	measured   time.Time // when the reading behind short began
@@ -100,7 +101,7 @@ func (t *term) overview() *overview {
 	defer t.mu.Unlock()
 	o := &overview{
 		Leader: t.q.node, Nodes: map[string]pulse{},
-		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(),
+		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(), SlotsUsed: t.slotsUsed,
 		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom, NotOnTape: t.notOnTape,
 	}
 	clock, steady, known := t.q.steadyNow()

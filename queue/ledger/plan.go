@@ -12,7 +12,7 @@ type Plan struct {
 	// was applied since, the scheduler's checks of the limits are still valid.
 	Basis int64 `json:"basis"`
 
-	Slots   int   `json:"slots"`
+	Slots   int   `json:"slots"`   // what Site.Transfers may rise to; above the number of slots if small files share some
 	Ceiling int64 `json:"ceiling"` // what Site.Promised may rise to
 
 	Starts   []sched.Start   `json:"starts,omitempty"`

@@ -19,7 +19,7 @@ type Site struct {
 	// Level is the highest level of any entry applied, or 0 if none was above BaseLevel.
 	Level int `json:"level,omitempty"`
 
-	// Transfers counts the slots in use. The attempts of one session share a slot, and Sessions
+	// Transfers counts the running transfers. The attempts of one session count as one, and Sessions
 	// holds the number of active attempts of each session.
 	Transfers int            `json:"transfers"`
 	Sessions  map[string]int `json:"sessions,omitempty"`

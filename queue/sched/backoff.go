@@ -28,7 +28,7 @@ func (p *planner) backedOff(fes string, soft bool) reason {
 			return because("FES node %s has failed %s in a row, and gets one job at a time until one succeeds", fes, count(f.Count, "time"))
 		}
 	}
-	if soft && f.Count > 0 && p.troubled >= max(1, p.Slots/4) {
+	if soft && f.Count > 0 && p.troubled >= max(1, p.Slots/4)*wholeSlot {
 		return because("the last transfer of FES node %s failed, so other nodes go first", fes)
 	}
 	return nil
@@ -59,13 +59,13 @@ func (p *Policy) hungNodes(s *Snapshot) map[string]time.Duration {
 // waiting time does not count in the race. Otherwise the node that has waited longest would
 // shut out nodes of equal priority until its backlog was gone.
 func (p *planner) crowds(l job.Lane) bool {
-	return p.free == 1 && p.Slots > 1 && l.Wait == job.ForSlot && l.FES != "" && p.running(scope{ofFES, l.FES}) == p.Slots-1
+	return p.free > 0 && p.free <= wholeSlot && p.Slots > 1 && l.Wait == job.ForSlot && l.FES != "" && p.running(scope{ofFES, l.FES}) == p.allTransfers
 }
 
 // reclaimSlots takes back from hung FES nodes as many slots as other jobs could use. Each node
 // keeps the transfer that has got furthest, which will show whether the node recovers or fails.
 func (p *planner) reclaimSlots() {
-	if p.free > 0 || len(p.hung) == 0 {
+	if p.free >= wholeSlot || len(p.hung) == 0 {
 		return
 	}
 	var stuck []Running
@@ -81,8 +81,12 @@ func (p *planner) reclaimSlots() {
 		kept[r.FES] = true
 		return first
 	})
-	wanted := p.couldUseSlots(len(stuck))
-	for _, r := range stuck[max(0, len(stuck)-wanted):] {
+	first := len(stuck)
+	for wanted := p.couldUseSlots(len(stuck))*wholeSlot - max(0, p.free); wanted > 0 && first > 0; {
+		first--
+		wanted -= p.leastSlotPart(&stuck[first].Lane, stuck[first].Size)
+	}
+	for _, r := range stuck[first:] {
 		p.plan.Yields = append(p.plan.Yields, r.ID)
 	}
 }

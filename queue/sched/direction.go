@@ -36,8 +36,8 @@ func (b *bundle) flow() flow { return flowOf(b.shared) }
 
 func (f flow) opposite() flow { return flow{f.owner, !f.direction} }
 
-// isAhead reports whether the flow of l runs more transfers than the opposite flow. If both run
-// equally many, the flow that started one last is ahead, so that even a single slot is shared.
+// isAhead reports whether the flow of l holds more of the slots than the opposite flow. If both hold
+// equally much, the flow that started one last is ahead, so that even a single slot is shared.
 func (p *planner) isAhead(l *lane) bool {
 	f := flowOf(l.Lane)
 	if own, other := p.flows[f], p.flows[f.opposite()]; own != other {
@@ -52,7 +52,7 @@ func (p *planner) isAhead(l *lane) bool {
 
 // startOpposite gives the slot that head, of the lane winner, has won to its owner's best transfer in the opposite
 // direction and of no lower rank. It does so only if winner's direction is ahead, and head could have used the slot.
-// It reports whether a transfer has started.
+// It reports whether that transfer has got the slot.
 func (f *slotFiller) startOpposite(winner *lane, head Waiting) bool {
 	opposite := f.layout.byOwner[flowOf(winner.Lane).opposite()]
 	if len(opposite) == 0 || !f.isAhead(winner) || f.lacksSpace(winner.Lane, head) != nil || f.place(winner.Lane, head.Size, f.soft) == "" {

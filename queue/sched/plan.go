@@ -23,23 +23,27 @@ type planner struct {
 	lanes  map[*entry]*lane // those that the plan has looked at
 	opened map[*bundle]bool // the bundles of those lanes
 
-	free      int                   // slots
+	free         int            // of the slots, in the unit of wholeSlot
+	slotAwaited  bool           // the next transfer needs more than is free
+	sharing      map[string]int // by FES node, the running transfers that take less than a slot
+	allTransfers int
+
 	transfers [sorts]map[string]int // running transfers per FES node, per DM, and per other scope that has limits
 	storing   bool                  // some store is filling the disk
 	chores    map[string]int
-	troubled  int                      // transfers of FES nodes whose last attempt failed
+	troubled  int                      // the part of the slots held by FES nodes whose last attempt failed
 	hung      map[string]time.Duration // how long each hung FES node has been silent
 	recalls   recallBudget
 	space     space
 	open      []Stretch
 
-	flows       map[flow]int        // running transfers
+	flows       map[flow]int        // the part of the slots that each holds
 	startedLast map[Owner]direction // in this plan
 }
 
 func (p *Policy) newPlanner(s *Snapshot, now time.Time) *planner {
 	pl := &planner{
-		Policy: p, Snapshot: s, now: now, free: s.Slots,
+		Policy: p, Snapshot: s, now: now, free: s.Slots * wholeSlot, sharing: map[string]int{},
 		layout: s.Backlog.arrange(p, s, now), lanes: map[*entry]*lane{}, opened: map[*bundle]bool{},
 		flows: map[flow]int{}, startedLast: map[Owner]direction{},
 		chores: map[string]int{}, hung: p.hungNodes(s),
@@ -53,20 +57,20 @@ func (p *Policy) newPlanner(s *Snapshot, now time.Time) *planner {
 		}
 	}
 	for i := range s.Running {
-		pl.occupy(&s.Running[i].Lane, s.Running[i].Node)
+		pl.occupy(&s.Running[i].Lane, s.Running[i].Size, s.Running[i].Node)
 	}
 	return pl
 }
 
 func (p *planner) running(s scope) int { return p.transfers[s.sort][s.name] }
 
-func (p *planner) occupy(l *job.Lane, node string) {
+func (p *planner) occupy(l *job.Lane, size int64, node string) {
 	if !l.Kind.Transfers() {
 		p.chores[node]++
 		return
 	}
-	p.free--
-	p.flows[flowOf(*l)]++
+	part := p.takeSlot(l, size)
+	p.flows[flowOf(*l)] += part
 	for _, s := range scopes(l, node) {
 		if counts := p.transfers[s.sort]; counts != nil {
 			counts[s.name]++
@@ -74,7 +78,7 @@ func (p *planner) occupy(l *job.Lane, node string) {
 	}
 	p.storing = p.storing || fills(*l)
 	if p.Failing[l.FES].Count > 0 {
-		p.troubled++
+		p.troubled += part
 	}
 }
 
@@ -99,6 +103,7 @@ func (p *Policy) Plan(s Snapshot, now time.Time) Plan {
 
 	pl.plan.Short, pl.plan.Memory = pl.short(), pl.space.Memory
 	pl.plan.Memory.Open = pl.open
+	pl.plan.Transfers, pl.plan.SlotsUsed = pl.allTransfers, pl.slotsUsed()
 	return pl.plan
 }
 
@@ -108,7 +113,7 @@ func (p *planner) freshBooks() books { return p.openBooks(p.Snapshot, p.now) }
 
 func (p *planner) start(l *lane, w Waiting, node string) {
 	p.plan.Starts = append(p.plan.Starts, Start{w.ID, node})
-	p.occupy(&l.Lane, node)
+	p.occupy(&l.Lane, w.Size, node)
 	if l.Kind.Transfers() {
 		f := flowOf(l.Lane)
 		p.startedLast[f.owner] = f.direction
@@ -138,12 +143,12 @@ func (p *planner) startChores() {
 // startTransfers fills the free slots, first within the soft limits and then,
 // if slots are left, within the hard ones.
 func (p *planner) startTransfers() {
-	if p.free <= 0 || !p.slotGate(false).admitsAny(p.layout.bundles[transferLanes]) {
+	if !p.mayFillSlots() || !p.slotGate(false).admitsAny(p.layout.bundles[transferLanes]) {
 		return
 	}
 	p.freshBooks()
 	p.fillSlots(true)
-	if p.free > 0 {
+	if p.mayFillSlots() {
 		p.fillSlots(false)
 	}
 }
@@ -159,7 +164,7 @@ type slotFiller struct {
 func (p *planner) fillSlots(soft bool) {
 	f := &slotFiller{p, soft, p.slotGate(soft), map[*bundle]*race{}}
 	r := f.newSlotRace(p.layout.bundles[transferLanes])
-	for p.free > 0 {
+	for p.mayFillSlots() {
 		l, w := r.next()
 		if l == nil {
 			return
@@ -176,10 +181,16 @@ func (f *slotFiller) newSlotRace(bundles []*bundle) *race {
 	return r
 }
 
-// tryStart starts w, the head of l, if a DM and the disk can take it.
+// tryStart starts w, the head of l, if a DM and the disk can take it. It returns false if the slot may go
+// to another job. If it returns true, w has started or waits for the rest of its slot.
 func (f *slotFiller) tryStart(l *lane, w Waiting) bool {
 	node := f.place(l.Lane, w.Size, f.soft)
-	if node == "" || !f.claimSpace(l, w) {
+	switch {
+	case node == "":
+		return false
+	case f.lacksSpace(l.Lane, w) == nil && f.waitForSlot(&l.Lane, w.Size):
+		return true
+	case !f.claimSpace(l, w):
 		return false
 	}
 	l.account.charge(float64(w.Size) + jobCharge)

@@ -44,6 +44,7 @@ func referencePlan(w *world) Plan {
 		step()
 	}
 	r.plan.Short, r.plan.Memory = r.short(), r.space.Memory
+	r.plan.Transfers, r.plan.SlotsUsed = r.allTransfers, r.slotsUsed()
 	return r.plan
 }
 
@@ -138,7 +139,7 @@ func (r *reference) startTransfers() {
 	for _, soft := range []bool{true, false} {
 		r.out = map[*lane]bool{}
 		open := func(l *lane) bool { return l.Wait == job.ForSlot && r.blocked(l.Lane, soft) == nil }
-		for r.free > 0 {
+		for r.mayFillSlots() {
 			l, w := r.best(open)
 			if l == nil {
 				break
@@ -150,7 +151,11 @@ func (r *reference) startTransfers() {
 					l, w = other, head
 				}
 			}
-			if node := r.place(l.Lane, w.Size, soft); node != "" && r.claimSpace(l, w) {
+			node := r.place(l.Lane, w.Size, soft)
+			if node != "" && r.lacksSpace(l.Lane, w) == nil && r.waitForSlot(&l.Lane, w.Size) {
+				break
+			}
+			if node != "" && r.claimSpace(l, w) {
 				r.charged[Owner{l.User, l.Group}] += float64(w.Size + jobCharge)
 				r.start(l, w, node)
 			} else {
@@ -254,13 +259,14 @@ func (w *world) disturb(t *rapid.T) {
 func TestPlansEqualThoseOfThePlainReference(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t, rapid.IntRange(1, 6).Draw(t, "slots"), drawPolicy(t))
+		w.RoundTrips = map[string]time.Duration{"p": time.Duration(rapid.IntRange(0, 3).Draw(t, "distance")) * NearRoundTrip}
 		for range 40 {
 			if w.disturb(t); rapid.IntRange(0, 2).Draw(t, "plan") == 2 {
 				continue
 			}
 			want := referencePlan(w)
 			got := w.plan()
-			if len(w.Running) >= w.Slots || len(w.recalling) > 0 || w.policy.require != nil {
+			if got.SlotsUsed >= w.Slots || len(w.recalling) > 0 || w.policy.require != nil {
 				want.Short = got.Short // Plan may count lanes that wait for space, but that the reference did not get to
 			}
 			if want.Visited = got.Visited; !reflect.DeepEqual(got, want) {

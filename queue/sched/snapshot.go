@@ -32,6 +32,8 @@ type Snapshot struct {
 	Boosts   map[string]int      // by FES node
 	Failing  map[string]Failing  // by FES node
 	Memory   Memory              // from the last plan
+
+	RoundTrips map[string]time.Duration // by FES node; those below NearRoundTrip may be left out
 }
 
 // A Queue is a lane with its totals and its first job.
@@ -52,7 +54,7 @@ type Waiting struct {
 
 // Running is an attempt that a DM is working on.
 type Running struct {
-	job.Lane
+	job.Lane   // its Node is set if the job is attached
 	ID         job.ID
 	Node       string // where it runs
 	Size, Done int64
@@ -112,6 +114,9 @@ type Plan struct {
 	// They should be abandoned and queued again, without counting against their retry limit. They
 	// are named in every plan until they have ended.
 	Yields []job.ID
+
+	// Transfers is how many run once the plan is applied, in SlotsUsed slots. Small files may share a slot.
+	Transfers, SlotsUsed int
 
 	Short  int64  // how many more bytes of Room the waiting jobs need
 	More   bool   // the plan was cut short; make another once it is applied

@@ -177,7 +177,7 @@ func (p *planner) honourReservation() {
 	switch node := p.place(l.Lane, w.Size, false); {
 	case node == "" || p.blocked(l.Lane, false) != nil:
 		s.Job = 0
-	case p.free <= 0:
+	case p.free <= 0, p.lacksSpace(l.Lane, w) == nil && p.waitForSlot(&l.Lane, w.Size):
 		s.want(l, w.Size)
 	case p.claimSpace(l, w):
 		p.start(l, w, node)

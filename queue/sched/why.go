@@ -82,7 +82,7 @@ func (p *planner) obstacle(l job.Lane, w Waiting) reason {
 			func() reason { return p.blocked(l, false) },
 			space,
 			func() reason { return p.unplaced(l, w.Size) },
-			func() reason { return p.lacksSlot(l) })
+			func() reason { return p.lacksSlot(l, w.Size) })
 	case p.choreNode(l) == "":
 		checks = append(checks, func() reason {
 			if len(p.Nodes) > 0 && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return p.mayRunChore(l, n) }) {
@@ -117,12 +117,12 @@ func (p *planner) unplaced(l job.Lane, size int64) reason {
 	return because("no DM that takes jobs meets require = %q now", p.cfg.Require)
 }
 
-func (p *planner) lacksSlot(l job.Lane) reason {
-	if p.free > 0 {
+func (p *planner) lacksSlot(l job.Lane, size int64) reason {
+	if p.free >= p.slotPart(&l, size) {
 		return nil
 	}
 	return func() string {
-		text := fmt.Sprintf("waiting for a slot: %d of %d in use", p.Slots-p.free, p.Slots)
+		text := fmt.Sprintf("waiting for a slot: %d of %d in use", p.slotsUsed(), p.Slots)
 		if why := p.blocked(l, true); why != nil {
 			return text + "; " + why()
 		}
