@@ -38,6 +38,9 @@ func compare(b *testing.B, sides ...side) []outcome {
 	took, alone, cpu := make([][]time.Duration, len(sides)), make([][]time.Duration, len(sides)), make([][]time.Duration, len(sides))
 	outcomes := make([]outcome, len(sides))
 	for round := range 1 + *rounds {
+		if round == 0 && !*warmUp {
+			continue
+		}
 		for i, s := range sides {
 			if round == 0 {
 				outcomes[i].peak = watchMemory(func() { outcomes[i].first = timed(s.run) }, s.daemons)

@@ -12,6 +12,7 @@ import (
 
 var (
 	rounds    = flag.Int("rounds", 5, "how often each side is timed")
+	warmUp    = flag.Bool("warm-up", true, "begin with a round that is timed apart, and watched for memory")
 	slotCount = flag.String("slots", "auto", "schedule.slots for the benchmarks of transfers")
 )
 
