@@ -181,7 +181,7 @@ func (c *Cluster) fault() error {
 	if err := c.store.health.trouble(); err != nil {
 		return err
 	}
-	return c.replica.health.trouble()
+	return c.replica.trouble()
 }
 
 // reconfigureRaft changes settings of the running Raft.

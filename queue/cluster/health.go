@@ -61,6 +61,14 @@ func (h *health) needed() int {
 	return h.need
 }
 
+// failure returns the last failure, unless the writes have recovered from it.
+func (h *health) failure() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.err
+}
+
+// trouble is like failure, but also reports a write that hangs.
 func (h *health) trouble() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

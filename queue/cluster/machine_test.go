@@ -21,6 +21,8 @@ type list struct {
 	gate     chan struct{} // if set, reading a snapshot waits for it to close
 	restores int
 	resets   int
+
+	largestBatch int // bytes in one call of Apply
 }
 
 type listState struct {
@@ -64,8 +66,10 @@ func (l *list) Apply(entries []Entry) (replies [][]byte, err error) {
 	if l.fail != nil {
 		return nil, l.fail
 	}
-	s := l.state
+	s, size := l.state, 0
 	for _, e := range entries {
+		size += len(e.Data)
+		l.largestBatch = max(l.largestBatch, size)
 		if e.Index <= s.Applied {
 			panic(fmt.Sprintf("entry %d is applied after %d", e.Index, s.Applied))
 		}

@@ -74,7 +74,7 @@ func (r *replica) recover(first []byte) error {
 	}
 	r.seen = max(r.seen, last, r.index.Load()) + 1
 	term = max(term, snap.Term) + 1
-	if _, err := r.apply([]Entry{{r.seen, first}}); err != nil {
+	if _, err := r.apply([]*raft.Log{{Index: r.seen, Data: first}}); err != nil {
 		return fmt.Errorf("applying the new cluster's first entry: %w", err)
 	}
 	if err := r.snapshotAsSoleMember(term); err != nil {

@@ -48,6 +48,8 @@ type replica struct {
 	seen     uint64        // index of the last entry from Raft; below index during the replay after a start
 	bytes    atomic.Uint64 // size of the entries since the last snapshot
 	advanced signal
+
+	restoring atomic.Bool // while a snapshot from the leader is restored
 }
 
 func newReplica(ctx context.Context, cfg Config, m Machine, s *store) *replica {
@@ -79,6 +81,15 @@ func (r *replica) align() error {
 	return r.restoreIfBehind()
 }
 
+// trouble returns why entries are not being applied, or nil.
+func (r *replica) trouble() error {
+	err := r.health.trouble()
+	if err != nil && r.restoring.Load() && r.health.failure() == nil { // a large queue takes longer than applyHangLimit
+		return unavailable("%s is still restoring the queue from the leader's snapshot", r.cfg.Node)
+	}
+	return err
+}
+
 // retry repeats do until it succeeds or the member stops. No entry is applied meanwhile.
 func (r *replica) retry(do func() error) error {
 	for r.ctx.Err() == nil {
@@ -96,6 +107,15 @@ func (r *replica) Apply(log *raft.Log) any { return r.ApplyBatch([]*raft.Log{log
 // ApplyBatch answers each command with its reply, or with an error if the
 // member stopped first.
 func (r *replica) ApplyBatch(logs []*raft.Log) []any {
+	results := make([]any, 0, len(logs))
+	for len(results) < len(logs) {
+		results = append(results, r.applyTogether(firstBatch(logs[len(results):]))...)
+	}
+	return results
+}
+
+// applyTogether is ApplyBatch in one transaction.
+func (r *replica) applyTogether(logs []*raft.Log) []any {
 	results := make([]any, len(logs))
 	entries := r.unapplied(logs)
 	if len(entries) == 0 {
@@ -119,19 +139,27 @@ func (r *replica) ApplyBatch(logs []*raft.Log) []any {
 }
 
 // unapplied picks the commands that the machine has yet to apply.
-func (r *replica) unapplied(logs []*raft.Log) []Entry {
-	entries := make([]Entry, 0, len(logs))
+func (r *replica) unapplied(logs []*raft.Log) []*raft.Log {
+	entries := make([]*raft.Log, 0, len(logs))
 	for _, log := range logs {
 		r.seen = log.Index
-		r.bytes.Add(uint64(len(log.Data)))
+		r.bytes.Add(dataSize(log))
 		if log.Type == raft.LogCommand && log.Index > r.index.Load() {
-			entries = append(entries, Entry{log.Index, log.Data})
+			entries = append(entries, log)
 		}
 	}
 	return entries
 }
 
-func (r *replica) apply(entries []Entry) ([][]byte, error) {
+func (r *replica) apply(logs []*raft.Log) ([][]byte, error) {
+	logs, err := r.store.withData(logs)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, len(logs))
+	for i, log := range logs {
+		entries[i] = Entry{log.Index, log.Data}
+	}
 	replies, err := r.machine.Apply(entries)
 	if err != nil {
 		return nil, err

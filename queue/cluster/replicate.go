@@ -9,15 +9,13 @@ import (
 	"gridms/etc"
 )
 
-// maxBatch limits the bytes of entries in one message. Raft limits only their number.
-const maxBatch = 4 << 20
-
 // A follower is what the leader has learned of one peer's log.
 type follower struct {
 	match      raft.AppendEntriesRequest // an empty append: the follower's last known entry, and the last commit index sent
 	acceptedAt time.Time
 	announcing bool
 	down       bool
+	catchUpBy  time.Time // until then the log is kept for it, because it gets or got a snapshot
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -35,6 +33,11 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 	}
 
 	trimRequest(req)
+	entries, err := t.c.store.withData(req.Entries)
+	if err != nil {
+		return err
+	}
+	req.Entries = entries
 	// Retry here rather than in Raft, which backs off for up to ten seconds. A DM that has come
 	// back would wait that long for its entries.
 	for {
@@ -57,14 +60,7 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 // trimRequest cuts req down to maxBatch bytes. Raft reads req again after the call, and so
 // sends the dropped entries next.
 func trimRequest(req *raft.AppendEntriesRequest) {
-	size := 0
-	for i, entry := range req.Entries {
-		size += len(entry.Data)
-		if size > maxBatch && i > 0 {
-			req.Entries = req.Entries[:i]
-			break
-		}
-	}
+	req.Entries = firstBatch(req.Entries)
 	// A follower commits every entry that it holds up to LeaderCommitIndex, even one that it has
 	// not compared with the leader's. So cap that index at the last entry of this message.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
@@ -107,6 +103,29 @@ func (t *transport) noteMatch(id raft.ServerID, req *raft.AppendEntriesRequest) 
 	f := t.follower(id)
 	f.match, f.acceptedAt = match, time.Now()
 	t.sendCommitIndex(id, f)
+}
+
+// keepLogUntil asks that the log be kept for follower id, which gets a snapshot. The zero time ends that.
+func (t *transport) keepLogUntil(id raft.ServerID, deadline time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.follower(id).catchUpBy = deadline
+}
+
+// catchingUp reports whether a follower that gets or got a snapshot from this leader has yet to reach index.
+// If the log were compacted now, it would need another snapshot, and in a large and busy queue yet another.
+func (t *transport) catchingUp(index uint64) bool {
+	if t.c.raft.State() != raft.Leader {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, f := range t.followers {
+		if time.Now().Before(f.catchUpBy) && !f.down && f.match.PrevLogEntry < index && t.c.isMember(id) {
+			return true
+		}
+	}
+	return false
 }
 
 // keepsUp reports whether follower id has accepted an append within 3/4 of an election timeout.

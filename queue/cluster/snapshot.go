@@ -18,7 +18,10 @@ import (
 
 const (
 	snapshotFormat = 1
-	snapshotBytes  = 32 << 20
+
+	// The range of the log's growth in bytes that calls for a snapshot.
+	minLogBytes = 32 << 20
+	maxLogBytes = 256 << 20
 )
 
 // A snapshotHeader precedes the machine's bytes.
@@ -27,19 +30,29 @@ type snapshotHeader struct {
 	Applied uint64 // less than Raft's index if the last entries were no commands
 }
 
-// compact takes a snapshot whenever the log has grown by SnapshotEvery entries, or by a limit
-// in bytes. That limit is SnapshotEvery KiB, capped at snapshotBytes. It is raised to the last
-// snapshot's size, or a large queue would be written out all the time.
+// logLimit returns by how many bytes the log may grow after a snapshot of the given size. It is that size,
+// or a large queue would be written out all the time. But it is at most maxLogBytes, since the log is mapped
+// into memory, read at each start, and applied by a DM that catches up. A small SnapshotEvery lowers the least limit.
+func (c Config) logLimit(snapshotSize uint64) uint64 {
+	least := min(c.SnapshotEvery, minLogBytes>>10) << 10
+	return max(least, min(snapshotSize, maxLogBytes))
+}
+
+// compact takes a snapshot whenever the log has grown by SnapshotEvery entries or by logLimit
+// bytes. It waits while a follower is catching up from the last snapshot.
 func (c *Cluster) compact() {
-	enough := min(c.cfg.SnapshotEvery, snapshotBytes>>10) << 10
 	for etc.Sleep(c.ctx, retryPause) {
 		last, compactedIndex := c.raft.AppliedIndex(), c.store.compactedIndex.Load()
 		entries, bytes := last-min(last, compactedIndex), c.replica.bytes.Load()
-		if entries < c.cfg.SnapshotEvery && bytes < max(enough, c.store.snapshots.size.Load()) {
+		if entries < c.cfg.SnapshotEvery && bytes < c.cfg.logLimit(c.store.snapshots.size.Load()) {
 			continue
 		}
 		// Keep the last quarter of the entries, so that a follower that lags a little needs no snapshot.
-		c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = entries / 4 })
+		kept := entries / 4
+		if c.trans.catchingUp(last - kept) {
+			continue
+		}
+		c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = kept })
 		if _, err := awaitFuture(c.ctx, c.raft.Snapshot); err == nil {
 			c.replica.bytes.Add(-min(bytes, c.replica.bytes.Load()))
 			c.store.raiseCompactedIndex(c.store.snapshots.index.Load())
@@ -90,6 +103,8 @@ func (f *fsmSnapshot) Release() { _ = f.state.Close() } // it was only read
 // opens the file itself, because it may need more than one try.
 func (r *replica) Restore(io.ReadCloser) error {
 	r.bytes.Store(0)
+	r.restoring.Store(true)
+	defer r.restoring.Store(false)
 	return r.retry(r.restoreIfBehind)
 }
 

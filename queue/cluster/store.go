@@ -31,20 +31,19 @@ var (
 
 const (
 	logHangLimit = 5 * time.Second
-	cachedLogs   = 1024
 	deleteChunk  = 2048 // entries dropped in one transaction, during which appends wait
 )
 
 // A store is Raft's log and stable store. It survives a full disk.
 type store struct {
-	raft.LogStore // cached
-	ctx           context.Context
-	dir           string
-	hook          func(string) error
-	lock          *os.File
-	bolt          *raftboltdb.BoltStore
-	snapshots     *snapshots
-	health        health
+	*logCache
+	ctx       context.Context
+	dir       string
+	hook      func(string) error
+	lock      *os.File
+	bolt      *raftboltdb.BoltStore
+	snapshots *snapshots
+	health    health
 
 	id              raft.ServerID
 	cachedClusterID atomic.Value  // string
@@ -79,9 +78,7 @@ func (s *store) open(cfg Config) (err error) {
 	} else if err != nil {
 		return fmt.Errorf("cannot open %s: %w", path, err)
 	}
-	if s.LogStore, err = raft.NewLogCache(cachedLogs, s.bolt); err != nil {
-		return err
-	}
+	s.logCache = newLogCache(s.bolt)
 	if s.snapshots, err = openSnapshots(cfg); err != nil {
 		return err
 	}
@@ -164,7 +161,7 @@ func (s *store) dropThrough(index uint64) error {
 	if err != nil || first == 0 || first > index {
 		return err
 	}
-	return s.retry(0, func() error { return s.LogStore.DeleteRange(first, index) })
+	return s.retry(0, func() error { return s.logCache.DeleteRange(first, index) })
 }
 
 // soleMember returns the configuration in which this DM is the only member.
@@ -245,13 +242,13 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	for _, e := range entries {
 		size += len(e.Data)
 	}
-	return write(size, func() error { return s.LogStore.StoreLogs(entries) })
+	return write(size, func() error { return s.logCache.StoreLogs(entries) })
 }
 
 // DeleteRange deletes entries. It deletes those that a snapshot covers in chunks, so that appends can go on.
 func (s *store) DeleteRange(from, to uint64) error {
 	for to <= s.snapshots.index.Load() && to-from > deleteChunk {
-		if err := s.LogStore.DeleteRange(from, from+deleteChunk-1); err != nil {
+		if err := s.logCache.DeleteRange(from, from+deleteChunk-1); err != nil {
 			return err
 		}
 		from += deleteChunk
@@ -259,7 +256,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 	if to > s.snapshots.index.Load() {
 		s.truncated.Store(true)
 	}
-	return s.LogStore.DeleteRange(from, to)
+	return s.logCache.DeleteRange(from, to)
 }
 
 func (s *store) Get(key []byte) ([]byte, error)       { return s.bolt.Get(key) }

@@ -75,8 +75,10 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 		return err
 	}
 	// Allow a minute, plus a second per MiB. Pings detect a dead peer; this is for one whose disk hangs.
-	ctx, cancel := context.WithTimeout(t.c.ctx, time.Minute+time.Duration(req.Size>>20)*time.Second)
+	deadline := time.Now().Add(time.Minute + time.Duration(req.Size>>20)*time.Second)
+	ctx, cancel := context.WithDeadline(t.c.ctx, deadline)
 	defer cancel()
+	t.keepLogUntil(id, deadline)
 	// Send data through a pipe: Raft closes data when this call returns, but net/http may go on
 	// reading a request body after that.
 	body, feed := io.Pipe()
@@ -89,6 +91,9 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	})
 	header := http.Header{headerSnapshot: {base64.StdEncoding.EncodeToString(meta)}}
 	err = t.c.send(ctx, t.c.locate(id), trafficSnapshots, opSnapshot, header, body, resp)
+	if err != nil || !resp.Success {
+		t.keepLogUntil(id, time.Time{})
+	}
 	if err != nil && t.c.ctx.Err() == nil {
 		t.c.warnings.warn(string(id), "cannot send a snapshot; trying again", "dm", nameOf(id), "error", err)
 	}
