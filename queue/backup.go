@@ -19,7 +19,11 @@ func Backup(stateDir string, w io.Writer) error {
 // Recover makes a stopped DM the only member of a new cluster. Its queue is the
 // backup if there is one, and otherwise what the state directory holds.
 func Recover(cfg cluster.Config, backup io.Reader) (err error) {
-	l, err := openLedger(cfg, nil)
+	path, err := ledgerPath(cfg)
+	if err != nil {
+		return err
+	}
+	l, err := ledger.Open(path, cfg.Log, nil)
 	if err != nil {
 		return err
 	}

@@ -61,8 +61,11 @@ func Open(cfg Config) (*Queue, error) {
 	q.sample.Store(&sample{})
 	cfg.Cluster.Answer, cfg.Cluster.Stamp, cfg.Cluster.Clock = q.answer, q.stamp, q.wall
 
-	var err error
-	if q.ledger, err = openLedger(cfg.Cluster, q.logOutcomes); err != nil {
+	path, err := ledgerPath(cfg.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	if q.ledger, err = ledger.OpenQuickly(path, q.log, q.logOutcomes); err != nil {
 		return nil, err
 	}
 	if q.cluster, err = cluster.Open(cfg.Cluster, q.ledger); err != nil {
@@ -72,14 +75,12 @@ func Open(cfg Config) (*Queue, error) {
 	return q, nil
 }
 
-func openLedger(cfg cluster.Config, finished func([]job.Job)) (*ledger.Ledger, error) {
+// ledgerPath checks the state directory, makes it if need be, and returns the path of the ledger in it.
+func ledgerPath(cfg cluster.Config) (string, error) {
 	if err := cluster.CheckStateDir(cfg); err != nil {
-		return nil, err
+		return "", err
 	}
-	if err := os.MkdirAll(cfg.Dir, 0o711); err != nil {
-		return nil, err
-	}
-	return ledger.Open(filepath.Join(cfg.Dir, ledgerFile), cfg.Log, finished)
+	return filepath.Join(cfg.Dir, ledgerFile), os.MkdirAll(cfg.Dir, 0o711)
 }
 
 // Run does the leader's work whenever this DM leads, until ctx ends.
@@ -92,6 +93,10 @@ func (q *Queue) Close() error {
 	}
 	return q.ledger.Close()
 }
+
+// Sound returns a context that ends, with the cause, if this DM's replica fails a check that goes on
+// after Open. The Queue must then be closed. The next Open rebuilds a damaged replica.
+func (q *Queue) Sound() context.Context { return q.ledger.Sound() }
 
 // Node returns this DM's name.
 func (q *Queue) Node() string { return q.node }

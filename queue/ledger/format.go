@@ -34,6 +34,16 @@ func damaged(err error) error {
 	return err
 }
 
+// runSteps calls each step with db, until one fails.
+func runSteps(db *sql.DB, steps ...func(*sql.DB) error) error {
+	for _, step := range steps {
+		if err := step(db); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // create gives an empty file its tables.
 func create(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) {
@@ -43,8 +53,8 @@ func create(db *sql.DB) error {
 	})
 }
 
-// check fails unless db is an intact ledger of a format and level that this version can read.
-func check(db *sql.DB) error {
+// checkFormat fails unless db is a ledger of a format that this version can read.
+func checkFormat(db *sql.DB) error {
 	return transact(db, "BEGIN", func(v *View) {
 		switch version := one[int](v, "PRAGMA user_version"); {
 		case version > format:
@@ -52,16 +62,19 @@ func check(db *sql.DB) error {
 		case version < baseFormat:
 			v.fail(fmt.Errorf("%w: it holds no GridMS queue", errDamaged))
 		}
-		if verdict := one[string](v, "PRAGMA quick_check(1)"); verdict != "ok" {
-			v.fail(fmt.Errorf("%w: %s", errDamaged, verdict))
-		}
+	})
+}
+
+// checkLevel fails if db has applied entries that this version does not know.
+func checkLevel(db *sql.DB) error {
+	return transact(db, "BEGIN", func(v *View) {
 		if level := v.Site().Level; level > Level {
 			v.fail(fmt.Errorf("the queue has reached level %d, and this version of GridMS knows level %d; upgrade it", level, Level))
 		}
 	})
 }
 
-// addTables gives a file that has passed check the tables that are newer than baseFormat. They
+// addTables gives a file that has passed checkFormat the tables that are newer than baseFormat. They
 // stay empty until the level is raised, so older versions can ignore them.
 func addTables(db *sql.DB) error {
 	return transact(db, "BEGIN IMMEDIATE", func(v *View) { v.script(newerTables) })

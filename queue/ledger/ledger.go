@@ -8,9 +8,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -27,6 +27,8 @@ import (
 // everything else may be called at any time.
 type Ledger struct {
 	path         string
+	file         *os.File // open as long as SQLite is, since closing it would drop SQLite's locks
+	log          *slog.Logger
 	writer       *sql.DB
 	readers      readers
 	lock         *os.File
@@ -34,6 +36,11 @@ type Ledger struct {
 	pendingPaths *pendingPaths        // nil unless it is known to match the file
 	site         atomic.Pointer[Site] // as of the last entry applied
 	census       Census
+
+	sound     context.Context // see Sound
+	fail      context.CancelCauseFunc
+	checking  atomic.Bool // while the file is checked in the background
+	stopCheck func()      // ends that check, and waits for it
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -43,6 +50,15 @@ type Ledger struct {
 // Open opens the ledger at path, and locks it. A missing or damaged file is replaced by an empty one,
 // which the log then fills. If finished is not nil, Apply calls it with the jobs that have just finished.
 func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, error) {
+	return lockAndOpen(path, log, finished, math.MaxInt64)
+}
+
+// OpenQuickly is like Open, but checks a large file for damage while that is in use. The caller must watch Sound.
+func OpenQuickly(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, error) {
+	return lockAndOpen(path, log, finished, maxCheckedFirst)
+}
+
+func lockAndOpen(path string, log *slog.Logger, finished func([]job.Job), checkFirst int64) (*Ledger, error) {
 	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -51,11 +67,12 @@ func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, err
 		return nil, errors.Join(fmt.Errorf("%s is in use by another gridmsd: %w", filepath.Dir(path), err), lock.Close())
 	}
 	removeScratch(path)
-	l, err := open(path)
+	l, err := open(path, log, checkFirst)
 	if errors.Is(err, errDamaged) {
 		log.Error("rebuilding the queue's SQLite file from the Raft log", "cause", err)
 		removeFiles(path)
-		l, err = open(path)
+		_ = os.Remove(path + damagedSuffix) // if it stays, open fails again
+		l, err = open(path, log, checkFirst)
 	}
 	if err != nil {
 		return nil, errors.Join(err, unlock(lock))
@@ -70,33 +87,51 @@ func unlock(lock *os.File) error {
 	return errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_UN), lock.Close())
 }
 
-func open(path string) (*Ledger, error) {
+func open(path string, log *slog.Logger, checkFirst int64) (*Ledger, error) {
+	if err := knownDamage(path); err != nil {
+		return nil, err
+	}
 	// SQLite would let everyone read the file, and it names every user's paths.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	// Reading the file in order fills the page cache, and makes check several times faster on a cold disk.
-	_, _ = io.Copy(io.Discard, f)
-	_ = f.Close()
-	l := &Ledger{path: path, changed: make(chan struct{}), watches: map[job.ID][]*Watch{}}
+	l := &Ledger{path: path, file: file, log: log, stopCheck: func() {}, changed: make(chan struct{}), watches: map[job.ID][]*Watch{}}
+	l.sound, l.fail = context.WithCancelCause(context.Background())
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
 	l.readers = connectReaders(path)
-	for _, step := range []func(*sql.DB) error{tune, create, check, addTables, l.reload} {
-		if err := step(l.writer); err != nil {
-			_ = l.Close()
-			return nil, fmt.Errorf("%s: %w", path, damaged(err))
-		}
+	if err := l.prepare(checkFirst); err != nil {
+		_ = l.Close()
+		return nil, fmt.Errorf("%s: %w", path, damaged(err))
 	}
 	return l, nil
 }
 
-// tune makes checkpoints rare, so that a page that changes often is copied from the
-// write-ahead log only once. It also keeps SQLite's temporary data in memory.
+// prepare makes the file ready for use. It checks the file's integrity first, unless the file is larger than checkFirst bytes.
+func (l *Ledger) prepare(checkFirst int64) error {
+	if err := runSteps(l.writer, tune, create, checkFormat); err != nil {
+		return err
+	}
+	load := func() error { return runSteps(l.writer, checkLevel, addTables, l.reload) }
+	if info, err := l.file.Stat(); err == nil && info.Size() > checkFirst && load() == nil {
+		l.checkInBackground()
+		return nil
+	}
+	// A large file that cannot be loaded comes here too, since the cause may be damage.
+	if err := l.checkFile(context.Background()); err != nil {
+		return err
+	}
+	return load()
+}
+
+// tune makes checkpoints rare, so that a page that changes often is copied from the write-ahead
+// log only once. That log grows while a snapshot or a check reads the file, and is cut back to
+// 128 MiB afterwards. tune also keeps SQLite's temporary data in memory.
 func tune(db *sql.DB) error {
-	_, err := db.ExecContext(context.Background(), "PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY")
+	_, err := db.ExecContext(context.Background(),
+		"PRAGMA wal_autocheckpoint = 16384; PRAGMA journal_size_limit = 134217728; PRAGMA temp_store = MEMORY")
 	return err
 }
 
@@ -123,7 +158,9 @@ func (l *Ledger) reload(db *sql.DB) error {
 
 // Close closes the file.
 func (l *Ledger) Close() error {
+	l.stopCheck()
 	err := errors.Join(l.readers.close(), l.writer.Close())
+	_ = l.file.Close() // it was only read
 	if l.lock != nil {
 		_ = unlock(l.lock)
 	}
@@ -146,6 +183,9 @@ type Entry = struct {
 // Apply applies entries in one transaction and returns the encoded reply to
 // each. After an error nothing has changed.
 func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
+	if err := context.Cause(l.sound); err != nil {
+		return nil, err
+	}
 	replies := make([][]byte, 0, len(entries))
 	var t *tx
 	err := transact(l.writer, "BEGIN IMMEDIATE", func(v *View) {

@@ -17,7 +17,16 @@ const scratchInfix = ".scratch-"
 
 // Snapshot freezes the ledger as it is and returns at once. Reading yields that
 // state as a SQLite file, while Apply goes on.
-func (l *Ledger) Snapshot() (io.ReadCloser, error) { return freeze(l.path) }
+func (l *Ledger) Snapshot() (io.ReadCloser, error) {
+	// A snapshot replaces the one from which a damaged file would be rebuilt.
+	if l.checking.Load() {
+		return nil, errors.New("the queue's SQLite file is still being checked after the start")
+	}
+	if err := context.Cause(l.sound); err != nil {
+		return nil, err
+	}
+	return freeze(l.path)
+}
 
 // Copy writes a snapshot of the ledger at path, which another process may have open.
 func Copy(path string, w io.Writer) error {
@@ -92,10 +101,13 @@ func (l *Ledger) Restore(r io.Reader) error {
 		if _, err := io.Copy(f, r); err != nil {
 			return err
 		}
-		if err := check(db); err != nil {
+		if err := checkFormat(db); err != nil {
 			return err
 		}
-		return addTables(db)
+		if err := checkIntegrity(context.Background(), db); err != nil {
+			return err
+		}
+		return runSteps(db, checkLevel, addTables)
 	})
 }
 
@@ -104,8 +116,20 @@ func (l *Ledger) Reset() error {
 	return l.replace(func(_ *os.File, db *sql.DB) error { return create(db) })
 }
 
-// replace fills a scratch database, and copies that over the ledger.
+// replace makes the ledger a copy of a scratch database, which fill fills.
 func (l *Ledger) replace(fill func(*os.File, *sql.DB) error) error {
+	if err := l.copyFromScratch(fill); err != nil {
+		return err
+	}
+	// Raft may now drop the log entries that lead to this state, so the state must be on disk.
+	// The scratch database is gone, which leaves room for that.
+	if _, err := l.writer.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)"); err != nil {
+		return fmt.Errorf("%s: %w", l.path, err)
+	}
+	return l.reload(l.writer)
+}
+
+func (l *Ledger) copyFromScratch(fill func(*os.File, *sql.DB) error) error {
 	f, err := scratch(l.path)
 	if err != nil {
 		return err
@@ -122,15 +146,12 @@ func (l *Ledger) replace(fill func(*os.File, *sql.DB) error) error {
 		return err
 	}
 	defer conn.Close()
+	l.stopCheck() // every page is about to be replaced, and a reader would hold up the checkpoint
 	l.pendingPaths = nil
 	if err := copyPages(l.writer, conn); err != nil {
 		return fmt.Errorf("%s: %w", l.path, err)
 	}
-	// Raft may now drop the log entries that lead to this state, so the state must be on disk.
-	if _, err := l.writer.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)"); err != nil {
-		return fmt.Errorf("%s: %w", l.path, err)
-	}
-	return l.reload(l.writer)
+	return nil
 }
 
 func copyPages(to *sql.DB, from *sql.Conn) error {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -192,6 +193,23 @@ func TestALostOrDamagedSQLiteFileIsRebuilt(t *testing.T) {
 	s.DMs[1].AwaitLog("rebuilding")
 	testutil.Equal(t, "the number of done jobs", len(s.As("lofar").Jobs("--state", "done")), len(done))
 	site.WantEqualReplicas(s.DMs...)
+}
+
+func TestDamageInALargeSQLiteFileStopsTheDaemonAndItsNextStartRebuilds(t *testing.T) {
+	s := site.Start(t, site.Options{Plain: true})
+	done := storeMany(s, s.DM, "a")
+	s.DM.Stop()
+	// Make the header claim free pages that do not exist, which only the check notices. SQLite ignores the padding.
+	file, err := os.OpenFile(filepath.Join(s.DM.StateDir, "queue.db"), os.O_WRONLY, 0)
+	testutil.Must(t, err)
+	_, err = file.WriteAt([]byte{0, 0, 0, 9}, 36)
+	testutil.Must(t, errors.Join(err, file.Truncate(1<<30+4096), file.Close()))
+
+	s.DM.Launch()
+	s.DM.Wait().Want(1, "has failed its check")
+	s.DM.Restart()
+	s.DM.AwaitLog("rebuilding")
+	testutil.Equal(t, "the number of done jobs", len(s.As("lofar").Jobs("--state", "done")), len(done))
 }
 
 func TestADMThatComesBackEmptyCatchesUpAndNoIDIsReused(t *testing.T) {

@@ -67,7 +67,7 @@ type daemon struct {
 
 // Serve runs the DM node until ctx ends. It reloads the config file for each signal
 // on hangups, and for each request on reloads. It returns an error only if it could
-// not start, or could not close its queue.
+// not start, found its queue damaged, or could not close its queue.
 func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal, reloads <-chan Reload, log *slog.Logger) error {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	d := &daemon{log: log, node: node, started: cfg}
@@ -92,8 +92,11 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 		systemd.reloaded(pending, err)
 		return pending, err
 	}
-	for ctx.Err() == nil {
+	sound := d.queue.Sound()
+	for ctx.Err() == nil && sound.Err() == nil {
 		select {
+		case <-sound.Done():
+			log.Error("the queue's SQLite file has failed its check; the next start rebuilds it if it is damaged", "error", context.Cause(sound))
 		case <-hangups:
 			_, _ = reload() // the outcome is in the log
 		case answer := <-reloads:
@@ -120,10 +123,10 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 	select {
 	case err := <-stopped:
 		log.Info("stopped")
-		return err
+		return errors.Join(context.Cause(sound), err)
 	case <-time.After(stopTimeout):
 		log.Warn("stopped without waiting for work that hangs; its jobs will be tried again", "waited", stopTimeout)
-		return nil
+		return context.Cause(sound)
 	}
 }
 

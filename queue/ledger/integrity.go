@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+const (
+	// maxCheckedFirst is the size in bytes of the largest file that OpenQuickly checks before it
+	// returns. The check reads every page, and takes a few seconds for each GiB.
+	maxCheckedFirst = 1 << 30
+
+	// A file with this suffix tells the next Open that the ledger is damaged. It holds the cause.
+	damagedSuffix = ".damaged"
+)
+
+// checkIntegrity fails if SQLite finds a fault in the structure of db.
+func checkIntegrity(ctx context.Context, db *sql.DB) error {
+	var verdict string
+	if err := db.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+		return damaged(err)
+	}
+	if verdict != "ok" {
+		return fmt.Errorf("%w: %s", errDamaged, verdict)
+	}
+	return nil
+}
+
+// checkFile checks the integrity of the ledger's file, on a connection of its own.
+func (l *Ledger) checkFile(ctx context.Context) error {
+	// Reading the file in order fills the page cache, and makes the check several times faster on a cold disk.
+	for ctx.Err() == nil {
+		if _, err := io.CopyN(io.Discard, l.file, 16<<20); err != nil {
+			break // if this is not the file's end, the check fails too
+		}
+	}
+	db := connect(l.path, "_query_only=1", 1)
+	return errors.Join(checkIntegrity(ctx, db), db.Close())
+}
+
+// checkInBackground runs checkFile until it ends or l.stopCheck is called.
+func (l *Ledger) checkInBackground() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	l.stopCheck = func() {
+		cancel()
+		<-done
+	}
+	l.checking.Store(true)
+	go func() {
+		defer close(done)
+		defer l.checking.Store(false)
+		err := l.checkFile(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, errDamaged) {
+			err = errors.Join(err, os.WriteFile(l.path+damagedSuffix, []byte(err.Error()), 0o600))
+		}
+		if err != nil {
+			l.fail(fmt.Errorf("%s: %w", l.path, err))
+		} else {
+			l.log.Info("the queue's SQLite file has passed its check")
+		}
+	}()
+}
+
+// Sound returns a context that ends, with the cause, if the check of a large file fails after OpenQuickly has
+// returned. Apply and Snapshot fail from then on. If the file is damaged, the next Open replaces it.
+func (l *Ledger) Sound() context.Context { return l.sound }
+
+// knownDamage returns the damage that a check in the background has found in the ledger at path, or nil.
+func knownDamage(path string) error {
+	cause, err := os.ReadFile(path + damagedSuffix)
+	if err != nil {
+		return nil //nolint:nilerr // the file will be checked again
+	}
+	return fmt.Errorf("%s: %w (the last run found: %s)", path, errDamaged, cause)
+}
