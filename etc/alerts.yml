@@ -13,7 +13,7 @@ groups:
           max without (instance) (max_over_time(gridms_cluster_problem{
             kind!~"no_leader|queue_halted|dm_down|clock_skew|clock_jumped|configs_differ",
             kind!~"damaged_file|bad_volume|not_on_tape|scrub_late|hsm_fails|hints_unreadable",
-            kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_failing"
+            kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_unreachable|fes_failing"
           }[2m])) == 1
         for: 10m
         annotations:
@@ -171,12 +171,26 @@ groups:
           summary: "{{ $labels.instance }} cannot read the tape hints."
           description: "Recalls go on, and may take more mounts. Run: status"
       - alert: GridMSFESUnreachable
-        expr: max without (instance) (gridms_cluster_fes_consecutive_failures) >= 3 and max without (instance) (gridms_cluster_fes_jobs) > 0
-        for: 10m
+        expr: |
+          max without (instance) (gridms_cluster_fes_unreachable_seconds) > 0
+          or max without (instance) (gridms_cluster_fes_consecutive_failures) >= 3 and max without (instance) (gridms_cluster_fes_jobs) > 0
+        for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.fes }} cannot be reached, and has jobs that wait."
-          description: "Run: status --fes {{ $labels.fes }}"
+          summary: "{{ $labels.fes }} cannot be reached."
+          description: "Its jobs wait, for up to queue.pool_timeout. Run: pools"
+          runbook: "pools.md#a-pool-that-cannot-be-reached"
+      # A job with the code "failed" has used up its retries. The other codes are mostly
+      # a user's mistake, so it takes more of them. Mismatches have alerts of their own.
+      - alert: GridMSJobsFail
+        expr: |
+          max without (instance) (increase(gridms_cluster_failures_total{code="failed"}[1h])) > 0
+          or max without (instance) (increase(gridms_cluster_failures_total{code!~"failed|mismatch"}[1h])) >= 10
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs have failed with the code {{ $labels.code }} in the last hour."
+          description: "Run: jobs --summary --since 2h"
+          runbook: "daily.md#what-failed-last-night"
       - alert: GridMSJobsWaitLong
         expr: max without (instance) (gridms_cluster_oldest_job_age_seconds{state="queued"}) > 24 * 3600
         for: 5m

@@ -96,7 +96,20 @@ func (a *attempt) try() (report *ledger.Report) {
 	if err == nil {
 		err = a.step(string(a.job.Kind) + ".report")
 	}
-	return a.report(&result, err, a.tempFiles)
+	return a.report(&result, a.unlessFESIsDown(err), a.tempFiles)
+}
+
+// unlessFESIsDown returns err, unless the transfer broke off and a new login fails too. Then it returns the
+// login's error, which spends no retry. If the login works, the job's own file may have caused the break.
+func (a *attempt) unlessFESIsDown(err error) error {
+	if !errors.Is(err, fes.ErrUnreachable) || errors.Is(err, fes.ErrNoLogin) || job.AsError(err).Code.Final() || a.ctx.Err() != nil {
+		return err
+	}
+	defer a.meter.during(onFES)()
+	if loginErr := a.cfg.FES.Login(a.ctx, a.job.FES); errors.Is(loginErr, fes.ErrNoLogin) {
+		return loginErr
+	}
+	return err
 }
 
 func (a *attempt) work(ctx context.Context) (job.Result, error) {
@@ -139,6 +152,9 @@ func (a *attempt) report(result *job.Result, err error, tempFiles []int) *ledger
 		err = a.interruption()
 	}
 	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, tape.ErrOffline), errors.Is(err, fes.ErrUnreachable)
+	if errors.Is(err, fes.ErrNoLogin) {
+		r.NoLogin = a.cfg.Queue.NoLogin()
+	}
 	if !r.Offline && !r.Err.Code.Final() && !errors.Is(err, errWithdrawn) {
 		a.cfg.Log.Warn("an attempt failed", "job", a.job.ID, "attempt", a.job.Attempts, "error", err)
 	}

@@ -55,6 +55,7 @@ const DefaultLease = 15 * time.Second
 type Jobs struct {
 	Retries      int          `toml:"retries"`
 	RetryBackoff etc.Duration `toml:"retry_backoff"`
+	PoolTimeout  etc.Duration `toml:"pool_timeout"`
 	Checkpoint   etc.Duration `toml:"checkpoint"`
 	History      etc.Duration `toml:"history"`
 	HistoryJobs  int          `toml:"history_jobs"`
@@ -65,6 +66,7 @@ func DefaultJobs() Jobs {
 	return Jobs{
 		Retries:      8,
 		RetryBackoff: etc.Duration(time.Second),
+		PoolTimeout:  etc.Duration(24 * time.Hour),
 		Checkpoint:   etc.Duration(10 * time.Second),
 		History:      etc.Duration(7 * 24 * time.Hour),
 		HistoryJobs:  1_000_000,
@@ -81,6 +83,7 @@ func (s Settings) Validate() error {
 	}
 	need(s.Jobs.Retries >= 0, "queue.retries must not be negative")
 	need(s.Jobs.RetryBackoff > 0, "queue.retry_backoff must be more than 0")
+	need(s.Jobs.PoolTimeout >= 0, "queue.pool_timeout must not be negative")
 	need(s.Jobs.History.D() >= time.Second, "queue.history must be 1s or more, so that waiting clients learn the outcome")
 	need(s.Jobs.Checkpoint > 0, "queue.checkpoint must be more than 0")
 	need(s.Jobs.HistoryJobs >= 0, "queue.history_jobs must not be negative")
@@ -98,4 +101,13 @@ func (q *Queue) Settings() Settings { return *q.settings.Load() }
 func (q *Queue) Retry() ledger.Retry {
 	jobs := q.Settings().Jobs
 	return ledger.Retry{Limit: jobs.Retries, Backoff: jobs.RetryBackoff.D()}
+}
+
+// NoLogin returns what to put in a command that reports a failed login to a FES node. It returns
+// nil while some DM is too old to know of outages. The failure then spends a retry.
+func (q *Queue) NoLogin() *ledger.NoLogin {
+	if known, _ := q.AllKnow(&ledger.TriedLogin{}); !known {
+		return nil
+	}
+	return &ledger.NoLogin{Timeout: q.Settings().Jobs.PoolTimeout.D()}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"gridms/etc"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 	"gridms/queue/sched"
@@ -75,6 +76,9 @@ func (e *explainer) whyQueued(j *job.Job) string {
 	case job.ForBackoff:
 		return fmt.Sprintf("%s; next try in %v", j.Note, max(0, j.Due.Sub(e.now)).Round(time.Second))
 	case job.ForProbe:
+		if outage, down := e.Census().OutageOf(j.FES); down && j.Kind == job.Store {
+			return fmt.Sprintf("FES node %s has been unreachable for %s", j.FES, etc.FormatDuration(max(0, e.now.Sub(outage.Since)).Round(time.Second)))
+		}
 		if j.Note != "" {
 			return j.Note + "; trying again"
 		}

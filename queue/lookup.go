@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"math"
 	"slices"
 	"time"
 
@@ -90,17 +89,8 @@ type LaneHead struct {
 	Job  job.Job
 }
 
-// LaneHeads reads the first job of each unfinished lane of a FES node for which wanted returns true. Its
-// cost depends neither on the length of the lanes nor on other nodes.
-func (q *Queue) LaneHeads(fes string, wanted func(Tally) bool) (heads []LaneHead, err error) {
-	lanes := q.Census().SomeLanes(func(s Step) bool { return !s.State.Finished() }, func(_ Step, other string) int {
-		if other != fes {
-			return 0
-		}
-		return math.MaxInt
-	})
-	lanes = slices.DeleteFunc(lanes, func(l Tally) bool { return !wanted(l) })
-	slices.SortFunc(lanes, func(a, b Tally) int { return cmp.Compare(a.Head.ID, b.Head.ID) })
+// LaneHeads reads the first job of some lanes from the Census.
+func (q *Queue) LaneHeads(lanes []Tally) (heads []LaneHead, err error) {
 	err = q.Read(func(v *ledger.View) { heads = headsOf(v, lanes) })
 	return heads, err
 }

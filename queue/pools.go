@@ -7,6 +7,8 @@ type (
 	Scope = ledger.Scope
 	// Backlog sums up the unfinished jobs of a Scope.
 	Backlog = ledger.Backlog
+	// Load counts unfinished jobs.
+	Load = ledger.Load
 	// Traffic sums up the finished stores, or restores, of a FES node or a group.
 	Traffic = ledger.Traffic
 	// TrafficKey names one Traffic.

@@ -148,11 +148,41 @@ tests:
       - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool01"}', values: '2x19'}
       - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool02"}', values: '0x19'}
     promql_expr_test:
-      - {expr: *firing, eval_time: 9m}
+      - {expr: *firing, eval_time: 2m}
       - expr: *firing
-        eval_time: 11m
+        eval_time: 4m
         exp_samples:
           - {labels: '{alertname="GridMSFESUnreachable",fes="pool01"}', value: 1}
+  - name: one pool is down for six minutes, and another for one
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_fes_unreachable_seconds{job="gridms",instance="a",fes="pool01"}', values: '0+60x6 0x9'}
+      - {series: 'gridms_cluster_fes_unreachable_seconds{job="gridms",instance="b",fes="pool01"}', values: '0+60x6 0x9'}
+      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="a",fes="pool01"}', values: '0+4x6 0x9'}
+      - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool01"}', values: '50x6 0x9'}
+      - {series: 'gridms_cluster_fes_unreachable_seconds{job="gridms",instance="a",fes="pool02"}', values: '0 60 0x14'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="GridMSFESUnreachable",fes="pool01"}', value: 1}
+      - {expr: *firing, eval_time: 7m}
+  - name: one job runs out of retries, many are denied, and a few name a missing file
+    interval: 1m
+    input_series:
+      - {series: 'gridms_cluster_failures_total{job="gridms",instance="a",code="failed"}', values: '0x9 1x69'}
+      - {series: 'gridms_cluster_failures_total{job="gridms",instance="b",code="failed"}', values: '0x9 1x69'}
+      - {series: 'gridms_cluster_failures_total{job="gridms",instance="a",code="denied"}', values: '0x9 12x69'}
+      - {series: 'gridms_cluster_failures_total{job="gridms",instance="a",code="not_found"}', values: '0x9 3x69'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="GridMSJobsFail",code="failed"}', value: 1}
+          - {labels: '{alertname="GridMSJobsFail",code="denied"}', value: 1}
+      - {expr: *firing, eval_time: 75m}
   - name: a recall and a queued job grow old, and a held job may
     interval: 1m
     input_series:

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,17 +12,19 @@ import (
 // FES is what the queue knows of a FES node.
 type FES = queue.FES
 
+// maxFESLanes is how many lanes of one FES node a FESStatus explains.
+const maxFESLanes = 64
+
 // A FESStatus describes the health and the jobs of one FES node.
 type FESStatus struct {
-	FES
-	Host     string
+	Pool
+	Boost    int
+	Calls    Calls
 	Problems []string // the node's problems, then the site's, which affect the node too
 	Pauses   []Pause
 
-	Lanes []queue.Wait // the node's unfinished jobs; the lane with most jobs comes first
-
-	// The node's oldest unfinished job, newest done job and newest failed job. Each may be nil.
-	Oldest, Done, Failed *job.Job
+	Lanes  []queue.Wait // the fullest lanes of the node's unfinished jobs, the fullest first
+	Oldest *job.Job     // of the unfinished jobs, or nil
 }
 
 // FESStatus describes a FES node. A client may ask about the nodes that it may use. It sees
@@ -40,20 +41,11 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 	if err != nil {
 		return f, err
 	}
-	if i := slices.IndexFunc(st.FES, func(row FES) bool { return row.Name == name }); i >= 0 {
-		f.FES = st.FES[i]
+	if f.Pool, err = v.archive.pool(st, r, name); err != nil {
+		return f, err
 	}
-	f.Name, f.Host = name, r.site.fes[name].host
-	if r.Role == Client {
-		f.LastError, f.Calls.Login.What, f.Calls.RefusedLogin.What, f.Calls.RefusedCommand.What = "", "", "", ""
-	}
+	f.Boost, f.Calls, f.LastError = f.row.Boost, f.row.Calls, f.lastJobError()
 	f.Pauses = slices.DeleteFunc(st.Pauses, func(p Pause) bool { return p.FES != "" && p.FES != name })
-	if f.Done, err = v.newest(ctx, name, job.Done); err != nil {
-		return f, err
-	}
-	if f.Failed, err = v.newest(ctx, name, job.Failed); err != nil {
-		return f, err
-	}
 	st.FES, st.Waits = nil, nil
 	st.FullFES = slices.DeleteFunc(st.FullFES, func(full queue.FullFES) bool { return full.Name != name })
 	f.Problems = append(f.ownProblems(), Sentences(Judge(st).Problems)...)
@@ -62,42 +54,38 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 }
 
 func (f *FESStatus) ownProblems() (p []string) {
-	if f.Done != nil && f.Done.Finished.After(f.LastSuccess) { // scp, SFTP or GridFTP transfers do not update LastSuccess
-		f.LastSuccess = f.Done.Finished
-	}
-	if lockedOut(f.FES) {
-		p = append(p, lockout(f.FES))
+	if lockedOut(f.row) {
+		p = append(p, lockout(f.row))
 	}
 	if f.Failures > 0 {
-		p = append(p, failures(f.FES))
+		p = append(p, failures(f.row))
 	}
 	if refused := f.Calls.RefusedCommand; refused.At.After(f.LastSuccess) {
 		p = append(p, because("nothing has succeeded since a command from "+f.Name+" was refused "+Ago(refused.At), refused.What))
 	}
-	if j := f.Failed; j != nil && j.Finished.After(f.LastSuccess) && f.Failures == 0 {
+	if j := f.failed; j != nil && j.Finished.After(f.LastSuccess) && f.Failures == 0 {
 		p = append(p, fmt.Sprintf("nothing has succeeded since job %d failed %s: %v", j.ID, Ago(j.Finished), failure(*j)))
 	}
 	return p
 }
 
-func (v *View) newest(ctx context.Context, fes string, state job.State) (*job.Job, error) {
-	for j, err := range v.Jobs(ctx, job.Filter{FES: fes, States: []job.State{state}, Limit: 1}) {
-		return &j, err
-	}
-	return nil, nil
-}
-
-// findBacklog fills in f.Lanes and f.Oldest. It reads only the first job of each lane, so a
-// long queue is cheap.
+// findBacklog fills in f.Lanes and f.Oldest. It reads only the first job of a few lanes, so a long queue is cheap.
 func (v *View) findBacklog(ctx context.Context, f *FESStatus) error {
-	heads, err := v.archive.queue.LaneHeads(f.Name, func(l queue.Tally) bool { return v.rights.sees(l.User) })
+	if f.Backlog.Jobs == 0 {
+		return nil
+	}
+	q := v.archive.queue
+	oldest, err := q.LaneHeads([]Tally{f.Backlog.Oldest})
+	if err != nil {
+		return err
+	}
+	if len(oldest) > 0 {
+		f.Oldest = &oldest[0].Job
+	}
+	heads, err := q.LaneHeads(q.Census().FullestOf(v.rights.scope(f.Name), maxFESLanes))
 	why := v.Explainer(ctx)
 	for _, head := range heads {
 		f.Lanes = append(f.Lanes, head.Wait(why(head.Job)))
-		if f.Oldest == nil || head.Job.ID < f.Oldest.ID {
-			f.Oldest = &head.Job
-		}
 	}
-	slices.SortStableFunc(f.Lanes, func(a, b queue.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
 	return err
 }

@@ -19,6 +19,7 @@ const (
 	NoDMFits        ProblemKind = "no_dm_fits"
 	HSMFails        ProblemKind = "hsm_fails"
 	NotOnTape       ProblemKind = "not_on_tape"
+	FESUnreachable  ProblemKind = "fes_unreachable"
 	FESFailing      ProblemKind = "fes_failing"
 	FESFull         ProblemKind = "fes_full"
 	FESRefused      ProblemKind = "fes_refused"
@@ -53,6 +54,7 @@ var problemKinds = []aboutKind{
 	{NoDMFits, Warning, `see "nodes", and schedule.require in the config`},
 	{HSMFails, Warning, `run "gridmsd check" there`},
 	{NotOnTape, Warning, "check the HSM's migration policy and drives"},
+	{FESUnreachable, Warning, `see "pools"; jobs go on by themselves`},
 	{FESFailing, Warning, `see "status --fes"`},
 	{FESFull, Warning, "make room there, and they go on"},
 	{FESRefused, Warning, "check its key and user"},

@@ -119,7 +119,10 @@ func (a *Archive) pool(st Status, r rights, name string) (_ Pool, err error) {
 			p.failed = nil
 		}
 	}
-	p.LastError = p.lastError()
+	p.LastError = p.lastJobError()
+	if p.State == PoolRefused {
+		p.LastError = p.row.Calls.RefusedLogin
+	}
 	return p, nil
 }
 
@@ -167,13 +170,10 @@ func (p *Pool) state(st Status) PoolState {
 	return PoolIdle
 }
 
-// lastError returns the error that explains p.State, or else the latest one.
-func (p *Pool) lastError() job.Event {
+// lastJobError returns the latest failure to reach the node, or of one of its jobs.
+func (p *Pool) lastJobError() job.Event {
 	contact := job.Event{At: later(p.row.LastFailure, p.row.Outage.LastTry), What: p.row.LastError}
-	switch j := p.failed; {
-	case p.State == PoolRefused:
-		return p.row.Calls.RefusedLogin
-	case p.State != PoolUnreachable && j != nil && !j.Finished.Before(contact.At):
+	if j := p.failed; j != nil && !p.row.Down() && !j.Finished.Before(contact.At) {
 		return job.Event{At: j.Finished, What: fmt.Sprintf("job %d: %v", j.ID, failure(*j))}
 	}
 	return contact

@@ -104,10 +104,13 @@ func (f *findings) checkDamage(st Status) {
 }
 
 func (f *findings) checkFES(st Status) {
-	var failing, refused []string
+	var unreachable, failing, refused []string
 	var each findings
 	for _, node := range st.FES {
-		if isFailing(st, node) {
+		if node.Down() {
+			unreachable = append(unreachable, node.Name)
+			each.addf(FESUnreachable, node.Name, "%s", failures(node))
+		} else if isFailing(st, node) {
 			failing = append(failing, node.Name)
 			each.addf(FESFailing, node.Name, "%s", failures(node))
 		}
@@ -121,6 +124,7 @@ func (f *findings) checkFES(st Status) {
 		full = append(full, node.Name)
 		each.addf(FESFull, node.Name, "%s is full, so restores to it wait, such as job %d", node.Name, node.Job)
 	}
+	f.summarize(FESUnreachable, "%d FES nodes are unreachable: %s", unreachable)
 	f.summarize(FESFailing, "%d FES nodes are failing: %s", failing)
 	f.summarize(FESRefused, "%d FES nodes cannot log in: %s", refused)
 	f.summarize(FESFull, "%d FES nodes are full, so restores to them wait: %s", full)
@@ -133,7 +137,9 @@ func isFailing(st Status, f FES) bool {
 
 func failures(f FES) string {
 	text := fmt.Sprintf("%s has had %d failures in a row, the last %s", f.Name, f.Failures, Ago(f.LastFailure))
-	if f.Failures == 1 {
+	if f.Down() {
+		text = fmt.Sprintf("%s has been unreachable since a failure %s", f.Name, Ago(f.Outage.Since))
+	} else if f.Failures == 1 {
 		text = fmt.Sprintf("%s had a failure %s", f.Name, Ago(f.LastFailure))
 	}
 	return because(text, f.LastError)

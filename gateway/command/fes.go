@@ -15,20 +15,22 @@ import (
 
 // A fesReport is what "status --fes" prints.
 type fesReport struct {
-	FES      string          `json:"fes"`
-	Host     string          `json:"host"`
-	Stale    bool            `json:"stale,omitempty"`
-	Problems []string        `json:"problems,omitempty"`
-	Pauses   []archive.Pause `json:"pauses,omitempty"`
-	Boost    int             `json:"boost,omitempty"`
+	FES      string            `json:"fes"`
+	Host     string            `json:"host"`
+	State    archive.PoolState `json:"state"`
+	Stale    bool              `json:"stale,omitempty"`
+	Problems []string          `json:"problems,omitempty"`
+	Pauses   []archive.Pause   `json:"pauses,omitempty"`
+	Boost    int               `json:"boost,omitempty"`
 
-	LastContact    time.Time `json:"last_contact,omitzero"`
-	LastLogin      job.Event `json:"last_login,omitzero"`
-	LastSuccess    time.Time `json:"last_success,omitzero"`
-	LastError      job.Event `json:"last_error,omitzero"`
-	Failures       int       `json:"failures,omitempty"`
-	RefusedLogin   job.Event `json:"last_refused_login,omitzero"`
-	RefusedCommand job.Event `json:"last_refused_command,omitzero"`
+	UnreachableSince time.Time `json:"unreachable_since,omitzero"`
+	LastContact      time.Time `json:"last_contact,omitzero"`
+	LastLogin        job.Event `json:"last_login,omitzero"`
+	LastSuccess      time.Time `json:"last_success,omitzero"`
+	LastError        job.Event `json:"last_error,omitzero"`
+	Failures         int       `json:"failures,omitempty"`
+	RefusedLogin     job.Event `json:"last_refused_login,omitzero"`
+	RefusedCommand   job.Event `json:"last_refused_command,omitzero"`
 
 	Backlog []backlogJSON `json:"backlog"`
 	Oldest  *client.Job   `json:"oldest,omitempty"`
@@ -68,22 +70,13 @@ func newFESReport(f archive.FESStatus) fesReport {
 	r := fesReport{
 		FES: f.Name, Host: f.Host, Problems: f.Problems, Pauses: f.Pauses, Boost: f.Boost, Backlog: []backlogJSON{},
 		LastLogin: f.Calls.Login, RefusedLogin: f.Calls.RefusedLogin, RefusedCommand: f.Calls.RefusedCommand,
-		LastSuccess: f.LastSuccess, LastError: job.Event{At: f.LastFailure, What: f.LastError}, Failures: f.Failures,
+		LastSuccess: f.LastSuccess, LastError: f.LastError, Failures: f.Failures,
+		State: f.State, UnreachableSince: f.UnreachableSince,
 	}
 	r.LastContact = slices.MaxFunc([]time.Time{f.LastSuccess, r.LastLogin.At, r.RefusedLogin.At, r.RefusedCommand.At}, time.Time.Compare)
-	if j := f.Failed; j != nil && !j.Finished.Before(f.LastFailure) {
-		r.LastError = job.Event{At: j.Finished, What: fmt.Sprintf("job %d: %v", j.ID, failure(*j))}
-	}
-	for _, l := range f.Lanes {
-		i := slices.IndexFunc(r.Backlog, func(b backlogJSON) bool { return b.Kind == l.Kind })
-		if i < 0 {
-			i, r.Backlog = len(r.Backlog), append(r.Backlog, backlogJSON{Kind: l.Kind})
-		}
-		b := &r.Backlog[i]
-		b.Jobs += l.Jobs
-		b.Bytes += l.Bytes
-		if l.State == job.Running {
-			b.Running += l.Jobs
+	for _, kind := range job.Kinds() {
+		if l, ok := f.Backlog.ByKind[kind]; ok {
+			r.Backlog = append(r.Backlog, backlogJSON{Kind: kind, Jobs: l.Jobs, Running: l.Running, Bytes: l.Bytes})
 		}
 	}
 	r.Waiting = sumWaits(f.Lanes)

@@ -59,7 +59,12 @@ func TestEveryScreenFitsWhateverTheSite(t *testing.T) {
 		o := newOverview(st, archive.Judge(st), true)
 		f := archive.FESStatus{Problems: o.Problems, Pauses: st.Pauses, Lanes: st.Waits}
 		if len(st.FES) > 0 {
-			f.FES = st.FES[0]
+			node := st.FES[0]
+			f.Name, f.Boost, f.Calls, f.LastError = node.Name, node.Boost, node.Calls, job.Event{At: node.LastFailure, What: node.LastError}
+			f.Backlog.ByKind = map[job.Kind]queue.Load{}
+			for _, w := range st.Waits {
+				f.Backlog.ByKind[w.Kind] = queue.Load{Jobs: w.Jobs, Bytes: w.Bytes}
+			}
 		}
 		for _, p := range []page{o.page(st), newFESReport(f).page()} {
 			var out strings.Builder

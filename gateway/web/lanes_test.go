@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"testing"
 
+	"gridms/gateway/archive"
+	"gridms/mover/fes"
 	"gridms/queue"
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -19,11 +21,16 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 	p := serve(t, false)
 	testutil.Must(t, p.Queue.Pause(t.Context(), sched.Pause{Kind: job.Store}, true))
 	const users, pools, buckets = 20, 20, 10
+	p.ChangeRights(func(c *archive.Config) { c.FES = []fes.Node{{Name: "pool0", Address: "127.0.0.1:22"}} })
 	removed := 0
 	work := map[string]func(){
 		"/metrics":      func() { p.want(call{url: "http://@@/metrics"}, http.StatusOK) },
 		"the dashboard": func() { p.want(call{url: "http://@@/", password: password}, http.StatusOK) },
 		"status":        func() { testutil.Value(p.Queue.Status(t.Context())) },
+		"pools":         func() { testutil.Value(testutil.Value(p.Caller("ops").LocalView()).Pools(t.Context())) },
+		"status --fes": func() {
+			testutil.Value(testutil.Value(p.Caller("ops").LocalView()).FESStatus(t.Context(), "pool0"))
+		},
 		"a search by name": func() {
 			for _, err := range p.Queue.List(t.Context(), job.Filter{Name: "0", Kinds: []job.Kind{job.Store}}) {
 				testutil.Must(t, err)
@@ -54,11 +61,15 @@ func TestAJobOrARequestCostsNoMoreWithMoreLanes(t *testing.T) {
 		testutil.Value(p.Queue.Submit(t.Context(), queue.Submission{Requests: stores}))
 	}
 	fill(func(user, pool, bucket int) bool { return user == pool && bucket == 0 })
+	// These give "status --fes" all the lanes that it explains.
+	fill(func(user, pool, bucket int) bool { return user != pool && pool == 0 && bucket < 4 })
 	before := map[string]uint64{}
 	for name, do := range work {
 		before[name] = fewestAllocations(do)
 	}
-	fill(func(user, pool, bucket int) bool { return user != pool || bucket > 0 })
+	fill(func(user, pool, bucket int) bool {
+		return user != pool && (pool > 0 || bucket >= 4) || user == pool && bucket > 0
+	})
 	const lanes = users * pools * buckets
 	for name, do := range work {
 		if after := fewestAllocations(do); after > before[name]+lanes/2 {

@@ -16,6 +16,15 @@ import (
 // connection. Such an error has no job.Code: trying again later may help.
 var ErrUnreachable = errors.New("the node is unreachable")
 
+// ErrNoLogin matches those errors of ErrUnreachable that came before the login was complete. Unlike a
+// stall or a dropped connection, such an error cannot be the fault of one file.
+var ErrNoLogin = errors.New("cannot log in to the node")
+
+// A loginError matches ErrNoLogin, and leaves the message of its cause as it is.
+type loginError struct{ error }
+
+func (e loginError) Unwrap() []error { return []error{e.error, ErrNoLogin} }
+
 // ErrOldAgent is the error for work that a node's agent is too old to do.
 var ErrOldAgent = direct.ErrOldAgent
 

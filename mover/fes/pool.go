@@ -137,21 +137,41 @@ func (p *Pool) Close() {
 // Dial returns a connection to the named node, logging in if none is idle. While it waits for its turn
 // to log in, it takes any connection that comes free. The context bounds only the dialling.
 func (p *Pool) Dial(ctx context.Context, name string) (*Conn, error) {
-	p.mu.Lock()
-	h := p.hosts[name]
-	p.mu.Unlock()
-	if h == nil {
-		// Give no final code, so that the job is retried: another DM's config may already list the node.
-		return nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
+	h, err := p.host(name)
+	if err != nil {
+		return nil, err
 	}
 	l := p.takeIdle(h)
 	if l == nil {
-		var err error
 		if l, err = p.connect(ctx, h, h.handover); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return &Conn{pool: p, host: h, link: l}, nil
+}
+
+func (p *Pool) host(name string) (*host, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if h := p.hosts[name]; h != nil {
+		return h, nil
+	}
+	// Give no final code, so that the job is retried: another DM's config may already list the node.
+	return nil, fmt.Errorf("no [[fes]] table in this DM's config is named %q", name)
+}
+
+// Login logs in to the named node anew, to learn whether that works. It keeps the connection for the next Dial.
+func (p *Pool) Login(ctx context.Context, name string) error {
+	h, err := p.host(name)
+	if err != nil {
+		return err
+	}
+	l, err := p.connect(ctx, h, nil)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	p.putIdle(h, l)
+	return nil
 }
 
 // Check logs in to the named node, looks for each of its directories, and opens the
@@ -242,7 +262,7 @@ func (p *Pool) connect(ctx context.Context, h *host, handover <-chan *link) (*li
 	case timedOut:
 		// A login timed out while this caller waited. Fail now, or each waiting caller
 		// would sit through a timeout of its own.
-		return nil, h.loginTimeoutError()
+		return nil, loginError{h.loginTimeoutError()}
 	}
 
 	l, err := p.loginWithRetries(ctx, h)
@@ -251,6 +271,9 @@ func (p *Pool) connect(ctx context.Context, h *host, handover <-chan *link) (*li
 			p.mu.Lock()
 			h.timedOut = time.Now()
 			p.mu.Unlock()
+		}
+		if errors.Is(err, ErrUnreachable) {
+			err = loginError{err}
 		}
 		return nil, err
 	}

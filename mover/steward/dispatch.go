@@ -102,6 +102,9 @@ func (s *Steward) do(ctx context.Context, t task, jobs []job.Job) {
 	case t.wait == job.ForDeletion:
 		ok = s.tidy(ctx, jobs, deletionTimeout, "the source was not deleted", s.cfg.Mover.DeleteSource)
 	case t.wait == job.ForSweep:
+		if !t.stores { // a restore's temporary file is on the FES node
+			s.awaitFES(ctx, t.fes)
+		}
 		ok = s.tidy(ctx, jobs, sweepTimeout, "a temporary file was left behind", s.cfg.Mover.Sweep)
 	case t.stores:
 		ok = s.probeStores(ctx, t.fes, jobs)

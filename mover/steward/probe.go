@@ -19,14 +19,21 @@ const (
 	probeTime = 100 * time.Millisecond
 	minProbe  = 32
 
-	// maxRetriesSpent is how many jobs use up a retry each time that their node cannot
-	// be reached. The other jobs keep theirs, so an outage does not fail a deep queue.
+	// maxRetriesSpent is how many jobs use up a retry each time that a node drops the
+	// connection or stalls. The other jobs keep theirs, so a sick node does not fail a deep queue.
 	maxRetriesSpent = 4
 )
 
 // probeStores learns the size of each job's source, and whether its destination exists. It returns false
 // if the caller should pause before the next chunk, because something was unreachable or unavailable.
 func (s *Steward) probeStores(ctx context.Context, node string, jobs []job.Job) bool {
+	if _, down := s.cfg.Queue.Census().OutageOf(node); down {
+		// A store whose size is given needs no login here, and another DM may be able to run it.
+		if jobs = slices.DeleteFunc(jobs, func(j job.Job) bool { return j.WantSize == nil }); len(jobs) == 0 {
+			s.awaitFES(ctx, node)
+			return true
+		}
+	}
 	sources := &sources{pool: s.cfg.FES, node: node}
 	defer sources.close()
 
@@ -38,9 +45,10 @@ func (s *Steward) probeStores(ctx context.Context, node string, jobs []job.Job) 
 		if err == nil {
 			f.Err = job.AsError(s.needHSM(&jobs[i], f.Size)) // the other stores go on without a pause
 		}
+		f.NoLogin = s.noLogin(err)
 		findings = append(findings, f)
 		ok = !f.Unreachable && !errors.Is(err, job.ErrUnavailable)
-		if f.Unreachable {
+		if f.Unreachable && f.NoLogin == nil {
 			for _, j := range jobs[i+1 : min(len(jobs), i+maxRetriesSpent)] {
 				findings = append(findings, ledger.Finding{ID: j.ID, Err: f.Err})
 			}

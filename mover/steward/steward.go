@@ -98,6 +98,7 @@ func (s *Steward) serve(term context.Context) {
 		repeat(s.poll, chore)
 	}
 	wg.Go(func() { s.tendTrees(term) })
+	wg.Go(func() { s.watchOutages(term) })
 	s.dispatch(term)
 }
 

@@ -112,6 +112,7 @@ func (r *pass) run(ctx context.Context) {
 	}
 	if ctx.Err() == nil && !errors.Is(err, errPassOver) {
 		end.Err, end.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
+		end.NoLogin = r.noLogin(err)
 		_ = r.report(ctx, end) // after a failure the job still waits, and the pass is run again
 	}
 }

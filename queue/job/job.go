@@ -254,6 +254,9 @@ type Job struct {
 	Due       time.Time `json:"due,omitzero" cbor:"28,keyasint,omitzero"`     // when its backoff ends, or its wait for tape began
 	Expires   time.Time `json:"expires,omitzero" cbor:"29,keyasint,omitzero"` // when its lease ends
 
+	// Requeued is when the job was last retried or resumed, if it ever was.
+	Requeued time.Time `json:"requeued,omitzero" cbor:"45,keyasint,omitzero"`
+
 	// Tape is where the last probe found the file, if it was offline.
 	Tape TapeKey `json:"tape,omitzero" cbor:"30,keyasint,omitzero"`
 
@@ -275,6 +278,14 @@ type Job struct {
 
 // Attempt returns the job's latest attempt.
 func (j *Job) Attempt() Attempt { return Attempt{j.ID, j.Attempts} }
+
+// QueuedAt returns when the job was last submitted, retried or resumed.
+func (j *Job) QueuedAt() time.Time {
+	if j.Requeued.IsZero() {
+		return j.Submitted
+	}
+	return j.Requeued
+}
 
 // Bytes returns the job's size, or 0 while that is unknown.
 func (j *Job) Bytes() int64 {

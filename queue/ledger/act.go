@@ -85,6 +85,7 @@ func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
 			return false, nil
 		}
 		t.addEvent(j, "resumed by %s", c.By)
+		t.noteRequeued(j)
 		t.renew(j, 0)
 		t.requeue(j)
 
@@ -128,8 +129,15 @@ func (t *tx) revive(j *row) {
 	j.WasOffline = j.WasOffline && !j.State.Finished() // the file may have a new disk copy since
 	j.Failures, j.Setbacks, j.Error, j.Told = 0, 0, nil, false
 	j.Due, j.Finished = time.Time{}, time.Time{}
+	t.noteRequeued(j)
 	t.renew(j, 0)
 	t.requeue(j)
+}
+
+func (t *tx) noteRequeued(j *row) {
+	if t.site.Level > BaseLevel {
+		j.Requeued = t.now
+	}
 }
 
 // Renew extends the leases of jobs that a client waits for. The client renews Every times per

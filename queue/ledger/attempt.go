@@ -94,6 +94,9 @@ type Report struct {
 	// Stuck says that the DM abandoned the attempt while it was blocked, so it may still write.
 	Stuck bool  `cbor:"7,keyasint,omitempty"`
 	Retry Retry `cbor:"8,keyasint,omitzero"`
+
+	// NoLogin is set if Err is a failure to log in. An entry of BaseLevel drops it.
+	NoLogin *NoLogin `cbor:"9,keyasint,omitempty"`
 }
 
 func (*Report) kind() (string, int) { return "report", 1 }
@@ -121,7 +124,7 @@ func (c *Report) apply(t *tx) any {
 	case c.Offline:
 		t.needRecall(j)
 	case c.Err != nil:
-		t.setback(j, c.Err, c.Retry)
+		t.tryAgain(j, c.Err, c.NoLogin, c.Retry)
 	case c.Result == nil || j.Kind != job.Verify && !j.Committed:
 		t.setback(j, errorf(job.ErrFailed, "%s reported on %s without publishing it", j.Node, j.Path), c.Retry)
 	default:

@@ -20,6 +20,7 @@ type Finding struct {
 	Offline     bool       `json:"offline,omitempty"`
 	Err         *job.Error `json:"error,omitempty"`
 	Unreachable bool       `json:"unreachable,omitempty"`
+	NoLogin     *NoLogin   `json:"no_login,omitempty"`
 	Swept       []int      `json:"swept,omitempty"` // attempts whose temporary files were removed
 
 	Tape job.TapeKey `json:"tape,omitzero"` // of an offline file; it must be Storable
@@ -29,7 +30,7 @@ type Finding struct {
 }
 
 func (c *Probe) kind() (string, int) {
-	if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Tape != job.TapeKey{} || f.WhollyOffline }) {
+	if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Tape != job.TapeKey{} || f.WhollyOffline || f.NoLogin != nil }) {
 		return "survey", 2
 	}
 	return "survey", 1
@@ -44,7 +45,7 @@ func (c *Probe) apply(t *tx) any {
 		j.TempFiles = without(j.TempFiles, f.Swept)
 		if f.Err != nil {
 			t.noteContact(j.FES, f.Err, f.Unreachable)
-			t.setback(j, f.Err, c.Retry)
+			t.tryAgain(j, f.Err, f.NoLogin, c.Retry)
 			t.save(j)
 			continue
 		}

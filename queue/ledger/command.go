@@ -42,6 +42,7 @@ var commands = []Command{
 	new(BeginScrub), new(AdvanceScrub), new(ScrubWalked),
 	new(TrashCounted), new(TrashPurged),
 	new(TreeReport),
+	new(TriedLogin), new(GiveUp),
 }
 
 func blank(name string) Command {

@@ -54,6 +54,7 @@ func records() []any {
 
 // newerFields are the fields that the positional layout lacks.
 var newerFields = []string{
+	"Requeued", "NoLogin",
 	"WantMD5", "Accept", "FromTape", "Scrub", "WasOffline", "Unverified", "Damaged", "Tape", "Changes",
 	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize", "Removal", "NoRoomForSpare", "Spare",
 }

@@ -31,12 +31,20 @@ type FES struct {
 func (v *View) FES() []FES { return docs[FES](v, "SELECT doc FROM fes ORDER BY name") }
 
 func (t *tx) changeFES(name string, change func(*FES)) {
-	s := t.fes[name]
-	if s == nil {
-		s = new(first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name)))
-		s.Name, t.fes[name] = name, s
+	if t.fes[name] == nil {
+		t.fes[name] = new(t.fesRow(name))
 	}
-	change(s)
+	change(t.fes[name])
+}
+
+// fesRow returns a node's row, with the changes of this transaction.
+func (t *tx) fesRow(name string) FES {
+	if changed := t.fes[name]; changed != nil {
+		return *changed
+	}
+	stored := first(docs[FES](t.View, "SELECT doc FROM fes WHERE name = ?", name))
+	stored.Name = name
+	return stored
 }
 
 // noteContact records a success or failure to reach a FES node. It ignores err unless unreachable is set.
@@ -44,7 +52,7 @@ func (t *tx) noteContact(name string, err *job.Error, unreachable bool) {
 	switch {
 	case name == "":
 	case err == nil:
-		t.changeFES(name, func(s *FES) { s.Failures, s.LastSuccess = 0, t.now })
+		t.changeFES(name, func(s *FES) { s.Failures, s.LastSuccess, s.Outage = 0, t.now, Outage{} })
 	case unreachable:
 		t.changeFES(name, func(s *FES) {
 			s.Failures++

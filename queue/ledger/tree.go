@@ -25,11 +25,12 @@ type TreeReport struct {
 	NoRoom bool `json:"no_room,omitempty"`
 
 	// End says that the pass is over: with Err if it was cut short, and else with an optional
-	// Note for the job. Unreachable is as in Report.
+	// Note for the job. Unreachable and NoLogin are as in Report.
 	End         bool       `json:"end,omitempty"`
 	Note        string     `json:"note,omitempty"`
 	Err         *job.Error `json:"error,omitempty"`
 	Unreachable bool       `json:"unreachable,omitempty"`
+	NoLogin     *NoLogin   `json:"no_login,omitempty"`
 	Retry       Retry      `json:"retry,omitzero"`
 }
 
@@ -60,12 +61,13 @@ func (c *TreeReport) apply(t *tx) any {
 func (c *TreeReport) endPass(t *tx, j *row) {
 	if c.Err != nil {
 		t.noteContact(j.FES, c.Err, c.Unreachable)
-		if c.Err.Code == job.ErrUnavailable || !c.Err.Code.Final() && j.Failures < c.Retry.Limit {
-			t.setback(j, c.Err, c.Retry)
+		err, giveUp := t.judgeLogin(j, c.Err, c.NoLogin, c.Retry)
+		if !giveUp && (err.Code == job.ErrUnavailable || !err.Code.Final() && j.Failures < c.Retry.Limit) {
+			t.setback(j, err, c.Retry)
 			return
 		}
 		// The job will fail, but only after the members that it has submitted have ended.
-		t.addEntry(j, TreeEntry{Kind: ProblemEntry, Err: c.Err})
+		t.addEntry(j, TreeEntry{Kind: ProblemEntry, Err: err})
 	}
 	if !j.Listing() {
 		t.endTree(j, c.Note)

@@ -101,7 +101,7 @@ func TestPathsThatLeadElsewhereAreRefusedByEveryCommand(t *testing.T) {
 
 func TestAFESNodeWithAnotherHostKeyGetsNothing(t *testing.T) {
 	t.Parallel()
-	s := site.New(t, site.Options{Plain: true, Config: "mover.known_hosts = 'wrong_hosts'\nqueue.retries = 0"})
+	s := site.New(t, site.Options{Plain: true, Config: "mover.known_hosts = 'wrong_hosts'\nqueue.pool_timeout = '0s'"})
 	key, err := os.ReadFile(s.Key("atlas") + ".pub")
 	testutil.Must(t, err)
 	testutil.Must(t, os.WriteFile(s.Path("wrong_hosts"), fmt.Appendf(nil, "%s %s", s.Pool.Address, key), 0o600))

@@ -54,10 +54,10 @@ func TestAPeerThatFreezesInMidCopyIsAbandonedAndRetried(t *testing.T) {
 	})
 }
 
-func TestAPeerThatAcceptsAndStaysSilentUsesUpTheRetries(t *testing.T) {
-	bothWays(t, "mover.stall_timeout = '1s'\nqueue.retries = 1", 1, func(t *testing.T, s *site.Site, _ site.Sample, command []any, delivered site.File) {
+func TestAPeerThatAcceptsAndStaysSilentIsGivenUpOn(t *testing.T) {
+	bothWays(t, "mover.stall_timeout = '1s'\nqueue.pool_timeout = '1s'", 1, func(t *testing.T, s *site.Site, _ site.Sample, command []any, delivered site.File) {
 		s.Pool.Link.FreezeAfter(0)
-		s.As("lofar").Run(command...).Want(1, "pool01")
+		s.As("lofar").Run(command...).Want(1, "gave up on pool01", "did not finish the login")
 		if n := s.Pool.Link.Accepted(); n < 2 {
 			t.Errorf("the DM called %d times, want a retry", n)
 		}

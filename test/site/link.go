@@ -17,7 +17,7 @@ type Link struct {
 	Address string
 
 	rate, allowance, accepted atomic.Int64
-	frozen                    atomic.Bool
+	frozen, down              atomic.Bool
 
 	mu      sync.Mutex
 	current context.Context // of the connections since the last cut
@@ -79,11 +79,22 @@ func (l *Link) Cut() {
 	l.current, l.cut = context.WithCancel(context.Background())
 }
 
+// SetDown cuts the link and hangs up on every new connection, or ends that.
+func (l *Link) SetDown(down bool) {
+	l.down.Store(down)
+	if down {
+		l.Cut()
+	}
+}
+
 // Accepted counts the connections ever made.
 func (l *Link) Accepted() int { return int(l.accepted.Load()) }
 
 func (l *Link) relay(ctx context.Context, near net.Conn, target string) {
 	defer near.Close()
+	if l.down.Load() {
+		return
+	}
 	far, err := net.Dial("tcp", target)
 	if err != nil {
 		return
