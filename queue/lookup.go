@@ -45,7 +45,7 @@ func (q *Queue) Jobs(f job.Filter) iter.Seq2[job.Job, error] {
 				return
 			}
 			for _, j := range jobs {
-				if (len(f.States) == 0 || slices.Contains(f.States, j.State)) && !yield(j, nil) {
+				if f.StillMatches(&j) && !yield(j, nil) {
 					return
 				}
 			}

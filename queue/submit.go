@@ -71,6 +71,19 @@ func (q *Queue) Act(ctx context.Context, a Act) ([]Outcome, error) {
 	return outcomes, err
 }
 
+// Preview returns the outcomes that Act would have now, by this DM's replica. It changes nothing.
+func (q *Queue) Preview(a Act) []Outcome {
+	outcomes := make([]Outcome, len(a.IDs))
+	for i, id := range a.IDs {
+		if j, err := q.Job(id); err != nil {
+			outcomes[i] = Outcome{ID: id, Err: job.AsError(err)}
+		} else {
+			outcomes[i] = a.Preview(&j)
+		}
+	}
+	return outcomes
+}
+
 // Pause stops the jobs in scope from starting, or lifts that pause if on is false.
 func (q *Queue) Pause(ctx context.Context, scope sched.Pause, on bool) error {
 	return q.Propose(ctx, &ledger.Pause{Scope: scope, On: on}, nil)

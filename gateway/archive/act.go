@@ -56,6 +56,25 @@ func (c Jobs) MayAct(action job.Action) (err error) {
 // Act applies an action to every job of the set, and calls each with the outcomes. Only job.Boost uses
 // boost. If a filter selected s, a retry skips the jobs that would destroy a newer file: see retryGuard.
 func (c Jobs) Act(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
+	return c.act(ctx, s, action, each, func(ids []job.ID) ([]queue.Outcome, error) {
+		if role, _ := c.Role(); role != Client { // a client acts on its own jobs only
+			if err := c.Intend(string(action), "jobs", len(ids), "ids", ids[:min(len(ids), MaxAuditedIDs)]); err != nil {
+				return nil, err
+			}
+		}
+		return c.archive.queue.Act(ctx, queue.Act{Action: action, By: c.name, IDs: ids, Boost: boost})
+	})
+}
+
+// Preview is Act with all its checks, but changes nothing. It reports the outcomes that Act would have now.
+func (c Jobs) Preview(ctx context.Context, s Set, action job.Action, boost int, each func(Outcome)) error {
+	return c.act(ctx, s, action, each, func(ids []job.ID) ([]queue.Outcome, error) {
+		return c.archive.queue.Preview(queue.Act{Action: action, IDs: ids, Boost: boost}), ctx.Err()
+	})
+}
+
+// act passes to do the jobs of s that the caller may act on, a chunk at a time.
+func (c Jobs) act(ctx context.Context, s Set, action job.Action, each func(Outcome), do func([]job.ID) ([]queue.Outcome, error)) error {
 	guard := retryGuard{archive: c.archive, unreachable: map[string]error{}}
 	for ids := range slices.Chunk(s.ids, queue.MaxActs) {
 		if err := c.MayAct(action); err != nil {
@@ -73,12 +92,7 @@ func (c Jobs) Act(ctx context.Context, s Set, action job.Action, boost int, each
 		if len(ids) == 0 {
 			continue
 		}
-		if role, _ := c.Role(); role != Client { // a client acts on its own jobs only
-			if err := c.Intend(string(action), "jobs", len(ids), "ids", ids[:min(len(ids), MaxAuditedIDs)]); err != nil {
-				return err
-			}
-		}
-		outcomes, err := c.archive.queue.Act(ctx, queue.Act{Action: action, By: c.name, IDs: ids, Boost: boost})
+		outcomes, err := do(ids)
 		if err != nil {
 			return err
 		}

@@ -51,7 +51,11 @@ func (c *act) run(ctx context.Context, s *session) error {
 	}
 	changed, unchanged, skipped := 0, 0, 0
 	var first []job.ID // the first MaxAuditedIDs jobs that were changed, for the audit log
-	err = s.caller.Jobs().Act(ctx, set, c.action, c.boost, func(o archive.Outcome) {
+	do, list := s.caller.Jobs().Act, &jobList{session: s}
+	if c.Selection.DryRun {
+		do = s.caller.Jobs().Preview
+	}
+	err = do(ctx, set, c.action, c.boost, func(o archive.Outcome) {
 		switch {
 		case o.Err != nil:
 			s.refuseJob(o.ID, aboutJob(o.ID, o.Err))
@@ -68,19 +72,24 @@ func (c *act) run(ctx context.Context, s *session) error {
 		default:
 			unchanged++
 		}
-		if !s.json {
-			return
-		}
-		if j, err := v.Job(o.ID); err == nil {
-			s.emit(public(j))
+		// The text of a dry run lists the jobs that would change. JSON has a line for each job, with a dry run or without.
+		if s.json || c.Selection.DryRun && o.Changed {
+			if j, err := v.Job(o.ID); err == nil {
+				list.add(public(j))
+			}
 		}
 	})
-	if err == nil && c.action == job.Cancel && set.HasTrees() {
-		err = s.reportLateFiles(ctx, v, set)
+	past := actions[c.action].past
+	if c.Selection.DryRun {
+		past = "would be " + past
+	} else {
+		if err == nil && c.action == job.Cancel && set.HasTrees() {
+			err = s.reportLateFiles(ctx, v, set)
+		}
+		s.caller.Acted(s.name, cmp.Or(err, s.failure), "jobs", changed, "ids", first)
 	}
-	s.caller.Acted(s.name, cmp.Or(err, s.failure), "jobs", changed, "ids", first)
 	if !s.json && (changed+unchanged+skipped > 0 || err == nil && s.failure == nil) {
-		line := count(changed, "job") + " " + actions[c.action].past
+		line := count(changed, "job") + " " + past
 		if set.HasTrees() && changed > 0 {
 			line += ", with the jobs of the files in each tree"
 		}

@@ -91,7 +91,7 @@ func (c *remove) run(ctx context.Context, s *session) error {
 type undelete struct {
 	Path       string     `arg:"" optional:"" complete:"path" help:"The path that the file had."`
 	Entry      string     `placeholder:"ID" help:"The entry, as trash lists it. Default: the newest."`
-	Since      pastTime   `placeholder:"WHEN" help:"With -r, undo every removal since then, and not only the newest: a time ago such as 2h, a day (UTC) such as 2026-03-28, or 2026-03-28T14:00:00Z."`
+	Since      pastTime   `placeholder:"WHEN" help:"With -r, undo every removal since then, and not only the newest: 2h, 18:00, yesterday, 2026-03-28 or 2026-03-28T14:00:00Z."`
 	Submission submission `embed:""`
 }
 

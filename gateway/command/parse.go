@@ -118,25 +118,13 @@ func (p *period) UnmarshalText(text []byte) error {
 	return err
 }
 
-// A pastTime is a point in the past: a time ago such as 2h, an RFC 3339 time, or the start of a span of days.
+// A pastTime is a point in the past, as etc.ParsePastTime reads it. Like the times that commands print, it is in the DM's zone.
 type pastTime struct{ time.Time }
 
 func (m *pastTime) UnmarshalText(text []byte) error {
-	var days span
-	if ago, err := etc.ParseDuration(string(text)); err == nil {
-		m.Time = time.Now().Add(-ago)
-	} else if t, err := time.Parse(time.RFC3339, string(text)); err == nil {
-		m.Time = t
-	} else if days.UnmarshalText(text) == nil {
-		m.Time = days.start
-	} else {
-		return fmt.Errorf("%.40q is not a time; write a time ago such as 2h, 2026-03-28, or 2026-03-28T14:00:00Z", text)
-	}
-	if m.Unix() <= 0 || m.After(time.Now()) {
-		return fmt.Errorf("%.40q is not between 1970 and now", text)
-	}
-	m.Time = m.UTC()
-	return nil
+	t, err := etc.ParsePastTime(string(text), time.Now())
+	m.Time = t.UTC()
+	return err
 }
 
 // parseIDs parses job ids. Each word may be a comma-separated list.

@@ -26,8 +26,11 @@ func (*boost) Help() string {
 
 func (c *boost) run(ctx context.Context, s *session) error {
 	fes := c.Selection.Filter.FES
-	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}}) {
+	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}, DryRun: c.Selection.DryRun}) {
 		return (&act{c.Selection, job.Boost, int(c.Points)}).run(ctx, s)
+	}
+	if c.Selection.DryRun {
+		return c.previewFES(ctx, s, fes)
 	}
 	if err := s.caller.Administration().BoostFES(ctx, fes, int(c.Points)); err != nil {
 		return err
@@ -39,6 +42,19 @@ func (c *boost) run(ctx context.Context, s *session) error {
 		s.report(result, `%s has boost %d, until "boost --fes %[1]s --points 0"`, fes, c.Points)
 	}
 	return nil
+}
+
+func (c *boost) previewFES(ctx context.Context, s *session, fes string) error {
+	v, err := s.caller.Current(ctx)
+	if err = cmp.Or(s.caller.Jobs().MayAct(job.Boost), err); err != nil {
+		return err
+	}
+	f, err := v.FESStatus(ctx, fes)
+	if err == nil {
+		s.report(map[string]any{"fes": fes, "boost": c.Points},
+			"%s would have boost %d in place of %d, for its %s and all later ones", fes, c.Points, f.Boost, count(f.Backlog.Jobs, "job"))
+	}
+	return err
 }
 
 type priority struct {

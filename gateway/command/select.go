@@ -3,6 +3,9 @@ package command
 import (
 	"context"
 	"reflect"
+	"slices"
+	"strconv"
+	"strings"
 
 	"gridms/gateway/archive"
 	"gridms/queue/job"
@@ -18,20 +21,39 @@ type filter struct {
 	FES   string   `name:"fes" placeholder:"FES" complete:"fes" help:"Jobs to or from this FES node."`
 	Name  string   `placeholder:"N" help:"Jobs of this name."`
 	Path  string   `placeholder:"P" complete:"path" help:"Jobs on this path in the archive, or below it."`
+	Since pastTime `placeholder:"WHEN" help:"Jobs that have finished since then, and unfinished ones that were submitted, retried or resumed since: 12h, 18:00, 'yesterday 18:00', friday or 2026-03-28."`
+	Error []string `sep:"none" placeholder:"CODE,..." complete:"failed,usage,not_found,mismatch,conflict,denied,impossible,cancelled,unavailable" help:"Jobs that ended with these errors: failed, usage, not_found, mismatch, conflict, denied, impossible, cancelled, unavailable; or their exit codes."`
 }
 
 func (f filter) empty() bool { return reflect.ValueOf(f).IsZero() }
 
 func (f filter) parse(limit number) (_ job.Filter, err error) {
-	p := job.Filter{User: f.User, Group: f.Group, Class: f.Class, FES: f.FES, Name: f.Name, Path: f.Path, Limit: int(limit)}
+	p := job.Filter{User: f.User, Group: f.Group, Class: f.Class, FES: f.FES, Name: f.Name, Path: f.Path, Since: f.Since.Time, Limit: int(limit)}
 	if limit < 0 {
 		return p, usage("--limit must be 0, for all, or more")
 	}
 	if p.States, err = parseNames("--state", f.State, job.States()); err != nil {
 		return p, err
 	}
+	if p.Errors, err = parseCodes(f.Error); err != nil {
+		return p, err
+	}
 	p.Kinds, err = parseNames("--kind", f.Kind, job.Kinds())
 	return p, err
+}
+
+// parseCodes parses the values of --error: error codes, or their exit statuses.
+func parseCodes(words []string) ([]job.Code, error) {
+	var names []string
+	for _, word := range words {
+		for name := range strings.SplitSeq(word, ",") {
+			if i := slices.IndexFunc(job.Codes(), func(c job.Code) bool { return strconv.Itoa(c.Exit()) == name }); i >= 0 {
+				name = string(job.Codes()[i])
+			}
+			names = append(names, name)
+		}
+	}
+	return parseNames("--error", names, job.Codes())
 }
 
 // A selection names jobs by id or by filter.
@@ -39,6 +61,7 @@ type selection struct {
 	IDs    []string `arg:"" optional:"" name:"id" help:"Job ids. Without any, give a filter."`
 	Filter filter   `embed:""`
 	Limit  number   `placeholder:"N" help:"Only the newest N jobs that match."`
+	DryRun bool     `help:"List the jobs that the command would take, and do nothing."`
 }
 
 // parse returns either the job ids or the filter. Giving neither is an error: a script does that

@@ -48,7 +48,8 @@ func TestSinceIsNotRoundedToDays(t *testing.T) {
 	if since.Before(before) || since.After(time.Now()) {
 		t.Errorf("90m ago is 90 minutes before %v, want before a time just after %v", since, before)
 	}
-	for word, want := range map[string]string{"2020-03-28": "2020-03-28T00:00:00Z", "2020-03-28T14:30:00+02:00": "2020-03-28T12:30:00Z"} {
+	midnight := time.Date(2020, 3, 28, 0, 0, 0, 0, time.Local).UTC().Format(time.RFC3339)
+	for word, want := range map[string]string{"2020-03-28": midnight, "2020-03-28T14:30:00+02:00": "2020-03-28T12:30:00Z"} {
 		equal(t, s.row(s.held("lofar", "undelete", "-r", word, "--since", word)).Since.UTC().Format(time.RFC3339), want)
 	}
 }

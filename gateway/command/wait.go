@@ -23,7 +23,7 @@ func (c *wait) run(ctx context.Context, s *session) error {
 		if err != nil {
 			return err
 		}
-		return s.await(ctx, v.Find(ids, s.refuseJob))
+		return c.awaitOrList(ctx, s, v, v.Find(ids, s.refuseJob))
 	}
 	v, err := s.caller.Current(ctx)
 	if err != nil {
@@ -33,7 +33,23 @@ func (c *wait) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return s.await(ctx, set)
+	return c.awaitOrList(ctx, s, v, set)
+}
+
+func (c *wait) awaitOrList(ctx context.Context, s *session, v *archive.View, set archive.Set) error {
+	if !c.Selection.DryRun || set.Len() == 0 {
+		return s.await(ctx, set)
+	}
+	list, describe := &jobList{session: s}, describer(ctx, v)
+	for id := range set.IDs() {
+		j, err := v.Job(id)
+		if err = cmp.Or(err, s.broken, ctx.Err()); err != nil {
+			return err
+		}
+		list.add(describe(j))
+	}
+	s.warnf("this dry run has not waited for %s, and its exit code says nothing of their outcome", count(set.Len(), "job"))
+	return s.failure
 }
 
 // await waits for every job of the set, and reports each as it settles.

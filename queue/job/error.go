@@ -21,6 +21,11 @@ const (
 	ErrUnavailable Code = "unavailable" // a temporary failure; does not count against the retry limit
 )
 
+// Codes lists every code, by its exit status.
+func Codes() []Code {
+	return []Code{ErrFailed, ErrUsage, ErrNotFound, ErrMismatch, ErrConflict, ErrDenied, ErrImpossible, ErrCancelled, ErrUnavailable}
+}
+
 // Error makes a Code a target for errors.Is.
 func (c Code) Error() string { return string(c) }
 

@@ -323,18 +323,3 @@ func (j *Job) Saved() int64 {
 func (j *Job) Settled() bool {
 	return j.State.Finished() && j.Wait != ForDeletion && (!j.FromTape || j.Wait != ForSweep)
 }
-
-// A Filter selects jobs. Empty fields select all.
-type Filter struct {
-	States []State
-	Kinds  []Kind
-	User   string
-	Group  string
-	Class  string
-	FES    string
-	Name   string
-	Path   string // this path on the shared disk, or any below it
-
-	// Limit keeps only the newest jobs that match; 0 keeps all.
-	Limit int
-}

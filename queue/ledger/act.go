@@ -36,89 +36,90 @@ func (c *Act) apply(t *tx) any {
 }
 
 func (c *Act) applyTo(t *tx, j *row) Outcome {
-	changed, err := c.act(t, j)
-	if changed {
+	outcome := c.Preview(&j.Job)
+	if outcome.Changed {
+		c.change(t, j)
 		t.save(j)
 		if j.State == job.Held {
 			t.filesToCheck = append(t.filesToCheck, j.Path)
 		}
 	}
-	return Outcome{ID: j.ID, Changed: changed, Err: err}
+	return outcome
 }
 
-func (c *Act) act(t *tx, j *row) (changed bool, err *job.Error) {
-	refuse := func() (bool, *job.Error) {
-		why := "it is " + string(j.State)
-		if j.Committed && !j.State.Finished() {
-			why = "its file is delivered or about to be"
-			if j.FromTape {
-				why = "its file's disk copy is released, and must come back first"
-			}
-		}
-		return false, errorf(job.ErrFailed, "too late to %s job %d: %s", c.Action, j.ID, why)
-	}
+// Preview returns the Outcome that the action would have for j as it is now.
+func (c *Act) Preview(j *job.Job) Outcome {
+	var needless, tooLate bool
 	switch c.Action {
 	case job.Cancel:
-		if j.State == job.Cancelled {
-			return false, nil
-		}
-		if j.Committed || !j.State.CanBecome(job.Cancelled) {
-			return refuse()
-		}
-		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "cancelled by %s", c.By))
-
+		needless, tooLate = j.State == job.Cancelled, j.Committed || !j.State.CanBecome(job.Cancelled)
 	case job.Hold:
-		if j.State == job.Held {
-			return false, nil
+		needless, tooLate = j.State == job.Held, j.Committed || j.Active || !j.State.CanBecome(job.Held)
+	case job.Resume:
+		tooLate = j.State.Finished()
+		needless = !tooLate && j.State != job.Held
+	case job.Retry:
+		if err := refuseRetry(j); err != nil {
+			return Outcome{ID: j.ID, Err: err}
 		}
-		if j.Committed || j.Active || !j.State.CanBecome(job.Held) {
-			return refuse()
-		}
+		needless, tooLate = !j.State.Finished() && j.Wait != job.ForBackoff, j.State == job.Done
+	case job.Boost:
+		tooLate = j.State.Finished()
+		needless = !tooLate && j.Boost == c.Boost
+	default:
+		return Outcome{ID: j.ID, Err: errorf(job.ErrUsage, "unknown action %q", c.Action)}
+	}
+	switch {
+	case needless:
+		return Outcome{ID: j.ID}
+	case tooLate:
+		return Outcome{ID: j.ID, Err: errorf(job.ErrFailed, "too late to %s job %d: %s", c.Action, j.ID, whyTooLate(j))}
+	}
+	return Outcome{ID: j.ID, Changed: true}
+}
+
+// refuseRetry returns why a job that is not done cannot be retried, or nil.
+func refuseRetry(j *job.Job) *job.Error {
+	switch {
+	case j.State == job.Done:
+	case j.Attached && j.State.Finished():
+		return errorf(job.ErrImpossible, "job %d belonged to a client's connection; run that client again", j.ID)
+	case holdsSpare(j):
+		return errorf(job.ErrUnavailable, "job %d is still putting its file's disk copy back; retry it later", j.ID)
+	}
+	return nil
+}
+
+func whyTooLate(j *job.Job) string {
+	switch {
+	case !j.Committed || j.State.Finished():
+		return "it is " + string(j.State)
+	case j.FromTape:
+		return "its file's disk copy is released, and must come back first"
+	}
+	return "its file is delivered or about to be"
+}
+
+// change carries out the action on a job that Preview has found it to change.
+func (c *Act) change(t *tx, j *row) {
+	switch c.Action {
+	case job.Cancel:
+		t.finish(j, job.Cancelled, errorf(job.ErrCancelled, "cancelled by %s", c.By))
+	case job.Hold:
 		j.State, j.Wait, j.Vacant = job.Held, "", false
 		t.addEvent(j, "held by %s", c.By)
-
 	case job.Resume:
-		if j.State.Finished() {
-			return refuse()
-		}
-		if j.State != job.Held {
-			return false, nil
-		}
 		t.addEvent(j, "resumed by %s", c.By)
 		t.noteRequeued(j)
 		t.renew(j, 0)
 		t.requeue(j)
-
 	case job.Retry:
-		if j.State == job.Done {
-			return refuse()
-		}
-		if j.Attached && j.State.Finished() {
-			return false, errorf(job.ErrImpossible, "job %d belonged to a client's connection; run that client again", j.ID)
-		}
-		if holdsSpare(&j.Job) {
-			return false, errorf(job.ErrUnavailable, "job %d is still putting its file's disk copy back; retry it later", j.ID)
-		}
-		if !j.State.Finished() && j.Wait != job.ForBackoff {
-			return false, nil
-		}
 		t.addEvent(j, "retried by %s", c.By)
 		t.revive(j)
-
 	case job.Boost:
-		if j.State.Finished() {
-			return refuse()
-		}
-		if j.Boost == c.Boost {
-			return false, nil
-		}
 		j.Boost = c.Boost
 		t.addEvent(j, "boosted to %d by %s", c.Boost, c.By)
-
-	default:
-		return false, errorf(job.ErrUsage, "unknown action %q", c.Action)
 	}
-	return true, nil
 }
 
 // revive resets a job's count of retries, and queues it without a backoff.

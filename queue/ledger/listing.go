@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"gridms/queue/job"
 )
@@ -47,7 +48,7 @@ func (l listing) jobs(yield func(job.Job, error) bool) {
 				return
 			}
 			for _, j := range jobs {
-				if (len(l.filter.States) == 0 || slices.Contains(l.filter.States, j.State)) && !yield(j, nil) {
+				if l.filter.StillMatches(&j) && !yield(j, nil) {
 					return
 				}
 			}
@@ -114,6 +115,11 @@ func (v *View) findFew(f job.Filter, most int) (ids []job.ID, ok bool) {
 		candidates = count("SELECT 1 FROM job WHERE name = ?", f.Name)
 	} else if dir := strings.TrimSuffix(f.Path, "/"); dir != "" {
 		candidates = count("SELECT 1 FROM path WHERE "+pathWithin, pathBounds(dir)...)
+	}
+	if f.AsksOutcome() && candidates <= most { // Find would read each job that meets the rest of f
+		rest := f
+		rest.Since, rest.Errors, rest.Limit = time.Time{}, nil, most+1
+		candidates = len(v.Find(rest))
 	}
 	if candidates > most {
 		return nil, false

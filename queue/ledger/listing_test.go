@@ -49,6 +49,11 @@ func TestAListingFindsWhatFindDoesWithAnyWindow(t *testing.T) {
 		case i%3 == 0:
 			b.act(job.Hold, id)
 		}
+		b.now = b.now.Add(time.Minute)
+		if i%13 == 0 && i > 60 {
+			b.fail(job.ID(i), job.ErrDenied)
+			b.act(job.Resume, job.ID(i-57))
+		}
 		if i == 60 {
 			b.pass(2000 * time.Hour) // the cancelled jobs leave the history, and their ids become gaps
 		}
@@ -60,8 +65,20 @@ func TestAListingFindsWhatFindDoesWithAnyWindow(t *testing.T) {
 			Path:   rapid.SampledFrom([]string{"", "/", "/a", "/a/b/", "/c/3"}).Draw(t, "path"),
 			States: rapid.SliceOfN(rapid.SampledFrom([]job.State{job.Queued, job.Held, job.Cancelled}), 0, 2).Draw(t, "states"),
 		}
+		all := read(b, func(v *View) []job.Job { return v.Jobs(v.Find(f)) })
+		f.Errors = rapid.SliceOfN(rapid.SampledFrom([]job.Code{job.ErrDenied, job.ErrCancelled}), 0, 1).Draw(t, "errors")
+		if ago := rapid.IntRange(-30, 30).Draw(t, "minutes ago"); ago > 0 {
+			f.Since = b.now.Add(-time.Duration(ago) * time.Minute)
+		}
+		all = slices.DeleteFunc(all, func(j job.Job) bool { return !f.StillMatches(&j) })
 		for _, f.Limit = range []int{0, rapid.IntRange(1, 70).Draw(t, "limit")} {
 			want := read(b, func(v *View) []job.ID { return v.Find(f) })
+			if f.Limit > 0 {
+				all = all[max(0, len(all)-f.Limit):]
+			}
+			if !slices.EqualFunc(want, all, func(id job.ID, j job.Job) bool { return id == j.ID }) {
+				t.Fatalf("%+v finds %v, want %+v", f, want, all)
+			}
 			for window := 1; window < 100; window *= 3 {
 				if got := listed(t, listing{b.Read, f, window}.jobs); !slices.Equal(got, want) {
 					t.Fatalf("%+v with a window of %d: got %v, want %v", f, window, got, want)

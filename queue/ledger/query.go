@@ -116,7 +116,7 @@ func (v *View) find(f job.Filter, window *idRange) []job.ID {
 			add("id IN (SELECT job FROM path WHERE "+pathWithin+" UNION ALL SELECT value FROM json_each(?))", append(pathBounds(dir), v.array(pending))...)
 		}
 	}
-	if len(f.States)+len(f.Kinds) > 0 || f.User+f.Group+f.Class+f.FES != "" {
+	if len(f.States)+len(f.Kinds)+len(f.Errors) > 0 || f.User+f.Group+f.Class+f.FES != "" {
 		candidates, inLanes := "true", "lane IN (SELECT value FROM json_each(?))"
 		if len(args) > 0 { // the plus stops SQLite from using the lane index instead of a narrower one
 			candidates, inLanes = "id IN (SELECT +lane FROM job WHERE "+strings.Join(where, " AND ")+")", "+"+inLanes
@@ -135,17 +135,40 @@ func (v *View) find(f job.Filter, window *idRange) []job.ID {
 			add(inLanes, v.array(lanes))
 		}
 	}
-	if f.Limit <= 0 {
-		f.Limit = -1
+	if !f.Since.IsZero() { // this only saves work; the column is 0 for some of the scrub's jobs
+		add("coalesce(finished, 0) NOT BETWEEN 1 AND ?", stamp(f.Since)-1)
 	}
-	ids := column[job.ID](v, "SELECT id FROM job WHERE "+strings.Join(where, " AND ")+" ORDER BY id DESC LIMIT ?", append(args, f.Limit)...)
+	limit := f.Limit
+	if limit <= 0 || f.AsksOutcome() {
+		limit = -1
+	}
+	ids := column[job.ID](v, "SELECT id FROM job WHERE "+strings.Join(where, " AND ")+" ORDER BY id DESC LIMIT ?", append(args, limit)...)
+	if f.AsksOutcome() {
+		ids = v.sift(ids, f)
+	}
 	slices.Reverse(ids)
 	return ids
+}
+
+// sift reads the jobs of ids, which must be in falling order, and returns the first f.Limit that still match f.
+func (v *View) sift(ids []job.ID, f job.Filter) (found []job.ID) {
+	for chunk := range slices.Chunk(ids, listingChunk) {
+		for _, j := range slices.Backward(v.Jobs(chunk)) {
+			if !f.StillMatches(&j) {
+				continue
+			}
+			if found = append(found, j.ID); len(found) == f.Limit {
+				return found
+			}
+		}
+	}
+	return found
 }
 
 func matches(f job.Filter, l job.Lane) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return (len(f.States) == 0 || slices.Contains(f.States, l.State)) &&
+		(len(f.Errors) == 0 || l.State == job.Failed || l.State == job.Cancelled) &&
 		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, l.Kind)) &&
 		is(f.User, l.User) && is(f.Group, l.Group) && is(f.Class, l.Class) && is(f.FES, l.FES)
 }

@@ -20,7 +20,7 @@ func (v *View) TreesAbove(f job.Filter) (trees []job.Job) {
 	for dir := path.Clean(f.Path); dir != path.Dir(dir); {
 		dir = path.Dir(dir)
 		for _, tree := range v.TreesAt(dir) {
-			if matches(f, tree.Lane()) && (f.Name == "" || f.Name == tree.Name) {
+			if matches(f, tree.Lane()) && f.StillMatches(&tree) && (f.Name == "" || f.Name == tree.Name) {
 				trees = append(trees, tree)
 			}
 		}

@@ -176,6 +176,15 @@ labels = ["100g"]`})
 		ops.WaitInStartOrder("--kind", "store")
 	}
 
+	// A job that moves no data keeps to require too.
+	for i, node := range []string{"dm2", "dm3"} {
+		reconfigure(t, s, fmt.Sprintf(`schedule.require = "node == '%s'"`, node))
+		file := s.Archive(fmt.Sprint("lofar/0/", i))
+		for _, command := range []string{"remove", "undelete"} {
+			testutil.Equal(t, "the DM of "+command, s.As("lofar").Do(command, file).Node, node)
+		}
+	}
+
 	ops.Run("drain", "dm3").Want(0)
 	later := s.Backlog("lofar", s.Pool, "later", 1, 2000)[0]
 	ops.AwaitReasons(1, "no DM that takes jobs meets require")

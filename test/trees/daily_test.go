@@ -90,6 +90,11 @@ func TestTheDailyTasksWorkAsTheManualSays(t *testing.T) {
 	page.run("Undo a removal", fresh.Archived.Path)
 	fresh.Archived.Want(fresh.Data)
 
+	late := s.Pool.File("late")
+	lofar.Run("store", late, "L2015/late").Want(3)
+	late.Write([]byte("late"))
+	page.run("What failed last night?", "1  not_found  pool01", "(not_found: ", "1 job would be queued again", "done: store "+late.String())
+
 	lofar.Do("remove", s.OnDisk("L2014/a", 10).Archived)
 	page.run("Who deleted this?", "\",\"lofar\"]\n[\"", "\n[\"") // one line from each command
 

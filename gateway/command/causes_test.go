@@ -1,0 +1,111 @@
+package command
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"gridms/queue/job"
+)
+
+func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
+	s := newSite(t)
+	ids := func(r result) string {
+		var all []job.ID
+		for _, j := range r.jobs() {
+			all = append(all, j.ID)
+		}
+		return fmt.Sprint(all)
+	}
+	found := func(filter ...string) string {
+		return ids(s.run("lofar", append([]string{"jobs", "--json"}, filter...)...).want(0))
+	}
+	s.run("lofar", "verify", "old").want(3)
+	s.held("lofar", "stage", "old and held")
+	endsLate := s.held("lofar", "verify", "ends late")
+	evening := s.Queue.Now().Add(time.Microsecond).Format(time.RFC3339Nano)
+	s.run("lofar", "resume", endsLate).want(0)
+	s.run("lofar", "wait", endsLate).want(3)
+	s.run("lofar", "verify", "./odd: name, 2").want(3)
+	s.write("lofar/a", "hello")
+	s.run("lofar", "verify", "a", "--adler32", "1").want(4)
+	s.run("lofar", "verify", "a", "--adler32", "abcdefab").want(4)
+	s.run("lofar", "verify", "missing").want(3)
+	s.run("lofar", "cancel", s.held("lofar", "stage", "a")).want(0)
+	s.run("atlas", "verify", "secret").want(3)
+
+	equal(t, found("--since", evening), "[3 4 5 6 7 8]")
+	equal(t, found("--since", evening, "--error", "not_found", "--limit", "2"), "[4 7]")
+	equal(t, found("--error", "4,cancelled"), "[5 6 8]")
+	equal(t, found("--error", "mismatch", "--state", "held", "--dry-run"), "[]")
+	s.run("lofar", "jobs", "--error", "broken").want(2, "not_found")
+	s.run("lofar", "jobs", "--summary", "--state", "done").want(2)
+
+	r := s.run("lofar", "jobs", "--state", "failed", "--since", evening).want(0, "(not_found: ", "(mismatch: ", "3 jobs with not_found, such as job 7")
+	equal(t, strings.Count(r.stdout, "\n"), 1+5)
+	got := ""
+	for _, c := range decode[cause](s.run("lofar", "jobs", "--summary", "--json", "--since", evening).want(0)) {
+		got += fmt.Sprintf("%d %s %d; ", c.Jobs, string(c.Code), c.Example)
+	}
+	equal(t, got, "3 not_found 7; 2 mismatch 6; ")
+	s.run("viewer", "jobs", "--summary").want(0, "   5  not_found", "secret")
+
+	// A retried job is recent, so that a wait with the same filter waits for it.
+	s.run("admin", "pause").want(0)
+	s.write("lofar/old", "found")
+	s.run("lofar", "retry", "1").want(0)
+	equal(t, found("--since", evening, "--state", "queued,held"), "[1]")
+}
+
+func TestADryRunChangesNothingAndForetellsTheOutcome(t *testing.T) {
+	s := newSite(t)
+	s.run("lofar", "remove", "a").want(3)
+	s.run("lofar", "verify", "b").want(3)
+	s.write("lofar/a", "newer")
+	s.run("lofar", "verify", "a").want(0)
+	s.run("admin", "pause").want(0)
+	s.held("lofar", "remove", "c")
+	s.run("lofar", "remove", "--no-wait", "d").want(0)
+
+	for _, c := range []struct {
+		line    string
+		exit    int
+		outcome string
+	}{
+		{"boost --state held --points 5", 0, "1 job %sboosted"},
+		{"hold 3 4 5", 1, "1 job %sheld, 1 needed no change"},
+		{"resume --since 1h", 0, "2 jobs %sresumed"},
+		{"cancel --kind remove", 0, "2 jobs %scancelled"},
+		{"retry --error not_found", 0, "1 job %squeued again, 1 skipped"},
+	} {
+		before := s.run("admin", "jobs", "--json").stdout
+		s.run("admin", strings.Fields(c.line+" --dry-run")...).want(c.exit, "KIND", fmt.Sprintf(c.outcome, "would be "))
+		equal(t, s.run("admin", "jobs", "--json").stdout, before)
+		s.run("admin", strings.Fields(c.line)...).want(c.exit, fmt.Sprintf(c.outcome, ""))
+	}
+	s.run("viewer", "cancel", "--dry-run", "2").want(6)
+	s.run("lofar", "cancel", "--dry-run").want(2, "give job ids")
+	equal(t, len(s.run("lofar", "wait", "--dry-run", "--json", "--since", "1h").want(0, "has not waited").jobs()), 5)
+	s.run("admin", "boost", "--fes", "pool01", "--dry-run").want(0, "pool01 would have boost 10000")
+	s.run("lofar", "boost", "--fes", "pool01", "--dry-run").want(6)
+	equal(t, len(decode[overview](s.run("admin", "status", "--json"))[0].Boosts), 0)
+}
+
+func TestErrorsThatDifferOnlyInNamesAndNumbersHaveOneCause(t *testing.T) {
+	of := func(fes, path, message string) string {
+		j := job.Job{Request: job.Request{FES: fes, FESPath: "/pool" + path, Path: "/archive" + path}}
+		return pattern(&j, &job.Error{Message: strings.NewReplacer("FES", fes, "PATH", path).Replace(message)})
+	}
+	for a, b := range map[string]string{
+		"FES:/poolPATH: no such file":                          "FES:/poolPATH: no such file",
+		"gave up on FES after 1d: FES: dial tcp 10.0.0.1:22":   "gave up on FES after 1d: FES: dial tcp 10.0.0.21:2200",
+		"/archivePATH has 1 byte, and the Adler-32 0a0b0c0d":   "/archivePATH has 1.5 GB, and the Adler-32 abcdefab",
+		"FES:/pool/.gridms-1-2.tmp: permission denied (uid 5)": "FES:/pool/x/.gridms-31-1.tmp: permission denied (uid 5)",
+	} {
+		equal(t, of("east", "/a", a), of("west-2", "/b c: d", b))
+	}
+	if of("p", "/a", "FES:/poolPATH: no such file") == of("p", "/a", "FES:/poolPATH: permission denied") {
+		t.Error("two causes are taken for one")
+	}
+}
