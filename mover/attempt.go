@@ -20,6 +20,9 @@ import (
 // limit for sending the attempt's report.
 const stopGrace = 2 * time.Second
 
+// recheckTimeout is how long an attempt whose transfer broke off keeps its slot, to learn whether its FES node is down.
+const recheckTimeout = 5 * time.Second
+
 var errWithdrawn = job.Errorf(job.ErrUnavailable, "the job was cancelled or given to another DM")
 
 // An attempt is one start of a job on this DM.
@@ -100,13 +103,15 @@ func (a *attempt) try() (report *ledger.Report) {
 }
 
 // unlessFESIsDown returns err, unless the transfer broke off and a new login fails too. Then it returns the
-// login's error, which spends no retry. If the login works, the job's own file may have caused the break.
+// login's error, which spends no retry. Otherwise the job's own file may have caused the break.
 func (a *attempt) unlessFESIsDown(err error) error {
 	if !errors.Is(err, fes.ErrUnreachable) || errors.Is(err, fes.ErrNoLogin) || job.AsError(err).Code.Final() || a.ctx.Err() != nil {
 		return err
 	}
 	defer a.meter.during(onFES)()
-	if loginErr := a.cfg.FES.Login(a.ctx, a.job.FES); errors.Is(loginErr, fes.ErrNoLogin) {
+	ctx, cancel := context.WithTimeout(a.ctx, recheckTimeout)
+	defer cancel()
+	if loginErr := a.cfg.FES.Login(ctx, a.job.FES); errors.Is(loginErr, fes.ErrNoLogin) {
 		return loginErr
 	}
 	return err
