@@ -38,6 +38,7 @@ var causes = map[ProblemKind]func(*Status){
 	NoDMFits:        func(st *Status) { st.Waits = []Wait{{Unplaced: true}} },
 	HSMFails:        func(st *Status) { st.Nodes[1].DMF = "dmget hangs" },
 	NotOnTape:       func(st *Status) { st.NotOnTape.Overdue = true },
+	FESUnreachable:  func(st *Status) { st.FES[0].Failures, st.FES[0].Outage.Since = 1, st.Now },
 	FESFailing:      func(st *Status) { st.FES[0].Failures, st.FES[0].LastFailure = 1, st.Now },
 	FESFull:         func(st *Status) { st.FullFES = []queue.FullFES{{Name: "pool01"}} },
 	FESRefused:      func(st *Status) { st.FES[0].Calls.RefusedLogin.At = st.Now },
