@@ -11,7 +11,7 @@ groups:
       - alert: GridMSProblem
         expr: |
           max without (instance) (max_over_time(gridms_cluster_problem{
-            kind!~"no_leader|queue_halted|dm_down|clock_skew|clock_jumped|configs_differ",
+            kind!~"no_leader|queue_halted|dm_down|clock_skew|clock_jumped|configs_differ|reload_failed",
             kind!~"damaged_file|bad_volume|not_on_tape|scrub_late|hsm_fails|hints_unreadable",
             kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_unreachable|fes_failing"
           }[2m])) == 1
@@ -111,8 +111,17 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "The DMs run different configs."
-          description: "Run: nodes"
+          summary: "The DMs run different configs or keys, so a revoked key may still log in."
+          description: "Give them the same files. Run: reload"
+          runbook: "operating.md#change-the-config"
+      - alert: GridMSReloadFailed
+        expr: gridms_dm_reload_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not reload, and keeps its old config and keys."
+          description: "It may not start again until that is mended. Run: reload"
+          runbook: "operating.md#change-the-config"
       - alert: GridMSClockSkew
         expr: max without (instance) (abs(gridms_cluster_node_clock_skew_seconds)) > 4
         for: 5m

@@ -24,6 +24,8 @@ type Keys struct {
 	hosts []ssh.Signer
 	users map[string][]authorizedKey
 
+	entries []string
+
 	// Skipped holds an error for each line of an authorized_keys file that was ignored as invalid.
 	Skipped []error
 }
@@ -56,6 +58,10 @@ func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error
 // Count returns how many keys may log in as user.
 func (k *Keys) Count(user string) int { return len(k.users[user]) }
 
+// Entries returns each line of each user's authorized_keys after the user's name, for comparing
+// DMs. It leaves out blank lines and comments.
+func (k *Keys) Entries() []string { return k.entries }
+
 func (k *Keys) addHost(file string) error {
 	key, err := hostkeys.ReadPrivateKey(file)
 	if err != nil {
@@ -82,6 +88,7 @@ func (k *Keys) addUser(user, file string) error {
 		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 			continue
 		}
+		k.entries = append(k.entries, user+" "+string(line))
 		g, err := parseAuthorizedKey(line)
 		if err != nil {
 			k.Skipped = append(k.Skipped, fmt.Errorf("%s:%d: %w", file, i+1, err))

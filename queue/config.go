@@ -44,8 +44,11 @@ type Settings struct {
 	// Lease is how long a DM may be silent before its jobs go to the others.
 	Lease time.Duration
 
-	// Digest identifies the config file, for operators to compare among DMs.
+	// Digest identifies the config and its keys, for operators to compare among DMs.
 	Digest string
+
+	// ReloadError says, in one short line, why the last reload has left these settings in force.
+	ReloadError string
 }
 
 // DefaultLease is the default of cluster.lease. It is long enough for several elections.

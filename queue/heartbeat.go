@@ -59,6 +59,8 @@ type pulse struct {
 	Clock   time.Time `json:"clock,omitzero"`    // its wall clock; a DM of the previous release sends none
 	Vitals
 
+	ReloadError string `json:"reload_error,omitempty"`
+
 	// The leader fills these in.
 	Up   bool           `json:"up"`
 	Lag  uint64         `json:"lag"`
@@ -94,7 +96,11 @@ type overview struct {
 // of the time of the call. It returns the attempts that should stop, because they are stalled
 // and other jobs wait for their slots.
 func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) {
-	p := pulse{Node: q.node, Version: q.version, Digest: q.Settings().Digest, Index: q.ledger.Applied(), Clock: q.wall(), Vitals: v}
+	settings := q.Settings()
+	p := pulse{
+		Node: q.node, Version: q.version, Digest: settings.Digest, ReloadError: settings.ReloadError,
+		Index: q.ledger.Applied(), Clock: q.wall(), Vitals: v,
+	}
 	halted := q.cluster.Trouble()
 	if halted != nil {
 		p.Replica = halted.Error()

@@ -88,6 +88,7 @@ type (
 type NodeStatus struct {
 	Name, Address   string
 	Version, Digest string
+	ReloadError     string // why its last reload failed
 
 	Up, Voter, Draining bool
 	Taking              bool // it may be given jobs
@@ -179,7 +180,7 @@ func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active [
 			Up:     p.Up && s.Leader != "" || member.Name == q.node,
 			Taking: s.Leader != "" && slices.Contains(o.Takers, member.Name),
 			Lag:    p.Lag, Replica: p.Replica, Disk: p.Disk, Hints: p.Hints, DMF: p.DMF, DMFSince: p.DMFSince,
-			Unanswered: p.Unanswered,
+			Unanswered: p.Unanswered, ReloadError: p.ReloadError,
 		}
 		for _, j := range active {
 			if j.Node == n.Name {

@@ -27,6 +27,8 @@ with its owners, to any other DMs, and on every DM run:
   systemctl enable gridms
   gridmsd check
   systemctl start gridms
+
+After a change, run: gridms reload
 `
 
 // unfitForUnit matches the characters that have a special meaning in a systemd unit file.

@@ -25,7 +25,7 @@ type cli struct {
 	Init       initCmd       `cmd:"" help:"Write a commented config, keys and the cluster secret. Overwrites nothing."`
 	Check      checkCmd      `cmd:"" help:"Check the config, keys, disk, HSM, peers and FES logins. Changes nothing."`
 	Serve      serveCmd      `cmd:"" help:"Run this DM. SIGHUP reloads the config, SIGTERM stops."`
-	Reload     reloadCmd     `cmd:"" help:"Reload the config, and fail if the daemon refuses it. For systemctl reload."`
+	Reload     reloadCmd     `cmd:"" help:"Reload this DM alone, and fail if it refuses its config. For systemctl reload."`
 	CheckLines checkLinesCmd `cmd:"" help:"Read ssh command lines on stdin, and say which the gateway would refuse, and why."`
 	Session    sessionCmd    `cmd:"" help:"Hand a session of the site's own sshd to the daemon. For ForceCommand."`
 	Backup     backupCmd     `cmd:"" help:"Copy the queue, whether or not the daemon runs."`

@@ -186,6 +186,8 @@ func TestServeReloadsAndStops(t *testing.T) {
 	expect(t, s.tool("serve"), 1, "in use by another")
 	s.succeeds("status") // the second daemon left the socket alone
 
+	expect(t, gridmsd(t, "reload", "--socket", s.path("state/"+client.SocketName)), 1, "nothing is reloaded")
+
 	s.edit("#[[user]]", "[[user]]\nname = 'new'\nauthorized_keys = 'keys/new'\npaths = []\nfes_paths = []")
 	s.edit(`name = "admin"`, `name = "renamed"`)
 	testutil.Must(t, s.daemon.Process.Signal(syscall.SIGHUP))

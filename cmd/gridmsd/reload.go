@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,6 +18,9 @@ import (
 	"gridms/cmd/internal/daemon"
 	"gridms/etc"
 )
+
+// answerTimeout is well above the time after which the daemon gives up on files that hang.
+const answerTimeout = time.Minute
 
 // An outcome is the result of a reload. SIGHUP cannot return a result, so "gridmsd reload" connects to a
 // socket instead. The daemon then reloads, sends one outcome as JSON, and closes the connection.
@@ -36,9 +40,17 @@ func (c *reloadCmd) Run(ctx context.Context, out io.Writer) error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_ = conn.SetReadDeadline(time.Now().Add(answerTimeout)) // fails only if conn is closed, and then so does the read
+	var answer json.RawMessage
+	if err := json.NewDecoder(conn).Decode(&answer); err != nil {
+		return fmt.Errorf("reload: no answer on %s: %w; see the daemon's log, and that this is its --reload-socket", c.Socket, cmp.Or(ctx.Err(), err))
+	}
+	// Any other field means another protocol, such as the greeting on the daemon's socket for gridms.
 	var o outcome
-	if err := json.NewDecoder(conn).Decode(&o); err != nil {
-		return fmt.Errorf("reload: no answer from the daemon, whose log says more: %w", cmp.Or(ctx.Err(), err))
+	strict := json.NewDecoder(bytes.NewReader(answer))
+	strict.DisallowUnknownFields()
+	if strict.Decode(&o) != nil {
+		return fmt.Errorf(`nothing is reloaded: %s is not the daemon's --reload-socket; to reload all DMs, run "gridms reload"`, c.Socket)
 	}
 	if o.Error != "" {
 		return fmt.Errorf("reload failed; the old config stays in force\n%s", o.Error)

@@ -86,6 +86,14 @@ func parse(words []string) (e entry, ok bool) {
 	return e, err == nil && e.key.Type() == words[1]
 }
 
+// Entries describes each key of the file with its marker and hosts, for comparing files.
+func (f *File) Entries() (entries []string) {
+	for _, e := range f.entries {
+		entries = append(entries, fmt.Sprint(e.marker, e.hosts, ssh.FingerprintSHA256(e.key)))
+	}
+	return entries
+}
+
 // onlyWildcards escapes a pattern for path.Match, so that only * and ? stay special.
 var onlyWildcards = strings.NewReplacer(`[`, `\[`, `\`, `\\`)
 

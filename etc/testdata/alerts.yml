@@ -113,6 +113,17 @@ tests:
         eval_time: 42m
         exp_samples:
           - {labels: '{alertname="GridMSConfigsDiffer"}', value: 1}
+  - name: a reload fails, and a later one succeeds
+    interval: 1m
+    input_series:
+      - {series: 'gridms_dm_reload_ok{job="gridms",instance="a"}', values: '1x4 0x9 1x9'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="GridMSReloadFailed"}', value: 1}
+      - {expr: *firing, eval_time: 17m}
   - name: one DM loses the disk, and another DMF
     interval: 1m
     input_series:

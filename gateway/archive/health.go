@@ -53,6 +53,7 @@ func Judge(st Status) Health {
 	var found findings
 	found.checkCluster(st)
 	found.checkNodes(st)
+	found.checkConfigs(st)
 	found.checkDisk(st)
 	found.checkDamage(st)
 	found.checkTapes(st)

@@ -26,6 +26,7 @@ const (
 	ClockSkew       ProblemKind = "clock_skew"
 	ClockJumped     ProblemKind = "clock_jumped"
 	ConfigsDiffer   ProblemKind = "configs_differ"
+	ReloadFailed    ProblemKind = "reload_failed"
 	HintsUnreadable ProblemKind = "hints_unreadable"
 	StateUnknown    ProblemKind = "state_unknown"
 	NearQuota       ProblemKind = "near_quota"
@@ -60,7 +61,8 @@ var problemKinds = []aboutKind{
 	{FESRefused, Warning, "check its key and user"},
 	{ClockSkew, Warning, "synchronize the clocks of all DMs"},
 	{ClockJumped, Warning, "see that the DMs' clocks are right"},
-	{ConfigsDiffer, Warning, `see "nodes"`},
+	{ReloadFailed, Warning, `mend that, and "reload"`},
+	{ConfigsDiffer, Warning, `give them the same files, and "reload"`},
 	{HintsUnreadable, Warning, "repair the hint file"},
 	{StateUnknown, Warning, "ask the HSM about them by hand"},
 	{NearQuota, Warning, "remove files, or raise the quota"},

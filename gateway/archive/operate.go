@@ -96,7 +96,7 @@ func (v *View) redact(ctx context.Context, s Status) (Status, error) {
 	return s, nil
 }
 
-// withoutDMFErrors hides the text of errors from DMF and the hint file, which may name other users' files.
+// withoutDMFErrors hides the text of errors from DMF, the hint file and the config, which may name other users' files.
 func withoutDMFErrors(nodes []NodeStatus) []NodeStatus {
 	nodes = slices.Clone(nodes)
 	for i := range nodes {
@@ -105,6 +105,9 @@ func withoutDMFErrors(nodes []NodeStatus) []NodeStatus {
 		}
 		if nodes[i].Unanswered != "" {
 			nodes[i].Unanswered = "an operator can see which"
+		}
+		if nodes[i].ReloadError != "" {
+			nodes[i].ReloadError = "an operator can see why"
 		}
 		if nodes[i].Hints != "" {
 			nodes[i].Hints = "an operator can see why"

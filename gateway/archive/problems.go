@@ -59,7 +59,6 @@ func (f *findings) summarize(kind ProblemKind, format string, subjects []string)
 }
 
 func (f *findings) checkNodes(st Status) {
-	digests := map[string]bool{}
 	for _, n := range st.Nodes {
 		if !n.Up {
 			continue
@@ -76,12 +75,6 @@ func (f *findings) checkNodes(st Status) {
 		if n.Skew != nil && n.Skew.Abs() > queue.MaxSkew {
 			f.addf(ClockSkew, n.Name, "the clock of %s is %s the cluster's time", n.Name, DescribeSkew(*n.Skew))
 		}
-		if n.Digest != "" {
-			digests[n.Digest] = true
-		}
-	}
-	if len(digests) > 1 {
-		f.addf(ConfigsDiffer, "", "the DMs run different configs")
 	}
 }
 

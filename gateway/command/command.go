@@ -82,6 +82,7 @@ func table() []entry {
 		{"nodes", "List the DMs, or add or remove one.", &nodes{}},
 		{"drain", "Give a DM no more work, so that it can be stopped.", &drain{}},
 		{"undrain", "Give a drained DM work again.", &undrain{}},
+		{"reload", "Have every DM read its config and keys again.", &reload{}},
 		{"help", "List the commands, or explain one.", &help{}},
 	}
 }

@@ -31,6 +31,7 @@ type nodeJSON struct {
 	Version  string    `json:"version,omitempty"`
 	Lag      uint64    `json:"lag"`
 	Digest   string    `json:"config_digest,omitempty"`
+	Reload   string    `json:"reload_error,omitempty"`
 	CanLose  *int      `json:"can_lose,omitempty"` // DMs that the cluster can lose; set only by "nodes"
 	Replica  string    `json:"queue_error,omitempty"`
 	Disk     string    `json:"disk_error,omitempty"`
@@ -54,7 +55,7 @@ func publicNode(st archive.Status, n archive.NodeStatus) nodeJSON {
 	}
 	return nodeJSON{
 		Name: n.Name, Up: n.Up, Running: n.Running, Role: role, Draining: n.Draining, Taking: n.Taking, Rate: n.Rate,
-		Address: n.Address, Version: n.Version, Lag: n.Lag, Digest: n.Digest,
+		Address: n.Address, Version: n.Version, Lag: n.Lag, Digest: n.Digest, Reload: n.ReloadError,
 		Replica: n.Replica, Disk: n.Disk, DMF: n.DMF, DMFSince: n.DMFSince, Skew: skew, State: archive.ConditionOf(st, n),
 	}
 }
@@ -107,7 +108,7 @@ func (c *nodes) run(ctx context.Context, s *session) (err error) {
 		}
 		rows = append(rows, []string{
 			n.Name, p.Role, string(p.State), strconv.Itoa(n.Running), strconv.FormatUint(n.Lag, 10),
-			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.8s", cmp.Or(n.Digest, "-")), cmp.Or(n.Address, "-"), clockCondition(n),
+			Clip(cmp.Or(n.Version, "-"), 20), fmt.Sprintf("%.9s", cmp.Or(n.Digest, "-")), cmp.Or(n.Address, "-"), clockCondition(n),
 		})
 	}
 	if !s.json {

@@ -43,6 +43,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 
 	out.gauge("gridms_dm_info", "The cluster, name, version and config digest of this DM.", 1,
 		"cluster", c.opts.Cluster, "node", monitor.Node(), "version", c.opts.Version, "digest", monitor.Settings().Digest)
+	out.gauge("gridms_dm_reload_ok", "Whether this DM's last reload succeeded, or it has had none.", oneIf(monitor.Settings().ReloadError == ""))
 	out.gauge("gridms_dm_has_leader", "Whether this DM knows a live leader.", oneIf(summary.Leader != ""))
 	out.gauge("gridms_dm_is_leader", "Whether this DM leads.", oneIf(summary.Leader == monitor.Node()))
 	out.gauge("gridms_dm_replica_ok", "Whether this DM can read and write its copy of the queue.", oneIf(readable && !summary.Halted))

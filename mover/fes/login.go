@@ -43,17 +43,6 @@ func readIdentity(file string) (ssh.Signer, error) {
 	return key, nil
 }
 
-func readKnownHosts(file string) (*hostkeys.File, error) {
-	if file == "" {
-		return nil, errors.New("mover.known_hosts must name the file that holds the FES nodes' host keys")
-	}
-	known, err := hostkeys.Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("mover.known_hosts: %w", err)
-	}
-	return known, nil
-}
-
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
 
 func (h *host) loginTimeoutError() error {
@@ -84,7 +73,7 @@ func (h *host) login(ctx context.Context, l *link) error {
 }
 
 func (h *host) handshake(l *link) (ssh.Conn, error) {
-	known, err := readKnownHosts(h.cfg.KnownHosts)
+	known, err := h.known.current(l.pool.log)
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,7 @@ type host struct {
 	Node
 	cfg          Config
 	key          ssh.Signer
+	known        *knownHosts
 	loginTimeout time.Duration
 	logins       chan struct{} // a semaphore of maxLogins; kept across Reload
 	handover     chan *link    // unbuffered; gives a link that has come free to a Dial that waits to log in
@@ -64,26 +65,23 @@ type host struct {
 
 // NewPool checks the config and reads its key files. It connects to nothing.
 func NewPool(cfg Config, nodes []Node, log *slog.Logger) (*Pool, error) {
-	p := &Pool{log: log, maxIdle: idleTimeout, dataAddress: netip.AddrPort.String}
-	p.ctx, p.stop = context.WithCancelCause(context.Background())
-	if err := p.Reload(cfg, nodes); err != nil {
-		p.Close()
+	hosts, err := LoadHosts(cfg, nodes)
+	if err != nil {
 		return nil, err
 	}
+	p := &Pool{log: log, maxIdle: idleTimeout, dataAddress: netip.AddrPort.String}
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.Reload(hosts)
 	return p, nil
 }
 
-// Reload makes every later Dial use the new config and a new login. A Conn that
-// is in use goes on under the old one. On error nothing changes.
-func (p *Pool) Reload(cfg Config, nodes []Node) error {
-	hosts, err := newHosts(cfg, nodes)
-	if err != nil {
-		return err
-	}
+// Reload makes every later Dial use the new hosts and a new login. A Conn that
+// is in use goes on under the old config.
+func (p *Pool) Reload(hosts Hosts) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name, old := range p.hosts {
-		if h := hosts[name]; h != nil {
+		if h := hosts.byName[name]; h != nil {
 			h.logins, h.roundTrip = old.logins, old.roundTrip
 		}
 		for _, l := range old.idle {
@@ -91,38 +89,7 @@ func (p *Pool) Reload(cfg Config, nodes []Node) error {
 		}
 		old.idle = nil
 	}
-	p.hosts = hosts
-	return nil
-}
-
-func newHosts(cfg Config, nodes []Node) (map[string]*host, error) {
-	if err := cfg.Validate(); err != nil || len(nodes) == 0 {
-		return nil, err
-	}
-	key, err := readIdentity(cfg.Identity)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := readKnownHosts(cfg.KnownHosts); err != nil {
-		return nil, err
-	}
-	hosts := make(map[string]*host, len(nodes))
-	for _, n := range nodes {
-		if err := n.Validate(); err != nil {
-			return nil, err
-		}
-		if hosts[n.Name] != nil {
-			return nil, fmt.Errorf("fes %s: two [[fes]] tables have this name", n.Name)
-		}
-		n.Paths = slices.Clone(n.Paths)
-		hosts[n.Name] = &host{
-			Node: n, cfg: cfg, key: key,
-			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
-			logins:       make(chan struct{}, maxLogins),
-			handover:     make(chan *link),
-		}
-	}
-	return hosts, nil
+	p.hosts = hosts.byName
 }
 
 // Close ends all connections, those in use too, and waits for their goroutines.

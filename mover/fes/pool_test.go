@@ -40,7 +40,12 @@ func TestFaultyHostKeysSayHowToMend(t *testing.T) {
 	s.pin("", s.newKey("other", otherKind).PublicKey())
 	wantError(t, s.dialError(p), ErrUnreachable, "no host key of a kind", "ssh-keyscan")
 
+	put(t, s.cfg.KnownHosts, []byte("@revoked misspelt"))
+	wantError(t, s.dialError(p), ErrUnreachable, "line 1")
+
 	s.pin("", s.hostKey.PublicKey())
+	testutil.Must(t, s.dialError(p))
+	testutil.Must(t, os.Remove(s.cfg.KnownHosts)) // as when its file system is unmounted
 	testutil.Must(t, s.dialError(p))
 }
 
@@ -200,13 +205,14 @@ func TestReloadKeepsTransfersAlive(t *testing.T) {
 	s.dial(p).Close()
 	moved := s.node
 	moved.Paths = []string{t.TempDir()}
-	testutil.Must(t, directions["read"](s, busy, 16<<20, &endless{midway: func() { testutil.Must(t, p.Reload(s.cfg, []Node{moved})) }}))
+	testutil.Must(t, directions["read"](s, busy, 16<<20, &endless{midway: func() { p.Reload(testutil.Value(LoadHosts(s.cfg, []Node{moved}))) }}))
 	busy.Close()
 	testutil.Until(t, "the old logins end", func() bool { return s.open.Load() == 0 })
 
-	wantError(t, p.Reload(s.cfg, []Node{s.node, s.node}), job.ErrFailed, "two [[fes]]")
+	_, err := LoadHosts(s.cfg, []Node{s.node, s.node})
+	wantError(t, err, job.ErrFailed, "two [[fes]]")
 	wantError(t, s.write(s.dial(p), "a", nil), job.ErrDenied)
-	testutil.Must(t, p.Reload(DefaultConfig(), nil))
+	p.Reload(Hosts{})
 	wantError(t, s.dialError(p), job.ErrFailed, "pool01")
 }
 

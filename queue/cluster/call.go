@@ -38,6 +38,7 @@ const (
 	opAdd        op = "/v1/add"
 	opRemove     op = "/v1/remove"
 	opHandOver   op = "/v1/hand-over"
+	opReload     op = "/v1/reload"
 )
 
 const (
@@ -84,6 +85,8 @@ func (c *Cluster) call(ctx context.Context, to target, op op, q, a any) error {
 		class, timeout = trafficUrgent, max(time.Second, 2*c.cfg.ElectionTimeout)
 	case opAppend, opPropose:
 		class = trafficEntries
+	case opReload:
+		timeout = reloadTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

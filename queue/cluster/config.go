@@ -25,9 +25,9 @@ const (
 	DefaultElectionTimeout = 600 * time.Millisecond
 	DefaultSnapshotEvery   = 100_000
 
-	MinSecret  = 32       // bytes
-	maxEntry   = 16 << 20 // bytes in a proposal or a question
+	MinSecret  = 32 // bytes
 	MaxMembers = 64
+	maxEntry   = 16 << 20 // bytes in a proposal or a question
 
 	minElectionTimeout = 20 * time.Millisecond
 )
@@ -58,6 +58,9 @@ type Config struct {
 	// Answer serves Ask. It runs on the leader, and ctx ends with the term. The
 	// job.Code of its error reaches the caller.
 	Answer func(ctx context.Context, question []byte) ([]byte, error)
+
+	// Reload serves ReloadAll on this member. It must return when ctx ends.
+	Reload func(ctx context.Context) Reloaded
 
 	// Stamp, unless nil, lets the leader rewrite a batch of proposals before it appends
 	// them. It returns any extra entries first, and then one entry for each proposal, in

@@ -71,6 +71,7 @@ func (c *Cluster) routes() http.Handler {
 		opAdd:        handle(asLeader(c, c.add)),
 		opRemove:     handle(asLeader(c, c.remove)),
 		opHandOver:   handle(asLeader(c, c.handOver)),
+		opReload:     handle(c.reload),
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		serve, ok := handlers[op(r.URL.Path)]

@@ -17,10 +17,11 @@ import (
 	"gridms/test/testutil"
 )
 
-// A lab is a network that leads nowhere, and a disk that its machines share.
+// A lab is a network that leads nowhere, and two directories that its machines share: /dmf and /shared.
 type lab struct {
 	*testing.T
 	archive string
+	shared  string
 	network *site.Process // holds the namespace, which has the bridge
 }
 
@@ -34,8 +35,9 @@ func newLab(t *testing.T) *lab {
 		site.Skip(t, "containers take root")
 	}
 	packages(t)
-	l := &lab{T: t, archive: filepath.Join(t.TempDir(), "archive")}
+	l := &lab{T: t, archive: filepath.Join(t.TempDir(), "archive"), shared: t.TempDir()}
 	testutil.Must(t, os.Mkdir(l.archive, 0o755))
+	testutil.Must(t, os.Chmod(l.shared, 0o755))
 	l.network = site.Spawn(t, exec.Command("unshare", "--net", "sh", "-ec", "ip link add name lab up type bridge; echo up; exec sleep infinity"))
 	testutil.Until(t, "the network is up", func() bool { return l.network.Stdout() != "" || !l.network.Running() })
 	if !l.network.Running() {
@@ -69,7 +71,8 @@ func (l *lab) boot(n int) *machine {
 	testutil.Must(l.T, os.Mkdir(dir+"/usr", 0o755))
 
 	cmd := exec.Command("nsenter", "--net", "--target", strconv.Itoa(l.network.PID()), "unshare", "--mount", "sh", "-ec", launcher, "sh",
-		"--machine", m.name, "--directory", m.root, "--overlay", "/usr:"+dir+"/usr:/usr", "--bind", l.archive+":/dmf", "--bind-ro", dist+":/dist")
+		"--machine", m.name, "--directory", m.root, "--overlay", "/usr:"+dir+"/usr:/usr",
+		"--bind", l.archive+":/dmf", "--bind", l.shared+":/shared", "--bind-ro", dist+":/dist")
 	cmd.Env = append(os.Environ(), "GROUPS_TO_JOIN="+strings.Join(controlGroups(l.T), " "))
 	nspawn := site.Spawn(l.T, cmd)
 	testutil.Until(l.T, m.name+" has booted", func() bool {
@@ -234,5 +237,5 @@ func (m *machine) addPool() {
 		systemd-run --unit pool /usr/sbin/sshd -D
 		head -c 300000 /dev/urandom >/pool/a`)
 	m.await("ssh-keyscan -t ed25519 -p 2200 pool01 | tee -a /etc/gridms/known_hosts", "ssh-ed25519")
-	m.configure("[[fes]]\nname = 'pool01'\naddress = 'pool01:2200'\nlogin = 'pool'\npaths = ['/pool']")
+	m.sh("cat >/etc/gridms/conf.d/site.toml <<'END'\n%s\nEND", "[[fes]]\nname = 'pool01'\naddress = '{name}:2200'\nlogin = 'pool'\npaths = ['/pool']")
 }

@@ -42,14 +42,16 @@ func TestAClusterIsInstalledUpgradedMendedAndRecovered(t *testing.T) {
 		}
 		m.installOlderDaemon()
 	}
-	dm1.sh("gridmsd init /etc/gridms --service --root /dmf --dm dm1 --dm dm2 --dm dm3; sed -i 's/^keep_free.*/keep_free = 0/' /etc/gridms/gridms.toml")
-	dm1.addPool()
+	dm1.sh("gridmsd init /etc/gridms --service --root /dmf --dm dm1 --dm dm2 --dm dm3 --shared /shared/gridms")
+	dm1.sh("sed -i 's/^keep_free.*/keep_free = 0/' /etc/gridms/gridms.toml")
 	copyConfig(dm1, dm2)
 	copyConfig(dm1, dm3)
 	for _, m := range all {
 		m.try("systemctl enable gridms; gridmsd check; systemctl start gridms").Want(0, "runs as dcache")
 	}
 	whole()
+	dm1.addPool()
+	dm2.try("gridmsd check; gridms reload").Want(0, "logged in to pool@", "dm1 has reloaded", "dm2 has reloaded", "dm3 has reloaded")
 	dm3.await("gridms store pool01:/pool/a /dmf/a && echo stored", "stored")
 	testutil.Equal(t, "the file's owner", dm2.sh("stat -c %%U /dmf/a"), "dcache")
 	dm1.sh("gridms verify --hold --no-wait --name kept /dmf/a")

@@ -75,6 +75,7 @@ func TestAClusterOfTheLastReleaseIsUpgradedUnderLoad(t *testing.T) {
 	// Draining a DM moves the lead elsewhere, so here a DM of the release leads.
 	replace(dm1, dm1.Launch)
 	wantMixedClusterSound()
+	s.As("ops").On(dm1).Run("reload").Want(1, "dm1 has reloaded", "another version of gridmsd; run systemctl reload", "dm2, dm3 did not reload")
 
 	// The release can be put back on all that today's daemon has written.
 	replace(dm1, func() { old.Launch(dm1) })

@@ -133,7 +133,11 @@ func (c checker) config(context.Context) (string, error) {
 			}
 		}
 	}
-	return fmt.Sprintf("digest %s; this DM is %s, of %d", c.digest, c.node.Name, len(c.Nodes)), nil
+	good := fmt.Sprintf("this DM is %s, of %d", c.node.Name, len(c.Nodes))
+	if keys, err := c.loadKeyFiles(c.node.HTTP); err == nil { // other checks report the error
+		good = "digest " + c.digest(keys) + "; " + good
+	}
+	return good, nil
 }
 
 func (c checker) keys(context.Context) (string, error) {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,7 +57,6 @@ type Config struct {
 
 	path    string
 	sources sources
-	digest  string
 	policy  *sched.Policy
 }
 
@@ -101,9 +101,13 @@ type userTable struct {
 	sched.UserPolicy
 }
 
-// Load reads and validates a config file, with the files that it includes. It opens no key file. Its
-// error is a job.ErrUsage that lists every fault found, one per line.
+// Load reads and validates a config file, with the files that it includes. It opens no key file. Unless the
+// files hang, its error is a job.ErrUsage that lists every fault found, one per line.
 func Load(path string) (*Config, error) {
+	return withReadTimeout(context.Background(), func() (*Config, error) { return readValid(path) })
+}
+
+func readValid(path string) (*Config, error) {
 	c, err := read(path)
 	if err != nil {
 		return nil, job.Errorf(job.ErrUsage, "%v", err)
@@ -146,7 +150,6 @@ func read(path string) (*Config, error) {
 	if err := c.readIncluded(main); err != nil {
 		return nil, err
 	}
-	c.digest = c.sources.digest()
 	c.resolvePaths()
 	c.Gateway.Shell = shell.Config{Options: c.Shell, Aliases: c.Aliases, Commands: c.Commands, GridFTP: c.GridFTP}
 	return c, nil

@@ -169,16 +169,6 @@ func TestOnlyADMFTableMeansTape(t *testing.T) {
 	}
 }
 
-func TestTheDigestFollowsValuesAndNotLayout(t *testing.T) {
-	base := mustLoad(t, minimal+"[queue]\nretries = 3\nhistory = '1d'\n").digest
-	if got := mustLoad(t, "# a remark\r\n[queue]\nhistory=\"1d\"\n  retries=3\n"+minimal).digest; got != base {
-		t.Errorf("layout changed the digest from %s to %s", base, got)
-	}
-	if mustLoad(t, minimal+"[queue]\nretries = 4\nhistory = '1d'\n").digest == base {
-		t.Error("a value did not change the digest")
-	}
-}
-
 func TestFaultsAreNamed(t *testing.T) {
 	second := strings.NewReplacer("dm1", "dm2", "222", "333").Replace(oneNode)
 	for text, wants := range map[string][]string{

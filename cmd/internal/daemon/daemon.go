@@ -52,6 +52,9 @@ type daemon struct {
 	started *Config // the config at startup; needRestart compares against it
 	secret  []byte
 
+	clusterReloads chan Reload     // from the "reload" command, on any DM
+	stopping       <-chan struct{} // closed when Serve takes no more reloads
+
 	pool    *fes.Pool
 	queue   *queue.Queue
 	mover   *mover.Mover
@@ -66,12 +69,12 @@ type daemon struct {
 }
 
 // Serve runs the DM node until ctx ends. It reloads the config file for each signal
-// on hangups, and for each request on reloads. It returns an error only if it could
-// not start, found its queue damaged, or could not close its queue.
+// on hangups, for each request on reloads, and when the cluster asks. It returns an error
+// only if it could not start, found its queue damaged, or could not close its queue.
 func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal, reloads <-chan Reload, log *slog.Logger) error {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
-	d := &daemon{log: log, node: node, started: cfg}
-	if err := d.open(); err != nil {
+	d := &daemon{log: log, node: node, started: cfg, clusterReloads: make(chan Reload), stopping: ctx.Done()}
+	if err := d.open(ctx); err != nil {
 		return errors.Join(err, d.close())
 	}
 	stopQueue := launch(ctx, d.queue.Run)
@@ -82,13 +85,11 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 	systemd := &notifier{log: log}
 	stopNotifier := launch(ctx, func(ctx context.Context) { systemd.run(ctx, d.queue.Status) })
 	systemd.ready()
-	log.Info("serving", "ssh", d.remote.Addr().String(), "version", version.String(), "config", cfg.path, "digest", cfg.digest)
+	log.Info("serving", "ssh", d.remote.Addr().String(), "version", version.String(), "config", cfg.path, "digest", d.queue.Settings().Digest)
 
 	reload := func() (pending []string, err error) {
 		systemd.reloading()
-		if pending, err = d.reload(); err != nil {
-			log.Error("reload failed; the old config stays in force", "error", err)
-		}
+		pending, err = d.reload(ctx)
 		systemd.reloaded(pending, err)
 		return pending, err
 	}
@@ -100,6 +101,8 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 		case <-hangups:
 			_, _ = reload() // the outcome is in the log
 		case answer := <-reloads:
+			answer(reload())
+		case answer := <-d.clusterReloads:
 			answer(reload())
 		case <-ctx.Done():
 		}
@@ -151,17 +154,17 @@ func launch(ctx context.Context, run func(context.Context)) (stop func()) {
 
 // open builds the daemon's parts. The steps that need neither the state directory nor the cluster
 // come first, so that a bad setup fails before anything is changed.
-func (d *daemon) open() error {
+func (d *daemon) open(ctx context.Context) error {
 	cfg, hook := d.started, faultHook(d.log)
-	keys, keysErr := cfg.loadKeys()
-	access, accessErr := cfg.Web.Load(d.node.HTTP)
-	var secretErr, poolErr error
-	d.secret, secretErr = cfg.loadSecret()
-	d.pool, poolErr = fes.NewPool(cfg.Mover, cfg.fesNodes(), d.log)
-	err := errors.Join(keysErr, accessErr, secretErr, poolErr, refuseUnsafeDisk(cfg.Disk))
-	if err != nil {
+	keys, err := withReadTimeout(ctx, func() (keyFiles, error) { return cfg.loadKeyFiles(d.node.HTTP) })
+	if err = errors.Join(err, refuseUnsafeDisk(cfg.Disk)); err != nil {
 		return err
 	}
+	d.secret = keys.secret
+	if d.pool, err = fes.NewPool(cfg.Mover, nil, d.log); err != nil {
+		return err
+	}
+	d.pool.Reload(keys.hosts)
 	if d.remote, err = listenSSH(d.node, d.log); err != nil {
 		return fmt.Errorf("the ssh address of %s: %w", d.node.Name, err)
 	}
@@ -191,9 +194,11 @@ func (d *daemon) open() error {
 		return err
 	}
 	membership := cfg.membership(d.node, d.secret)
-	membership.Hook, membership.Log = hook, d.log
+	membership.Hook, membership.Log, membership.Reload = hook, d.log, d.reloadForCluster
+	settings := cfg.settings()
+	settings.Digest = cfg.digest(keys)
 	if d.queue, err = queue.Open(queue.Config{
-		Cluster: membership, Version: version.String(), Settings: cfg.settings(), Finished: finished, Clock: wallClock(),
+		Cluster: membership, Version: version.String(), Settings: settings, Finished: finished, Clock: wallClock(),
 		HSM: hsmClient.Traits().Name,
 	}); err != nil {
 		return err
@@ -218,11 +223,11 @@ func (d *daemon) open() error {
 		Queue: d.queue, Mover: d.mover, Disk: shared, FES: d.pool, Tape: tapes, Log: d.log, AuditPurges: d.audit.Purges,
 		Cluster: cfg.Cluster.Name, Trash: cfg.Disk.Trash.D(), AuditRemoval: d.audit.Removal, IsTopDirectory: d.archive.IsTopDirectory, Hook: hook,
 	})
-	d.gateway = gateway.New(cfg.Gateway, keys, gateway.Options{
+	d.gateway = gateway.New(cfg.Gateway, keys.gateway, gateway.Options{
 		Node: d.node.Name, Archive: d.archive, Hook: hook, Log: d.log, Audit: d.audit.Logger(), DurableAudit: d.audit.Durably,
 		Backup: func(w io.Writer) error { return queue.Backup(d.node.StateDir, w) },
 	})
-	d.web = web.New(access, web.Options{
+	d.web = web.New(keys.web, web.Options{
 		Cluster: cfg.Cluster.Name, Version: version.String(), Monitor: d.archive.Monitor(), Outcomes: outcomes,
 		Log: d.log, Audit: d.audit.Logger(), AuditLost: d.audit.Lost,
 	})

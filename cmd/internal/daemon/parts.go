@@ -44,7 +44,7 @@ func (c *Config) fesNodes() []fes.Node {
 
 func (c *Config) settings() queue.Settings {
 	return queue.Settings{
-		Jobs: c.Queue, Policy: c.policy, Groups: c.rights().OwningGroups(), Scrub: c.scrubSettings(), Lease: c.Cluster.Lease.D(), Digest: c.digest,
+		Jobs: c.Queue, Policy: c.policy, Groups: c.rights().OwningGroups(), Scrub: c.scrubSettings(), Lease: c.Cluster.Lease.D(),
 	}
 }
 

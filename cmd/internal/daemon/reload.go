@@ -2,52 +2,99 @@ package daemon
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+
+	"gridms/gateway/archive"
+	"gridms/queue"
 )
+
+var errStopping = errors.New("the daemon is stopping")
 
 // A Reload is a request to read the config file again, in the form of a callback. The daemon calls
 // it with the outcome: an error, or the changed config keys that take effect only after a restart.
 type Reload func(pending []string, err error)
 
-// reload reads the config file again and applies it. If it returns an error, the old config stays in force.
-func (d *daemon) reload() (pending []string, err error) {
-	d.audit.CloseFiles() // even if the config is bad: logrotate may have sent the signal
-	cfg, err := Load(d.started.path)
-	if err != nil {
-		return nil, err
+// reloadForCluster hands a request of the "reload" command to Serve's loop, and waits for the outcome.
+func (d *daemon) reloadForCluster(ctx context.Context) queue.Reloaded {
+	outcome := make(chan queue.Reloaded, 1)
+	answer := func(pending []string, err error) {
+		r := queue.Reloaded{Digest: d.queue.Settings().Digest, Pending: pending}
+		if err != nil {
+			r.Error = fmt.Sprintf("%.10000s", err)
+		}
+		outcome <- r
 	}
-	node, err := cfg.Node(d.node.Name)
-	if err != nil {
-		return nil, err
+	select {
+	case d.clusterReloads <- answer:
+		return <-outcome // every step of a reload has a timeout
+	case <-d.stopping:
+		return queue.Reloaded{Error: errStopping.Error()}
+	case <-ctx.Done():
+		return queue.Reloaded{Error: ctx.Err().Error()}
 	}
-	secret, secretErr := cfg.loadSecret()
-	keys, keysErr := cfg.loadKeys()
-	access, accessErr := cfg.Web.Load(d.node.HTTP) // a changed http address needs a restart, so use the old one
-	audit := cfg.Audit.In(d.node.StateDir)
-	rights := cfg.rights()
-	rights.Root = d.started.Disk.Root
-	if err := errors.Join(secretErr, keysErr, accessErr, audit.Try(), rights.Validate()); err != nil {
-		return nil, err
-	}
-	// pool.Reload is the last step that can fail, and the first that changes anything.
-	// archive.Reload refuses only invalid rights, and those were validated above.
-	if err := d.pool.Reload(cfg.Mover, cfg.fesNodes()); err != nil {
-		return nil, err
-	}
-	if err := d.archive.Reload(rights); err != nil {
-		return nil, err
-	}
-	d.gateway.Reload(cfg.Gateway, keys)
-	d.web.Reload(access)
-	d.audit.Reload(audit)
+}
 
-	settings := cfg.settings()
-	pending = d.needRestart(cfg, node, secret)
+// An update is a config that has been read and checked, but is not yet in force.
+type update struct {
+	*Config
+	node   Node
+	keys   keyFiles
+	rights archive.Config
+}
+
+// reload reads the config and its key files again, and applies them. If it returns an error, the
+// old config stays in force, and status shows the error until a reload succeeds.
+func (d *daemon) reload(ctx context.Context) (pending []string, err error) {
+	d.audit.CloseFiles() // even if the config is bad: logrotate may have sent the signal
+	next, err := withReadTimeout(ctx, d.readUpdate)
+	if err == nil {
+		pending, err = d.apply(next)
+	}
+	if err != nil {
+		d.log.Error("reload failed; the old config stays in force", "error", err)
+		settings := d.queue.Settings()
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
+		settings.ReloadError = fmt.Sprintf("%.300s", firstLine)
+		d.queue.Reload(settings)
+	}
+	return pending, err
+}
+
+// readUpdate does all of a reload's work on files.
+func (d *daemon) readUpdate() (next update, err error) {
+	if next.Config, err = readValid(d.started.path); err != nil {
+		return next, err
+	}
+	if next.node, err = next.Node(d.node.Name); err != nil {
+		return next, err
+	}
+	// A changed root, http address or state directory needs a restart, so use the old ones.
+	next.rights = next.Config.rights()
+	next.rights.Root = d.started.Disk.Root
+	next.keys, err = next.loadKeyFiles(d.node.HTTP)
+	return next, errors.Join(err, next.Audit.In(d.node.StateDir).Try(), next.rights.Validate())
+}
+
+func (d *daemon) apply(next update) (pending []string, err error) {
+	d.pool.Reload(next.keys.hosts) // first, so that a new FES node can be reached once jobs may name it
+	// archive.Reload refuses only invalid rights, and readUpdate has validated them.
+	if err := d.archive.Reload(next.rights); err != nil {
+		return nil, err
+	}
+	d.gateway.Reload(next.Gateway, next.keys.gateway)
+	d.web.Reload(next.keys.web)
+	d.audit.Reload(next.Audit.In(d.node.StateDir))
+
+	settings := next.settings()
+	settings.Digest = next.digest(next.keys)
+	pending = d.needRestart(next.Config, next.node, next.keys.secret)
 	if len(pending) > 0 {
-		settings.Digest += "*" // marks that part of the config is not in force on this DM
+		settings.Digest += queue.RestartMark
 		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(pending, ", "))
 	}
 	d.queue.Reload(settings)

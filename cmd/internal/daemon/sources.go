@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,17 +62,6 @@ func (s *sources) note(name string, at place) {
 	if id := (tableID{at.key, name}); !slices.Contains(s.places[id], at) {
 		s.places[id] = append(s.places[id], at)
 	}
-}
-
-// digest hashes the files' values. fmt prints maps in key order, so layout and comments do not affect it.
-func (s *sources) digest() string {
-	hash := sha256.New()
-	for _, d := range s.documents {
-		if len(d.Values) > 0 {
-			fmt.Fprintf(hash, "%#v", d.Values)
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:4])
 }
 
 // explain returns a line for each fault in err. It begins with the file and line of the fault's

@@ -1,0 +1,47 @@
+package command
+
+import (
+	"context"
+	"strings"
+
+	"gridms/gateway/archive"
+)
+
+type reload struct{}
+
+type reloadJSON struct {
+	Node     string   `json:"node"`
+	Reloaded bool     `json:"reloaded"`
+	Digest   string   `json:"config_digest,omitempty"`
+	Restart  []string `json:"restart_needed_for,omitempty"`
+	Error    string   `json:"reload_error,omitempty"`
+}
+
+func (*reload) run(ctx context.Context, s *session) error {
+	outcomes, err := s.caller.Administration().Reload(ctx)
+	firstWith := map[string]string{} // the first DM with each error
+	for _, r := range outcomes {
+		switch {
+		case s.json:
+			s.emit(reloadJSON{r.Node, r.Error == "", r.Digest, r.Pending, r.Error})
+		case r.Error == "":
+			s.printf("%s", describeReload(r))
+		case firstWith[r.Error] != "":
+			s.warnf("%s: the same as %s", r.Node, firstWith[r.Error])
+		default:
+			firstWith[r.Error] = r.Node
+			for line := range strings.SplitSeq(r.Error, "\n") {
+				s.warnf("%s: %s", r.Node, line)
+			}
+		}
+	}
+	return err
+}
+
+func describeReload(r archive.Reloaded) string {
+	text := r.Node + " has reloaded, and runs the config " + r.Digest
+	if len(r.Pending) > 0 {
+		text += "; restart it to apply " + strings.Join(r.Pending, ", ")
+	}
+	return text
+}

@@ -1,0 +1,49 @@
+package fes
+
+import (
+	"fmt"
+	"slices"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Hosts are checked nodes with the keys for logging in to them, ready for one call of Pool.Reload.
+type Hosts struct {
+	byName     map[string]*host
+	publicKeys []string
+}
+
+// LoadHosts checks the config and reads its key files.
+func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
+	if err := cfg.Validate(); err != nil || len(nodes) == 0 {
+		return Hosts{}, err
+	}
+	key, err := readIdentity(cfg.Identity)
+	if err != nil {
+		return Hosts{}, err
+	}
+	known, err := readKnownHosts(cfg.KnownHosts)
+	if err != nil {
+		return Hosts{}, err
+	}
+	byName := make(map[string]*host, len(nodes))
+	for _, n := range nodes {
+		if err := n.Validate(); err != nil {
+			return Hosts{}, err
+		}
+		if byName[n.Name] != nil {
+			return Hosts{}, fmt.Errorf("fes %s: two [[fes]] tables have this name", n.Name)
+		}
+		n.Paths = slices.Clone(n.Paths)
+		byName[n.Name] = &host{
+			Node: n, cfg: cfg, key: key, known: known,
+			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
+			logins:       make(chan struct{}, maxLogins),
+			handover:     make(chan *link),
+		}
+	}
+	return Hosts{byName, append(known.last.Load().Entries(), ssh.FingerprintSHA256(key.PublicKey()))}, nil
+}
+
+// PublicKeys describes the mover's key and each of the nodes' keys, as they were loaded, for comparing DMs.
+func (h Hosts) PublicKeys() []string { return h.publicKeys }
