@@ -107,8 +107,10 @@ func (c *Config) checkTrusted(path string) error {
 	if err != nil {
 		return err
 	}
-	open := path // even a sticky directory lets others add a file
-	if !etc.OthersCanWrite(info) {
+	var open string
+	if etc.OthersCanWrite(info) { // even a sticky directory lets others add a file
+		open = path
+	} else if !info.IsDir() {
 		if open, err = etc.OpenToOthers(path); err != nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func TestEveryArrayOfTablesCanBeIncluded(t *testing.T) {
 func TestFaultsNameTheIncludedFileAndLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n[[fes]]\nname = pool":                       "conf.d/b.toml, line 3: expected value",
-		onePool + "adress = 'a'":                       `conf.d/b.toml, line 6: unknown key "adress"`,
+		onePool + "host = 'a'":                         `conf.d/b.toml, line 6: unknown key "host"`,
 		onePool + "[queue]\nretries = 1":               "conf.d/b.toml, line 6: queue belongs in gridms.toml",
 		"\nqueue.retries = 1":                          "conf.d/b.toml, line 2: queue belongs in gridms.toml",
 		"include = ['x']":                              "conf.d/b.toml, line 1: include belongs in gridms.toml",
@@ -118,14 +118,19 @@ func TestAnIncludeThatFindsNothingToReadIsAFault(t *testing.T) {
 }
 
 func TestNoFileIsIncludedThatOthersCouldWrite(t *testing.T) {
-	for name, mode := range map[string]fs.FileMode{"conf.d/a.toml": 0o602, "conf.d": 0o777 | fs.ModeSticky, ".": 0o707} {
+	for name, mode := range map[string]fs.FileMode{"conf.d/a.toml": 0o602, "conf.d": 0o777 | fs.ModeSticky} {
 		main := configDir{"conf.d/a.toml": ""}.write(t)
 		testutil.Must(t, os.Chmod(filepath.Join(filepath.Dir(main), name), mode))
 		if got := faults(t, main); !strings.Contains(got, "chmod go-w") {
 			t.Errorf("%s with mode %v: %s", name, mode, got)
 		}
 	}
-	main := configDir{"archive/conf/a.toml": ""}.write(t)
+	// As for authorized_keys, the directory above is not checked: a umask of 002 must not spoil a trial.
+	main := configDir{"conf.d/a.toml": ""}.write(t)
+	testutil.Must(t, os.Chmod(filepath.Dir(main), 0o777))
+	testutil.Value(Load(main))
+
+	main = configDir{"archive/conf/a.toml": ""}.write(t)
 	testutil.Must(t, os.Symlink("archive/conf", filepath.Join(filepath.Dir(main), "conf.d")))
 	if got := faults(t, main); !strings.Contains(got, "is in the archive") {
 		t.Errorf("a link into the archive: %s", got)
