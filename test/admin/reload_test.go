@@ -102,14 +102,17 @@ func (s manyPools) store(dm *site.DM, pool string) site.Result {
 	return s.As("lofar").On(dm).Run("store", pool+":"+source.Path, name)
 }
 
-// problems returns the kinds of problem that the first DM shows now.
+// problems returns the kinds of problem that the first DM shows now. It leaves out the
+// refused logins that follow from revoking a key.
 func (s manyPools) problems() string {
 	type status struct {
 		Health struct{ Problems []struct{ Kind string } }
 	}
 	var kinds []string
 	for _, p := range site.JSON[status](s.As("ops").Run("status", "--json").Want(0))[0].Health.Problems {
-		kinds = append(kinds, p.Kind)
+		if p.Kind != "fes_refused" {
+			kinds = append(kinds, p.Kind)
+		}
 	}
 	return strings.Join(slices.Compact(kinds), " ")
 }
