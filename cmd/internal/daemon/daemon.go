@@ -52,8 +52,8 @@ type daemon struct {
 	started *Config // the config at startup; needRestart compares against it
 	secret  []byte
 
-	clusterReloads chan Reload     // from the "reload" command, on any DM
-	stopping       <-chan struct{} // closed when Serve takes no more reloads
+	clusterReloads chan Reload   // from the "reload" command, on any DM
+	stopping       chan struct{} // closed when Serve takes no more reloads
 
 	pool    *fes.Pool
 	queue   *queue.Queue
@@ -73,7 +73,7 @@ type daemon struct {
 // only if it could not start, found its queue damaged, or could not close its queue.
 func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal, reloads <-chan Reload, log *slog.Logger) error {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
-	d := &daemon{log: log, node: node, started: cfg, clusterReloads: make(chan Reload), stopping: ctx.Done()}
+	d := &daemon{log: log, node: node, started: cfg, clusterReloads: make(chan Reload), stopping: make(chan struct{})}
 	if err := d.open(ctx); err != nil {
 		return errors.Join(err, d.close())
 	}
@@ -109,6 +109,7 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 	}
 
 	log.Info("stopping")
+	close(d.stopping)
 	stopped := make(chan error, 1)
 	go func() {
 		stopNotifier()
