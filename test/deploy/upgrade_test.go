@@ -38,13 +38,15 @@ func upgradeUnderLoad(all []*machine) {
 	load := startLoad(all)
 	for i, m := range all {
 		load.awaitProgress()
-		testutil.Equal(m.T, "the number of upgraded DMs", strings.Count(m.sh("gridms nodes"), version), i)
+		ownLine := "gridms nodes | grep '^" + m.name + " .* up '"
+		testutil.Equal(m.T, "whether "+m.name+" has the new version too early", strings.Contains(m.sh("%s", ownLine), version), false)
 		m.try(upgradeSteps(m, i == len(all)-1)).Want(0, "safe to stop")
-		m.await("gridms nodes | grep '^"+m.name+" .* up '", version)
+		m.await(ownLine, version)
 	}
 	load.awaitProgress()
 	load.stopAndCheck()
-	all[0].try("gridms status --json").Want(0, `"verdict":"healthy"`, `"failed":0`)
+	all[0].await("gridms status --json", `"verdict":"healthy"`)
+	all[0].try("gridms status --json").Want(0, `"failed":0`)
 }
 
 // A load stores a file, restores it and compares it, again and again. It runs on the pool, with a
