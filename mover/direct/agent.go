@@ -106,6 +106,8 @@ func (s *session) serve(r request) {
 		s.reply(reply{}, nil)
 	case verbListen:
 		s.watchingInput(func(ctx context.Context) { s.connect(ctx, r.Secret) })
+	case verbAddStreams:
+		s.reply(reply{}, s.addStreams(r.Secret))
 	case verbStat:
 		s.reply(s.stat(r))
 	case verbRead:
@@ -159,7 +161,7 @@ func (s *session) transfer(ctx context.Context, r request, move func(*place, req
 		runtime.GOMAXPROCS(s.processors) // undo Serve's limit of 1, so that the streams encrypt in parallel
 	}
 	err := CheckRange(r.From, r.Size)
-	if err == nil && r.From < r.Size && len(s.streams) != s.options.Streams {
+	if err == nil && r.From < r.Size && len(s.streams) < s.options.Streams {
 		err = StreamError(net.ErrClosed)
 	}
 	if err == nil {
@@ -194,21 +196,16 @@ func (s *session) disconnect() {
 // connect listens on a port, sends its number to the DM, and accepts connections until all streams are open.
 func (s *session) connect(ctx context.Context, secret []byte) {
 	s.disconnect()
-	if len(secret) != secretLen {
-		s.reply(reply{}, fmt.Errorf("the secret must have %d bytes", secretLen))
-		return
-	}
-	listener, err := s.listen(ctx)
+	listener, err := s.offerPort(ctx, secret)
 	if err != nil {
-		s.reply(reply{}, fmt.Errorf("the agent cannot listen for data connections: %w", err))
+		s.reply(reply{}, err)
 		return
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	s.reply(reply{Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}, nil)
 
 	for len(s.streams) < s.options.Streams {
-		conn, err := listener.AcceptTCP()
+		conn, err := s.acceptPeer(listener)
 		if err != nil {
 			s.disconnect()
 			return // the DM's next connection is refused, and the DM reports that
@@ -219,6 +216,19 @@ func (s *session) connect(ctx context.Context, secret []byte) {
 			_ = conn.Close()
 		}
 	}
+}
+
+// offerPort listens on a port, and sends its number to the DM. On error it has sent nothing.
+func (s *session) offerPort(ctx context.Context, secret []byte) (*net.TCPListener, error) {
+	if len(secret) != secretLen {
+		return nil, fmt.Errorf("the secret must have %d bytes", secretLen)
+	}
+	listener, err := s.listen(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the agent cannot listen for data connections: %w", err)
+	}
+	s.reply(reply{Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}, nil)
+	return listener, nil
 }
 
 // portTimeout is how long an agent waits for a port of its range to come free.
@@ -238,8 +248,18 @@ func (s *session) listen(ctx context.Context) (*net.TCPListener, error) {
 	return nil, fmt.Errorf("the ports %s are all in use on the node; widen port_range", s.options.Ports)
 }
 
+// acceptPeer returns the next connection from the DM's address, and closes all others.
+func (s *session) acceptPeer(listener *net.TCPListener) (*net.TCPConn, error) {
+	for {
+		conn, err := listener.AcceptTCP()
+		if err != nil || conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap() == s.peer {
+			return conn, err
+		}
+		_ = conn.Close()
+	}
+}
+
 func (s *session) admit(ctx context.Context, stream *stream, secret []byte) bool {
 	defer context.AfterFunc(ctx, bundle{stream}.close)()
-	from := stream.tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	return from == s.peer && stream.handshake(asAgent, secret, s.tls) == nil
+	return stream.handshake(asAgent, secret, s.tls) == nil
 }

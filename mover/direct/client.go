@@ -28,7 +28,7 @@ var ErrOldAgent = job.Errorf(job.ErrImpossible, "the node's agent is too old for
 type Link interface {
 	io.ReadWriter // the agent's standard output and input
 
-	// Dial connects to a port of the node, from the address of the SSH connection.
+	// Dial connects to a port of the node, from the address of the SSH connection. Calls may be concurrent.
 	Dial(port uint16) (Socket, error)
 
 	// Syncing is called when the agent reports that the rest of the current call is an fsync.
@@ -42,10 +42,15 @@ type Client struct {
 	// modes, set mtimes, or work on directories.
 	KnowsModes bool
 
+	// WideStreams is how many streams a very large transfer should have, up to MaxStreams. Those beyond
+	// Options.Streams are opened when the first such transfer begins, and it goes on without any that fail.
+	WideStreams int
+
 	link    Link
 	wire    wire
 	options Options
 	streams bundle
+	widened bool // widen has run since the streams were opened
 	err     error
 }
 
@@ -124,34 +129,39 @@ func (c *Client) Connect() error {
 		return err
 	}
 	for range c.options.Streams {
-		if err := c.addStream(listening.Port, secret); err != nil {
+		s, err := c.openStream(listening.Port, secret)
+		if err != nil {
 			c.disconnect()
 			// The agent is still waiting for the stream, so the session cannot go on.
 			c.err = fmt.Errorf("%w; see that port %d of the node (port_range = %q) is open to this DM, with no NAT or proxy between them",
 				StreamError(err), listening.Port, c.options.Ports)
 			return c.err
 		}
+		c.streams = append(c.streams, s)
 	}
 	return nil
 }
 
-func (c *Client) addStream(port uint16, secret []byte) error {
+func (c *Client) openStream(port uint16, secret []byte) (*stream, error) {
 	socket, err := c.link.Dial(port)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var config *tls.Config
 	if !c.options.Clear {
 		config = dmTLS()
 	}
 	s := newStream(socket)
-	c.streams = append(c.streams, s)
-	return s.handshake(asDM, secret, config)
+	if err := s.handshake(asDM, secret, config); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (c *Client) disconnect() {
 	c.streams.close()
-	c.streams = nil
+	c.streams, c.widened = nil, false
 }
 
 // transfer sends r, and runs move without waiting for the reply, so that a transfer takes one round trip.
@@ -161,6 +171,11 @@ func (c *Client) transfer(r request, move func() error) error {
 	}
 	if r.From < r.Size {
 		if err := c.Connect(); err != nil {
+			return err
+		}
+	}
+	if r.Size-r.From >= widenFrom {
+		if err := c.widen(); err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func StreamError(err error) error {
 type Options struct {
 	Paths   []string      `json:"paths"`   // the directories that it may use
 	Clear   bool          `json:"clear"`   // data goes without TLS
-	Streams int           `json:"streams"` // 1 to MaxStreams
+	Streams int           `json:"streams"` // how many are opened at first: 1 to MaxStreams
 	Ports   etc.PortRange `json:"ports"`   // where it may listen
 }
 
@@ -77,6 +77,8 @@ const (
 	verbEndListings verb = "endlistings"
 	verbMakeDir     verb = "makedir"
 	verbSetDirAttrs verb = "setdirattrs"
+	verbAddStreams  verb = "addstreams"
+	verbKeepStreams verb = "keepstreams"
 )
 
 type request struct {
@@ -84,6 +86,7 @@ type request struct {
 	Version int         `json:"version,omitempty"`
 	Options *Options    `json:"options,omitempty"`
 	Secret  []byte      `json:"secret,omitempty"`
+	Keep    []int       `json:"keep,omitempty"` // the numbers of new streams, in the order of their use
 	Path    string      `json:"path,omitempty"`
 	To      string      `json:"to,omitempty"`
 	Replace bool        `json:"replace,omitempty"`
