@@ -163,7 +163,7 @@ func (c *Conn) onLiveLink(ctx context.Context, step func() error) error {
 		}
 	}
 	if c.link.err() != nil {
-		l, err := c.pool.connect(ctx, c.host, nil)
+		l, err := c.pool.connectOrReclaim(ctx, c.host, nil)
 		if err != nil {
 			return err
 		}

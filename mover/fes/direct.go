@@ -40,12 +40,15 @@ func (h *host) startAgent(l *link, conn ssh.Conn) (session, error) {
 		return nil, fmt.Errorf(`"%s agent" did not start; install this version of gridms on the node, and give its path as agent: %w`, program, c.explain(err))
 	}
 	c.started()
+	if h.Streams == 0 {
+		a.agent.WideStreams = l.windows()
+	}
 	if a.agent.KnowsModes {
 		return a, nil
 	}
 
 	const tooOld = "a FES node's agent is too old to report the modes of files; upgrade its gridms"
-	sftp, err := startSFTP(l, conn)
+	sftp, err := h.startSFTP(l, conn)
 	if err != nil || !sftp.sftp.Offers(sftp3.Fsync("")) {
 		l.pool.log.Warn(tooOld, "fes", h.Name, "using_sftp", false)
 		return a, l.err()

@@ -39,6 +39,7 @@ func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
 			Node: n, cfg: cfg, key: key, known: known,
 			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
 			logins:       make(chan struct{}, maxLogins),
+			stripeLogins: make(chan struct{}, maxStripeLogins),
 			handover:     make(chan *link),
 		}
 	}

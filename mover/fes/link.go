@@ -36,6 +36,7 @@ type link struct {
 
 	socket  *socket
 	data    sync.Map // its keys are the open data connections, as *net.TCPConn
+	stripes sync.Map // its keys are the links that are lent to its copy, as *link
 	session session
 
 	mayBeStale bool      // it has been idle, and may have died unnoticed
@@ -81,6 +82,11 @@ func (l *link) run(ctx context.Context, phase int32, work func() error) error {
 	defer l.enter(idle)
 	err := work()
 	l.mayBeStale, l.lastReply = true, time.Now()
+	return l.endIfBroken(err)
+}
+
+// endIfBroken ends the link if its session has broken. It returns err, or if the break caused err, why the link ended.
+func (l *link) endIfBroken(err error) error {
 	if broken := l.session.broken(); broken != nil {
 		l.end(unreachable(broken))
 		if errors.Is(err, broken) {

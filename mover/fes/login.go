@@ -138,7 +138,7 @@ func (h *host) startSession(l *link, conn ssh.Conn) (session, error) {
 	if h.Transport == transportDirect || h.Transport == transportDirectClear {
 		return h.startAgent(l, conn)
 	}
-	s, err := startSFTP(l, conn)
+	s, err := h.startSFTP(l, conn)
 	if err == nil && h.Transport == transportGridFTP {
 		err = s.startGridFTP(conn)
 	}

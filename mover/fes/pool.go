@@ -36,13 +36,15 @@ type Pool struct {
 	log         *slog.Logger
 	maxIdle     time.Duration
 	dataAddress func(netip.AddrPort) string // where to dial for a data port of a node
+	roundTrip   func(*socket) time.Duration // how far away a node is
 
 	ctx     context.Context // every link ends with it
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup // logins, and the goroutines of links
 
-	mu    sync.Mutex
-	hosts map[string]*host
+	mu      sync.Mutex
+	hosts   map[string]*host
+	stripes int // of all hosts
 }
 
 // A host is a node under one version of the config. Reload makes new ones, so
@@ -55,12 +57,15 @@ type host struct {
 	loginTimeout time.Duration
 	logins       chan struct{} // a semaphore of maxLogins; kept across Reload
 	handover     chan *link    // unbuffered; gives a link that has come free to a Dial that waits to log in
+	stripeLogins chan struct{} // a semaphore of maxStripeLogins, taken before logins
 	warnOldAgent sync.Once
 
 	// Pool.mu guards these.
-	idle      []*link
-	timedOut  time.Time     // when a login last timed out
-	roundTrip time.Duration // as of the last login; kept across Reload
+	idle        []*link
+	stripes     int           // how many links are lent to copies, or being sought for them
+	loginFailed time.Time     // when a login last failed
+	timedOut    time.Time     // when a login last timed out
+	roundTrip   time.Duration // as of the last login; kept across Reload
 }
 
 // NewPool checks the config and reads its key files. It connects to nothing.
@@ -69,7 +74,7 @@ func NewPool(cfg Config, nodes []Node, log *slog.Logger) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{log: log, maxIdle: idleTimeout, dataAddress: netip.AddrPort.String}
+	p := &Pool{log: log, maxIdle: idleTimeout, dataAddress: netip.AddrPort.String, roundTrip: (*socket).roundTrip}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.Reload(hosts)
 	return p, nil
@@ -110,7 +115,7 @@ func (p *Pool) Dial(ctx context.Context, name string) (*Conn, error) {
 	}
 	l := p.takeIdle(h)
 	if l == nil {
-		if l, err = p.connect(ctx, h, h.handover); err != nil {
+		if l, err = p.connectOrReclaim(ctx, h, h.handover); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -233,20 +238,22 @@ func (p *Pool) connect(ctx context.Context, h *host, handover <-chan *link) (*li
 	}
 
 	l, err := p.loginWithRetries(ctx, h)
+	p.mu.Lock()
+	switch {
+	case err == nil:
+		h.roundTrip = p.roundTrip(l.socket)
+	case errors.Is(err, errLoginTimeout):
+		h.loginFailed, h.timedOut = time.Now(), time.Now()
+	case errors.Is(err, ErrUnreachable):
+		h.loginFailed = time.Now()
+	}
+	p.mu.Unlock()
 	if err != nil {
-		if errors.Is(err, errLoginTimeout) {
-			p.mu.Lock()
-			h.timedOut = time.Now()
-			p.mu.Unlock()
-		}
 		if errors.Is(err, ErrUnreachable) {
 			err = loginError{err}
 		}
 		return nil, err
 	}
-	p.mu.Lock()
-	h.roundTrip = l.socket.roundTrip()
-	p.mu.Unlock()
 	p.log.Debug("logged in to a FES node", "fes", h.Name, "address", h.Address)
 	return l, nil
 }

@@ -15,6 +15,7 @@ import (
 
 // An sftpSession is a session with a stock sshd's SFTP server.
 type sftpSession struct {
+	host    *host
 	link    *link
 	sftp    *sftp3.Client
 	gridftp *gridftpSession // if not nil, carries the file data in place of SFTP
@@ -23,7 +24,7 @@ type sftpSession struct {
 	listing, listed []sftp3.Handle
 }
 
-func startSFTP(l *link, conn ssh.Conn) (*sftpSession, error) {
+func (h *host) startSFTP(l *link, conn ssh.Conn) (*sftpSession, error) {
 	c, err := l.openChannel(conn, "subsystem", "sftp")
 	if errors.Is(err, errRefused) {
 		return nil, errors.New(`its sshd offers no SFTP; add "Subsystem sftp internal-sftp" to sshd_config there`)
@@ -36,7 +37,7 @@ func startSFTP(l *link, conn ssh.Conn) (*sftpSession, error) {
 		return nil, fmt.Errorf("SFTP did not start; see that the account has a shell that prints nothing: %w", c.explain(err))
 	}
 	c.started()
-	return &sftpSession{link: l, sftp: client}, nil
+	return &sftpSession{host: h, link: l, sftp: client}, nil
 }
 
 func (s *sftpSession) broken() error {
@@ -94,7 +95,9 @@ func (s *sftpSession) read(file *route, from, size int64, drain func([]byte) err
 	if s.gridftp.canCopy(file, from, size) {
 		err = s.gridftp.download(file, from, size, drain)
 	} else {
-		err = s.sftp.Download(handle, from, size, drain)
+		stripes := s.newStripeSet(file)
+		defer stripes.close()
+		err = stripes.download(handle, from, size, drain)
 	}
 	s.sftp.Release(handle) // the outcome cannot change what was read
 	if errors.Is(err, sftpwire.EOF) {

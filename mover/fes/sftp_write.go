@@ -84,19 +84,21 @@ func (s *sftpSession) makeParents(file *route) error {
 
 // upload writes, fsyncs and closes a file.
 func (s *sftpSession) upload(file *route, handle sftp3.Handle, from, size int64, fill func([]byte) error) error {
+	stripes := s.newStripeSet(file)
+	defer stripes.close()
 	var err error
 	if s.gridftp.canCopy(file, from, size) {
 		err = s.gridftp.upload(file, from, size, fill)
 	} else {
 		var written int64
-		written, err = s.sftp.Upload(handle, from, size, fill)
+		written, err = stripes.upload(handle, from, size, fill)
 		err = s.explainWriteError(file, "write it", size-from-written, err)
 	}
 	if err != nil {
 		s.sftp.Do(sftp3.Close(handle))
 		return err
 	}
-	return s.finish(file, handle)
+	return stripes.finish(handle, size)
 }
 
 // finish fsyncs and closes a file.

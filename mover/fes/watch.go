@@ -17,6 +17,7 @@ const (
 	working             // a call waits for the node
 	inCallerCode        // a call is in the caller's Reader or Writer; no limit
 	syncing             // a call waits for an fsync
+	lent                // the link is a stripe of another link's copy, and ends with that link; no limit
 )
 
 const (
@@ -54,8 +55,11 @@ func (l *link) watch() {
 }
 
 // moved returns the bytes delivered in both directions on the open data connections, or if
-// there are none, on the SSH connection.
+// there are none, on the SSH connection and those of its stripes.
 func (l *link) moved() (n int64) {
+	for stripe := range l.stripes.Range {
+		n += stripe.(*link).socket.moved()
+	}
 	open := false
 	for conn := range l.data.Range {
 		info := tcpInfo(conn.(*net.TCPConn))
@@ -63,7 +67,7 @@ func (l *link) moved() (n int64) {
 		open = true
 	}
 	if !open {
-		return l.socket.moved()
+		n += l.socket.moved()
 	}
 	return n
 }

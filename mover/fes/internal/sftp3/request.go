@@ -34,6 +34,9 @@ func Stat(path string) Request { return request(sftpwire.TypeStat, path) }
 // Lstat asks for the Attrs of path itself, even if it is a link.
 func Lstat(path string) Request { return request(sftpwire.TypeLstat, path) }
 
+// Fstat asks for the Attrs of an open file.
+func Fstat(h Handle) Request { return request(sftpwire.TypeFstat, string(h)) }
+
 // Open asks for a Handle to read from.
 func Open(path string) Request {
 	return request(sftpwire.TypeOpen, path, sftpwire.FlagRead, noAttrs)
@@ -104,7 +107,7 @@ func (r Request) answer() byte {
 		return sftpwire.TypeName
 	case r.kind == sftpwire.TypeRead:
 		return sftpwire.TypeData
-	case r.kind == sftpwire.TypeStat, r.kind == sftpwire.TypeLstat:
+	case r.kind == sftpwire.TypeStat, r.kind == sftpwire.TypeLstat, r.kind == sftpwire.TypeFstat:
 		return sftpwire.TypeAttrs
 	case r.extension == sftpwire.ExtLimits, r.extension == sftpwire.ExtStatVFS:
 		return sftpwire.TypeExtendedReply

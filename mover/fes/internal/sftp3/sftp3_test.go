@@ -18,7 +18,8 @@ import (
 // reads any length.
 type shuffler struct {
 	random  *rand.Rand
-	file    []byte
+	file    *[]byte
+	end     int // of its highest write
 	waiting [][]byte
 	out     bytes.Buffer
 }
@@ -45,41 +46,64 @@ func (s *shuffler) answer(d sftpwire.Decoder) {
 	switch {
 	case kind == sftpwire.TypeWrite:
 		data := d.Bytes()
-		s.file = append(s.file, make([]byte, max(0, offset+len(data)-len(s.file)))...)
-		copy(s.file[offset:], data)
-	case offset >= len(s.file):
+		*s.file = append(*s.file, make([]byte, max(0, offset+len(data)-len(*s.file)))...)
+		copy((*s.file)[offset:], data)
+		s.end = max(s.end, offset+len(data))
+	case offset >= len(*s.file):
 		body[3] = byte(sftpwire.EOF)
 	default:
-		n := min(1+s.random.IntN(int(d.Uint32())), len(s.file)-offset)
-		reply, body = sftpwire.TypeData, sftpwire.AppendString(nil, string(s.file[offset:offset+n]))
+		n := min(1+s.random.IntN(int(d.Uint32())), len(*s.file)-offset)
+		reply, body = sftpwire.TypeData, sftpwire.AppendString(nil, string((*s.file)[offset:offset+n]))
 	}
 	s.out.Write(append(appendHeader(nil, reply, id, len(body)), body...))
 }
 
-func TestBytesSurviveAnyOrderAndLengthOfReplies(t *testing.T) {
+func TestBytesSurviveAnyStripingAndAnyOrderAndLengthOfReplies(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		source := rand.NewChaCha8([32]byte{rapid.Byte().Draw(t, "seed")})
+		random := rand.New(source)
 		block := rapid.IntRange(1, 300).Draw(t, "block")
-		data := make([]byte, rapid.IntRange(0, 200*block).Draw(t, "size"))
+		data := make([]byte, rapid.IntRange(0, 400*block).Draw(t, "size"))
 		source.Read(data)
-		server := &shuffler{random: rand.New(source)}
-		c := &Client{stream: server, readBlock: block, writeBlock: block}
+		var (
+			stored  []byte
+			servers []*shuffler
+			files   []File
+		)
+		for range rapid.IntRange(1, 5).Draw(t, "sessions") {
+			server, block := &shuffler{random: random, file: &stored}, block+random.IntN(3)
+			servers = append(servers, server)
+			files = append(files, File{&Client{stream: server, readBlock: block, writeBlock: block}, "h"})
+		}
+		atRandom := func() Joiner {
+			waiting := files[1:]
+			return func() (ready []File) {
+				n := random.IntN(len(waiting) + 1)
+				ready, waiting = waiting[:n], waiting[n:]
+				return ready
+			}
+		}
 
 		size := int64(len(data))
-		if n, err := c.Upload("h", 0, size, from(bytes.NewReader(data))); err != nil || n != size || !bytes.Equal(server.file, data) {
+		if n, err := files[0].Upload(0, size, from(bytes.NewReader(data)), atRandom()); err != nil || n != size || !bytes.Equal(stored, data) {
 			t.Fatalf("upload: %d bytes, %v", n, err)
 		}
+		if servers[0].end != len(data) {
+			t.Fatal("another session than the first wrote the last byte")
+		}
 		var got bytes.Buffer
-		if err := c.Download("h", 0, size, into(&got)); err != nil || !bytes.Equal(got.Bytes(), data) {
+		if err := files[0].Download(0, size, into(&got), atRandom()); err != nil || !bytes.Equal(got.Bytes(), data) {
 			t.Fatalf("download: %d bytes, %v", got.Len(), err)
 		}
 		got.Reset()
-		err := c.Download("h", 0, size+rapid.Int64Range(1, 1000).Draw(t, "lack"), into(&got))
+		err := files[0].Download(0, size+rapid.Int64Range(1, 1000).Draw(t, "lack"), into(&got), atRandom())
 		if !errors.Is(err, sftpwire.EOF) || !bytes.HasPrefix(data, got.Bytes()) {
 			t.Fatalf("download past the end: %d bytes, %v", got.Len(), err)
 		}
-		if len(server.waiting) > 0 || server.out.Len() > 0 || c.Err() != nil {
-			t.Fatalf("the session is out of step: %v", c.Err())
+		for i, server := range servers {
+			if err := files[i].Client.Err(); len(server.waiting) > 0 || server.out.Len() > 0 || err != nil {
+				t.Fatalf("session %d is out of step: %v", i, err)
+			}
 		}
 	})
 }
@@ -145,10 +169,11 @@ func into(w io.Writer) func([]byte) error {
 
 func TestNoAllocationForEachBlock(t *testing.T) {
 	const blocks, block = 2000, 1024
-	c := &Client{stream: new(echo), readBlock: block, writeBlock: block}
+	f := File{&Client{stream: new(echo), readBlock: block, writeBlock: block}, "h"}
+	alone := func() []File { return nil }
 	allocations := testing.AllocsPerRun(1, func() {
-		_, err := c.Upload("h", 0, blocks*block, ignore)
-		if err = errors.Join(err, c.Download("h", 0, blocks*block, ignore)); err != nil {
+		_, err := f.Upload(0, blocks*block, ignore, alone)
+		if err = errors.Join(err, f.Download(0, blocks*block, ignore, alone)); err != nil {
 			t.Fatal(err)
 		}
 	})
