@@ -134,7 +134,7 @@ func (out scrape) shares(shares []archive.Share) {
 
 // site reports the metrics that come from the leader. Call it only if there is a leader.
 func (out scrape) site(st archive.Status) {
-	out.gauge("gridms_cluster_slots", "Transfers that may run at once.", float64(st.Slots))
+	out.gauge("gridms_cluster_slots", "Slots for transfers. Small files of a distant FES node share one.", float64(st.Slots))
 	out.gauge("gridms_cluster_raft_spare_voters", "How many more voters may fail before the quorum is lost.", float64(st.CanLose))
 	out.gauge("gridms_cluster_disk_no_room", "Whether the disk is short of space that the leader cannot free.", oneIf(st.NoRoom != ""))
 	out.gauge("gridms_cluster_clock_jump_seconds", "The last large step of the cluster's time, for an hour after it.", st.Jump.Seconds())

@@ -49,7 +49,7 @@ type Node struct {
 
 	// For the direct transports.
 	Agent     string        `toml:"agent"`      // the program on the node; empty means "gridms"
-	Streams   int           `toml:"streams"`    // data connections for one large file; 0 means defaultStreams, or more for a distant node
+	Streams   int           `toml:"streams"`    // connections for one large file; 0 lets the DM choose
 	PortRange etc.PortRange `toml:"port_range"` // where the agent may listen
 }
 

@@ -32,6 +32,7 @@ type Conn struct {
 func (c *Conn) Close() {
 	if c.link != nil {
 		c.pool.putIdle(c.host, c.link)
+		c.pool.countConns(c.host, -1)
 		c.link = nil
 	}
 }

@@ -76,22 +76,25 @@ func (p *Pool) lend(ctx context.Context, h *host) *link {
 	return l
 }
 
-// connectOrReclaim is connect for a job. A failed login may mean that stripes hold all the connections
-// that the node allows. So while there are any, the job waits for a link to come free.
+// connectOrReclaim is connect for a job. A failed login may mean that this DM holds all the connections that the
+// node allows: in stripes, or for the many small files of a distant node. The job then waits for one to come free.
 func (p *Pool) connectOrReclaim(ctx context.Context, h *host, handover <-chan *link) (*link, error) {
 	const recheck = 100 * time.Millisecond
-	stripes := func() int {
+	began := time.Now()
+	mayComeFree := func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		return h.stripes
+		// A job that has lost its own link (handover is nil) does not wait for other jobs, whose links may be lost too.
+		awaitJobs := handover != nil && h.roundTrip >= nearRoundTrip && time.Since(began) < h.loginTimeout
+		return h.stripes > 0 || awaitJobs && h.conns > 0
 	}
-	striped := stripes() > 0
+	inUse := mayComeFree()
 	l, err := p.connect(ctx, h, handover)
-	if !errors.Is(err, ErrUnreachable) || !striped && stripes() == 0 {
+	if !errors.Is(err, ErrUnreachable) || !inUse && !mayComeFree() {
 		return l, err
 	}
 	for {
-		last := stripes() == 0 // before takeIdle, since a stripe gives back its link before it stops counting
+		last := !mayComeFree() // before takeIdle, since a link is given back before it stops counting
 		if l := p.takeIdle(h); l != nil {
 			return l, nil
 		}

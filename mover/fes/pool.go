@@ -62,6 +62,7 @@ type host struct {
 
 	// Pool.mu guards these.
 	idle        []*link
+	conns       int           // how many Conns are open
 	stripes     int           // how many links are lent to copies, or being sought for them
 	loginFailed time.Time     // when a login last failed
 	timedOut    time.Time     // when a login last timed out
@@ -119,6 +120,7 @@ func (p *Pool) Dial(ctx context.Context, name string) (*Conn, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	p.countConns(h, +1)
 	return &Conn{pool: p, host: h, link: l}, nil
 }
 
@@ -144,6 +146,12 @@ func (p *Pool) Login(ctx context.Context, name string) error {
 	}
 	p.putIdle(h, l)
 	return nil
+}
+
+func (p *Pool) countConns(h *host, change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h.conns += change
 }
 
 // Check logs in to the named node, looks for each of its directories, and opens the

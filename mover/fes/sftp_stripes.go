@@ -53,6 +53,9 @@ func (s *sftpSession) newStripeSet(file *route) *stripeSet {
 // wanted returns how many stripes would speed up a copy of so many bytes.
 func (set *stripeSet) wanted(bytes int64) int {
 	links := int(min(bytes/bytesPerLink, maxCopyLinks))
+	if limit := set.lead.host.Streams; limit > 0 {
+		links = min(links, limit)
+	}
 	if links <= 1 {
 		return 0
 	}
@@ -67,30 +70,33 @@ func (set *stripeSet) download(handle sftp3.Handle, from, size int64, drain func
 			set.recruit(n, sftp3.Open, func(theirs sftpwire.Attrs) bool { return reflect.DeepEqual(ours, theirs) })
 		}
 	}
-	return set.blame(sftp3.File{Client: set.lead.sftp, Handle: handle}.Download(from, size, drain, set.join))
+	return set.endBrokenStripes(sftp3.File{Client: set.lead.sftp, Handle: handle}.Download(from, size, drain, set.join))
 }
 
 // upload copies the bytes [from, size) to the file that the lead has open. They are safe only after finish.
 func (set *stripeSet) upload(handle sftp3.Handle, from, size int64, fill func([]byte) error) (written int64, _ error) {
 	set.recruit(set.wanted(size-from), sftp3.Update, func(theirs sftpwire.Attrs) bool { return *theirs.Size < size })
 	written, err := sftp3.File{Client: set.lead.sftp, Handle: handle}.Upload(from, size, fill, set.join)
-	return written, set.blame(err)
+	return written, set.endBrokenStripes(err)
 }
 
 // finish fsyncs and closes the file on every link, after an upload up to size. One fsync would not do:
 // a server may buffer the writes of each handle, and report their errors only there.
 func (set *stripeSet) finish(handle sftp3.Handle, size int64) error {
 	set.stop()
+	// The lead goes first, since the stripes look for its last byte.
+	if err := set.lead.finish(set.file, handle); err != nil {
+		return err
+	}
 	errs := make([]error, len(set.joined))
 	var others sync.WaitGroup
 	for i, s := range set.joined {
 		others.Go(func() { errs[i] = s.finishUpload(set.file, size) })
 	}
-	err := set.lead.finish(set.file, handle)
 	set.lead.link.enter(syncing)
 	defer set.lead.link.enter(working)
 	others.Wait()
-	return cmp.Or(err, set.blame(cmp.Or(errs...)))
+	return set.endBrokenStripes(cmp.Or(errs...))
 }
 
 func (s *stripe) finishUpload(file *route, size int64) error {
@@ -192,8 +198,8 @@ func (set *stripeSet) join() []sftp3.File {
 	}
 }
 
-// blame ends the link of each stripe whose session has broken. If that caused err, it returns why the link ended.
-func (set *stripeSet) blame(err error) error {
+// endBrokenStripes ends the link of each stripe whose session has broken. If that caused err, it returns why the link ended.
+func (set *stripeSet) endBrokenStripes(err error) error {
 	for _, s := range set.joined {
 		err = s.link.endIfBroken(err)
 	}

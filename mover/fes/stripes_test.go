@@ -320,6 +320,33 @@ func TestAJobThatTheNodeRefusesGetsTheLinkOfAStripe(t *testing.T) {
 	testutil.Must(t, testutil.Receive(t, dialled))
 }
 
+func TestAJobThatADistantNodeRefusesGetsTheLinkOfAnotherJob(t *testing.T) {
+	t.Parallel()
+	s := stockNode(t)
+	s.limitConnections(1)
+	p := s.distantPool()
+	first, dialled := s.dial(p), make(chan error, 1)
+	go func() {
+		_, err := p.Dial(t.Context(), s.node.Name)
+		dialled <- err
+	}()
+	testutil.Until(t, "the second job's login has failed", func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return !first.host.loginFailed.IsZero()
+	})
+	first.Close()
+	testutil.Must(t, testutil.Receive(t, dialled))
+}
+
+func TestOneStreamMeansNoStripes(t *testing.T) {
+	readingAndWriting(t, func(t *testing.T, s *site, transfer checkedCopier) {
+		s.node.Streams = 1
+		c := s.dial(s.distantPool())
+		testutil.Must(t, transfer(s, c, func() { testutil.Equal(t, "stripes", len(s.awaitStripes(c)), 0) }))
+	})
+}
+
 func TestStripesKeepToTheLimitsOfTheNodeAndOfTheDM(t *testing.T) {
 	t.Parallel()
 	s := stockNode(t)
