@@ -122,7 +122,9 @@ func (t *tx) setOffset(offset time.Duration) {
 }
 
 func (t *tx) moveDeadlines(by time.Duration) {
-	const timed = "SELECT id FROM job WHERE due IS NOT NULL UNION SELECT id FROM job WHERE expires IS NOT NULL ORDER BY 1"
+	// Left to itself, SQLite would read every job twice to save the sort.
+	const timed = `SELECT id FROM job INDEXED BY job_due WHERE due IS NOT NULL
+		UNION SELECT id FROM job INDEXED BY job_expires WHERE expires IS NOT NULL ORDER BY 1`
 	for _, id := range column[job.ID](t.View, timed) {
 		if j := t.load(id); j != nil {
 			if j.Wait == job.ForBackoff {
