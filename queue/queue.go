@@ -94,9 +94,9 @@ func (q *Queue) Close() error {
 	return q.ledger.Close()
 }
 
-// Sound returns a context that ends, with the cause, if this DM's replica fails a check that goes on
+// IntegrityContext returns a context that ends, with the cause, if this DM's replica fails a check that goes on
 // after Open. The Queue must then be closed. The next Open rebuilds a damaged replica.
-func (q *Queue) Sound() context.Context { return q.ledger.Sound() }
+func (q *Queue) IntegrityContext() context.Context { return q.ledger.IntegrityContext() }
 
 // Node returns this DM's name.
 func (q *Queue) Node() string { return q.node }

@@ -90,10 +90,11 @@ func TestTheLogLimitDoesNotGrowWithALargeQueue(t *testing.T) {
 	}
 }
 
-func TestOneSnapshotIsEnoughForADMThatIsSlowToRestoreIt(t *testing.T) {
+// stuckInRestore starts three DMs, of which followers[0] is held in restoring the leader's snapshot until release is called.
+func stuckInRestore(t *testing.T) (s *site, leader *dm, followers []*dm, release func()) {
 	const every = 10
-	s := newSite(t, 3).calm().snapshotEvery(every).start()
-	leader, followers := s.roles()
+	s = newSite(t, 3).calm().snapshotEvery(every).start()
+	leader, followers = s.roles()
 	late := followers[0]
 	late.wipe()
 	leader.compacted()
@@ -108,8 +109,8 @@ func TestOneSnapshotIsEnoughForADMThatIsSlowToRestoreIt(t *testing.T) {
 
 	var restoring atomic.Bool
 	held := make(chan struct{})
-	release := sync.OnceFunc(func() { close(held) })
-	defer release()
+	release = sync.OnceFunc(func() { close(held) })
+	t.Cleanup(release)
 	late.at("snapshot.restore", func() error {
 		restoring.Store(true)
 		<-held
@@ -117,6 +118,23 @@ func TestOneSnapshotIsEnoughForADMThatIsSlowToRestoreIt(t *testing.T) {
 	})
 	late.start()
 	eventually(t, "it restores the snapshot", restoring.Load)
+	return s, leader, followers, release
+}
+
+func TestTheLogIsNotKeptWithoutLimitForADMThatIsStuck(t *testing.T) {
+	_, leader, _, _ := stuckInRestore(t)
+	end := leader.raft.LastIndex()
+	eventually(t, "the log is compacted", func() bool {
+		leader.replica.bytes.Store(maxKeptBytes)
+		leader.put(numbered("filler", 3)...)
+		first, _ := leader.store.FirstIndex()
+		return first > end+1
+	})
+}
+
+func TestOneSnapshotIsEnoughForADMThatIsSlowToRestoreIt(t *testing.T) {
+	s, leader, followers, release := stuckInRestore(t)
+	late := followers[0]
 	late.replica.health.mu.Lock()
 	late.replica.health.since = time.Now().Add(-2 * applyHangLimit)
 	late.replica.health.mu.Unlock()

@@ -22,6 +22,9 @@ const (
 	// The range of the log's growth in bytes that calls for a snapshot.
 	minLogBytes = 32 << 20
 	maxLogBytes = 256 << 20
+
+	// maxKeptBytes is how far the log may grow for a follower that is catching up. One that is stuck would fill the disk.
+	maxKeptBytes = 4 * maxLogBytes
 )
 
 // A snapshotHeader precedes the machine's bytes.
@@ -39,7 +42,7 @@ func (c Config) logLimit(snapshotSize uint64) uint64 {
 }
 
 // compact takes a snapshot whenever the log has grown by SnapshotEvery entries or by logLimit
-// bytes. It waits while a follower is catching up from the last snapshot.
+// bytes. It waits while a follower is catching up from the last snapshot, up to maxKeptBytes.
 func (c *Cluster) compact() {
 	for etc.Sleep(c.ctx, retryPause) {
 		last, compactedIndex := c.raft.AppliedIndex(), c.store.compactedIndex.Load()
@@ -49,7 +52,7 @@ func (c *Cluster) compact() {
 		}
 		// Keep the last quarter of the entries, so that a follower that lags a little needs no snapshot.
 		kept := entries / 4
-		if c.trans.catchingUp(last - kept) {
+		if bytes < maxKeptBytes && c.trans.catchingUp(last-kept) {
 			continue
 		}
 		c.reconfigureRaft(func(conf *raft.ReloadableConfig) { conf.TrailingLogs = kept })

@@ -14,8 +14,8 @@ const (
 	// returns. The check reads every page, and takes a few seconds for each GiB.
 	maxCheckedFirst = 1 << 30
 
-	// A file with this suffix tells the next Open that the ledger is damaged. It holds the cause.
-	damagedSuffix = ".damaged"
+	// A file with this suffix makes the next OpenQuickly check the ledger first, whatever its size. It holds the cause.
+	suspectSuffix = ".suspect"
 )
 
 // checkIntegrity fails if SQLite finds a fault in the structure of db.
@@ -58,10 +58,8 @@ func (l *Ledger) checkInBackground() {
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errDamaged) {
-			err = errors.Join(err, os.WriteFile(l.path+damagedSuffix, []byte(err.Error()), 0o600))
-		}
 		if err != nil {
+			err = errors.Join(err, os.WriteFile(l.path+suspectSuffix, []byte(err.Error()), 0o600))
 			l.fail(fmt.Errorf("%s: %w", l.path, err))
 		} else {
 			l.log.Info("the queue's SQLite file has passed its check")
@@ -69,15 +67,6 @@ func (l *Ledger) checkInBackground() {
 	}()
 }
 
-// Sound returns a context that ends, with the cause, if the check of a large file fails after OpenQuickly has
+// IntegrityContext returns a context that ends, with the cause, if the check of a large file fails after OpenQuickly has
 // returned. Apply and Snapshot fail from then on. If the file is damaged, the next Open replaces it.
-func (l *Ledger) Sound() context.Context { return l.sound }
-
-// knownDamage returns the damage that a check in the background has found in the ledger at path, or nil.
-func knownDamage(path string) error {
-	cause, err := os.ReadFile(path + damagedSuffix)
-	if err != nil {
-		return nil //nolint:nilerr // the file will be checked again
-	}
-	return fmt.Errorf("%s: %w (the last run found: %s)", path, errDamaged, cause)
-}
+func (l *Ledger) IntegrityContext() context.Context { return l.integrity }

@@ -51,9 +51,9 @@ func TestALargeFileIsCheckedWhileItIsInUse(t *testing.T) {
 	if _, err := l.Snapshot(); err == nil {
 		t.Error("a snapshot was taken of a file that had not passed its check")
 	}
-	testutil.Receive(t, l.Sound().Done())
+	testutil.Receive(t, l.IntegrityContext().Done())
 	if _, err := l.Apply(nil); !errors.Is(err, errDamaged) {
-		t.Errorf("Apply gave %v after the check found %v", err, context.Cause(l.Sound()))
+		t.Errorf("Apply gave %v after the check found %v", err, context.Cause(l.IntegrityContext()))
 	}
 	testutil.Must(t, l.Close())
 
@@ -72,7 +72,7 @@ func TestALargeFileThatPassesItsCheckGivesSnapshots(t *testing.T) {
 		s, err := l.Snapshot()
 		return err == nil && s.Close() == nil
 	})
-	testutil.Must(t, context.Cause(l.Sound()))
+	testutil.Must(t, context.Cause(l.IntegrityContext()))
 }
 
 func TestOpenChecksALargeFileFirst(t *testing.T) {

@@ -37,7 +37,7 @@ type Ledger struct {
 	site         atomic.Pointer[Site] // as of the last entry applied
 	census       Census
 
-	sound     context.Context // see Sound
+	integrity context.Context // see IntegrityContext
 	fail      context.CancelCauseFunc
 	checking  atomic.Bool // while the file is checked in the background
 	stopCheck func()      // ends that check, and waits for it
@@ -53,8 +53,11 @@ func Open(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, err
 	return lockAndOpen(path, log, finished, math.MaxInt64)
 }
 
-// OpenQuickly is like Open, but checks a large file for damage while that is in use. The caller must watch Sound.
+// OpenQuickly is like Open, but checks a large file for damage while that is in use. The caller must watch IntegrityContext.
 func OpenQuickly(path string, log *slog.Logger, finished func([]job.Job)) (*Ledger, error) {
+	if _, err := os.Stat(path + suspectSuffix); err == nil {
+		return Open(path, log, finished)
+	}
 	return lockAndOpen(path, log, finished, maxCheckedFirst)
 }
 
@@ -71,12 +74,12 @@ func lockAndOpen(path string, log *slog.Logger, finished func([]job.Job), checkF
 	if errors.Is(err, errDamaged) {
 		log.Error("rebuilding the queue's SQLite file from the Raft log", "cause", err)
 		removeFiles(path)
-		_ = os.Remove(path + damagedSuffix) // if it stays, open fails again
 		l, err = open(path, log, checkFirst)
 	}
 	if err != nil {
 		return nil, errors.Join(err, unlock(lock))
 	}
+	_ = os.Remove(path + suspectSuffix) // if it stays, the next start is only slower
 	l.lock, l.finished = lock, finished
 	return l, nil
 }
@@ -88,16 +91,13 @@ func unlock(lock *os.File) error {
 }
 
 func open(path string, log *slog.Logger, checkFirst int64) (*Ledger, error) {
-	if err := knownDamage(path); err != nil {
-		return nil, err
-	}
 	// SQLite would let everyone read the file, and it names every user's paths.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	l := &Ledger{path: path, file: file, log: log, stopCheck: func() {}, changed: make(chan struct{}), watches: map[job.ID][]*Watch{}}
-	l.sound, l.fail = context.WithCancelCause(context.Background())
+	l.integrity, l.fail = context.WithCancelCause(context.Background())
 	// The Raft log carries durability. Without an fsync for each commit, a power
 	// cut leaves this file whole but stale, and the log brings it up to date.
 	l.writer = connect(path, "_journal_mode=WAL&_synchronous=NORMAL&_cache_size=-32768", 1)
@@ -183,7 +183,7 @@ type Entry = struct {
 // Apply applies entries in one transaction and returns the encoded reply to
 // each. After an error nothing has changed.
 func (l *Ledger) Apply(entries []Entry) ([][]byte, error) {
-	if err := context.Cause(l.sound); err != nil {
+	if err := context.Cause(l.integrity); err != nil {
 		return nil, err
 	}
 	replies := make([][]byte, 0, len(entries))

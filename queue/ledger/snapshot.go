@@ -22,7 +22,7 @@ func (l *Ledger) Snapshot() (io.ReadCloser, error) {
 	if l.checking.Load() {
 		return nil, errors.New("the queue's SQLite file is still being checked after the start")
 	}
-	if err := context.Cause(l.sound); err != nil {
+	if err := context.Cause(l.integrity); err != nil {
 		return nil, err
 	}
 	return freeze(l.path)

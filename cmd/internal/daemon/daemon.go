@@ -93,11 +93,11 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 		systemd.reloaded(pending, err)
 		return pending, err
 	}
-	sound := d.queue.Sound()
-	for ctx.Err() == nil && sound.Err() == nil {
+	integrity := d.queue.IntegrityContext()
+	for ctx.Err() == nil && integrity.Err() == nil {
 		select {
-		case <-sound.Done():
-			log.Error("the queue's SQLite file has failed its check; the next start rebuilds it if it is damaged", "error", context.Cause(sound))
+		case <-integrity.Done():
+			log.Error("the queue's SQLite file has failed its check; the next start rebuilds it if it is damaged", "error", context.Cause(integrity))
 		case <-hangups:
 			_, _ = reload() // the outcome is in the log
 		case answer := <-reloads:
@@ -127,10 +127,10 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 	select {
 	case err := <-stopped:
 		log.Info("stopped")
-		return errors.Join(context.Cause(sound), err)
+		return errors.Join(context.Cause(integrity), err)
 	case <-time.After(stopTimeout):
 		log.Warn("stopped without waiting for work that hangs; its jobs will be tried again", "waited", stopTimeout)
-		return context.Cause(sound)
+		return context.Cause(integrity)
 	}
 }
 
