@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"gridms/test/site"
 	"gridms/test/testutil"
 )
@@ -36,4 +38,27 @@ func TestSmallFilesOfADistantPoolShareASlot(t *testing.T) {
 		s.Archive("lofar/" + name).Want(testutil.Data(name, 4<<10))
 	}
 	s.Settle()
+}
+
+// More small files than may share slots, and large ones that want more stripes than a node may have.
+func TestADistantPoolsConnectionsFitInLittleMemory(t *testing.T) {
+	testutil.Slow(t)
+	t.Parallel()
+	const small, large, memory = 80, 6, 768 << 20
+	s := site.StartShipped(t, site.Options{Plain: true, RoundTrip: 40 * time.Millisecond, Config: "[schedule]\nslots = 16"})
+	testutil.Must(t, unix.Prlimit(s.DM.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memory, Max: memory}, nil))
+	data := func(i int) []byte {
+		if i < large {
+			return testutil.Data(fmt.Sprint(i), 32<<20)
+		}
+		return testutil.Data(fmt.Sprint(i), 4<<10)
+	}
+	var list strings.Builder
+	for i := range large + small {
+		fmt.Fprintf(&list, "%s\t%d\n", s.Pool.File(fmt.Sprint(i)).Write(data(i)), i)
+	}
+	s.As("lofar").Input(list.String()).Run("store", "--batch").Want(0)
+	for i := range large + small {
+		s.Archive(fmt.Sprint("lofar/", i)).Want(data(i))
+	}
 }
