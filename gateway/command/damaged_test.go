@@ -22,6 +22,7 @@ func TestEachCallerLearnsOfTheDamageThatItMaySee(t *testing.T) {
 	}
 	var found []queue.Damage
 	for _, name := range names {
+		s.write(name, "x") // or the walk would take the entry off the list
 		found = append(found, queue.Damage{Path: s.path(name), Cause: "it is short", Found: time.Now()})
 	}
 	if err := s.Queue.NoteDamage(t.Context(), found, nil); err != nil {
