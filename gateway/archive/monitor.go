@@ -37,6 +37,11 @@ type queueReader interface {
 	Summary() queue.Summary
 	Shares(context.Context) ([]Share, error)
 	Jobs(job.Filter) iter.Seq2[job.Job, error]
+	Job(job.ID) (job.Job, error)
+	Explainer(context.Context) func(job.Job) string
+	LongestWaits(fes string, n int) ([]queue.LaneHead, error)
+	Damaged(after string, n int) ([]Damage, error)
+	DamageOf(path string) (Damage, error)
 	Active() ([]job.Job, error)
 	Trees() ([]job.Job, error)
 	Progress(context.Context) map[job.ID]int64

@@ -43,29 +43,15 @@ func (v *Volume) add(j *job.Job) {
 // longest wait comes first. A client sees all bad volumes, but the counts cover only its own jobs.
 func (v *View) Volumes(ctx context.Context) ([]Volume, error) {
 	q, client := v.archive.queue, v.rights.Role == Client
-	volumes := map[string]*Volume{}
-	named := func(name string) *Volume {
-		if volumes[name] == nil {
-			volumes[name] = &Volume{Name: name}
-		}
-		return volumes[name]
-	}
+	volumes := volumeSet{}
 	bad, err := q.BadVolumes()
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range v.withoutOthersFailures(bad) {
-		named(b.Name).Bad = &b
-	}
+	volumes.addBad(v.withoutOthersFailures(bad))
 	if !client {
-		wanted, err := q.Volumes()
-		if err != nil {
+		if err := volumes.addWanted(q); err != nil {
 			return nil, err
-		}
-		for _, w := range wanted {
-			volume := named(w.Name)
-			volume.Files, volume.Bytes = w.Waiting.Files+w.Recalling.Files, w.Waiting.Bytes+w.Recalling.Bytes
-			volume.Recalling, volume.Oldest = w.Recalling.Files, w.Oldest
 		}
 	}
 	// Count here what q.Volumes cannot give: a client's own jobs, and jobs in backoff whose volume is bad.
@@ -79,14 +65,51 @@ func (v *View) Volumes(ctx context.Context) ([]Volume, error) {
 		}
 		listed := volumes[j.Tape.Volume]
 		if j.Tape.Known() && (j.Wait != job.ForBackoff || listed != nil && listed.Bad != nil) {
-			named(j.Tape.Volume).add(&j)
+			volumes.named(j.Tape.Volume).add(&j)
 		}
 	}
-	var all []Volume
-	for _, volume := range slices.SortedFunc(maps.Values(volumes), byUrgency) {
+	return volumes.sorted(), nil
+}
+
+// Volumes is like View.Volumes, but reads no job. So a bad volume's totals lack the jobs that are between two tries.
+func (m *Monitor) Volumes(st Status) ([]Volume, error) {
+	volumes := volumeSet{}
+	volumes.addBad(st.BadVolumes)
+	err := volumes.addWanted(m.archive.queue)
+	return volumes.sorted(), err
+}
+
+// A volumeSet holds volumes by name.
+type volumeSet map[string]*Volume
+
+func (s volumeSet) named(name string) *Volume {
+	if s[name] == nil {
+		s[name] = &Volume{Name: name}
+	}
+	return s[name]
+}
+
+func (s volumeSet) addBad(bad []queue.BadVolume) {
+	for _, b := range bad {
+		s.named(b.Name).Bad = &b
+	}
+}
+
+func (s volumeSet) addWanted(q *queue.Queue) error {
+	wanted, err := q.Volumes()
+	for _, w := range wanted {
+		volume := s.named(w.Name)
+		volume.Files, volume.Bytes = w.Waiting.Files+w.Recalling.Files, w.Waiting.Bytes+w.Recalling.Bytes
+		volume.Recalling, volume.Oldest = w.Recalling.Files, w.Oldest
+	}
+	return err
+}
+
+func (s volumeSet) sorted() (all []Volume) {
+	for _, volume := range slices.SortedFunc(maps.Values(s), byUrgency) {
 		all = append(all, *volume)
 	}
-	return all, nil
+	return all
 }
 
 func byUrgency(a, b *Volume) int {

@@ -91,8 +91,17 @@ type TreeFailure struct {
 
 // TreeFailures yields what has failed in a tree so far. tree must be a job that the caller may see.
 func (c Jobs) TreeFailures(ctx context.Context, tree job.Job) iter.Seq2[TreeFailure, error] {
+	return c.archive.treeFailures(ctx, tree)
+}
+
+// TreeFailures yields what has failed in a tree so far.
+func (m *Monitor) TreeFailures(ctx context.Context, tree job.Job) iter.Seq2[TreeFailure, error] {
+	return m.archive.treeFailures(ctx, tree)
+}
+
+func (a *Archive) treeFailures(ctx context.Context, tree job.Job) iter.Seq2[TreeFailure, error] {
 	return func(yield func(TreeFailure, error) bool) {
-		for e, err := range c.archive.queue.TreeFailures(ctx, tree.ID) {
+		for e, err := range a.queue.TreeFailures(ctx, tree.ID) {
 			err = cmp.Or(err, ctx.Err())
 			if !yield(TreeFailure{tree.Member(e.Path), e.Job, e.Err}, err) || err != nil {
 				return

@@ -33,23 +33,12 @@ func public(j job.Job) client.Job {
 	if j.Result != nil && j.Kind.Transfers() && (j.State == job.Done || j.State == job.Archiving) {
 		p.Size, p.BytesDone, p.Adler32 = &j.Result.Size, &j.Result.Size, &j.Result.Sum
 		p.Unverified, p.Damaged = j.Result.Unverified, j.Result.Damaged
-		p.Reason = cmp.Or(caveat(j.Result), p.Reason)
+		p.Reason = cmp.Or(j.Result.Caveat(), p.Reason)
 	}
 	if p.Error != nil && p.Error.Message == p.Reason {
 		p.Reason = ""
 	}
 	return p
-}
-
-// caveat returns a warning for a result that is unverified or marked as damaged, and otherwise "".
-func caveat(r *job.Result) string {
-	switch {
-	case r.Unverified:
-		return "unverified: there was no checksum to compare it with"
-	case r.Damaged:
-		return "it matches the checksum given, but not its record, and stays marked as damaged"
-	}
-	return ""
 }
 
 // failure returns the error of a failed or cancelled job, and nil for a job in any other state.

@@ -174,6 +174,17 @@ type Result struct {
 	Damaged    bool `json:"damaged,omitempty" cbor:"6,keyasint,omitempty"`
 }
 
+// Caveat returns a warning for a result that is unverified or marked as damaged, and otherwise "".
+func (r *Result) Caveat() string {
+	switch {
+	case r.Unverified:
+		return "unverified: there was no checksum to compare it with"
+	case r.Damaged:
+		return "it matches the checksum given, but not its record, and stays marked as damaged"
+	}
+	return ""
+}
+
 // A Checkpoint records how much of an attempt's temporary file has been fsynced.
 type Checkpoint struct {
 	// Attempt wrote the temporary file. It is set to 0 when the attempt wins the right to publish,
