@@ -54,7 +54,7 @@ func (t *trend) add(m sample) {
 type chart struct {
 	Area, Line, Limit string
 	Top, Half         string
-	Start, Middle     string
+	Start             string
 }
 
 func (t *trend) charts(now time.Time) (throughput, slots chart) {
@@ -71,7 +71,7 @@ func (t *trend) charts(now time.Time) (throughput, slots chart) {
 		fastest, most = max(fastest, m.rate), max(most, m.used, m.slots)
 	}
 	fastest, most = roundUp(fastest), roundUp(most+1)
-	throughput = chart{Start: etc.FormatDuration(span), Middle: etc.FormatDuration(span / 2)}
+	throughput = chart{Start: etc.FormatDuration(span)}
 	slots = throughput
 	throughput.Top, throughput.Half = perSecond(int64(fastest)), perSecond(int64(fastest/2))
 	slots.Top, slots.Half = strconv.Itoa(int(most)), strconv.Itoa(int(most/2))

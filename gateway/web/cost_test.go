@@ -22,9 +22,12 @@ func TestARequestCostsNoMoreWithMoreJobs(t *testing.T) {
 	testutil.Slow(t)
 	p := serve(t, false)
 	testutil.Must(t, p.Queue.Pause(t.Context(), sched.Pause{}, true))
-	const few, many = 10, 5000
+	const few, many = 4 * jobList, 5000 // few fill the lists
 	p.fill(0, few)
-	urls := []string{"http://@@/metrics", "http://@@/", "http://@@/healthz"}
+	urls := []string{
+		"http://@@/metrics", "http://@@/", "http://@@/healthz", "http://@@/waiting",
+		"http://@@/set?name=set1", "http://@@/pool?name=pool01", "http://@@/jobs?user=lofar&state=cancelled",
+	}
 	var before []cost
 	for _, url := range urls {
 		before = append(before, p.measure(url))

@@ -5,151 +5,181 @@ import (
 	"cmp"
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"html/template"
+	"maps"
 	"net/http"
+	"net/url"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
-	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
-
-// The most running jobs, tree jobs, reasons for waiting, and groups that the dashboard lists.
-const maxRunning, maxTrees, maxWaits, maxGroups = 16, 8, 8, 12
 
 var (
 	//go:embed static
 	static embed.FS
 
-	//go:embed dashboard.html
-	layout string
+	//go:embed templates
+	templateFiles embed.FS
 
-	// html/template escapes HTML. Strings from users or other systems must also go through the
-	// function "text", which escapes characters that would reorder or hide text.
-	pageTemplate = template.Must(template.New("").Funcs(template.FuncMap{
-		"text": etc.Printable, "bytes": etc.FormatBytes, "rate": perSecond, "since": etc.FormatAge, "percent": percent, "split": split,
-		"condition": archive.ConditionOf,
-		"count":     func(n int) string { return humanize.Comma(int64(n)) },
-	}).Parse(layout))
+	templates = template.Must(template.New("").Funcs(formats).ParseFS(templateFiles, "templates/*.html"))
 )
 
-// A page is what the dashboard shows.
+// pages has the function that fills each page of the dashboard. All pages are in one directory, and
+// link to each other by relative URLs, so they also work behind a proxy that adds a prefix.
+var pages = map[string]func(*page, context.Context){
+	"/{$}":      (*page).overview,
+	"/problems": (*page).allProblems,
+	"/waiting":  (*page).allWaiting,
+	"/pools":    (*page).allPools,
+	"/groups":   (*page).allGroups,
+	"/tapes":    (*page).allTapes,
+	"/damaged":  (*page).allDamaged,
+	"/search":   (*page).search,
+	"/jobs":     (*page).jobs,
+	"/job":      (*page).job,
+	"/set":      (*page).set,
+	"/pool":     (*page).pool,
+}
+
+// A page is the answer to one request: a frame with the site's verdict, around some sections. Its
+// exported fields and methods are for templates/frame.html.
 type page struct {
-	archive.Status
+	Name, Title      string // Name is the last part of the URL's path
 	Cluster, Version string
-	Now              time.Time
-	Live             bool // the page reloads itself
-	archive.Health
+	Time             time.Time
+	Status           archive.Status
+	Health           archive.Health
+	Problems         list[archive.Problem]
+	Peers            []peerLink
+	Meanings         []meaning // of what was typed into the search box
 
-	Throughput, SlotsChart chart
-	Used, UsedOrReserved   int64 // bytes of the shared disk
-	Usable                 int64
+	server  *Server
+	monitor *archive.Monitor
+	query   url.Values
 
-	Jobs    map[string]int // by state
-	Waiting int
-
-	Groups      []archive.Share
-	Running     []runningJob
-	MoreRunning int
-	Trees       []job.Job
-	MoreTrees   int
-	Failures    []job.Job
+	sections []section
+	redirect string
+	err      error // the first error. It takes the place of the sections.
 }
 
-type runningJob struct {
-	*job.Job
-	Done int64
+// A section is a template and its data.
+type section struct {
+	template string
+	data     any
 }
 
-func (s *Server) dashboard(w http.ResponseWriter, r *http.Request) {
-	var html bytes.Buffer
-	p, err := s.page(r.Context())
-	if err == nil {
-		p.Live = !r.URL.Query().Has("still")
-		err = pageTemplate.Execute(&html, p)
+func (p *page) add(template string, data any) {
+	p.sections = append(p.sections, section{template, data})
+}
+
+// ok reports whether err is nil, and otherwise makes the page show it.
+func (p *page) ok(err error) bool {
+	p.err = cmp.Or(p.err, err)
+	return err == nil
+}
+
+// dashboard serves the page that fill fills.
+func (s *Server) dashboard(fill func(*page, context.Context)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		st, err := s.opts.Monitor.Status(r.Context())
+		if err != nil {
+			unavailable(w, err)
+			return
+		}
+		p := s.newPage(r, st)
+		if p.ok(checkQuery(p.query)) {
+			p.findMeanings()
+			fill(p, r.Context())
+		}
+		p.send(w)
 	}
-	if err != nil {
-		w.Header().Set("Refresh", "5")
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+}
+
+func (s *Server) newPage(r *http.Request, st archive.Status) *page {
+	p := &page{
+		Cluster: s.opts.Cluster, Version: s.opts.Version, Time: time.Now(), Status: st, Health: archive.Judge(st), Peers: s.peerLinks(),
+		server: s, monitor: s.opts.Monitor, query: r.URL.Query(),
+	}
+	_, p.Name = path.Split(r.URL.Path)
+	p.Problems = cut(p.Health.Problems, problemsElsewhere, "problems")
+	return p
+}
+
+func checkQuery(query url.Values) error {
+	for key := range query {
+		if len(query.Get(key)) > job.MaxPath {
+			return job.Errorf(job.ErrUsage, "the text to search for is longer than %d bytes", job.MaxPath)
+		}
+	}
+	return nil
+}
+
+func (p *page) send(w http.ResponseWriter) {
+	status := http.StatusOK
+	switch {
+	case errors.Is(p.err, job.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(p.err, job.ErrUsage), errors.Is(p.err, job.ErrDenied):
+		status = http.StatusBadRequest
+	case p.err != nil:
+		unavailable(w, p.err)
+		return
+	case p.redirect != "":
+		w.Header().Set("Location", p.redirect) // http.Redirect would make it absolute
+		w.WriteHeader(http.StatusSeeOther)
 		return
 	}
+	if p.err != nil {
+		p.sections = []section{{"error", p.err.Error()}}
+	}
+	var html bytes.Buffer
+	for _, s := range slices.Concat([]section{{"top", p}}, p.sections, []section{{"bottom", p}}) {
+		if err := templates.ExecuteTemplate(&html, s.template, s.data); err != nil {
+			unavailable(w, err)
+			return
+		}
+	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
 	_, _ = html.WriteTo(w) // fails only if the browser has disconnected
 }
 
-func (s *Server) page(ctx context.Context) (*page, error) {
-	monitor := s.opts.Monitor
-	st, err := monitor.Status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	shares, err := monitor.Shares(ctx)
-	if err != nil {
-		return nil, err
-	}
-	active, err := monitor.Active()
-	if err != nil {
-		return nil, err
-	}
-	trees, err := monitor.Trees()
-	if err != nil {
-		return nil, err
-	}
+// unavailable answers with an error instead of a page. A browser that has a page keeps it, as stale.
+func unavailable(w http.ResponseWriter, err error) {
+	w.Header().Set("Refresh", "5")
+	http.Error(w, fmt.Sprint("this DM cannot read the queue: ", err), http.StatusServiceUnavailable)
+}
 
-	p := &page{
-		Status: st, Cluster: s.opts.Cluster, Version: s.opts.Version, Now: time.Now(), Health: archive.Judge(st),
-		Used: st.Total - st.Free, UsedOrReserved: st.Total - st.Free + st.Reserved, Usable: st.Total - st.KeepFree,
-		Jobs: map[string]int{}, Groups: busiest(shares), Failures: s.opts.Outcomes.recentFailures(),
-	}
-	p.Throughput, p.SlotsChart = s.trend.charts(p.Now)
-	p.Waits = fullest(archive.JoinWaits(st.Waits))
-	for _, l := range st.Totals {
-		p.Jobs[string(l.State)] += l.Jobs
-		if !l.State.Finished() && l.State != job.Running {
-			p.Waiting += l.Jobs
+// Live reports whether the page refreshes itself.
+func (p *page) Live() bool { return !p.query.Has("still") }
+
+// Query returns a parameter of the page's URL.
+func (p *page) Query(key string) string { return p.query.Get(key) }
+
+// With returns a link to this page with one parameter changed. An empty value removes it.
+func (p *page) With(key, value string) string {
+	query := maps.Clone(p.query)
+	query.Set(key, value)
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return "./" + p.Name + "?" + query.Encode()
+}
+
+// Count returns how many jobs of the site are in a state.
+func (p *page) Count(state job.State) (n int) {
+	for _, total := range p.Status.Totals {
+		if total.State == state {
+			n += total.Jobs
 		}
 	}
-	slices.SortFunc(active, func(a, b job.Job) int { return a.Started.Compare(b.Started) })
-	done := monitor.Progress(ctx)
-	for i := range active[:min(len(active), maxRunning)] {
-		p.Running = append(p.Running, runningJob{&active[i], done[active[i].ID]})
-	}
-	p.MoreRunning = len(active) - len(p.Running)
-	p.Trees = trees[:min(len(trees), maxTrees)]
-	p.MoreTrees = len(trees) - len(p.Trees)
-	return p, nil
+	return n
 }
 
-// busiest returns the maxGroups groups with the highest use, sorted by name.
-func busiest(shares []archive.Share) []archive.Share {
-	shares = slices.DeleteFunc(shares, func(s archive.Share) bool { return s.User != "" })
-	slices.SortStableFunc(shares, func(a, b archive.Share) int { return cmp.Compare(b.Used, a.Used) })
-	shares = shares[:min(len(shares), maxGroups)]
-	slices.SortFunc(shares, func(a, b archive.Share) int { return cmp.Compare(a.Group, b.Group) })
-	return shares
-}
-
-func fullest(waits []archive.Wait) []archive.Wait {
-	slices.SortStableFunc(waits, func(a, b archive.Wait) int { return cmp.Compare(b.Jobs, a.Jobs) })
-	return waits[:min(len(waits), maxWaits)]
-}
-
-func perSecond(n int64) string { return etc.FormatBytes(n) + "/s" }
-
-// percent returns part/whole as an SVG length, from "0.0%" to "100.0%".
-func percent(part, whole int64) string {
-	return fmt.Sprintf("%.1f%%", 100*min(1, float64(max(part, 0))/float64(max(whole, 1))))
-}
-
-// split divides a path so that the page can shorten its directory and keep its name.
-func split(p string) (parts struct{ Dir, Name string }) {
-	directory, name := path.Split(etc.Printable(p))
-	parts.Dir, parts.Name = strings.TrimSuffix(directory, "/"), "/"+name
-	return parts
+// Waiting returns how many jobs of the site are neither running nor finished.
+func (p *page) Waiting() int {
+	return p.Count(job.Held) + p.Count(job.Queued) + p.Count(job.Recalling) + p.Count(job.Archiving)
 }

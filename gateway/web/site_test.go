@@ -87,8 +87,8 @@ func (p *port) want(c call, status int, phrases ...string) string {
 	if r.Host, r.Close = c.host, true; c.password != "" {
 		r.SetBasicAuth("anyone", c.password)
 	}
-	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.roots}}}
-	answer, err := client.Do(r)
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.roots}}
+	answer, err := transport.RoundTrip(r)
 	testutil.Must(p.t, err)
 	defer answer.Body.Close()
 	body, err := io.ReadAll(answer.Body)

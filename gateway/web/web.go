@@ -1,6 +1,6 @@
 // Package web is a DM's HTTP port: /metrics for Prometheus, /healthz, and a
 // read-only dashboard. It answers from this DM's replica and memory, so it needs
-// no quorum, and no request costs more with more jobs.
+// no quorum, and the work of each request is bounded.
 package web
 
 import (
@@ -32,6 +32,10 @@ const (
 	maxReaders = 2
 )
 
+// securityPolicy lets a page load only this DM's own files, and forbids its script to make HTML or code from a string.
+const securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; " +
+	"base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
 // Options are the parts of a Server that a reload does not change.
 type Options struct {
 	Cluster, Version string
@@ -48,6 +52,7 @@ type Options struct {
 type Server struct {
 	opts     Options
 	access   atomic.Pointer[Access]
+	nodes    atomic.Pointer[[]Node]
 	readers  chan struct{}
 	refusals rate.Sometimes
 
@@ -59,6 +64,7 @@ type Server struct {
 func New(access *Access, opts Options) *Server {
 	s := &Server{opts: opts, readers: make(chan struct{}, maxReaders), refusals: rate.Sometimes{First: 10, Interval: time.Second}}
 	s.Reload(access)
+	s.SetNodes(nil)
 	return s
 }
 
@@ -121,11 +127,13 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.health)
 	mux.Handle("GET /metrics", s.limitReaders(s.metrics()))
-	mux.Handle("GET /{$}", s.guard(s.limitReaders(http.HandlerFunc(s.dashboard))))
+	for pattern, fill := range pages {
+		mux.Handle("GET "+pattern, s.guard(s.limitReaders(s.dashboard(fill))))
+	}
 	mux.Handle("GET /static/", s.guard(http.FileServerFS(static)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
-		h.Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		h.Set("Content-Security-Policy", securityPolicy)
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("Cache-Control", "no-store")

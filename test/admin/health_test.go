@@ -56,10 +56,14 @@ func TestAReasonThatHoldsForOneJobIsNotGivenForAll(t *testing.T) {
 	follow("a")
 	lofar.Run("status", "--json").Want(0, "it follows job 1,")
 	follow("b")
-	_, page := s.DM.Get("/", site.WebPassword)
-	for _, shown := range []string{lofar.Run("status", "--json").Want(0).Stdout, page} {
-		if !strings.Contains(shown, "each follows a job that is not done") || regexp.MustCompile(`follows job \d`).MatchString(shown) {
-			t.Errorf("jobs 2 and 4 follow jobs 1 and 3, and this is shown: %s", shown)
+	shown := lofar.Run("status", "--json").Want(0).Stdout
+	if !strings.Contains(shown, "each follows a job that is not done") || regexp.MustCompile(`follows job \d`).MatchString(shown) {
+		t.Errorf("jobs 2 and 4 follow jobs 1 and 3, and this is shown: %s", shown)
+	}
+	// The dashboard gives a reason only beside the job that it belongs to.
+	for page, want := range map[string]string{"/": `(?s)>2</a>.*follows job 1,.*\+1 more`, "/job?id=4": "follows job 3,"} {
+		if _, shown := s.DM.Get(page, site.WebPassword); !regexp.MustCompile(want).MatchString(shown) {
+			t.Errorf("want %s in %s: %s", want, page, shown)
 		}
 	}
 	lofar.Run("status", 4).Want(0, "it follows job 3,")

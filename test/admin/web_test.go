@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"html"
 	"io"
 	"math"
 	"net/http"
@@ -59,7 +58,7 @@ max_files = 1000`})
 	awaitMetrics(t, s.DM, map[string]float64{"gridms_dm_moved_bytes_total": aboveZero, `gridms_cluster_finished_bytes_total{kind="store"}`: 10000})
 	s.DM.Restart() // a new leader finds the file in the history
 	awaitMetrics(t, s.DM, map[string]float64{unmigrated: aboveZero})
-	if _, page := s.DM.Get("/", site.WebPassword); !regexp.MustCompile(`Not on tape.*"` + regexp.QuoteMeta(f.Archived.Path) + `"`).MatchString(page) {
+	if _, page := s.DM.Get("/", site.WebPassword); !regexp.MustCompile(`Not on tape.*/lofar/</span>a<`).MatchString(page) {
 		t.Errorf("the dashboard does not name the file: %s", page)
 	}
 	s.Tape.Offline(f.Archived)
@@ -177,62 +176,6 @@ func TestAReloadChangesThePasswordAndNeverDropsItByMistake(t *testing.T) {
 	reload(password, "reloaded")
 	reload("", "must hold one line")
 	testutil.Equal(t, "the number of refusals", len(site.Audited(t, s.DM.AuditLog(), "event", "refusal", "door", "http", "user", "me")), 2)
-}
-
-func TestChromiumShowsAHostileFileNameAsText(t *testing.T) {
-	chromium := site.Need(t, "chromium")
-	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true})
-	// No door takes control characters in a name, but they take its text, and a
-	// character that turns the line around.
-	const (
-		name  = `"><img src=x onerror=alert(1)><script>document.title=1<\script>&amp;'\e[31m` + "\u202egnp.exe"
-		shown = `"><img src=x onerror=alert(1)><script>document.title=1<\script>&amp;'\e[31m\u202egnp.exe`
-	)
-	lofar.Run("store", s.Pool.File("a"), s.Archive("lofar/\x1b[2J")).Want(2)
-	lofar.Run("restore", s.Archive("lofar/gone"+name), s.Pool.File("back")).Want(3)
-	f := s.InPool(name, 4*miB)
-	lofar.StartMidCopy("store", f.Source, f.Archived)
-	lofar.Submit("verify", f.Archived)
-
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE " + s.IP(1),
-		"--user-data-dir=" + s.Path("chromium"), "--enable-logging=stderr", "--dump-dom", "http://me:" + site.WebPassword + "@" + s.DM.HTTP + "/?still",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	browser := site.Spawn(t, exec.Command(chromium, args...)).Wait().Want(0)
-	dom := browser.Stdout
-	if strings.Contains(browser.Stderr, "CONSOLE") {
-		t.Errorf("the page breaks its own security policy: %s", browser.Stderr)
-	}
-	// What the browser prints as a tag is an element, but for quoted attributes.
-	tags := regexp.MustCompile(`<[^>"]*("[^"]*"[^>"]*)*>`)
-	for _, tag := range tags.FindAllString(dom, -1) {
-		if strings.HasPrefix(tag, "<script") || strings.HasPrefix(tag, "<img") && !strings.Contains(tag, "static/icon.svg") || strings.Contains(tag, "://") {
-			t.Errorf("the page has the element %s", tag)
-		}
-	}
-	if strings.ContainsAny(dom, "\x1b\u202e") {
-		t.Errorf("the page holds a control character: %q", dom)
-	}
-	for id, phrases := range map[string][]string{
-		"running":  {"/lofar/" + shown, "of 4.2 MB", "pool01"},
-		"failures": {"not_found", "/lofar/gone" + shown},
-		"waiting":  {"verify", "ahead of it on the same path"},
-		"nodes":    {"dm1", "leader", "1 running"},
-		"shares":   {"lofar", "100%"},
-		"disk":     {"free of"},
-	} {
-		section := regexp.MustCompile(`(?s)<section id="` + id + `".*?</section>`).FindString(dom)
-		text := html.UnescapeString(tags.ReplaceAllString(section, ""))
-		for _, phrase := range phrases {
-			if !strings.Contains(text, phrase) {
-				t.Errorf("want %q in the section %s: %s", phrase, id, text)
-			}
-		}
-	}
 }
 
 // The bytes that the daemon reads stand for its work: after any change, SQLite

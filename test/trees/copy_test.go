@@ -171,7 +171,7 @@ func TestCancellingATreeCancelsItsFiles(t *testing.T) {
 	testutil.Until(t, "the tree is listed", func() bool { return len(lofar.Jobs("--name", "run1")) == len(files)+1 })
 	id := lofar.Jobs("--name", "run1")[0].ID
 	lofar.Run("top").Want(0, "store -r", "0 of 5 files")
-	if _, page := s.DM.Get("/", site.WebPassword); !strings.Contains(page, "store -r</span></td><td>lofar</td><td>run1") {
+	if _, page := s.DM.Get("/", site.WebPassword); !strings.Contains(page, "<td>store -r</td>") || !strings.Contains(page, "of 5 files") {
 		t.Fatalf("the dashboard lacks the tree:\n%s", page)
 	}
 	s.As("atlas").Run("cancel", id).Want(3)

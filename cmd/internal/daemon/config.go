@@ -81,6 +81,13 @@ type Node struct {
 // Socket returns the path of the DM's local socket.
 func (n Node) Socket() string { return filepath.Join(n.StateDir, client.SocketName) }
 
+func (c *Config) webNodes() (nodes []web.Node) {
+	for _, n := range c.Nodes {
+		nodes = append(nodes, web.Node{Name: n.Name, Peer: n.Peer, HTTP: n.HTTP})
+	}
+	return nodes
+}
+
 type fesTable struct {
 	fes.Node
 	sched.FESPolicy

@@ -232,6 +232,7 @@ func (d *daemon) open(ctx context.Context) error {
 		Cluster: cfg.Cluster.Name, Version: version.String(), Monitor: d.archive.Monitor(), Outcomes: outcomes,
 		Log: d.log, Audit: d.audit.Logger(), AuditLost: d.audit.Lost,
 	})
+	d.web.SetNodes(cfg.webNodes())
 	return nil
 }
 

@@ -88,6 +88,7 @@ func (d *daemon) apply(next update) (pending []string, err error) {
 	}
 	d.gateway.Reload(next.Gateway, next.keys.gateway)
 	d.web.Reload(next.keys.web)
+	d.web.SetNodes(next.webNodes())
 	d.audit.Reload(next.Audit.In(d.node.StateDir))
 
 	settings := next.settings()
