@@ -2,10 +2,12 @@ package gateway
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"gridms/etc/hostkeys"
 	"gridms/gateway/archive"
 	"gridms/gateway/audit"
 	"gridms/queue/job"
@@ -22,11 +24,19 @@ func (who identity) attributes() []any {
 	if who.from.IsValid() {
 		all = append(all, "from", who.from.String())
 	}
-	if key, err := ssh.ParsePublicKey(who.key); err == nil {
-		all = append(all, "key", ssh.FingerprintSHA256(key))
+	if who.key != nil {
+		all = append(all, "key", fingerprint(who.key))
+	}
+	if cert, ok := who.key.(*ssh.Certificate); ok {
+		// The serial is a string, since many readers of JSON would round a number of 64 bits.
+		all = append(all, "cert_id", fmt.Sprintf("%.200s", cert.KeyId), "cert_serial", strconv.FormatUint(cert.Serial, 10),
+			"cert_authority", fingerprint(cert.SignatureKey))
 	}
 	return all
 }
+
+// fingerprint returns what ssh-keygen -l prints for a key or a certificate.
+func fingerprint(key ssh.PublicKey) string { return ssh.FingerprintSHA256(hostkeys.PlainKey(key)) }
 
 func (who identity) door() string {
 	switch {

@@ -14,6 +14,9 @@ import (
 type Config struct {
 	HostKeys []string `toml:"host_keys"`
 
+	// RevokedKeys is a file like sshd's RevokedKeys. Empty means none.
+	RevokedKeys string `toml:"revoked_keys"`
+
 	// ViewerGroup is the name or number of the system group whose members are
 	// viewers on the local socket. Empty means the daemon's own group.
 	ViewerGroup string `toml:"viewer_group"`

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/gateway/audit"
@@ -63,8 +65,8 @@ type settings struct {
 type identity struct {
 	user string
 	from netip.Addr
-	key  []byte
-	gids []uint32 // the groups of a local account's process
+	key  ssh.PublicKey // may be a certificate
+	gids []uint32      // the groups of a local account's process
 
 	local, admin, relayed bool
 }

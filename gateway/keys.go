@@ -21,8 +21,9 @@ import (
 
 // Keys are the gateway's host keys, and the keys of those who may log in.
 type Keys struct {
-	hosts []ssh.Signer
-	users map[string][]authorizedKey
+	hosts   []*hostkeys.Identity
+	users   map[string][]authorizedKey
+	revoked *revocations // nil without gateway.revoked_keys
 
 	entries []string
 
@@ -36,6 +37,9 @@ type authorizedKey struct {
 	from    []source // the from= option; nil allows any address
 	expires time.Time
 	noPTY   bool
+
+	authority  bool     // key signs certificates, and does not log in itself
+	principals []string // the principals= option
 }
 
 // LoadKeys reads the host keys, and the authorized_keys file of each user. Its error names every file
@@ -55,30 +59,49 @@ func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error
 	return k, nil
 }
 
+// LoadRevoked reads the list of revoked keys and certificates, unless file is "". Call it before k is in use.
+func (k *Keys) LoadRevoked(file string) error {
+	if file == "" {
+		return nil
+	}
+	revoked, err := readRevocations(file)
+	if err == nil {
+		err = checkWriters(file, "undo a revocation")
+	}
+	if err != nil {
+		return fmt.Errorf("gateway.revoked_keys: %w", err)
+	}
+	k.revoked, k.entries = revoked, append(k.entries, fmt.Sprintf("revoked %x", revoked.digest))
+	return nil
+}
+
+// HostKeys returns the gateway's own keys.
+func (k *Keys) HostKeys() []*hostkeys.Identity { return k.hosts }
+
 // Count returns how many keys may log in as user.
 func (k *Keys) Count(user string) int { return len(k.users[user]) }
 
 // Entries returns each line of each user's authorized_keys after the user's name, for comparing
-// DMs. It leaves out blank lines and comments.
+// DMs. It leaves out blank lines and comments. One more entry stands for the revoked keys.
 func (k *Keys) Entries() []string { return k.entries }
 
 func (k *Keys) addHost(file string) error {
-	key, err := hostkeys.ReadPrivateKey(file)
+	host, err := hostkeys.ReadIdentity(file, hostkeys.Host)
 	if err != nil {
 		return fmt.Errorf("host key: %w; make one with ssh-keygen -t ed25519 -N '' -f FILE", err)
 	}
-	kind := key.PublicKey().Type()
-	if slices.ContainsFunc(k.hosts, func(other ssh.Signer) bool { return other.PublicKey().Type() == kind }) {
+	kind := host.Key.PublicKey().Type()
+	if slices.ContainsFunc(k.hosts, func(other *hostkeys.Identity) bool { return other.Key.PublicKey().Type() == kind }) {
 		return fmt.Errorf("host key %s is the second of type %s; SSH can offer only one of each", file, kind)
 	}
-	k.hosts = append(k.hosts, key)
+	k.hosts = append(k.hosts, host)
 	return nil
 }
 
 func (k *Keys) addUser(user, file string) error {
 	text, err := etc.ReadText(file)
 	if err == nil || errors.Is(err, etc.ErrNotText) { // a crash can leave NULs; only their line is skipped
-		err = checkWriters(file)
+		err = checkWriters(file, "log in as this user")
 	}
 	if err != nil {
 		return fmt.Errorf("authorized_keys of the user %s: %w", user, err)
@@ -102,25 +125,53 @@ func (k *Keys) addUser(user, file string) error {
 	return nil
 }
 
-// checkWriters returns an error if other accounts could add a key to file.
-func checkWriters(file string) error {
+// checkWriters returns an error if other accounts could change file. harm says what they could then do.
+func checkWriters(file, harm string) error {
 	name, err := etc.OpenToOthers(file)
 	if name != "" {
-		return fmt.Errorf("others can write %s, and so log in as this user; run chmod go-w %[1]s", name)
+		return fmt.Errorf("others can write %s, and so %s; run chmod go-w %[1]s", name, harm)
 	}
 	return err
 }
 
-// find returns user's first authorized_keys line that has key, allows the address from, and has not expired.
-func (k *Keys) find(user string, key []byte, from netip.Addr) (authorizedKey, error) {
+// authenticate returns the authorized_keys line by which key, which may be a certificate, logs in as user.
+func (k *Keys) authenticate(user string, key ssh.PublicKey, from netip.Addr) (authorizedKey, error) {
+	line, err := k.find(user, key, from)
+	cert, certified := key.(*ssh.Certificate)
+	if err != nil || !certified {
+		return line, err
+	}
+	if err := checkUserCertificate(cert, from); err != nil {
+		return authorizedKey{}, fmt.Errorf("%w: its certificate does not hold: %w", errRestricted, err)
+	}
+	if _, permitted := cert.Extensions["permit-pty"]; !permitted {
+		line.noPTY = true
+	}
+	return line, nil
+}
+
+// find returns user's first authorized_keys line that has key or its authority, allows the address from,
+// and has not expired. It tells whether a caller who has logged in may stay. A login needs authenticate,
+// which also checks the certificate itself: as in sshd, a connection may outlast its certificate.
+func (k *Keys) find(user string, key ssh.PublicKey, from netip.Addr) (authorizedKey, error) {
+	if k.revoked != nil && k.revoked.revokes(key) {
+		return authorizedKey{}, fmt.Errorf("%w: gateway.revoked_keys revokes it", errRestricted)
+	}
+	cert, certified := key.(*ssh.Certificate)
+	if certified {
+		key = cert.SignatureKey
+	}
+	listed := key.Marshal()
 	why := errors.New("no key offered is in this user's authorized_keys")
 	for _, g := range k.users[user] {
 		switch {
-		case !bytes.Equal(g.key, key):
+		case g.authority != certified || !bytes.Equal(g.key, listed):
 		case g.from != nil && !admits(g.from, from):
 			why = fmt.Errorf("%w: its from= does not admit %s", errRestricted, from)
 		case !g.expires.IsZero() && time.Now().After(g.expires):
 			why = fmt.Errorf("%w: it expired at %s", errRestricted, g.expires.Format(time.RFC3339))
+		case certified && !hasPrincipal(cert, g.wantedPrincipals(user)):
+			why = fmt.Errorf("%w: its certificate has none of the principals %q", errRestricted, g.wantedPrincipals(user))
 		default:
 			return g, nil
 		}
@@ -144,15 +195,10 @@ func parseAuthorizedKey(line []byte) (authorizedKey, error) {
 		return authorizedKey{}, errors.New("a second key follows the first, and would count as its comment; give each a line")
 	}
 	if _, ok := key.(*ssh.Certificate); ok {
-		return authorizedKey{}, errors.New("certificates are not supported; list the key itself")
+		return authorizedKey{}, errors.New("this is a certificate; list its authority's key after cert-authority, or the key itself")
 	}
-	if err := hostkeys.RefuseDSA(key); err != nil {
+	if err := checkStrength(key); err != nil {
 		return authorizedKey{}, err
-	}
-	if plain, ok := key.(ssh.CryptoPublicKey); ok {
-		if r, ok := plain.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
-			return authorizedKey{}, fmt.Errorf("an RSA key of %d bits is too short; make a new one", r.N.BitLen())
-		}
 	}
 	g := authorizedKey{key: key.Marshal()}
 	for _, option := range options {
@@ -160,7 +206,20 @@ func parseAuthorizedKey(line []byte) (authorizedKey, error) {
 			return g, err
 		}
 	}
+	if g.principals != nil && !g.authority {
+		return g, errors.New("principals= needs cert-authority")
+	}
 	return g, nil
+}
+
+// checkStrength refuses DSA keys and short RSA keys.
+func checkStrength(key ssh.PublicKey) error {
+	if plain, ok := key.(ssh.CryptoPublicKey); ok {
+		if r, ok := plain.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
+			return fmt.Errorf("an RSA key of %d bits is too short; make a new one", r.N.BitLen())
+		}
+	}
+	return hostkeys.RefuseDSA(key)
 }
 
 func (g *authorizedKey) apply(option string) (err error) {
@@ -182,6 +241,15 @@ func (g *authorizedKey) apply(option string) (err error) {
 		var at time.Time
 		if at, err = parseExpiry(value); g.expires.IsZero() || at.Before(g.expires) {
 			g.expires = at
+		}
+	case "cert-authority":
+		g.authority = true
+	case "principals=":
+		if g.principals != nil {
+			return errors.New("principals= is given twice; join the lists with a comma")
+		}
+		if g.principals = strings.Split(value, ","); slices.Contains(g.principals, "") {
+			return errors.New("principals= has an empty name")
 		}
 	case "restrict", "no-pty":
 		g.noPTY = true

@@ -187,7 +187,7 @@ func TestClientsMayPinAnyOfTheHostKeys(t *testing.T) {
 	second := saveKey(t, d.path("host2"), testutil.Value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
 	d.cfg.HostKeys = append(d.cfg.HostKeys, d.path("host2"))
 	d.reload()
-	for _, key := range []ssh.Signer{d.settings.Load().keys.hosts[0], second} {
+	for _, key := range []ssh.Signer{d.settings.Load().keys.hosts[0].Key, second} {
 		d.write("known_hosts", knownhosts.Line([]string{d.address}, key.PublicKey())+"\n")
 		if got := runClient(t, d.clientConfig(), "", "echo"); got.exit != 0 {
 			t.Errorf("gridms with %s pinned: %+v", key.PublicKey().Type(), got)
@@ -217,22 +217,23 @@ func TestAuthorizedKeysLines(t *testing.T) {
 	} {
 		keys, err := load(options + " " + key)
 		testutil.Must(t, err)
-		if _, err := keys.find("u", d.key.PublicKey().Marshal(), netip.MustParseAddr("192.0.2.7")); (err == nil) != admitted {
+		if _, err := keys.find("u", d.key.PublicKey(), netip.MustParseAddr("192.0.2.7")); (err == nil) != admitted {
 			t.Errorf("%s: %v", options, err)
 		}
 	}
 	for line, want := range map[string]string{
-		`command="/bin/true" ` + key:       `"command="`,
-		`environment="A=b" ` + key:         `"environment="`,
-		`cert-authority ` + key:            `"cert-authority"`,
-		`restrict,port-forwarding ` + key:  `"port-forwarding"`,
-		`from="*,!bad.example.org" ` + key: "host names",
-		`from="" ` + key:                   "not an address",
-		`from="192.0.2.7/24" ` + key:       "192.0.2.0/24",
-		`from=192.0.2.7 ` + key:            "double quotes",
-		`from="*",from="::1" ` + key:       "twice",
-		`expiry-time="tomorrow" ` + key:    "YYYYMMDD",
-		key[:len(key)-9]:                   "not a public key",
+		`command="/bin/true" ` + key:          `"command="`,
+		`environment="A=b" ` + key:            `"environment="`,
+		`principals="u" ` + key:               "needs cert-authority",
+		`cert-authority,principals="" ` + key: "empty name",
+		`restrict,port-forwarding ` + key:     `"port-forwarding"`,
+		`from="*,!bad.example.org" ` + key:    "host names",
+		`from="" ` + key:                      "not an address",
+		`from="192.0.2.7/24" ` + key:          "192.0.2.0/24",
+		`from=192.0.2.7 ` + key:               "double quotes",
+		`from="*",from="::1" ` + key:          "twice",
+		`expiry-time="tomorrow" ` + key:       "YYYYMMDD",
+		key[:len(key)-9]:                      "not a public key",
 	} {
 		keys := testutil.Value(load(line))
 		if said := fmt.Sprint(keys.Skipped); keys.Count("u") != 0 || !strings.Contains(said, d.path("keys")+":3: ") || !strings.Contains(said, want) {

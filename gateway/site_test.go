@@ -68,7 +68,7 @@ func startDM(t *testing.T, tweaks ...func(*dm)) *dm {
 
 	remote := testutil.Value(net.Listen("tcp", "127.0.0.1:0"))
 	d.address = remote.Addr().String()
-	d.write("known_hosts", knownhosts.Line([]string{d.address}, d.settings.Load().keys.hosts[0].PublicKey())+"\n")
+	d.write("known_hosts", knownhosts.Line([]string{d.address}, d.settings.Load().keys.hosts[0].Key.PublicKey())+"\n")
 	local := testutil.Value(ListenLocal(d.dir))
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
@@ -145,7 +145,9 @@ func (d *dm) write(name, text string) {
 func (d *dm) authorize(user, lines string) { d.write(user+".keys", lines) }
 
 func (d *dm) reload() {
-	d.Reload(d.cfg, testutil.Value(LoadKeys(d.cfg.HostKeys, map[string]string{"alice": d.path("alice.keys"), "bob": d.path("bob.keys")})))
+	keys := testutil.Value(LoadKeys(d.cfg.HostKeys, map[string]string{"alice": d.path("alice.keys"), "bob": d.path("bob.keys")}))
+	testutil.Must(d.t, keys.LoadRevoked(d.cfg.RevokedKeys))
+	d.Reload(d.cfg, keys)
 }
 
 func (d *dm) login(conn net.Conn, user string, keys ...ssh.Signer) (*ssh.Client, error) {

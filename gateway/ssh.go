@@ -115,24 +115,27 @@ func (c *connection) serverConfig(keys *Keys) *ssh.ServerConfig {
 			if err != nil {
 				return nil, err
 			}
-			c.who, c.noPTY = identity{user: meta.User(), from: c.from, key: granted.key}, granted.noPTY
-			c.opts.Log.Debug("login", "user", meta.User(), "from", c.from.String(), "key", ssh.FingerprintSHA256(key))
+			c.who, c.noPTY = identity{user: meta.User(), from: c.from, key: key}, granted.noPTY
+			c.opts.Log.Debug("login", "user", meta.User(), "from", c.from.String(), "key", fingerprint(key))
 			c.loggedIn(c.who)
 			c.loggedInConns.Store(c, nil)
 			c.endIfRevoked() // a reload between check and Store would have missed this connection
 			return &ssh.Permissions{}, nil
 		},
 	}
-	for _, key := range keys.hosts {
-		config.AddHostKey(key)
+	warn := func(err error) { c.opts.Log.Warn("a host key's certificate file is ignored", "error", err) }
+	for _, host := range keys.hosts {
+		for _, signer := range host.Signers(warn) {
+			config.AddHostKey(signer)
+		}
 	}
 	return config
 }
 
 func (c *connection) check(user string, key ssh.PublicKey) (authorizedKey, error) {
-	granted, err := c.settings.Load().keys.find(user, key.Marshal(), c.from)
+	granted, err := c.settings.Load().keys.authenticate(user, key, c.from)
 	if err != nil && !errors.Is(c.refusal, errRestricted) { // errRestricted is the most helpful reason, so keep it
-		c.claimed, c.refusal = identity{user: user, from: c.from, key: key.Marshal()}, fmt.Errorf("%w (%s)", err, ssh.FingerprintSHA256(key))
+		c.claimed, c.refusal = identity{user: user, from: c.from, key: key}, fmt.Errorf("%w (%s)", err, fingerprint(key))
 	}
 	return granted, err
 }

@@ -1,4 +1,6 @@
-// Package hostkeys checks SSH host keys against a known_hosts file, as OpenSSH's client does.
+// Package hostkeys reads SSH keys and certificates, and checks host keys against a known_hosts
+// file as OpenSSH's client does.
+//
 // x/crypto's knownhosts would refuse servers that ssh accepts: it compares host names
 // case-sensitively, applies a line without a port to port 22 only, and reads neither a byte order
 // mark nor UTF-16. It also silently skips a malformed @revoked line.
@@ -181,8 +183,7 @@ func (f *File) Check(address string, key ssh.PublicKey) error {
 		return nil
 	}
 	if authorities, _ := f.lookup(authority, address); certified && hasKey(authorities, cert.SignatureKey) {
-		checker := ssh.CertChecker{IsHostAuthority: func(ssh.PublicKey, string) bool { return true }}
-		if err := checker.CheckHostKey(strings.ToLower(address), nil, cert); err != nil {
+		if err := checkHostCertificate(cert, address); err != nil {
 			return fmt.Errorf("%s has a certificate that does not hold: %w", subject, err)
 		}
 		return nil
@@ -200,6 +201,35 @@ func (f *File) Check(address string, key ssh.PublicKey) error {
 		return fmt.Errorf("%s is unknown, and it has no host key of a kind that is on file; %s", subject, advice)
 	default:
 		return fmt.Errorf("%s has changed; if that is expected, delete line %d of %s, %s", subject, pinned[old].line, f.path, advice)
+	}
+}
+
+func checkHostCertificate(cert *ssh.Certificate, address string) error {
+	if err := CheckCertificate(cert, Host); err != nil {
+		return err
+	}
+	host, _, _ := net.SplitHostPort(strings.ToLower(address))
+	for _, principal := range cert.ValidPrincipals {
+		if match, _ := path.Match(onlyWildcards.Replace(principal), host); match {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not among its principals", host)
+}
+
+// CheckOnce returns Check for the key exchanges of one connection. Like ssh, it does not check again
+// the key that it has accepted, since a long transfer may outlast the server's certificate.
+func (f *File) CheckOnce() func(address string, key ssh.PublicKey) error {
+	var accepted []byte
+	return func(address string, key ssh.PublicKey) error {
+		if bytes.Equal(key.Marshal(), accepted) {
+			return nil
+		}
+		err := f.Check(address, key)
+		if err == nil {
+			accepted = key.Marshal()
+		}
+		return err
 	}
 }
 

@@ -121,3 +121,20 @@ func TestALineThatCannotBeReadIsNamed(t *testing.T) {
 		t.Error(said)
 	}
 }
+
+func TestAConnectionOutlastsItsHostCertificate(t *testing.T) {
+	key, ca := newKey(), newKey()
+	cert := &ssh.Certificate{Key: key.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"dm1"}, ValidBefore: ssh.CertTimeInfinity}
+	testutil.Must(t, cert.SignCert(rand.Reader, ca))
+	f := testutil.Value(Read(save(t, "@cert-authority * "+spelt(ca))))
+	check := f.CheckOnce()
+	if check("dm2:22", cert) == nil {
+		t.Error("the certificate of another host was accepted")
+	}
+	testutil.Must(t, check("dm1:22", cert))
+	f.entries = nil // so that any further check fails, as after the certificate's end
+	testutil.Must(t, check("dm1:22", cert))
+	if check("dm1:22", newKey().PublicKey()) == nil {
+		t.Error("a later key exchange accepted another key")
+	}
+}

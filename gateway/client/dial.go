@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,8 +50,13 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 // A login holds the settings and keys for logging in to the DMs by SSH.
 type login struct {
 	Config
-	key    ssh.Signer
-	pinned *hostkeys.File
+	atStart loginKeys
+}
+
+// loginKeys is the content of the key files.
+type loginKeys struct {
+	identity *hostkeys.Identity
+	pinned   *hostkeys.File
 }
 
 func sshRoutes(cfg Config) ([]route, error) {
@@ -94,13 +100,34 @@ func (l *login) load() (err error) {
 			return errors.New("no ~/.ssh/known_hosts; give the DMs' host keys with --known-hosts, or as known_hosts in client.toml")
 		}
 	}
-	if l.key, err = hostkeys.ReadPrivateKey(l.Identity); err != nil {
-		return fmt.Errorf("reading the private key: %w", err)
+	l.atStart, err = l.readKeys()
+	return err
+}
+
+func (l *login) readKeys() (keys loginKeys, err error) {
+	if keys.identity, err = hostkeys.ReadIdentity(l.Identity, hostkeys.User); err != nil {
+		return keys, fmt.Errorf("reading the private key: %w", err)
 	}
-	if l.pinned, err = hostkeys.Read(l.KnownHosts); err != nil {
-		return fmt.Errorf("reading the DMs' host keys: %w", err)
+	if keys.pinned, err = hostkeys.Read(l.KnownHosts); err != nil {
+		return keys, fmt.Errorf("reading the DMs' host keys: %w", err)
 	}
-	return nil
+	return keys, nil
+}
+
+// currentKeys reads the key files again, since a command may wait for days and then log in to another
+// DM. It falls back on the keys from the start if that fails, or if a file is a pipe.
+func (l *login) currentKeys() loginKeys {
+	if isRegular(l.Identity) && isRegular(l.KnownHosts) {
+		if keys, err := l.readKeys(); err == nil {
+			return keys
+		}
+	}
+	return l.atStart
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // ownFile returns the first of names that exists in ~/.ssh, or "".
@@ -123,21 +150,23 @@ func (l *login) openSubsystem(ctx context.Context, address string) (io.ReadWrite
 	if err != nil {
 		return nil, err
 	}
+	keys := l.currentKeys()
 	offered, refused := false, false
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges()},
 		User:              l.User,
-		HostKeyCallback:   l.checkHost,
-		HostKeyAlgorithms: l.pinned.Algorithms(address),
+		HostKeyCallback:   keys.hostKeyCallback(),
+		HostKeyAlgorithms: keys.pinned.Algorithms(address),
 		// Detect a refused key, for which the SSH library has no error value: it calls this
 		// callback a second time only if the server refused the first try.
 		Auth: []ssh.AuthMethod{ssh.RetryableAuthMethod(ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
 			offered, refused = true, offered
-			return []ssh.Signer{l.key}, nil
+			return keys.identity.Signers(nil), nil
 		}), 2)},
 	})
 	if err != nil && refused {
-		return nil, job.Errorf(job.ErrDenied, "the key %s was refused for the user %q; is it in that user's authorized_keys?", l.Identity, l.User)
+		advice := cmp.Or(keys.identity.ExplainRefusal(), "is it in that user's authorized_keys?")
+		return nil, job.Errorf(job.ErrDenied, "the key %s was refused for the user %q; %s", l.Identity, l.User, advice)
 	}
 	if known, ok := errors.AsType[*job.Error](err); ok {
 		return nil, known
@@ -160,9 +189,12 @@ func (l *login) openSubsystem(ctx context.Context, address string) (io.ReadWrite
 	return channel, err
 }
 
-func (l *login) checkHost(address string, _ net.Addr, key ssh.PublicKey) error {
-	if err := l.pinned.Check(address, key); err != nil {
-		return job.Errorf(job.ErrDenied, "%v", err)
+func (k loginKeys) hostKeyCallback() ssh.HostKeyCallback {
+	check := k.pinned.CheckOnce()
+	return func(address string, _ net.Addr, key ssh.PublicKey) error {
+		if err := check(address, key); err != nil {
+			return job.Errorf(job.ErrDenied, "%v", err)
+		}
+		return nil
 	}
-	return nil
 }

@@ -18,7 +18,7 @@ func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
 	if err := cfg.Validate(); err != nil || len(nodes) == 0 {
 		return Hosts{}, err
 	}
-	key, err := readIdentity(cfg.Identity)
+	identity, err := readIdentity(cfg.Identity)
 	if err != nil {
 		return Hosts{}, err
 	}
@@ -36,14 +36,14 @@ func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
 		}
 		n.Paths = slices.Clone(n.Paths)
 		byName[n.Name] = &host{
-			Node: n, cfg: cfg, key: key, known: known,
+			Node: n, cfg: cfg, identity: identity, known: known,
 			loginTimeout: min(maxLoginTimeout, cfg.StallTimeout.D()),
 			logins:       make(chan struct{}, maxLogins),
 			stripeLogins: make(chan struct{}, maxStripeLogins),
 			handover:     make(chan *link),
 		}
 	}
-	return Hosts{byName, append(known.last.Load().Entries(), ssh.FingerprintSHA256(key.PublicKey()))}, nil
+	return Hosts{byName, append(known.Last().Entries(), ssh.FingerprintSHA256(identity.Key.PublicKey()))}, nil
 }
 
 // PublicKeys describes the mover's key and each of the nodes' keys, as they were loaded, for comparing DMs.

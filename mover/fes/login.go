@@ -28,7 +28,7 @@ var (
 	errTurnedAway   = errors.New("its sshd may be turning this DM away: see PerSourcePenalties and MaxStartups there")
 )
 
-func readIdentity(file string) (ssh.Signer, error) {
+func readIdentity(file string) (*hostkeys.Identity, error) {
 	if file == "" {
 		return nil, errors.New("mover.identity must name the private key with which DMs log in to FES nodes")
 	}
@@ -40,7 +40,11 @@ func readIdentity(file string) (ssh.Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mover.identity: %s must hold a private key without a passphrase: %w", file, err)
 	}
-	return key, nil
+	// A DSA key fails each login instead, so that the DM can start and serve its other clients.
+	if safe, err := hostkeys.WithoutSHA1(key); err == nil {
+		key = safe
+	}
+	return hostkeys.NewIdentity(file, key, hostkeys.User), nil
 }
 
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
@@ -77,10 +81,11 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := hostkeys.WithoutSHA1(h.key)
-	if err != nil {
+	if err := hostkeys.RefuseDSA(h.identity.Key.PublicKey()); err != nil {
 		return nil, fmt.Errorf("mover.identity %s: %w", h.cfg.Identity, err)
 	}
+	signers := h.identity.Signers(func(err error) { l.pool.log.Warn("the mover's certificate file is ignored", "error", err) })
+	checkHost := known.CheckOnce()
 	if err := l.dial(h.Address); err != nil {
 		return nil, err
 	}
@@ -88,10 +93,10 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	conn, channels, requests, err := ssh.NewClientConn(l.socket, h.Address, &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges(), Ciphers: ciphers},
 		User:              h.Login,
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(signers...)},
 		HostKeyAlgorithms: known.Algorithms(h.Address),
 		HostKeyCallback: func(address string, _ net.Addr, key ssh.PublicKey) error {
-			err := known.Check(address, key)
+			err := checkHost(address, key)
 			select {
 			case verdict <- err:
 			default:
@@ -123,8 +128,7 @@ func (h *host) explainHandshake(err error, verdict <-chan error) error {
 			return keyErr
 		}
 		if !cut {
-			return fmt.Errorf("%s refused the login; add the public key of %s (%s) to the authorized_keys of %s there: %w",
-				h.Address, h.cfg.Identity, ssh.FingerprintSHA256(h.key.PublicKey()), h.Login, err)
+			return fmt.Errorf("%s refused the login; %s: %w", h.Address, h.loginAdvice(), err)
 		}
 	default:
 		if cut {
@@ -132,6 +136,16 @@ func (h *host) explainHandshake(err error, verdict <-chan error) error {
 		}
 	}
 	return fmt.Errorf("%s did not complete an SSH handshake: %w", h.Address, err)
+}
+
+// loginAdvice says what to do about a refused login. sshd never tells the reason.
+func (h *host) loginAdvice() string {
+	key := h.identity.Key.PublicKey()
+	advice := fmt.Sprintf("add the public key of %s (%s) to the authorized_keys of %s there", h.cfg.Identity, ssh.FingerprintSHA256(key), h.Login)
+	if why := h.identity.ExplainRefusal(); why != "" {
+		advice = why + ", or " + advice
+	}
+	return advice
 }
 
 func (h *host) startSession(l *link, conn ssh.Conn) (session, error) {

@@ -11,9 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
 	"gridms/etc"
+	"gridms/etc/hostkeys"
 	"gridms/queue/job"
 )
 
@@ -52,8 +51,8 @@ type Pool struct {
 type host struct {
 	Node
 	cfg          Config
-	key          ssh.Signer
-	known        *knownHosts
+	identity     *hostkeys.Identity
+	known        knownHosts
 	loginTimeout time.Duration
 	logins       chan struct{} // a semaphore of maxLogins; kept across Reload
 	handover     chan *link    // unbuffered; gives a link that has come free to a Dial that waits to log in

@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridms/etc/hostkeys"
+	"gridms/gateway"
 	"gridms/mover/fes"
 	"gridms/queue/cluster"
 )
@@ -156,8 +158,20 @@ func (c checker) keys(context.Context) (string, error) {
 			return "", warnf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys)
 		}
 	}
+	if err := c.checkCertificates(keys); err != nil {
+		return "", warning{err}
+	}
 	names := each(c.Users, func(u userTable) string { return u.Name })
 	return "host keys, and the keys of " + strings.Join(names, ", "), checkPrivate(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
+}
+
+// checkCertificates checks the certificates, if any, beside the host keys and the mover's key.
+func (c checker) checkCertificates(keys *gateway.Keys) error {
+	own := slices.Clone(keys.HostKeys())
+	if mover, err := hostkeys.ReadIdentity(c.Mover.Identity, hostkeys.User); err == nil { // the checks of FES nodes report the error
+		own = append(own, mover)
+	}
+	return errors.Join(each(own, (*hostkeys.Identity).CheckCertificate)...)
 }
 
 func (c checker) secret(context.Context) (string, error) {

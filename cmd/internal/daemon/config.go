@@ -180,7 +180,7 @@ func (c *Config) resolvePaths() {
 	}
 	for _, p := range []*string{
 		&c.Cluster.SecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts,
-		&c.Web.PasswordFile, &c.Web.TLSCert, &c.Web.TLSKey, &c.Audit.File,
+		&c.Web.PasswordFile, &c.Web.TLSCert, &c.Web.TLSKey, &c.Audit.File, &c.Gateway.RevokedKeys,
 	} {
 		resolve(p)
 	}

@@ -60,7 +60,11 @@ func (c *Config) membership(node Node, secret []byte) cluster.Config {
 }
 
 func (c *Config) loadKeys() (*gateway.Keys, error) {
-	return gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u userTable) (string, string) { return u.Name, u.AuthorizedKeys }))
+	keys, err := gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u userTable) (string, string) { return u.Name, u.AuthorizedKeys }))
+	if err != nil {
+		return nil, err
+	}
+	return keys, keys.LoadRevoked(c.Gateway.RevokedKeys)
 }
 
 // loadSecret returns the content of cluster.secret_file, untrimmed. It returns nil if that key is not set.
