@@ -78,6 +78,11 @@ func (k *Keys) LoadRevoked(file string) error {
 // HostKeys returns the gateway's own keys.
 func (k *Keys) HostKeys() []*hostkeys.Identity { return k.hosts }
 
+// OnlyEd25519 reports whether the gateway has no host key that a client in FIPS mode accepts.
+func (k *Keys) OnlyEd25519() bool {
+	return len(k.hosts) == 1 && k.hosts[0].Key.PublicKey().Type() == ssh.KeyAlgoED25519
+}
+
 // Count returns how many keys may log in as user.
 func (k *Keys) Count(user string) int { return len(k.users[user]) }
 
@@ -88,7 +93,7 @@ func (k *Keys) Entries() []string { return k.entries }
 func (k *Keys) addHost(file string) error {
 	host, err := hostkeys.ReadIdentity(file, hostkeys.Host)
 	if err != nil {
-		return fmt.Errorf("host key: %w; make one with ssh-keygen -t ed25519 -N '' -f FILE", err)
+		return fmt.Errorf("host key: %w; make one with ssh-keygen -t ecdsa -N '' -f FILE", err)
 	}
 	kind := host.Key.PublicKey().Type()
 	if slices.ContainsFunc(k.hosts, func(other *hostkeys.Identity) bool { return other.Key.PublicKey().Type() == kind }) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -151,8 +152,15 @@ func (c *connection) endIfRevoked() {
 }
 
 func (c *connection) logFailure(err error) {
-	if e, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && e.What == "key exchange" {
+	e, disagreed := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+	if disagreed && e.What == "key exchange" {
 		c.refuseLogin(identity{from: c.from}, errors.New("the client offers none of our key exchanges, and those with SHA-1 are off; upgrade its ssh"))
+		return
+	}
+	// ssh-keyscan asks for one type of key in each connection, and is no refusal.
+	if disagreed && e.What == "host key" && c.settings.Load().keys.OnlyEd25519() &&
+		slices.Contains(e.RequestedAlgorithms, ssh.KeyAlgoECDSA256) && slices.Contains(e.RequestedAlgorithms, ssh.KeyAlgoRSASHA512) {
+		c.refuseLogin(identity{from: c.from}, errors.New("the client refuses Ed25519, as in FIPS mode; add an ECDSA key to gateway.host_keys"))
 		return
 	}
 	if !c.claimed.from.IsValid() { // no login was tried: a port scan, or a health check

@@ -18,7 +18,7 @@ func KeyExchanges() []string {
 	}
 }
 
-var errDSA = errors.New("a DSA key signs only with SHA-1, which is off; replace it with one from ssh-keygen -t ed25519")
+var errDSA = errors.New("a DSA key signs only with SHA-1, which is off; replace it with one from ssh-keygen -t ecdsa")
 
 // RefuseDSA returns an error if key is a DSA key, since DSA can sign only with SHA-1.
 func RefuseDSA(key ssh.PublicKey) error {

@@ -145,6 +145,9 @@ func (h *host) loginAdvice() string {
 	if why := h.identity.ExplainRefusal(); why != "" {
 		advice = why + ", or " + advice
 	}
+	if key.Type() == ssh.KeyAlgoED25519 {
+		advice += ". If it is there already, the node may refuse Ed25519 keys, as in FIPS mode; then make mover.identity a key from ssh-keygen -t ecdsa"
+	}
 	return advice
 }
 

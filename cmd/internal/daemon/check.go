@@ -162,7 +162,11 @@ func (c checker) keys(context.Context) (string, error) {
 		return "", warning{err}
 	}
 	names := each(c.Users, func(u userTable) string { return u.Name })
-	return "host keys, and the keys of " + strings.Join(names, ", "), checkPrivate(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
+	good := "host keys, and the keys of " + strings.Join(names, ", ")
+	if keys.OnlyEd25519() {
+		good += "; for clients in FIPS mode, add an ECDSA key to gateway.host_keys"
+	}
+	return good, checkPrivate(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
 }
 
 // checkCertificates checks the certificates, if any, beside the host keys and the mover's key.

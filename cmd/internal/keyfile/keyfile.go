@@ -3,7 +3,8 @@
 package keyfile
 
 import (
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/pem"
 	"errors"
@@ -33,10 +34,10 @@ func Write(path string, content []byte, mode fs.FileMode) (made bool, err error)
 	return true, nil
 }
 
-// Key returns the private key at path, first generating an Ed25519 key if the file does not exist.
-// It also writes the public key to path.pub, if that is missing.
+// Key returns the private key at path, first generating one if the file does not exist. It also writes
+// the public key to path.pub, if that is missing. New keys are ECDSA, since FIPS hosts refuse Ed25519.
 func Key(path string) (key ssh.Signer, made bool, err error) {
-	_, private, err := ed25519.GenerateKey(nil)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, false, err
 	}
