@@ -32,6 +32,9 @@ func (q *Queue) ReloadAll(ctx context.Context) ([]Reloaded, error) {
 	return outcomes, nil
 }
 
+// ChangeSecrets is that of cluster.Cluster.
+func (q *Queue) ChangeSecrets(next cluster.Secrets) bool { return q.cluster.ChangeSecrets(next) }
+
 // lagsBehind reports whether o has yet to show the outcome of a DM that has answered.
 func (o *overview) lagsBehind(outcomes []Reloaded) bool {
 	return o.fresh() && slices.ContainsFunc(outcomes, func(r Reloaded) bool {

@@ -101,7 +101,8 @@ func (c *Cluster) send(ctx context.Context, to target, class traffic, op op, hea
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
-	if c.peers == nil || to.address == "" {
+	peers := c.peers.Load()
+	if peers == nil || to.address == "" {
 		return unanswered(errors.New("no peer address or no secret"))
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+to.address+string(op), body)
@@ -112,7 +113,7 @@ func (c *Cluster) send(ctx context.Context, to target, class traffic, op op, hea
 	header.Set(headerFrom, string(c.store.id))
 	header.Set(headerTo, string(to.id))
 	header.Set(headerClusterID, c.store.clusterID())
-	resp, err := c.peers.clients[class].RoundTrip(req)
+	resp, err := peers.clients[class].RoundTrip(req)
 	if errors.Is(err, errWrongSecret) {
 		return fmt.Errorf("refused %s at %s: %w", name, to.address, err)
 	} else if err != nil {

@@ -34,8 +34,8 @@ type Cluster struct {
 	replica  *replica
 	trans    *transport
 	raft     *raft.Raft
-	peers    *peers       // nil without a secret
-	server   *http.Server // nil unless listening
+	peers    atomic.Pointer[peers] // nil without a secret
+	server   *http.Server          // nil unless listening
 
 	ctx      context.Context // ends with Close, or when a recovered cluster replaces this one
 	stop     context.CancelCauseFunc
@@ -79,15 +79,17 @@ func Open(cfg Config, m Machine) (_ *Cluster, err error) {
 	c.replica = newReplica(c.ctx, cfg, m, c.store)
 	c.trans = newTransport(c)
 	if len(cfg.Secret) > 0 {
-		if c.peers, err = newPeers(c.ctx, cfg, c.warnings); err != nil {
+		peers, err := newPeers(c.ctx, cfg, c.warnings)
+		if err != nil {
 			return nil, err
 		}
+		c.peers.Store(peers)
 	}
 	if err := guardDamage(cfg.Dir, c.startRaft); err != nil {
 		return nil, err
 	}
 	close(c.started)
-	if c.peers == nil && len(c.Members()) > 1 {
+	if c.peers.Load() == nil && len(c.Members()) > 1 {
 		return nil, fmt.Errorf("%s belongs to a cluster of %d DMs, which needs the cluster secret", cfg.Dir, len(c.Members()))
 	}
 	if c.store.clusterID() == "" {

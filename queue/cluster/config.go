@@ -42,6 +42,8 @@ type Config struct {
 	Dir    string // the state directory, which other files may share
 	Secret []byte // needed with more than one member
 
+	SecondSecret []byte // see Secrets
+
 	// Members are the DMs in the config file. A new cluster is formed from them, and afterwards
 	// their addresses override those stored in Raft. This DM listens on its own Address, if it has
 	// one and Secret is set.

@@ -88,8 +88,9 @@ func TestStrangersAreRefusedOnBothSides(t *testing.T) {
 			// A client that trusts the server gains nothing by it.
 			trusting, err := newPeers(t.Context(), client.cfg, client.warnings)
 			must(t, err)
-			trusting.key = server.peers.key
-			c := &Cluster{cfg: client.Cluster.cfg, ctx: t.Context(), store: client.store, peers: trusting}
+			trusting.accepted = server.peers.Load().accepted
+			c := &Cluster{cfg: client.Cluster.cfg, ctx: t.Context(), store: client.store}
+			c.peers.Store(trusting)
 			if _, err := c.hello(t.Context(), target{"dm1/", server.address()}); err == nil {
 				t.Error("the server answered a stranger")
 			}

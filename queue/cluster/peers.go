@@ -3,15 +3,14 @@ package cluster
 import (
 	"context"
 	"crypto/ed25519"
-	"crypto/hkdf"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -37,30 +36,43 @@ const (
 //
 // Every member derives the same key pair from the secret and the cluster's name, and accepts only
 // that public key. The names in a certificate grant nothing, and are used only in error messages.
+//
+// A change of secrets makes a new peers.
 type peers struct {
 	cluster  string
-	key      ed25519.PublicKey
+	secrets  Secrets
+	accepted []ed25519.PublicKey // the key of each secret
 	cert     tls.Certificate
 	warnings *warnings
 	clients  [trafficClasses]*http.Transport
-	ctx      context.Context // the connections that it has dialled close when this ends
+
+	ctx              context.Context // the connections that it has dialled close when this ends
+	closeConnections context.CancelFunc
 }
 
 func newPeers(ctx context.Context, cfg Config, w *warnings) (*peers, error) {
-	seed, err := hkdf.Key(sha256.New, cfg.Secret, nil, "gridms peer key 1 "+cfg.Name, ed25519.SeedSize)
+	private, err := peerKey(cfg.Secret, cfg.Name)
 	if err != nil {
 		return nil, err
 	}
-	private := ed25519.NewKeyFromSeed(seed)
+	accepted := []ed25519.PublicKey{private.Public().(ed25519.PublicKey)}
+	if len(cfg.SecondSecret) > 0 {
+		second, err := PublicKey(cfg.SecondSecret, cfg.Name)
+		if err != nil {
+			return nil, err
+		}
+		accepted = append(accepted, second)
+	}
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: cfg.Node, Organization: []string{cfg.Name}}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	if err != nil {
 		return nil, fmt.Errorf("making the peer certificate: %w", err)
 	}
 	p := &peers{
-		cluster: cfg.Name, key: ed25519.PublicKey(private[ed25519.SeedSize:]), warnings: w, ctx: ctx,
+		cluster: cfg.Name, secrets: Secrets{cfg.Secret, cfg.SecondSecret}, accepted: accepted, warnings: w,
 		cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private},
 	}
+	p.ctx, p.closeConnections = context.WithCancel(ctx)
 	for class := range trafficClasses {
 		p.clients[class] = &http.Transport{
 			DialTLSContext: p.dial, Protocols: onlyHTTP2(), HTTP2: http2Config(),
@@ -93,9 +105,11 @@ func (p *peers) tlsConfig() *tls.Config {
 	}
 }
 
-func (p *peers) serverConfig() *tls.Config {
-	conf := p.tlsConfig()
+// serverConfig serves each connection with the secrets that are in force when it arrives.
+func (c *Cluster) serverConfig() *tls.Config {
+	conf := c.peers.Load().tlsConfig()
 	conf.GetConfigForClient = func(client *tls.ClientHelloInfo) (*tls.Config, error) {
+		p := c.peers.Load()
 		conf := p.tlsConfig()
 		conf.VerifyConnection = func(state tls.ConnectionState) error { return p.verify(state, client.Conn.RemoteAddr()) }
 		return conf, nil
@@ -103,14 +117,20 @@ func (p *peers) serverConfig() *tls.Config {
 	return conf
 }
 
+// accepts reports whether the other end of a connection has proved one of the secrets.
+func (p *peers) accepts(state *tls.ConnectionState) bool {
+	return len(state.PeerCertificates) > 0 &&
+		slices.ContainsFunc(p.accepted, func(key ed25519.PublicKey) bool { return key.Equal(state.PeerCertificates[0].PublicKey) })
+}
+
 func (p *peers) verify(state tls.ConnectionState, remote net.Addr) error {
+	if p.accepts(&state) {
+		return nil
+	}
 	if len(state.PeerCertificates) == 0 {
 		return errWrongSecret
 	}
 	cert := state.PeerCertificates[0]
-	if p.key.Equal(cert.PublicKey) {
-		return nil
-	}
 	reason := "it has a different cluster secret"
 	if names := cert.Subject.Organization; len(names) == 1 && names[0] != p.cluster {
 		reason = fmt.Sprintf("its cluster name is %.255q, not %q", names[0], p.cluster)

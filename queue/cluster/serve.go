@@ -17,7 +17,7 @@ import (
 // listen opens the peer port, if this member can have peers.
 func (c *Cluster) listen() error {
 	address := c.cfg.address(c.cfg.Node)
-	if c.peers == nil || address == "" {
+	if c.peers.Load() == nil || address == "" {
 		return nil
 	}
 	listener, err := new(net.ListenConfig).Listen(c.ctx, "tcp", address)
@@ -31,7 +31,7 @@ func (c *Cluster) listen() error {
 	}
 	// Serve closes the listener even if the server was closed first, and Cluster.Close waits for this task.
 	c.tasks.start(func() {
-		if err := c.server.Serve(tls.NewListener(listener, c.peers.serverConfig())); !errors.Is(err, http.ErrServerClosed) {
+		if err := c.server.Serve(tls.NewListener(listener, c.serverConfig())); !errors.Is(err, http.ErrServerClosed) {
 			c.log.Error("the peer port has failed; restart this DM", "address", address, "error", err)
 		}
 	})
@@ -96,6 +96,9 @@ func (c *Cluster) routes() http.Handler {
 func (c *Cluster) checkCaller(r *http.Request) error {
 	from, to := raft.ServerID(r.Header.Get(headerFrom)), raft.ServerID(r.Header.Get(headerTo))
 	op, clusterID := op(r.URL.Path), r.Header.Get(headerClusterID)
+	if !c.peers.Load().accepts(r.TLS) {
+		return errWrongSecret // the secret has changed since this connection was made
+	}
 	if op == opClock {
 		return nil // TLS has checked the secret, and the caller need not be a member
 	}

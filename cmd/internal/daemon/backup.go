@@ -91,7 +91,7 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if running(node) {
 		return fmt.Errorf("%s is running; stop every DM first", node.Name)
 	}
-	secret, err := cfg.loadSecret()
+	secrets, err := cfg.loadSecrets()
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if err := auditLog.Durably(audit.Intent, "act", "recover", "from_backup", backup != nil); err != nil {
 		return err
 	}
-	membership := cfg.membership(node, secret)
+	membership := cfg.membership(node, secrets)
 	membership.Log = log
 	return queue.Recover(membership, backup)
 }

@@ -179,11 +179,11 @@ func (c checker) checkCertificates(keys *gateway.Keys) error {
 }
 
 func (c checker) secret(context.Context) (string, error) {
-	secret, err := c.loadSecret()
-	if err != nil || secret == nil {
+	secrets, err := c.loadSecrets()
+	if err != nil || secrets.Own == nil {
 		return "none, which will do for one DM", err
 	}
-	return c.Cluster.SecretFile, checkPrivate(c.Cluster.SecretFile)
+	return c.Cluster.SecretFile, checkPrivate(c.Cluster.SecretFile, c.Cluster.SecondSecretFile)
 }
 
 // checkPrivate returns a warning if every account may read or write one of the files.
@@ -249,7 +249,7 @@ func (c checker) state(context.Context) (string, error) {
 	if c.unit.provides(c.node.StateDir) && unix.Access(c.node.StateDir, unix.W_OK) != nil {
 		return "systemd will give " + c.node.StateDir + " to the service's account", nil
 	}
-	if err := cluster.CheckStateDir(c.membership(c.node, nil)); err != nil {
+	if err := cluster.CheckStateDir(c.membership(c.node, cluster.Secrets{})); err != nil {
 		return "", err
 	}
 	dir, good := c.node.StateDir, c.node.StateDir

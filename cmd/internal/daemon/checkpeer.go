@@ -12,13 +12,13 @@ import (
 )
 
 func (c checker) peer(ctx context.Context, peer cluster.Member) (string, error) {
-	secret, err := c.loadSecret()
+	secrets, err := c.loadSecrets()
 	if err != nil {
 		return "", warnf("not tried without the secret")
 	}
 	now := wallClock()
 	asked := now()
-	clock, err := cluster.Greet(ctx, c.membership(c.node, secret), peer)
+	clock, err := cluster.Greet(ctx, c.membership(c.node, secrets), peer)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		if _, unknown := errors.AsType[*net.DNSError](err); !unknown {
 			return "", warnf("%w; start it, or open that port to this DM", err)

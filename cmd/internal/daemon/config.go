@@ -61,11 +61,12 @@ type Config struct {
 }
 
 type clusterTable struct {
-	Name            string       `toml:"name"`
-	SecretFile      string       `toml:"secret_file"`
-	Lease           etc.Duration `toml:"lease"`
-	ElectionTimeout etc.Duration `toml:"election_timeout"`
-	SnapshotEvery   int          `toml:"snapshot_every"`
+	Name             string       `toml:"name"`
+	SecretFile       string       `toml:"secret_file"`
+	SecondSecretFile string       `toml:"second_secret_file"`
+	Lease            etc.Duration `toml:"lease"`
+	ElectionTimeout  etc.Duration `toml:"election_timeout"`
+	SnapshotEvery    int          `toml:"snapshot_every"`
 }
 
 // Node is a [[node]] table.
@@ -179,7 +180,7 @@ func (c *Config) resolvePaths() {
 		}
 	}
 	for _, p := range []*string{
-		&c.Cluster.SecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts,
+		&c.Cluster.SecretFile, &c.Cluster.SecondSecretFile, &c.Disk.Root, &c.Mover.Identity, &c.Mover.KnownHosts,
 		&c.Web.PasswordFile, &c.Web.TLSCert, &c.Web.TLSKey, &c.Audit.File, &c.Gateway.RevokedKeys,
 	} {
 		resolve(p)
@@ -213,6 +214,9 @@ func (c *Config) validate() error {
 		errs = append(errs, err)
 	} else { // users' and groups' paths can be checked only against a valid disk.root
 		errs = append(errs, c.rights().Validate())
+	}
+	if c.Cluster.SecondSecretFile != "" && c.Cluster.SecretFile == "" {
+		errs = append(errs, errors.New("cluster.second_secret_file needs cluster.secret_file"))
 	}
 	if c.Cluster.SnapshotEvery < 1 {
 		errs = append(errs, errors.New("cluster.snapshot_every must be 1 or more"))
@@ -280,8 +284,8 @@ func (c *Config) checkNodes() error {
 	if len(errs) > 0 {
 		return errors.Join(errs...)
 	}
-	// Validate with a dummy secret. loadSecret checks the real one.
-	return c.membership(c.Nodes[0], make([]byte, cluster.MinSecret)).Validate()
+	// Validate with a dummy secret. loadSecrets checks the real one.
+	return c.membership(c.Nodes[0], cluster.Secrets{Own: make([]byte, cluster.MinSecret)}).Validate()
 }
 
 // Node returns the [[node]] called name. If name is empty, it returns the only node, or else the

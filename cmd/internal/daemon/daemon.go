@@ -50,7 +50,6 @@ type daemon struct {
 	log     *slog.Logger
 	node    Node
 	started *Config // the config at startup; needRestart compares against it
-	secret  []byte
 
 	clusterReloads chan Reload   // from the "reload" command, on any DM
 	stopping       chan struct{} // closed when Serve takes no more reloads
@@ -161,7 +160,6 @@ func (d *daemon) open(ctx context.Context) error {
 	if err = errors.Join(err, refuseUnsafeDisk(cfg.Disk)); err != nil {
 		return err
 	}
-	d.secret = keys.secret
 	if d.pool, err = fes.NewPool(cfg.Mover, nil, d.log); err != nil {
 		return err
 	}
@@ -194,7 +192,7 @@ func (d *daemon) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	membership := cfg.membership(d.node, d.secret)
+	membership := cfg.membership(d.node, keys.secrets)
 	membership.Hook, membership.Log, membership.Reload = hook, d.log, d.reloadForCluster
 	settings := cfg.settings()
 	settings.Digest = cfg.digest(keys)

@@ -12,6 +12,7 @@ import (
 	"gridms/gateway"
 	"gridms/gateway/web"
 	"gridms/mover/fes"
+	"gridms/queue/cluster"
 )
 
 // readTimeout limits the reading of the config and its key files, which may be on a network file system.
@@ -19,7 +20,7 @@ const readTimeout = 10 * time.Second
 
 // keyFiles is the content of the key, password and certificate files that a config names.
 type keyFiles struct {
-	secret  []byte
+	secrets cluster.Secrets
 	gateway *gateway.Keys
 	web     *web.Access
 	hosts   fes.Hosts
@@ -30,7 +31,7 @@ func (c *Config) loadKeyFiles(httpAddress string) (k keyFiles, _ error) {
 	var gatewayErr, webErr, secretErr, hostsErr error
 	k.gateway, gatewayErr = c.loadKeys()
 	k.web, webErr = c.Web.Load(httpAddress)
-	k.secret, secretErr = c.loadSecret()
+	k.secrets, secretErr = c.loadSecrets()
 	k.hosts, hostsErr = fes.LoadHosts(c.Mover, c.fesNodes())
 	return k, errors.Join(gatewayErr, webErr, secretErr, hostsErr)
 }
@@ -39,7 +40,7 @@ func (c *Config) loadKeyFiles(httpAddress string) (k keyFiles, _ error) {
 // mover's key and the FES nodes' keys. Layout, comments and the order of keys do not affect it.
 //
 // It leaves out the DM's host keys and TLS certificate, which may be its own. It also leaves out
-// all secrets, since /metrics shows the digest to anyone.
+// all secrets, since /metrics shows the digest to anyone. A second cluster secret counts by its public key.
 func (c *Config) digest(keys keyFiles) string {
 	hash := sha256.New()
 	for _, d := range c.sources.documents {
@@ -50,6 +51,11 @@ func (c *Config) digest(keys keyFiles) string {
 	publicKeys := slices.Concat(keys.gateway.Entries(), keys.hosts.PublicKeys())
 	slices.Sort(publicKeys)
 	fmt.Fprintf(hash, "%q", slices.Compact(publicKeys))
+	// DMs that differ in their own secret cannot talk. A wrong second one would not show until too late.
+	if second := keys.secrets.Second; second != nil {
+		public, _ := cluster.PublicKey(second, c.Cluster.Name) // the cluster reports the error
+		hash.Write(public)
+	}
 	return hex.EncodeToString(hash.Sum(nil)[:4])
 }
 

@@ -61,3 +61,15 @@ func TestTheDigestFollowsValuesAndKeysButNotLayout(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDigestShowsAWrongCopyOfTheSecondSecret(t *testing.T) {
+	private, _ := newKey(t)
+	digest := func(second string) string {
+		c := testutil.Value(Load(configDir{configName: minimal, "host_key": private, "second": strings.Repeat(second, 32)}.write(t)))
+		c.Cluster.SecondSecretFile = c.resolve("second")
+		return c.digest(testutil.Value(c.loadKeyFiles("")))
+	}
+	if first, again := digest("a"), digest("a"); first != again || first == digest("b") {
+		t.Error("want the same digest for the same second secret, and only for that")
+	}
+}

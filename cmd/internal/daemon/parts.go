@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,9 +53,9 @@ func (c *Config) members() []cluster.Member {
 	return each(c.Nodes, func(n Node) cluster.Member { return cluster.Member{Name: n.Name, Address: n.Peer} })
 }
 
-func (c *Config) membership(node Node, secret []byte) cluster.Config {
+func (c *Config) membership(node Node, secrets cluster.Secrets) cluster.Config {
 	return cluster.Config{
-		Name: c.Cluster.Name, Node: node.Name, Dir: node.StateDir, Secret: secret,
+		Name: c.Cluster.Name, Node: node.Name, Dir: node.StateDir, Secret: secrets.Own, SecondSecret: secrets.Second,
 		Members: c.members(), ElectionTimeout: c.Cluster.ElectionTimeout.D(), SnapshotEvery: uint64(c.Cluster.SnapshotEvery),
 	}
 }
@@ -67,24 +68,30 @@ func (c *Config) loadKeys() (*gateway.Keys, error) {
 	return keys, keys.LoadRevoked(c.Gateway.RevokedKeys)
 }
 
-// loadSecret returns the content of cluster.secret_file, untrimmed. It returns nil if that key is not set.
-func (c *Config) loadSecret() ([]byte, error) {
+func (c *Config) loadSecrets() (cluster.Secrets, error) {
+	own, ownErr := readSecret("cluster.secret_file", c.Cluster.SecretFile)
+	second, secondErr := readSecret("cluster.second_secret_file", c.Cluster.SecondSecretFile)
+	return cluster.Secrets{Own: own, Second: second}, errors.Join(ownErr, secondErr)
+}
+
+// readSecret returns the content of the file that a config key names, untrimmed. It returns nil if the key is not set.
+func readSecret(key, file string) ([]byte, error) {
 	const maxSecret = 64 << 10
-	if c.Cluster.SecretFile == "" {
+	if file == "" {
 		return nil, nil
 	}
 	const advice = "copy it from another DM, or make the first with gridmsd init"
-	f, err := os.Open(c.Cluster.SecretFile)
+	f, err := os.Open(file)
 	if err != nil {
-		return nil, fmt.Errorf("cluster.secret_file: %w; %s", err, advice)
+		return nil, fmt.Errorf("%s: %w; %s", key, err, advice)
 	}
 	defer f.Close()
 	secret, err := io.ReadAll(io.LimitReader(f, maxSecret+1))
 	if err != nil {
-		return nil, fmt.Errorf("cluster.secret_file: %w", err)
+		return nil, fmt.Errorf("%s: %w", key, err)
 	}
 	if len(secret) < cluster.MinSecret || len(secret) > maxSecret {
-		return nil, fmt.Errorf("cluster.secret_file: %s must hold from %d to %d bytes; %s", f.Name(), cluster.MinSecret, maxSecret, advice)
+		return nil, fmt.Errorf("%s: %s must hold from %d to %d bytes; %s", key, file, cluster.MinSecret, maxSecret, advice)
 	}
 	return secret, nil
 }

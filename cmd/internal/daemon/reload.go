@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +92,8 @@ func (d *daemon) apply(next update) (pending []string, err error) {
 
 	settings := next.settings()
 	settings.Digest = next.digest(next.keys)
-	pending = d.needRestart(next.Config, next.node, next.keys.secret)
+	secretsInForce := d.queue.ChangeSecrets(next.keys.secrets)
+	pending = d.needRestart(next.Config, next.node, secretsInForce)
 	if len(pending) > 0 {
 		settings.Digest += queue.RestartMark
 		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(pending, ", "))
@@ -104,7 +104,7 @@ func (d *daemon) apply(next update) (pending []string, err error) {
 }
 
 // needRestart returns the config keys that have changed since startup, and that a reload cannot apply.
-func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []string) {
+func (d *daemon) needRestart(cfg *Config, node Node, secretsInForce bool) (keys []string) {
 	old := d.started
 	// Only a changed peer address needs a restart. The "nodes" command handles added and removed DMs.
 	moved := slices.ContainsFunc(cfg.Nodes, func(n Node) bool {
@@ -113,7 +113,7 @@ func (d *daemon) needRestart(cfg *Config, node Node, secret []byte) (keys []stri
 	})
 	for key, same := range map[string]bool{
 		"cluster.name":             cfg.Cluster.Name == old.Cluster.Name,
-		"cluster.secret_file":      bytes.Equal(secret, d.secret),
+		"cluster.secret_file":      secretsInForce,
 		"cluster.election_timeout": cfg.Cluster.ElectionTimeout == old.Cluster.ElectionTimeout,
 		"cluster.snapshot_every":   cfg.Cluster.SnapshotEvery == old.Cluster.SnapshotEvery,
 		"node.ssh":                 node.SSH == d.node.SSH,
