@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"gridms/etc"
+	"gridms/etc/hostkeys"
 	"gridms/gateway/archive"
 	"gridms/gateway/command"
 	"gridms/gateway/shell"
@@ -41,7 +43,19 @@ func (g *Gateway) caller(who identity, what invocation) (c *archive.Caller, err 
 	} else if c, err = g.opts.Archive.Caller(who.user, who.from); err != nil {
 		return nil, err
 	}
-	return c.WithAuditor(auditor{g, who, what.prompt != nil}).Running(what.text()), nil
+	return c.WithOrigin(who.origin()).WithAuditor(auditor{g, who, what.prompt != nil}).Running(what.text()), nil
+}
+
+// origin returns what the caller's jobs record of it.
+func (who identity) origin() *job.Origin {
+	if who.local {
+		return nil
+	}
+	origin := &job.Origin{From: who.from.String()}
+	if who.key != nil {
+		origin.Key = sha256.Sum256(hostkeys.PlainKey(who.key).Marshal())
+	}
+	return origin
 }
 
 func (o invocation) text() string { return o.line + strings.Join(o.args, " ") }

@@ -19,6 +19,9 @@ func (q *Queue) Attach(ctx context.Context, r job.Request) (id job.ID, err error
 	if err := q.Admit(map[job.Lane]int{(&job.Job{Request: r, State: job.Queued}).Lane(): 1}); err != nil {
 		return 0, err
 	}
+	if !q.keepsOrigins() {
+		r.Origin = nil
+	}
 	err = q.Propose(ctx, &ledger.Attach{Request: r, Ceiling: q.ceiling()}, &id)
 	return id, err
 }

@@ -43,9 +43,23 @@ func (q *Queue) Submit(ctx context.Context, s Submission) ([]Ticket, error) {
 	if err := q.overview.Load().noDisk(); err != nil {
 		return nil, err
 	}
+	if !q.keepsOrigins() {
+		s.Requests = slices.Clone(s.Requests)
+		for i := range s.Requests {
+			s.Requests[i].Origin = nil
+		}
+	}
 	var tickets []Ticket
 	err := q.Propose(ctx, &s, &tickets)
 	return tickets, err
+}
+
+// keepsOrigins reports whether every DM is new enough to keep job.Terms.Origin. Until then
+// requests go without it, since they must not be refused.
+func (q *Queue) keepsOrigins() bool {
+	withOrigin := job.Request{Terms: job.Terms{Origin: new(job.Origin)}}
+	known, _ := q.AllKnow(&ledger.Submit{Requests: []job.Request{withOrigin}}) // false after an error
+	return known
 }
 
 // Collect records that a poll has received the success of these jobs, so that the next poll

@@ -81,8 +81,9 @@ type Caller struct {
 	archive *Archive
 	name    string
 	from    netip.Addr
-	local   Role   // set for a system account, which has no [[user]] table
-	dir     string // set by In
+	origin  *job.Origin // set by WithOrigin
+	local   Role        // set for a system account, which has no [[user]] table
+	dir     string      // set by In
 
 	auditor Auditor // may be nil
 	command string
@@ -96,6 +97,13 @@ func (a *Archive) Caller(user string, from netip.Addr) (*Caller, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// WithOrigin returns a copy of c whose jobs record origin.
+func (c *Caller) WithOrigin(origin *job.Origin) *Caller {
+	known := *c
+	known.origin = origin
+	return &known
 }
 
 // Local returns a Caller for a system account of this DM, with role on the whole disk and every FES node.

@@ -20,9 +20,10 @@ const maxName = 200
 // rights are what the site allows one caller at one moment.
 type rights struct {
 	User
-	site *site
-	from netip.Addr
-	dir  string
+	site   *site
+	from   netip.Addr
+	dir    string
+	origin *job.Origin
 }
 
 func (c *Caller) rights() (rights, error) {
@@ -36,7 +37,7 @@ func (c *Caller) rights() (rights, error) {
 	} else if !ok {
 		return rights{}, job.Errorf(job.ErrDenied, "there is no user %q here", c.name)
 	}
-	return rights{u, s, c.from, c.dir}, nil
+	return rights{u, s, c.from, c.dir, c.origin}, nil
 }
 
 // requireRole returns the caller's rights if it has one of the given roles.
@@ -176,7 +177,7 @@ func (r rights) class(asked string) (string, error) {
 // check returns req ready for the queue, if the caller's rights allow it: in the caller's
 // name, with clean paths, and with the FES node, group and class filled in.
 func (r rights) check(req job.Request) (_ job.Request, err error) {
-	req.User, req.Vacant = r.Name, false
+	req.User, req.Origin, req.Vacant = r.Name, r.origin, false
 	if req.Path, err = r.diskPath(req.Path); err != nil {
 		return req, err
 	}

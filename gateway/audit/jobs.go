@@ -33,6 +33,8 @@ func recordJob(audit *slog.Logger, j *job.Job) {
 	text("kind", string(j.Kind))
 	text("state", string(j.State))
 	text("user", j.User)
+	text("key", j.Origin.Fingerprint())
+	text("from", j.Origin.Address())
 	text("group", j.Group)
 	text("class", j.Class)
 	text("name", j.Name)

@@ -18,6 +18,10 @@ type Job struct {
 	Class string    `json:"class,omitempty"`
 	Name  string    `json:"name,omitempty"`
 
+	// Key is the fingerprint of the SSH key that first asked for the job, and From is that caller's address.
+	Key  string `json:"key,omitempty"`
+	From string `json:"from,omitempty"`
+
 	FES     string `json:"fes,omitempty"`
 	FESPath string `json:"fes_path,omitempty"`
 	Path    string `json:"path"`

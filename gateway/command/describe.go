@@ -17,6 +17,7 @@ import (
 func public(j job.Job) client.Job {
 	p := client.Job{
 		ID: j.ID, Kind: j.Kind, State: j.State, User: j.User, Group: j.Group, Class: j.Class, Name: j.Name,
+		Key: j.Origin.Fingerprint(), From: j.Origin.Address(),
 		FES: j.FES, FESPath: j.FESPath, Path: j.Path,
 		Size: cmp.Or(j.WantSize, j.Size), Adler32: j.WantSum, MD5: j.WantMD5,
 		After: j.After, Boost: j.Boost, Node: j.Node, Attempts: j.Attempts, Reason: j.Note, Error: failure(j),

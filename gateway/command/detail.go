@@ -50,6 +50,12 @@ func (s *session) showJob(j client.Job) {
 		s.field("reason", "%s", j.Reason)
 	}
 	s.field("user", "%s, group %s, class %s", j.User, j.Group, j.Class)
+	if j.From != "" {
+		s.field("from", "%s", j.From)
+	}
+	if j.Key != "" {
+		s.field("key", "%s", j.Key)
+	}
 	if j.Name != "" {
 		s.field("name", "%s", j.Name)
 	}

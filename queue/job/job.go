@@ -138,6 +138,10 @@ type Terms struct {
 	// Removal is the id of the "rm -r" or "remove -r" that this remove is part of. The file's label in the
 	// trash keeps the id, so that "undelete -r" brings back exactly the files of one removal.
 	Removal string `json:"removal,omitempty" cbor:"14,keyasint,omitempty"`
+
+	// Origin is that of the request that made the job; a request that joins it changes nothing. It
+	// is nil for a local account. The requests of one caller share it, so it must not be changed.
+	Origin *Origin `json:"origin,omitempty" cbor:"15,keyasint,omitzero"`
 }
 
 // A Client is the connection that an attached job belongs to.

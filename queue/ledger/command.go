@@ -65,6 +65,9 @@ func levelOfRequest(r *job.Request) int {
 	if r.WantMD5 != nil || r.Accept || r.FromTape || r.Scrub || r.Recursive || r.Preserve || !r.Since.IsZero() || r.Removal != "" || len(r.Subgroups) > 0 {
 		return 2
 	}
+	if r.Origin != nil {
+		return 2
+	}
 	return levelOfPaths(r.Path, r.FESPath, r.To)
 }
 

@@ -56,7 +56,7 @@ func records() []any {
 var newerFields = []string{
 	"Requeued", "NoLogin",
 	"WantMD5", "Accept", "FromTape", "Scrub", "WasOffline", "Unverified", "Damaged", "Tape", "Changes",
-	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize", "Removal", "NoRoomForSpare", "Spare",
+	"Recursive", "Preserve", "Since", "Subgroups", "Tree", "Parent", "ListedSize", "Removal", "NoRoomForSpare", "Spare", "Origin",
 }
 
 // dropNewerFields clears the newerFields.
