@@ -69,6 +69,10 @@ func TestACertificateGrantsOnlyWhatItsAuthoritySigned(t *testing.T) {
 	if _, err := authenticate(cert); !strings.Contains(fmt.Sprint(err), "signature does not verify") {
 		t.Errorf("a certificate that was changed after signing gave %v", err)
 	}
+	cert = certify(t, d.key, authority, func(c *ssh.Certificate) { c.CertType = ssh.HostCert })
+	if _, err := authenticate(cert); !strings.Contains(fmt.Sprint(err), "not a user certificate") {
+		t.Errorf("a host's certificate gave %v", err)
+	}
 	for _, list := range []string{"", "*", "192.0.2.7,!::1", "pool01"} {
 		cert = certify(t, d.key, authority, func(c *ssh.Certificate) { c.CriticalOptions = map[string]string{sourceAddress: list} })
 		if _, err := authenticate(cert); !strings.Contains(fmt.Sprint(err), "not a list of addresses") {

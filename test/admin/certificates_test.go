@@ -43,7 +43,6 @@ func TestAUserCertificateIsJudgedAsBySSHD(t *testing.T) {
 		{line: `cert-authority,from="192.0.2.1" CA`, sign: "-n USER", refusal: "from= does not admit"},
 		{line: "cert-authority CA", sign: "-n USER -V -10m:-5m", refusal: "it expired at"},
 		{line: "cert-authority CA", sign: "-n USER -V +5m:+10m", refusal: "not valid before"},
-		{line: "cert-authority CA", sign: "-n USER -h", refusal: "not a user certificate"},
 		{line: "cert-authority CA", sign: "-n USER -O source-address=192.0.2.0/24", refusal: "source-address does not admit"},
 		{line: "cert-authority CA", sign: "-n USER -O critical:odd@example.org", refusal: "odd@example.org"},
 		{line: "cert-authority RSA", sign: "-n USER -s rsa_ca -t ssh-rsa", refusal: "SHA-1 is off"},
@@ -75,7 +74,7 @@ func TestAUserCertificateIsJudgedAsBySSHD(t *testing.T) {
 	}
 	site.AwaitAudit(t, s.DM.AuditLog(), "event", "login", "user", user, "key", d.fingerprint("key.pub"),
 		"cert_id", "case-1", "cert_serial", "1", "cert_authority", d.fingerprint("ca.pub"))
-	site.AwaitAudit(t, s.DM.AuditLog(), "event", "refusal", "cert_id", "case-18", "cert_serial", "1000")
+	site.AwaitAudit(t, s.DM.AuditLog(), "event", "refusal", "cert_id", "case-17", "cert_serial", "1000")
 }
 
 // No public key is listed anywhere but the authority's.

@@ -57,6 +57,7 @@ func (c Client) inSession(use func(*ssh.Session) error) error {
 	link, channels, requests, err := ssh.NewClientConn(conn, c.dm.SSH, &ssh.ClientConfig{
 		Config: ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}}, // the cheapest
 		User:   c.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(hostKey.PublicKey()),
+		HostKeyAlgorithms: []string{hostKey.PublicKey().Type()}, // not its certificate
 	})
 	if err != nil {
 		return err
