@@ -132,6 +132,19 @@ func TestEveryFieldKeepsItsNumber(t *testing.T) {
 	}
 }
 
+func TestAnOriginAddsLittleToEachJob(t *testing.T) {
+	size := func(origin *job.Origin) int {
+		data, err := marshal(&job.Job{Request: job.Request{Terms: job.Terms{Group: "lofar", Origin: origin}}}, Level)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(data)
+	}
+	if added := size(&job.Origin{Key: [32]byte{0xff}, From: "198.51.100.200"}) - size(nil); added != 53 {
+		t.Errorf("an origin adds %d bytes to a job", added)
+	}
+}
+
 func TestAnUnknownFieldIsAnError(t *testing.T) {
 	data, err := marshalTagged(map[int]int{1: 7, 1000: 1})
 	if err != nil || Unmarshal(data, new(job.Job)) == nil {

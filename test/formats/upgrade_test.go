@@ -68,6 +68,8 @@ func TestAClusterOfTheLastReleaseIsUpgradedUnderLoad(t *testing.T) {
 		// The result of this restore is unverified, which the release has no field for.
 		unrecorded := s.Archive("lofar/unrecorded-" + name).Write(content("unrecorded"))
 		s.As("lofar").On(dm1).Do("restore", unrecorded, s.Pool.File(filepath.Base(unrecorded.Path)))
+		// The release has no field for a job's origin either, and an attached job's request is JSON.
+		site.Spawn(t, exec.Command("scp", append(s.As("lofar").On(dm1).Options(), unrecorded.Path, "dm1:copied-"+name)...)).Wait().Want(0)
 		load.whilePaused(func() { site.WantEqualReplicas(s.DMs...) })
 		wantFormat(t, dm1, 2)
 	}
