@@ -1,7 +1,10 @@
 package admin
 
 import (
+	"fmt"
+	"html"
 	"os"
+	"strings"
 	"testing"
 
 	"gridms/test/site"
@@ -29,6 +32,9 @@ func TestAJobRecordsTheKeyAndAddressThatFirstAskedForIt(t *testing.T) {
 	testutil.Equal(t, "the job of a repeat with another key and address", repeat.ID, id)
 	want("lofar/a", key, s.Pool.IP)
 	lofar.Run("status", id).Want(0, key, s.Pool.IP)
+	if _, page := s.DM.Get(fmt.Sprint("/job?id=", id), site.WebPassword); !strings.Contains(html.UnescapeString(page), key) {
+		t.Errorf("the job's page lacks %s: %s", key, page)
+	}
 	if other := s.As("atlas").Run("status", id); other.Exit == 0 || other.Says(key) {
 		t.Errorf("another client got %v", other)
 	}
