@@ -38,7 +38,9 @@ func (v *View) Outermost(ctx context.Context, f job.Filter) iter.Seq2[job.Job, e
 
 // SelectToWait is Select for a wait. If a tree job above f.Path has not listed all of f.Path, its members
 // so far are not the whole work. So the set then holds that tree job too, unless a later one repeats it.
+// f.Since leaves out only finished jobs: a wait must not succeed while older work goes on.
 func (v *View) SelectToWait(ctx context.Context, f job.Filter, budget *MemoryBudget) (Set, error) {
+	f.AllUnfinished = true
 	s, err := v.Select(ctx, f, budget)
 	if err != nil || f.Path == "" {
 		return s, err

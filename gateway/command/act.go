@@ -26,6 +26,7 @@ var actions = map[job.Action]struct {
 // act implements the commands cancel, hold, resume and retry, and boost when it is given jobs.
 type act struct {
 	Selection selection `embed:""`
+	DryRun    bool      `help:"List the jobs that the command would take, and do nothing."`
 
 	action job.Action
 	boost  int
@@ -52,7 +53,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 	changed, unchanged, skipped := 0, 0, 0
 	var first []job.ID // the first MaxAuditedIDs jobs that were changed, for the audit log
 	do, list := s.caller.Jobs().Act, &jobList{session: s}
-	if c.Selection.DryRun {
+	if c.DryRun {
 		do = s.caller.Jobs().Preview
 	}
 	err = do(ctx, set, c.action, c.boost, func(o archive.Outcome) {
@@ -73,14 +74,14 @@ func (c *act) run(ctx context.Context, s *session) error {
 			unchanged++
 		}
 		// The text of a dry run lists the jobs that would change. JSON has a line for each job, with a dry run or without.
-		if s.json || c.Selection.DryRun && o.Changed {
+		if s.json || c.DryRun && o.Changed {
 			if j, err := v.Job(o.ID); err == nil {
 				list.add(public(j))
 			}
 		}
 	})
 	past := actions[c.action].past
-	if c.Selection.DryRun {
+	if c.DryRun {
 		past = "would be " + past
 	} else {
 		if err == nil && c.action == job.Cancel && set.HasTrees() {

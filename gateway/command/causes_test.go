@@ -2,11 +2,13 @@ package command
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"gridms/queue/job"
+	"gridms/test/testutil"
 )
 
 func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
@@ -58,6 +60,23 @@ func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
 	equal(t, found("--since", evening, "--state", "queued,held"), "[1]")
 }
 
+func TestAWaitSinceSomeTimeTakesOlderJobsThatAreUnfinished(t *testing.T) {
+	s := newSite(t)
+	s.write("lofar/d/e/a", "hello")
+	s.run("lofar", "verify", "d/e/missing").want(3)
+	file, tree := s.held("lofar", "verify", "d/e/late"), s.held("lofar", "verify", "-r", "d")
+	since := s.Queue.Now().Add(time.Microsecond)
+	s.run("lofar", "verify", "d/e/a").want(0)
+
+	v := testutil.Value(s.Caller("lofar").Current(t.Context()))
+	set := testutil.Value(v.SelectToWait(t.Context(), job.Filter{Path: s.path("lofar/d/e"), Since: since}, s.Caller("lofar").NewBudget()))
+	equal(t, fmt.Sprint(slices.Collect(set.IDs())), fmt.Sprintf("[%s %s 4]", file, tree))
+
+	// --error selects only jobs that have failed, so it cannot succeed.
+	s.run("lofar", "wait", "--error", "not_found").want(3, "job 1 failed")
+	s.run("lofar", "wait", "--error", "mismatch", "--since", "1h").want(3, "no job matches")
+}
+
 func TestADryRunChangesNothingAndForetellsTheOutcome(t *testing.T) {
 	s := newSite(t)
 	s.run("lofar", "remove", "a").want(3)
@@ -86,7 +105,8 @@ func TestADryRunChangesNothingAndForetellsTheOutcome(t *testing.T) {
 	}
 	s.run("viewer", "cancel", "--dry-run", "2").want(6)
 	s.run("lofar", "cancel", "--dry-run").want(2, "give job ids")
-	equal(t, len(s.run("lofar", "wait", "--dry-run", "--json", "--since", "1h").want(0, "has not waited").jobs()), 5)
+	s.run("lofar", "wait", "--dry-run", "--since", "1h").want(2, `"jobs" lists`)
+	s.run("lofar", "wait", "--dry-run", "3").want(2)
 	s.run("admin", "boost", "--fes", "pool01", "--dry-run").want(0, "pool01 would have boost 10000")
 	s.run("lofar", "boost", "--fes", "pool01", "--dry-run").want(6)
 	equal(t, len(decode[overview](s.run("admin", "status", "--json"))[0].Boosts), 0)

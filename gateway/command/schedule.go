@@ -16,6 +16,7 @@ import (
 
 type boost struct {
 	Selection selection `embed:""`
+	DryRun    bool      `help:"List the jobs that the command would take, and do nothing."`
 	Points    number    `default:"10000" placeholder:"N" help:"Counts like a priority in the config. 0 ends the boost, and --points=-N demotes. Default: 10000."`
 }
 
@@ -26,10 +27,10 @@ func (*boost) Help() string {
 
 func (c *boost) run(ctx context.Context, s *session) error {
 	fes := c.Selection.Filter.FES
-	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}, DryRun: c.Selection.DryRun}) {
-		return (&act{c.Selection, job.Boost, int(c.Points)}).run(ctx, s)
+	if fes == "" || !reflect.DeepEqual(c.Selection, selection{Filter: filter{FES: fes}}) {
+		return (&act{c.Selection, c.DryRun, job.Boost, int(c.Points)}).run(ctx, s)
 	}
-	if c.Selection.DryRun {
+	if c.DryRun {
 		return c.previewFES(ctx, s, fes)
 	}
 	if err := s.caller.Administration().BoostFES(ctx, fes, int(c.Points)); err != nil {

@@ -21,7 +21,7 @@ type filter struct {
 	FES   string   `name:"fes" placeholder:"FES" complete:"fes" help:"Jobs to or from this FES node."`
 	Name  string   `placeholder:"N" help:"Jobs of this name."`
 	Path  string   `placeholder:"P" complete:"path" help:"Jobs on this path in the archive, or below it."`
-	Since pastTime `placeholder:"WHEN" help:"Jobs that have finished since then, and unfinished ones that were submitted, retried or resumed since: 12h, 18:00, 'yesterday 18:00', friday or 2026-03-28."`
+	Since pastTime `placeholder:"WHEN" help:"Jobs that have finished since then, and unfinished ones that were submitted, retried or resumed since: 12h, 18:00, 'yesterday 18:00', friday or 2026-03-28. wait takes unfinished jobs of any age."`
 	Error []string `sep:"none" placeholder:"CODE,..." complete:"failed,usage,not_found,mismatch,conflict,denied,impossible,cancelled,unavailable" help:"Jobs that ended with these errors: failed, usage, not_found, mismatch, conflict, denied, impossible, cancelled, unavailable; or their exit codes."`
 }
 
@@ -61,7 +61,6 @@ type selection struct {
 	IDs    []string `arg:"" optional:"" name:"id" help:"Job ids. Without any, give a filter."`
 	Filter filter   `embed:""`
 	Limit  number   `placeholder:"N" help:"Only the newest N jobs that match."`
-	DryRun bool     `help:"List the jobs that the command would take, and do nothing."`
 }
 
 // parse returns either the job ids or the filter. Giving neither is an error: a script does that

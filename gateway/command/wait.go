@@ -11,9 +11,13 @@ import (
 
 type wait struct {
 	Selection selection `embed:""`
+	DryRun    bool      `hidden:""` // only to be refused with advice
 }
 
 func (c *wait) run(ctx context.Context, s *session) error {
+	if c.DryRun {
+		return usage(`wait has no --dry-run, since its exit 0 means that the jobs have succeeded; "jobs" lists what a filter selects`)
+	}
 	ids, f, err := c.Selection.parse()
 	if err != nil {
 		return err
@@ -23,7 +27,7 @@ func (c *wait) run(ctx context.Context, s *session) error {
 		if err != nil {
 			return err
 		}
-		return c.awaitOrList(ctx, s, v, v.Find(ids, s.refuseJob))
+		return s.await(ctx, v.Find(ids, s.refuseJob))
 	}
 	v, err := s.caller.Current(ctx)
 	if err != nil {
@@ -33,23 +37,7 @@ func (c *wait) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.awaitOrList(ctx, s, v, set)
-}
-
-func (c *wait) awaitOrList(ctx context.Context, s *session, v *archive.View, set archive.Set) error {
-	if !c.Selection.DryRun || set.Len() == 0 {
-		return s.await(ctx, set)
-	}
-	list, describe := &jobList{session: s}, describer(ctx, v)
-	for id := range set.IDs() {
-		j, err := v.Job(id)
-		if err = cmp.Or(err, s.broken, ctx.Err()); err != nil {
-			return err
-		}
-		list.add(describe(j))
-	}
-	s.warnf("this dry run has not waited for %s, and its exit code says nothing of their outcome", count(set.Len(), "job"))
-	return s.failure
+	return s.await(ctx, set)
 }
 
 // await waits for every job of the set, and reports each as it settles.

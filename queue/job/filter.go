@@ -19,6 +19,9 @@ type Filter struct {
 	Since  time.Time // jobs that have finished since then, and unfinished ones that were queued since: see Job.QueuedAt
 	Errors []Code    // jobs that have failed or were cancelled with one of these codes
 
+	// AllUnfinished exempts unfinished jobs from Since.
+	AllUnfinished bool
+
 	// Limit keeps only the newest jobs that match; 0 keeps all.
 	Limit int
 }
@@ -28,11 +31,11 @@ func (f Filter) AsksOutcome() bool { return !f.Since.IsZero() || len(f.Errors) >
 
 // StillMatches reports whether j meets those parts of f that a job may cease to meet: States, Since and Errors.
 func (f Filter) StillMatches(j *Job) bool {
-	at := j.QueuedAt()
+	recent := f.AllUnfinished || !j.QueuedAt().Before(f.Since)
 	if j.State.Finished() {
-		at = j.Finished
+		recent = !j.Finished.Before(f.Since)
 	}
 	return (len(f.States) == 0 || slices.Contains(f.States, j.State)) &&
-		!at.Before(f.Since) &&
+		recent &&
 		(len(f.Errors) == 0 || j.Error != nil && slices.Contains(f.Errors, j.Error.Code))
 }
