@@ -85,7 +85,11 @@ func (s *Steward) followOutage(ctx context.Context, node ledger.FES) {
 func (s *Steward) giveUp(ctx context.Context, node string, outage ledger.Outage) {
 	timeout := s.cfg.Queue.Settings().Jobs.PoolTimeout.D()
 	cutoff := s.cfg.Queue.ExpiryTime(timeout).Add(-timeout)
-	if outage.Since.After(cutoff) || s.cfg.Queue.Census().Backlog(ledger.Scope{FES: node}).Jobs == 0 {
+	if outage.Since.After(cutoff) || outage.Unpaused.After(cutoff) || s.cfg.Queue.Census().Backlog(ledger.Scope{FES: node}).Jobs == 0 {
+		return
+	}
+	var site ledger.Site
+	if s.cfg.Queue.Read(func(v *ledger.View) { site = v.Site() }) != nil || site.Paused(job.Lane{FES: node}) {
 		return
 	}
 	var ids []job.ID
@@ -93,7 +97,7 @@ func (s *Steward) giveUp(ctx context.Context, node string, outage ledger.Outage)
 		if err != nil || j.Submitted.After(cutoff) {
 			break // the later jobs are younger still
 		}
-		if ledger.NeedsLogin(&j) && !j.QueuedAt().After(cutoff) {
+		if ledger.NeedsLogin(&j) && !site.Paused(j.Lane()) && !j.QueuedAt().After(cutoff) {
 			ids = append(ids, j.ID)
 		}
 	}

@@ -1,11 +1,9 @@
 package ledger
 
 import (
-	"slices"
 	"time"
 
 	"gridms/queue/job"
-	"gridms/queue/sched"
 )
 
 const (
@@ -53,7 +51,7 @@ func (c *Attach) apply(t *tx) any {
 		switch {
 		case t.site.Members[r.Client.Node].Draining:
 			t.finish(j, job.Failed, cannotWait(j, "cannot start while "+r.Client.Node+" is draining"))
-		case slices.ContainsFunc(t.site.Pauses, func(p sched.Pause) bool { return p.Covers(j.Lane()) }):
+		case t.site.Paused(j.Lane()):
 			t.finish(j, job.Failed, cannotWait(j, "is held back by a pause"))
 		case j.Wait == job.ForTurn:
 			t.finish(j, job.Failed, cannotWait(j, "is in use by another job"))

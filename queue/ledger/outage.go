@@ -6,6 +6,7 @@ import (
 
 	"gridms/etc"
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 // An Outage is a time in which no DM has been able to log in to a FES node. It starts with a job's failed
@@ -13,6 +14,9 @@ import (
 type Outage struct {
 	Since   time.Time `json:"since"`
 	LastTry time.Time `json:"last_try"`
+
+	// Unpaused is when a pause of the node's jobs was last lifted. Their timeout starts again then.
+	Unpaused time.Time `json:"unpaused,omitzero"`
 }
 
 // Down reports whether the node has an Outage.
@@ -38,6 +42,7 @@ func (t *tx) judgeLogin(j *row, err *job.Error, n *NoLogin, policy Retry) (_ *jo
 		f.Outage.LastTry = t.now
 	})
 	switch {
+	case t.site.Paused(j.Lane()): // an admin wants the job to wait
 	case t.hasOutwaited(j, n.Timeout):
 		return gaveUp(j.FES, n.Timeout, err.Message), true
 	case !wasDown && policy.freeDelays(j.Setbacks-j.Failures) > n.Timeout:
@@ -75,7 +80,17 @@ func (t *tx) hasOutwaited(j *row, timeout time.Duration) bool {
 		now = clock.WithoutSteps(clock.Last, timeout)
 	}
 	node := t.fesRow(j.FES)
-	return node.Down() && now.Sub(node.Outage.Since) >= timeout && now.Sub(j.QueuedAt()) >= timeout
+	over := func(since time.Time) bool { return now.Sub(since) >= timeout }
+	return node.Down() && over(node.Outage.Since) && over(node.Outage.Unpaused) && over(j.QueuedAt())
+}
+
+// restartTimeouts notes the end of a pause in the outage of each FES node that it covered.
+func (t *tx) restartTimeouts(lifted sched.Pause) {
+	for _, node := range t.FES() {
+		if node.Down() && (lifted.FES == "" || lifted.FES == node.Name) {
+			t.changeFES(node.Name, func(f *FES) { f.Outage.Unpaused = t.now })
+		}
+	}
 }
 
 func gaveUp(fes string, timeout time.Duration, why string) *job.Error {
@@ -105,7 +120,7 @@ func (c *TriedLogin) apply(t *tx) any {
 	return nil
 }
 
-// GiveUp fails those of some jobs that have waited for Timeout for a FES node that is down.
+// GiveUp fails those of some jobs that have waited for Timeout for a FES node that is down, and are not paused.
 type GiveUp struct {
 	IDs     []job.ID      `json:"ids"`
 	Timeout time.Duration `json:"timeout"`
@@ -115,7 +130,7 @@ func (*GiveUp) kind() (string, int) { return "give-up", 2 }
 
 func (c *GiveUp) apply(t *tx) any {
 	for _, id := range c.IDs {
-		if j := t.load(id); j != nil && NeedsLogin(&j.Job) && t.hasOutwaited(j, c.Timeout) {
+		if j := t.load(id); j != nil && NeedsLogin(&j.Job) && !t.site.Paused(j.Lane()) && t.hasOutwaited(j, c.Timeout) {
 			t.finish(j, job.Failed, gaveUp(j.FES, c.Timeout, t.fesRow(j.FES).LastError))
 			t.save(j)
 		}

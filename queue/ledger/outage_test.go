@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gridms/queue/job"
+	"gridms/queue/sched"
 )
 
 const poolTimeout = 10 * time.Minute
@@ -55,6 +56,33 @@ func TestJobsWaitForAFESNodeUntilTheTimeout(t *testing.T) {
 	b.do(&TriedLogin{FES: "pool"}, nil)
 	b.do(giveUp, nil)
 	b.expect(young, "queued/slot")
+}
+
+func TestAPausedJobIsNotGivenUpUntilATimeoutAfterThePause(t *testing.T) {
+	b := newBench(t)
+	tried, running, paused := b.submit(store("/a", 1)), b.submit(store("/b", 1)), b.submit(store("/c", 1))
+	b.failLogin(tried)
+	b.start(running)
+	b.do(&Pause{Scope: sched.Pause{FES: "pool"}, On: true}, nil)
+	b.pass(2 * poolTimeout)
+	b.do(&Report{
+		Attempt: b.attempt(running), Err: errorf(job.ErrFailed, "refused"), Unreachable: true,
+		NoLogin: &NoLogin{poolTimeout}, Retry: Retry{Backoff: time.Second},
+	}, nil)
+	b.expect(running, "queued/backoff")
+	giveUp := &GiveUp{IDs: []job.ID{paused}, Timeout: poolTimeout}
+	b.do(giveUp, nil)
+	b.expect(paused, "queued/slot")
+
+	b.do(&Pause{}, nil)
+	b.pass(poolTimeout - time.Minute)
+	b.do(giveUp, nil)
+	b.expect(paused, "queued/slot")
+
+	b.do(&Pause{Scope: sched.Pause{Kind: job.Restore}, On: true}, nil) // it covers no store
+	b.pass(time.Minute)
+	b.do(giveUp, nil)
+	b.expect(paused, "failed")
 }
 
 func TestAJobWhoseDMAloneCannotLogInDoesNotWaitForEver(t *testing.T) {

@@ -162,9 +162,20 @@ func (*Pause) kind() (string, int) { return "pause", 1 }
 
 func (c *Pause) apply(t *tx) any {
 	t.site.Plans++ // voids a plan that was made before the pause
-	t.site.Pauses = slices.DeleteFunc(t.site.Pauses, func(s sched.Pause) bool { return s == c.Scope || !c.On && c.Scope == sched.Pause{} })
+	named := func(s sched.Pause) bool { return s == c.Scope || !c.On && c.Scope == sched.Pause{} }
+	for _, pause := range t.site.Pauses {
+		if !c.On && named(pause) {
+			t.restartTimeouts(pause)
+		}
+	}
+	t.site.Pauses = slices.DeleteFunc(t.site.Pauses, named)
 	if c.On {
 		t.site.Pauses = append(t.site.Pauses, c.Scope)
 	}
 	return nil
+}
+
+// Paused reports whether a pause stops the jobs of a lane.
+func (s *Site) Paused(l job.Lane) bool {
+	return slices.ContainsFunc(s.Pauses, func(p sched.Pause) bool { return p.Covers(l) })
 }
