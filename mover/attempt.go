@@ -156,6 +156,7 @@ func (a *attempt) report(result *job.Result, err error, tempFiles []int) *ledger
 	if a.ctx.Err() != nil {
 		err = a.interruption()
 	}
+	err = fes.NameDM(err, a.job.Node)
 	r.Err, r.Offline, r.Unreachable = job.AsError(err), errors.Is(err, tape.ErrOffline), errors.Is(err, fes.ErrUnreachable)
 	if errors.Is(err, fes.ErrNoLogin) {
 		r.NoLogin = a.cfg.Queue.NoLogin()

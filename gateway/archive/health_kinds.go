@@ -55,7 +55,7 @@ var problemKinds = []aboutKind{
 	{NoDMFits, Warning, `see "nodes", and schedule.require in the config`},
 	{HSMFails, Warning, `run "gridmsd check" there`},
 	{NotOnTape, Warning, "check the HSM's migration policy and drives"},
-	{FESUnreachable, Warning, `see "pools"; jobs go on by themselves`},
+	{FESUnreachable, Warning, `its jobs wait; bring it back, or mend the key that the error names`},
 	{FESFailing, Warning, `see "status --fes"`},
 	{FESFull, Warning, "make room there, and they go on"},
 	{FESRefused, Warning, "check its key and user"},

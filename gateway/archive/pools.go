@@ -18,7 +18,7 @@ type PoolState string
 
 // The states of a FES node. It has the first that applies.
 const (
-	PoolUnreachable PoolState = "unreachable" // no DM can log in to it
+	PoolUnreachable PoolState = "unreachable" // a login to it has failed, and none has succeeded since
 	PoolFailing     PoolState = "failing"     // its last transfer broke off, or its last job ran out of retries
 	PoolFull        PoolState = "full"        // restores find no room on it
 	PoolRefused     PoolState = "refused"     // its own last login to a DM was refused

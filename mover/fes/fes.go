@@ -5,6 +5,7 @@ package fes
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -24,6 +25,14 @@ var ErrNoLogin = errors.New("cannot log in to the node")
 type loginError struct{ error }
 
 func (e loginError) Unwrap() []error { return []error{e.error, ErrNoLogin} }
+
+// NameDM adds the name of the DM that has tried, if err is a failed login. Other DMs may still reach the node.
+func NameDM(err error, dm string) error {
+	if !errors.Is(err, ErrNoLogin) {
+		return err
+	}
+	return fmt.Errorf("%w (tried from %s)", err, dm)
+}
 
 // ErrOldAgent is the error for work that a node's agent is too old to do.
 var ErrOldAgent = direct.ErrOldAgent

@@ -73,7 +73,7 @@ func (s *Steward) followOutage(ctx context.Context, node ledger.FES) {
 		// Any other error ends the outage too: the node has left the config, and its jobs must find that out.
 		tried := &ledger.TriedLogin{FES: node.Name}
 		if err := s.cfg.FES.Login(ctx, node.Name); errors.Is(err, fes.ErrNoLogin) {
-			tried.Err = err.Error()
+			tried.Err = fes.NameDM(err, s.cfg.Queue.Node()).Error()
 		}
 		if ctx.Err() == nil && s.propose(ctx, tried) && tried.Err != "" {
 			s.giveUp(ctx, node.Name, outage)

@@ -41,6 +41,7 @@ func (s *Steward) probeStores(ctx context.Context, node string, jobs []job.Job) 
 	ok, began := true, time.Now()
 	for i := 0; i < len(jobs) && ok && (i < minProbe || time.Since(began) < probeTime); i++ {
 		f, err := s.probeStore(&jobs[i], func() (int64, error) { return sources.size(ctx, jobs[i:]) })
+		err = fes.NameDM(err, s.cfg.Queue.Node())
 		f.Err, f.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
 		if err == nil {
 			f.Err = job.AsError(s.needHSM(&jobs[i], f.Size)) // the other stores go on without a pause

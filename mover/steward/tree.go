@@ -111,6 +111,7 @@ func (r *pass) run(ctx context.Context) {
 		end.Note, err = r.finishDirectories(ctx)
 	}
 	if ctx.Err() == nil && !errors.Is(err, errPassOver) {
+		err = fes.NameDM(err, r.cfg.Queue.Node())
 		end.Err, end.Unreachable = job.AsError(err), errors.Is(err, fes.ErrUnreachable)
 		end.NoLogin = r.noLogin(err)
 		_ = r.report(ctx, end) // after a failure the job still waits, and the pass is run again

@@ -9,8 +9,8 @@ import (
 	"gridms/queue/sched"
 )
 
-// An Outage is a time in which no DM has been able to log in to a FES node. It starts with a job's failed
-// login, and ends with a job's success or the steward's next good login. The zero Outage stands for none.
+// An Outage is a time in which logins to a FES node fail. It starts with a job's failed login on any
+// one DM, and ends with a job's success or the leader's next good login. The zero Outage stands for none.
 type Outage struct {
 	Since   time.Time `json:"since"`
 	LastTry time.Time `json:"last_try"`
