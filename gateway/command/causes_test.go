@@ -69,7 +69,7 @@ func TestAWaitSinceSomeTimeTakesOlderJobsThatAreUnfinished(t *testing.T) {
 	s.run("lofar", "verify", "d/e/a").want(0)
 
 	v := testutil.Value(s.Caller("lofar").Current(t.Context()))
-	set := testutil.Value(v.SelectToWait(t.Context(), job.Filter{Path: s.path("lofar/d/e"), Since: since}, s.Caller("lofar").NewBudget()))
+	set := testutil.Value(v.SelectToWait(t.Context(), job.Filter{Path: s.path("lofar/d/e"), Since: since}, s.Caller("lofar").MemoryBudget()))
 	equal(t, fmt.Sprint(slices.Collect(set.IDs())), fmt.Sprintf("[%s %s 4]", file, tree))
 
 	// --error selects only jobs that have failed, so it cannot succeed.
