@@ -13,7 +13,7 @@ groups:
           max without (instance) (max_over_time(gridms_cluster_problem{
             kind!~"no_leader|queue_halted|dm_down|clock_skew|clock_jumped|configs_differ|reload_failed",
             kind!~"damaged_file|bad_volume|not_on_tape|scrub_late|hsm_fails|hints_unreadable",
-            kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_unreachable|fes_failing"
+            kind!~"no_room|disk_missing|near_quota|quota_not_counted|fes_unreachable"
           }[2m])) == 1
         for: 10m
         annotations:
@@ -180,9 +180,7 @@ groups:
           summary: "{{ $labels.instance }} cannot read the tape hints."
           description: "Recalls go on, and may take more mounts. Run: status"
       - alert: GridMSFESUnreachable
-        expr: |
-          max without (instance) (gridms_cluster_fes_unreachable_seconds) > 0
-          or max without (instance) (gridms_cluster_fes_consecutive_failures) >= 3 and max without (instance) (gridms_cluster_fes_jobs) > 0
+        expr: max without (instance) (gridms_cluster_fes_unreachable_seconds) > 0
         for: 3m
         labels: {severity: warning}
         annotations:

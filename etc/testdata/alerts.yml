@@ -150,20 +150,19 @@ tests:
         eval_time: 41m
         exp_samples:
           - {labels: '{alertname="GridMSDiskAlmostFull"}', value: 1}
-  - name: of two FES nodes that fail, one has jobs
+  - name: transfers from a pool break off, but it can be reached
     interval: 1m
     input_series:
+      - {series: 'gridms_cluster_problem{job="gridms",instance="a",kind="fes_failing",severity="warning"}', values: '1x19'}
       - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="a",fes="pool01"}', values: '3x19'}
-      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="b",fes="pool01"}', values: '3x19'}
-      - {series: 'gridms_cluster_fes_consecutive_failures{job="gridms",instance="a",fes="pool02"}', values: '9x19'}
       - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool01"}', values: '2x19'}
-      - {series: 'gridms_cluster_fes_jobs{job="gridms",instance="a",fes="pool02"}', values: '0x19'}
+      - {series: 'gridms_cluster_fes_unreachable_seconds{job="gridms",instance="a",fes="pool01"}', values: '0x19'}
     promql_expr_test:
-      - {expr: *firing, eval_time: 2m}
+      - {expr: *firing, eval_time: 9m}
       - expr: *firing
-        eval_time: 4m
+        eval_time: 11m
         exp_samples:
-          - {labels: '{alertname="GridMSFESUnreachable",fes="pool01"}', value: 1}
+          - {labels: '{alertname="GridMSProblem",kind="fes_failing"}', value: 1}
   - name: one pool is down for six minutes, and another for one
     interval: 1m
     input_series:
