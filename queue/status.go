@@ -51,6 +51,10 @@ type Status struct {
 	UnfinishedByFES map[string]int // jobs, for each FES node that has some
 	FullFES         []FullFES      // by name
 
+	// The queue does not know which FES nodes are configured, so the gateway fills these in.
+	FESOutcomes map[string]FESOutcome
+	RemovedFES  []string // the nodes that have left the config, but still have jobs
+
 	DamagedFiles int
 	Damaged      []Damage // the first few of them, by path
 

@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"gridms/queue"
@@ -41,32 +40,13 @@ func (v *View) FESStatus(ctx context.Context, name string) (f FESStatus, err err
 	if err != nil {
 		return f, err
 	}
-	if f.Pool, err = v.archive.pool(st, r, name); err != nil {
-		return f, err
-	}
-	f.Boost, f.Calls, f.LastError = f.row.Boost, f.row.Calls, f.lastJobError()
+	f.Pool = v.archive.pool(st, r, name)
+	f.Boost, f.Calls, f.LastError = f.facts.Boost, f.facts.Calls, f.lastJobError()
 	f.Pauses = slices.DeleteFunc(st.Pauses, func(p Pause) bool { return p.FES != "" && p.FES != name })
-	st.FES, st.Waits = nil, nil
-	st.FullFES = slices.DeleteFunc(st.FullFES, func(full queue.FullFES) bool { return full.Name != name })
-	f.Problems = append(f.ownProblems(), Sentences(Judge(st).Problems)...)
+	st.FullFES, st.Waits = nil, nil
+	f.Problems = Sentences(append(f.facts.problems(st.Now), Judge(withoutFES(st)).Problems...))
 	err = v.findBacklog(ctx, &f)
 	return f, err
-}
-
-func (f *FESStatus) ownProblems() (p []string) {
-	if lockedOut(f.row) {
-		p = append(p, lockout(f.row))
-	}
-	if f.Failures > 0 {
-		p = append(p, failures(f.row))
-	}
-	if refused := f.Calls.RefusedCommand; refused.At.After(f.LastSuccess) {
-		p = append(p, because("nothing has succeeded since a command from "+f.Name+" was refused "+Ago(refused.At), refused.What))
-	}
-	if j := f.failed; j != nil && j.Finished.After(f.LastSuccess) && f.Failures == 0 {
-		p = append(p, fmt.Sprintf("nothing has succeeded since job %d failed %s: %v", j.ID, Ago(j.Finished), failure(*j)))
-	}
-	return p
 }
 
 // findBacklog fills in f.Lanes and f.Oldest. It reads only the first job of a few lanes, so a long queue is cheap.

@@ -23,10 +23,12 @@ const (
 	FESFailing      ProblemKind = "fes_failing"
 	FESFull         ProblemKind = "fes_full"
 	FESRefused      ProblemKind = "fes_refused"
+	FESRemoved      ProblemKind = "fes_removed"
 	ClockSkew       ProblemKind = "clock_skew"
 	ClockJumped     ProblemKind = "clock_jumped"
 	ConfigsDiffer   ProblemKind = "configs_differ"
 	ReloadFailed    ProblemKind = "reload_failed"
+	RestartNeeded   ProblemKind = "restart_needed"
 	HintsUnreadable ProblemKind = "hints_unreadable"
 	StateUnknown    ProblemKind = "state_unknown"
 	NearQuota       ProblemKind = "near_quota"
@@ -59,10 +61,12 @@ var problemKinds = []aboutKind{
 	{FESFailing, Warning, `see "status --fes"`},
 	{FESFull, Warning, "make room there, and they go on"},
 	{FESRefused, Warning, "check its key and user"},
+	{FESRemoved, Warning, `put it back, or "cancel --fes"`},
 	{ClockSkew, Warning, "synchronize the clocks of all DMs"},
 	{ClockJumped, Warning, "see that the DMs' clocks are right"},
 	{ReloadFailed, Warning, `mend that, and "reload"`},
 	{ConfigsDiffer, Warning, `give them the same files, and "reload"`},
+	{RestartNeeded, Warning, "restart one DM at a time"},
 	{HintsUnreadable, Warning, "repair the hint file"},
 	{StateUnknown, Warning, "ask the HSM about them by hand"},
 	{NearQuota, Warning, "remove files, or raise the quota"},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gridms/queue"
+	"gridms/queue/job"
 	"gridms/test/testutil"
 )
 
@@ -42,9 +43,12 @@ var causes = map[ProblemKind]func(*Status){
 	FESFailing:      func(st *Status) { st.FES[0].Failures, st.FES[0].LastFailure = 1, st.Now },
 	FESFull:         func(st *Status) { st.FullFES = []queue.FullFES{{Name: "pool01"}} },
 	FESRefused:      func(st *Status) { st.FES[0].Calls.RefusedLogin.At = st.Now },
+	FESRemoved:      func(st *Status) { st.RemovedFES = []string{"pool02"} },
 	ClockSkew:       func(st *Status) { st.Nodes[1].Skew = new(-time.Minute) },
 	ClockJumped:     func(st *Status) { st.Jump = time.Hour },
 	ConfigsDiffer:   func(st *Status) { st.Nodes[1].Digest = "b" },
+	ReloadFailed:    func(st *Status) { st.Nodes[1].ReloadError = "no such file" },
+	RestartNeeded:   func(st *Status) { st.Nodes[0].Digest, st.Nodes[1].Digest = "a*", "" },
 	HintsUnreadable: func(st *Status) { st.Nodes[1].Hints = "bad JSON" },
 	StateUnknown:    func(st *Status) { st.Nodes[1].Unanswered = "/a" },
 	NearQuota:       func(st *Status) { st.Holdings[0].Files = 9 },
@@ -94,6 +98,47 @@ func TestAProblemEndsWithItsCause(t *testing.T) {
 		causes[tt.kind](&st)
 		tt.after(&st)
 		testutil.Equal(t, fmt.Sprintf("whether %s is a problem after %s", tt.kind, tt.event), Judge(st).Verdict != Healthy, tt.stays)
+	}
+}
+
+func TestARestartThatAllDMsNeedIsAProblem(t *testing.T) {
+	st := healthySite()
+	st.Nodes[0].Digest, st.Nodes[1].Digest = "a*", "a*"
+	h := Judge(st)
+	if h.Verdict != Warning || h.Has(ConfigsDiffer) || h.Problems[0].Message != "2 DMs need a restart to apply their config: dm1, dm2" {
+		t.Errorf("the health is %+v", h)
+	}
+}
+
+func TestAPoolIsTroubledJustWhileItHasAProblem(t *testing.T) {
+	jobFails := func(code job.Code, lastSuccess time.Duration) func(*Status) {
+		return func(st *Status) {
+			failed := queue.FailedJob{Event: job.Event{At: st.Now.Add(-time.Minute)}, Code: code}
+			st.FESOutcomes = map[string]queue.FESOutcome{"pool01": {LastSuccess: st.Now.Add(-lastSuccess), LastFailed: failed}}
+		}
+	}
+	outOfRetries := jobFails(job.ErrFailed, time.Hour)
+	for _, tt := range []struct {
+		event string
+		cause func(*Status)
+		want  PoolState
+	}{
+		{"a failed login", causes[FESUnreachable], PoolUnreachable},
+		{"a broken transfer", causes[FESFailing], PoolFailing},
+		{"a lack of room", causes[FESFull], PoolFull},
+		{"a refused login", causes[FESRefused], PoolRefused},
+		{"its removal", func(st *Status) { st.RemovedFES = []string{"pool01"} }, PoolRemoved},
+		{"a job out of retries", outOfRetries, PoolFailing},
+		{"a success after that", jobFails(job.ErrFailed, time.Second), PoolIdle},
+		{"an hour after that", func(st *Status) { outOfRetries(st); st.Now = st.Now.Add(fesMemory) }, PoolIdle},
+		{"the end of the outage", func(st *Status) { outOfRetries(st); st.FES[0].Recovered = st.Now }, PoolIdle},
+		{"a user's mistake", jobFails(job.ErrNotFound, time.Hour), PoolIdle},
+	} {
+		st := healthySite()
+		tt.cause(&st)
+		pool := Pool{Name: "pool01", facts: factsOf(st, "pool01")}
+		testutil.Equal(t, "the state after "+tt.event, pool.state(st), tt.want)
+		testutil.Equal(t, "whether there is a problem after "+tt.event, Judge(st).Verdict != Healthy, tt.want.Troubled())
 	}
 }
 

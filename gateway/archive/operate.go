@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"maps"
 	"net"
 	"slices"
 
@@ -42,13 +43,13 @@ func (v *View) StatusAndHealth(ctx context.Context) (Status, Health, error) {
 	}
 	s.Waits = slices.DeleteFunc(s.Waits, func(w queue.Wait) bool { return !v.rights.sees(w.User) })
 	s.Totals = v.archive.queue.Census().TotalsOf(v.rights.Name)
-	s.FES, s.UnfinishedByFES = nil, nil // their errors may name other users' files
+	s = withoutFES(s) // their errors may name other users' files
 	health.Problems = Judge(s).Problems
 	return s, health, nil
 }
 
-// status returns the queue's status, without the faults of FES nodes that have left the config. The
-// ledger keeps those for good, since no success will ever follow them.
+// status returns the queue's status, with what depends on the config's FES nodes. It drops the faults of nodes
+// that have left the config. The ledger keeps those for good, since no success will ever follow them.
 func (a *Archive) status(ctx context.Context) (Status, error) {
 	s, err := a.queue.SettledStatus(ctx)
 	configured := a.site.Load().fes
@@ -57,10 +58,19 @@ func (a *Archive) status(ctx context.Context) (Status, error) {
 			s.FES[i] = FES{Name: f.Name, Boost: f.Boost}
 		}
 	}
+	if err != nil {
+		return s, err
+	}
+	for name := range s.UnfinishedByFES {
+		if configured[name] == nil {
+			s.RemovedFES = append(s.RemovedFES, name)
+		}
+	}
+	s.FESOutcomes, err = a.queue.FESOutcomes(slices.AppendSeq(slices.Clone(s.RemovedFES), maps.Keys(configured)))
 	return s, err
 }
 
-// siteStatus returns the status, without the damaged files and DMF errors that the caller may not see.
+// siteStatus returns the status, without the damaged files and errors that the caller may not see.
 func (v *View) siteStatus(ctx context.Context) (Status, error) {
 	s, err := v.archive.status(ctx)
 	if err != nil {
@@ -75,7 +85,7 @@ func (v *View) redact(ctx context.Context, s Status) (Status, error) {
 		return s, nil
 	}
 	s.Holdings = v.ownHoldings(s.Holdings)
-	s.Nodes, s.BadVolumes = withoutDMFErrors(s.Nodes), v.withoutOthersFailures(s.BadVolumes)
+	s.Nodes, s.BadVolumes = withoutErrorTexts(s.Nodes), v.withoutOthersFailures(s.BadVolumes)
 	s.FullFES = slices.DeleteFunc(s.FullFES, func(f queue.FullFES) bool { return !v.rights.sees(f.User) })
 	if u := s.NotOnTape; u != nil && !within(u.Path, v.rights.Paths) {
 		s.NotOnTape = &queue.NotOnTape{Since: u.Since, Overdue: u.Overdue}
@@ -96,8 +106,8 @@ func (v *View) redact(ctx context.Context, s Status) (Status, error) {
 	return s, nil
 }
 
-// withoutDMFErrors hides the text of errors from DMF, the hint file and the config, which may name other users' files.
-func withoutDMFErrors(nodes []NodeStatus) []NodeStatus {
+// withoutErrorTexts hides the text of errors from DMF, the hint file and the config, which may name other users' files.
+func withoutErrorTexts(nodes []NodeStatus) []NodeStatus {
 	nodes = slices.Clone(nodes)
 	for i := range nodes {
 		if nodes[i].DMF != "" {

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -9,10 +8,6 @@ import (
 	"gridms/etc"
 	"gridms/queue"
 )
-
-// fesMemory is how long a FES node's refused login, or its failure while it has no jobs, counts as a problem of
-// the site. Nothing says when such a fault is over, but a node that still has it will have shown it again by then.
-const fesMemory = time.Hour
 
 func (f *findings) checkCluster(st Status) {
 	if st.Trouble != "" {
@@ -94,55 +89,6 @@ func (f *findings) checkDamage(st Status) {
 	for _, d := range st.Damaged {
 		f.addf(DamagedFile, d.Path, "%s is damaged: %s", d.Path, d.Cause)
 	}
-}
-
-func (f *findings) checkFES(st Status) {
-	var unreachable, failing, refused []string
-	var each findings
-	for _, node := range st.FES {
-		if node.Down() {
-			unreachable = append(unreachable, node.Name)
-			each.addf(FESUnreachable, node.Name, "%s", failures(node))
-		} else if isFailing(st, node) {
-			failing = append(failing, node.Name)
-			each.addf(FESFailing, node.Name, "%s", failures(node))
-		}
-		if lockedOut(node) && st.Now.Sub(node.Calls.RefusedLogin.At) < fesMemory {
-			refused = append(refused, node.Name)
-			each.addf(FESRefused, node.Name, "%s", lockout(node))
-		}
-	}
-	var full []string
-	for _, node := range st.FullFES {
-		full = append(full, node.Name)
-		each.addf(FESFull, node.Name, "%s is full, so restores to it wait, such as job %d", node.Name, node.Job)
-	}
-	f.summarize(FESUnreachable, "%d FES nodes are unreachable: %s", unreachable)
-	f.summarize(FESFailing, "%d FES nodes are failing: %s", failing)
-	f.summarize(FESRefused, "%d FES nodes cannot log in: %s", refused)
-	f.summarize(FESFull, "%d FES nodes are full, so restores to them wait: %s", full)
-	*f = append(*f, each...)
-}
-
-func isFailing(st Status, f FES) bool {
-	return f.Failures > 0 && f.Name != "" && (st.UnfinishedByFES[f.Name] > 0 || st.Now.Sub(f.LastFailure) < fesMemory)
-}
-
-func failures(f FES) string {
-	text := fmt.Sprintf("%s has had %d failures in a row, the last %s", f.Name, f.Failures, Ago(f.LastFailure))
-	if f.Down() {
-		text = fmt.Sprintf("%s has been unreachable since a failure %s", f.Name, Ago(f.Outage.Since))
-	} else if f.Failures == 1 {
-		text = fmt.Sprintf("%s had a failure %s", f.Name, Ago(f.LastFailure))
-	}
-	return because(text, f.LastError)
-}
-
-// lockedOut reports whether the node's last login was refused.
-func lockedOut(f FES) bool { return f.Calls.RefusedLogin.At.After(f.Calls.Login.At) }
-
-func lockout(f FES) string {
-	return because(fmt.Sprintf("%s was refused its last login, %s", f.Name, Ago(f.Calls.RefusedLogin.At)), f.Calls.RefusedLogin.What)
 }
 
 func because(text, why string) string {

@@ -45,9 +45,10 @@ func checkReloaded(outcomes []Reloaded) error {
 	return nil
 }
 
-// checkConfigs finds the DMs that have failed to reload, and those that differ from the others.
+// checkConfigs finds the DMs that have failed to reload, those that need a restart, and those that differ from the others.
 func (f *findings) checkConfigs(st Status) {
 	configs := dmsByDigest{}
+	var needRestart []string
 	for _, n := range st.Nodes {
 		if !n.Up {
 			continue
@@ -55,13 +56,20 @@ func (f *findings) checkConfigs(st Status) {
 		if n.ReloadError != "" {
 			f.addf(ReloadFailed, n.Name, "%s could not reload, and keeps its old config and keys: %s", n.Name, n.ReloadError)
 		}
+		if strings.HasSuffix(n.Digest, queue.RestartMark) {
+			needRestart = append(needRestart, n.Name)
+		}
 		configs.add(n.Digest, n.Name)
+	}
+	f.summarize(RestartNeeded, "%d DMs need a restart to apply their config: %s", needRestart)
+	for _, name := range needRestart {
+		f.addf(RestartNeeded, name, "%s needs a restart to apply its config", name)
 	}
 	if len(configs) < 2 {
 		return
 	}
 	note := ""
-	if strings.Contains(configs.String(), queue.RestartMark) {
+	if len(needRestart) > 0 {
 		note = ", and " + queue.RestartMark + " marks those that need a restart"
 	}
 	f.addf(ConfigsDiffer, "", "the DMs run different configs or keys (%s)%s", configs, note)

@@ -132,7 +132,7 @@ func (r fesReport) event(what string, e job.Event) string {
 	switch text := what + moment(e.At, "none"); {
 	case e.What == "":
 		return text
-	case slices.ContainsFunc(r.Problems, func(p string) bool { return strings.HasSuffix(p, e.What[strings.IndexByte(e.What, ':')+1:]) }):
+	case slices.ContainsFunc(r.Problems, func(p string) bool { return strings.Contains(p, e.What[strings.IndexByte(e.What, ':')+1:]+"; ") }):
 		return text + "; see above"
 	default:
 		return text + ": " + e.What

@@ -68,6 +68,8 @@ func details(p archive.Problem) string {
 			return "pools"
 		}
 		return link("pool", "name", p.Subject)
+	case archive.FESRemoved:
+		return "pools"
 	case archive.DamagedFile:
 		return "damaged"
 	case archive.BadVolume:

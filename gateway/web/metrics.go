@@ -38,8 +38,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	st, statusErr := monitor.Status(context.Background())
 	shares, sharesErr := monitor.Shares(context.Background())
 	ages, agesErr := readAges(monitor)
-	pools, poolsErr := monitor.Pools(st)
-	readable := errors.Join(statusErr, sharesErr, agesErr, poolsErr) == nil
+	pools := monitor.Pools(st)
+	readable := errors.Join(statusErr, sharesErr, agesErr) == nil
 
 	out.gauge("gridms_dm_info", "The cluster, name, version and config digest of this DM.", 1,
 		"cluster", c.opts.Cluster, "node", monitor.Node(), "version", c.opts.Version, "digest", monitor.Settings().Digest)

@@ -25,10 +25,7 @@ type poolList struct {
 
 // addPools lists the FES nodes by their states, the worst first, and then by the age of their backlogs.
 func (p *page) addPools(limit int) {
-	pools, err := p.monitor.Pools(p.Status)
-	if !p.ok(err) {
-		return
-	}
+	pools := p.monitor.Pools(p.Status)
 	var rows []poolRow
 	troubled := 0
 	for _, pool := range pools {
@@ -56,10 +53,7 @@ type poolDetail struct {
 
 func (p *page) pool(ctx context.Context) {
 	name := p.query.Get("name")
-	pools, err := p.monitor.Pools(p.Status)
-	if !p.ok(err) {
-		return
-	}
+	pools := p.monitor.Pools(p.Status)
 	at := slices.IndexFunc(pools, func(pool archive.Pool) bool { return pool.Name == name })
 	if at < 0 {
 		p.ok(job.Errorf(job.ErrNotFound, "the config has no FES node %q", name))

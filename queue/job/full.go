@@ -11,7 +11,7 @@ func FESFull(format string, args ...any) error {
 	return Errorf(ErrUnavailable, format+fesFullSuffix, args...)
 }
 
-// FoundFESFull reports whether j is unfinished, and its last try ended with a FESFull error.
+// FoundFESFull reports whether j is an unfinished restore, and its last try ended with a FESFull error.
 func (j *Job) FoundFESFull() bool {
-	return !j.State.Finished() && strings.HasSuffix(j.Note, fesFullSuffix)
+	return j.Kind == Restore && !j.State.Finished() && strings.HasSuffix(j.Note, fesFullSuffix)
 }

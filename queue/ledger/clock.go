@@ -165,7 +165,7 @@ func (t *tx) restartWaits() {
 	}
 	for _, node := range t.FES() {
 		t.changeFES(node.Name, func(f *FES) {
-			t.capAtNow(&f.LastFailure, &f.Outage.Since, &f.Outage.LastTry, &f.Outage.Unpaused)
+			t.capAtNow(&f.LastFailure, &f.Outage.Since, &f.Outage.LastTry, &f.Outage.Unpaused, &f.Recovered)
 			t.capAtNow(&f.Calls.Login.At, &f.Calls.RefusedLogin.At, &f.Calls.RefusedCommand.At)
 		})
 	}

@@ -22,7 +22,8 @@ type FES struct {
 	LastFailure time.Time `json:"last_failure,omitzero"`
 	LastError   string    `json:"last_error,omitempty"`
 
-	Outage Outage `json:"outage,omitzero"`
+	Outage    Outage    `json:"outage,omitzero"`
+	Recovered time.Time `json:"recovered,omitzero"` // when the leader's login last ended an outage
 
 	Calls Calls `json:"calls,omitzero"`
 }

@@ -110,7 +110,7 @@ func (c *TriedLogin) apply(t *tx) any {
 		switch {
 		case !f.Down():
 		case c.Err == "":
-			f.Failures, f.Outage = 0, Outage{}
+			f.Failures, f.Outage, f.Recovered = 0, Outage{}, t.now
 		default:
 			// LastFailure stays, so the scheduler still tries a job now and then: another DM may reach the node.
 			f.Failures++

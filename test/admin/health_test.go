@@ -42,8 +42,11 @@ func TestAFailingPoolIsNoProblemOnceItHasLeftTheConfig(t *testing.T) {
 	testutil.Until(t, "the pool is known", func() bool { return lofar.Run("status", "--fes", "pool02").Exit == 0 })
 
 	lofar.Submit("store", "pool02:/pool/a", s.Archive("lofar/a"))
-	site.AwaitHealth("warning fes_failing:pool02", s.DM)
+	site.AwaitHealth("warning fes_unreachable:pool02", s.DM)
+	held := lofar.Submit("store", "pool02:/pool/b", s.Archive("lofar/b"), "--hold")
 	reload(without)
+	site.AwaitHealth("warning fes_removed:pool02", s.DM)
+	lofar.Run("cancel", held).Want(0)
 	site.AwaitHealth("healthy", s.DM)
 }
 

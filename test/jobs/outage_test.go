@@ -115,6 +115,6 @@ schedule.backoff = {first = "100ms", longest = "200ms"}`})
 	ops.Run("pools").Want(0, "unreachable for", "SSH handshake", "(tried from dm1)")
 
 	s.Pool.Link.SetDown(false)
-	awaitPool(t, ops, "pool01", "is back", func(p poolLine) bool { return p.Failures == 0 })
+	awaitPool(t, ops, "pool01", "is back", func(p poolLine) bool { return p.State == "idle" })
 	testutil.Equal(t, "the problem stays", ops.Run("status").Want(0).Says("PROBLEM"), false)
 }
