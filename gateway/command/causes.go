@@ -20,6 +20,9 @@ const (
 
 	// mentionedCauses is how many causes follow a list of failed jobs.
 	mentionedCauses = 5
+
+	// maxMentionedJobs is how many jobs are read for those causes, so that a short list stays cheap.
+	maxMentionedJobs = 1000
 )
 
 // A cause sums up the jobs whose errors have the same code, and the same message but for names and numbers.
@@ -111,7 +114,18 @@ func (s *session) showCauses(ctx context.Context, v *archive.View, f job.Filter)
 
 // mentionCauses ends a list of failed jobs with their main causes. It writes to stderr, so that stdout keeps one line for each job.
 func (s *session) mentionCauses(ctx context.Context, v *archive.View, f job.Filter) error {
+	capped := f.Limit == 0 || f.Limit > maxMentionedJobs
+	if capped {
+		f.Limit = maxMentionedJobs
+	}
 	causes, err := findCauses(ctx, v, f)
+	read := 0
+	for _, c := range causes {
+		read += c.Jobs
+	}
+	if capped && read == maxMentionedJobs {
+		s.warnf("the causes below are of the newest %d jobs; --summary covers all", read)
+	}
 	for _, c := range causes[:min(len(causes), mentionedCauses)] {
 		s.warnf("%s with %s, such as %s", count(c.Jobs, "job"), string(c.Code), c.example())
 	}

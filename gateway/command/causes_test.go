@@ -60,6 +60,18 @@ func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
 	equal(t, found("--since", evening, "--state", "queued,held"), "[1]")
 }
 
+func TestTheCausesAfterAListAreOfTheNewestJobsOnly(t *testing.T) {
+	s := newSite(t)
+	var list strings.Builder
+	for i := range maxMentionedJobs + 1 {
+		fmt.Fprintf(&list, "file%d\n", i)
+	}
+	s.pipe(list.String(), "verify", "--batch", "--hold", "--no-wait").want(0)
+	s.run("lofar", "cancel", "--state", "held").want(0)
+	s.run("lofar", "jobs", "--state", "cancelled").want(0, "causes below are of the newest 1000 jobs", count(maxMentionedJobs, "job")+" with cancelled")
+	s.run("lofar", "jobs", "--state", "cancelled", "--summary").want(0, "1001  cancelled")
+}
+
 func TestAWaitSinceSomeTimeTakesOlderJobsThatAreUnfinished(t *testing.T) {
 	s := newSite(t)
 	s.write("lofar/d/e/a", "hello")
