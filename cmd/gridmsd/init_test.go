@@ -36,6 +36,9 @@ func TestInitSharesWhatIsEditedAndNoSecret(t *testing.T) {
 	share := []string{"init", s.dir, "--shared", shared}
 	expect(t, gridmsd(t, share...), 2, "conf.d exists; move it")
 	expect(t, gridmsd(t, append(share, "--root", filepath.Dir(shared))...), 2, "in the archive")
+	link := filepath.Join(t.TempDir(), "link")
+	testutil.Must(t, os.Symlink(filepath.Dir(shared), link))
+	expect(t, gridmsd(t, append(share, "--root", link)...), 2, "in the archive")
 	testutil.Must(t, os.Chmod(shared, 0o777))
 	expect(t, gridmsd(t, share...), 2, "chmod go-w")
 	testutil.Must(t, os.Chmod(shared, 0o755))

@@ -17,7 +17,7 @@ var sharedNames = []string{"conf.d", "keys", "known_hosts"}
 
 // checkShared returns an error if the directory of --shared is unsafe, or if a file is in the way of a link to it.
 func (c *initCmd) checkShared() error {
-	if c.Root != "" && job.Within(c.Shared, c.Root) {
+	if c.Root != "" && (job.Within(c.Shared, c.Root) || job.Within(etc.ResolveLinks(c.Shared), etc.ResolveLinks(c.Root))) {
 		return fmt.Errorf("%s is in the archive, where users could change it; choose a directory outside --root", c.Shared)
 	}
 	if dir, err := filepath.Abs(c.Dir); err != nil || dir == c.Shared {

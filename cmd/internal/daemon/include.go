@@ -11,7 +11,6 @@ import (
 
 	"gridms/etc"
 	"gridms/gateway/shell"
-	"gridms/queue/job"
 )
 
 const maxIncludedFiles = 1000
@@ -43,9 +42,12 @@ func (c *Config) addTables(part *Config) {
 // readIncluded adds the tables of the files that c.Include names. A file that several patterns
 // match is read once, and so is the main file.
 func (c *Config) readIncluded(main *etc.Document) error {
-	seen := map[string]bool{c.path: true}
+	if len(c.Include) == 0 {
+		return nil
+	}
+	seen, trust := map[string]bool{c.path: true}, c.includeTrust()
 	for _, pattern := range c.Include {
-		files, err := c.filesMatching(c.resolve(pattern))
+		files, err := filesMatching(c.resolve(pattern), trust)
 		if err != nil {
 			return fmt.Errorf("%s: include %q: %w", place{main, "include", 0}, pattern, err)
 		}
@@ -67,12 +69,12 @@ func (c *Config) readIncluded(main *etc.Document) error {
 
 // filesMatching returns the files that a pattern names, sorted. Unlike filepath.Glob, it fails if it
 // cannot list the directory: an unmounted file system must not pass for a site without pools and users.
-func (c *Config) filesMatching(pattern string) (files []string, err error) {
+func filesMatching(pattern string, trust includeTrust) (files []string, err error) {
 	const wildcards = "*?["
 	pattern = filepath.Clean(pattern)
 	dir, base := filepath.Dir(pattern), filepath.Base(pattern)
 	if !strings.ContainsAny(base, wildcards) {
-		return []string{pattern}, c.checkTrusted(pattern)
+		return []string{pattern}, trust.check(pattern)
 	}
 	if _, err := filepath.Match(base, ""); err != nil {
 		return nil, err
@@ -83,7 +85,7 @@ func (c *Config) filesMatching(pattern string) (files []string, err error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; is its file system mounted?", err)
 	}
-	if err := c.checkTrusted(dir); err != nil {
+	if err := trust.check(dir); err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
@@ -91,38 +93,13 @@ func (c *Config) filesMatching(pattern string) (files []string, err error) {
 		hidden := strings.HasPrefix(entry.Name(), ".") && !strings.HasPrefix(base, ".")
 		if match, _ := filepath.Match(base, entry.Name()); match && !hidden {
 			file := filepath.Join(dir, entry.Name())
-			if err := c.checkTrusted(file); err != nil {
+			if err := trust.check(file); err != nil {
 				return nil, err
 			}
 			files = append(files, file)
 		}
 	}
 	return files, nil
-}
-
-// checkTrusted returns an error if other accounts, or the archive's users, could change an included
-// file or add one to a directory.
-func (c *Config) checkTrusted(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	var open string
-	if etc.OthersCanWrite(info) { // even a sticky directory lets others add a file
-		open = path
-	} else if !info.IsDir() {
-		if open, err = etc.OpenToOthers(path); err != nil {
-			return err
-		}
-	}
-	if open != "" {
-		return fmt.Errorf("others can write %s, and so make themselves admins; run chmod go-w %[1]s", open)
-	}
-	// The root's links are not followed, so that the config can be read while the archive hangs.
-	if root := filepath.Clean(c.resolve(c.Disk.Root)); c.Disk.Root != "" && (job.Within(path, root) || job.Within(resolved(path), root)) {
-		return fmt.Errorf("%s is in the archive, where users could change it; keep it outside disk.root", path)
-	}
-	return nil
 }
 
 func (c *Config) include(file string) error {

@@ -135,6 +135,29 @@ func TestNoFileIsIncludedThatOthersCouldWrite(t *testing.T) {
 	if got := faults(t, main); !strings.Contains(got, "is in the archive") {
 		t.Errorf("a link into the archive: %s", got)
 	}
+
+	main = configDir{"conf.d/a.toml": ""}.write(t)
+	testutil.Must(t, os.Symlink("conf.d", filepath.Join(filepath.Dir(main), "archive")))
+	if got := faults(t, main); !strings.Contains(got, "is in the archive") {
+		t.Errorf("a disk.root that is a link: %s", got)
+	}
+}
+
+func TestNoFileIsIncludedThatAnotherAccountOwns(t *testing.T) {
+	const other = 4321
+	main := configDir{"conf.d/a.toml": ""}.write(t)
+	included := filepath.Join(filepath.Dir(main), "conf.d/a.toml")
+	if err := (includeTrust{owners: []uint32{other}}).check(included); err == nil || !strings.Contains(err.Error(), "chown root") {
+		t.Errorf("a file of an account that is not trusted: %v", err)
+	}
+	if os.Chown(included, other, -1) != nil {
+		return // only root can give a file away
+	}
+	if got := faults(t, main); !strings.Contains(got, "account with id 4321") {
+		t.Errorf("a file of another account: %s", got)
+	}
+	testutil.Must(t, os.Chown(main, other, -1))
+	testutil.Value(Load(main))
 }
 
 func TestARangeIsANodeForEachName(t *testing.T) {
