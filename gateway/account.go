@@ -36,12 +36,8 @@ func account(conn net.Conn) (identity, error) {
 	if err = cmp.Or(failed, err); err != nil {
 		return identity{}, err
 	}
-	uid := strconv.FormatUint(uint64(cred.Uid), 10)
-	who := identity{user: "uid" + uid, gids: append(gids, cred.Gid), local: true, admin: cred.Uid == 0 || int(cred.Uid) == os.Geteuid()}
-	if u, err := accounts.LookupUser(uid); err == nil {
-		who.user = u.Name
-	}
-	return who, nil
+	name := cmp.Or(accounts.UserName(cred.Uid), fmt.Sprint("uid", cred.Uid))
+	return identity{user: name, gids: append(gids, cred.Gid), local: true, admin: cred.Uid == 0 || int(cred.Uid) == os.Geteuid()}, nil
 }
 
 // peerGroups returns the supplementary groups of the process at the other end of a Unix socket. It
@@ -60,29 +56,35 @@ func peerGroups(fd uintptr) []uint32 {
 	}
 }
 
-// ViewerGID looks up the system group whose members are viewers on the local socket.
-func (c Config) ViewerGID() (uint32, error) {
-	if c.ViewerGroup == "" {
+// ViewerGID looks up the system group whose members are viewers on the local socket. Its
+// error is job.ErrDenied if there is no such group, and job.ErrUnavailable if the lookup has failed.
+func (c Config) ViewerGID() (uint32, error) { return viewerGID(c.ViewerGroup, accounts.LookupGroup) }
+
+func viewerGID(name string, lookup func(string) (accounts.Group, error)) (uint32, error) {
+	if name == "" {
 		return uint32(os.Getegid()), nil
 	}
-	if group, err := accounts.LookupGroup(c.ViewerGroup); err == nil {
-		return uint32(group.GID), nil
+	if gid, err := strconv.ParseUint(name, 10, 32); err == nil { // a group need not have a name
+		return uint32(gid), nil
 	}
-	gid, err := strconv.ParseUint(c.ViewerGroup, 10, 32) // a group need not have a name
-	if err != nil {
-		return 0, fmt.Errorf("gateway.viewer_group: this DM knows no group %q; create it, or name another", c.ViewerGroup)
+	group, err := lookup(name)
+	switch {
+	case errors.Is(err, accounts.ErrUnknown):
+		return 0, job.Errorf(job.ErrDenied, "gateway.viewer_group: this DM knows no group %q; create it, or name another", name)
+	case err != nil:
+		return 0, job.Errorf(job.ErrUnavailable, "gateway.viewer_group: cannot look up %v", err)
 	}
-	return uint32(gid), nil
+	return uint32(group.GID), nil
 }
 
-// localRole returns the role of a local account: admin or viewer. Any other account gets ErrDenied.
+// localRole returns the role of a local account: admin or viewer. Any other account gets an error.
 func (g *Gateway) localRole(who identity) (archive.Role, error) {
 	if who.admin {
 		return archive.Admin, nil
 	}
 	gid, err := g.settings.Load().ViewerGID()
 	if err != nil {
-		return "", job.Errorf(job.ErrDenied, "%v", err)
+		return "", err
 	}
 	if !slices.Contains(who.gids, gid) {
 		return "", job.Errorf(job.ErrDenied, "the account %s may not use this DM's socket; to make it a viewer, add it to the group with id %d, "+

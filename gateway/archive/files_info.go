@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
@@ -62,32 +61,14 @@ func UnixMode(mode fs.FileMode) uint32 {
 }
 
 // Owner returns the name of the owning account, or its number if it has none.
-func (i Info) Owner() string {
-	return accountName(&ownerNames, i.UID, func(id string) string {
-		if u, err := accounts.LookupUser(id); err == nil {
-			return u.Name
-		}
-		return id
-	})
-}
+func (i Info) Owner() string { return nameOrNumber(accounts.UserName(i.UID), i.UID) }
 
 // Group returns the name of the owning group, or its number if it has none.
-func (i Info) Group() string {
-	return accountName(&groupNames, i.GID, func(id string) string {
-		if g, err := accounts.LookupGroup(id); err == nil {
-			return g.Name
-		}
-		return id
-	})
-}
+func (i Info) Group() string { return nameOrNumber(accounts.GroupName(i.GID), i.GID) }
 
-// These cache names by id. Otherwise a listing would query the site's user database for every line.
-var ownerNames, groupNames sync.Map
-
-func accountName(known *sync.Map, id uint32, lookup func(id string) string) string {
-	name, ok := known.Load(id)
-	if !ok {
-		name, _ = known.LoadOrStore(id, lookup(strconv.FormatUint(uint64(id), 10)))
+func nameOrNumber(name string, id uint32) string {
+	if name == "" {
+		return strconv.FormatUint(uint64(id), 10)
 	}
-	return name.(string)
+	return name
 }
