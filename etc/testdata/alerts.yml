@@ -122,7 +122,7 @@ tests:
       - expr: *firing
         eval_time: 12m
         exp_samples:
-          - {labels: '{alertname="GridMSReloadFailed"}', value: 1}
+          - {labels: '{alertname="GridMSReloadFailed",instance="a"}', value: 1}
       - {expr: *firing, eval_time: 17m}
   - name: one DM loses the disk, and another DMF
     interval: 1m
