@@ -192,7 +192,7 @@ func (a *attempt) compareBytes(ctx context.Context, src *remote, before fes.Info
 	read, equal := hasher.Set(), err == nil
 	switch {
 	case equal:
-		err = a.checkSource(ctx, src, before, read)
+		_, err = a.checkSource(ctx, src, before, read)
 	case !errors.Is(err, errDiffers):
 	case f.Record == nil || a.job.Replace:
 		return read, a.unlessReleased(ctx, f, errDiffers)
@@ -230,7 +230,7 @@ func (a *attempt) compareRecord(ctx context.Context, src *remote, before fes.Inf
 		return checksum.Set{}, err
 	}
 	read := hasher.Set()
-	switch err := a.checkSource(ctx, src, before, read); {
+	switch _, err := a.checkSource(ctx, src, before, read); {
 	case err != nil:
 		return read, err
 	case !read.Matches(f.Record.Set):

@@ -51,11 +51,11 @@ func (r *remote) read(ctx context.Context, from, to int64, w io.Writer) error {
 	return r.conn.Read(ctx, r.path, from, to, r.meter.writer(ctx, from, w))
 }
 
-// reread reads the first size bytes of r again, after they were copied. It does not touch the
+// reread reads the bytes [from, to) of r again, after they were copied. It does not touch the
 // shared disk, so it counts neither as progress nor against the bandwidth limit.
-func (r *remote) reread(ctx context.Context, size int64, w io.Writer) error {
+func (r *remote) reread(ctx context.Context, from, to int64, w io.Writer) error {
 	defer r.meter.during(onFES)()
-	return r.conn.Read(ctx, r.path, 0, size, w)
+	return r.conn.Read(ctx, r.path, from, to, w)
 }
 
 func (r *remote) write(ctx context.Context, from, to int64, mode fs.FileMode, data io.Reader) error {

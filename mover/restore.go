@@ -122,7 +122,16 @@ func narrowMode(ctx context.Context, temp *remote, has, archived fs.FileMode) er
 // send copies f to temp and to hasher. The node fsyncs after each stretch, so the last fsync is short.
 func (a *attempt) send(ctx context.Context, f *disk.File, temp *remote, hasher *checksum.Hasher) error {
 	mode := f.Mode.Perm() | 0o600 // each stretch reopens the file; narrowMode takes the extra bits away
-	return a.inStretches(0, f.Size, func(from, to int64) error {
-		return temp.write(ctx, from, to, mode, io.TeeReader(io.NewSectionReader(f, from, to-from), hasher))
+	var start landmark
+	seen := io.MultiWriter(hasher, &start)
+	err := a.inStretches(0, f.Size, func(from, to int64) error {
+		return temp.write(ctx, from, to, mode, io.TeeReader(io.NewSectionReader(f, from, to-from), seen))
 	}, func() error { return nil })
+	if err == nil && f.Size > minLandmarked {
+		err = start.check(ctx, temp)
+	}
+	if errors.Is(err, job.ErrNotFound) { // that code is final, and would be taken for a missing archived file
+		return job.Errorf(job.ErrFailed, "another program has removed %s during the copy", temp)
+	}
+	return err
 }

@@ -57,6 +57,9 @@ func (a *attempt) inStretches(from, size int64, copyRange func(from, to int64) e
 		if err := copyRange(from, to); err != nil || to == size {
 			return err
 		}
+		if err := a.step("copy.stretch"); err != nil {
+			return err
+		}
 		interval := a.cfg.Queue.Settings().Jobs.Checkpoint.D()
 		growth := min(maxGrowth, interval.Seconds()/time.Since(began).Seconds())
 		from, stretch = to, max(minStretch, int64(float64(stretch)*growth))

@@ -52,38 +52,44 @@ func (a *attempt) inspect(ctx context.Context, src *remote) (fes.Info, error) {
 }
 
 // checkSource runs after the source was read. It checks that the checksums read match the
-// request, and that the source has not changed since the stat before.
-func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, read checksum.Set) error {
+// request, and that the source has not changed since the stat before. It returns a new stat.
+func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info, read checksum.Set) (after fes.Info, err error) {
 	if err := a.step("store.check"); err != nil {
-		return err
+		return after, err
 	}
 	if got, want := unexpected(&a.job, read); got != "" {
-		return job.Errorf(job.ErrMismatch, "%s has %s, expected %s; nothing was archived", src, got, want)
+		return after, job.Errorf(job.ErrMismatch, "%s has %s, expected %s; nothing was archived", src, got, want)
 	}
 	if before.Size == 0 {
-		return nil // permitStore stats an empty source again
+		return before, nil // permitStore stats an empty source again
 	}
-	after, err := src.stat(ctx)
+	after, err = src.stat(ctx)
 	if err == nil && (after.Size != before.Size || !a.job.HasChecksum() && !sameFile(before, after)) {
 		err = changedSource(src)
 	}
-	return err
+	return after, err
 }
 
-// checkCopy is checkSource for a copy that will be published. A fresh source (see freshAge) may
-// have been written during the copy with no change in its mtime, which would mix old and new
-// bytes. So if the request has no checksum, a fresh source is read a second time and compared.
-func (a *attempt) checkCopy(ctx context.Context, src *remote, before fes.Info, copied checksum.Set, fresh bool) error {
-	if fresh && !a.job.HasChecksum() && before.Size > 0 {
-		again := checksum.NewHasher(false)
-		if err := src.reread(ctx, before.Size, again); err != nil {
-			return err
-		}
-		if !again.Set().Matches(copied) {
-			return changedSource(src)
-		}
+// checkCopy is checkSource for a copy that will be published, and for which the source was opened so many times.
+// Without a checksum in the request, it reads the source a second time if the copy may mix old and new bytes
+// although the size and mtime are the same:
+//   - a fresh source (see freshAge) may have been written;
+//   - a new stamp shows that something was done to the source;
+//   - without stamps, another file may have taken its name between two opens.
+func (a *attempt) checkCopy(ctx context.Context, src *remote, before fes.Info, copied checksum.Set, fresh bool, opens int) error {
+	after, err := a.checkSource(ctx, src, before, copied)
+	doubtful := fresh || after.Stamp != before.Stamp || before.Stamp == "" && opens > 1
+	if err != nil || !doubtful || a.job.HasChecksum() || before.Size == 0 {
+		return err
 	}
-	return a.checkSource(ctx, src, before, copied)
+	again := checksum.NewHasher(false)
+	if err := src.reread(ctx, 0, before.Size, again); err != nil {
+		return err
+	}
+	if !again.Set().Matches(copied) {
+		return changedSource(src)
+	}
+	return nil
 }
 
 // describe returns what is recorded about src. info must come from a stat taken before src was read.

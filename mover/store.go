@@ -103,6 +103,7 @@ func (a *attempt) pull(ctx context.Context, src *remote, old disk.Info) (job.Res
 	}
 	return a.upload(open, func(up *disk.Upload) (job.Result, error) {
 		point := job.Checkpoint{Size: before.Size, ModTime: source.ModTime, Fresh: source.Fresh}
+		opened := src.conn.Opens()
 		copied, err := a.fill(ctx, up, src, point, seen)
 		if err != nil {
 			return job.Result{}, err
@@ -110,7 +111,7 @@ func (a *attempt) pull(ctx context.Context, src *remote, old disk.Info) (job.Res
 		if a.needsMD5(old.Record) {
 			copied.MD5 = md5.Set().MD5
 		}
-		if err := a.checkCopy(ctx, src, before, copied, source.Fresh); err != nil {
+		if err := a.checkCopy(ctx, src, before, copied, source.Fresh, src.conn.Opens()-opened); err != nil {
 			return job.Result{}, err
 		}
 		if repairs && !copied.Matches(old.Record.Set) {

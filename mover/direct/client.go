@@ -220,6 +220,10 @@ type Info struct {
 	// ModTime has whole seconds, so that it is the same over every transport. It tells whether a file has
 	// changed. ExactModTime is as fine as the transport reports it, and is the time to give to a copy.
 	ModTime, ExactModTime time.Time
+
+	// Stamp changes whenever the file is replaced or written, even if its mtime is set back: it is made of
+	// the inode and the ctime. Only an agent's Stat gives it.
+	Stamp string
 }
 
 // NewInfo returns the Info of a file whose type in st_mode is kind. Of the special bits in mode,
@@ -236,7 +240,7 @@ func NewInfo(kind uint32, size int64, mtime time.Time, mode fs.FileMode) Info {
 func (c *Client) Stat(path string) (Info, error) {
 	r, err := c.call(request{Verb: verbStat, Path: path})
 	info := r.info()
-	info.ModeUnknown = !c.KnowsModes
+	info.ModeUnknown, info.Stamp = !c.KnowsModes, r.Stamp
 	return info, err
 }
 

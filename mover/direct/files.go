@@ -28,7 +28,7 @@ func (s *session) atPath(r request, do func(*place, request) error) error {
 func (s *session) stat(r request) (found reply, _ error) {
 	err := s.atPath(r, func(p *place, _ request) error {
 		info, err := p.stat()
-		found.attrs = attrsOf(info)
+		found.attrs, found.Stamp = attrsOf(info), fmt.Sprint(info.Ino, info.Ctim.Nano())
 		return err
 	})
 	return found, err

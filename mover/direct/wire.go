@@ -103,6 +103,7 @@ type reply struct {
 	Stream  bool       `json:"stream,omitempty"` // Error comes from a data connection
 	Modes   bool       `json:"modes,omitempty"`  // in the reply to start: the agent knows modes, mtimes and directories
 	Port    uint16     `json:"port,omitempty"`
+	Stamp   string     `json:"stamp,omitempty"` // in the reply to stat: see Info.Stamp
 	attrs
 	Entries []entry `json:"entries,omitempty"` // one page of a directory
 	More    bool    `json:"more,omitempty"`    // another page follows

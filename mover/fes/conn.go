@@ -26,11 +26,14 @@ type Conn struct {
 	pool *Pool
 	host *host
 	link *link // nil after Close. Any call may replace it, even by a link with another transport.
+
+	opens int
 }
 
 // Close gives the connection back to its pool. It may be called twice.
 func (c *Conn) Close() {
 	if c.link != nil {
+		c.link.session.endReads()
 		c.pool.putIdle(c.host, c.link)
 		c.pool.countConns(c.host, -1)
 		c.link = nil
@@ -72,9 +75,16 @@ func (c *Conn) StatBatch(ctx context.Context, paths []string) (found map[string]
 // job.ErrMismatch. The bytes written to w are known to have arrived intact only once Read returns nil.
 func (c *Conn) Read(ctx context.Context, path string, from, size int64, w io.Writer) error {
 	return c.call(ctx, func(s session, files []*route) error {
-		return s.read(files[0], from, size, c.link.drainer(w))
+		before := c.link.opens
+		err := s.read(files[0], from, size, c.link.drainer(w))
+		c.opens += c.link.opens - before
+		return err
 	}, path)
 }
+
+// Opens returns how often the calls of Read have opened a file by its name. Bytes from several opens
+// may come from several files. Over SFTP, a Read that continues the last one opens nothing, unless it is striped.
+func (c *Conn) Opens() int { return c.opens }
 
 // Write fills bytes [from, size) of the file with the next size-from bytes
 // of r, and fsyncs where the node can. A shorter r is job.ErrMismatch, and

@@ -77,8 +77,11 @@ func (a *agentSession) statBatch(files []*route) (map[string]Info, error) {
 }
 
 func (a *agentSession) read(file *route, from, size int64, drain func([]byte) error) error {
+	a.link.opens++
 	return a.agent.Read(file.path(), from, size, drain)
 }
+
+func (*agentSession) endReads() {}
 
 func (a *agentSession) write(file *route, from, size int64, mode fs.FileMode, fill func([]byte) error) error {
 	return a.agent.Write(file.path(), from, size, mode, fill)

@@ -55,6 +55,8 @@ type session interface {
 	rename(from, to *route, replace bool) error
 	sync(file *route) error
 	remove(file *route) error
+
+	endReads() // closes a file that read has kept open
 	setAttrs(file *route, mode fs.FileMode, mtime time.Time) error
 	makeDir(dir *route, mode fs.FileMode) error
 	setDirAttrs(dir *route, mode fs.FileMode, mtime time.Time) error

@@ -41,6 +41,7 @@ type link struct {
 
 	mayBeStale bool      // it has been idle, and may have died unnoticed
 	lastReply  time.Time // when this Conn last heard from the node
+	opens      int       // how often its reads have opened a file by name
 
 	// watch reads these to detect a stall.
 	phase    atomic.Int32

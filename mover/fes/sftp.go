@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"gridms/mover/direct"
 	"gridms/mover/fes/internal/sftp3"
 	"gridms/mover/sftpwire"
 	"gridms/queue/job"
@@ -22,6 +21,8 @@ type sftpSession struct {
 
 	// The handles of directories: those that are being listed, and those that only wait to be closed.
 	listing, listed []sftp3.Handle
+
+	paused *pausedRead
 }
 
 func (h *host) startSFTP(l *link, conn ssh.Conn) (*sftpSession, error) {
@@ -82,28 +83,6 @@ func (s *sftpSession) statBatch(files []*route) (map[string]Info, error) {
 		}
 	}
 	return found, s.sftp.Err()
-}
-
-func (s *sftpSession) read(file *route, from, size int64, drain func([]byte) error) error {
-	if err := direct.CheckRange(from, size); err != nil {
-		return err
-	}
-	handle, err := s.open(file, size, sftp3.Open, "read it")
-	if err != nil {
-		return err
-	}
-	if s.gridftp.canCopy(file, from, size) {
-		err = s.gridftp.download(file, from, size, drain)
-	} else {
-		stripes := s.newStripeSet(file)
-		defer stripes.close()
-		err = stripes.download(handle, from, size, drain)
-	}
-	s.sftp.Release(handle) // the outcome cannot change what was read
-	if errors.Is(err, sftpwire.EOF) {
-		return direct.TooShort(size)
-	}
-	return classify("read it", err)
 }
 
 // open opens a regular file of at least size bytes.
