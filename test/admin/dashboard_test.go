@@ -113,7 +113,7 @@ type largeSite struct {
 func startLargeSite(t *testing.T) largeSite {
 	t.Parallel()
 	s := largeSite{Site: site.New(t, site.Options{FES: 2, Links: true, HSM: "hsm"})}
-	config := "dmf.poll = '50ms'\nscrub.every = '180d'\nqueue.retry_backoff = '10m'\n"
+	config := site.NeverHung + "dmf.poll = '500ms'\nscrub.every = '180d'\nqueue.retry_backoff = '10m'\n"
 	for i := 1; i <= 49; i++ {
 		config += fmt.Sprintf("[[group]]\nname = '<b>group%02d</b>'\npaths = ['$ROOT/lofar/g%[1]d']\nmax_files = %d\nmax_bytes = '5PB'\n", i, 52-i)
 	}

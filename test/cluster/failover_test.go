@@ -176,7 +176,7 @@ func TestAnElectionInterruptsNoTransferRecallOrWaitingClient(t *testing.T) {
 }
 
 func TestANewLeaderDoesNotPromiseTheSameSpaceAgain(t *testing.T) {
-	s, leader, followers := site.StartCluster(t, site.Options{Plain: true, Links: true, DiskSize: 10 * miB})
+	s, leader, followers := site.StartCluster(t, site.Options{Plain: true, Links: true, DiskSize: 10 * miB, Config: site.NeverHung})
 	a, b := s.InPool("a", 6*miB), s.InPool("b", 6*miB)
 	lofar := s.As("lofar").On(followers[0])
 	var first *site.Process

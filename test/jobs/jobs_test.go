@@ -76,7 +76,7 @@ func TestANamedSetIsHeldResumedAndRetriedAsOne(t *testing.T) {
 }
 
 func TestOneSlotServesInOrderAndPassesOverHeldJobs(t *testing.T) {
-	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true, Config: "schedule.slots = 1"})
+	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true, Config: site.NeverHung + "schedule.slots = 1"})
 	blocker := s.InPool("blocker", 4*miB)
 	lofar.StartMidCopy("store", blocker.Source, blocker.Archived)
 	var ids []int64

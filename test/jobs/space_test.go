@@ -9,7 +9,7 @@ import (
 )
 
 func TestOfTwoStoresThatDoNotBothFitOneRunsAndOneWaits(t *testing.T) {
-	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true, DiskSize: 10 * miB})
+	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true, DiskSize: 10 * miB, Config: site.NeverHung})
 	a, b := s.InPool("a", 6*miB), s.InPool("b", 6*miB)
 	first := lofar.StartMidCopy("store", a.Source, a.Archived)
 	id := lofar.Submit("store", b.Source, b.Archived, "--size", len(b.Data))

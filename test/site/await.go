@@ -21,6 +21,10 @@ func (c Client) AwaitReason(id int64, reasons ...string) {
 	})
 }
 
+// NeverHung is config for a test that freezes a copy for long. Without it, a busy machine makes the pool
+// count as hung, and that becomes the reason of every job that waits.
+const NeverHung = "schedule.backoff.silence = '1h'\nmover.stall_timeout = '1h'\n"
+
 // AwaitReasons waits until just n queued jobs give a reason with this phrase.
 func (c Client) AwaitReasons(n int, phrase string) {
 	t := c.site.t

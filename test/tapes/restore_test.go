@@ -126,7 +126,7 @@ func TestAFileThatIsNotOnTapeKeepsItsBlocksAndWaitsForNoRecall(t *testing.T) {
 }
 
 func TestAFileThatFallsOfflineBeforeItsTurnIsRecalledAgain(t *testing.T) {
-	s, lofar := site.StartParallel(t, site.Options{Links: true, Config: "schedule.slots = 1"})
+	s, lofar := site.StartParallel(t, site.Options{Links: true, Config: site.NeverHung + "schedule.slots = 1"})
 	data, back := testutil.Data("old", 9000), s.Pool.File("back")
 	old := s.Archive("lofar/old").Write(data) // with no recorded checksum, zeros would pass
 	s.Tape.Offline(old)
