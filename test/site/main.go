@@ -35,8 +35,9 @@ func Main(m *testing.M, quick ...func(*testing.T)) {
 	if os.Getenv(transportVariable) == "gridftp" {
 		namespace.Network.Enter()
 	}
-	// These tests mostly wait, so more of them fit than there are processors.
-	_ = flag.Set("test.parallel", strconv.Itoa(min(4*runtime.GOMAXPROCS(0), 24)))
+	// These tests mostly wait, so more of them fit than there are processors. But even an idle
+	// cluster takes a tenth of one, and several packages run at once.
+	_ = flag.Set("test.parallel", strconv.Itoa(min(2*runtime.GOMAXPROCS(0), 24)))
 	flag.Parse()
 	if testing.Short() && flag.Lookup("test.run").Value.String() == "" {
 		_ = flag.Set("test.run", matching(quick))
