@@ -96,11 +96,12 @@ func (m *model) checkTrees(t *rapid.T, jobs []job.Job) {
 }
 
 func (m *model) countEntry(t *rapid.T, tree job.Job, e TreeEntry) job.Tree {
-	switch {
-	case e.Kind == ProblemEntry:
+	switch e.Kind {
+	case ProblemEntry:
 		return job.Tree{Problems: 1}
-	case e.Kind == DirectoryEntry:
+	case DirectoryEntry:
 		return job.Tree{Directories: 1}
+	case FileEntry:
 	}
 	count, j := job.Tree{Files: 1, Bytes: e.Size}, m.job(e.Job)
 	switch {
