@@ -20,7 +20,7 @@ type Job struct {
 
 	// Key is the fingerprint of the SSH key that first asked for the job, and From is that caller's address.
 	Key  string `json:"key,omitempty"`
-	From string `json:"from,omitempty"`
+	From string `json:"from_address,omitempty"` // in a list, "from" names the source
 
 	FES     string `json:"fes,omitempty"`
 	FESPath string `json:"fes_path,omitempty"`

@@ -19,7 +19,10 @@ func TestAJobRecordsTheKeyAndAddressThatFirstAskedForIt(t *testing.T) {
 	d.write("keys/lofar.pub", d.read("keys/lofar.pub")+d.newKey("second", "ecdsa"))
 	s.DM.Restart()
 	lofar, ops := s.As("lofar"), s.As("ops")
-	type origin struct{ Path, Key, From string }
+	type origin struct {
+		Path, Key string
+		From      string `json:"from_address"`
+	}
 	want := func(name, key, from string) {
 		t.Helper()
 		path := s.Archive(name).Path

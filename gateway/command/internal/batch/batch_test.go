@@ -44,7 +44,8 @@ func utf16(s string) string {
 }
 
 const printed = `{"id":17,"kind":"store","state":"failed","user":"u","fes":"p1","fes_path":"/p/a","path":"/x/a","size":5,` +
-	`"bytes_done":0,"adler32":"062c0215","attempts":1,"error":{"code":"failed","message":"m"},"submitted_at":"2026-01-01T00:00:00Z"}`
+	`"bytes_done":0,"adler32":"062c0215","key":"SHA256:k","from_address":"192.0.2.7","tree_id":3,` +
+	`"attempts":1,"error":{"code":"failed","message":"m"},"submitted_at":"2026-01-01T00:00:00Z"}`
 
 var goodLists = []struct {
 	name       string

@@ -72,7 +72,8 @@ func columnNamed(name string, kind job.Kind) (column, bool) {
 	case "comment", "comments", "note", "notes", "remark", "remarks", "description":
 		return ignored, true
 	case "id", "kind", "state", "user", "group", "class", "name", "bytesdone", "after", "boost", "node",
-		"attempts", "reason", "error", "submittedat", "startedat", "finishedat", "history", "unverified", "damaged":
+		"attempts", "reason", "error", "submittedat", "startedat", "finishedat", "history", "unverified", "damaged",
+		"key", "fromaddress", "treeid":
 		return ignored, true // the other fields of "jobs --json", so that its output can be a list
 	}
 	return unnamed, false
