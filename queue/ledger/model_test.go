@@ -55,6 +55,7 @@ func TestAnyHistoryKeepsTheInvariantsAndReplicates(t *testing.T) {
 			"submit a list": m.submitList, "act on all": m.actOnAll, "mishap": m.mishap,
 			"submit a tree": m.submitTree, "list": m.reportOnTree, "list more": m.reportOnTree, "run a member": m.runMember,
 			"client": m.clientCall, "note": m.note, "clock": m.stepClock, "scrub": m.scrubSome, "holdings": m.holdings,
+			"outage": m.outage,
 			"snapshot": func(*rapid.T) {
 				m.must(replica.Restore(bytes.NewReader(m.snapshot())))
 			},
@@ -147,6 +148,19 @@ func (m *model) scrubSome(t *rapid.T) {
 	m.do(&BeginScrub{Previous: pass.Began}, nil)
 	m.do(&AdvanceScrub{From: m.site().Scrub.After, To: fmt.Sprint("/", len(m.log)), Paths: []string{anyPath(t)}, FromTape: pick(t, true, false)}, nil)
 	m.do(&ScrubWalked{Files: 3, ReachedEnd: rarely(t)}, nil)
+}
+
+// outage fails a job's login to its FES node, and then does what the steward does about that.
+func (m *model) outage(t *rapid.T) {
+	timeout := pick(t, time.Nanosecond, time.Hour)
+	j := m.job(m.anyJob(t, func(j job.Job) bool { return j.Wait == job.ForProbe && NeedsLogin(&j) }))
+	if !NeedsLogin(&j) {
+		return
+	}
+	refused := Finding{ID: j.ID, Err: errorf(job.ErrFailed, "refused"), Unreachable: true, NoLogin: &NoLogin{timeout}}
+	m.do(&Probe{Findings: []Finding{refused}, Retry: patient}, nil)
+	m.do(&TriedLogin{FES: j.FES, Err: pick(t, "refused", "refused", "")}, nil)
+	m.do(&GiveUp{IDs: []job.ID{j.ID, m.anyJob(t, func(j job.Job) bool { return NeedsLogin(&j) })}, Timeout: timeout}, nil)
 }
 
 func (m *model) actOnAll(t *rapid.T) {
