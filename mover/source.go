@@ -70,15 +70,17 @@ func (a *attempt) checkSource(ctx context.Context, src *remote, before fes.Info,
 	return after, err
 }
 
-// checkCopy is checkSource for a copy that will be published, and for which the source was opened so many times.
+// checkCopy is checkSource for a copy that will be published, and for which this attempt opened the source so many times.
 // Without a checksum in the request, it reads the source a second time if the copy may mix old and new bytes
 // although the size and mtime are the same:
 //   - a fresh source (see freshAge) may have been written;
+//   - a resumed copy begins with what an earlier attempt found under that name;
 //   - a new stamp shows that something was done to the source;
 //   - without stamps, another file may have taken its name between two opens.
 func (a *attempt) checkCopy(ctx context.Context, src *remote, before fes.Info, copied checksum.Set, fresh bool, opens int) error {
 	after, err := a.checkSource(ctx, src, before, copied)
-	doubtful := fresh || after.Stamp != before.Stamp || before.Stamp == "" && opens > 1
+	resumed := a.job.Checkpoint != nil
+	doubtful := fresh || resumed || after.Stamp != before.Stamp || before.Stamp == "" && opens > 1
 	if err != nil || !doubtful || a.job.HasChecksum() || before.Size == 0 {
 		return err
 	}

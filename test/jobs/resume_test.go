@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"gridms/test/site"
 	"gridms/test/testutil"
@@ -77,10 +78,28 @@ func TestACopyOfASourceThatHasChangedStartsAgain(t *testing.T) {
 	s.Settle()
 }
 
+// The new file has the size and mtime of the old one, as when rsync -a repairs a replica.
+func TestASourceThatIsReplacedBetweenTwoAttemptsIsNeverSpliced(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true, Links: true, Config: eagerCheckpoints})
+	f, hourAgo := s.InPool("a", resumeSize), time.Now().Add(-time.Hour)
+	next := s.Pool.File("next").Write(testutil.Data("next", resumeSize))
+	testutil.Must(t, os.Chtimes(f.Source.Path, hourAgo, hourAgo))
+	testutil.Must(t, os.Chtimes(next.Path, hourAgo, hourAgo))
+	call := freezeLate(t, s, s.DM, "store", f.Source, f.Archived)
+	s.DM.Kill()
+	call.Wait()
+	testutil.Must(t, os.Rename(next.Path, f.Source.Path))
+	s.Pool.Link.Thaw()
+	s.DM.Restart()
+	lofar.Run("wait", 1).Want(4, "changed")
+	f.Archived.WantAbsent()
+	s.Settle()
+}
+
 func TestAPausedAttemptCannotHarmTheCopyThatWentOnFromItsCheckpoint(t *testing.T) {
 	s, leader, followers := site.StartCluster(t, site.Options{Plain: true, Links: true, Config: eagerCheckpoints + "\ncluster.lease = '5s'"})
 	f := s.InPool("a", resumeSize)
-	call := freezeLate(t, s, leader, "store", f.Source, f.Archived, "--no-wait")
+	call := freezeLate(t, s, leader, "store", f.Source, f.Archived, "--adler32", site.Sum(f.Data), "--no-wait")
 	call.Wait().Want(0)
 	paused := s.DMNamed(s.As("lofar").Job(1).Node)
 	temp, err := os.OpenFile(s.Temporaries()[0], os.O_WRONLY, 0) // as the paused DM has it
