@@ -93,6 +93,9 @@ func findCauses(ctx context.Context, v *archive.View, f job.Filter) ([]*cause, e
 // showCauses implements "jobs --summary".
 func (s *session) showCauses(ctx context.Context, v *archive.View, f job.Filter) error {
 	causes, err := findCauses(ctx, v, f)
+	if err == nil && len(causes) == 0 {
+		err = s.checkNames(f)
+	}
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,9 @@ func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
 	equal(t, found("--since", evening, "--error", "not_found", "--limit", "2"), "[4 7]")
 	equal(t, found("--error", "4,cancelled"), "[5 6 8]")
 	equal(t, found("--error", "mismatch", "--state", "held", "--dry-run"), "[]")
+	s.run("viewer", "jobs", "--state", "held", "--user", "atlas").want(0)
+	s.run("viewer", "jobs", "--state", "failed", "--user", "atlsa").want(3, `--user "atlsa" is not in the config`)
+	s.run("viewer", "jobs", "--summary", "--fes", "poool").want(3, `--fes "poool" is not in the config`)
 	s.run("lofar", "jobs", "--error", "broken").want(2, "not_found")
 	s.run("lofar", "jobs", "--summary", "--state", "done").want(2)
 

@@ -58,6 +58,9 @@ func (c *jobs) run(ctx context.Context, s *session) error {
 			list.add(public(j)) // the text has no use for the reasons of waiting jobs, which cost more
 		}
 	}
+	if list.length == 0 {
+		return s.checkNames(f)
+	}
 	if c.Limit == nil && list.length == defaultLimit {
 		s.warnf("these are the newest %d jobs; --limit 0 lists all", list.length)
 	}

@@ -81,6 +81,18 @@ func (c *selection) parse() (ids []job.ID, f job.Filter, err error) {
 
 var errNoMatch = job.Errorf(job.ErrNotFound, "no job matches the filter")
 
+// checkNames fails if f names a FES node, user or group that the caller does not know of. Call it
+// when no job matches: a typo must not read as "nothing has failed", but the jobs of a name
+// that has left the config can still be listed.
+func (s *session) checkNames(f job.Filter) error {
+	for _, named := range []struct{ flag, name string }{{"fes", f.FES}, {"user", f.User}, {"group", f.Group}} {
+		if named.name != "" && !slices.Contains(s.caller.Files().Names(named.flag), named.name) {
+			return job.Errorf(job.ErrNotFound, "no job matches, and --%s %q is not in the config, or not yours to see", named.flag, named.name)
+		}
+	}
+	return nil
+}
+
 // selectSome is View.Select, except that an empty set is an error.
 func (s *session) selectSome(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
 	set, err := v.Select(ctx, f, s.budget)
