@@ -98,7 +98,7 @@ func TestAConnectionOutlastsItsCertificateButNotItsRevocation(t *testing.T) {
 	}
 
 	expired := certify(t, d.key, authority, func(c *ssh.Certificate) { c.ValidBefore = uint64(time.Now().Unix()) })
-	if _, err := d.settings.Load().keys.find("alice", expired, netip.MustParseAddr("192.0.2.7")); err != nil {
+	if _, err := d.settings.Load().keys.authorize("alice", expired, netip.MustParseAddr("192.0.2.7")); err != nil {
 		t.Errorf("a connection would end with its certificate: %v", err)
 	}
 }
@@ -158,7 +158,7 @@ func TestRevokedKeysMayBeListedAsText(t *testing.T) {
 		t.Error("want just the key and its certificate revoked")
 	}
 	d.write("revoked", "serial: 7\n")
-	if err := new(Keys).LoadRevoked(d.path("revoked")); !strings.Contains(fmt.Sprint(err), "revoked:1: not one public key") {
+	if _, err := LoadKeys(nil, nil, d.path("revoked")); !strings.Contains(fmt.Sprint(err), "revoked:1: not one public key") {
 		t.Errorf("a line that is no key gave %v", err)
 	}
 }

@@ -200,7 +200,7 @@ func (g *Gateway) perform(ctx context.Context, who identity, what invocation, st
 	defer keepOpen(ctx)()
 	defer g.recoverPanic(who, streams.Stderr, &exit)
 	if !who.local && !who.relayed {
-		if _, err := g.settings.Load().keys.find(who.user, who.key, who.from); err != nil {
+		if _, err := g.settings.Load().keys.authorize(who.user, who.key, who.from); err != nil {
 			return g.refuse(who, what, streams.Stderr, job.Errorf(job.ErrDenied, "this key no longer logs in as %s", who.user))
 		}
 	}

@@ -42,9 +42,10 @@ type authorizedKey struct {
 	principals []string // the principals= option
 }
 
-// LoadKeys reads the host keys, and the authorized_keys file of each user. Its error names every file
-// that cannot be used. As in sshd, an invalid line is not an error: it is listed in Keys.Skipped.
-func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error) {
+// LoadKeys reads the host keys, the authorized_keys file of each user and, unless revokedKeys is "", the
+// list of revoked keys and certificates. Its error names every file that cannot be used. As in sshd,
+// an invalid line of authorized_keys is not an error: it is listed in Keys.Skipped.
+func LoadKeys(hostKeys []string, authorizedKeys map[string]string, revokedKeys string) (*Keys, error) {
 	k := &Keys{users: map[string][]authorizedKey{}}
 	var errs []error
 	for _, file := range hostKeys {
@@ -53,17 +54,16 @@ func LoadKeys(hostKeys []string, authorizedKeys map[string]string) (*Keys, error
 	for _, user := range slices.Sorted(maps.Keys(authorizedKeys)) {
 		errs = append(errs, k.addUser(user, authorizedKeys[user]))
 	}
+	if revokedKeys != "" {
+		errs = append(errs, k.addRevoked(revokedKeys))
+	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	return k, nil
 }
 
-// LoadRevoked reads the list of revoked keys and certificates, unless file is "". Call it before k is in use.
-func (k *Keys) LoadRevoked(file string) error {
-	if file == "" {
-		return nil
-	}
+func (k *Keys) addRevoked(file string) error {
 	revoked, err := readRevocations(file)
 	if err == nil {
 		err = checkWriters(file, "undo a revocation")
@@ -141,7 +141,7 @@ func checkWriters(file, harm string) error {
 
 // authenticate returns the authorized_keys line by which key, which may be a certificate, logs in as user.
 func (k *Keys) authenticate(user string, key ssh.PublicKey, from netip.Addr) (authorizedKey, error) {
-	line, err := k.find(user, key, from)
+	line, err := k.authorize(user, key, from)
 	cert, certified := key.(*ssh.Certificate)
 	if err != nil || !certified {
 		return line, err
@@ -155,10 +155,10 @@ func (k *Keys) authenticate(user string, key ssh.PublicKey, from netip.Addr) (au
 	return line, nil
 }
 
-// find returns user's first authorized_keys line that has key or its authority, allows the address from,
-// and has not expired. It tells whether a caller who has logged in may stay. A login needs authenticate,
+// authorize returns user's first authorized_keys line that has key or its authority, allows the address from,
+// and has not expired. It decides whether a caller who has logged in may stay. A login needs authenticate,
 // which also checks the certificate itself: as in sshd, a connection may outlast its certificate.
-func (k *Keys) find(user string, key ssh.PublicKey, from netip.Addr) (authorizedKey, error) {
+func (k *Keys) authorize(user string, key ssh.PublicKey, from netip.Addr) (authorizedKey, error) {
 	if k.revoked != nil && k.revoked.revokes(key) {
 		return authorizedKey{}, fmt.Errorf("%w: gateway.revoked_keys revokes it", errRestricted)
 	}

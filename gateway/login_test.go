@@ -196,7 +196,7 @@ func TestClientsMayPinAnyOfTheHostKeys(t *testing.T) {
 			t.Errorf("ssh with %s pinned: %v: %s", key.PublicKey().Type(), err, out)
 		}
 	}
-	if _, err := LoadKeys([]string{d.path("host"), d.path("alice")}, nil); err == nil || !strings.Contains(err.Error(), "second of type") {
+	if _, err := LoadKeys([]string{d.path("host"), d.path("alice")}, nil, ""); err == nil || !strings.Contains(err.Error(), "second of type") {
 		t.Errorf("two host keys of one type: %v", err)
 	}
 }
@@ -206,7 +206,7 @@ func TestAuthorizedKeysLines(t *testing.T) {
 	key := strings.TrimSpace(authorized(d.key))
 	load := func(line string) (*Keys, error) {
 		d.write("keys", "\ufeff# from Windows\r\n\r\n"+line+" a comment\r\n")
-		return LoadKeys(nil, map[string]string{"u": d.path("keys")})
+		return LoadKeys(nil, map[string]string{"u": d.path("keys")}, "")
 	}
 	for options, admitted := range map[string]bool{
 		``: true,
@@ -217,7 +217,7 @@ func TestAuthorizedKeysLines(t *testing.T) {
 	} {
 		keys, err := load(options + " " + key)
 		testutil.Must(t, err)
-		if _, err := keys.find("u", d.key.PublicKey(), netip.MustParseAddr("192.0.2.7")); (err == nil) != admitted {
+		if _, err := keys.authorize("u", d.key.PublicKey(), netip.MustParseAddr("192.0.2.7")); (err == nil) != admitted {
 			t.Errorf("%s: %v", options, err)
 		}
 	}
@@ -287,7 +287,7 @@ func TestOnlyItsOwnerAndRootMayWriteAKeyFile(t *testing.T) {
 		safe            bool
 	}{{0o644, 0o755, true}, {0o664, 0o755, false}, {0o600, 0o775, false}, {0o600, 0o777 | os.ModeSticky, true}} {
 		testutil.Must(t, errors.Join(os.Chmod(file, c.file), os.Chmod(d.dir, c.directory)))
-		if _, err := LoadKeys(nil, map[string]string{"alice": link}); (err == nil) != c.safe {
+		if _, err := LoadKeys(nil, map[string]string{"alice": link}, ""); (err == nil) != c.safe {
 			t.Errorf("a file of mode %v in a directory of mode %v: %v", c.file, c.directory, err)
 		}
 	}
@@ -298,7 +298,7 @@ func TestNoKeyIsLostToTheEndsOfLines(t *testing.T) {
 	key := strings.TrimSpace(authorized(d.key))
 	load := func(text string) (*Keys, error) {
 		d.authorize("alice", text)
-		return LoadKeys(nil, map[string]string{"alice": d.path("alice.keys")})
+		return LoadKeys(nil, map[string]string{"alice": d.path("alice.keys")}, "")
 	}
 	if n := testutil.Value(load("# keys\r" + key + "\r\n\ufeff" + key)).Count("alice"); n != 2 {
 		t.Errorf("%d keys were read", n)

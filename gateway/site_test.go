@@ -145,8 +145,7 @@ func (d *dm) write(name, text string) {
 func (d *dm) authorize(user, lines string) { d.write(user+".keys", lines) }
 
 func (d *dm) reload() {
-	keys := testutil.Value(LoadKeys(d.cfg.HostKeys, map[string]string{"alice": d.path("alice.keys"), "bob": d.path("bob.keys")}))
-	testutil.Must(d.t, keys.LoadRevoked(d.cfg.RevokedKeys))
+	keys := testutil.Value(LoadKeys(d.cfg.HostKeys, map[string]string{"alice": d.path("alice.keys"), "bob": d.path("bob.keys")}, d.cfg.RevokedKeys))
 	d.Reload(d.cfg, keys)
 }
 

@@ -144,7 +144,7 @@ func (c *connection) check(user string, key ssh.PublicKey) (authorizedKey, error
 // endIfRevoked closes the connection if its key is no longer authorized. Refusing new commands is
 // not enough: an open SFTP session or a running script could go on changing files for ever.
 func (c *connection) endIfRevoked() {
-	if _, err := c.settings.Load().keys.find(c.who.user, c.who.key, c.from); err != nil {
+	if _, err := c.settings.Load().keys.authorize(c.who.user, c.who.key, c.from); err != nil {
 		c.opts.Log.Warn("closing a connection whose key no longer logs in", "user", c.who.user, "from", c.from.String(), "reason", err)
 		_ = c.socket.Close()
 		c.cancel()

@@ -61,11 +61,8 @@ func (c *Config) membership(node Node, secrets cluster.Secrets) cluster.Config {
 }
 
 func (c *Config) loadKeys() (*gateway.Keys, error) {
-	keys, err := gateway.LoadKeys(c.Gateway.HostKeys, byName(c.Users, func(u userTable) (string, string) { return u.Name, u.AuthorizedKeys }))
-	if err != nil {
-		return nil, err
-	}
-	return keys, keys.LoadRevoked(c.Gateway.RevokedKeys)
+	authorizedKeys := byName(c.Users, func(u userTable) (string, string) { return u.Name, u.AuthorizedKeys })
+	return gateway.LoadKeys(c.Gateway.HostKeys, authorizedKeys, c.Gateway.RevokedKeys)
 }
 
 func (c *Config) loadSecrets() (cluster.Secrets, error) {
