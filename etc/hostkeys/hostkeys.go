@@ -136,6 +136,11 @@ func (f *File) lookup(marker, address string) (found []entry, hostOnly bool) {
 	return nil, false
 }
 
+// revokes reports whether e revokes a plain key. As in ssh, a line with a certificate revokes the certified key.
+func (e entry) revokes(key ssh.PublicKey) bool {
+	return e.marker == revoked && bytes.Equal(PlainKey(e.key).Marshal(), key.Marshal())
+}
+
 func hasKey(entries []entry, key ssh.PublicKey) bool {
 	return slices.ContainsFunc(entries, func(e entry) bool { return bytes.Equal(e.key.Marshal(), key.Marshal()) })
 }
@@ -167,14 +172,11 @@ func hasKind(entries []entry, kind string) bool {
 // Check returns nil if the server at HOST:PORT may present key. Otherwise the error says
 // what to do.
 func (f *File) Check(address string, key ssh.PublicKey) error {
-	keys := []ssh.PublicKey{key}
 	cert, certified := key.(*ssh.Certificate)
-	if certified {
-		key, keys = cert.Key, append(keys, cert.Key, cert.SignatureKey)
-	}
+	key = PlainKey(key)
 	subject := fmt.Sprintf("the host key of %s (%s %s)", address, key.Type(), ssh.FingerprintSHA256(key))
 	for _, e := range f.entries {
-		if e.marker == revoked && slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return hasKey([]entry{e}, k) }) {
+		if e.revokes(key) || certified && e.revokes(cert.SignatureKey) {
 			return fmt.Errorf("%s is revoked by line %d of %s", subject, e.line, f.path)
 		}
 	}

@@ -26,6 +26,13 @@ func newKey() ssh.Signer {
 	return testutil.Value(ssh.NewSignerFromKey(key))
 }
 
+// certify returns key with a host certificate for localhost.
+func certify(t *testing.T, key, ca ssh.Signer) ssh.Signer {
+	cert := &ssh.Certificate{Key: key.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"localhost"}, ValidBefore: ssh.CertTimeInfinity}
+	testutil.Must(t, cert.SignCert(rand.Reader, ca))
+	return testutil.Value(ssh.NewCertSigner(cert, key))
+}
+
 func spelt(key ssh.Signer) string { return string(ssh.MarshalAuthorizedKey(key.PublicKey())) }
 
 func save(t *testing.T, text string) string {
@@ -64,13 +71,10 @@ func TestAServerIsJudgedAsBySSH(t *testing.T) {
 	}
 	key, other, ca := newKey(), newKey(), newKey()
 	second := testutil.Value(ssh.NewSignerFromKey(testutil.Value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
-	cert := &ssh.Certificate{Key: key.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"localhost"}, ValidBefore: ssh.CertTimeInfinity}
-	if err := cert.SignCert(rand.Reader, ca); err != nil {
-		t.Fatal(err)
-	}
-	_, port, _ := net.SplitHostPort(serve(t, key, second, testutil.Value(ssh.NewCertSigner(cert, key))))
+	_, port, _ := net.SplitHostPort(serve(t, key, second, certify(t, key, ca)))
 	fill := strings.NewReplacer("HERE", "[localhost]:"+port, "HASHED", knownhosts.HashHostname("[localhost]:"+port),
-		"KEY", spelt(key), "SECOND", spelt(second), "OTHER", spelt(other), "CA", spelt(ca))
+		"KEY", spelt(key), "SECOND", spelt(second), "OTHER", spelt(other), "CA", spelt(ca),
+		"CERT(key)", spelt(certify(t, key, other)), "CERT(ca)", spelt(certify(t, ca, other)), "CERT(other)", spelt(certify(t, other, ca)))
 	// For a line without the port, ssh does not ask for that kind of key. And with a
 	// certificate it lets such a line outvote one with the port, where we are stricter.
 	differs := map[string]bool{"localhost SECOND": true, "HERE OTHERlocalhost KEY": true}
@@ -81,6 +85,8 @@ func TestAServerIsJudgedAsBySSH(t *testing.T) {
 		"@cert-authority local* CA": true, "@cert-authority HERE CA": true, "@cert-authority else* CA": false, "HERE CA": false,
 		"@cert-authority HERE KEY": false, "@cert-authority * OTHERHERE KEY": true,
 		"HERE KEY@revoked * KEY": false, "@cert-authority * CA@revoked * CA": false,
+		"HERE KEY@revoked * CERT(key)": false, "@cert-authority * CA@revoked * CERT(key)": false,
+		"@cert-authority * CA@revoked * CERT(ca)": false, "@cert-authority * CA@revoked * CERT(other)": true,
 	} {
 		file, address := save(t, fill.Replace(text)), "LOCALhost:"+port
 		said, _ := exec.Command("ssh", "-4", "-v", "-F", "none", "-p", port, "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes", "-o", "UpdateHostKeys=no",
