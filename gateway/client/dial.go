@@ -47,16 +47,12 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return conn, err
 }
 
-// A login holds the settings and keys for logging in to the DMs by SSH.
+// A login holds the settings and keys for logging in to the DMs by SSH. Each login reads the key files
+// again, since a command may wait for days and then log in to another DM.
 type login struct {
 	Config
-	atStart loginKeys
-}
-
-// loginKeys is the content of the key files.
-type loginKeys struct {
-	identity *hostkeys.Identity
-	pinned   *hostkeys.File
+	identity *hostkeys.Reread[hostkeys.Identity]
+	known    hostkeys.KnownHosts
 }
 
 func sshRoutes(cfg Config) ([]route, error) {
@@ -100,34 +96,14 @@ func (l *login) load() (err error) {
 			return errors.New("no ~/.ssh/known_hosts; give the DMs' host keys with --known-hosts, or as known_hosts in client.toml")
 		}
 	}
-	l.atStart, err = l.readKeys()
-	return err
-}
-
-func (l *login) readKeys() (keys loginKeys, err error) {
-	if keys.identity, err = hostkeys.ReadIdentity(l.Identity, hostkeys.User); err != nil {
-		return keys, fmt.Errorf("reading the private key: %w", err)
+	readIdentity := func(path string) (*hostkeys.Identity, error) { return hostkeys.ReadIdentity(path, hostkeys.User) }
+	if l.identity, err = hostkeys.NewReread(l.Identity, readIdentity); err != nil {
+		return fmt.Errorf("reading the private key: %w", err)
 	}
-	if keys.pinned, err = hostkeys.Read(l.KnownHosts); err != nil {
-		return keys, fmt.Errorf("reading the DMs' host keys: %w", err)
+	if l.known, err = hostkeys.ReadKnownHosts(l.KnownHosts); err != nil {
+		return fmt.Errorf("reading the DMs' host keys: %w", err)
 	}
-	return keys, nil
-}
-
-// currentKeys reads the key files again, since a command may wait for days and then log in to another
-// DM. It falls back on the keys from the start if that fails, or if a file is a pipe.
-func (l *login) currentKeys() loginKeys {
-	if isRegular(l.Identity) && isRegular(l.KnownHosts) {
-		if keys, err := l.readKeys(); err == nil {
-			return keys
-		}
-	}
-	return l.atStart
-}
-
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
+	return nil
 }
 
 // ownFile returns the first of names that exists in ~/.ssh, or "".
@@ -150,26 +126,33 @@ func (l *login) openSubsystem(ctx context.Context, address string) (io.ReadWrite
 	if err != nil {
 		return nil, err
 	}
-	keys := l.currentKeys()
+	known, err := l.known.Current(nil)
+	if err != nil {
+		return nil, job.Errorf(job.ErrDenied, "reading the DMs' host keys: %v", err)
+	}
+	identity, identityErr := l.identity.Current() // after an error, the last good key stands in
 	offered, refused := false, false
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: hostkeys.KeyExchanges()},
 		User:              l.User,
-		HostKeyCallback:   keys.hostKeyCallback(),
-		HostKeyAlgorithms: keys.pinned.Algorithms(address),
+		HostKeyCallback:   hostKeyCallback(known),
+		HostKeyAlgorithms: known.Algorithms(address),
 		// Detect a refused key, for which the SSH library has no error value: it calls this
 		// callback a second time only if the server refused the first try.
 		Auth: []ssh.AuthMethod{ssh.RetryableAuthMethod(ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
 			offered, refused = true, offered
-			return keys.identity.Signers(nil), nil
+			return identity.Signers(nil), nil
 		}), 2)},
 	})
 	if err != nil && refused {
-		advice := cmp.Or(keys.identity.ExplainRefusal(), "is it in that user's authorized_keys?")
+		advice := cmp.Or(identity.ExplainRefusal(), "is it in that user's authorized_keys?")
+		if identityErr != nil {
+			advice = fmt.Sprintf("it is the key from before the file became unusable: %v", identityErr)
+		}
 		return nil, job.Errorf(job.ErrDenied, "the key %s was refused for the user %q; %s", l.Identity, l.User, advice)
 	}
-	if known, ok := errors.AsType[*job.Error](err); ok {
-		return nil, known
+	if refusal, ok := errors.AsType[*job.Error](err); ok {
+		return nil, refusal
 	}
 	if why := hostkeys.Outdated(err); why != nil {
 		return nil, job.Errorf(job.ErrDenied, "%v", why)
@@ -189,8 +172,8 @@ func (l *login) openSubsystem(ctx context.Context, address string) (io.ReadWrite
 	return channel, err
 }
 
-func (k loginKeys) hostKeyCallback() ssh.HostKeyCallback {
-	check := k.pinned.CheckOnce()
+func hostKeyCallback(known *hostkeys.File) ssh.HostKeyCallback {
+	check := known.CheckOnce()
 	return func(address string, _ net.Addr, key ssh.PublicKey) error {
 		if err := check(address, key); err != nil {
 			return job.Errorf(job.ErrDenied, "%v", err)

@@ -1,10 +1,13 @@
 package fes
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"golang.org/x/crypto/ssh"
+
+	"gridms/etc/hostkeys"
 )
 
 // Hosts are checked nodes with the keys for logging in to them, ready for one call of Pool.Reload.
@@ -22,9 +25,12 @@ func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
 	if err != nil {
 		return Hosts{}, err
 	}
-	known, err := readKnownHosts(cfg.KnownHosts)
+	if cfg.KnownHosts == "" {
+		return Hosts{}, errors.New("mover.known_hosts must name the file that holds the FES nodes' host keys")
+	}
+	known, err := hostkeys.ReadKnownHosts(cfg.KnownHosts)
 	if err != nil {
-		return Hosts{}, err
+		return Hosts{}, fmt.Errorf("mover.known_hosts: %w", err)
 	}
 	byName := make(map[string]*host, len(nodes))
 	for _, n := range nodes {

@@ -77,9 +77,11 @@ func (h *host) login(ctx context.Context, l *link) error {
 }
 
 func (h *host) handshake(l *link) (ssh.Conn, error) {
-	known, err := h.known.current(l.pool.log)
+	known, err := h.known.Current(func(err error) {
+		l.pool.log.Warn("mover.known_hosts cannot be read, so the keys that it had last are used", "error", err)
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mover.known_hosts: %w", err)
 	}
 	if err := hostkeys.RefuseDSA(h.identity.Key.PublicKey()); err != nil {
 		return nil, fmt.Errorf("mover.identity %s: %w", h.cfg.Identity, err)

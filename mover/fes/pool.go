@@ -52,7 +52,7 @@ type host struct {
 	Node
 	cfg          Config
 	identity     *hostkeys.Identity
-	known        knownHosts
+	known        hostkeys.KnownHosts
 	loginTimeout time.Duration
 	logins       chan struct{} // a semaphore of maxLogins; kept across Reload
 	handover     chan *link    // unbuffered; gives a link that has come free to a Dial that waits to log in
