@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -71,5 +72,15 @@ func TestTheDigestShowsAWrongCopyOfTheSecondSecret(t *testing.T) {
 	}
 	if first, again := digest("a"), digest("a"); first != again || first == digest("b") {
 		t.Error("want the same digest for the same second secret, and only for that")
+	}
+}
+
+func TestTheDigestFollowsTheRevokedKeys(t *testing.T) {
+	_, lost := newKey(t)
+	c := keyedSite(t, nil)
+	before := c.digest(testutil.Value(c.loadKeyFiles("")))
+	testutil.Must(t, os.WriteFile(c.Gateway.RevokedKeys, []byte(lost), 0o600))
+	if c.digest(testutil.Value(c.loadKeyFiles(""))) == before {
+		t.Error("a revoked key did not change the digest")
 	}
 }
