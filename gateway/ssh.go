@@ -124,7 +124,7 @@ func (c *connection) serverConfig(keys *Keys) *ssh.ServerConfig {
 			return &ssh.Permissions{}, nil
 		},
 	}
-	warn := func(err error) { c.opts.Log.Warn("a host key's certificate file is ignored", "error", err) }
+	warn := func(err error) { c.opts.Log.Warn("a host key's certificate file cannot be used", "error", err) }
 	for _, host := range keys.hosts {
 		for _, signer := range host.Signers(warn) {
 			config.AddHostKey(signer)

@@ -20,15 +20,20 @@ type Identity struct {
 	role        Role
 	certificate *Reread[ssh.Certificate]
 	warned      atomic.Bool // of the certificate file's present fault
+	certified   atomic.Bool // there was a certificate at the last use
 }
 
 // NewIdentity returns the identity of key, which was read from path. As in ssh, a certificate
-// that cannot be used is no error, since the key alone may be enough.
+// that cannot be used is no error, since the key alone may be enough. LoadError reports it.
 func NewIdentity(path string, key ssh.Signer, role Role) *Identity {
 	id := &Identity{Key: key, role: role}
 	id.certificate, _ = NewReread(path+"-cert.pub", id.readCertificate)
+	id.certified.Store(id.certificate.Last() != nil)
 	return id
 }
+
+// LoadError returns why NewIdentity could not use the certificate file. It is nil if there was no such file.
+func (id *Identity) LoadError() error { return id.certificate.firstErr }
 
 // ReadIdentity is ReadPrivateKey and NewIdentity.
 func ReadIdentity(path string, role Role) (*Identity, error) {
@@ -60,16 +65,22 @@ func (id *Identity) readCertificate(path string) (*ssh.Certificate, error) {
 
 // Signers returns what to offer to the peer: the certificate, if there is one, and then the key.
 //
-// If the file cannot be used, as while it is being rewritten, the last good certificate stands in.
-// Signers then calls warn, unless that is nil, once until the file is good again.
+// If the file exists but cannot be used, as while it is being rewritten, the last good certificate
+// stands in. If it has been removed, the key is offered alone. Signers calls warn, unless that is
+// nil, once when either begins.
 func (id *Identity) Signers(warn func(error)) []ssh.Signer {
 	cert, err := id.certificate.Current()
-	if warned := id.warned.Swap(err != nil); err != nil && !warned && warn != nil {
+	warned, certified := id.warned.Swap(err != nil), id.certified.Swap(cert != nil)
+	switch {
+	case warn == nil:
+	case err != nil && !warned:
 		warn(err)
+	case cert == nil && certified:
+		warn(fmt.Errorf("%s is gone, so the key is offered without a certificate", id.certificate.path))
 	}
 	if cert != nil {
-		if certified, err := ssh.NewCertSigner(cert, id.Key); err == nil { // readCertificate has compared the keys
-			return []ssh.Signer{certified, id.Key}
+		if signer, err := ssh.NewCertSigner(cert, id.Key); err == nil { // readCertificate has compared the keys
+			return []ssh.Signer{signer, id.Key}
 		}
 	}
 	return []ssh.Signer{id.Key}

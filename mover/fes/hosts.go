@@ -13,6 +13,7 @@ import (
 // Hosts are checked nodes with the keys for logging in to them, ready for one call of Pool.Reload.
 type Hosts struct {
 	byName     map[string]*host
+	identity   *hostkeys.Identity
 	publicKeys []string
 }
 
@@ -49,8 +50,11 @@ func LoadHosts(cfg Config, nodes []Node) (Hosts, error) {
 			handover:     make(chan *link),
 		}
 	}
-	return Hosts{byName, append(known.Last().Entries(), ssh.FingerprintSHA256(identity.Key.PublicKey()))}, nil
+	return Hosts{byName, identity, append(known.Last().Entries(), ssh.FingerprintSHA256(identity.Key.PublicKey()))}, nil
 }
+
+// Identity returns the mover's key, or nil if there are no nodes.
+func (h Hosts) Identity() *hostkeys.Identity { return h.identity }
 
 // PublicKeys describes the mover's key and each of the nodes' keys, as they were loaded, for comparing DMs.
 func (h Hosts) PublicKeys() []string { return h.publicKeys }

@@ -86,7 +86,7 @@ func (h *host) handshake(l *link) (ssh.Conn, error) {
 	if err := hostkeys.RefuseDSA(h.identity.Key.PublicKey()); err != nil {
 		return nil, fmt.Errorf("mover.identity %s: %w", h.cfg.Identity, err)
 	}
-	signers := h.identity.Signers(func(err error) { l.pool.log.Warn("the mover's certificate file is ignored", "error", err) })
+	signers := h.identity.Signers(func(err error) { l.pool.log.Warn("the mover's certificate file cannot be used", "error", err) })
 	checkHost := known.CheckOnce()
 	if err := l.dial(h.Address); err != nil {
 		return nil, err

@@ -132,4 +132,6 @@ func TestASiteRunsOnCertificatesAndRenewsThemWithoutAReload(t *testing.T) {
 	d.write("host_key-cert.pub", "")
 	lofar.Run("jobs").Want(0)
 	s.DM.AwaitLog("host_key-cert.pub is not an OpenSSH certificate")
+	s.As("ops").Run("reload").Want(1, "host_key-cert.pub is not an OpenSSH certificate")
+	lofar.Run("jobs").Want(0)
 }

@@ -75,7 +75,9 @@ func (d *daemon) readUpdate() (next update, err error) {
 	// A changed root, http address or state directory needs a restart, so use the old ones.
 	next.rights = next.Config.rights()
 	next.rights.Root = d.started.Disk.Root
-	next.keys, err = next.loadKeyFiles(d.node.HTTP)
+	if next.keys, err = next.loadKeyFiles(d.node.HTTP); err == nil {
+		err = next.keys.checkCertificateFiles()
+	}
 	return next, errors.Join(err, next.Audit.In(d.node.StateDir).Try(), next.rights.Validate())
 }
 

@@ -37,3 +37,12 @@ func TestAMissingOrDamagedListOfRevokedKeysFailsTheReload(t *testing.T) {
 	testutil.Must(t, os.Remove(c.Gateway.RevokedKeys))
 	wantReloadError(t, c, "gateway.revoked_keys: open")
 }
+
+func TestAnUnusableCertificateFileFailsTheReloadButNotTheStart(t *testing.T) {
+	for _, file := range []string{"host_key-cert.pub", "k-cert.pub"} {
+		c := keyedSite(t, configDir{file: ""})
+		wantReloadError(t, c, file+" is not an OpenSSH certificate")
+		_, err := c.loadKeyFiles("")
+		testutil.Must(t, err)
+	}
+}
