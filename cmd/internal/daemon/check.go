@@ -147,18 +147,17 @@ func (c checker) keys(context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	warnings := []error{skippedLines(keys)}
 	if len(c.Users) == 0 {
-		return "", warnf("there is no [[user]], so nobody can log in; add one")
-	}
-	if len(keys.Skipped) > 0 {
-		return "", warnf("these lines are skipped, and their keys cannot log in:\n%v", errors.Join(keys.Skipped...))
+		warnings = append(warnings, errors.New("there is no [[user]], so nobody can log in; add one"))
 	}
 	for _, u := range c.Users {
 		if keys.Count(u.Name) == 0 {
-			return "", warnf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys)
+			warnings = append(warnings, fmt.Errorf("%s cannot log in; add a public key to %s", u.Name, u.AuthorizedKeys))
 		}
 	}
-	if err := c.checkCertificates(keys); err != nil {
+	warnings = append(warnings, c.checkCertificates(keys), checkPrivate(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...))
+	if err := errors.Join(warnings...); err != nil {
 		return "", warning{err}
 	}
 	names := each(c.Users, func(u userTable) string { return u.Name })
@@ -166,7 +165,15 @@ func (c checker) keys(context.Context) (string, error) {
 	if keys.OnlyEd25519() {
 		good += "; for clients in FIPS mode, add an ECDSA key to gateway.host_keys"
 	}
-	return good, checkPrivate(append(slices.Clone(c.Gateway.HostKeys), c.Mover.Identity)...)
+	return good, nil
+}
+
+// skippedLines returns an error that names the invalid lines of the authorized_keys files, or nil if there are none.
+func skippedLines(keys *gateway.Keys) error {
+	if len(keys.Skipped) == 0 {
+		return nil
+	}
+	return fmt.Errorf("these lines are skipped, and their keys cannot log in:\n%w", errors.Join(keys.Skipped...))
 }
 
 // checkCertificates checks the certificates, if any, beside the host keys and the mover's key.

@@ -84,3 +84,11 @@ func TestTheDigestFollowsTheRevokedKeys(t *testing.T) {
 		t.Error("a revoked key did not change the digest")
 	}
 }
+
+func TestCheckShowsEveryWarningAboutKeys(t *testing.T) {
+	c := keyedSite(t, configDir{"keys/u": "nonsense\n", "host_key-cert.pub": ""})
+	testutil.Must(t, os.Chmod(c.Mover.Identity, 0o604))
+	for _, text := range []string{"keys/u:1: not a public key", "u cannot log in", "host_key-cert.pub", "k is open to every account"} {
+		expectFinding(t, check{"keys", checker{Config: c}.keys}, "warn", text)
+	}
+}
