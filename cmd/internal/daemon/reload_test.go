@@ -16,7 +16,7 @@ func keyedSite(t *testing.T, changes configDir) *Config {
 	files := configDir{
 		configName: strings.Replace(including, "[gateway]\n", "[gateway]\nrevoked_keys = 'revoked'\n", 1), "conf.d/a.toml": onePool + oneUser,
 		"host_key": private, "k": private, "cluster.key": strings.Repeat("secret", 8),
-		"keys/u": public, "h": "pool01 " + public, "revoked": "",
+		"keys/u": public, "h": "pool01 " + public, "revoked": "", "state/audit.jsonl": "",
 	}
 	maps.Copy(files, changes)
 	return testutil.Value(Load(files.write(t)))
