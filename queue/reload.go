@@ -33,7 +33,9 @@ func (q *Queue) ReloadAll(ctx context.Context) ([]Reloaded, error) {
 }
 
 // ChangeSecrets is that of cluster.Cluster.
-func (q *Queue) ChangeSecrets(next cluster.Secrets) bool { return q.cluster.ChangeSecrets(next) }
+func (q *Queue) ChangeSecrets(next cluster.Secrets) (inForce bool, _ error) {
+	return q.cluster.ChangeSecrets(next)
+}
 
 // lagsBehind reports whether o has yet to show the outcome of a DM that has answered.
 func (o *overview) lagsBehind(outcomes []Reloaded) bool {

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"errors"
 	"time"
 )
 
@@ -40,26 +41,31 @@ func (s Secrets) mayBecome(next Secrets) bool {
 	return bytes.Equal(next.Own, s.Own) || len(s.Second) > 0 && bytes.Equal(next.Own, s.Second) && bytes.Equal(next.Second, s.Own)
 }
 
-// ChangeSecrets puts next in force, and reports whether it did. It refuses a change that would
-// cut this member off from peers that have yet to make it. Calls must not overlap.
-func (c *Cluster) ChangeSecrets(next Secrets) bool {
+// errSecretChange has its cause on the first line, since status shows no more.
+var errSecretChange = errors.New(`not the secret in force: the file was overwritten, or a step of the rotation was skipped. ` +
+	`Do not restart this DM alone; undo the change, and reload
+to replace the secret with an outage, stop every DM and then start them; if the others already run with the new secret, restart this one`)
+
+// ChangeSecrets puts next in force, and reports whether it is. A member that started without a secret
+// takes one only at a restart. A change that would cut this member off from peers that have yet
+// to make it is an error. After an error nothing has changed. Calls must not overlap.
+func (c *Cluster) ChangeSecrets(next Secrets) (inForce bool, _ error) {
 	old := c.peers.Load()
 	switch {
 	case old == nil:
-		return len(next.Own) == 0
+		return len(next.Own) == 0, nil
 	case bytes.Equal(next.Own, old.secrets.Own) && bytes.Equal(next.Second, old.secrets.Second):
-		return true
+		return true, nil
 	case !old.secrets.mayBecome(next):
-		return false
+		return false, errSecretChange
 	}
 	cfg := c.cfg
 	cfg.Secret, cfg.SecondSecret = next.Own, next.Second
 	fresh, err := newPeers(c.ctx, cfg, c.warnings)
 	if err != nil {
-		c.log.Error("cannot change the cluster secret", "error", err)
-		return false
+		return false, err
 	}
 	c.peers.Store(fresh) // later calls use new connections, and so prove the new secret
 	time.AfterFunc(retireAfter, old.closeConnections)
-	return true
+	return true, nil
 }

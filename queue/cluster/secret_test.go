@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 )
 
@@ -26,8 +27,11 @@ func TestTheSecretChangesOnlyByStepsThatCutNobodyOff(t *testing.T) {
 		{hasty: Secrets{}, next: Secrets{Own: fresh}},
 	} {
 		for _, d := range s.dms {
-			if d.ChangeSecrets(step.hasty) || !d.ChangeSecrets(step.next) {
-				t.Fatalf("%s should refuse %q, and take %q", d.cfg.Node, step.hasty, step.next)
+			if _, err := d.ChangeSecrets(step.hasty); !errors.Is(err, errSecretChange) {
+				t.Fatalf("%s should refuse %q: %v", d.cfg.Node, step.hasty, err)
+			}
+			if inForce, err := d.ChangeSecrets(step.next); !inForce {
+				t.Fatalf("%s should take %q: %v", d.cfg.Node, step.next, err)
 			}
 			for i, from := range s.dms {
 				must(t, greet(from.Cluster, (i+1)%3))
@@ -37,4 +41,10 @@ func TestTheSecretChangesOnlyByStepsThatCutNobodyOff(t *testing.T) {
 	}
 	s.equal(first.put("a")...)
 	says(t, greet(leftBehind, 1), "not a DM of this cluster")
+}
+
+func TestAFirstSecretWaitsForARestart(t *testing.T) {
+	if inForce, err := new(Cluster).ChangeSecrets(Secrets{Own: bytes.Repeat([]byte("n"), MinSecret)}); inForce || err != nil {
+		t.Errorf("want neither a change nor an error, got %v, %v", inForce, err)
+	}
 }

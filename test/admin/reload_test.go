@@ -186,8 +186,16 @@ func TestOneCommandReloadsEveryDM(t *testing.T) {
 	testutil.Equal(t, "the problems", s.problems(), "")
 	testutil.Equal(t, "the metric of dm2", dm2.Metrics()["gridms_dm_reload_ok"], 1)
 
+	t.Log("an overwritten secret fails the whole reload")
+	undo := s.edit("cluster.key", "", "new")
+	restore = s.revoke("lofar")
+	s.reload().Want(1, "cluster.secret_file", "overwritten", "dm1, dm2, dm3 did not reload")
+	lofar.Run("jobs").Want(0)
+	undo()
+	restore()
+
 	t.Log("a change that needs a restart is named")
-	undo := s.edit("gridms.toml", "keep_free = 0", "keep_free = 1")
+	undo = s.edit("gridms.toml", "keep_free = 0", "keep_free = 1")
 	s.reload().Want(0, "restart it to apply [disk]")
 	ops.Run("nodes").Want(0, "*")
 	undo()

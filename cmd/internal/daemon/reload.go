@@ -82,7 +82,11 @@ func (d *daemon) readUpdate() (next update, err error) {
 }
 
 func (d *daemon) apply(next update) (pending []string, err error) {
-	d.pool.Reload(next.keys.hosts) // first, so that a new FES node can be reached once jobs may name it
+	secretsInForce, err := d.queue.ChangeSecrets(next.keys.secrets) // first, since it may refuse
+	if err != nil {
+		return nil, fmt.Errorf("cluster.secret_file: %w", err)
+	}
+	d.pool.Reload(next.keys.hosts) // before the rights, so that a new FES node can be reached once jobs may name it
 	// archive.Reload refuses only invalid rights, and readUpdate has validated them.
 	if err := d.archive.Reload(next.rights); err != nil {
 		return nil, err
@@ -94,7 +98,6 @@ func (d *daemon) apply(next update) (pending []string, err error) {
 
 	settings := next.settings()
 	settings.Digest = next.digest(next.keys)
-	secretsInForce := d.queue.ChangeSecrets(next.keys.secrets)
 	pending = d.needRestart(next.Config, next.node, secretsInForce)
 	if len(pending) > 0 {
 		settings.Digest += queue.RestartMark
