@@ -78,7 +78,7 @@ func (s *trial) tool(name string, args ...string) *exec.Cmd {
 }
 
 func (s *trial) serve() (address string) {
-	s.daemon = s.tool("serve")
+	s.daemon = s.tool("serve", "--reload-socket", s.path("reload.sock"))
 	log := testutil.Value(os.Create(s.path("log")))
 	defer log.Close()
 	s.daemon.Stderr = log
@@ -203,6 +203,14 @@ func TestServeReloadsAndStops(t *testing.T) {
 	for user, want := range map[string]int{"new": 0, "admin": 6} {
 		if out, exit := s.gridms(user, address, "jobs"); exit != want {
 			t.Errorf("%s after the reload: exit %d: %s", user, exit, out)
+		}
+	}
+
+	testutil.Must(t, os.WriteFile(s.path("keys/admin"), []byte("nonsense\n"), 0o600))
+	expect(t, gridmsd(t, "reload", "--socket", s.path("reload.sock")), 0, "keys/admin:1: not a public key")
+	for _, flags := range [][]string{nil, {"--json"}} {
+		if out := s.succeeds(append([]string{"reload"}, flags...)...); !strings.Contains(out, "keys/admin:1: not a public key") {
+			t.Errorf("reload %s does not name the skipped line: %s", flags, out)
 		}
 	}
 	s.stop()

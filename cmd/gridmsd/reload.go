@@ -27,6 +27,7 @@ const answerTimeout = time.Minute
 type outcome struct {
 	Error   string   `json:"error,omitempty"`
 	Pending []string `json:"pending,omitempty"`
+	Warning string   `json:"warning,omitempty"`
 }
 
 type reloadCmd struct {
@@ -54,6 +55,9 @@ func (c *reloadCmd) Run(ctx context.Context, out io.Writer) error {
 	}
 	if o.Error != "" {
 		return fmt.Errorf("reload failed; the old config stays in force\n%s", o.Error)
+	}
+	if o.Warning != "" {
+		fmt.Fprintln(out, "reloaded, but", o.Warning)
 	}
 	if len(o.Pending) > 0 {
 		fmt.Fprintln(out, "reloaded, but a restart is needed for", strings.Join(o.Pending, ", "))
@@ -84,7 +88,7 @@ func acceptReloads(ctx context.Context, path string, requests chan<- daemon.Relo
 			select {
 			case requests <- answerOn(conn):
 			case <-ctx.Done():
-				answerOn(conn)(nil, errors.New("the daemon is stopping"))
+				answerOn(conn)(daemon.Caveats{}, errors.New("the daemon is stopping"))
 			}
 		}
 	})
@@ -95,9 +99,9 @@ func acceptReloads(ctx context.Context, path string, requests chan<- daemon.Relo
 }
 
 func answerOn(conn net.Conn) daemon.Reload {
-	return func(pending []string, err error) {
+	return func(caveats daemon.Caveats, err error) {
 		defer conn.Close()
-		o := outcome{Pending: pending}
+		o := outcome{Pending: caveats.Pending, Warning: caveats.Warning}
 		if err != nil {
 			o.Error = err.Error()
 		}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -14,23 +15,28 @@ type reloadJSON struct {
 	Reloaded bool     `json:"reloaded"`
 	Digest   string   `json:"config_digest,omitempty"`
 	Restart  []string `json:"restart_needed_for,omitempty"`
+	Warning  string   `json:"reload_warning,omitempty"`
 	Error    string   `json:"reload_error,omitempty"`
 }
 
 func (*reload) run(ctx context.Context, s *session) error {
 	outcomes, err := s.caller.Administration().Reload(ctx)
-	firstWith := map[string]string{} // the first DM with each error
+	firstWith := map[string]string{} // the first DM with each error or warning
 	for _, r := range outcomes {
-		switch {
-		case s.json:
-			s.emit(reloadJSON{r.Node, r.Error == "", r.Digest, r.Pending, r.Error})
-		case r.Error == "":
+		if s.json {
+			s.emit(reloadJSON{r.Node, r.Error == "", r.Digest, r.Pending, r.Warning, r.Error})
+			continue
+		}
+		if r.Error == "" {
 			s.printf("%s", describeReload(r))
-		case firstWith[r.Error] != "":
-			s.warnf("%s: the same as %s", r.Node, firstWith[r.Error])
+		}
+		switch text := cmp.Or(r.Error, r.Warning); {
+		case text == "":
+		case firstWith[text] != "":
+			s.warnf("%s: the same as %s", r.Node, firstWith[text])
 		default:
-			firstWith[r.Error] = r.Node
-			for line := range strings.SplitSeq(r.Error, "\n") {
+			firstWith[text] = r.Node
+			for line := range strings.SplitSeq(text, "\n") {
 				s.warnf("%s: %s", r.Node, line)
 			}
 		}

@@ -18,6 +18,7 @@ type Reloaded struct {
 	Node    string
 	Digest  string   // of the config that is now in force; empty if the DM did not answer
 	Pending []string // the changed config keys that take effect only after a restart
+	Warning string   // what the DM has skipped in its files
 	Error   string   // why the DM has not reloaded
 }
 

@@ -86,11 +86,11 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 	systemd.ready()
 	log.Info("serving", "ssh", d.remote.Addr().String(), "version", version.String(), "config", cfg.path, "digest", d.queue.Settings().Digest)
 
-	reload := func() (pending []string, err error) {
+	reload := func() (Caveats, error) {
 		systemd.reloading()
-		pending, err = d.reload(ctx)
-		systemd.reloaded(pending, err)
-		return pending, err
+		caveats, err := d.reload(ctx)
+		systemd.reloaded(caveats.Pending, err)
+		return caveats, err
 	}
 	integrity := d.queue.IntegrityContext()
 	for ctx.Err() == nil && integrity.Err() == nil {

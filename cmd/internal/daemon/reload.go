@@ -15,14 +15,20 @@ import (
 var errStopping = errors.New("the daemon is stopping")
 
 // A Reload is a request to read the config file again, in the form of a callback. The daemon calls
-// it with the outcome: an error, or the changed config keys that take effect only after a restart.
-type Reload func(pending []string, err error)
+// it with the outcome.
+type Reload func(Caveats, error)
+
+// Caveats are what a reload that succeeded has not put in force.
+type Caveats struct {
+	Pending []string // the changed config keys that take effect only after a restart
+	Warning string   // names the skipped lines of authorized_keys files
+}
 
 // reloadForCluster hands a request of the "reload" command to Serve's loop, and waits for the outcome.
 func (d *daemon) reloadForCluster(ctx context.Context) queue.Reloaded {
 	outcome := make(chan queue.Reloaded, 1)
-	answer := func(pending []string, err error) {
-		r := queue.Reloaded{Digest: d.queue.Settings().Digest, Pending: pending}
+	answer := func(caveats Caveats, err error) {
+		r := queue.Reloaded{Digest: d.queue.Settings().Digest, Pending: caveats.Pending, Warning: caveats.Warning}
 		if err != nil {
 			r.Error = fmt.Sprintf("%.10000s", err)
 		}
@@ -48,11 +54,11 @@ type update struct {
 
 // reload reads the config and its key files again, and applies them. If it returns an error, the
 // old config stays in force, and status shows the error until a reload succeeds.
-func (d *daemon) reload(ctx context.Context) (pending []string, err error) {
+func (d *daemon) reload(ctx context.Context) (caveats Caveats, err error) {
 	d.audit.CloseFiles() // even if the config is bad: logrotate may have sent the signal
 	next, err := withReadTimeout(ctx, d.readUpdate)
 	if err == nil {
-		pending, err = d.apply(next)
+		caveats, err = d.apply(next)
 	}
 	if err != nil {
 		d.log.Error("reload failed; the old config stays in force", "error", err)
@@ -61,7 +67,7 @@ func (d *daemon) reload(ctx context.Context) (pending []string, err error) {
 		settings.ReloadError = fmt.Sprintf("%.300s", firstLine)
 		d.queue.Reload(settings)
 	}
-	return pending, err
+	return caveats, err
 }
 
 // readUpdate does all of a reload's work on files.
@@ -81,15 +87,15 @@ func (d *daemon) readUpdate() (next update, err error) {
 	return next, errors.Join(err, next.Audit.In(d.node.StateDir).Try(), next.rights.Validate())
 }
 
-func (d *daemon) apply(next update) (pending []string, err error) {
+func (d *daemon) apply(next update) (caveats Caveats, err error) {
 	secretsInForce, err := d.queue.ChangeSecrets(next.keys.secrets) // first, since it may refuse
 	if err != nil {
-		return nil, fmt.Errorf("cluster.secret_file: %w", err)
+		return caveats, fmt.Errorf("cluster.secret_file: %w", err)
 	}
 	d.pool.Reload(next.keys.hosts) // before the rights, so that a new FES node can be reached once jobs may name it
 	// archive.Reload refuses only invalid rights, and readUpdate has validated them.
 	if err := d.archive.Reload(next.rights); err != nil {
-		return nil, err
+		return caveats, err
 	}
 	d.gateway.Reload(next.Gateway, next.keys.gateway)
 	d.web.Reload(next.keys.web)
@@ -98,14 +104,17 @@ func (d *daemon) apply(next update) (pending []string, err error) {
 
 	settings := next.settings()
 	settings.Digest = next.digest(next.keys)
-	pending = d.needRestart(next.Config, next.node, secretsInForce)
-	if len(pending) > 0 {
+	caveats.Pending = d.needRestart(next.Config, next.node, secretsInForce)
+	if len(caveats.Pending) > 0 {
 		settings.Digest += queue.RestartMark
-		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(pending, ", "))
+		d.log.Warn("some changes need a restart to take full effect", "changed", strings.Join(caveats.Pending, ", "))
 	}
 	d.queue.Reload(settings)
 	d.log.Info("reloaded", "digest", settings.Digest)
-	return pending, nil
+	if skipped := skippedLines(next.keys.gateway); skipped != nil {
+		caveats.Warning = fmt.Sprintf("%.10000s", skipped)
+	}
+	return caveats, nil
 }
 
 // needRestart returns the config keys that have changed since startup, and that a reload cannot apply.
