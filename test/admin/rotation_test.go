@@ -66,14 +66,14 @@ func (r *rotation) reload() {
 	r.awaitStores()
 }
 
-// fromManual runs the manual's one command that matches pattern.
-func (r *rotation) fromManual(pattern string) {
+// fromManual runs the manual's one command that matches pattern, after replacing each old word in it by the new one.
+func (r *rotation) fromManual(pattern string, oldNew ...string) {
 	r.t.Helper()
 	commands := regexp.MustCompile(pattern).FindAllString(r.manual, -1)
 	if len(commands) != 1 {
 		r.t.Fatalf("the manual has %q for %s", commands, pattern)
 	}
-	r.run("sh", "-ec", commands[0]).Want(0)
+	r.run("sh", "-ec", strings.NewReplacer(oldNew...).Replace(commands[0])).Want(0)
 }
 
 // newKeyFromManual makes NAME.new, and returns the line of its .pub file.
@@ -127,21 +127,21 @@ func TestEveryKeyIsRotatedUnderLoadByTheManualsSteps(t *testing.T) {
 
 	t.Log("a user's key")
 	old, fresh = r.read("keys/lofar.pub"), r.newKeyFromManual("lofar_key")
-	r.write("old_lofar_key", r.read("lofar_key"))
 	r.add("keys/lofar.pub", fresh)
 	r.reload()
 	r.write("lofar_key.pub", old)
-	r.fromManual(`rm lofar_key\.pub; mv \S+ lofar_key`)
+	r.fromManual(`cp -p lofar_key .* mv \S+ lofar_key`)
 	r.awaitStores()
 	r.deleteLines("keys/lofar.pub", old)
 	r.reload()
 	r.ssh("lofar_key", "lofar", s.DMs[2].SSH, "true").Want(0)
-	r.ssh("old_lofar_key", "lofar", s.DMs[2].SSH, "true").Want(255, "Permission denied")
+	r.ssh("lofar_key.old", "lofar", s.DMs[2].SSH, "true").Want(255, "Permission denied")
 
 	t.Log("the mover's key")
 	old, fresh = r.read("mover_key.pub"), r.newKeyFromManual("mover_key")
 	r.add("sshd_authorized", fresh)
-	r.fromManual(`mv mover_key\.new .* mover_key\.pub`)
+	r.fromManual(`ssh -n .* true`, "known_hosts", "pool_hosts", "dcache@pool01", "ssh://"+s.Pool.Login+"@"+pool.address)
+	r.fromManual(`cp -p mover_key .* mover_key\.pub`)
 	r.reload()
 	r.deleteLines("sshd_authorized", old)
 	r.reload()
