@@ -3,7 +3,6 @@ package archive
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -93,18 +92,30 @@ var poolKinds = map[ProblemKind]struct {
 	FESRemoved:     {PoolRemoved, "%d FES nodes have left the config, but still have jobs: %s"},
 }
 
-func (f *findings) checkFES(st Status) {
-	names := slices.AppendSeq(slices.Clone(st.RemovedFES), maps.Keys(st.FESOutcomes))
+// suspectFES returns, by name, the FES nodes of which st records a fault, however old. No other node can have a problem.
+func suspectFES(st Status) []string {
+	names := slices.Clone(st.RemovedFES)
+	for name, outcome := range st.FESOutcomes {
+		if outcome.LastFailed.Code != "" {
+			names = append(names, name)
+		}
+	}
 	for _, node := range st.FES {
-		names = append(names, node.Name)
+		if node.Down() || node.Failures > 0 || !node.Calls.RefusedLogin.At.IsZero() {
+			names = append(names, node.Name)
+		}
 	}
 	for _, node := range st.FullFES {
 		names = append(names, node.Name)
 	}
 	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (f *findings) checkFES(st Status) {
 	var each findings
 	subjects := map[ProblemKind][]string{}
-	for _, name := range slices.Compact(names) {
+	for _, name := range suspectFES(st) {
 		for _, p := range factsOf(st, name).problems(st.Now) {
 			each, subjects[p.Kind] = append(each, p), append(subjects[p.Kind], name)
 		}

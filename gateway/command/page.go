@@ -19,9 +19,9 @@ type block struct {
 	summary string // if set, shrink replaces all items with this one line
 
 	// Set by fit.
-	lines int // the most lines for one item; 0 for no limit
-	left  int // how many items are left out
-	rows  int
+	heights []int // how many lines each item took before shrink
+	lines   int   // the most lines for one item; 0 for no limit
+	left    int   // how many items are left out
 }
 
 // A page is the output of status or top, as a list of blocks. fit shortens it to the size of a screen.
@@ -48,7 +48,10 @@ func (p page) fit(columns, rows int) {
 	for _, b := range p {
 		kept := min(len(b.items), max(rows, 1))
 		b.items, b.lines, b.left = slices.Clone(b.items[:kept]), longest, len(b.items)-kept
-		b.measure(columns)
+		b.heights = nil
+		for _, item := range b.items {
+			b.heights = append(b.heights, len(wrap(item, roomIn(columns), longest)))
+		}
 	}
 	for p.height() > rows {
 		tallest := slices.MaxFunc(p, func(a, b *block) int { return cmp.Compare(a.excess(), b.excess()) })
@@ -56,18 +59,29 @@ func (p page) fit(columns, rows int) {
 			return
 		}
 		tallest.shrink()
-		tallest.measure(columns)
 	}
 }
 
-func (b *block) measure(columns int) { b.rows = len(b.render(columns, false)) }
+// roomIn returns how many of a page's columns are left for the items.
+func roomIn(columns int) int { return columns - labelWidth - 1 }
+
+// rows is the number of lines that render will return, once fit has begun.
+func (b *block) rows() (rows int) {
+	for _, height := range b.heights[:len(b.items)] {
+		rows += min(height, b.lines)
+	}
+	if b.left > 0 {
+		rows++
+	}
+	return rows
+}
 
 // height is the number of lines that render will return.
 func (p page) height() (rows int) {
 	gap := 0
 	for _, b := range p {
-		rows += b.rows
-		if b.alarm && b.rows > 0 {
+		rows += b.rows()
+		if b.alarm && b.rows() > 0 {
 			gap = 1
 		}
 	}
@@ -78,9 +92,9 @@ func (p page) height() (rows int) {
 // after the first, tripled unless b is an alarm, so that alarms keep more rows.
 func (b *block) excess() int {
 	if b.alarm {
-		return b.rows - 1
+		return b.rows() - 1
 	}
-	return 3 * (b.rows - 1)
+	return 3 * (b.rows() - 1)
 }
 
 // shrink makes b one step shorter. It drops whole items before it cuts an item's second
@@ -123,7 +137,7 @@ func (b *block) render(columns int, colour bool) (lines []string) {
 			lines, label = append(lines, label+gap+text), ""
 		}
 	}
-	room := columns - labelWidth - 1
+	room := roomIn(columns)
 	label := b.label
 	for _, item := range b.items {
 		add(label, wrap(item, room, b.lines))
