@@ -17,6 +17,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+var started = time.Now()
+
+// UntilTick returns the time until the next whole multiple of period since the program started. Loops that poll for
+// as long as the daemon runs wait this long, so that they wake together: an idle daemon's main cost is waking up.
+func UntilTick(period time.Duration) time.Duration { return period - time.Since(started)%period }
+
 // SyncDir fsyncs the directory name, so that files created, renamed or removed in it stay so after a crash.
 func SyncDir(name string) error {
 	dir, err := os.Open(name)

@@ -39,9 +39,9 @@ type diskHealth struct {
 // beat sends the heartbeats that renew this DM's leases. The last one says that it takes no more jobs.
 func (m *Mover) beat(ctx context.Context) {
 	for ctx.Err() == nil {
-		sent, pause := time.Now(), queue.BeatInterval
+		sent, period := time.Now(), queue.BeatInterval
 		if yields, err := m.cfg.Queue.Heartbeat(ctx, m.vitals()); err != nil {
-			pause /= 5 // retry soon: a new leader starts no job until it has heard from the DMs
+			period /= 5 // retry soon: a new leader starts no job until it has heard from the DMs
 		} else {
 			m.acked.Store(&sent)
 			m.yield(yields)
@@ -49,7 +49,7 @@ func (m *Mover) beat(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-m.news:
-		case <-time.After(pause):
+		case <-time.After(etc.UntilTick(period)):
 		}
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.BeatInterval)
@@ -103,7 +103,7 @@ func (m *Mover) vitals() queue.Vitals {
 // heartbeats, it stops every attempt shortly before the lease ends and the job goes to another DM.
 func (m *Mover) watchAttempts(ctx context.Context) {
 	givenBack := map[job.ID]bool{}
-	for etc.Sleep(ctx, 100*time.Millisecond) {
+	for etc.Sleep(ctx, etc.UntilTick(queue.BeatInterval/2)) {
 		m.giveBackHung(givenBack)
 		for _, a := range m.running() {
 			if min(time.Since(*m.acked.Load()), time.Since(a.began)) > m.cfg.Queue.Settings().Lease*9/10 {
@@ -152,7 +152,7 @@ func (m *Mover) watchDisk(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-changed:
-		case <-time.After(queue.BeatInterval):
+		case <-time.After(etc.UntilTick(queue.BeatInterval)):
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gridms/etc"
 	"gridms/queue/job"
 	"gridms/queue/ledger"
 	"gridms/queue/sched"
@@ -26,7 +27,7 @@ func (t *term) schedule(ctx context.Context) {
 		case <-ctx.Done():
 		case <-changed:
 		case <-t.poke:
-		case <-time.After(BeatInterval):
+		case <-time.After(etc.UntilTick(BeatInterval)):
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	tickInterval = 100 * time.Millisecond
+	tickInterval = BeatInterval / 2
 
 	// grace is how long a finished job is kept even beyond queue.history_jobs, so that a client
 	// that fails over to another DM still finds it.
@@ -25,7 +25,7 @@ func (t *term) keepTime(ctx context.Context) {
 				continue // there may be another chunk
 			}
 		}
-		etc.Sleep(ctx, tickInterval)
+		etc.Sleep(ctx, etc.UntilTick(tickInterval))
 	}
 }
 

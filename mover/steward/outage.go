@@ -41,7 +41,7 @@ func (s *Steward) watchOutages(term context.Context) {
 		followed sync.Map // its keys are the names of nodes
 	)
 	defer wg.Wait()
-	for etc.Sleep(term, queue.BeatInterval) {
+	for etc.Sleep(term, etc.UntilTick(queue.BeatInterval)) {
 		for _, node := range s.cfg.Queue.Census().FES() {
 			if !node.Down() {
 				continue

@@ -91,7 +91,12 @@ func (s *Steward) serve(term context.Context) {
 	}
 	repeat(min(max(s.cfg.Trash/10, time.Second), time.Hour), s.expire)
 	repeat(s.poll, (&trashCounter{Steward: s}).count)
-	repeat(queue.BeatInterval, s.keepHoldings)
+	wg.Go(func() {
+		for term.Err() == nil {
+			s.guard(term, s.keepHoldings)
+			etc.Sleep(term, etc.UntilTick(queue.BeatInterval))
+		}
+	})
 	wg.Go(func() { s.newWalk().run(term) })
 	repeat(s.poll, s.cancelScrub)
 	for _, chore := range s.cfg.Tape.Chores() {

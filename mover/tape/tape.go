@@ -90,7 +90,7 @@ func (m *Manager) WatchHealth(ctx context.Context, diskReady func() bool) {
 			_ = m.hsm.Probe(ctx, m.disk.Marker()) // a failure shows in Trouble
 			next = time.Now().Add(max(3*m.poll, 2*time.Second))
 		}
-		if !etc.Sleep(ctx, queue.BeatInterval) {
+		if !etc.Sleep(ctx, etc.UntilTick(queue.BeatInterval)) {
 			return
 		}
 	}

@@ -103,7 +103,7 @@ func stuckInRestore(t *testing.T) (s *site, leader *dm, followers []*dm, release
 			return true
 		}
 		leader.put("filler")
-		time.Sleep(2 * retryPause)
+		time.Sleep(2 * pollInterval)
 		return false
 	})
 

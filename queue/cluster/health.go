@@ -10,6 +10,9 @@ import (
 // retryPause is the time between tries of a write that failed.
 const retryPause = 100 * time.Millisecond
 
+// pollInterval is how often a member checks whether a snapshot is due, a failing disk has recovered, or a non-voter has caught up.
+const pollInterval = 125 * time.Millisecond
+
 // A health runs the writes to one store, the log or the state machine, and records whether they fail or hang.
 type health struct {
 	what  string        // completes "cannot ..."

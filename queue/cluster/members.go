@@ -167,7 +167,7 @@ func (c *Cluster) maintainMembers(ctx context.Context) {
 	for {
 		// A member has caught up once it holds what the leader held before the sleep.
 		applied, committed := c.Index(), c.raft.CommitIndex()
-		if !etc.Sleep(ctx, c.cfg.ElectionTimeout/4) {
+		if !etc.Sleep(ctx, etc.UntilTick(pollInterval)) {
 			return
 		}
 		var nonvoters []raft.ServerID

@@ -44,7 +44,7 @@ func (c Config) logLimit(snapshotSize uint64) uint64 {
 // compact takes a snapshot whenever the log has grown by SnapshotEvery entries or by logLimit
 // bytes. It waits while a follower is catching up from the last snapshot, up to maxKeptBytes.
 func (c *Cluster) compact() {
-	for etc.Sleep(c.ctx, retryPause) {
+	for etc.Sleep(c.ctx, etc.UntilTick(pollInterval)) {
 		last, compactedIndex := c.raft.AppliedIndex(), c.store.compactedIndex.Load()
 		entries, bytes := last-min(last, compactedIndex), c.replica.bytes.Load()
 		if entries < c.cfg.SnapshotEvery && bytes < c.cfg.logLimit(c.store.snapshots.size.Load()) {

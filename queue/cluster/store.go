@@ -216,7 +216,7 @@ func (s *store) retry(size int, do func() error) error {
 // probeDisk makes test writes while the disk is failing, to notice when it recovers. Nothing
 // else would write, since a DM with a failing disk neither proposes nor stands for election.
 func (s *store) probeDisk() {
-	for etc.Sleep(s.ctx, retryPause) {
+	for etc.Sleep(s.ctx, etc.UntilTick(pollInterval)) {
 		if s.health.trouble() != nil {
 			size := s.health.needed()
 			_ = s.write(size, func() error { // health keeps the error
