@@ -77,6 +77,10 @@ type Status struct {
 // HSMLabel returns the HSM's name without an article.
 func (s Status) HSMLabel() string { return strings.TrimPrefix(s.HSM, "the ") }
 
+// AllHeardSince reports whether every DM that s shows as up has sent a heartbeat since t. A DM that has
+// stopped still shows as up for a moment.
+func (s Status) AllHeardSince(t time.Time) bool { return s.Heard.Sub(t) > downAfter+BeatInterval }
+
 type (
 	// Tally counts the jobs in a lane.
 	Tally = ledger.Tally

@@ -159,8 +159,11 @@ func (c *drain) run(ctx context.Context, s *session) error {
 // itself causes an election.
 const leaderlessLimit = 15 * time.Second
 
+// awaitIdle waits until the DM runs no jobs and does not lead, and a DM that was stopped just before this
+// command would show as down.
 func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n archive.NodeStatus, err error) {
-	for lastLed := time.Now(); ; {
+	began := time.Now()
+	for lastLed := began; ; {
 		if st, err = s.status(ctx); err != nil {
 			return st, n, err
 		}
@@ -170,8 +173,9 @@ func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n
 		}
 		n = st.Nodes[i]
 		hasSuccessor := slices.ContainsFunc(st.Nodes, func(other archive.NodeStatus) bool { return other.Voter && other.Taking && !other.Draining })
+		idle := n.Running == 0 && (st.Leader != n.Name || !hasSuccessor)
 		switch {
-		case st.Leader != "" && n.Running == 0 && (st.Leader != n.Name || !hasSuccessor):
+		case st.Leader != "" && idle && (len(st.Nodes) == 1 || st.AllHeardSince(began)):
 			return st, n, nil
 		case st.Leader != "":
 			lastLed = time.Now()

@@ -29,6 +29,12 @@ func TestALeaderThatIsAskedToDrainItselfIsSafeToStop(t *testing.T) {
 	}
 }
 
+func TestADMIsNotSafeToStopRightAfterAnotherHasStopped(t *testing.T) {
+	s, leader, followers := site.StartCluster(t, site.Options{Plain: true})
+	followers[0].Kill()
+	s.As("ops").On(leader).Run("drain", followers[1].Name, "--wait").Want(1, "do not stop it")
+}
+
 func TestEveryDMJudgesAlikeAndForgetsWhatIsOver(t *testing.T) {
 	s, leader, followers := site.StartCluster(t, site.Options{Config: "dmf.poll = '50ms'\nschedule.require = \"kind != 'verify' or node == 'dm3'\""})
 	ops, dm3 := s.As("ops").On(leader), s.DMs[2]
