@@ -100,11 +100,16 @@ var (
 func (p *parser) parse(r io.Reader) (err error) {
 	lines := bufio.NewScanner(etc.Text(r))
 	lines.Buffer(nil, maxLine)
-	lines.Split(scanLines)
+	var unended bool
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		advance, token, err := scanLines(data, atEOF)
+		unended = advance == len(token)
+		return advance, token, err
+	})
 	n := 0
 	for err == nil && lines.Scan() && lines.Err() == nil {
 		n++
-		err = p.take(line{n, lines.Text()})
+		err = p.take(line{n, lines.Text(), unended})
 	}
 	switch {
 	case errors.Is(err, errStopped):
@@ -136,8 +141,9 @@ func scanLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
 }
 
 type line struct {
-	n    int
-	text string
+	n       int
+	text    string
+	unended bool // the input stops without a line end
 }
 
 func (l line) wrap(err error) error {
@@ -154,6 +160,8 @@ type parser struct {
 	read    func(text string) (row, error) // parses one job's line; nil until the list's format is known
 	titles  []line                         // the first lines: titles if a header follows, and otherwise jobs
 	header  string
+
+	hadChecksum bool // the last entry had one
 }
 
 func (p *parser) take(l line) error {
@@ -263,7 +271,12 @@ func (p *parser) add(l line) error {
 	if err != nil {
 		return l.wrap(err)
 	}
-	e.Line = l.n
+	// A line that was cut in its destination would pass as a whole one. A line of JSON shows its end.
+	hasChecksum := e.Sum != nil || e.MD5 != nil
+	if l.unended && p.hadChecksum && !hasChecksum && !strings.HasSuffix(l.text, "}") {
+		return l.wrap(errors.New("it has no line end, and no checksum as the line above has, so the list may be cut off; if it is whole, end it with a newline"))
+	}
+	e.Line, p.hadChecksum = l.n, hasChecksum
 	p.entries++
 	if !p.yield(e) {
 		return errStopped

@@ -53,7 +53,7 @@ var goodLists = []struct {
 	text, want string
 }{
 	{"tabs", job.Store, "/p/a b,c\t/x/a;b\t0A6862D0\t5\n", "/p/a b,c > /x/a;b sum 0a6862d0 size 5"},
-	{"aligned by spaces", job.Store, "  p1:/p/a   a  9600001\n/p/b b - 0", "p1:/p/a > a sum 09600001 | /p/b > b size 0"},
+	{"aligned by spaces", job.Store, "  p1:/p/a   a  9600001\n/p/b b - 0\n", "p1:/p/a > a sum 09600001 | /p/b > b size 0"},
 	{"empty cells", job.Store, "/p/a,a,,5\n,,,\n/p/b,b,,,,\n", "/p/a > a size 5 | /p/b > b"},
 	{"padded", job.Store, "/p/a, /x/a, 1\n/p/b , /x/b\n", "/p/a > /x/a sum 00000001 | /p/b > /x/b"},
 	{"spaces in names", job.Store, "/p/my file;/x/my file\n", "/p/my file > /x/my file"},
@@ -105,6 +105,7 @@ func TestBadOrAmbiguousLinesAreNamed(t *testing.T) {
 		{job.Store, "/p/a\ta\n/p/b b\n", "line 2: it needs a source and a destination, separated by tabs"},
 		{job.Store, "/p/my file,new\n", "line 1: commas or spaces may separate"},
 		{job.Store, "/p/a,a\n/p/b,,1\n", "line 2: the destination is missing"},
+		{job.Store, "/p/a\ta\t062c0215\t5\n/p/b\tbe", "line 2: it has no line end"},
 		{job.Store, "/p/a a xyz\n", "line 1: "},
 		{job.Store, "/p/a;a;1;1.234\n", `line 1: the size "1.234"`},
 		{job.Store, "/p/a;a;1;1.000\n", `line 1: the size "1.000"`},
