@@ -59,20 +59,15 @@ func (f *findings) checkConfigs(st Status) {
 		if strings.HasSuffix(n.Digest, queue.RestartMark) {
 			needRestart = append(needRestart, n.Name)
 		}
-		configs.add(n.Digest, n.Name)
+		configs.add(strings.TrimSuffix(n.Digest, queue.RestartMark), n.Name)
 	}
 	f.summarize(RestartNeeded, "%d DMs need a restart to apply their config: %s", needRestart)
 	for _, name := range needRestart {
 		f.addf(RestartNeeded, name, "%s needs a restart to apply its config", name)
 	}
-	if len(configs) < 2 {
-		return
+	if len(configs) > 1 {
+		f.addf(ConfigsDiffer, "", "the DMs run different configs or keys (%s)", configs)
 	}
-	note := ""
-	if len(needRestart) > 0 {
-		note = ", and " + queue.RestartMark + " marks those that need a restart"
-	}
-	f.addf(ConfigsDiffer, "", "the DMs run different configs or keys (%s)%s", configs, note)
 }
 
 // dmsByDigest groups the names of DMs by the digest of their config.
