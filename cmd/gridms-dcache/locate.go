@@ -57,6 +57,9 @@ func (s *script) locate(ctx context.Context) error {
 	if err := lines.Err(); err != nil {
 		return fmt.Errorf("reading URIs, of up to 64 KiB each, after the first %d: %w", all+len(batch), err)
 	}
+	if all+len(batch) == 0 { // a dump of the name space that failed must not pass as a check
+		return usage("stdin holds no URI")
+	}
 	if err := flush(); err != nil || lost == 0 {
 		return err
 	}

@@ -106,7 +106,7 @@ func (c *act) run(ctx context.Context, s *session) error {
 }
 
 // selectFit returns the jobs that match f. Unless f names states, it keeps only those to which the action
-// applies, which may be none. If f matches no job at all, it returns errNoMatch: f is probably misspelt.
+// applies, which may be none. If f matches no job at all, it fails: f is probably misspelt.
 func (c *act) selectFit(ctx context.Context, s *session, v *archive.View, f job.Filter) (archive.Set, error) {
 	if len(f.States) > 0 {
 		return s.selectSome(ctx, v, f)

@@ -2,7 +2,10 @@ package command
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"gridms/queue/job"
 )
 
 type damaged struct {
@@ -27,20 +30,25 @@ func (c *damaged) run(ctx context.Context, s *session) error {
 		return err
 	}
 	const line = "%-19s  %s"
-	first := true
+	listed := 0
 	for d, err := range v.Damaged(ctx, c.Path) {
 		if err != nil {
 			return err
 		}
+		listed++
 		if s.json {
 			s.emit(damageJSON{Path: d.Path, Cause: d.Cause, FoundAt: d.Found})
 			continue
 		}
-		if first {
+		if listed == 1 {
 			s.printf(line, "FOUND", "PATH AND CAUSE")
-			first = false
 		}
 		s.printf(line, when(d.Found), d.Path+": "+d.Cause)
+	}
+	if listed == 0 && c.Path != "" { // a typo must not read as good news
+		if _, err := s.caller.Files().Stat(c.Path); errors.Is(err, job.ErrNotFound) {
+			return err
+		}
 	}
 	return nil
 }

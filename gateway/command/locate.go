@@ -59,10 +59,11 @@ func (c *locate) run(ctx context.Context, s *session) error {
 					s.emit(f.Location)
 				}
 			case !c.selects(f):
-			case c.Summary:
-				selected.Add(&f.Location)
 			default:
-				out.file(&f.Location)
+				selected.Add(&f.Location)
+				if !c.Summary {
+					out.file(&f.Location)
+				}
 			}
 		}
 		if s.flush(); s.broken != nil {
@@ -71,6 +72,9 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	}
 	if c.Summary {
 		out.summary(selected)
+	}
+	if c.Volume != "" && selected.Files == 0 {
+		s.warnf("no file here matches on the volume %q; check how the HSM spells it", c.Volume)
 	}
 	return c.conclude(s, found)
 }

@@ -1,12 +1,14 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gridms/etc"
 	"gridms/gateway/archive"
 	"gridms/queue/job"
 )
@@ -86,9 +88,15 @@ var errNoMatch = job.Errorf(job.ErrNotFound, "no job matches the filter")
 // that has left the config can still be listed.
 func (s *session) checkNames(f job.Filter) error {
 	for _, named := range []struct{ flag, name string }{{"fes", f.FES}, {"user", f.User}, {"group", f.Group}} {
-		if named.name != "" && !slices.Contains(s.caller.Files().Names(named.flag), named.name) {
-			return job.Errorf(job.ErrNotFound, "no job matches, and --%s %q is not in the config, or not yours to see", named.flag, named.name)
+		known := s.caller.Files().Names(named.flag)
+		if named.name == "" || slices.Contains(known, named.name) {
+			continue
 		}
+		hint := ", or not yours to see"
+		if near := etc.Nearest(named.name, slices.Sorted(slices.Values(known))); near != "" {
+			hint = "; did you mean " + near + "?"
+		}
+		return job.Errorf(job.ErrNotFound, "no job matches, and --%s %q is not in the config%s", named.flag, named.name, hint)
 	}
 	return nil
 }
@@ -97,7 +105,7 @@ func (s *session) checkNames(f job.Filter) error {
 func (s *session) selectSome(ctx context.Context, v *archive.View, f job.Filter) (archive.Set, error) {
 	set, err := v.Select(ctx, f, s.budget)
 	if err == nil && set.Len() == 0 {
-		err = errNoMatch
+		err = cmp.Or[error](s.checkNames(f), errNoMatch)
 	}
 	return set, err
 }

@@ -264,6 +264,7 @@ path = "$ROOT/lofar/old/{name*}"
 	uris := old.uris[0] + "\r\n\n" + fresh.uris[0] + "\n"
 	lines := fmt.Sprintf("%v\t1024\tOFL\t%s\n%v\t5\tREG\t%s\n", old.Archived, old.uris[0], fresh.Archived, fresh.uris[0])
 	testutil.Equal(t, "the list", locate(strings.Repeat(uris, 600)).Want(0).Stdout, strings.Repeat(lines, 600))
+	locate("\n").Want(2, "no URI")
 	gone, strange := old.uris[0]+"0", "osm://sara/strange"
 	testutil.Equal(t, "the list", locate(gone+"\n"+strange+"\n"+uris).Want(3, "2 of 4").Stdout,
 		fmt.Sprintf("%v0\t-\tnot_found\t%s\n-\t-\tno_rule\t%s\n%s", old.Archived, gone, strange, lines))
