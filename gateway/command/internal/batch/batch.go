@@ -273,7 +273,7 @@ func (p *parser) add(l line) error {
 	}
 	// A line that was cut in its destination would pass as a whole one. A line of JSON shows its end.
 	hasChecksum := e.Sum != nil || e.MD5 != nil
-	if l.unended && p.hadChecksum && !hasChecksum && !strings.HasSuffix(l.text, "}") {
+	if l.unended && p.hadChecksum && !hasChecksum && e.Size == nil && !strings.HasSuffix(l.text, "}") {
 		return l.wrap(errors.New("it has no line end, and no checksum as the line above has, so the list may be cut off; if it is whole, end it with a newline"))
 	}
 	e.Line, p.hadChecksum = l.n, hasChecksum

@@ -53,7 +53,7 @@ var goodLists = []struct {
 	text, want string
 }{
 	{"tabs", job.Store, "/p/a b,c\t/x/a;b\t0A6862D0\t5\n", "/p/a b,c > /x/a;b sum 0a6862d0 size 5"},
-	{"aligned by spaces", job.Store, "  p1:/p/a   a  9600001\n/p/b b - 0\n", "p1:/p/a > a sum 09600001 | /p/b > b size 0"},
+	{"aligned by spaces", job.Store, "  p1:/p/a   a  9600001\n/p/b b - 0", "p1:/p/a > a sum 09600001 | /p/b > b size 0"},
 	{"empty cells", job.Store, "/p/a,a,,5\n,,,\n/p/b,b,,,,\n", "/p/a > a size 5 | /p/b > b"},
 	{"padded", job.Store, "/p/a, /x/a, 1\n/p/b , /x/b\n", "/p/a > /x/a sum 00000001 | /p/b > /x/b"},
 	{"spaces in names", job.Store, "/p/my file;/x/my file\n", "/p/my file > /x/my file"},
