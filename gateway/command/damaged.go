@@ -47,7 +47,7 @@ func (c *damaged) run(ctx context.Context, s *session) error {
 	}
 	if listed == 0 && c.Path != "" { // a typo must not read as good news
 		if _, err := s.caller.Files().Stat(c.Path); errors.Is(err, job.ErrNotFound) {
-			return err
+			s.warnf("%v", err)
 		}
 	}
 	return nil

@@ -45,5 +45,5 @@ func TestEachCallerLearnsOfTheDamageThatItMaySee(t *testing.T) {
 		t.Errorf("got %+v", one)
 	}
 	s.run("lofar", "damaged", s.path("atlas")).want(6)
-	s.run("lofar", "damaged", "typo").want(3)
+	s.run("lofar", "damaged", "typo").want(0, "no such file")
 }
