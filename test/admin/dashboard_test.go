@@ -193,7 +193,8 @@ func checkOverview(t *testing.T, s largeSite, b *site.Browser) {
 	b.Want("#running", "lofar/running"+hostileShown, "of 4.2 MB", "pool01", "dm1")
 	b.Want("#failures", "not_found", "lofar/gone"+hostileShown)
 	b.Want("#holdings tbody tr", "<b>group49</b>", "100%", "3 of 3")
-	b.Want("#tapes", s.badVolume+" bad", "Not on tape for")
+	b.Want("#tapes", s.badVolume+" bad")
+	b.Await("#tapes", "Not on tape for") // the leader checks every 30 polls
 	b.Want("#damaged", "lofar/tape/"+hostileShown, "cannot be read from volume")
 	b.Want("#scrub", "every 180d")
 	b.Want("#nodes", "dm1", "leader")
