@@ -193,7 +193,8 @@ func (s *session) stdin() io.Reader {
 	return lazyReader(sync.OnceValue(func() io.Reader {
 		r, w := io.Pipe()
 		context.AfterFunc(s.ctx, func() { w.CloseWithError(context.Cause(s.ctx)) })
-		s.workers.Go(func() {
+		// The gateway owns this goroutine, since a terminal's first read may come after the session has ended.
+		s.conn.workers.Go(func() {
 			_, err := io.CopyBuffer(w, s.channel, make([]byte, inputBuffer))
 			// A lost connection also reads as EOF. Report it as an error, or a truncated list of
 			// jobs would be taken for a complete one.
