@@ -2,12 +2,12 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -161,14 +161,14 @@ func (s *soak) removeShiftFiles() {
 	}
 }
 
-// age backdates an entry's directory or label. Two days are enough for an empty one
+var removedAt = regexp.MustCompile(`"removed":"[^"]*"`)
+
+// age backdates an entry's directory or label, or a memo. Two days are enough for an empty one
 // too, and the rest makes up for a step of the queue's time, which delays a purge.
 func age(path string) error {
 	then := time.Now().Add(-48*time.Hour - 2*mostSkew)
-	var label map[string]json.RawMessage
-	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &label) == nil {
-		label["removed"], _ = then.MarshalJSON()
-		text, _ = json.Marshal(label)
+	if text, err := os.ReadFile(path); err == nil {
+		text = removedAt.ReplaceAllLiteral(text, fmt.Appendf(nil, `"removed":%q`, then.UTC().Format(time.RFC3339)))
 		if err := os.WriteFile(path, text, 0o600); err != nil {
 			return err
 		}
