@@ -102,11 +102,13 @@ func (m *Mover) vitals() queue.Vitals {
 // watchAttempts stops attempts that have stalled, or that wait for a hung disk. If the leader stops answering
 // heartbeats, it stops every attempt shortly before the lease ends and the job goes to another DM.
 func (m *Mover) watchAttempts(ctx context.Context) {
+	const period = queue.BeatInterval / 2
 	givenBack := map[job.ID]bool{}
-	for etc.Sleep(ctx, etc.UntilTick(queue.BeatInterval/2)) {
+	for etc.Sleep(ctx, etc.UntilTick(period)) {
 		m.giveBackHung(givenBack)
+		lease := m.cfg.Queue.Settings().Lease
 		for _, a := range m.running() {
-			if min(time.Since(*m.acked.Load()), time.Since(a.began)) > m.cfg.Queue.Settings().Lease*9/10 {
+			if min(time.Since(*m.acked.Load()), time.Since(a.began)) > lease-max(lease/10, period) {
 				a.stop(job.Errorf(job.ErrUnavailable, "%s lost touch with the leader", a.job.Node))
 			}
 			switch phase, spent := a.meter.now(); {

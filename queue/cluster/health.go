@@ -10,7 +10,7 @@ import (
 // retryPause is the time between tries of a write that failed.
 const retryPause = 100 * time.Millisecond
 
-// pollInterval is how often a member checks whether a snapshot is due, a failing disk has recovered, or a non-voter has caught up.
+// pollInterval is how often a member checks whether a snapshot is due, or a failing disk has recovered.
 const pollInterval = 125 * time.Millisecond
 
 // A health runs the writes to one store, the log or the state machine, and records whether they fail or hang.

@@ -164,10 +164,11 @@ func (c *Cluster) remove(ctx context.Context, name string) (struct{}, error) {
 // maintainMembers runs while this member leads. It promotes non-voters that have caught up. If
 // a DM has rejoined with a new state directory, it removes the DM's old server id.
 func (c *Cluster) maintainMembers(ctx context.Context) {
+	period := max(pollInterval, (c.cfg.ElectionTimeout / 4).Round(pollInterval))
 	for {
 		// A member has caught up once it holds what the leader held before the sleep.
 		applied, committed := c.Index(), c.raft.CommitIndex()
-		if !etc.Sleep(ctx, etc.UntilTick(pollInterval)) {
+		if !etc.Sleep(ctx, etc.UntilTick(period)) {
 			return
 		}
 		var nonvoters []raft.ServerID
