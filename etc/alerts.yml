@@ -107,7 +107,11 @@ groups:
           summary: "The leader has changed more than five times in an hour."
           description: "Look for a slow state disk or network, or raise cluster.election_timeout."
       - alert: GridMSConfigsDiffer
-        expr: count without (digest) (count without (instance, node, version) (gridms_dm_info)) > 1
+        # A * after a digest marks a DM that needs a restart, which is another problem.
+        expr: |
+          count without (digest) (count without (instance, node, version) (
+            label_replace(gridms_dm_info, "digest", "$1", "digest", "(.*)[*]")
+          )) > 1
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -105,7 +105,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'gridms_dm_info{job="gridms",instance="a",node="dm1",version="1",digest="x"}', values: '1x60'}
-      - {series: 'gridms_dm_info{job="gridms",instance="b",node="dm2",version="2",digest="x"}', values: '1x9 stale'}
+      - {series: 'gridms_dm_info{job="gridms",instance="b",node="dm2",version="2",digest="x*"}', values: '1x9 stale'}
       - {series: 'gridms_dm_info{job="gridms",instance="b",node="dm2",version="2",digest="y"}', values: '_x10 1x50'}
     promql_expr_test:
       - {expr: *firing, eval_time: 39m}
