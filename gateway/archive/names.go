@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gridms/queue/job"
 )
 
 // Names returns the names that tab completion offers the caller. kind is "dm", "fes", "user",
@@ -38,6 +40,14 @@ const (
 	maxCompleted    = 10_000
 	completeTimeout = 2 * time.Second
 )
+
+// Lacks reports whether p surely does not exist. It is for hints, so it gives up soon on a disk that hangs.
+func (c Files) Lacks(ctx context.Context, p string) bool {
+	ctx, cancel := context.WithTimeout(ctx, completeTimeout)
+	defer cancel()
+	_, err := readDisk(ctx, c.archive.diskReads, func() (Info, error) { return c.Stat(p) })
+	return errors.Is(err, job.ErrNotFound)
+}
 
 var errTooManyNames = errors.New("too many names to complete")
 

@@ -43,6 +43,7 @@ func TestWhatFailedCanBeFoundSummedUpAndRetried(t *testing.T) {
 	equal(t, found("--error", "mismatch", "--state", "held", "--dry-run"), "[]")
 	s.run("viewer", "jobs", "--state", "held", "--user", "atlas").want(0)
 	s.run("viewer", "jobs", "--state", "failed", "--user", "atlsa").want(3, `--user "atlsa" is not in the config; did you mean atlas?`)
+	s.run("viewer", "jobs", "--state", "failed", "--user", job.ScrubUser).want(0)
 	s.run("admin", "retry", "--user", "atlsa").want(3, "did you mean atlas?")
 	s.run("viewer", "jobs", "--summary", "--fes", "poool").want(3, `--fes "poool" is not in the config`)
 	s.run("lofar", "jobs", "--error", "broken").want(2, "not_found")

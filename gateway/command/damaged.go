@@ -2,10 +2,7 @@ package command
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"gridms/queue/job"
 )
 
 type damaged struct {
@@ -45,10 +42,8 @@ func (c *damaged) run(ctx context.Context, s *session) error {
 		}
 		s.printf(line, when(d.Found), d.Path+": "+d.Cause)
 	}
-	if listed == 0 && c.Path != "" { // a typo must not read as good news
-		if _, err := s.caller.Files().Stat(c.Path); errors.Is(err, job.ErrNotFound) {
-			s.warnf("%v", err)
-		}
+	if listed == 0 && c.Path != "" && s.caller.Files().Lacks(ctx, c.Path) { // a typo must not read as good news
+		s.warnf("%s: no such file or directory in the archive", c.Path)
 	}
 	return nil
 }

@@ -85,11 +85,11 @@ var errNoMatch = job.Errorf(job.ErrNotFound, "no job matches the filter")
 
 // checkNames fails if f names a FES node, user or group that the caller does not know of. Call it
 // when no job matches: a typo must not read as "nothing has failed", but the jobs of a name
-// that has left the config can still be listed.
+// that has left the config can still be listed. The scrub and a local caller have jobs, but no place in the config.
 func (s *session) checkNames(f job.Filter) error {
 	for _, named := range []struct{ flag, name string }{{"fes", f.FES}, {"user", f.User}, {"group", f.Group}} {
 		known := s.caller.Files().Names(named.flag)
-		if named.name == "" || slices.Contains(known, named.name) {
+		if named.name == "" || named.name == job.ScrubUser || named.name == s.caller.Name() || slices.Contains(known, named.name) {
 			continue
 		}
 		hint := ", or not yours to see"
