@@ -77,8 +77,8 @@ type Status struct {
 // HSMLabel returns the HSM's name without an article.
 func (s Status) HSMLabel() string { return strings.TrimPrefix(s.HSM, "the ") }
 
-// AllHeardSince reports whether every DM that s shows as up has sent a heartbeat since t. A DM that has
-// stopped still shows as up for a moment.
+// AllHeardSince reports whether every DM that s shows as up has sent a heartbeat since t. That is so once
+// enough time has passed, since a DM that stops shows as up for only downAfter.
 func (s Status) AllHeardSince(t time.Time) bool { return s.Heard.Sub(t) > downAfter+BeatInterval }
 
 type (

@@ -159,8 +159,8 @@ func (c *drain) run(ctx context.Context, s *session) error {
 // itself causes an election.
 const leaderlessLimit = 15 * time.Second
 
-// awaitIdle waits until the DM runs no jobs and does not lead, and a DM that was stopped just before this
-// command would show as down.
+// awaitIdle waits until the DM runs no jobs and does not lead. It also waits long enough for a DM that
+// stopped just before this command to show as down.
 func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n archive.NodeStatus, err error) {
 	began := time.Now()
 	for lastLed := began; ; {
