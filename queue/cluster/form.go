@@ -40,7 +40,7 @@ func (c *Cluster) checkPeerCluster(name, clusterID string) error {
 	case c.ctx.Err() != nil:
 		return context.Cause(c.ctx)
 	case strings.Contains(clusterID, recovered) && clusterID > ours:
-		err := unavailable("%s holds the state of the cluster from before its recovery; stop it, empty %s, and start it again to join %s", c.cfg.Node, c.cfg.Dir, name)
+		err := unavailable("%s holds the state of the cluster from before its recovery; stop it, move %s away, and start it again to join %s", c.cfg.Node, c.cfg.Dir, name)
 		c.log.Error("this DM has stopped taking part in the cluster", "error", err, "ours", ours, "theirs", clusterID)
 		c.stop(err)
 		return err
@@ -55,7 +55,7 @@ func (c *Cluster) stopIfClaimedBy(leader string) {
 	if c.ctx.Err() != nil || len(c.servers()) != 1 || strings.Contains(c.store.clusterID(), recovered) {
 		return
 	}
-	err := unavailable("%s has started a cluster of its own, but is a member of the one that %s leads; list all DMs in its config, empty %s, and start it again", c.cfg.Node, leader, c.cfg.Dir)
+	err := unavailable("%s has started a cluster of its own, but is a member of the one that %s leads; list all DMs in its config, move %s away, and start it again", c.cfg.Node, leader, c.cfg.Dir)
 	c.log.Error("this DM has stopped taking part in the cluster", "error", err)
 	c.stop(err)
 }

@@ -353,9 +353,18 @@ func TestAClusterIsRecoveredFromOneSurvivorAndTheOldOneHalts(t *testing.T) {
 	survivor.Kill()
 	site.Leader(others...)
 
-	// The other two are a healthy majority, so this is a mistake. Two queues must
-	// never run one archive.
+	// The other two are a healthy majority, so this is a mistake.
+	survivor.Tool("recover").Want(1, "stop every DM first")
+
+	// It cannot be seen while they are down. Still, two queues must never run one archive.
+	for _, dm := range others {
+		dm.Kill()
+	}
 	survivor.Tool("recover").Want(0)
+	for _, dm := range others {
+		dm.Launch()
+	}
+	site.Leader(others...)
 	survivor.Restart()
 	for _, dm := range others {
 		dm.AwaitLog("stopped taking part", "before its recovery")

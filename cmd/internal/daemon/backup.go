@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"gridms/etc"
 	"gridms/etc/accounts"
@@ -91,6 +93,11 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if running(node) {
 		return fmt.Errorf("%s is running; stop every DM first", node.Name)
 	}
+	for _, other := range cfg.Nodes {
+		if other.Name != node.Name && listens(other.Peer) {
+			return fmt.Errorf("%s answers at %s, and may have a newer queue; stop every DM first", other.Name, other.Peer)
+		}
+	}
 	secrets, err := cfg.loadSecrets()
 	if err != nil {
 		return err
@@ -119,6 +126,16 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 // running reports whether a daemon listens on node's local socket.
 func running(node Node) bool {
 	conn, err := client.DialSocket(context.Background(), node.Socket())
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+// listens reports whether something accepts connections at address.
+func listens(address string) bool {
+	dialer := net.Dialer{Timeout: 2 * time.Second}
+	conn, err := dialer.Dial("tcp", address)
 	if err == nil {
 		_ = conn.Close()
 	}
