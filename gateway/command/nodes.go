@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gridms/etc"
@@ -191,13 +192,23 @@ func (c *drain) awaitIdle(ctx context.Context, s *session) (st archive.Status, n
 	}
 }
 
-// safeToStop reports whether the drained, idle DM n can be stopped without costing the others their quorum.
+// safeToStop reports whether the drained, idle DM n can be stopped without costing the others their quorum. It
+// does not count on other drained DMs, since whoever drained them may have been told the same.
 func safeToStop(st archive.Status, n archive.NodeStatus) (safe bool, message string) {
+	var drained []string
+	for _, other := range st.Nodes {
+		if other.Name != n.Name && other.Up && other.Voter && other.Draining {
+			drained = append(drained, other.Name)
+		}
+	}
 	switch {
 	case len(st.Nodes) == 1:
 		return true, n.Name + " is drained and safe to stop; it is the only DM, so the queue rests until it is back"
 	case n.Up && n.Voter && st.CanLose < 1:
 		return false, n.Name + ` is drained, but do not stop it: the others would have no quorum; "nodes" shows who is down`
+	case n.Up && n.Voter && st.CanLose-len(drained) < 1:
+		return false, fmt.Sprintf("%s is drained, but do not stop it: the others would have no quorum once %s, also drained, is stopped; undrain that first",
+			n.Name, strings.Join(drained, " or "))
 	}
 	return true, n.Name + " is drained and safe to stop"
 }

@@ -108,10 +108,11 @@ func TestADrainedDMTakesNoJobs(t *testing.T) {
 
 func TestStoppingIsUnsafeIfTheOthersLoseTheirQuorum(t *testing.T) {
 	for _, tt := range []struct {
-		canLose  int
-		up, safe bool
-	}{{1, true, true}, {0, true, false}, {0, false, true}} {
+		canLose                int
+		up, otherDrained, safe bool
+	}{{1, true, false, true}, {0, true, false, false}, {0, false, false, true}, {1, true, true, false}, {2, true, true, true}} {
 		st := archive.Status{CanLose: tt.canLose, Nodes: make([]archive.NodeStatus, 3)}
+		st.Nodes[1] = archive.NodeStatus{Name: "dm2", Up: true, Voter: true, Draining: tt.otherDrained}
 		safe, message := safeToStop(st, archive.NodeStatus{Name: "dm1", Up: tt.up, Voter: true})
 		equal(t, fmt.Sprint(safe, strings.Contains(message, "safe to stop")), fmt.Sprint(tt.safe, tt.safe))
 	}
