@@ -49,6 +49,9 @@ type Settings struct {
 
 	// ReloadError says, in one short line, why the last reload has left these settings in force.
 	ReloadError string
+
+	// CertificateError says, in one short line, why peers would refuse a certificate of this DM's.
+	CertificateError string
 }
 
 // DefaultLease is the default of cluster.lease. It is long enough for several elections.

@@ -59,7 +59,8 @@ type pulse struct {
 	Clock   time.Time `json:"clock,omitzero"`    // its wall clock; a DM of the previous release sends none
 	Vitals
 
-	ReloadError string `json:"reload_error,omitempty"`
+	ReloadError      string `json:"reload_error,omitempty"`
+	CertificateError string `json:"certificate_error,omitempty"`
 
 	// The leader fills these in.
 	Up   bool           `json:"up"`
@@ -98,7 +99,7 @@ type overview struct {
 func (q *Queue) Heartbeat(ctx context.Context, v Vitals) ([]job.Attempt, error) {
 	settings := q.Settings()
 	p := pulse{
-		Node: q.node, Version: q.version, Digest: settings.Digest, ReloadError: settings.ReloadError,
+		Node: q.node, Version: q.version, Digest: settings.Digest, ReloadError: settings.ReloadError, CertificateError: settings.CertificateError,
 		Index: q.ledger.Applied(), Clock: q.wall(), Vitals: v,
 	}
 	halted := q.cluster.Trouble()

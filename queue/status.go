@@ -96,7 +96,9 @@ type (
 type NodeStatus struct {
 	Name, Address   string
 	Version, Digest string
-	ReloadError     string // why its last reload failed
+
+	ReloadError      string // why its last reload failed
+	CertificateError string // why peers would refuse one of its certificates
 
 	Up, Voter, Draining bool
 	Taking              bool // it may be given jobs
@@ -188,7 +190,7 @@ func (q *Queue) describeNodes(s *Status, o *overview, site ledger.Site, active [
 			Up:     p.Up && s.Leader != "" || member.Name == q.node,
 			Taking: s.Leader != "" && slices.Contains(o.Takers, member.Name),
 			Lag:    p.Lag, Replica: p.Replica, Disk: p.Disk, Hints: p.Hints, DMF: p.DMF, DMFSince: p.DMFSince,
-			Unanswered: p.Unanswered, ReloadError: p.ReloadError,
+			Unanswered: p.Unanswered, ReloadError: p.ReloadError, CertificateError: p.CertificateError,
 		}
 		for _, j := range active {
 			if j.Node == n.Name {

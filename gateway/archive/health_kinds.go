@@ -29,6 +29,7 @@ const (
 	ConfigsDiffer   ProblemKind = "configs_differ"
 	ReloadFailed    ProblemKind = "reload_failed"
 	RestartNeeded   ProblemKind = "restart_needed"
+	BadCertificate  ProblemKind = "bad_certificate"
 	HintsUnreadable ProblemKind = "hints_unreadable"
 	StateUnknown    ProblemKind = "state_unknown"
 	NearQuota       ProblemKind = "near_quota"
@@ -49,7 +50,7 @@ var problemKinds = []aboutKind{
 	{QueueHalted, Critical, "see that DM's log and state directory"},
 	{DamagedFile, Critical, "store a good copy under the same name"},
 	{NoWorkingDM, Critical, `"undrain" or repair one`},
-	{DMDown, Warning, "start gridms there"},
+	{DMDown, Warning, `start gridms there, or run "gridmsd check" there`},
 	{NoRoom, Critical, "get files to tape, or purge the trash"},
 	{DiskFull, Critical, "get files to tape, or purge the trash"},
 	{DiskMissing, Critical, `run "gridmsd check" there`},
@@ -67,6 +68,7 @@ var problemKinds = []aboutKind{
 	{ReloadFailed, Warning, `mend that, and "reload"`},
 	{ConfigsDiffer, Warning, `give them the same files, and "reload"`},
 	{RestartNeeded, Warning, "restart one DM at a time"},
+	{BadCertificate, Warning, "sign the key again"},
 	{HintsUnreadable, Warning, "repair the hint file"},
 	{StateUnknown, Warning, "ask the HSM about them by hand"},
 	{NearQuota, Warning, "remove files, or raise the quota"},

@@ -49,6 +49,7 @@ var causes = map[ProblemKind]func(*Status){
 	ConfigsDiffer:   func(st *Status) { st.Nodes[1].Digest = "b" },
 	ReloadFailed:    func(st *Status) { st.Nodes[1].ReloadError = "no such file" },
 	RestartNeeded:   func(st *Status) { st.Nodes[0].Digest, st.Nodes[1].Digest = "a*", "a" },
+	BadCertificate:  func(st *Status) { st.Nodes[1].CertificateError = "it expired" },
 	HintsUnreadable: func(st *Status) { st.Nodes[1].Hints = "bad JSON" },
 	StateUnknown:    func(st *Status) { st.Nodes[1].Unanswered = "/a" },
 	NearQuota:       func(st *Status) { st.Holdings[0].Files = 9 },

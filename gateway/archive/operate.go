@@ -119,6 +119,9 @@ func withoutErrorTexts(nodes []NodeStatus) []NodeStatus {
 		if nodes[i].ReloadError != "" {
 			nodes[i].ReloadError = "an operator can see why"
 		}
+		if nodes[i].CertificateError != "" {
+			nodes[i].CertificateError = "an operator can see why"
+		}
 		if nodes[i].Hints != "" {
 			nodes[i].Hints = "an operator can see why"
 		}

@@ -45,7 +45,7 @@ func checkReloaded(outcomes []Reloaded) error {
 	return nil
 }
 
-// checkConfigs finds the DMs that have failed to reload, those that need a restart, and those that differ from the others.
+// checkConfigs finds the DMs that have failed to reload, have a bad certificate, need a restart, or differ from the others.
 func (f *findings) checkConfigs(st Status) {
 	configs := dmsByDigest{}
 	var needRestart []string
@@ -55,6 +55,9 @@ func (f *findings) checkConfigs(st Status) {
 		}
 		if n.ReloadError != "" {
 			f.addf(ReloadFailed, n.Name, "%s could not reload, and keeps its old config and keys: %s", n.Name, n.ReloadError)
+		}
+		if n.CertificateError != "" {
+			f.addf(BadCertificate, n.Name, "%s has a bad certificate: %s", n.Name, n.CertificateError)
 		}
 		if strings.HasSuffix(n.Digest, queue.RestartMark) {
 			needRestart = append(needRestart, n.Name)

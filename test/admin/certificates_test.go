@@ -125,8 +125,13 @@ func TestASiteRunsOnCertificatesAndRenewsThemWithoutAReload(t *testing.T) {
 	gridms.Run(t.Context(), "jobs").Want(-1, "has a certificate that does not hold: it expired at")
 	lofar.Run("jobs").Want(255, "expired")
 	check().Want(0, "host_key-cert.pub does not hold: it expired at")
+	testutil.Until(t, "the certificate is a problem", func() bool {
+		_, page := s.DM.Get("/problems", site.WebPassword)
+		return strings.Contains(page, "dm1 has a bad certificate")
+	})
 	sign("host_key", valid)
 	gridms.Run(t.Context(), "jobs").Want(0)
+	site.AwaitHealth("healthy", s.DM)
 
 	t.Log("a file that is being rewritten leaves the last certificate in use")
 	d.write("host_key-cert.pub", "")

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gridms/cmd/internal/version"
+	"gridms/etc"
 	"gridms/gateway"
 	"gridms/gateway/archive"
 	"gridms/gateway/audit"
@@ -49,7 +50,8 @@ const (
 type daemon struct {
 	log     *slog.Logger
 	node    Node
-	started *Config // the config at startup; needRestart compares against it
+	started *Config  // the config at startup; needRestart compares against it
+	keys    keyFiles // those in force
 
 	clusterReloads chan Reload   // from the "reload" command, on any DM
 	stopping       chan struct{} // closed when Serve takes no more reloads
@@ -97,6 +99,8 @@ func Serve(ctx context.Context, cfg *Config, node Node, hangups <-chan os.Signal
 		select {
 		case <-integrity.Done():
 			log.Error("the queue's SQLite file has failed its check; the next start rebuilds it if it is damaged", "error", context.Cause(integrity))
+		case <-time.After(etc.UntilTick(certificateInterval)):
+			d.reportCertificates()
 		case <-hangups:
 			_, _ = reload() // the outcome is in the log
 		case answer := <-reloads:
@@ -195,7 +199,7 @@ func (d *daemon) open(ctx context.Context) error {
 	membership := cfg.membership(d.node, keys.secrets)
 	membership.Hook, membership.Log, membership.Reload = hook, d.log, d.reloadForCluster
 	settings := cfg.settings()
-	settings.Digest = cfg.digest(keys)
+	d.keys, settings.Digest, settings.CertificateError = keys, cfg.digest(keys), keys.certificateError()
 	if d.queue, err = queue.Open(queue.Config{
 		Cluster: membership, Version: version.String(), Settings: settings, Finished: finished, Clock: wallClock(),
 		HSM: hsmClient.Traits().Name,

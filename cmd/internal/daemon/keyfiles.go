@@ -36,18 +36,6 @@ func (c *Config) loadKeyFiles(httpAddress string) (k keyFiles, _ error) {
 	return k, errors.Join(gatewayErr, webErr, secretErr, hostsErr)
 }
 
-// checkCertificateFiles returns an error for each certificate file that exists, but could not be used. A DM may
-// start like that. A reload must not go on, since it would drop the last good certificate, which the old keys hold.
-func (k keyFiles) checkCertificateFiles() error {
-	var errs []error
-	for _, id := range append(slices.Clone(k.gateway.HostKeys()), k.hosts.Identity()) {
-		if id != nil && id.LoadError() != nil {
-			errs = append(errs, fmt.Errorf("%w; sign the key again, or remove the file to do without a certificate", id.LoadError()))
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // digest identifies what must be the same on all DMs: the config's values, the users' keys, the
 // mover's key and the FES nodes' keys. Layout, comments and the order of keys do not affect it.
 //

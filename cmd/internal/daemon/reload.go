@@ -103,7 +103,7 @@ func (d *daemon) apply(next update) (caveats Caveats, err error) {
 	d.audit.Reload(next.Audit.In(d.node.StateDir))
 
 	settings := next.settings()
-	settings.Digest = next.digest(next.keys)
+	d.keys, settings.Digest, settings.CertificateError = next.keys, next.digest(next.keys), next.keys.certificateError()
 	caveats.Pending = d.needRestart(next.Config, next.node, secretsInForce)
 	if len(caveats.Pending) > 0 {
 		settings.Digest += queue.RestartMark
