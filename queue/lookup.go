@@ -147,3 +147,9 @@ func (q *Queue) Usage(ctx context.Context, since, until time.Time) (rows []Usage
 	err = q.readForListing(ctx, func(v *ledger.View) { rows = v.Usage(since, until) })
 	return rows, err
 }
+
+// UsageEnd returns the end of the last day that has usage.
+func (q *Queue) UsageEnd(ctx context.Context) (end time.Time, err error) {
+	err = q.readForListing(ctx, func(v *ledger.View) { end = v.UsageEnd() })
+	return end, err
+}

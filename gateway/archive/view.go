@@ -110,11 +110,19 @@ func (v *View) Explainer(ctx context.Context) func(job.Job) string {
 // Usage totals the jobs of one kind that a user finished on one day.
 type Usage = queue.Usage
 
-// Usage yields the totals of the days (UTC) that begin in [since, until). A client gets only its own totals.
+// Usage yields the totals of the days (UTC) that begin in [since, until). A zero until sets no limit. A client gets only its own totals.
 func (v *View) Usage(ctx context.Context, since, until time.Time) iter.Seq2[Usage, error] {
 	// The daily totals are never pruned, so read them three months at a time to bound memory.
 	const step = 92 * 24 * time.Hour
 	return func(yield func(Usage, error) bool) {
+		end, err := v.archive.queue.UsageEnd(ctx)
+		if err != nil {
+			yield(Usage{}, err)
+			return
+		}
+		if until.IsZero() || until.After(end) {
+			until = end
+		}
 		for from := since; from.Before(until); from = from.Add(step) {
 			rows, err := v.archive.queue.Usage(ctx, from, from.Add(min(step, until.Sub(from))))
 			if err != nil {

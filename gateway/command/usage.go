@@ -20,7 +20,7 @@ const day = 24 * time.Hour
 // accounting implements the command "usage".
 type accounting struct {
 	Since span     `placeholder:"WHEN" help:"The first day (UTC) that counts: 2026-03-28, 2026-03, 2026, today, yesterday, or a time ago such as 30d. Default: the first of all."`
-	Until span     `placeholder:"WHEN" help:"The last day, month or year that counts. Default: today."`
+	Until span     `placeholder:"WHEN" help:"The last day, month or year that counts. Default: the last of all."`
 	By    []string `sep:"none" placeholder:"COLUMN,..." complete:"group,user,kind,fes,day,month,year" help:"A line for each: group, user, kind, fes, day, month, year. Default: group,kind."`
 	CSV   bool     `name:"csv" help:"Print CSV with a header, and sizes in bytes."`
 }
@@ -103,12 +103,9 @@ func (c *accounting) sum(ctx context.Context, s *session, by []string) ([]*usage
 	if err != nil {
 		return nil, err
 	}
-	since, until := time.Unix(max(c.Since.start.Unix(), 0), 0), time.Now().Add(day)
-	if c.Until != (span{}) && c.Until.end.Before(until) {
-		until = c.Until.end
-	}
+	since := time.Unix(max(c.Since.start.Unix(), 0), 0)
 	sums := map[string]*usageLine{}
-	for u, err := range v.Usage(ctx, since, until) {
+	for u, err := range v.Usage(ctx, since, c.Until.end) {
 		if err != nil {
 			return nil, err
 		}

@@ -52,6 +52,11 @@ func (v *View) Usage(since, until time.Time) []Usage {
 	}, "SELECT day, user, grp, kind, fes, files, bytes, failed FROM usage WHERE day >= ? AND day < ? ORDER BY day", since.Unix(), until.Unix())
 }
 
+// UsageEnd returns the end of the last day that has usage. That lies in the future if the clocks were once ahead.
+func (v *View) UsageEnd() time.Time {
+	return time.Unix(one[int64](v, "SELECT day FROM usage ORDER BY day DESC LIMIT 1"), 0).Add(24 * time.Hour)
+}
+
 // Recent returns the use that counts for fairshare.
 func (v *View) Recent() []sched.Use {
 	return scan(v, func(u *sched.Use) []any { return []any{unixColumn{&u.Start}, &u.User, &u.Group, &u.Jobs, &u.Bytes} },

@@ -62,6 +62,8 @@ func TestClocksThatJumpAheadDestroyNothing(t *testing.T) {
 			lofar.Do("undelete", f.Archived)
 			f.Archived.Want(f.Data)
 			testutil.Equal(t, "the state of the job from before the jump", lofar.Job(id).State, "done")
+			setClocks(0, s.DMs...)
+			lofar.Run("usage").Want(0, "undelete") // booked on a day that is yet to come
 		})
 	}
 }
