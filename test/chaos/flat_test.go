@@ -139,6 +139,9 @@ func (w *world) measureDirs() reading {
 			if err != nil || !info.Mode().IsRegular() {
 				return nil //nolint:nilerr // as above
 			}
+			if strings.HasPrefix(info.Name(), "audit-durable.jsonl") {
+				return nil // these files are kept by age, and so must grow
+			}
 			size := float64(info.Size()) / kB
 			if strings.HasPrefix(info.Name(), "audit.jsonl") {
 				audit += size
