@@ -132,6 +132,7 @@ func (a *attempt) markDamaged(ctx context.Context, f *disk.File, cause string) e
 		marked.Damage = cause
 		if err := a.writeRecord(f, marked); err != nil {
 			a.cfg.Log.Warn("cannot mark a file as damaged", "job", j.ID, "error", err)
+			f.UnmarkedDamage = cause // as the next open would find it
 		}
 	}
 	found := queue.Damage{Path: j.Path, Cause: cause, Found: a.cfg.Queue.Now().UTC(), Unmarked: f.Record == nil || f.Record.Damage == ""}

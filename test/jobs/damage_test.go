@@ -242,6 +242,18 @@ func TestDamageThatTheRecordCannotBeToldOfCountsAllTheSame(t *testing.T) {
 	wantDamaged(t, s, f.Archived, false)
 }
 
+func TestAStoreRepairsTheDamageThatItFindsButCannotMark(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	f := s.OnDisk("a", 9000)
+	flipBit(t, f)
+	good := s.Pool.File("good").Write(f.Data)
+	s.DM.Arm("file.record", site.Fail)
+	lofar.Do("store", good, f.Archived)
+	s.DM.Reach("file.record")
+	f.Archived.Want(f.Data)
+	wantDamaged(t, s, f.Archived, false)
+}
+
 func TestAFileWithNoRecordThatContradictsARequestIsNotRecorded(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{Plain: true})
 	f := s.InPool("a", 9000)
