@@ -123,11 +123,11 @@ func TestEveryCommandRefusesPathsThatAreNotTheCallers(t *testing.T) {
 	s.cfg.Commands = []Command{{Name: "report", Run: []string{"/bin/echo"}}}
 	s.Write("mine", "mine")
 	secret := s.Write("../atlas/secret", "secret")
-	s.Write(".gridms-1-1.tmp", "secret")
+	s.Write(".gridms-hidden", "secret")
 	testutil.Must(t, os.Symlink("../atlas", s.Path("link")))
 	testutil.Must(t, os.Symlink(secret, s.Path("filelink")))
 	before := snapshot(t, s.Root)
-	for _, p := range []string{"../atlas/secret", "../lofar/mine", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", ".gridms-1-1.tmp", "/etc/passwd"} {
+	for _, p := range []string{"../atlas/secret", "../lofar/mine", secret, filepath.Dir(secret), "link/secret", "link", "link/", "filelink", ".gridms-hidden", "/etc/passwd"} {
 		for _, line := range onPaths {
 			r := s.run(strings.ReplaceAll(line, "_", p))
 			if r.exit == 0 || r.stdout != "" && !strings.HasPrefix(line, "scp") || r.stdout+r.stderr == "" {
