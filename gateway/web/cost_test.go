@@ -22,7 +22,7 @@ func TestARequestCostsNoMoreWithMoreJobs(t *testing.T) {
 	testutil.Slow(t)
 	p := serve(t, false)
 	testutil.Must(t, p.Queue.Pause(t.Context(), sched.Pause{}, true))
-	const few, many = 4 * jobList, 5000 // few fill the lists
+	const few, many = 4 * jobList, 10_000 // few fill the lists; with many, work for each job stands out from the noise
 	p.fill(0, few)
 	urls := []string{
 		"http://@@/metrics", "http://@@/", "http://@@/healthz", "http://@@/waiting",
