@@ -177,7 +177,8 @@ func TestKilledCommandsLoseNothing(t *testing.T) {
 		files = append(files, s.create(fmt.Sprint(i), 50_000))
 	}
 	s.must(s.sim.Migrate(t.Context(), files...))
-	for _, step := range [][]string{{"dmput", "-r"}, {"dmget"}, {"dmput", "-r"}, {"dmget"}} {
+	// Without -w, a dmput on a busy machine may end before it has touched a file, and leave the work to the next command.
+	for _, step := range slices.Repeat([][]string{{"dmput", "-r", "-w"}, {"dmget"}}, 2) {
 		// The ctime shows that work has begun, and reading it takes no lock.
 		ctime := func() syscall.Timespec {
 			var st syscall.Stat_t
@@ -191,9 +192,6 @@ func TestKilledCommandsLoseNothing(t *testing.T) {
 		s.eventually("the work has begun", func() bool { return ctime() != before })
 		victim.Process.Kill()
 		victim.Wait()
-		if step[0] == "dmput" {
-			args = slices.Insert(args, 1, "-w")
-		}
 		for _, rival := range []*exec.Cmd{s.start(args...), s.start(args...)} {
 			s.must(rival.Wait())
 		}

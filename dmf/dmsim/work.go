@@ -38,8 +38,9 @@ func (l *library) settle() (worked bool) {
 		if !l.commit() {
 			break
 		}
-		for _, r := range due {
-			if time.Now().After(stop) || l.work(r, stop) {
+		for i, r := range due {
+			// Always work on one file. On a busy machine, the commit alone can use up the shift.
+			if i > 0 && time.Now().After(stop) || l.work(r, stop) {
 				l.save(r)
 			} else {
 				l.forget(r)
