@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -23,7 +24,7 @@ func (g *Gateway) dispatch(ctx context.Context, who identity, what invocation, s
 	case err != nil:
 		return g.refuse(who, what, streams.Stderr, err)
 	case who.local && slices.Equal(what.args, []string{"backup"}):
-		return g.backup(caller, who, streams)
+		return g.backup(ctx, caller, who, streams)
 	case what.prompt != nil:
 		return what.prompt.Run(ctx, cfg, caller, what.line, streams)
 	case what.args == nil:
@@ -60,8 +61,11 @@ func (who identity) origin() *job.Origin {
 
 func (o invocation) text() string { return o.line + strings.Join(o.args, " ") }
 
+var errStaleBackup = job.Errorf(job.ErrFailed, "this DM cannot catch up with a leader, so its queue may be stale; "+
+	"take the backup on another DM or, if the quorum is lost, stop every DM first")
+
 // backup serves "gridmsd backup" on the local socket: it writes a copy of the queue to stdout.
-func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) int {
+func (g *Gateway) backup(ctx context.Context, c *archive.Caller, who identity, streams command.IO) int {
 	var err error
 	switch {
 	case !who.admin:
@@ -69,7 +73,14 @@ func (g *Gateway) backup(c *archive.Caller, who identity, streams command.IO) in
 	case streams.Terminal:
 		err = job.Errorf(job.ErrUsage, "the copy is not text; use gridmsd backup FILE")
 	default:
-		err = c.Operate("backup", func() error { return g.opts.Backup(streams.Stdout) })
+		err = c.Operate("backup", func() error {
+			if _, err := c.Current(ctx); errors.Is(err, job.ErrUnavailable) {
+				return errStaleBackup
+			} else if err != nil {
+				return err
+			}
+			return g.opts.Backup(streams.Stdout)
+		})
 	}
 	if err != nil {
 		c.AuditRefusal(err)

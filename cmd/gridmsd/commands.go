@@ -109,16 +109,16 @@ type backupCmd struct {
 }
 
 func (c *backupCmd) Run(ctx context.Context, out io.Writer) error {
-	_, node, err := c.load()
+	cfg, node, err := c.load()
 	switch {
 	case err != nil:
 		return err
 	case c.File != "-":
-		err = daemon.BackupFile(ctx, node, c.File)
+		err = daemon.BackupFile(ctx, cfg, node, c.File)
 	case term.IsTerminal(int(os.Stdout.Fd())):
 		err = job.Errorf(job.ErrUsage, "the copy is not text; name a file, or redirect stdout")
 	default:
-		err = daemon.Backup(ctx, node, out)
+		err = daemon.Backup(ctx, cfg, node, out)
 	}
 	if err != nil {
 		return fmt.Errorf("backup: %w", err)

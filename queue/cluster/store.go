@@ -111,7 +111,7 @@ func (s *store) prepare() error {
 	case err != nil:
 		return err
 	case s.clusterID() == inRecovery:
-		return fmt.Errorf("the recovery of %s was interrupted; run gridmsd recover again", s.dir)
+		return fmt.Errorf("the recovery of %s failed or was interrupted; run gridmsd recover again", s.dir)
 	case s.clusterID() == "" && snap.Index > 0:
 		return damaged(s.dir, "it has a snapshot, but "+logFile+" was lost")
 	case s.clusterID() == "":

@@ -24,10 +24,18 @@ import (
 
 // Backup writes a copy of node's queue to w. If the daemon is running, Backup asks it for the copy,
 // so that no second account opens the live database. Otherwise it reads the state directory.
-func Backup(ctx context.Context, node Node, w io.Writer) error {
-	if !running(node) {
-		return asOwner(node.StateDir, func() error { return queue.Backup(node.StateDir, w) })
+// It refuses to copy a queue that the other DMs may have moved on from.
+func Backup(ctx context.Context, cfg *Config, node Node, w io.Writer) error {
+	if running(node) {
+		return backupFromDaemon(ctx, node, w)
 	}
+	if err := checkOthersAreStopped(cfg, node); err != nil {
+		return fmt.Errorf("%s is stopped, but %w; take the backup on a DM that runs", node.Name, err)
+	}
+	return asOwner(node.StateDir, func() error { return queue.Backup(node.StateDir, w) })
+}
+
+func backupFromDaemon(ctx context.Context, node Node, w io.Writer) error {
 	cfg := client.DefaultConfig()
 	cfg.Socket, cfg.RetryFor = node.Socket(), 0 // no retries: a partly written copy cannot be resumed
 	c, err := client.New(cfg)
@@ -65,7 +73,7 @@ func asOwner(dir string, work func() error) error {
 }
 
 // BackupFile writes a Backup to the file at path. An existing file is replaced only once the copy is complete.
-func BackupFile(ctx context.Context, node Node, path string) (err error) {
+func BackupFile(ctx context.Context, cfg *Config, node Node, path string) (err error) {
 	dir := filepath.Dir(path)
 	if sameFile(dir, node.StateDir) {
 		return job.Errorf(job.ErrUsage, "%s is in the state directory, and would be lost with it; choose another place", path)
@@ -77,7 +85,7 @@ func BackupFile(ctx context.Context, node Node, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(Backup(ctx, node, temp), temp.Sync(), temp.Close())
+	err = errors.Join(Backup(ctx, cfg, node, temp), temp.Sync(), temp.Close())
 	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
@@ -93,10 +101,8 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	if running(node) {
 		return fmt.Errorf("%s is running; stop every DM first", node.Name)
 	}
-	for _, other := range cfg.Nodes {
-		if other.Name != node.Name && listens(other.Peer) {
-			return fmt.Errorf("%s answers at %s, and may have a newer queue; stop every DM first", other.Name, other.Peer)
-		}
+	if err := checkOthersAreStopped(cfg, node); err != nil {
+		return fmt.Errorf("%w; stop every DM first", err)
 	}
 	secrets, err := cfg.loadSecrets()
 	if err != nil {
@@ -121,6 +127,16 @@ func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
 	membership := cfg.membership(node, secrets)
 	membership.Log = log
 	return queue.Recover(membership, backup)
+}
+
+// checkOthersAreStopped returns an error if a DM other than node answers at its peer address.
+func checkOthersAreStopped(cfg *Config, node Node) error {
+	for _, other := range cfg.Nodes {
+		if other.Name != node.Name && listens(other.Peer) {
+			return fmt.Errorf("%s answers at %s, and may have a newer queue", other.Name, other.Peer)
+		}
+	}
+	return nil
 }
 
 // running reports whether a daemon listens on node's local socket.
