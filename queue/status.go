@@ -98,7 +98,7 @@ type NodeStatus struct {
 	Version, Digest string
 
 	ReloadError      string // why its last reload failed
-	CertificateError string // why peers would refuse one of its certificates
+	CertificateError string // why peers would refuse one of its certificates, now or soon
 
 	Up, Voter, Draining bool
 	Taking              bool // it may be given jobs

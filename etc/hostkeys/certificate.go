@@ -56,6 +56,14 @@ func CheckCertificate(cert *ssh.Certificate, role Role, knownOptions ...string) 
 	return checker.CheckCert(cert.ValidPrincipals[0], cert) // verifies the signature
 }
 
+// expiresSoon reports whether a valid certificate is in the last tenth of its life, and in its last week.
+// Sites renew a certificate of one day every few hours, and one of a year by hand.
+func expiresSoon(cert *ssh.Certificate) bool {
+	const week = 7 * 24 * 60 * 60
+	notice := min((cert.ValidBefore-cert.ValidAfter)/10, week)
+	return uint64(time.Now().Unix())+notice >= cert.ValidBefore
+}
+
 func formatValidity(seconds uint64) string {
 	return time.Unix(int64(min(seconds, math.MaxInt64/2)), 0).UTC().Format(time.RFC3339)
 }

@@ -86,8 +86,20 @@ func (id *Identity) Signers(warn func(error)) []ssh.Signer {
 	return []ssh.Signer{id.Key}
 }
 
-// CheckCertificate returns an error if there is a certificate that cannot be used, or that any peer would refuse.
+// CheckCertificate returns an error if there is a certificate that cannot be used, that any peer
+// would refuse, or that is about to expire.
 func (id *Identity) CheckCertificate() error {
+	if err := id.checkUsable(); err != nil {
+		return err
+	}
+	if cert := id.certificate.Last(); cert != nil && expiresSoon(cert) {
+		return fmt.Errorf("%s is about to expire, at %s", id.certificate.path, formatValidity(cert.ValidBefore))
+	}
+	return nil
+}
+
+// checkUsable returns an error if there is a certificate that cannot be used, or that any peer would refuse now.
+func (id *Identity) checkUsable() error {
 	cert, err := id.certificate.Current()
 	if err != nil || cert == nil {
 		return err
@@ -104,7 +116,7 @@ func (id *Identity) CheckCertificate() error {
 
 // ExplainRefusal says why a peer may have refused the certificate. It returns "" if there is none.
 func (id *Identity) ExplainRefusal() string {
-	if err := id.CheckCertificate(); err != nil {
+	if err := id.checkUsable(); err != nil {
 		return err.Error()
 	}
 	cert := id.certificate.Last()
