@@ -157,11 +157,9 @@ type parser struct {
 	kind    job.Kind
 	yield   func(Entry) bool
 	entries int                            // how many were yielded
-	read    func(text string) (row, error) // parses one job's line; nil until the list's format is known
+	read    func(line) (row, error) // parses one job's line; nil until the list's format is known
 	titles  []line                         // the first lines: titles if a header follows, and otherwise jobs
 	header  string
-
-	hadChecksum bool // the last entry had one
 }
 
 func (p *parser) take(l line) error {
@@ -177,13 +175,13 @@ func (p *parser) take(l line) error {
 	case l.n == 1 && len(l.text) == len("sep=;") && strings.HasPrefix(l.text, "sep="):
 		return nil // Excel's line that names the separator
 	case len(p.titles) == 0 && bare[0] == '{':
-		p.read = func(text string) (row, error) { return readJSON(text, p.kind) }
+		p.read = func(l line) (row, error) { return readJSON(l.text, p.kind) }
 		return p.add(l)
 	case len(p.titles) == 0 && isPrinted(l.text):
 		if p.kind.Remote() {
 			return l.wrap(fmt.Errorf("the output of locate or trash has no paths on a FES node, which %s needs; add fes_path to the output of --json", p.kind))
 		}
-		p.read = readPrinted
+		p.read = func(l line) (row, error) { return readPrinted(l.text) }
 		return p.add(l)
 	case strings.HasPrefix(bare, `{"`):
 		return p.titles[0].wrap(errors.New("JSON Lines follow it, and they have no title; begin a remark with #"))
@@ -261,7 +259,7 @@ func mayBeTitled(top []line) bool {
 }
 
 func (p *parser) add(l line) error {
-	r, err := p.read(l.text)
+	r, err := p.read(l)
 	if errors.Is(err, errNoFile) {
 		return nil
 	} else if err != nil {
@@ -271,12 +269,7 @@ func (p *parser) add(l line) error {
 	if err != nil {
 		return l.wrap(err)
 	}
-	// A line that was cut in its destination would pass as a whole one. A line of JSON shows its end.
-	hasChecksum := e.Sum != nil || e.MD5 != nil
-	if l.unended && p.hadChecksum && !hasChecksum && e.Size == nil && !strings.HasSuffix(l.text, "}") {
-		return l.wrap(errors.New("it has no line end, and no checksum as the line above has, so the list may be cut off; if it is whole, end it with a newline"))
-	}
-	e.Line, p.hadChecksum = l.n, hasChecksum
+	e.Line = l.n
 	p.entries++
 	if !p.yield(e) {
 		return errStopped

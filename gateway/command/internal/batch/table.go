@@ -37,6 +37,8 @@ type table struct {
 	separator byte
 	columns   []column
 	lone      bool // each line is one path; only a tab starts another cell
+
+	cellsAbove int // in the line that was read last
 }
 
 // parseHeader returns the table that the header line text describes, or nil if text is not a header.
@@ -82,9 +84,9 @@ func plainTable(first string, kind job.Kind) (*table, error) {
 		}
 		return &table{separator: separator, columns: []column{source, sum, size}}, nil
 	case kind == job.Verify || kind == Locate:
-		return &table{'\t', []column{source, sum, size}, true}, nil
+		return &table{separator: '\t', columns: []column{source, sum, size}, lone: true}, nil
 	case !kind.Remote():
-		return &table{'\t', []column{source}, true}, nil
+		return &table{separator: '\t', columns: []column{source}, lone: true}, nil
 	}
 	separator, err := findSeparator(first)
 	return &table{separator: separator, columns: []column{source, destination, sum, size}}, err
@@ -127,7 +129,8 @@ func findSeparator(text string) (byte, error) {
 	return 0, errors.New("it needs a source and a destination, separated by a tab, comma, semicolon or space")
 }
 
-func (t *table) read(text string) (r row, err error) {
+func (t *table) read(l line) (r row, err error) {
+	text := l.text
 	if bare := strings.TrimSpace(text); t.lone && !strings.Contains(bare, "\t") {
 		if !isQuote(bare[0]) && secondCell.MatchString(bare) {
 			return r, errors.New("it may be one path or several cells; put the path in quotes, or add a header that names each column")
@@ -138,6 +141,11 @@ func (t *table) read(text string) (r row, err error) {
 	if err != nil {
 		return r, err
 	}
+	// A line that was cut in a path would pass as a whole one.
+	if l.unended && len(cells) < t.cellsAbove {
+		return r, errors.New("it has no line end, and fewer cells than the line above, so the list may be cut off; if it is whole, end it with a newline")
+	}
+	t.cellsAbove = len(cells)
 	for i, cell := range cells {
 		switch {
 		case i < len(t.columns) && t.columns[i] != unnamed:
