@@ -50,7 +50,7 @@ type Settings struct {
 	// ReloadError says, in one short line, why the last reload has left these settings in force.
 	ReloadError string
 
-	// CertificateError says, in one short line, why peers would refuse a certificate of this DM's, now or soon.
+	// CertificateError says, in one line, why peers would refuse a certificate of this DM's, now or soon.
 	CertificateError string
 }
 

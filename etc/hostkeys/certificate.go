@@ -57,7 +57,8 @@ func CheckCertificate(cert *ssh.Certificate, role Role, knownOptions ...string) 
 }
 
 // expiresSoon reports whether a valid certificate is in the last tenth of its life, and in its last week.
-// Sites renew a certificate of one day every few hours, and one of a year by hand.
+// Sites renew a certificate of one day every few hours, and one of a year by hand. A certificate that is
+// valid since "always" does not show how long its life is, so it gets the whole week.
 func expiresSoon(cert *ssh.Certificate) bool {
 	const week = 7 * 24 * 60 * 60
 	notice := min((cert.ValidBefore-cert.ValidAfter)/10, week)

@@ -76,7 +76,7 @@ func (id *Identity) Signers(warn func(error)) []ssh.Signer {
 	case err != nil && !warned:
 		warn(err)
 	case cert == nil && certified:
-		warn(fmt.Errorf("%s is gone, so the key is offered without a certificate", id.certificate.path))
+		warn(id.goneError())
 	}
 	if cert != nil {
 		if signer, err := ssh.NewCertSigner(cert, id.Key); err == nil { // readCertificate has compared the keys
@@ -84,6 +84,18 @@ func (id *Identity) Signers(warn func(error)) []ssh.Signer {
 		}
 	}
 	return []ssh.Signer{id.Key}
+}
+
+// CheckStillCertified returns an error if id has no certificate, while old, an earlier reading of the same file, was offered with one.
+func (id *Identity) CheckStillCertified(old *Identity) error {
+	if id.certificate.path == old.certificate.path && old.certified.Load() && id.certificate.Last() == nil {
+		return id.goneError()
+	}
+	return nil
+}
+
+func (id *Identity) goneError() error {
+	return fmt.Errorf("%s is gone, so the key is offered without a certificate", id.certificate.path)
 }
 
 // CheckCertificate returns an error if there is a certificate that cannot be used, that any peer

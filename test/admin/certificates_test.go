@@ -125,13 +125,19 @@ func TestASiteRunsOnCertificatesAndRenewsThemWithoutAReload(t *testing.T) {
 	gridms.Run(t.Context(), "jobs").Want(-1, "has a certificate that does not hold: it expired at")
 	lofar.Run("jobs").Want(255, "expired")
 	check().Want(0, "host_key-cert.pub does not hold: it expired at")
-	testutil.Until(t, "the certificate is a problem", func() bool {
+	sign("mover_key", "-1d:+1h")
+	testutil.Until(t, "both certificates are a problem", func() bool {
 		_, page := s.DM.Get("/problems", site.WebPassword)
-		return strings.Contains(page, "dm1 has a bad certificate")
+		return strings.Contains(page, "host_key-cert.pub does not hold") && strings.Contains(page, "mover_key-cert.pub is about to expire")
 	})
 	sign("host_key", valid)
+	sign("mover_key", valid)
 	gridms.Run(t.Context(), "jobs").Want(0)
 	site.AwaitHealth("healthy", s.DM)
+
+	t.Log("a reload names a certificate that is gone")
+	testutil.Must(t, os.Remove(d.path("mover_key-cert.pub")))
+	s.As("ops").Run("reload").Want(0, "mover_key-cert.pub is gone")
 
 	t.Log("a file that is being rewritten leaves the last certificate in use")
 	d.write("host_key-cert.pub", "")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gridms/etc/hostkeys"
@@ -33,14 +34,24 @@ func (k keyFiles) checkCertificateFiles() error {
 	return errors.Join(errs...)
 }
 
-// certificateError returns the fault of the first bad certificate in one short line, or "".
+// checkStillCertified returns an error for each certificate that the old keys had, and k has not.
+func (k keyFiles) checkStillCertified(old keyFiles) error {
+	var errs []error
+	for _, id := range k.identities() {
+		errs = append(errs, each(old.identities(), id.CheckStillCertified)...)
+	}
+	return errors.Join(errs...)
+}
+
+// certificateError returns the faults of the bad certificates in one line, or "".
 func (k keyFiles) certificateError() string {
+	var faults []string
 	for _, id := range k.identities() {
 		if err := id.CheckCertificate(); err != nil {
-			return fmt.Sprintf("%.300s", err)
+			faults = append(faults, fmt.Sprintf("%.300s", err))
 		}
 	}
-	return ""
+	return strings.Join(faults, "; ")
 }
 
 // reportCertificates lets every DM's status show a bad certificate of this one. Like reload, it runs only in Serve's loop.

@@ -21,7 +21,7 @@ type Reload func(Caveats, error)
 // Caveats are what a reload that succeeded has not put in force.
 type Caveats struct {
 	Pending []string // the changed config keys that take effect only after a restart
-	Warning string   // names the skipped lines of authorized_keys files
+	Warning string   // names the skipped lines of authorized_keys files, and certificates that are gone
 }
 
 // reloadForCluster hands a request of the "reload" command to Serve's loop, and waits for the outcome.
@@ -102,6 +102,14 @@ func (d *daemon) apply(next update) (caveats Caveats, err error) {
 	d.web.SetNodes(next.webNodes())
 	d.audit.Reload(next.Audit.In(d.node.StateDir))
 
+	gone := next.keys.checkStillCertified(d.keys)
+	if gone != nil {
+		d.log.Warn("a certificate is no longer offered", "error", gone)
+	}
+	if err := errors.Join(gone, skippedLines(next.keys.gateway)); err != nil {
+		caveats.Warning = fmt.Sprintf("%.10000s", err)
+	}
+
 	settings := next.settings()
 	d.keys, settings.Digest, settings.CertificateError = next.keys, next.digest(next.keys), next.keys.certificateError()
 	caveats.Pending = d.needRestart(next.Config, next.node, secretsInForce)
@@ -111,9 +119,6 @@ func (d *daemon) apply(next update) (caveats Caveats, err error) {
 	}
 	d.queue.Reload(settings)
 	d.log.Info("reloaded", "digest", settings.Digest)
-	if skipped := skippedLines(next.keys.gateway); skipped != nil {
-		caveats.Warning = fmt.Sprintf("%.10000s", skipped)
-	}
 	return caveats, nil
 }
 
