@@ -28,7 +28,7 @@ type cli struct {
 	Reload     reloadCmd     `cmd:"" help:"Reload this DM alone, and fail if it refuses its config. For systemctl reload."`
 	CheckLines checkLinesCmd `cmd:"" help:"Read ssh command lines on stdin, and say which the gateway would refuse, and why."`
 	Session    sessionCmd    `cmd:"" help:"Hand a session of the site's own sshd to the daemon. For ForceCommand."`
-	Backup     backupCmd     `cmd:"" help:"Copy the queue, whether or not the daemon runs."`
+	Backup     backupCmd     `cmd:"" help:"Copy the queue of a running DM, or of a stopped one if no other DM runs."`
 	Recover    recoverCmd    `cmd:"" help:"Start a new cluster from a backup, or from the one DM that is left."`
 	Simulate   simulateCmd   `cmd:"" help:"Run the real scheduler against a modelled site."`
 	Dmsim      struct{}      `cmd:"" help:"A stand-in for DMF's commands."`

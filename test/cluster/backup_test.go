@@ -23,12 +23,12 @@ func TestAStaleQueueNeverReplacesABackup(t *testing.T) {
 
 	removed.Tool("backup", file).Want(1, "may be stale", "another DM")
 	removed.Stop()
-	removed.Tool("backup", file).Want(1, "is stopped", "may have a newer queue")
+	removed.Tool("backup", s.Path("new.db")).Want(1, "is stopped", "may have a newer queue")
+	leader.Kill()
+	followers[1].Kill()
+	removed.Tool("backup", file).Want(1, "may be older than", "name a new file")
 	if !bytes.Equal(good, testutil.Value(os.ReadFile(file))) {
 		t.Error("a refused backup changed the older one")
 	}
-
-	leader.Kill()
-	followers[1].Kill()
-	leader.Tool("backup", file).Want(0)
+	leader.Tool("backup", s.Path("new.db")).Want(0)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -23,10 +24,12 @@ import (
 )
 
 // Backup writes a copy of node's queue to w. If the daemon is running, Backup asks it for the copy,
-// so that no second account opens the live database. Otherwise it reads the state directory.
-// It refuses to copy a queue that the other DMs may have moved on from.
+// so that no second account opens the live database. Otherwise it reads the state directory, unless
+// another DM answers.
 func Backup(ctx context.Context, cfg *Config, node Node, w io.Writer) error {
-	if running(node) {
+	if up, err := running(node); err != nil {
+		return err
+	} else if up {
 		return backupFromDaemon(ctx, node, w)
 	}
 	if err := checkOthersAreStopped(cfg, node); err != nil {
@@ -81,6 +84,14 @@ func BackupFile(ctx context.Context, cfg *Config, node Node, path string) (err e
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return job.Errorf(job.ErrUsage, "%s is not a regular file; name a file, or - for stdout", path)
 	}
+	// A stopped DM cannot tell whether the others are stopped too, or out of its reach.
+	if _, err := os.Stat(path); err == nil && len(cfg.Nodes) > 1 {
+		if up, err := running(node); err != nil {
+			return err
+		} else if !up {
+			return fmt.Errorf("%s is stopped, so its queue may be older than %s; take the backup on a DM that runs, or name a new file", node.Name, path)
+		}
+	}
 	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
 	if err != nil {
 		return err
@@ -98,7 +109,9 @@ func BackupFile(ctx context.Context, cfg *Config, node Node, path string) (err e
 // Recover makes node, which must be stopped, the only member of a new cluster. The new queue comes
 // from backup, or from node's state directory if backup is nil.
 func Recover(cfg *Config, node Node, backup io.Reader, log *slog.Logger) error {
-	if running(node) {
+	if up, err := running(node); err != nil {
+		return err
+	} else if up {
 		return fmt.Errorf("%s is running; stop every DM first", node.Name)
 	}
 	if err := checkOthersAreStopped(cfg, node); err != nil {
@@ -139,13 +152,16 @@ func checkOthersAreStopped(cfg *Config, node Node) error {
 	return nil
 }
 
-// running reports whether a daemon listens on node's local socket.
-func running(node Node) bool {
+// running reports whether a daemon listens on node's local socket. It fails if this account may not find out.
+func running(node Node) (bool, error) {
 	conn, err := client.DialSocket(context.Background(), node.Socket())
+	if errors.Is(err, fs.ErrPermission) {
+		return false, fmt.Errorf("%w; run this as root, or as the daemon's account", err)
+	}
 	if err == nil {
 		_ = conn.Close()
 	}
-	return err == nil
+	return err == nil, nil
 }
 
 // listens reports whether something accepts connections at address.

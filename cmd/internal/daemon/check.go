@@ -204,7 +204,7 @@ func checkPrivate(files ...string) error {
 }
 
 func (c checker) address(context.Context) (string, error) {
-	if running(c.node) {
+	if up, _ := running(c.node); up { // without the permission, try the addresses
 		return "the daemon is running", nil
 	}
 	good := c.node.SSH + " is free"
