@@ -57,7 +57,7 @@ func TestTheInventorySaysWhatIsOnTapeAndRecallsNothing(t *testing.T) {
 	equal(t, s.listed(7, "--volume", "L2"), "sub/offline") // the volume of "both" is not known
 	library.Place(both, "L1", 1)
 	equal(t, s.listed(0, "--volume", "L2"), "sub/offline")
-	s.run("lofar", "locate", "-r", ".", "--volume", "l2").want(0, `no file here matches on the volume "l2"`)
+	s.run("lofar", "locate", "-r", ".", "--volume", "l2").want(0, `no file here is on the volume "l2"`)
 	s.run("lofar", "locate", "-r", ".", "--summary", "--json").want(0, `{"files":4,"bytes":9,"on_tape_files":2,"on_tape_bytes":8,"damaged_files":0}`)
 	s.run("lofar", "locate", "-r", ".", "--summary", "--csv", "--volume", "L1").want(0, "\n1,5,1,5,0\n")
 	equal(t, s.run("lofar", "locate", "-r", "sub").want(0).stdout, fmt.Sprintf("%-3s %13d %-8s %s\n", "OFL", 3, "-", offline))

@@ -46,6 +46,7 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	out := locationPrinter{s: s, csv: c.CSV}
 	out.header(c.Summary)
 	var selected client.LocationSummary
+	var volumeSeen bool
 	for page, err := range listing {
 		if err != nil {
 			return err
@@ -53,6 +54,7 @@ func (c *locate) run(ctx context.Context, s *session) error {
 		for i := range page {
 			f := &page[i]
 			c.note(s, &found, f)
+			volumeSeen = volumeSeen || f.Volume == c.Volume
 			switch {
 			case f.Err != nil:
 				if s.json && !c.Summary && !c.passesOver(f) {
@@ -73,8 +75,8 @@ func (c *locate) run(ctx context.Context, s *session) error {
 	if c.Summary {
 		out.summary(selected)
 	}
-	if c.Volume != "" && selected.Files == 0 {
-		s.warnf("no file here matches on the volume %q; check how the HSM spells it", c.Volume)
+	if c.Volume != "" && !volumeSeen {
+		s.warnf("no file here is on the volume %q; check how the HSM spells it", c.Volume)
 	}
 	return c.conclude(s, found)
 }

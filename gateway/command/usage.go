@@ -20,7 +20,7 @@ const day = 24 * time.Hour
 // accounting implements the command "usage".
 type accounting struct {
 	Since span     `placeholder:"WHEN" help:"The first day (UTC) that counts: 2026-03-28, 2026-03, 2026, today, yesterday, or a time ago such as 30d. Default: the first of all."`
-	Until span     `placeholder:"WHEN" help:"The last day, month or year that counts. Default: the last of all."`
+	Until span     `placeholder:"WHEN" help:"The last day, month or year that counts. Default: no limit."`
 	By    []string `sep:"none" placeholder:"COLUMN,..." complete:"group,user,kind,fes,day,month,year" help:"A line for each: group, user, kind, fes, day, month, year. Default: group,kind."`
 	CSV   bool     `name:"csv" help:"Print CSV with a header, and sizes in bytes."`
 }

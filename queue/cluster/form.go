@@ -27,7 +27,7 @@ func newClusterID(how string) string {
 	return time.Now().UTC().Format("20060102T150405.000Z") + " " + how + " " + rand.Text()[:10]
 }
 
-var errOtherCluster = unavailable("empty the state directory of the one that should join")
+var errOtherCluster = unavailable("move away the state directory of the one that should join")
 
 // checkPeerCluster returns an error if the peer name has a different cluster id. If the peer's
 // id comes from a later recovery, this member also stops: the old members might still have a
@@ -45,7 +45,7 @@ func (c *Cluster) checkPeerCluster(name, clusterID string) error {
 		c.stop(err)
 		return err
 	}
-	c.warnings.warn(name, "refused a DM that holds the state of another cluster; empty the state directory of the one that should join", "dm", name, "ours", ours, "theirs", clusterID)
+	c.warnings.warn(name, "refused a DM that holds the state of another cluster; move away the state directory of the one that should join", "dm", name, "ours", ours, "theirs", clusterID)
 	return fmt.Errorf("%s and %s hold the states of different clusters; %w", c.cfg.Node, name, errOtherCluster)
 }
 

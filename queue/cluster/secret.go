@@ -42,8 +42,8 @@ func (s Secrets) mayBecome(next Secrets) bool {
 }
 
 // errSecretChange has its cause on the first line, since status shows no more.
-var errSecretChange = errors.New(`not the secret in force: the file was overwritten, or a step of the rotation was skipped. ` +
-	`Do not restart one DM of several; undo the change, and reload
+var errSecretChange = errors.New(`it differs from the secret in use: the file was overwritten, or a step of the rotation was skipped. ` +
+	`Undo the change, and reload; a restart would cut this DM off
 to replace the secret with an outage, stop every DM and then start them; if the others already run with the new secret, restart this one`)
 
 // ChangeSecrets puts next in force, and reports whether it is. A member that started without a secret
