@@ -231,6 +231,8 @@ func TestABackupBringsBackTheQueue(t *testing.T) {
 	s.stop()
 	expect(t, s.tool("backup", s.path("cold")), 0)
 	expect(t, s.tool("backup", s.path("state/queue.db")), 2, "state directory")
+	testutil.Must(t, os.Symlink("cold", s.path("link")))
+	expect(t, s.tool("backup", s.path("link")), 2, "no link")
 	expect(t, s.tool("recover", "--from", s.path("live")), 1, "holds a queue")
 
 	for _, from := range []string{"", s.path("live"), s.path("cold")} {
@@ -248,6 +250,21 @@ func TestABackupBringsBackTheQueue(t *testing.T) {
 		}
 		s.stop()
 	}
+}
+
+func TestACutBackupIsRefusedAndTheEmptyQueueItLeavesIsNotBackedUp(t *testing.T) {
+	t.Parallel()
+	s := newTrial(t)
+	s.serve()
+	expect(t, s.tool("backup", s.path("whole")), 0)
+	s.stop()
+	whole := testutil.Value(os.ReadFile(s.path("whole")))
+	testutil.Must(t, os.WriteFile(s.path("cut"), whole[:len(whole)-1], 0o600))
+	testutil.Must(t, os.RemoveAll(s.path("state")))
+
+	expect(t, s.tool("recover", "--from", s.path("cut")), 1, "damaged", "should have")
+	expect(t, s.tool("backup", s.path("whole")), 1, "holds no queue")
+	expect(t, s.tool("recover", "--from", s.path("whole")), 0)
 }
 
 func TestRootRecoversIntoADirectoryOfTheArchivesOwner(t *testing.T) {

@@ -30,6 +30,16 @@ func checkIntegrity(ctx context.Context, db *sql.DB) error {
 	return nil
 }
 
+// checkSize fails unless a file of this size holds exactly the pages of db. SQLite reads the
+// missing end of a last page as zeros, and checkIntegrity does not look into the rows there.
+func checkSize(db *sql.DB, size int64) error {
+	return transact(db, "BEGIN", func(v *View) {
+		if want := one[int64](v, "PRAGMA page_count") * one[int64](v, "PRAGMA page_size"); size != want {
+			v.fail(fmt.Errorf("%w: it has %d bytes, and should have %d", errDamaged, size, want))
+		}
+	})
+}
+
 // checkFile checks the integrity of the ledger's file, on a connection of its own.
 func (l *Ledger) checkFile(ctx context.Context) error {
 	// Reading the file in order fills the page cache, and makes the check several times faster on a cold disk.

@@ -25,10 +25,15 @@ func (l *Ledger) Snapshot() (io.ReadCloser, error) {
 	if err := context.Cause(l.integrity); err != nil {
 		return nil, err
 	}
-	return freeze(l.path)
+	s, err := freeze(l.path)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
-// Copy writes a snapshot of the ledger at path, which another process may have open.
+// Copy writes a snapshot of the ledger at path, which another process may have open. It fails if the
+// ledger has applied no entry, as on a DM that has never joined a cluster.
 func Copy(path string, w io.Writer) error {
 	if _, err := os.Stat(path); err != nil {
 		return err
@@ -37,11 +42,15 @@ func Copy(path string, w io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	_, err = io.Copy(w, s)
+	if s.applied == 0 {
+		err = fmt.Errorf("%s holds no queue", path)
+	} else {
+		_, err = io.Copy(w, s)
+	}
 	return errors.Join(err, s.Close())
 }
 
-func freeze(path string) (io.ReadCloser, error) {
+func freeze(path string) (*snapshot, error) {
 	db := connect(path, "_query_only=1", 1)
 	conn, err := db.Conn(context.Background())
 	if err != nil {
@@ -50,7 +59,7 @@ func freeze(path string) (io.ReadCloser, error) {
 	s := &snapshot{path: path, db: db, conn: conn}
 	err = viewOn(conn, func(v *View) {
 		v.exec("BEGIN")
-		v.Site() // the first read fixes what the transaction sees
+		s.applied = v.Site().Applied // the first read fixes what the transaction sees
 	})
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -59,11 +68,12 @@ func freeze(path string) (io.ReadCloser, error) {
 }
 
 type snapshot struct {
-	path string
-	db   *sql.DB
-	conn *sql.Conn
-	file *os.File
-	err  error
+	path    string
+	applied uint64
+	db      *sql.DB
+	conn    *sql.Conn
+	file    *os.File
+	err     error
 }
 
 func (s *snapshot) Read(p []byte) (int, error) {
@@ -98,10 +108,14 @@ func (s *snapshot) Close() error {
 // nothing if the snapshot is damaged or of a newer format.
 func (l *Ledger) Restore(r io.Reader) error {
 	return l.replace(func(f *os.File, db *sql.DB) error {
-		if _, err := io.Copy(f, r); err != nil {
+		size, err := io.Copy(f, r)
+		if err != nil {
 			return err
 		}
 		if err := checkFormat(db); err != nil {
+			return err
+		}
+		if err := checkSize(db, size); err != nil {
 			return err
 		}
 		if err := checkIntegrity(context.Background(), db); err != nil {

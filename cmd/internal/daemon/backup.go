@@ -81,8 +81,8 @@ func BackupFile(ctx context.Context, cfg *Config, node Node, path string) (err e
 	if sameFile(dir, node.StateDir) {
 		return job.Errorf(job.ErrUsage, "%s is in the state directory, and would be lost with it; choose another place", path)
 	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return job.Errorf(job.ErrUsage, "%s is not a regular file; name a file, or - for stdout", path)
+	if info, err := os.Lstat(path); path == "" || err == nil && !info.Mode().IsRegular() {
+		return job.Errorf(job.ErrUsage, "%q is not a regular file; name a file that is no link, or - for stdout", path)
 	}
 	// A stopped DM cannot tell whether the others are stopped too, or out of its reach.
 	if _, err := os.Stat(path); err == nil && len(cfg.Nodes) > 1 {
