@@ -106,6 +106,10 @@ func (q *Queue) ExpiryTime(keep time.Duration) time.Time {
 // last entry's stamp, and prepends a SetClock that steps the queue's time to its own wall clock.
 // The gap is treated as a step, because the leader cannot know how much of it was real time.
 func (q *Queue) stamp(entries [][]byte) (stamped [][]byte, err error) {
+	first, err := q.afterLoss()
+	if err != nil {
+		return nil, err
+	}
 	clock, now, known := q.steadyNow()
 	switch {
 	case !known && clock.Started():
@@ -124,7 +128,7 @@ func (q *Queue) stamp(entries [][]byte) (stamped [][]byte, err error) {
 		now = clock.Last
 		q.steady.set(steadyTime{now, clock.Epoch}, 0)
 	}
-	for _, entry := range entries {
+	for _, entry := range append(first, entries...) {
 		stamped = append(stamped, ledger.Restamp(entry, now))
 	}
 	return stamped, nil

@@ -22,6 +22,10 @@ type Config struct {
 	// HSM is what messages call the site's HSM. Empty stands for "the HSM".
 	HSM string
 
+	// DiskWasInUse says that the shared disk had its marker before Open. If the cluster is new all
+	// the same, an earlier queue was lost.
+	DiskWasInUse bool
+
 	// Clock reads this DM's wall clock. Nil stands for time.Now.
 	Clock func() time.Time
 

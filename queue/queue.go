@@ -39,9 +39,11 @@ type Queue struct {
 	cluster       *cluster.Cluster
 	finished      func([]job.Job)
 	wall          func() time.Time
+	diskWasInUse  bool
 
 	steady   steadyClock
 	opened   atomic.Pointer[time.Time] // when Open returned
+	lost     atomic.Pointer[time.Time] // when this DM began an empty queue after a loss
 	settings atomic.Pointer[Settings]
 	term     atomic.Pointer[term]     // while this DM leads
 	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat
@@ -52,7 +54,10 @@ type Queue struct {
 // Open opens the state directory, making it if need be, and joins the cluster. It
 // does not wait for a leader.
 func Open(cfg Config) (*Queue, error) {
-	q := &Queue{node: cfg.Cluster.Node, version: cfg.Version, hsm: cmp.Or(cfg.HSM, "the HSM"), log: cfg.Cluster.Log, finished: cfg.Finished, wall: cfg.Clock}
+	q := &Queue{
+		node: cfg.Cluster.Node, version: cfg.Version, hsm: cmp.Or(cfg.HSM, "the HSM"), log: cfg.Cluster.Log,
+		finished: cfg.Finished, wall: cfg.Clock, diskWasInUse: cfg.DiskWasInUse,
+	}
 	if q.wall == nil {
 		q.wall = time.Now
 	}

@@ -72,6 +72,9 @@ type Status struct {
 	// Jump is by how much this leader has stepped the queue's time, if it has made a
 	// large step in the last hour.
 	Jump time.Duration
+
+	// QueueLost says that this leader has recently begun an empty queue, on a shared disk that was in use.
+	QueueLost bool
 }
 
 // HSMLabel returns the HSM's name without an article.
@@ -136,7 +139,7 @@ func (q *Queue) latestOverview() *overview {
 func (q *Queue) status(o *overview) (Status, error) {
 	s := Status{Node: q.node, HSM: q.hsm, Now: q.Now(), Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
-		s.Leader, s.Jump, s.NotOnTape = o.Leader, o.Jump, o.NotOnTape
+		s.Leader, s.Jump, s.QueueLost, s.NotOnTape = o.Leader, o.Jump, o.QueueLost, o.NotOnTape
 	}
 	if err := q.cluster.Trouble(); err != nil {
 		s.Trouble = err.Error()

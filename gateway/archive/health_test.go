@@ -29,6 +29,7 @@ func healthySite() Status {
 var causes = map[ProblemKind]func(*Status){
 	NoLeader:        func(st *Status) { st.Leader = "" },
 	QueueHalted:     func(st *Status) { st.Nodes[1].Replica = "no space" },
+	QueueLost:       func(st *Status) { st.QueueLost = true },
 	DamagedFile:     func(st *Status) { st.DamagedFiles, st.Damaged = 1, []Damage{{Path: "/a"}} },
 	NoWorkingDM:     func(st *Status) { st.Nodes[0].Draining, st.Nodes[1].Draining = true, true },
 	DMDown:          func(st *Status) { st.Nodes[1].Up = false },

@@ -37,6 +37,9 @@ func (f *findings) checkCluster(st Status) {
 	if i := slices.IndexFunc(st.Waits, func(w Wait) bool { return w.Unplaced }); i >= 0 {
 		f.addf(NoDMFits, "", "nothing runs, and job %d cannot start: %s", st.Waits[i].Head.ID, st.Waits[i].Reason)
 	}
+	if st.QueueLost {
+		f.addf(QueueLost, "", "every DM had lost its state, so the queue started empty within the last hour, without its jobs, pins and pauses")
+	}
 	if st.Jump != 0 {
 		f.addf(ClockJumped, "", "the cluster's time has jumped within the last hour, to %s what it was, but nothing expires early for that", DescribeSkew(st.Jump))
 	}

@@ -205,7 +205,7 @@ func safeToStop(st archive.Status, n archive.NodeStatus) (safe bool, message str
 	case len(st.Nodes) == 1:
 		return true, n.Name + " is drained and safe to stop; it is the only DM, so the queue rests until it is back"
 	case n.Up && n.Voter && st.CanLose < 1:
-		return false, n.Name + ` is drained, but do not stop it: the others would have no quorum; "nodes" shows who is down`
+		return false, n.Name + ` is drained, but do not stop it: the others would have no quorum; see "nodes"`
 	case n.Up && n.Voter && st.CanLose-len(drained) < 1:
 		return false, fmt.Sprintf("%s is drained, but do not stop it: the others would have no quorum once %s, also drained, is stopped; undrain that first",
 			n.Name, strings.Join(drained, " or "))

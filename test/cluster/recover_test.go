@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"gridms/test/site"
+	"gridms/test/testutil"
 )
 
 func TestASurvivorThatLagsDoesNotRemoveAFileThatWasStoredSince(t *testing.T) {
@@ -28,4 +29,21 @@ func TestASurvivorThatLagsDoesNotRemoveAFileThatWasStoredSince(t *testing.T) {
 	s.As("ops").On(survivor).Run("unpause").Want(0)
 	lofar.On(survivor).Await(removal, "held")
 	f.Archived.Want(f.Data)
+}
+
+func TestAClusterThatHasLostAllItsStateSaysSoAndRepeatsNoID(t *testing.T) {
+	s, leader, _ := site.StartCluster(t, site.Options{Plain: true})
+	lost := holdJob(s, leader, "lost")
+	testutil.Equal(t, "the first id of a new site", lost, 1)
+	for _, dm := range s.DMs {
+		dm.Wipe()
+	}
+	for _, dm := range s.DMs {
+		dm.Launch()
+	}
+	_, followers := site.Leader(s.DMs...)
+	holdJob(s, followers[0], "new")
+	s.As("lofar").Run("status", lost).Want(3)
+	site.AwaitHealth("warning queue_lost", s.DMs...)
+	s.As("ops").On(followers[0]).Run("status").Want(0, "every DM had lost its state")
 }

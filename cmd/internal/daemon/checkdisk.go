@@ -18,20 +18,26 @@ import (
 // mountTimeout is how long a daemon that starts waits to learn how its disk is mounted.
 const mountTimeout = 10 * time.Second
 
-// refuseUnsafeDisk returns an error if CheckMount finds the shared disk's mount unsafe
-// (disk.ErrUnsafe). A disk that is absent or hangs does not keep the daemon from starting, but the
-// DM takes no jobs until the disk passes the same check.
-func refuseUnsafeDisk(cfg disk.Config) error {
-	checked := make(chan error, 1)
-	go func() { checked <- disk.New(cfg, nil).CheckMount() }() // in a goroutine, since it may hang with the disk
+// inspectDisk reports whether the shared disk has its marker. It returns an error if CheckMount finds the
+// mount unsafe (disk.ErrUnsafe). A disk that is absent or hangs does not keep the daemon from starting,
+// but the DM takes no jobs until the disk passes the same check.
+func inspectDisk(cfg disk.Config) (marked bool, _ error) {
+	type outcome struct{ mount, marker error }
+	checked := make(chan outcome, 1)
+	go func() { // in a goroutine, since it may hang with the disk
+		shared := disk.New(cfg, nil)
+		_, marker := os.Lstat(shared.Marker())
+		checked <- outcome{shared.CheckMount(), marker}
+	}()
 	select {
-	case err := <-checked:
-		if errors.Is(err, disk.ErrUnsafe) {
-			return job.Errorf(job.ErrUsage, "%v", err)
+	case got := <-checked:
+		if errors.Is(got.mount, disk.ErrUnsafe) {
+			return false, job.Errorf(job.ErrUsage, "%v", got.mount)
 		}
+		return got.marker == nil, nil
 	case <-time.After(mountTimeout):
+		return false, nil
 	}
-	return nil
 }
 
 func (c checker) disk(context.Context) (string, error) {

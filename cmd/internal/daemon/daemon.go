@@ -161,7 +161,8 @@ func launch(ctx context.Context, run func(context.Context)) (stop func()) {
 func (d *daemon) open(ctx context.Context) error {
 	cfg, hook := d.started, faultHook(d.log)
 	keys, err := withReadTimeout(ctx, func() (keyFiles, error) { return cfg.loadKeyFiles(d.node.HTTP) })
-	if err = errors.Join(err, refuseUnsafeDisk(cfg.Disk)); err != nil {
+	marked, unsafeDisk := inspectDisk(cfg.Disk)
+	if err = errors.Join(err, unsafeDisk); err != nil {
 		return err
 	}
 	if d.pool, err = fes.NewPool(cfg.Mover, nil, d.log); err != nil {
@@ -202,7 +203,7 @@ func (d *daemon) open(ctx context.Context) error {
 	d.keys, settings.Digest, settings.CertificateError = keys, cfg.digest(keys), keys.certificateError()
 	if d.queue, err = queue.Open(queue.Config{
 		Cluster: membership, Version: version.String(), Settings: settings, Finished: finished, Clock: wallClock(),
-		HSM: hsmClient.Traits().Name,
+		HSM: hsmClient.Traits().Name, DiskWasInUse: marked,
 	}); err != nil {
 		return err
 	}
