@@ -8,7 +8,7 @@ import (
 	"gridms/queue"
 )
 
-// checkTapeCopy decides whether a store may rely on the tape copy of f, whose record matches the source.
+// checkTapeCopy decides whether a store may rely on the tape copy of f.
 // If the copy counts as unreadable, it lists f as damaged and returns errDiffers, so that the store
 // repairs f. If the copy is only in doubt, it returns tape.ErrOffline, so that a recall decides.
 func (a *attempt) checkTapeCopy(ctx context.Context, f *disk.File) error {

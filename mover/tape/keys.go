@@ -3,25 +3,39 @@ package tape
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"gridms/dmf/hsm"
 	"gridms/etc"
 	"gridms/mover/disk"
+	"gridms/queue"
 	"gridms/queue/job"
+	"gridms/queue/ledger"
 )
 
 // maxHintsPause is the longest time between two checks for a change to the hint file.
 const maxHintsPause = time.Second
 
 // Keys is like CheckOnline, but also returns the tape key of each file that is offline. infos
-// holds the caller's stat of each path. It makes one query to the HSM.
+// holds the caller's stat of each path. It makes one query to the HSM. A file whose only copy the HSM
+// calls lost is listed as unreadable, since no recall will be tried that could do so.
 func (m *Manager) Keys(ctx context.Context, paths []string, infos []disk.Info) ([]job.TapeKey, []error) {
 	statuses, trouble := m.hsm.Statuses(ctx, paths)
 	keys, errs := make([]job.TapeKey, len(paths)), make([]error, len(paths))
+	var lost []queue.Damage
 	for i, p := range paths {
-		if errs[i] = m.readable(p, statuses[p], trouble); errors.Is(errs[i], ErrOffline) {
-			keys[i] = m.placed(ctx, keyByTime(infos[i]), p, statuses[p]).Storable()
+		status := statuses[p]
+		switch errs[i] = m.readable(p, status, trouble); {
+		case errors.Is(errs[i], ErrOffline):
+			keys[i] = m.placed(ctx, keyByTime(infos[i]), p, status).Storable()
+		case NotOnDisk(errs[i]) && status.RecallError != "":
+			lost = append(lost, ledger.Unreadable(p, status.Volume, shorten(status.RecallError), m.queue.Now()))
+		}
+	}
+	for part := range slices.Chunk(lost, queue.Chunk) {
+		if err := m.queue.NoteDamage(ctx, part, nil); err != nil && ctx.Err() == nil {
+			m.log.Warn("cannot list lost files as damaged", "files", len(part), "error", err)
 		}
 	}
 	return keys, errs

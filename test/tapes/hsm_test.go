@@ -65,16 +65,22 @@ func TestCheckTriesEachHSM(t *testing.T) {
 	})
 }
 
-func TestALostFileOnLustreFailsWithItsCauseAndCanBeStoredAgain(t *testing.T) {
+func TestALostFileOnLustreIsDamagedUntilItIsStoredAgain(t *testing.T) {
 	s, lofar := site.StartParallel(t, site.Options{HSM: "lustre", Config: "queue.retries = 0"})
-	f := s.InPool("a", kiB)
-	lofar.Do("store", f.Source, f.Archived)
-	s.Tape.Offline(f.Archived)
-	testutil.Must(t, front.SetLustreFlag(f.Archived.Path, "--lost"))
+	tried, untried, other := s.InPool("tried", kiB), s.InPool("untried", kiB), s.InPool("other", kiB)
+	for _, f := range []site.Sample{tried, untried} {
+		lofar.Do("store", f.Source, f.Archived)
+		s.Tape.Offline(f.Archived)
+		testutil.Must(t, front.SetLustreFlag(f.Archived.Path, "--lost"))
+	}
 
-	lofar.Run("restore", f.Archived, f.Back).Want(1, "lost")
-	lofar.Run("store", f.Source, f.Archived).Want(1, "lost")
-	lofar.Do("store", f.Source, f.Archived, "--replace", "--until", "tape")
-	lofar.Do("restore", f.Archived, f.Back)
-	f.Back.Want(f.Data)
+	lofar.Run("restore", tried.Archived, tried.Back).Want(1, "lost")
+	lofar.Run("damaged").Want(0, tried.Archived.Path, "lost")
+	lofar.Run("store", other.Source, untried.Archived).Want(5)
+	for _, f := range []site.Sample{tried, untried} {
+		lofar.Do("store", f.Source, f.Archived, "--until", "tape")
+		lofar.Do("restore", f.Archived, f.Back)
+		f.Back.Want(f.Data)
+	}
+	testutil.Equal(t, "the damaged files", lofar.Run("damaged", "--json").Want(0).Stdout, "")
 }
