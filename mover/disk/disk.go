@@ -17,6 +17,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"sync/atomic"
 	"time"
@@ -121,14 +122,24 @@ func (d *Disk) writeMarker(root directory, cluster string) error {
 }
 
 // Check gives job.ErrUnavailable unless the disk is mounted, not read-only, and
-// passes CheckMount.
+// passes CheckMount and CheckWritable.
 func (d *Disk) Check() error {
 	unsafe := d.CheckMount() // first, because it rereads the mount table and so notices a repair
 	st, err := d.statfs(d.openRoot)
 	if err == nil && st.Flags&unix.ST_RDONLY != 0 {
 		return job.Errorf(job.ErrUnavailable, "the shared disk %s is mounted read-only", d.root)
 	}
-	return cmp.Or(err, unsafe)
+	return cmp.Or(err, unsafe, d.CheckWritable())
+}
+
+// CheckWritable gives job.ErrUnavailable if this account may not create files in the root, as when
+// its uid differs between the DMs.
+func (d *Disk) CheckWritable() error {
+	if err := unix.Access(d.root, unix.W_OK|unix.X_OK); err != nil {
+		return job.Errorf(job.ErrUnavailable, "uid %d cannot write in %s: %v; give the daemon's account the same uid on every DM, "+
+			"and let it own that directory", os.Getuid(), d.root, err)
+	}
+	return nil
 }
 
 // Space returns the bytes that an ordinary account may still write, and the

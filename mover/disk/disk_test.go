@@ -1,9 +1,11 @@
 package disk
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +95,23 @@ func TestAReadOnlyDiskIsUnavailable(t *testing.T) {
 	testutil.Must(t, unix.Mount("", s.root, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	wantCode(t, "Check", s.Check(), job.ErrUnavailable)
 	wantCode(t, "a store", upload(s.Disk, s.path("a"), "x", s.attempt(), Commit{}), job.ErrUnavailable)
+}
+
+func TestADiskThatTheAccountCannotWriteIsUnavailable(t *testing.T) {
+	s := newSite(t)
+	testutil.Must(t, os.Chmod(s.root, 0o555))
+	defer os.Chmod(s.root, 0o755)
+	checked := make(chan error)
+	go func() {
+		// Root may write anywhere, so change this thread's real uid. The thread ends with the goroutine.
+		runtime.LockOSThread()
+		const nobody, unchanged = 65534, ^uintptr(0)
+		unix.RawSyscall(unix.SYS_SETRESUID, nobody, unchanged, unchanged)
+		checked <- s.Check()
+	}()
+	if err := <-checked; !errors.Is(err, job.ErrUnavailable) || !strings.Contains(err.Error(), "same uid") {
+		t.Errorf("the check gave %v", err)
+	}
 }
 
 func TestBadPathsAreRefused(t *testing.T) {

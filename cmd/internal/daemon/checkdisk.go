@@ -8,8 +8,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"gridms/etc"
 	"gridms/mover/disk"
 	"gridms/queue/job"
@@ -46,8 +44,8 @@ func (c checker) disk(context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := unix.Access(shared.Root(), unix.W_OK|unix.X_OK); err != nil {
-		return "", fmt.Errorf("cannot write in %s: %w; run the daemon as the account that owns the archive", shared.Root(), err)
+	if err := shared.CheckWritable(); err != nil {
+		return "", err
 	}
 	space := fmt.Sprintf("%s has %s free of %s", shared.Root(), etc.FormatBytes(free), etc.FormatBytes(total))
 	keep := c.Disk.KeepFree.Of(total)
