@@ -39,15 +39,27 @@ func New(cfg Config, root string, log *slog.Logger) (*hsm.Client, error) {
 	return hsm.New(d, cfg.Config, log), nil
 }
 
-// Check logs in, and finds the file system that holds root.
+// Check logs in, finds the file system that holds root, and makes sure that server_root is the same
+// directory. For that it creates a hidden file in root, and removes it.
 func Check(ctx context.Context, cfg Config, root string) error {
 	d, err := newDriver(cfg, root)
 	if err != nil {
 		return err
 	}
 	defer d.api.http.CloseIdleConnections()
-	_, err = d.fsid(ctx)
-	return err
+	if _, err := d.fsid(ctx); err != nil {
+		return err
+	}
+	// A copy of the tree would answer for any existing file, and its files could pass for ours.
+	probe, err := os.CreateTemp(root, ".gridms-check-") // GridMS hides names that begin so
+	if err != nil {
+		return fmt.Errorf("cannot try server_root: %w", err)
+	}
+	status, err := d.State(ctx, probe.Name())
+	if status.State == "" {
+		err = fmt.Errorf("ScoutAM does not find a new file of %s in %s: %w; check server_root in [scoutam]", root, d.serverRoot, err)
+	}
+	return errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }
 
 type driver struct {

@@ -200,6 +200,12 @@ func TestAWrongServerRootIsNotBelieved(t *testing.T) {
 	s.cfg.ServerRoot = elsewhere.cfg.ServerRoot
 	s.expectTrouble(s.client(), s.create(1), "server_root")
 
+	before := testutil.Value(os.ReadDir(s.root))
+	if err := scoutam.Check(t.Context(), s.cfg, s.root); err == nil || !strings.Contains(err.Error(), "does not find a new file") {
+		t.Errorf("the check of another tree gave %v", err)
+	}
+	testutil.Equal(t, "the number of files after the check", len(testutil.Value(os.ReadDir(s.root))), len(before))
+
 	s.cfg.ServerRoot = "/not/mounted"
 	if err := scoutam.Check(t.Context(), s.cfg, s.root); err == nil || !strings.Contains(err.Error(), front.ScoutMount) {
 		t.Errorf("the check gave %v", err)
