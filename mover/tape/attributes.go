@@ -28,7 +28,7 @@ func (m *Manager) Down() error {
 // noAnswer is shown to users in place of the HSM's own errors, which may name other
 // users' files.
 func (m *Manager) noAnswer() error {
-	return job.Errorf(job.ErrUnavailable, `%s does not answer; see "status", and repeat the command`, m.traits.Name)
+	return job.Errorf(job.ErrUnavailable, `%s does not answer, or refuses; see "status", and repeat the command`, m.traits.Name)
 }
 
 // Attributes returns, for each path, its attributes or an error. The attributes are only the
