@@ -79,8 +79,6 @@ type overview struct {
 	Steady *steadyTime   `json:"steady,omitempty"`
 	Jump   time.Duration `json:"jump,omitempty"`
 
-	QueueLost bool `json:"queue_lost,omitempty"`
-
 	Slots       int           `json:"slots"`
 	SlotsReason string        `json:"slots_reason,omitempty"`
 	SlotsHome   int           `json:"slots_home,omitempty"` // the slot count from which the next leader starts tuning

@@ -43,7 +43,6 @@ type Queue struct {
 
 	steady   steadyClock
 	opened   atomic.Pointer[time.Time] // when Open returned
-	lost     atomic.Pointer[time.Time] // when this DM began an empty queue after a loss
 	settings atomic.Pointer[Settings]
 	term     atomic.Pointer[term]     // while this DM leads
 	overview atomic.Pointer[overview] // the leader's answer to the last heartbeat

@@ -73,7 +73,7 @@ type Status struct {
 	// large step in the last hour.
 	Jump time.Duration
 
-	// QueueLost says that this leader has recently begun an empty queue, on a shared disk that was in use.
+	// QueueLost says that the queue began empty within the last hour, on a shared disk that was in use.
 	QueueLost bool
 }
 
@@ -139,7 +139,7 @@ func (q *Queue) latestOverview() *overview {
 func (q *Queue) status(o *overview) (Status, error) {
 	s := Status{Node: q.node, HSM: q.hsm, Now: q.Now(), Heard: o.received, Slots: o.Slots, SlotsReason: o.SlotsReason, Disk: o.Space.Disk, NoRoom: o.NoRoom}
 	if o.fresh() && q.cluster.Leader() == o.Leader {
-		s.Leader, s.Jump, s.QueueLost, s.NotOnTape = o.Leader, o.Jump, o.QueueLost, o.NotOnTape
+		s.Leader, s.Jump, s.NotOnTape = o.Leader, o.Jump, o.NotOnTape
 	}
 	if err := q.cluster.Trouble(); err != nil {
 		s.Trouble = err.Error()
@@ -166,6 +166,7 @@ func (q *Queue) status(o *overview) (Status, error) {
 	}); err != nil {
 		return s, err
 	}
+	s.QueueLost = s.Now.Sub(site.Lost) < lossMemory
 	e := q.explainer(func() (sched.Snapshot, error) { return rows{site, active}.snapshot(q.overview.Load()), nil })
 	for _, l := range fullest {
 		if l.Wait == job.ForRecall || l.Wait == job.ForSlot {

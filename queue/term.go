@@ -103,7 +103,6 @@ func (t *term) overview() *overview {
 		Leader: t.q.node, Nodes: map[string]pulse{},
 		Slots: t.controller.Slots(), SlotsReason: t.controller.Reason(), SlotsHome: t.controller.Home(), SlotsUsed: t.slotsUsed,
 		Space: t.space, Reservation: t.memory, Yields: t.yields, NoRoom: t.noRoom, NotOnTape: t.notOnTape,
-		QueueLost: t.q.recentlyLost(),
 	}
 	clock, steady, known := t.q.steadyNow()
 	if known {

@@ -49,7 +49,7 @@ type aboutKind struct {
 var problemKinds = []aboutKind{
 	{NoLeader, Critical, "start the DMs that are down, or repair their network"},
 	{QueueHalted, Critical, "see that DM's log and state directory"},
-	{QueueLost, Warning, `"gridmsd recover --from" a backup, or submit the jobs again`},
+	{QueueLost, Warning, "see that the state directories are mounted; else restore a backup, or submit the jobs again"},
 	{DamagedFile, Critical, "store a good copy under the same name"},
 	{NoWorkingDM, Critical, `"undrain" or repair one`},
 	{DMDown, Warning, `start gridms there, or run "gridmsd check" there`},

@@ -6,6 +6,7 @@ package steward
 import (
 	"context"
 	"log/slog"
+	"os"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -50,8 +51,9 @@ type Config struct {
 
 // A Steward works whenever its DM leads.
 type Steward struct {
-	cfg  Config
-	poll time.Duration
+	cfg     Config
+	poll    time.Duration
+	started time.Time
 
 	regrouped chan struct{} // wakes the walk when the groups have changed
 
@@ -62,7 +64,7 @@ type Steward struct {
 
 // New returns a Steward that does nothing until Run.
 func New(cfg Config) *Steward {
-	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D(), regrouped: make(chan struct{}, 1)}
+	s := &Steward{cfg: cfg, poll: cfg.Tape.Limits().Poll.D(), started: time.Now(), regrouped: make(chan struct{}, 1)}
 	if cfg.AuditPurges == nil {
 		s.cfg.AuditPurges = func([][]any) error { return nil }
 	}
@@ -118,16 +120,13 @@ func (s *Steward) guard(ctx context.Context, chore func(context.Context)) {
 	chore(ctx)
 }
 
+// markerSkew is how far the shared disk's clock may be behind this DM's before a new marker looks old.
+const markerSkew = time.Hour
+
 // mark gives a new cluster's disk its marker. It returns false if the term ends first.
 func (s *Steward) mark(term context.Context) bool {
 	for logged := ""; ; {
-		var marked bool
-		err := s.cfg.Queue.Read(func(v *ledger.View) { marked = v.Site().Marked })
-		if err == nil && !marked {
-			if err = s.cfg.Disk.Mark(s.cfg.Cluster); err == nil {
-				err = s.cfg.Queue.ProposeAsLeader(term, &ledger.Mark{}, nil)
-			}
-		}
+		err := s.tryToMark(term)
 		if err == nil {
 			return true
 		}
@@ -139,6 +138,27 @@ func (s *Steward) mark(term context.Context) bool {
 			return false
 		}
 	}
+}
+
+func (s *Steward) tryToMark(term context.Context) error {
+	var site ledger.Site
+	if err := s.cfg.Queue.Read(func(v *ledger.View) { site = v.Site() }); err != nil || site.Marked {
+		return err
+	}
+	if err := s.cfg.Disk.Mark(s.cfg.Cluster); err != nil {
+		return err
+	}
+	marker, err := os.Lstat(s.cfg.Disk.Marker())
+	if err != nil {
+		return err
+	}
+	// A cluster forms only once all its DMs have started, so an older marker is an earlier cluster's.
+	if site.Lost.IsZero() && s.started.Sub(marker.ModTime()) > markerSkew {
+		if err := s.cfg.Queue.NoteLoss(term); err != nil {
+			return err
+		}
+	}
+	return s.cfg.Queue.ProposeAsLeader(term, &ledger.Mark{}, nil)
 }
 
 // propose commits c. A failure needs no handling: the rows still ask for the

@@ -2,8 +2,8 @@ package ledger
 
 import "gridms/queue/job"
 
-// Recovered is the first command of a cluster that was made from a survivor or
-// a backup, which may lack the end of the log, or that replaces a lost one.
+// Recovered begins a cluster that was made from a survivor or a backup, which may
+// lack the end of the log, or from nothing, after every DM has lost its state.
 type Recovered struct{}
 
 func (*Recovered) kind() (string, int) { return "recovered", 1 }
@@ -12,6 +12,9 @@ func (*Recovered) apply(t *tx) any {
 	// Skip the job IDs that the lost end of the log, or an earlier recovery of the same copy, may have used.
 	const gap, perSecond = 1_000_000_000, 10_000 // more than any site submits
 	t.site.LastID = max(t.site.LastID+gap, job.ID(t.now.Unix()*perSecond))
+	if !t.site.Marked {
+		t.site.Lost = t.now // a survivor or a backup would know of the disk's marker
+	}
 	if t.site.Level > BaseLevel {
 		t.forgetCounts() // they lack the jobs at the lost end of the log
 	}

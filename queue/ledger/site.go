@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"time"
 
 	"gridms/queue/job"
 	"gridms/queue/sched"
@@ -34,6 +35,9 @@ type Site struct {
 	Marked  bool              `json:"marked,omitempty"` // the shared disk has its marker
 	Members map[string]Member `json:"members,omitempty"`
 	Pauses  []sched.Pause     `json:"pauses,omitempty"`
+
+	// Lost is when this queue began in place of a lost one. No command reads it, so it needs no level.
+	Lost time.Time `json:"lost,omitzero"`
 
 	DamagedFiles int  `json:"damaged_files,omitempty"` // the rows of the table damage
 	Walk         Walk `json:"walk,omitzero"`

@@ -1,7 +1,10 @@
 package cluster
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"gridms/test/site"
 	"gridms/test/testutil"
@@ -41,9 +44,29 @@ func TestAClusterThatHasLostAllItsStateSaysSoAndRepeatsNoID(t *testing.T) {
 	for _, dm := range s.DMs {
 		dm.Launch()
 	}
-	_, followers := site.Leader(s.DMs...)
+	leader, followers := site.Leader(s.DMs...)
 	holdJob(s, followers[0], "new")
 	s.As("lofar").Run("status", lost).Want(3)
+	leader.Kill()
+	leader.Restart()
 	site.AwaitHealth("warning queue_lost", s.DMs...)
 	s.As("ops").On(followers[0]).Run("status").Want(0, "every DM had lost its state")
+}
+
+func TestALossIsNoticedWhenTheSharedDiskComesLate(t *testing.T) {
+	s, lofar := site.StartParallel(t, site.Options{Plain: true})
+	f := s.InPool("a", kiB)
+	lost := lofar.Submit("store", f.Source, f.Archived)
+	lofar.Await(lost, "done")
+	s.DM.Wipe()
+	lastYear := time.Now().AddDate(-1, 0, 0)
+	testutil.Must(t, os.Chtimes(filepath.Join(s.Root, ".gridms-disk"), lastYear, lastYear))
+	testutil.Must(t, os.Rename(s.Root, s.Root+".away"))
+	s.DM.Launch()
+	s.DM.AwaitLog("cannot mark the shared disk")
+	testutil.Must(t, os.Rename(s.Root+".away", s.Root))
+
+	site.AwaitHealth("warning queue_lost", s.DM)
+	holdJob(s, s.DM, "new")
+	lofar.Run("status", lost).Want(3)
 }
