@@ -148,12 +148,11 @@ func (a *attempt) proveEqual(ctx context.Context, src *remote, f *disk.File) (jo
 		read, err = a.compareBytes(ctx, src, before, f, source)
 	case j.Replace && tape.NotOnDisk(err):
 		err = errDiffers // storing the file again is as safe as a recall, and cheaper
-	case !tape.NotOnDisk(err):
-	case !errors.Is(err, tape.ErrOffline):
-		// The HSM shows the file neither on disk nor on tape. If it calls the copy lost, repair the file.
+	case tape.IsLost(err):
 		if errors.Is(a.checkTapeCopy(ctx, f), errDiffers) {
-			err = errDiffers
+			err = errDiffers // the file is now listed as damaged, so the store repairs it
 		}
+	case !errors.Is(err, tape.ErrOffline):
 	case f.Untouched() && !j.DeleteSource:
 		if read, err = a.compareRecord(ctx, src, before, f); err == nil || errors.Is(err, tape.ErrOffline) {
 			err = cmp.Or(a.checkTapeCopy(ctx, f), err)

@@ -36,6 +36,9 @@ type Status struct {
 
 	// RecallError, unless empty, says why the last recall failed, or why none can work.
 	RecallError string
+
+	// Lost says that the HSM knows the file to be neither on disk nor on tape. The State is then Invalid.
+	Lost bool
 }
 
 // printable cuts Volume to 64 characters and RecallError to 300, and escapes their control characters.

@@ -45,7 +45,7 @@ const (
 // statusOf converts a file's Lustre flags and action to an hsm.Status.
 func statusOf(f flags, a action) hsm.Status {
 	invalid := func(why string) hsm.Status {
-		return hsm.Status{State: hsm.Invalid, RecallError: fmt.Sprintf("%s (0x%08x)", why, uint32(f))}
+		return hsm.Status{State: hsm.Invalid, RecallError: fmt.Sprintf("%s (0x%08x)", why, uint32(f)), Lost: !f.has(^knownFlags)}
 	}
 	switch {
 	case f.has(^knownFlags):

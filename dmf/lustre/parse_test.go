@@ -42,7 +42,8 @@ func TestNoFlagsClaimMoreThanTheyProve(t *testing.T) {
 	for f := range flags(0x200) {
 		for _, a := range []action{"", "NOOP", archiving, restoring, "CANCEL"} {
 			s := statusOf(f, a)
-			if s.State.Online() && f&4 != 0 || s.State.OnTape() && f&^0x35 != 8 || (s.State == hsm.Invalid) != (s.RecallError != "") {
+			if s.State.Online() && f&4 != 0 || s.State.OnTape() && f&^0x35 != 8 || (s.State == hsm.Invalid) != (s.RecallError != "") ||
+				s.Lost && (f&4 == 0 || f&^0x7f != 0) {
 				t.Errorf("%#x with %q gives %+v", uint32(f), a, s)
 			}
 		}

@@ -36,7 +36,7 @@ func (a answer) status() hsm.Status {
 	case readable:
 		s.State = hsm.DiskOnly
 	case !*a.OnTape:
-		s.State, s.RecallError = hsm.Invalid, cmp.Or(a.Error, "it is neither on disk nor on tape")
+		s.State, s.Lost, s.RecallError = hsm.Invalid, true, cmp.Or(a.Error, "it is neither on disk nor on tape")
 	case a.Migrating:
 		s.State = hsm.PartlyOffline
 	case a.Recalling:

@@ -16,7 +16,7 @@ func TestAnAnswerInDMFsWords(t *testing.T) {
 		`"online":true,"on_tape":false,"migrating":true`: {State: hsm.Migrating},
 		`"online":true,"on_tape":true,"other":[1]`:       {State: hsm.DiskAndTape},
 		`"online":false,"on_tape":true,"recalling":true`: {State: hsm.Recalling},
-		`"online":false,"on_tape":false,"error":"gone"`:  {State: hsm.Invalid, RecallError: "gone"},
+		`"online":false,"on_tape":false,"error":"gone"`:  {State: hsm.Invalid, RecallError: "gone", Lost: true},
 
 		`"online":false,"on_tape":true,"volume":"L00123","position":17,"error":"media error"`: {
 			State: hsm.TapeOnly, Volume: "L00123", Position: 17, RecallError: "media error",

@@ -49,7 +49,7 @@ func parseFile(body []byte, size int64) (hsm.Status, error) {
 	case len(f.Copies) > 0:
 		status.State = hsm.PartlyOffline
 	default:
-		status.State, status.RecallError = hsm.Invalid, "it is offline, and has no copy"
+		status.State, status.Lost, status.RecallError = hsm.Invalid, true, "it is offline, and has no copy"
 	}
 	return status, nil
 }

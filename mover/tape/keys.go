@@ -23,17 +23,17 @@ const maxHintsPause = time.Second
 func (m *Manager) Keys(ctx context.Context, paths []string, infos []disk.Info) ([]job.TapeKey, []error) {
 	statuses, trouble := m.hsm.Statuses(ctx, paths)
 	keys, errs := make([]job.TapeKey, len(paths)), make([]error, len(paths))
-	var lost []queue.Damage
+	var damaged []queue.Damage
 	for i, p := range paths {
 		status := statuses[p]
 		switch errs[i] = m.readable(p, status, trouble); {
 		case errors.Is(errs[i], ErrOffline):
 			keys[i] = m.placed(ctx, keyByTime(infos[i]), p, status).Storable()
-		case NotOnDisk(errs[i]) && status.RecallError != "":
-			lost = append(lost, ledger.Unreadable(p, status.Volume, shorten(status.RecallError), m.queue.Now()))
+		case status.Lost:
+			damaged = append(damaged, ledger.Unreadable(p, status.Volume, shorten(status.RecallError), m.queue.Now()))
 		}
 	}
-	for part := range slices.Chunk(lost, queue.Chunk) {
+	for part := range slices.Chunk(damaged, queue.Chunk) {
 		if err := m.queue.NoteDamage(ctx, part, nil); err != nil && ctx.Err() == nil {
 			m.log.Warn("cannot list lost files as damaged", "files", len(part), "error", err)
 		}

@@ -27,6 +27,14 @@ func NotOnDisk(err error) bool {
 	return errors.Is(err, ErrOffline) || errors.As(err, new(unreadable))
 }
 
+// lost is the error of a file that the HSM knows to have no copy left.
+type lost struct{ unreadable }
+
+func (l lost) Unwrap() error { return l.unreadable }
+
+// IsLost reports whether err, from CheckOnline, says that the file has no copy left.
+func IsLost(err error) bool { return errors.As(err, new(lost)) }
+
 // CheckOnline asks the HSM afresh about files that exist. For each it returns nil if
 // the file can be read at once, ErrOffline, or why the HSM cannot say.
 //
@@ -78,7 +86,11 @@ func (m *Manager) readable(path string, status hsm.Status, trouble error) error 
 	case state.OnTape():
 		return ErrPartlyOffline
 	case status.RecallError != "":
-		return unreadable{job.Errorf(job.ErrFailed, "%s cannot recall %s: %s", name, path, shorten(status.RecallError))}
+		err := unreadable{job.Errorf(job.ErrFailed, "%s cannot recall %s: %s", name, path, shorten(status.RecallError))}
+		if status.Lost {
+			return lost{err}
+		}
+		return err
 	case state != "":
 		return unreadable{job.Errorf(job.ErrFailed, "%s gives %s the state %q, in which it cannot be read", name, path, state)}
 	case trouble != nil:
