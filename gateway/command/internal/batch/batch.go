@@ -156,9 +156,9 @@ func (l line) wrap(err error) error {
 type parser struct {
 	kind    job.Kind
 	yield   func(Entry) bool
-	entries int                            // how many were yielded
+	entries int                     // how many were yielded
 	read    func(line) (row, error) // parses one job's line; nil until the list's format is known
-	titles  []line                         // the first lines: titles if a header follows, and otherwise jobs
+	titles  []line                  // the first lines: titles if a header follows, and otherwise jobs
 	header  string
 }
 

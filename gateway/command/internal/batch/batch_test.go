@@ -106,6 +106,7 @@ func TestBadOrAmbiguousLinesAreNamed(t *testing.T) {
 		{job.Store, "/p/my file,new\n", "line 1: commas or spaces may separate"},
 		{job.Store, "/p/a,a\n/p/b,,1\n", "line 2: the destination is missing"},
 		{job.Store, "/p/a\ta\t062c0215\t5\n/p/b\tbe", "line 2: it has no line end"},
+		{job.Store, "source,destination,adler32\n/p/b,be", "line 2: it has no line end"},
 		{job.Store, "/p/a\ta\t-\t5\n/p/b\tbe", "line 2: it has no line end"},
 		{job.Store, "source,size,destination,adler32\n/p/a,5,alpha,062c0215\n/p/b,7,be", "line 3: it has no line end"},
 		{job.Store, "/p/a a xyz\n", "line 1: "},

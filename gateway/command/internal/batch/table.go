@@ -38,7 +38,7 @@ type table struct {
 	columns   []column
 	lone      bool // each line is one path; only a tab starts another cell
 
-	cellsAbove int // in the line that was read last
+	cellsAbove int // in the line that was read last, which may be the header
 }
 
 // parseHeader returns the table that the header line text describes, or nil if text is not a header.
@@ -48,7 +48,7 @@ func parseHeader(text string, kind job.Kind) (*table, error) {
 		if err != nil || !namesPaths(names, kind, separator) {
 			continue
 		}
-		t := &table{separator: separator, lone: separator == '\t' && len(names) == 1}
+		t := &table{separator: separator, lone: separator == '\t' && len(names) == 1, cellsAbove: len(names)}
 		for _, name := range names {
 			if t.columns, err = appendColumn(t.columns, name, kind); err != nil {
 				return nil, err
