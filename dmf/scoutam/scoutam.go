@@ -56,8 +56,8 @@ func Check(ctx context.Context, cfg Config, root string) error {
 		return fmt.Errorf("cannot try server_root: %w", err)
 	}
 	status, err := d.State(ctx, probe.Name())
-	if status.State == "" {
-		err = fmt.Errorf("ScoutAM does not find a new file of %s in %s: %w; check server_root in [scoutam]", root, d.serverRoot, err)
+	if status.State == "" && (err == nil || hsm.IsComplaint(err)) {
+		err = errors.Join(fmt.Errorf("ScoutAM does not find a new file of %s in %s; check server_root in [scoutam]", root, d.serverRoot), err)
 	}
 	return errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }

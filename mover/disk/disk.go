@@ -135,9 +135,12 @@ func (d *Disk) Check() error {
 // CheckWritable gives job.ErrUnavailable if this account may not create files in the root, as when
 // its uid differs between the DMs.
 func (d *Disk) CheckWritable() error {
-	if err := unix.Access(d.root, unix.W_OK|unix.X_OK); err != nil {
+	err := unix.Access(d.root, unix.W_OK|unix.X_OK)
+	if errors.Is(err, fs.ErrPermission) {
 		return job.Errorf(job.ErrUnavailable, "uid %d cannot write in %s: %v; give the daemon's account the same uid on every DM, "+
 			"and let it own that directory", os.Getuid(), d.root, err)
+	} else if err != nil {
+		return job.Errorf(job.ErrUnavailable, "cannot write in %s: %v", d.root, err)
 	}
 	return nil
 }
