@@ -163,7 +163,7 @@ func TestEveryKeyIsRotatedUnderLoadByTheManualsSteps(t *testing.T) {
 		s.Configure(fmt.Sprintf("[cluster]\nsecret_file = %s\nsecond_secret_file = %q", step[1], strings.Trim(step[2], `"`)))
 	}
 	configure(steps[2])
-	s.As("ops").Run("reload").Want(1, "cluster.secret_file", "skipped", "Do not restart")
+	s.As("ops").Run("reload").Want(1, "cluster.secret_file", "skipped", "a restart would cut this DM off")
 	r.awaitStores()
 	for _, step := range steps {
 		configure(step)
