@@ -142,7 +142,7 @@ func (t *table) read(l line) (r row, err error) {
 		return r, err
 	}
 	// A line that was cut in a path would pass as a whole one.
-	if l.unended && len(cells) < t.cellsAbove {
+	if l.unended && len(cells) < t.cellsAbove && t.isPath(len(cells)-1) {
 		return r, errors.New("it has no line end, and fewer cells than the line above, so the list may be cut off; if it is whole, end it with a newline")
 	}
 	t.cellsAbove = len(cells)
@@ -161,6 +161,11 @@ func (t *table) read(l line) (r row, err error) {
 		return r, fmt.Errorf("it needs a source and a destination, separated by %s as above", separatorNames[t.separator])
 	}
 	return r, nil
+}
+
+// isPath reports whether the cell with this index holds a path.
+func (t *table) isPath(cell int) bool {
+	return cell < len(t.columns) && (t.columns[cell] == source || t.columns[cell] == destination)
 }
 
 // split returns the cells of text, without the spaces around them. Unlike
