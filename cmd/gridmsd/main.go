@@ -23,7 +23,7 @@ import (
 type cli struct {
 	Demo       demoCmd       `cmd:"" help:"Run a whole site on loopback, and show what it does."`
 	Init       initCmd       `cmd:"" help:"Write a commented config, keys and the cluster secret. Overwrites nothing."`
-	Check      checkCmd      `cmd:"" help:"Check the config, keys, disk, HSM, peers and FES logins. Changes nothing."`
+	Check      checkCmd      `cmd:"" help:"Check the config, keys, disk, HSM, peers and FES logins. Leaves nothing changed."`
 	Serve      serveCmd      `cmd:"" help:"Run this DM. SIGHUP reloads the config, SIGTERM stops."`
 	Reload     reloadCmd     `cmd:"" help:"Reload this DM alone, and fail if it refuses its config. For systemctl reload."`
 	CheckLines checkLinesCmd `cmd:"" help:"Read ssh command lines on stdin, and say which the gateway would refuse, and why."`

@@ -53,7 +53,7 @@ type check struct {
 	run     func(context.Context) (good string, err error)
 }
 
-// Check tries everything that node needs, as the current account, and changes nothing.
+// Check tries everything that node needs, as the current account, and leaves nothing changed.
 // If unit is not nil, it checks the systemd service too. It calls report for each
 // finding, in a fixed order.
 func Check(ctx context.Context, cfg *Config, node Node, unit Unit, report func(Finding)) {
